@@ -1,0 +1,109 @@
+#include "client/call-tree.h"
+
+void call_tree_done(struct call_tree *tree)
+{
+	strtab_done(&tree->labels);
+	call_node_vec_done(&tree->nodes);
+	u32_vec_done(&tree->children);
+}
+
+static int add_label(struct call_tree *tree, const char *name, const char *suffix, struct u32_vec *labels)
+{
+	_cleanup_free_ char *label = NULL;
+	uint32_t id;
+
+	if (asprintf(&label, "%s%s", name, suffix) < 0)
+		return -ENOMEM;
+	for (char *separator = label; (separator = strchr(separator, ';'));)
+		*separator = ':';
+	return strtab_add(&tree->labels, label, &id) ?: u32_vec_push(labels, id);
+}
+
+static const char *suffix_of(const struct profile *profile, const struct profile_function *function)
+{
+	const char *image = function->image == PROFILE_NO_IMAGE
+				    ? ""
+				    : profile_string(profile, profile->images.items[function->image].path);
+
+	return streq(image, KERNEL_IMAGE_PATH) ? "_[k]" : streq(image, JIT_IMAGE_PATH) ? "_[j]" : "";
+}
+
+/* Moves `node` to its child of that label. */
+static int descend(struct call_tree *tree, struct index_hash *ids, uint32_t *node, uint32_t label, uint64_t weight)
+{
+	uint32_t *id = index_hash_ensure(ids, pair_key(*node, label));
+
+	if (!id ||
+	    (*id == 0 && call_node_vec_push(&tree->nodes, (struct call_node){ .label = label, .parent = *node }) < 0))
+		return -ENOMEM;
+	*node = *id = *id ?: (uint32_t)tree->nodes.n - 1;
+	tree->nodes.items[*node].total += weight;
+	return 0;
+}
+
+static int add_stacks(const struct profile *profile, struct call_tree *tree)
+{
+	_cleanup_(u32_vec_done) struct u32_vec function_labels = {}, task_labels = {};
+	_cleanup_(index_hash_done) struct index_hash ids = {};
+	int r = call_node_vec_push(&tree->nodes, (struct call_node){});
+
+	VEC_FOREACH(function, &profile->functions)
+		r = r
+			    ?: add_label(tree, profile_string(profile, function->name), suffix_of(profile, function),
+					 &function_labels);
+	VEC_FOREACH(task, &profile->tasks)
+		r = r ?: add_label(tree, profile_string(profile, task->process_name), "", &task_labels);
+	if (r < 0 || task_labels.n == 0 || function_labels.n == 0)
+		return r;
+
+	VEC_FOREACH(stack, &profile->stacks) {
+		uint32_t node = 0;
+
+		r = descend(tree, &ids, &node, task_labels.items[stack->task], stack->weight);
+		for (uint32_t level = stack->depth; level > 0 && r == 0; level--)
+			r = descend(tree, &ids, &node,
+				    function_labels.items[profile_function_at(profile, stack, level - 1)],
+				    stack->weight);
+		if (r < 0)
+			return r;
+		tree->nodes.items[0].total += stack->weight;
+		tree->nodes.items[node].self += stack->weight;
+	}
+	return 0;
+}
+
+struct sorting {
+	const struct call_tree *tree;
+	enum call_order order;
+};
+
+static int compare_nodes(const void *left, const void *right, void *userdata)
+{
+	const struct sorting *sorting = userdata;
+	const struct call_tree *tree = sorting->tree;
+	const struct call_node *a = &tree->nodes.items[*(const uint32_t *)left],
+			       *b = &tree->nodes.items[*(const uint32_t *)right];
+
+	return CMP(a->parent, b->parent) ?: (sorting->order == CALLS_BY_WEIGHT ? CMP(b->total, a->total) : 0) ?:
+	       strcmp(strtab_get(&tree->labels, a->label), strtab_get(&tree->labels, b->label));
+}
+
+int call_tree_build(const struct profile *profile, enum call_order order, struct call_tree *tree)
+{
+	struct u32_vec *children = &tree->children;
+	int r = add_stacks(profile, tree);
+
+	for (uint32_t id = 1; id < tree->nodes.n; id++)
+		r = r ?: u32_vec_push(children, id);
+	if (r < 0 || children->n == 0)
+		return r;
+	qsort_r(children->items, children->n, sizeof(*children->items), compare_nodes,
+		&(struct sorting){ tree, order });
+	for (uint32_t i = 0; i < children->n; i++) {
+		struct call_node *parent = &tree->nodes.items[tree->nodes.items[children->items[i]].parent];
+
+		if (parent->n_children++ == 0)
+			parent->first_child = i;
+	}
+	return 0;
+}

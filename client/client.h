@@ -1,0 +1,15 @@
+/* client: profctl's commands, and what they share. A command returns the exit status. */
+#pragma once
+
+#include "common/options.h"
+
+struct client {
+	const char *socket_path;
+};
+
+/* Their target is a struct client. Every command takes them too. */
+extern const struct opt client_opts[];
+
+int command_top(struct client *client, int argc, char **argv);
+int command_dump(struct client *client, int argc, char **argv);
+int command_status(struct client *client, int argc, char **argv);

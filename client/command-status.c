@@ -1,0 +1,99 @@
+#include "client/quantity.h"
+#include "client/request.h"
+
+static double number(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static const char *string(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static void print_event(const json_t *event, bool is_first)
+{
+	struct cpuset cpus = {};
+	const json_t *cpu;
+	size_t index;
+
+	printf("%-11s%s", is_first ? "Events:" : "", string(event, "name") ?: "");
+	if (string(event, "leader"))
+		printf(", counted with %s", string(event, "leader"));
+	else if (number(event, "frequency") > 0)
+		printf(" at %.0f Hz", number(event, "frequency"));
+	else
+		printf(" every %.0f", number(event, "period"));
+	json_array_foreach(json_object_get(event, "cpus"), index, cpu)
+		cpuset_add(&cpus, (unsigned)json_integer_value(cpu) % CPUS_MAX);
+	if (index > 0)
+		printf(" on CPU%s %s", index > 1 ? "s" : "", cpuset_format(&cpus).text);
+	putchar('\n');
+}
+
+static void print_status(const json_t *status)
+{
+	double samples = number(status, "samples"), lost = number(status, "samples_lost");
+	double uptime = number(status, "uptime_seconds"), cpu = number(status, "cpu_seconds");
+	const json_t *event;
+	size_t index;
+
+	printf("profd %s, pid %.0f\n", string(status, "version") ?: "", number(status, "pid"));
+	printf("Uptime:    %s\n", format_duration(uptime).text);
+	if (string(status, "recording"))
+		printf("Recording: %s\n", string(status, "recording"));
+	else
+		printf("Sampling:  %s\n", string(status, "cgroup") ?: "the whole machine");
+	json_array_foreach(json_object_get(status, "events"), index, event)
+		print_event(event, index == 0);
+
+	printf("Samples:   %.0f taken, %.0f lost (%s), %.0f throttled, %.0f truncated (%s)\n", samples, lost,
+	       format_share(lost, samples + lost).text, number(status, "samples_throttled"),
+	       number(status, "samples_truncated"), format_share(number(status, "samples_truncated"), samples).text);
+	printf("History:   %s, in %s\n", format_duration(number(status, "history_seconds")).text,
+	       format_bytes(number(status, "history_bytes")).text);
+	printf("Model:     %.0f processes, %.0f images", number(status, "processes"), number(status, "images"));
+	if (number(status, "model_gaps") > 0)
+		printf("; rebuilt %.0f times after lost records", number(status, "model_gaps"));
+	printf("\nOwn CPU:   %s (%.2f%% of one core)\n", format_duration(cpu).text,
+	       uptime > 0 ? 100 * cpu / uptime : 0);
+	printf("Memory:    %s resident", format_bytes(number(status, "memory_bytes")).text);
+	if (number(status, "ring_bytes") > 0)
+		printf(", and %s of rings", format_bytes(number(status, "ring_bytes")).text);
+	putchar('\n');
+}
+
+static int set_json(void *target, const char *value, struct complaint *why)
+{
+	*(bool *)target = true;
+	return 0;
+}
+
+int command_status(struct client *client, int argc, char **argv)
+{
+	static const struct usage usage = {
+		.command = "profctl status",
+		.synopsis = "[--json]",
+		.summary = "Shows what profd samples, what it has lost, and what it costs.",
+	};
+	static const struct opt opts[] = { { "json", 0, NULL, "Print JSON", set_json }, {} };
+	_cleanup_(json_decrefp) json_t *status = NULL;
+	struct complaint why;
+	bool as_json = false;
+
+	if (options_parse(argc, argv, &usage,
+			  (struct opt_group[]){
+				  { "Options", opts, &as_json }, { "Connection", client_opts, client }, {} }) < 0)
+		return EXIT_USAGE;
+	if (request_json(client, "/v1/status", &status, &why) < 0) {
+		log_error("%s", why.text);
+		return EXIT_FAILURE;
+	}
+	if (as_json) {
+		json_dumpf(status, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+		putchar('\n');
+	} else {
+		print_status(status);
+	}
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,47 @@
+#include <inttypes.h>
+
+#include "client/call-tree.h"
+#include "client/format.h"
+
+struct folder {
+	const struct call_tree *tree;
+	uint64_t period;
+	uint64_t remainder; /* carried from line to line, so that rounding keeps the total */
+	struct byte_vec line;
+	FILE *out;
+};
+
+static int fold(struct folder *folder, const struct call_node *node)
+{
+	size_t parent_length = folder->line.n;
+
+	for (size_t i = 0; i < node->n_children; i++) {
+		const struct call_node *child = call_tree_child(folder->tree, node, i);
+		const char *label = strtab_get(&folder->tree->labels, child->label);
+		uint64_t weight = child->self + folder->remainder;
+
+		folder->line.n = parent_length;
+		if (byte_vec_append(&folder->line, label, strlen(label)) < 0)
+			return -ENOMEM;
+		folder->remainder = weight % folder->period;
+		if (weight >= folder->period) {
+			fwrite(folder->line.items, 1, folder->line.n, folder->out);
+			fprintf(folder->out, " %" PRIu64 "\n", weight / folder->period);
+		}
+		if (byte_vec_push(&folder->line, ';') < 0 || fold(folder, child) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int format_folded(const struct profile *profile, FILE *out)
+{
+	_cleanup_(call_tree_done) struct call_tree tree = {};
+	struct folder folder = {
+		.tree = &tree, .period = profile->period, .remainder = profile->period / 2, .out = out
+	};
+	int r = call_tree_build(profile, CALLS_BY_NAME, &tree) ?: fold(&folder, &tree.nodes.items[0]);
+
+	byte_vec_done(&folder.line);
+	return r;
+}

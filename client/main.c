@@ -1,0 +1,72 @@
+#include "client/client.h"
+#include "common/socket-path.h"
+#include "common/text.h"
+
+static const struct command {
+	const char *name, *help;
+	int (*run)(struct client *client, int argc, char **argv);
+} commands[] = {
+	{ "top", "Show what is using the CPU now", command_top },
+	{ "dump", "Write the profile of the last 5 minutes", command_dump },
+	{ "status", "Show what profd samples, and what that costs", command_status },
+};
+
+static int set_socket(void *target, const char *value, struct complaint *why)
+{
+	struct sockaddr_un address;
+
+	((struct client *)target)->socket_path = value;
+	return socket_address_from_path(value, &address, why);
+}
+
+const struct opt client_opts[] = {
+	{ "socket", 0, "PATH", "profd's socket (PROFD_SOCKET, or " DEFAULT_SOCKET_PATH ")", set_socket },
+	{},
+};
+
+static void print_commands(const struct usage *usage)
+{
+	printf("\nCommands:\n");
+	ARRAY_FOREACH(command, commands)
+		printf("  %-8s %s\n", command->name, command->help);
+	printf("\n'profctl COMMAND --help' lists a command's options.\n");
+}
+
+static int run(int argc, char **argv)
+{
+	static const struct usage usage = {
+		.command = "profctl",
+		.synopsis = "[--socket PATH] COMMAND [OPTION]...",
+		.summary = "Asks profd what the machine's CPUs have been doing.",
+		.print_more = print_commands,
+		.takes_operands = true,
+	};
+	const char *from_environment = getenv("PROFD_SOCKET");
+	struct client client = { from_environment && *from_environment ? from_environment : DEFAULT_SOCKET_PATH };
+	int first = options_parse(argc, argv, &usage, (struct opt_group[]){ { "Options", client_opts, &client }, {} });
+
+	if (first < 0)
+		return EXIT_USAGE;
+	if (first == argc) {
+		log_error("Say what to do: top, dump or status. See 'profctl --help'.");
+		return EXIT_USAGE;
+	}
+	ARRAY_FOREACH(command, commands)
+		if (streq(argv[first], command->name))
+			return command->run(&client, argc - first, argv + first);
+	log_error("Unknown command '%s'. Use top, dump or status.", argv[first]);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	text_setup();
+	status = run(argc, argv);
+	if (fflush(stdout) != 0 || ferror(stdout)) {
+		log_error_errno(errno, "Cannot write the output: %m");
+		return EXIT_FAILURE;
+	}
+	return status;
+}

@@ -1,0 +1,103 @@
+#include "client/ranking-table.h"
+
+#include "client/quantity.h"
+#include "client/table.h"
+
+/* The first title is filled in, since it depends on the event. */
+static const struct column layouts[][TABLE_COLUMNS_MAX] = {
+	[BY_FUNCTION] = { { "", true },
+			  { "SELF", true },
+			  { "TOTAL", true },
+			  { "FUNCTION", false },
+			  { "IMAGE", false },
+			  { "PROCESS", false } },
+	[BY_IMAGE] = { { "", true }, { "SELF", true }, { "TOTAL", true }, { "IMAGE", false }, { "PROCESS", false } },
+	[BY_PROCESS] = { { "", true }, { "SHARE", true }, { "PID", true }, { "PROCESS", false }, { "COMMAND", false } },
+	[BY_THREAD] = { { "", true }, { "SHARE", true }, { "TID", true }, { "THREAD", false }, { "PROCESS", false } },
+};
+
+static void add_rate(struct table *table, const struct profile *profile, uint64_t weight)
+{
+	double per_second = profile->duration_ns > 0 ? (double)weight / profile_seconds(profile) : 0;
+
+	if (profile->weighs_time)
+		table_add(table, "%.3f", per_second / 1e9);
+	else
+		table_add(table, "%s", format_count(per_second).text);
+}
+
+static void add_process(struct table *table, const struct profile *profile, const struct ranked_row *row)
+{
+	const struct profile_task *task = &profile->tasks.items[row->task];
+
+	if (row->n_processes > 1)
+		table_add(table, "%s (%u pids)", profile_string(profile, task->process_name), row->n_processes);
+	else
+		table_add(table, "%s[%u]", profile_string(profile, task->process_name), task->pid);
+}
+
+/* A process can rewrite its command line, or be gone before it is read. */
+static void add_command(struct table *table, const struct profile *profile, const struct profile_task *task)
+{
+	const char *executable = profile_string(profile, task->executable),
+		   *command_line = profile_string(profile, task->command_line);
+
+	if (!*executable || !*command_line)
+		table_add(table, "%s", *command_line ? command_line : *executable ? executable : "-");
+	else if (startswith(command_line, executable))
+		table_add(table, "%s", command_line);
+	else
+		table_add(table, "%s (%s)", command_line, executable);
+}
+
+static void add_row(struct table *table, const struct profile *profile, enum grouping grouping,
+		    const struct ranked_row *row, uint64_t whole)
+{
+	const struct profile_function *function = &profile->functions.items[row->function];
+	const struct profile_task *task = &profile->tasks.items[row->task];
+	const char *image = function->image == PROFILE_NO_IMAGE
+				    ? UNKNOWN_NAME
+				    : profile_string(profile, profile->images.items[function->image].path);
+
+	add_rate(table, profile, row->self);
+	table_add(table, "%s", format_share((double)row->self, (double)whole).text);
+	switch (grouping) {
+	case BY_FUNCTION:
+		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
+		table_add(table, "%s", profile_string(profile, function->name));
+		table_add(table, "%s", path_name(image));
+		break;
+	case BY_IMAGE:
+		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
+		table_add(table, "%s", image);
+		break;
+	case BY_THREAD:
+		table_add(table, "%u", task->tid);
+		table_add(table, "%s", profile_string(profile, task->thread_name));
+		break;
+	case BY_PROCESS:
+		table_add(table, "%u", task->pid);
+		table_add(table, "%s", profile_string(profile, task->process_name));
+		add_command(table, profile, task);
+		return;
+	}
+	add_process(table, profile, row);
+}
+
+int print_ranking(const struct profile *profile, enum grouping grouping, size_t max_rows, size_t width, FILE *out)
+{
+	struct column columns[TABLE_COLUMNS_MAX];
+	_cleanup_(table_done) struct table table = { .columns = columns };
+	_cleanup_(ranking_done) struct ranking ranking = {};
+	uint64_t whole = 0;
+
+	memcpy(columns, layouts[grouping], sizeof(columns));
+	columns[0].title = profile->weighs_time ? "CORES" : "PER SEC";
+	if (profile_rank(profile, grouping, &ranking) < 0)
+		return -ENOMEM;
+	VEC_FOREACH(row, &ranking)
+		whole += row->self;
+	for (size_t i = 0; i < MIN(ranking.n, max_rows); i++)
+		add_row(&table, profile, grouping, &ranking.items[i], whole);
+	return table_print(&table, width, out);
+}

@@ -1,0 +1,147 @@
+#include "client/request.h"
+
+#include <sys/socket.h>
+
+#include "common/io.h"
+#include "common/pprof.h"
+#include "common/socket-path.h"
+
+#define ANSWER_SIZE_MAX (1024 * MIB)
+#define TIMEOUT_S 60
+
+struct answer {
+	struct byte_vec bytes;
+	const char *body;
+	size_t body_size;
+};
+
+static void answer_done(struct answer *answer)
+{
+	byte_vec_done(&answer->bytes);
+}
+
+static int explain_connect_failure(int error, const char *path, struct complaint *why)
+{
+	const char *start = streq(path, DEFAULT_SOCKET_PATH) ? "Start it with: systemctl start profd"
+							     : "Start it with that --socket, or check the path.";
+
+	switch (error) {
+	case ENOENT:
+		return complain(why, "profd is not running: there is no socket at %s. %s", path, start);
+	case ECONNREFUSED:
+		return complain(why, "profd is not running: nothing listens on the stale socket %s. %s", path, start);
+	case EACCES:
+		return complain(why, "No permission to connect to %s: only root may query profd. Use sudo.", path);
+	default:
+		return complain(why, "Cannot connect to %s: %s. Check the path, and 'systemctl status profd'.", path,
+				strerror(error));
+	}
+}
+
+static int connect_to_daemon(const char *path, struct complaint *why)
+{
+	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct timeval timeout = { .tv_sec = TIMEOUT_S };
+	struct sockaddr_un address;
+
+	if (socket_address_from_path(path, &address, why) < 0)
+		return -EINVAL;
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
+	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+		return explain_connect_failure(errno, path, why);
+	return TAKE_FD(fd);
+}
+
+/* Returns the HTTP status. */
+static int split_answer(struct answer *answer)
+{
+	char *head = answer->bytes.items, *blank_line = head ? memmem(head, answer->bytes.n, "\r\n\r\n", 4) : NULL;
+	const char *length;
+
+	if (!blank_line)
+		return -EBADMSG;
+	*blank_line = '\0';
+	answer->body = blank_line + 4;
+	answer->body_size = answer->bytes.n - (size_t)(answer->body - head);
+	length = strcasestr(head, "\r\nContent-Length:");
+	if (!startswith(head, "HTTP/1.1 ") ||
+	    (length && strtoull(strchr(length, ':') + 1, NULL, 10) != answer->body_size))
+		return -EBADMSG;
+	return (int)strtol(head + strlen("HTTP/1.1 "), NULL, 10);
+}
+
+static int explain_refusal(const struct answer *answer, int status, struct complaint *why)
+{
+	_cleanup_(json_decrefp) json_t *body = json_loadb(answer->body, answer->body_size, 0, NULL);
+	const char *message = json_string_value(json_object_get(body, "error"));
+
+	return message ? complain(why, "%s", message)
+		       : complain(why, "profd refused the query with HTTP status %d. See its log: journalctl -u profd",
+				  status);
+}
+
+static int request(const struct client *client, const char *target, struct answer *answer, struct complaint *why)
+{
+	_cleanup_close_ int fd = connect_to_daemon(client->socket_path, why);
+	_cleanup_free_ char *text = NULL;
+	int r;
+
+	if (fd < 0)
+		return fd;
+	r = asprintf(&text, "GET %s HTTP/1.1\r\nHost: profd\r\nConnection: close\r\n\r\n", target);
+	if (r < 0)
+		return complain(why, "Out of memory.");
+	r = send(fd, text, (size_t)r, MSG_NOSIGNAL) != r ? negative_errno() : read_to_end(fd, ANSWER_SIZE_MAX, &answer->bytes) ?: split_answer(answer);
+	if (r == -EAGAIN)
+		return complain(
+			why,
+			"profd did not answer within %d s. Check that it is not stopped, or still reading a recording.",
+			TIMEOUT_S);
+	if (r < 0)
+		return complain(why,
+				"The answer from %s broke off. Check that profd is still running, and see its log.",
+				client->socket_path);
+	return r == 200 ? 0 : explain_refusal(answer, r, why);
+}
+
+static int complain_of_answer(const struct client *client, struct complaint *why)
+{
+	return complain(why, "The answer from %s cannot be read. Check that it is profd's socket.",
+			client->socket_path);
+}
+
+int request_json(const struct client *client, const char *target, json_t **ret, struct complaint *why)
+{
+	_cleanup_(answer_done) struct answer answer = {};
+	int r = request(client, target, &answer, why);
+
+	if (r < 0)
+		return r;
+	*ret = json_loadb(answer.body, answer.body_size, 0, NULL);
+	return *ret ? 0 : complain_of_answer(client, why);
+}
+
+int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
+		    struct complaint *why)
+{
+	_cleanup_(answer_done) struct answer answer = {};
+	_cleanup_free_ char *target = NULL;
+	size_t size;
+	FILE *out = open_memstream(&target, &size);
+	int r;
+
+	if (!out)
+		return complain(why, "Out of memory.");
+	fputs("/v1/profile?", out);
+	filter_write_query(&wanted->filter, out);
+	fprintf(out, "last=%u&wait_ms=%u", wanted->span_s, wanted->wait_ms);
+	if (fclose(out) != 0)
+		return complain(why, "Out of memory.");
+
+	r = request(client, target, &answer, why);
+	if (r < 0)
+		return r;
+	r = pprof_decode(answer.body, answer.body_size, profile);
+	return r == -ENOMEM ? complain(why, "Out of memory.") : r < 0 ? complain_of_answer(client, why) : 0;
+}

@@ -1,0 +1,21 @@
+/* request: one HTTP exchange with profd. Failures, the daemon's refusals included, become a complaint that names the
+ * cause and the remedy. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/client.h"
+#include "common/filter.h"
+#include "common/profile.h"
+
+int request_json(const struct client *client, const char *target, json_t **ret, struct complaint *why);
+
+struct profile_request {
+	struct filter filter;
+	unsigned span_s;
+	unsigned wait_ms; /* for names that are still being read */
+};
+
+/* `profile` starts empty and is the caller's to free, also after a failure. */
+int request_profile(const struct client *client, const struct profile_request *request, struct profile *profile,
+		    struct complaint *why);

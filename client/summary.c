@@ -1,0 +1,136 @@
+#include "client/summary.h"
+
+static bool is_truncation_mark(const struct profile *profile, const struct profile_function *function)
+{
+	return function->image == PROFILE_NO_IMAGE && streq(profile_string(profile, function->name), TRUNCATED_NAME);
+}
+
+struct totals profile_totals(const struct profile *profile)
+{
+	struct totals totals = {};
+
+	VEC_FOREACH(stack, &profile->stacks) {
+		totals.samples += stack->samples;
+		totals.weight += stack->weight;
+		for (uint32_t level = 0; level < stack->depth; level++) {
+			const struct profile_function *function =
+				&profile->functions.items[profile_function_at(profile, stack, level)];
+
+			if (is_truncation_mark(profile, function)) {
+				totals.truncated_samples += stack->samples;
+				continue;
+			}
+			totals.frames += stack->samples;
+			totals.unnamed_frames += function->named ? 0 : stack->samples;
+		}
+	}
+	return totals;
+}
+
+int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
+{
+	static const char *const names[] = {
+		[BY_FUNCTION] = "function", [BY_PROCESS] = "process", [BY_THREAD] = "thread", [BY_IMAGE] = "image"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (streq(text, names[i])) {
+			*ret = (enum grouping)i;
+			return 0;
+		}
+	return complain(why, "Cannot group by '%s'. Use function, process, thread or image.", text);
+}
+
+struct row_key {
+	uint64_t process;
+	uint32_t subject, name;
+};
+
+DEFINE_HASH(row_hash, struct row_key, uint32_t);
+
+struct ranker {
+	const struct profile *profile;
+	enum grouping grouping;
+	struct ranking *rows;
+	struct row_hash row_ids; /* plus one */
+	struct row_hash processes_seen;
+};
+
+static void ranker_done(struct ranker *ranker)
+{
+	row_hash_done(&ranker->row_ids);
+	row_hash_done(&ranker->processes_seen);
+}
+
+static uint64_t process_key(const struct profile_task *task)
+{
+	return task->process_serial << 32 | task->pid;
+}
+
+static struct row_key key_of(const struct ranker *ranker, const struct profile_task *task, uint32_t function)
+{
+	switch (ranker->grouping) {
+	case BY_FUNCTION:
+		return (struct row_key){ .subject = function, .name = task->process_name };
+	case BY_IMAGE:
+		return (struct row_key){ .subject = ranker->profile->functions.items[function].image,
+					 .name = task->process_name };
+	case BY_THREAD:
+		return (struct row_key){ process_key(task), task->tid, task->thread_name };
+	default:
+		return (struct row_key){ process_key(task), task->executable, task->process_name };
+	}
+}
+
+static int count_frame(struct ranker *ranker, uint32_t stack_index, uint32_t level)
+{
+	const struct profile *profile = ranker->profile;
+	const struct profile_stack *stack = &profile->stacks.items[stack_index];
+	const struct profile_task *task = &profile->tasks.items[stack->task];
+	uint32_t function = profile_function_at(profile, stack, level), *id, *seen;
+	struct ranked_row *row;
+
+	if (is_truncation_mark(profile, &profile->functions.items[function]))
+		return 0;
+	id = row_hash_ensure(&ranker->row_ids, key_of(ranker, task, function));
+	if (!id || (*id == 0 &&
+		    ranking_push(ranker->rows, (struct ranked_row){ .function = function, .task = stack->task }) < 0))
+		return -ENOMEM;
+	*id = *id ?: (uint32_t)ranker->rows->n;
+	row = &ranker->rows->items[*id - 1];
+	if (TAKE(row->last_stack, stack_index + 1) == stack_index + 1)
+		return 0;
+
+	seen = row_hash_ensure(&ranker->processes_seen,
+			       (struct row_key){ .process = process_key(task), .subject = *id });
+	if (!seen)
+		return -ENOMEM;
+	row->n_processes += !TAKE(*seen, true);
+	if (profile->tasks.items[row->task].command_line == 0)
+		row->task = stack->task;
+	row->total += stack->weight;
+	row->self += level == 0 ? stack->weight : 0;
+	return 0;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct ranked_row *a = left, *b = right;
+
+	return CMP(b->self, a->self) ?: CMP(b->total, a->total) ?: CMP(a->function, b->function) ?: CMP(a->task, b->task);
+}
+
+int profile_rank(const struct profile *profile, enum grouping grouping, struct ranking *out)
+{
+	_cleanup_(ranker_done) struct ranker ranker = { .profile = profile, .grouping = grouping, .rows = out };
+
+	for (uint32_t i = 0; i < profile->stacks.n; i++) {
+		uint32_t depth = grouping == BY_FUNCTION || grouping == BY_IMAGE ? profile->stacks.items[i].depth : 1;
+
+		for (uint32_t level = 0; level < depth; level++)
+			if (count_frame(&ranker, i, level) < 0)
+				return -ENOMEM;
+	}
+	ranking_sort(out, compare_rows);
+	return 0;
+}

@@ -1,0 +1,122 @@
+#include "client/table.h"
+
+#include <stdarg.h>
+#include <wchar.h>
+
+#define GAP 2
+#define ELLIPSIS "..."
+#define CUT_WIDTH_MIN 8
+
+/* One very long name should not push every row's other columns out of sight. */
+#define PADDED_WIDTH_MAX 60
+
+void table_done(struct table *table)
+{
+	strtab_done(&table->texts);
+	u32_vec_done(&table->cells);
+}
+
+void table_add(struct table *table, const char *format, ...)
+{
+	_cleanup_free_ char *text = NULL;
+	va_list arguments;
+	uint32_t id;
+
+	va_start(arguments, format);
+	table->failed |= vasprintf(&text, format, arguments) < 0 || strtab_add(&table->texts, text, &id) < 0 ||
+			 u32_vec_push(&table->cells, id) < 0;
+	va_end(arguments);
+}
+
+/* The width of the longest beginning that fits in `limit`. */
+static size_t measure(const char *text, size_t limit, size_t *ret_size)
+{
+	size_t width = 0, size = 0;
+	wchar_t character;
+	int length;
+
+	while ((length = mbtowc(&character, text + size, MB_CUR_MAX)) > 0) {
+		size_t character_width = (size_t)abs(wcwidth(character));
+
+		if (width + character_width > limit)
+			break;
+		width += character_width;
+		size += (size_t)length;
+	}
+	*ret_size = size;
+	return width;
+}
+
+static size_t width_of(const char *text)
+{
+	size_t size;
+
+	return measure(text, SIZE_MAX, &size);
+}
+
+size_t print_cut(const char *text, size_t width, FILE *out)
+{
+	const char *ending = width_of(text) > width && width >= strlen(ELLIPSIS) ? ELLIPSIS : "";
+	size_t size, used = measure(text, width - strlen(ending), &size);
+
+	fprintf(out, "%.*s%s", (int)size, text, ending);
+	return used + strlen(ending);
+}
+
+static void shrink(const struct column *columns, size_t *widths, size_t n_columns, size_t limit)
+{
+	size_t total = GAP * (n_columns - 1);
+
+	for (size_t i = 0; i < n_columns; i++)
+		total += widths[i];
+	for (; total > limit; total--) {
+		size_t *widest = NULL, widest_claim = 0;
+
+		/* The first column of text is the subject, and may be twice as wide as the others. */
+		for (size_t i = 0, n_texts = 0; i < n_columns; i++) {
+			size_t claim = columns[i].is_number ? 0 : widths[i] * (n_texts++ == 0 ? 1 : 2);
+
+			if (claim > widest_claim && widths[i] > CUT_WIDTH_MIN) {
+				widest = &widths[i];
+				widest_claim = claim;
+			}
+		}
+		if (!widest)
+			return;
+		--*widest;
+	}
+}
+
+int table_print(const struct table *table, size_t width, FILE *out)
+{
+	size_t widths[TABLE_COLUMNS_MAX], n_columns = 0;
+
+	for (; table->columns[n_columns].title; n_columns++)
+		widths[n_columns] = strlen(table->columns[n_columns].title);
+	if (table->failed || n_columns == 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < table->cells.n; i++) {
+		size_t cell_width = width_of(strtab_get(&table->texts, table->cells.items[i]));
+
+		if (width > 0 || cell_width <= PADDED_WIDTH_MAX)
+			widths[i % n_columns] = MAX(widths[i % n_columns], cell_width);
+	}
+	if (width > 0)
+		shrink(table->columns, widths, n_columns, width);
+
+	for (size_t i = 0; i < n_columns + table->cells.n; i++) {
+		size_t column = i % n_columns, used;
+		const char *text = i < n_columns ? table->columns[i].title
+						 : strtab_get(&table->texts, table->cells.items[i - n_columns]);
+
+		if (table->columns[column].is_number)
+			used = (size_t)fprintf(out, "%*s", (int)widths[column], text);
+		else
+			used = print_cut(text, width > 0 ? widths[column] : SIZE_MAX, out);
+		if (column + 1 == n_columns)
+			fputc('\n', out);
+		else
+			fprintf(out, "%*s", (int)(GAP + widths[column] - MIN(used, widths[column])), "");
+	}
+	return 0;
+}

@@ -1,0 +1,28 @@
+/* table: aligned columns that fit a terminal, whatever the width of their characters. Zeroed apart from the columns to
+ * begin with. */
+#pragma once
+
+#include "common/strtab.h"
+
+#define TABLE_COLUMNS_MAX 8
+
+struct column {
+	const char *title; /* NULL ends the list */
+	bool is_number;    /* aligned to the right and never cut */
+};
+
+struct table {
+	const struct column *columns;
+	struct strtab texts;
+	struct u32_vec cells; /* row by row */
+	bool failed;
+};
+
+void table_done(struct table *table);
+void table_add(struct table *table, const char *format, ...) _printf_(2, 3);
+
+/* With a `width`, the widest columns are cut until the table fits. With 0, nothing is cut. */
+int table_print(const struct table *table, size_t width, FILE *out);
+
+/* Prints at most `width` columns of the text, ending in "..." if that is not all. Returns the columns used. */
+size_t print_cut(const char *text, size_t width, FILE *out);

@@ -1,0 +1,46 @@
+/* clock: time as nanoseconds. A name that ends in _ns is on CLOCK_MONOTONIC, like the kernel's records, unless it
+ * says "wall". */
+#pragma once
+
+#include <stdint.h>
+#include <sys/time.h>
+#include <time.h>
+
+#define NS_PER_US UINT64_C(1000)
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_S UINT64_C(1000000000)
+#define FOREVER_NS UINT64_MAX
+
+static inline uint64_t timespec_to_ns(struct timespec time)
+{
+	return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static inline struct timeval ns_to_timeval(uint64_t ns)
+{
+	return (struct timeval){ .tv_sec = (time_t)(ns / NS_PER_S), .tv_usec = (long)(ns % NS_PER_S / NS_PER_US) };
+}
+
+static inline uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec time = {};
+
+	clock_gettime(clock, &time);
+	return timespec_to_ns(time);
+}
+
+static inline uint64_t monotonic_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t monotonic_to_wall_ns(uint64_t ns)
+{
+	return ns + (clock_ns(CLOCK_REALTIME) - monotonic_ns());
+}
+
+/* a - b, or 0 if b is later. */
+static inline uint64_t ns_minus(uint64_t a, uint64_t b)
+{
+	return a > b ? a - b : 0;
+}

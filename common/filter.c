@@ -1,0 +1,136 @@
+#include "common/filter.h"
+
+#include <event2/http.h>
+
+#include "common/parse.h"
+
+/* PID_MAX_LIMIT in the kernel. */
+#define PID_LIMIT (4 * 1024 * 1024)
+
+bool id_list_has(const struct id_list *list, uint32_t id)
+{
+	for (size_t i = 0; i < list->n; i++)
+		if (list->ids[i] == id)
+			return true;
+	return false;
+}
+
+/* Spaces and newlines separate too, for "$(pidof x)" and "$(pgrep x)". */
+static int add_ids(struct id_list *list, const char *text, const char *what, struct complaint *why)
+{
+	static const char separators[] = ", \n";
+	_cleanup_free_ char *copy = strdup(text);
+	char *rest = copy, *word;
+	uint64_t id;
+
+	if (!copy)
+		return -ENOMEM;
+	if (text[strspn(text, separators)] == '\0')
+		return complain(why, "The value is empty. Give %s.", what);
+	while ((word = strtok_r(rest, separators, &rest))) {
+		if (parse_bounded(word, what, 1, PID_LIMIT, &id, why) < 0)
+			return -EINVAL;
+		if (list->n == FILTER_IDS_MAX)
+			return complain(why, "At most %d ids can be given. Select by --comm or --children instead.",
+					FILTER_IDS_MAX);
+		list->ids[list->n++] = (uint32_t)id;
+	}
+	return 0;
+}
+
+static int set_name(char *name, size_t size, const char *value, struct complaint *why)
+{
+	if (!*value || strlen(value) >= size)
+		return complain(why, "Give a name of 1 to %zu bytes.", size - 1);
+	string_set(name, size, value);
+	return 0;
+}
+
+static int set_pid(void *target, const char *value, struct complaint *why)
+{
+	return add_ids(&((struct filter *)target)->pids, value, "a process id", why);
+}
+
+static int set_tid(void *target, const char *value, struct complaint *why)
+{
+	return add_ids(&((struct filter *)target)->tids, value, "a thread id", why);
+}
+
+static int set_children(void *target, const char *value, struct complaint *why)
+{
+	((struct filter *)target)->children = true;
+	return 0;
+}
+
+static int set_comm(void *target, const char *value, struct complaint *why)
+{
+	struct filter *filter = target;
+
+	return set_name(filter->comm, sizeof(filter->comm), value, why);
+}
+
+static int set_cpu(void *target, const char *value, struct complaint *why)
+{
+	struct filter *filter = target;
+
+	filter->has_cpus = true;
+	return cpuset_parse(value, &filter->cpus, why);
+}
+
+static int set_event(void *target, const char *value, struct complaint *why)
+{
+	struct filter *filter = target;
+
+	return set_name(filter->event, sizeof(filter->event), value, why);
+}
+
+const struct opt filter_opts[] = {
+	{ "pid", 'p', "N[,N]", "These processes", set_pid },
+	{ "children", 0, NULL, "With --pid: also all that they started", set_children },
+	{ "tid", 't', "N[,N]", "These threads", set_tid },
+	{ "comm", 0, "NAME", "Processes or threads of this name", set_comm },
+	{ "cpu", 0, "LIST", "Samples on these CPUs, such as 0-3,8", set_cpu },
+	{ "event", 'e', "NAME", "This event instead of the first one", set_event },
+	{},
+};
+
+int filter_validate(const struct filter *filter, struct complaint *why)
+{
+	if (filter->children && filter->pids.n == 0)
+		return complain(why, "--children needs --pid, to say whose children.");
+	return 0;
+}
+
+static void write_ids(FILE *out, const char *key, const struct id_list *list)
+{
+	for (size_t i = 0; i < list->n; i++)
+		fprintf(out, "%s=%u&", key, list->ids[i]);
+}
+
+static void write_name(FILE *out, const char *key, const char *name)
+{
+	_cleanup_free_ char *encoded = evhttp_uriencode(name, -1, false);
+
+	/* Without memory the value is empty, which the daemon refuses. */
+	if (*name)
+		fprintf(out, "%s=%s&", key, encoded ?: "");
+}
+
+void filter_write_query(const struct filter *filter, FILE *out)
+{
+	write_ids(out, "pid", &filter->pids);
+	write_ids(out, "tid", &filter->tids);
+	write_name(out, "comm", filter->comm);
+	write_name(out, "event", filter->event);
+	if (filter->children)
+		fputs("children=1&", out);
+	if (filter->has_cpus) {
+		const char *separator = "cpu=";
+
+		CPUSET_FOREACH(cpu, &filter->cpus) {
+			fprintf(out, "%s%u", separator, cpu);
+			separator = ",";
+		}
+		fputc('&', out);
+	}
+}

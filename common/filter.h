@@ -1,0 +1,33 @@
+/* filter: which samples a query is about. profctl's options and the socket's query parameters are the same table, so
+ * the two accept the same values. A zeroed filter selects every sample of the first event. */
+#pragma once
+
+#include "common/cpuset.h"
+#include "common/options.h"
+
+#define FILTER_IDS_MAX 64
+
+struct id_list {
+	uint32_t ids[FILTER_IDS_MAX];
+	size_t n;
+};
+
+struct filter {
+	struct id_list pids, tids;
+	bool children;
+	bool has_cpus;
+	struct cpuset cpus;
+	char comm[256];
+	char event[256];
+};
+
+/* Their target is a struct filter. */
+extern const struct opt filter_opts[];
+
+/* Checks what no single option can. */
+int filter_validate(const struct filter *filter, struct complaint *why);
+
+bool id_list_has(const struct id_list *list, uint32_t id);
+
+/* The filter as a query string, ending in '&' unless it is empty. */
+void filter_write_query(const struct filter *filter, FILE *out);

@@ -1,0 +1,41 @@
+/* log: messages for people. They go to stderr unless a sink is set, with control characters escaped, since many quote
+ * names that other users chose. */
+#pragma once
+
+#include <syslog.h>
+
+#include "common/macro.h"
+
+#define EXIT_USAGE 2
+
+typedef void (*log_sink)(int priority, const char *message);
+
+void log_set_sink(log_sink sink);
+
+/* %m expands to `error`, which may have either sign. */
+void log_message(int priority, int error, const char *format, ...) _printf_(3, 4);
+
+/* These yield -abs(error), so that a caller can log and return in one statement. */
+#define log_full_errno(priority, error, ...)                                                                           \
+	({                                                                                                             \
+		int error_ = (error);                                                                                  \
+		log_message(priority, error_, __VA_ARGS__);                                                            \
+		error_<0 ? error_ : error_> 0 ? -error_ : -EIO;                                                        \
+	})
+#define log_error_errno(error, ...) log_full_errno(LOG_ERR, error, __VA_ARGS__)
+#define log_warning_errno(error, ...) log_full_errno(LOG_WARNING, error, __VA_ARGS__)
+#define log_oom() log_error_errno(ENOMEM, "Out of memory.")
+
+#define log_error(...) log_message(LOG_ERR, 0, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_WARNING, 0, __VA_ARGS__)
+#define log_notice(...) log_message(LOG_NOTICE, 0, __VA_ARGS__)
+#define log_info(...) log_message(LOG_INFO, 0, __VA_ARGS__)
+
+/* Why input was refused, for a caller that knows where the input came from and who should hear of it. */
+struct complaint {
+	char text[512];
+};
+
+void complaint_set(struct complaint *complaint, const char *format, ...) _printf_(2, 3);
+
+#define complain(complaint, ...) (complaint_set(complaint, __VA_ARGS__), -EINVAL)

@@ -1,0 +1,29 @@
+pprof_schema = custom_target(
+  'pprof-schema',
+  input: 'pprof-schema.proto',
+  output: ['pprof-schema.pb-c.c', 'pprof-schema.pb-c.h'],
+  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@PLAINNAME@'],
+)
+
+common_sources = files(
+  'cpuset.c',
+  'filter.c',
+  'hash.c',
+  'io.c',
+  'log.c',
+  'options.c',
+  'parse.c',
+  'pprof-decode.c',
+  'pprof-encode.c',
+  'profile.c',
+  'socket-path.c',
+  'strtab.c',
+  'text.c',
+  'vec.c',
+)
+common_needs = [libevent, libprotobuf_c, libxxhash]
+common_dep = declare_dependency(
+  link_with: static_library('common', common_sources, pprof_schema, include_directories: top, dependencies: common_needs),
+  include_directories: top,
+  dependencies: common_needs,
+)

@@ -1,0 +1,33 @@
+/* options: command-line options as rows of a table, which both the parser and --help read. */
+#pragma once
+
+#include "common/log.h"
+
+struct opt {
+	const char *name;       /* NULL ends a table */
+	char letter;            /* or 0 */
+	const char *value_name; /* NULL for a switch */
+	const char *help;
+	/* `value` is NULL for a switch, and outlives the call only if it came from argv. */
+	int (*set)(void *target, const char *value, struct complaint *why);
+};
+
+struct opt_group {
+	const char *title; /* NULL ends a list of groups */
+	const struct opt *opts;
+	void *target;
+};
+
+struct usage {
+	const char *command;  /* "profctl top" */
+	const char *synopsis; /* what follows the command */
+	const char *summary;
+	void (*print_more)(const struct usage *usage); /* the end of --help; may be NULL */
+	bool takes_operands;
+};
+
+/* Applies options up to the first operand and returns its index. Prints help and exits on --help or --version. On wrong
+ * usage it logs one line and returns -EINVAL. */
+int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups);
+
+void options_print_help(const struct usage *usage, const struct opt_group *groups);

@@ -1,0 +1,181 @@
+#include <inttypes.h>
+
+#include "common/pprof-schema.pb-c.h"
+#include "common/pprof.h"
+
+const struct pprof_field pprof_labels[] = {
+	{ "pid", offsetof(struct profile_task, pid), PPROF_U32 },
+	{ "tid", offsetof(struct profile_task, tid), PPROF_U32 },
+	{ "process_serial", offsetof(struct profile_task, process_serial), PPROF_U64 },
+	{ "process", offsetof(struct profile_task, process_name), PPROF_STRING },
+	{ "thread", offsetof(struct profile_task, thread_name), PPROF_STRING },
+	{ "executable", offsetof(struct profile_task, executable), PPROF_STRING },
+	{ "command_line", offsetof(struct profile_task, command_line), PPROF_STRING },
+};
+
+const struct pprof_field pprof_comments[] = {
+	{ "event", offsetof(struct profile, event), PPROF_STRING },
+	{ "samples_taken", offsetof(struct profile, samples_taken), PPROF_U64 },
+	{ "samples_lost", offsetof(struct profile, samples_lost), PPROF_U64 },
+	{ "samples_throttled", offsetof(struct profile, samples_throttled), PPROF_U64 },
+	{ "names_pending", offsetof(struct profile, names_pending), PPROF_U64 },
+};
+
+/* A message is the concatenation of its fields, so each entry is packed as a Profile of its own and appended. That
+ * spares building a tree of the whole profile. */
+struct encoder {
+	struct profile *profile;
+	struct byte_vec *out;
+	bool failed;
+};
+
+static void emit(struct encoder *encoder, const Pprof__Profile *part)
+{
+	struct byte_vec *out = encoder->out;
+
+	if (byte_vec_reserve(out, pprof__profile__get_packed_size(part)) < 0)
+		encoder->failed = true;
+	else
+		out->n += pprof__profile__pack(part, (uint8_t *)out->items + out->n);
+}
+
+#define EMIT_ENTRY(encoder, field, entry)                                                                              \
+	do {                                                                                                           \
+		Pprof__Profile part = PPROF__PROFILE__INIT;                                                            \
+		typeof(entry) entries[] = { entry };                                                                   \
+		part.n_##field = 1;                                                                                    \
+		part.field = entries;                                                                                  \
+		emit(encoder, &part);                                                                                  \
+	} while (0)
+
+static int64_t string_id(struct encoder *encoder, const char *string)
+{
+	uint32_t id = 0;
+
+	if (strtab_add(&encoder->profile->strings, string, &id) < 0)
+		encoder->failed = true;
+	return id;
+}
+
+static uint64_t field_value(const void *base, const struct pprof_field *field)
+{
+	const void *member = (const char *)base + field->offset;
+
+	return field->type == PPROF_U64 ? *(const uint64_t *)member : *(const uint32_t *)member;
+}
+
+static void emit_header(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, weight = PPROF__VALUE_TYPE__INIT;
+	Pprof__ValueType *types[] = { &count, &weight };
+	Pprof__Profile header = PPROF__PROFILE__INIT;
+
+	count.name = string_id(encoder, "samples");
+	count.unit = string_id(encoder, "count");
+	weight.name = profile->weighs_time ? string_id(encoder, "cpu") : profile->event;
+	weight.unit = profile->weighs_time ? string_id(encoder, "nanoseconds") : count.unit;
+
+	header.n_sample_types = ARRAY_SIZE(types);
+	header.sample_types = types;
+	header.period_type = &weight;
+	header.period = (int64_t)profile->period;
+	header.begin_wall_ns = (int64_t)profile->begin_wall_ns;
+	header.duration_ns = (int64_t)profile->duration_ns;
+	emit(encoder, &header);
+
+	ARRAY_FOREACH(field, pprof_comments) {
+		uint64_t value = field_value(profile, field);
+		char comment[512];
+
+		if (field->type == PPROF_STRING)
+			snprintf(comment, sizeof(comment), "%s=%s", field->key,
+				 profile_string(profile, (uint32_t)value));
+		else
+			snprintf(comment, sizeof(comment), "%s=%" PRIu64, field->key, value);
+		EMIT_ENTRY(encoder, comments, string_id(encoder, comment));
+	}
+}
+
+static void emit_code(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+
+	for (size_t i = 0; i < profile->images.n; i++) {
+		Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+
+		mapping.id = i + 1;
+		mapping.path = profile->images.items[i].path;
+		mapping.build_id = profile->images.items[i].build_id;
+		mapping.has_functions = true;
+		EMIT_ENTRY(encoder, mappings, &mapping);
+	}
+	for (size_t i = 0; i < profile->functions.n; i++) {
+		Pprof__Function function = PPROF__FUNCTION__INIT;
+
+		function.id = i + 1;
+		function.name = profile->functions.items[i].name;
+		function.system_name = profile->functions.items[i].named ? function.name : 0;
+		EMIT_ENTRY(encoder, functions, &function);
+	}
+	for (size_t i = 0; i < profile->frames.n; i++) {
+		const struct profile_frame *frame = &profile->frames.items[i];
+		uint32_t image = profile->functions.items[frame->function].image;
+		Pprof__Location location = PPROF__LOCATION__INIT;
+		Pprof__Line line = PPROF__LINE__INIT, *lines[] = { &line };
+
+		line.function_id = frame->function + 1;
+		location.id = i + 1;
+		location.mapping_id = image == PROFILE_NO_IMAGE ? 0 : image + 1;
+		location.address = frame->address;
+		location.n_lines = ARRAY_SIZE(lines);
+		location.lines = lines;
+		EMIT_ENTRY(encoder, locations, &location);
+	}
+}
+
+static void emit_stacks(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	_cleanup_(u64_vec_done) struct u64_vec location_ids = {};
+	Pprof__Label labels[PPROF_N_LABELS], *used_labels[PPROF_N_LABELS];
+
+	for (size_t i = 0; i < PPROF_N_LABELS; i++) {
+		pprof__label__init(&labels[i]);
+		labels[i].key = string_id(encoder, pprof_labels[i].key);
+	}
+	VEC_FOREACH(stack, &profile->stacks) {
+		int64_t values[] = { (int64_t)stack->samples, (int64_t)stack->weight };
+		Pprof__Sample sample = PPROF__SAMPLE__INIT;
+
+		location_ids.n = 0;
+		for (uint32_t level = 0; level < stack->depth; level++)
+			if (u64_vec_push(&location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
+				encoder->failed = true;
+		for (size_t i = 0; i < PPROF_N_LABELS; i++) {
+			int64_t value = (int64_t)field_value(&profile->tasks.items[stack->task], &pprof_labels[i]);
+
+			*(pprof_labels[i].type == PPROF_STRING ? &labels[i].text : &labels[i].number) = value;
+			if (value != 0)
+				used_labels[sample.n_labels++] = &labels[i];
+		}
+		sample.labels = used_labels;
+		sample.n_location_ids = location_ids.n;
+		sample.location_ids = location_ids.items;
+		sample.n_values = ARRAY_SIZE(values);
+		sample.values = values;
+		EMIT_ENTRY(encoder, samples, &sample);
+	}
+}
+
+int pprof_encode(struct profile *profile, struct byte_vec *out)
+{
+	struct encoder encoder = { .profile = profile, .out = out };
+
+	emit_header(&encoder);
+	emit_code(&encoder);
+	emit_stacks(&encoder);
+	for (uint32_t id = 0; id < strtab_count(&profile->strings); id++)
+		EMIT_ENTRY(&encoder, strings, (char *)profile_string(profile, id));
+	return encoder.failed ? -ENOMEM : 0;
+}

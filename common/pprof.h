@@ -1,0 +1,31 @@
+/* pprof: a profile in pprof's wire format, which is how it crosses the socket. docs/socket.md says how the parts that
+ * pprof has no field for are carried. */
+#pragma once
+
+#include <stddef.h>
+
+#include "common/profile.h"
+
+/* Adds the strings that the encoding needs to the profile's table. */
+int pprof_encode(struct profile *profile, struct byte_vec *out);
+
+/* -EBADMSG unless the bytes are a profile from pprof_encode(). `profile` starts empty and is the caller's to free, also
+ * after a failure. */
+int pprof_decode(const void *data, size_t size, struct profile *profile);
+
+/* Private to the encoder and the decoder: the members that travel as labels and as comments. */
+struct pprof_field {
+	const char *key;
+	size_t offset;
+	enum {
+		PPROF_STRING,
+		PPROF_U32,
+		PPROF_U64
+	} type;
+};
+
+#define PPROF_N_LABELS 7
+#define PPROF_N_COMMENTS 5
+
+extern const struct pprof_field pprof_labels[PPROF_N_LABELS];     /* of struct profile_task */
+extern const struct pprof_field pprof_comments[PPROF_N_COMMENTS]; /* of struct profile, as "key=value" */

@@ -1,0 +1,43 @@
+#include "common/profile.h"
+
+#include "common/text.h"
+
+void profile_done(struct profile *profile)
+{
+	strtab_done(&profile->strings);
+	profile_image_vec_done(&profile->images);
+	profile_function_vec_done(&profile->functions);
+	profile_frame_vec_done(&profile->frames);
+	profile_task_vec_done(&profile->tasks);
+	profile_stack_vec_done(&profile->stacks);
+	u32_vec_done(&profile->stack_frames);
+	digest_hash_done(&profile->image_ids);
+	digest_hash_done(&profile->function_ids);
+	digest_hash_done(&profile->task_ids);
+	*profile = (struct profile){};
+}
+
+int profile_add_string(struct profile *profile, const char *string, uint32_t *ret_id)
+{
+	_cleanup_free_ char *escaped = text_escaped(string);
+
+	return escaped ? strtab_add(&profile->strings, escaped, ret_id) : -ENOMEM;
+}
+
+/* The tables hold ids plus one, so that 0 means new. */
+#define DEFINE_ADDER(kind)                                                                                             \
+	int profile_add_##kind(struct profile *profile, struct profile_##kind kind, uint32_t *ret_id)                  \
+	{                                                                                                              \
+		uint32_t *id = digest_hash_ensure(&profile->kind##_ids, digest_of(&kind, sizeof(kind)));               \
+		if (!id || (*id == 0 && profile_##kind##_vec_push(&profile->kind##s, kind) < 0))                       \
+			return -ENOMEM;                                                                                \
+		if (*id == 0)                                                                                          \
+			*id = (uint32_t)profile->kind##s.n;                                                            \
+		*ret_id = *id - 1;                                                                                     \
+		return 0;                                                                                              \
+	}                                                                                                              \
+	struct profile
+
+DEFINE_ADDER(image);
+DEFINE_ADDER(function);
+DEFINE_ADDER(task);

@@ -1,0 +1,98 @@
+/* profile: the answer to a query, as the daemon builds it and profctl renders it.
+ * It stands alone: strings are ids in its own table, and are valid UTF-8 without control characters. Every other id
+ * indexes one of its vectors. A zeroed profile is empty. */
+#pragma once
+
+#include "common/strtab.h"
+
+#define PROFILE_NO_IMAGE UINT32_MAX
+
+/* Paths of images that are not files. */
+#define KERNEL_IMAGE_PATH "[kernel]"
+#define JIT_IMAGE_PATH "[jit]"
+
+/* Stand-ins for frames, as functions without an image. */
+#define TRUNCATED_NAME "[truncated]"
+#define UNKNOWN_NAME "[unknown]"
+
+struct profile_image {
+	uint32_t path, build_id;
+};
+
+struct profile_function {
+	uint32_t name, image;
+	uint32_t named; /* 0 if the name is only a place, such as libfoo.so+0x1a20 */
+};
+
+struct profile_frame {
+	uint64_t address; /* in the image's file */
+	uint32_t function;
+};
+
+/* A thread, under the names that it had when it was sampled. */
+struct profile_task {
+	uint64_t process_serial; /* tells apart processes that had the same pid */
+	uint32_t pid, tid;
+	uint32_t process_name, thread_name, executable, command_line;
+};
+
+struct profile_stack {
+	uint32_t task;
+	uint32_t first, depth; /* a run of stack_frames, innermost first */
+	uint64_t samples, weight;
+};
+
+DEFINE_VEC(profile_image_vec, struct profile_image);
+DEFINE_VEC(profile_function_vec, struct profile_function);
+DEFINE_VEC(profile_frame_vec, struct profile_frame);
+DEFINE_VEC(profile_task_vec, struct profile_task);
+DEFINE_VEC(profile_stack_vec, struct profile_stack);
+
+struct profile {
+	uint32_t event;
+	bool weighs_time;       /* weights are nanoseconds, not counts of the event */
+	uint64_t period;        /* the weight of a nominal sample */
+	uint64_t begin_wall_ns; /* 0 for a recording */
+	uint64_t duration_ns;
+	/* In the period, whatever the filter: the kernel does not say whose samples it dropped. */
+	uint64_t samples_taken, samples_lost, samples_throttled;
+	uint64_t names_pending;
+
+	struct strtab strings;
+	struct profile_image_vec images;
+	struct profile_function_vec functions;
+	struct profile_frame_vec frames;
+	struct profile_task_vec tasks;
+	struct profile_stack_vec stacks;
+	struct u32_vec stack_frames;
+
+	struct digest_hash image_ids, function_ids, task_ids;
+};
+
+void profile_done(struct profile *profile);
+
+/* These give equal things one id. */
+int profile_add_string(struct profile *profile, const char *string, uint32_t *ret_id);
+int profile_add_image(struct profile *profile, struct profile_image image, uint32_t *ret_id);
+int profile_add_function(struct profile *profile, struct profile_function function, uint32_t *ret_id);
+int profile_add_task(struct profile *profile, struct profile_task task, uint32_t *ret_id);
+
+static inline const char *profile_string(const struct profile *profile, uint32_t id)
+{
+	return strtab_get(&profile->strings, id);
+}
+
+/* The function at a level of a stack; level 0 is the innermost. */
+static inline uint32_t profile_function_at(const struct profile *profile, const struct profile_stack *stack,
+					   uint32_t level)
+{
+	return profile->frames.items[profile->stack_frames.items[stack->first + level]].function;
+}
+
+/* What follows the path's last slash. */
+static inline const char *path_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}

@@ -1,0 +1,10 @@
+/* socket-path: where profd and profctl meet. */
+#pragma once
+
+#include <sys/un.h>
+
+#include "common/log.h"
+
+#define DEFAULT_SOCKET_PATH "/run/profd/profd.sock"
+
+int socket_address_from_path(const char *path, struct sockaddr_un *ret, struct complaint *why);

@@ -1,0 +1,329 @@
+#include "daemon/capture/counters.h"
+
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "common/clock.h"
+#include "daemon/capture/event-probe.h"
+
+#define SAMPLE_RING_MIN (128 * KIB)
+#define SAMPLE_RING_AUTO_MIN (512 * KIB)
+#define SAMPLE_RING_AUTO_MAX (8 * MIB)
+#define SIDEBAND_RING_MAX (1 * MIB)
+
+/* An automatic ring holds this much of a busy CPU: three of the loop's passes. */
+#define RING_SPAN_MS 300
+
+#define COMMON_FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
+
+static int real_map(void *userdata, int fd, size_t size, void **ret)
+{
+	/* Without PROT_WRITE the kernel would overwrite what we have not read. */
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (pages == MAP_FAILED)
+		return negative_errno();
+	*ret = pages;
+	return 0;
+}
+
+static void real_unmap(void *userdata, void *pages, size_t size)
+{
+	munmap(pages, size);
+}
+
+static int real_control(void *userdata, int fd, unsigned long request, uintptr_t argument)
+{
+	return ioctl(fd, request, argument) < 0 ? negative_errno() : 0;
+}
+
+struct perf_host perf_host_real(int (*open)(void *, const struct perf_event_attr *, unsigned, int), void *userdata)
+{
+	return (struct perf_host){ open, real_map, real_unmap, real_control, userdata };
+}
+
+/* Returns -EMLINK, unlogged, if the ring exceeds the limit on locked memory. */
+static int map_ring(struct counters *counters, int fd, size_t size, struct ring *ring)
+{
+	void *pages;
+	int r = counters->host.map(counters->host.userdata, fd, size + (size_t)getpagesize(), &pages);
+
+	if (r == -EPERM)
+		return -EMLINK;
+	if (r < 0)
+		return log_error_errno(r, "Cannot map a ring of %zu KiB: %m. Set a smaller RingSize=.", size / KIB);
+	ring_init(ring, pages, size);
+	return 0;
+}
+
+static void unmap_ring(struct counters *counters, struct ring *ring)
+{
+	if (ring->control)
+		counters->host.unmap(counters->host.userdata, ring->control, ring->size + (size_t)getpagesize());
+	ring_done(ring);
+}
+
+void counters_done(struct counters *counters)
+{
+	VEC_FOREACH(cpu, &counters->cpus) {
+		unmap_ring(counters, &cpu->sideband);
+		unmap_ring(counters, &cpu->samples);
+		closep(&cpu->sideband_fd);
+		VEC_FOREACH(counter, &cpu->counters)
+			close(counter->fd);
+		counter_vec_done(&cpu->counters);
+	}
+	cpu_counters_vec_done(&counters->cpus);
+	decoder_done(&counters->decoder);
+}
+
+/* One attempt at opening everything, with one ring size. */
+struct opening {
+	struct counters *counters;
+	const struct event_list *events;
+	struct counter_settings settings;
+};
+
+static int open_counter(struct opening *opening, const struct perf_event_attr *attr, uint32_t event, unsigned cpu,
+			int group_fd)
+{
+	struct counters *counters = opening->counters;
+	_cleanup_close_ int fd = counters->host.open(counters->host.userdata, attr, cpu, group_fd);
+	uint64_t id = 0;
+	int r = fd < 0 ? fd : counters->host.control(counters->host.userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)&id);
+
+	if (r < 0)
+		return log_open_failure(r, event == EVENT_NONE ? "dummy" : opening->events->events[event].name, cpu);
+	if (decoder_add_stream(&counters->decoder, id, event, attr) < 0)
+		return log_oom();
+	return TAKE_FD(fd);
+}
+
+static struct perf_event_attr dummy_attr(void)
+{
+	struct event_variant dummy = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
+
+	return event_attr(&(struct event){ .period = 1 }, &dummy);
+}
+
+static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
+{
+	size_t size = MAX(MIN(opening->settings.ring_size / 4, SIDEBAND_RING_MAX), (size_t)getpagesize());
+	struct perf_event_attr attr = dummy_attr();
+
+	attr.sample_type = COMMON_FIELDS;
+	attr.sample_id_all = true;
+	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
+	attr.watermark = true;
+	attr.wakeup_watermark = (uint32_t)(size / 4);
+	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1);
+	return cpu->sideband_fd < 0 ? cpu->sideband_fd
+				    : map_ring(opening->counters, cpu->sideband_fd, size, &cpu->sideband);
+}
+
+static bool has_members(const struct event_list *events, uint32_t leader)
+{
+	return leader + 1 < events->n && events->events[leader + 1].leader == leader;
+}
+
+static void ask_for_samples(const struct opening *opening, uint32_t event, struct perf_event_attr *attr)
+{
+	attr->sample_type =
+		COMMON_FIELDS | PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+	/* With this field, a software event that has a fixed period fires on every occurrence instead. */
+	if (attr->freq)
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	if (has_members(opening->events, event))
+		attr->sample_type |= PERF_SAMPLE_READ;
+	attr->read_format =
+		PERF_FORMAT_GROUP | PERF_FORMAT_ID | (opening->counters->can_read_losses ? PERF_FORMAT_LOST : 0);
+	attr->sample_id_all = true;
+	attr->exclude_callchain_user = true;
+	attr->sample_regs_user = opening->settings.registers_mask;
+	attr->sample_stack_user = opening->settings.stack_size;
+	attr->watermark = true;
+	attr->wakeup_watermark = (uint32_t)MIN(opening->settings.ring_size / 2, 2 * MIB);
+}
+
+/* The event's counter on this very CPU, or -1. */
+static int find_fd(const struct cpu_counters *cpu, uint32_t event)
+{
+	VEC_FOREACH(counter, &cpu->counters)
+		if (counter->event == event)
+			return counter->fd;
+	return -1;
+}
+
+static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_t index)
+{
+	const struct perf_host *host = &opening->counters->host;
+	const struct event *event = &opening->events->events[index];
+	struct perf_event_attr attr = event_attr(event, event_variant_on(event, cpu->cpu));
+	int leader_fd = find_fd(cpu, event->leader);
+	struct counter counter = { .event = index, .samples = leader_fd < 0 };
+	int r;
+
+	if (counter.samples)
+		ask_for_samples(opening, index, &attr);
+	else
+		attr.sample_period = attr.freq = attr.precise_ip = attr.disabled = 0;
+	if (counter_vec_reserve(&cpu->counters, 1) < 0)
+		return log_oom();
+	counter.fd = open_counter(opening, &attr, index, cpu->cpu, leader_fd);
+	if (counter.fd < 0)
+		return counter.fd;
+	counter_vec_push(&cpu->counters, counter);
+
+	if (!counter.samples)
+		return 0;
+	if (!cpu->samples.control)
+		return map_ring(opening->counters, counter.fd, opening->settings.ring_size, &cpu->samples);
+	r = host->control(host->userdata, counter.fd, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)cpu->counters.items[0].fd);
+	return r < 0 ? log_open_failure(r, event->name, cpu->cpu) : 0;
+}
+
+static int open_cpu(struct opening *opening, struct cpu_counters *cpu)
+{
+	int r = open_sideband(opening, cpu);
+
+	for (int want_members = 0; want_members <= 1; want_members++)
+		for (uint32_t i = 0; i < opening->events->n && r == 0; i++) {
+			const struct event *event = &opening->events->events[i];
+
+			if ((event->leader != i) == want_members && event_variant_on(event, cpu->cpu))
+				r = open_event(opening, cpu, i);
+		}
+	return r;
+}
+
+static int open_cpus(struct opening *opening, const struct cpuset *online)
+{
+	struct cpu_counters_vec *cpus = &opening->counters->cpus;
+
+	CPUSET_FOREACH(cpu, online) {
+		int r;
+
+		if (cpu_counters_vec_push(cpus, (struct cpu_counters){ .cpu = cpu, .sideband_fd = -1 }) < 0)
+			return log_oom();
+		r = open_cpu(opening, &VEC_LAST(cpus));
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static size_t ring_size_for(const struct event_list *events, uint32_t stack_size)
+{
+	uint64_t rate = 0;
+	size_t size = SAMPLE_RING_AUTO_MIN;
+
+	for (size_t i = 0; i < events->n; i++) {
+		const struct event *event = &events->events[i];
+
+		if (event->leader != i)
+			continue;
+		if (!event->frequency && !event_is_clock(event))
+			return SAMPLE_RING_AUTO_MAX;
+		rate += event->frequency ?: NS_PER_S / event->period;
+	}
+	while (size < SAMPLE_RING_AUTO_MAX && size < rate * stack_size * RING_SPAN_MS / 1000)
+		size *= 2;
+	return size;
+}
+
+static void note_lone_members(const struct event_list *events)
+{
+	for (size_t i = 0; i < events->n; i++) {
+		const struct event *event = &events->events[i], *leader = &events->events[event->leader];
+		struct cpuset cpus = event_cpus(event), alone = {};
+
+		CPUSET_FOREACH(cpu, &cpus)
+			if (!event_variant_on(leader, cpu))
+				cpuset_add(&alone, cpu);
+		if (cpuset_count(&alone) > 0)
+			log_notice("Event '%s' is sampled alone on CPU %s, where its leader '%s' does not run.",
+				   event->name, cpuset_format(&alone).text, leader->name);
+	}
+}
+
+static bool kernel_counts_losses(const struct perf_host *host, unsigned cpu)
+{
+	struct perf_event_attr attr = dummy_attr();
+	_cleanup_close_ int fd = -1;
+
+	attr.read_format = PERF_FORMAT_LOST;
+	fd = host->open(host->userdata, &attr, cpu, -1);
+	return fd >= 0;
+}
+
+int counters_open(struct counters *counters, struct perf_host host, struct event_list *events,
+		  const struct event_context *context, struct counter_settings settings)
+{
+	struct opening opening = { counters, events, settings };
+	size_t wanted_size;
+	int r;
+
+	*counters = (struct counters){ .host = host };
+	r = event_list_fit(events, &host, context, settings.max_frequency);
+	if (r < 0)
+		return r;
+	counters->can_read_losses = kernel_counts_losses(&host, cpuset_next(&context->online, 0));
+
+	wanted_size = opening.settings.ring_size = settings.ring_size ?: ring_size_for(events, settings.stack_size);
+	while ((r = open_cpus(&opening, &context->online)) == -EMLINK && opening.settings.ring_size > SAMPLE_RING_MIN) {
+		counters_done(counters);
+		opening.settings.ring_size /= 2;
+	}
+	if (r == -EMLINK)
+		return log_error_errno(EPERM, "Not even the smallest rings fit the limits on locked memory. Raise "
+					      "RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK.");
+	if (r < 0)
+		return r;
+	if (opening.settings.ring_size < wanted_size)
+		log_warning("Using rings of %zu KiB instead of %zu KiB, so samples are lost sooner. Raise "
+			    "RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK.",
+			    opening.settings.ring_size / KIB, wanted_size / KIB);
+	note_lone_members(events);
+	return 0;
+}
+
+int counters_enable(struct counters *counters)
+{
+	const struct perf_host *host = &counters->host;
+	int r = 0;
+
+	/* Every CPU's side-band first, so that no sample precedes a record that it depends on. */
+	VEC_FOREACH(cpu, &counters->cpus)
+		r = r ?: host->control(host->userdata, cpu->sideband_fd, PERF_EVENT_IOC_ENABLE, 0);
+	VEC_FOREACH(cpu, &counters->cpus)
+		VEC_FOREACH(counter, &cpu->counters)
+			if (counter->samples)
+				r = r ?: host->control(host->userdata, counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+	return r;
+}
+
+uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu)
+{
+	struct {
+		uint64_t n;
+		struct {
+			uint64_t value, id, lost;
+		} counts[EVENTS_MAX];
+	} group;
+	uint64_t lost = 0;
+
+	if (counters->can_read_losses)
+		VEC_FOREACH(counter, &cpu->counters)
+			if (counter->samples && read(counter->fd, &group, sizeof(group)) > 0)
+				lost += group.counts[0].lost;
+	return lost;
+}
+
+size_t counters_ring_bytes(const struct counters *counters)
+{
+	size_t bytes = 0;
+
+	VEC_FOREACH(cpu, &counters->cpus)
+		bytes += cpu->sideband.size + cpu->samples.size;
+	return bytes;
+}

@@ -1,0 +1,62 @@
+/* counters: opens a list of events on their CPUs.
+ * Each online CPU gets a side-band ring, so that samples cannot crowd out the records that explain them, and one sample
+ * ring that all its events share. What the machine cannot do is reduced, with a warning. */
+#pragma once
+
+#include "daemon/capture/decoder.h"
+#include "daemon/capture/ring.h"
+
+/* The kernel's side, which tests replace. All return -errno on failure. */
+struct perf_host {
+	int (*open)(void *userdata, const struct perf_event_attr *attr, unsigned cpu, int group_fd);
+	int (*map)(void *userdata, int fd, size_t size, void **ret);
+	void (*unmap)(void *userdata, void *pages, size_t size);
+	int (*control)(void *userdata, int fd, unsigned long request, uintptr_t argument);
+	void *userdata;
+};
+
+/* The real kernel, apart from open(), which takes privileges that only the opener has. */
+struct perf_host perf_host_real(int (*open)(void *, const struct perf_event_attr *, unsigned, int), void *userdata);
+
+struct counter_settings {
+	uint32_t stack_size;
+	size_t ring_size; /* 0 to size it by the rate */
+	uint64_t registers_mask;
+	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
+};
+
+struct counter {
+	int fd;
+	uint32_t event;
+	bool samples; /* false for a member, which its leader reads */
+};
+
+DEFINE_VEC(counter_vec, struct counter);
+
+struct cpu_counters {
+	unsigned cpu;
+	int sideband_fd;
+	struct ring sideband,
+		samples; /* the sample ring belongs to the first counter, and is zeroed if there is none */
+	struct counter_vec counters;
+};
+
+DEFINE_VEC(cpu_counters_vec, struct cpu_counters);
+
+struct counters {
+	struct perf_host host;
+	struct cpu_counters_vec cpus;
+	struct decoder decoder;
+	bool can_read_losses;
+};
+
+/* Logs its failures. `events` ends up as what is really sampled. The counters start disabled. */
+int counters_open(struct counters *counters, struct perf_host host, struct event_list *events,
+		  const struct event_context *context, struct counter_settings settings);
+int counters_enable(struct counters *counters);
+void counters_done(struct counters *counters);
+
+/* How many samples the kernel has dropped on this CPU so far; 0 if it cannot say. */
+uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu);
+
+size_t counters_ring_bytes(const struct counters *counters);

@@ -1,0 +1,138 @@
+#include "daemon/capture/drain.h"
+
+#include <limits.h>
+
+/* An MMAP2 with the longest path, and the LOST record that the kernel may put in front. */
+#define SIDEBAND_RECORD_MAX (PATH_MAX + 256)
+#define SAMPLE_RECORD_MAX (64 * KIB + 256)
+
+int drain_init(struct drain *drain, struct counters *counters, struct record_sink sink, uint64_t (*now_ns)(void))
+{
+	*drain = (struct drain){ .counters = counters, .sink = sink, .now_ns = now_ns, .done_ns = now_ns() };
+	for (size_t i = 0; i < counters->cpus.n; i++)
+		if (loss_tally_vec_push(&drain->losses, (struct loss_tally){}) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+void drain_done(struct drain *drain)
+{
+	byte_vec_done(&drain->sideband_bytes);
+	pending_record_vec_done(&drain->sideband_order);
+	loss_tally_vec_done(&drain->losses);
+}
+
+static uint64_t lost_count(struct cursor record)
+{
+	cursor_take(&record, sizeof(struct perf_event_header) + sizeof(uint64_t));
+	return cursor_u64(&record);
+}
+
+static int keep_sideband(struct drain *drain, struct cursor record, uint64_t time_ns)
+{
+	struct pending_record pending = { time_ns, drain->sideband_bytes.n, record.left };
+
+	if (record_header(record).type == PERF_RECORD_LOST) {
+		drain->n_sideband_lost += lost_count(record);
+		return 0;
+	}
+	return byte_vec_append(&drain->sideband_bytes, (const char *)record.at, record.left)
+		       ?: pending_record_vec_push(&drain->sideband_order, pending);
+}
+
+/* The kernel's LOST record comes too late: it precedes the next record that fits, after samples have been resolved
+ * against a wrong model. A ring that came within one record of being full is therefore a gap. */
+static void collect_sideband(struct drain *drain, struct ring *ring, uint64_t until_ns)
+{
+	uint64_t safe_end = ring->position + ring->size - SIDEBAND_RECORD_MAX, safe_until_ns = drain->done_ns;
+	struct cursor record;
+	int r;
+
+	while ((r = ring_peek(ring, &record)) > 0) {
+		uint64_t time_ns = decoder_time_of(&drain->counters->decoder, record);
+
+		if (time_ns > until_ns)
+			break;
+		r = keep_sideband(drain, record, time_ns);
+		if (r < 0)
+			break;
+		ring_skip(ring, record);
+		if (ring->position <= safe_end)
+			safe_until_ns = time_ns;
+	}
+	if (ring_release(ring) > ring->size - SIDEBAND_RECORD_MAX || r < 0)
+		record_sink_put(&drain->sink, &(struct record){ .type = RECORD_GAP,
+								.time_ns = safe_until_ns,
+								.gap_end_ns = drain->now_ns() });
+}
+
+static int compare_pending(const void *left, const void *right)
+{
+	const struct pending_record *a = left, *b = right;
+
+	return CMP(a->time_ns, b->time_ns) ?: CMP(a->offset, b->offset);
+}
+
+static void feed(struct drain *drain, struct cursor record)
+{
+	if (decoder_feed(&drain->counters->decoder, record, &drain->sink) < 0)
+		drain->n_malformed++;
+}
+
+static void report_losses(struct drain *drain, struct loss_tally *tally, uint64_t total, uint64_t time_ns)
+{
+	if (total <= tally->passed_on)
+		return;
+	drain->counters->decoder.n_losses++;
+	record_sink_put(
+		&drain->sink,
+		&(struct record){ .type = RECORD_LOST, .time_ns = time_ns, .n_samples = total - tally->passed_on });
+	tally->passed_on = total;
+}
+
+static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct loss_tally *tally, uint64_t until_ns)
+{
+	struct ring *ring = &cpu->samples;
+	bool was_full = false;
+	struct cursor record;
+	int r;
+
+	while ((r = ring_peek(ring, &record)) != 0) {
+		if (r < 0) {
+			drain->n_malformed++;
+			ring_release(ring);
+			break;
+		}
+		if (decoder_time_of(&drain->counters->decoder, record) > until_ns)
+			break;
+		if (record_header(record).type == PERF_RECORD_LOST) {
+			tally->in_records += lost_count(record);
+			report_losses(drain, tally, tally->in_records, until_ns);
+		} else {
+			feed(drain, record);
+		}
+		ring_skip(ring, record);
+		was_full |= ring_release(ring) > ring->size - SAMPLE_RECORD_MAX;
+	}
+	/* If the CPU now goes idle, no LOST record will ever follow. */
+	if (was_full)
+		report_losses(drain, tally, counters_read_losses(drain->counters, cpu), until_ns);
+}
+
+void drain_pass(struct drain *drain)
+{
+	struct cpu_counters_vec *cpus = &drain->counters->cpus;
+	uint64_t until_ns = drain->now_ns();
+
+	drain->sideband_bytes.n = drain->sideband_order.n = 0;
+	VEC_FOREACH(cpu, cpus)
+		collect_sideband(drain, &cpu->sideband, until_ns);
+	pending_record_vec_sort(&drain->sideband_order, compare_pending);
+	VEC_FOREACH(pending, &drain->sideband_order)
+		feed(drain, cursor_over(drain->sideband_bytes.items + pending->offset, pending->size));
+
+	for (size_t i = 0; i < cpus->n; i++)
+		if (cpus->items[i].samples.control)
+			drain_samples(drain, &cpus->items[i], &drain->losses.items[i], until_ns);
+	drain->done_ns = until_ns;
+}

@@ -1,0 +1,39 @@
+/* drain: one pass over every CPU's rings.
+ * Rings are not ordered against each other. So a pass first gives the sink the side-band records of all CPUs in time
+ * order, and only then the samples, CPU by CPU, from where they lie. Whatever a sample depends on was written before
+ * it, and has therefore been seen. */
+#pragma once
+
+#include "daemon/capture/counters.h"
+
+struct pending_record {
+	uint64_t time_ns;
+	size_t offset, size;
+};
+
+DEFINE_VEC(pending_record_vec, struct pending_record);
+
+/* The kernel reports drops twice, and each way can be the first. */
+struct loss_tally {
+	uint64_t in_records, passed_on;
+};
+
+DEFINE_VEC(loss_tally_vec, struct loss_tally);
+
+struct drain {
+	struct counters *counters;
+	struct record_sink sink;
+	uint64_t (*now_ns)(void);
+	uint64_t done_ns; /* every record up to here has been passed on */
+	uint64_t n_sideband_lost, n_malformed;
+
+	struct byte_vec sideband_bytes;
+	struct pending_record_vec sideband_order;
+	struct loss_tally_vec losses; /* one for each CPU */
+};
+
+int drain_init(struct drain *drain, struct counters *counters, struct record_sink sink, uint64_t (*now_ns)(void));
+void drain_done(struct drain *drain);
+
+/* Passes on every record up to now, and advances done_ns. */
+void drain_pass(struct drain *drain);

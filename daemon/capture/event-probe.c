@@ -1,0 +1,145 @@
+#include "daemon/capture/event-probe.h"
+
+#include <inttypes.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+
+struct perf_event_attr event_attr(const struct event *event, const struct event_variant *variant)
+{
+	return (struct perf_event_attr){
+		.size = sizeof(struct perf_event_attr),
+		.type = variant->type,
+		.config = variant->config[0],
+		.config1 = variant->config[1],
+		.config2 = variant->config[2],
+		.freq = event->frequency != 0,
+		.sample_period = event->frequency ?: event->period,
+		.exclude_user = event->exclude_user,
+		.exclude_kernel = event->exclude_kernel,
+		.exclude_idle = event_is_clock(event), /* arm64's PMU refuses it */
+		.precise_ip = event->precision,
+		.disabled = true,
+		/* The only clock that every PMU accepts and that JIT runtimes also use. */
+		.use_clockid = true,
+		.clockid = CLOCK_MONOTONIC,
+	};
+}
+
+int log_open_failure(int error, const char *event_name, unsigned cpu)
+{
+	char paranoid[16] = "unknown";
+
+	switch (-error) {
+	case EACCES:
+	case EPERM:
+		(void)read_line(paranoid, sizeof(paranoid), "/proc/sys/kernel/perf_event_paranoid");
+		return log_error_errno(error,
+				       "No permission to sample CPU %u: kernel.perf_event_paranoid is %s and profd "
+				       "lacks %s, or a container forbids it. "
+				       "Run it as root or as a service: systemctl start profd",
+				       cpu, paranoid, strtol(paranoid, NULL, 10) > 2 ? "CAP_SYS_ADMIN" : "CAP_PERFMON");
+	case EMFILE:
+		return log_error_errno(error,
+				       "Out of file descriptors at event '%s' on CPU %u. Raise RLIMIT_NOFILE "
+				       "(LimitNOFILE=), or sample fewer events.",
+				       event_name, cpu);
+	case ENOSYS:
+		return log_error_errno(error, "This kernel has no perf events. Use one built with CONFIG_PERF_EVENTS.");
+	default:
+		return log_error_errno(error,
+				       "The kernel refuses event '%s' on CPU %u: %m. Check the event, and that its "
+				       "group fits the PMU, with 'perf record'.",
+				       event_name, cpu);
+	}
+}
+
+static int try_variant(const struct perf_host *host, const struct event *event, struct event_variant *variant,
+		       unsigned cpu)
+{
+	struct perf_event_attr attr = event_attr(event, variant);
+	bool names_its_pmu = (variant->type == PERF_TYPE_HARDWARE || variant->type == PERF_TYPE_HW_CACHE) &&
+			     variant->config[0] >> PERF_PMU_TYPE_SHIFT;
+	int fd = host->open(host->userdata, &attr, cpu, -1);
+
+	/* A kernel that cannot be told the PMU picks the one that the CPU has. */
+	if ((fd == -ENOENT || fd == -EINVAL) && names_its_pmu) {
+		attr.config = variant->config[0] &= PERF_HW_EVENT_MASK;
+		fd = host->open(host->userdata, &attr, cpu, -1);
+	}
+	if (fd < 0)
+		return fd;
+	close(fd);
+	return 0;
+}
+
+/* 1 if any of the event's variants can be sampled; the others lose their CPUs. */
+static int try_event(const struct perf_host *host, struct event *event)
+{
+	bool works = false;
+
+	for (size_t i = 0; i < event->n_variants; i++) {
+		struct event_variant *variant = &event->variants[i];
+		unsigned cpu = cpuset_next(&variant->cpus, 0);
+		int r = cpu < CPUS_MAX ? try_variant(host, event, variant, cpu) : -ENODEV;
+
+		if (r < 0 && !(event->needs_pmu && (r == -ENOENT || r == -EOPNOTSUPP || r == -ENODEV)))
+			return log_open_failure(r, event->name, cpu);
+		if (r < 0)
+			variant->cpus = (struct cpuset){};
+		works |= r == 0;
+	}
+	return works;
+}
+
+static bool is_cycles(const struct event *event)
+{
+	return event->variants[0].type == PERF_TYPE_HARDWARE &&
+	       (event->variants[0].config[0] & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
+}
+
+static void become_cpu_clock(struct event *event, const struct cpuset *cpus, uint64_t default_frequency)
+{
+	STRING_SET(event->name, "cpu-clock");
+	STRING_SET(event->text, "cpu-clock");
+	event->frequency = event->frequency ?: default_frequency;
+	event->period = 0;
+	event->precision = 0;
+	event->needs_pmu = false;
+	event->n_variants = 1;
+	event->variants[0] = (struct event_variant){ .type = PERF_TYPE_SOFTWARE,
+						     .config = { PERF_COUNT_SW_CPU_CLOCK },
+						     .cpus = *cpus };
+}
+
+int event_list_fit(struct event_list *events, const struct perf_host *host, const struct event_context *context,
+		   uint64_t max_frequency)
+{
+	for (size_t i = 0; i < events->n;) {
+		struct event *event = &events->events[i];
+		struct cpuset cpus = event_cpus(event);
+		bool replace = (is_cycles(event) || events->n == 1) && event_list_find(events, "cpu-clock") < 0;
+		int r;
+
+		if (event->frequency > max_frequency) {
+			log_warning("Sampling '%s' at %" PRIu64 " Hz instead of %" PRIu64
+				    ": that is the limit in kernel.perf_event_max_sample_rate.",
+				    event->name, max_frequency, event->frequency);
+			event->frequency = max_frequency;
+		}
+		r = try_event(host, event);
+		if (r < 0)
+			return r;
+		if (r > 0) {
+			i++;
+			continue;
+		}
+		log_warning("This machine has no PMU that can sample '%s', as is common in virtual machines. %s",
+			    event->name, replace ? "Sampling cpu-clock instead." : "Going on without it.");
+		if (replace)
+			become_cpu_clock(event, &cpus, context->default_frequency);
+		else
+			event_list_remove(events, i);
+	}
+	return 0;
+}

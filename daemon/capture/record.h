@@ -1,0 +1,88 @@
+/* record: what the kernel told us, in one form for live rings and recordings.
+ * Strings and cursors point into the source's memory and are valid only while the sink runs. */
+#pragma once
+
+#include "common/cursor.h"
+#include "daemon/capture/event-spec.h"
+
+#define BUILD_ID_MAX 20
+#define CPU_UNKNOWN UINT16_MAX
+
+struct build_id {
+	uint8_t size; /* 0 if there is none */
+	uint8_t bytes[BUILD_ID_MAX];
+};
+
+/* As the kernel's records give it, which on btrfs and overlayfs is not as stat() does. */
+struct inode_id {
+	uint32_t major, minor;
+	uint64_t number;     /* 0 if the record had a build id instead */
+	uint64_t generation; /* 0 if unknown */
+};
+
+struct map_record {
+	uint64_t start, end, file_offset;
+	const char *path;
+	struct inode_id inode;
+	struct build_id build_id;
+	bool build_id_by_path; /* perf looked it up after the recording, so it may be another file's */
+};
+
+/* What a sample stands for: the first is the event that fired, the rest are its group's members. */
+struct sample_weight {
+	uint32_t event;
+	uint64_t weight;
+};
+
+struct sample {
+	uint16_t cpu;
+	bool in_kernel;
+	bool kernel_chain_cut;
+	uint64_t ip;
+	struct cursor kernel_chain; /* 64-bit addresses, innermost first */
+	struct cursor user_chain;   /* from the kernel's frame-pointer walk, if that was asked for */
+	uint64_t registers_abi;     /* PERF_SAMPLE_REGS_ABI_* */
+	uint64_t registers_mask;
+	struct cursor registers; /* of the user side: 64 bits for each bit of the mask */
+	struct cursor stack;     /* from the user stack pointer up */
+	struct cursor weights;   /* of struct sample_weight */
+};
+
+enum record_type {
+	RECORD_SAMPLE,
+	RECORD_MAP,
+	RECORD_RENAME,
+	RECORD_EXEC,
+	RECORD_FORK,
+	RECORD_EXIT,
+	RECORD_LOST,      /* samples dropped for want of room */
+	RECORD_THROTTLED, /* samples not taken because they came too fast */
+	RECORD_GAP,       /* records of any other type may be missing from time_ns to gap_end_ns */
+};
+
+struct record {
+	enum record_type type;
+	uint64_t time_ns;
+	uint32_t pid, tid;
+	union {
+		struct sample sample;
+		struct map_record map;
+		const char *name;
+		struct {
+			uint32_t parent_pid, parent_tid;
+			bool predates_recording; /* it has a parent, but not that parent's maps */
+		} fork;
+		uint64_t n_samples;
+		uint64_t gap_end_ns;
+	};
+};
+
+struct record_sink {
+	void (*take)(void *userdata, const struct record *record);
+	void *userdata;
+};
+
+static inline void record_sink_put(const struct record_sink *sink, const struct record *record)
+{
+	sink->take(sink->userdata, record);
+}

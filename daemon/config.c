@@ -1,0 +1,173 @@
+#include "daemon/config.h"
+
+#include "common/parse.h"
+#include "common/socket-path.h"
+
+#define DEFAULT_FREQUENCY 99
+
+/* The most that fits in a record. */
+#define STACK_SIZE_MAX 65528
+
+static void clear_events(struct config *config)
+{
+	VEC_FOREACH(event, &config->events)
+		free(event->spec);
+	event_setting_vec_done(&config->events);
+}
+
+void config_done(struct config *config)
+{
+	free(config->file);
+	free(config->socket);
+	free(config->state_directory);
+	free(config->cgroup);
+	free(config->replay);
+	clear_events(config);
+}
+
+/* In the file, an empty value restores the default, and a path cannot depend on where profd was started. */
+static int set_path(const struct config *config, char **path, const char *value, struct complaint *why)
+{
+	if (config->line > 0 && *value && *value != '/')
+		return complain(why, "'%s' is not an absolute path. Begin it with '/', and use no quotes.", value);
+	if (config->line == 0 && !*value)
+		return complain(why, "The value is empty. Give a path.");
+	free(*path);
+	*path = *value ? strdup(value) : NULL;
+	return *value && !*path ? -ENOMEM : 0;
+}
+
+#define DEFINE_PATH_SETTER(member)                                                                                     \
+	static int set_##member(void *target, const char *value, struct complaint *why)                                \
+	{                                                                                                              \
+		return set_path(target, &((struct config *)target)->member, value, why);                               \
+	}                                                                                                              \
+	struct config
+
+DEFINE_PATH_SETTER(file);
+DEFINE_PATH_SETTER(socket);
+DEFINE_PATH_SETTER(state_directory);
+DEFINE_PATH_SETTER(cgroup);
+DEFINE_PATH_SETTER(replay);
+
+static bool restores_default(const struct config *config, uint64_t *setting, const char *value)
+{
+	if (config->line == 0 || *value)
+		return false;
+	*setting = 0;
+	return true;
+}
+
+static int set_frequency(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (restores_default(config, &config->frequency, value))
+		return 0;
+	return parse_bounded(value, "a frequency in Hz", 1, INT32_MAX, &config->frequency, why);
+}
+
+static int set_stack_size(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (restores_default(config, &config->stack_size, value))
+		return 0;
+	if (parse_size(value, KIB, 64 * KIB, &config->stack_size, why) < 0)
+		return -EINVAL;
+	config->stack_size = MIN(config->stack_size, STACK_SIZE_MAX) / 8 * 8;
+	return 0;
+}
+
+static int set_ring_size(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (restores_default(config, &config->ring_size, value))
+		return 0;
+	if (parse_size(value, 128 * KIB, 1024 * MIB, &config->ring_size, why) < 0)
+		return -EINVAL;
+	return powerof2(config->ring_size)
+		       ? 0
+		       : complain(why, "'%s' is not a power of two. Use a size such as 512K or 4M.", value);
+}
+
+static int add_event(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+	char *spec;
+
+	if (config->line > 0 && !*value) {
+		clear_events(config);
+		return 0;
+	}
+	if (event_setting_vec_reserve(&config->events, 1) < 0 || !(spec = strdup(value)))
+		return -ENOMEM;
+	return event_setting_vec_push(&config->events, (struct event_setting){ spec, config->line });
+}
+
+static const struct opt opts[] = {
+	{ "config", 'c', "FILE", "Read this file instead of " PROFD_CONFIG_PATH, set_file },
+	{ "socket", 0, "PATH", "Listen here instead of " DEFAULT_SOCKET_PATH, set_socket },
+	{ "state-dir", 0, "DIR", "Where profd may keep files; it writes none at present", set_state_directory },
+	{ "frequency", 'F', "HZ", "Samples a second on each busy CPU (99)", set_frequency },
+	{ "event", 'e', "SPEC", "Sample this event or {group} instead of cpu-clock; may be repeated", add_event },
+	{ "cgroup", 0, "DIR", "Sample only this cgroup v2 directory and what is below it", set_cgroup },
+	{ "stack-size", 0, "SIZE", "How much of the stack each sample copies (64K)", set_stack_size },
+	{ "ring-size", 0, "SIZE", "Each CPU's buffer for samples (by the rate: 2M at 99 Hz)", set_ring_size },
+	{ "replay", 0, "PERF.DATA", "Read a recording instead of the kernel, then serve it", set_replay },
+	{},
+};
+
+static const struct config_key keys[] = {
+	{ "Frequency", set_frequency },
+	{ "Event", add_event },
+	{ "Cgroup", set_cgroup },
+	{ "StackSize", set_stack_size },
+	{ "RingSize", set_ring_size },
+	{ "Socket", set_socket },
+	{ "StateDirectory", set_state_directory },
+	{},
+};
+
+static void fill_unset(struct config *config, struct config *from)
+{
+	config->socket = config->socket ?: TAKE_PTR(from->socket);
+	config->state_directory = config->state_directory ?: TAKE_PTR(from->state_directory);
+	config->cgroup = config->cgroup ?: TAKE_PTR(from->cgroup);
+	config->frequency = config->frequency ?: from->frequency ?: DEFAULT_FREQUENCY;
+	config->stack_size = config->stack_size ?: from->stack_size ?: STACK_SIZE_MAX;
+	config->ring_size = config->ring_size ?: from->ring_size;
+	if (config->events.n == 0)
+		config->events = TAKE(from->events, (struct event_setting_vec){});
+}
+
+int config_load(int argc, char **argv, struct config *config)
+{
+	static const struct usage usage = {
+		.command = "profd",
+		.synopsis = "[OPTION]...",
+		.summary = "Samples every CPU and serves the profiles to profctl. Stays in the foreground.",
+	};
+	_cleanup_(config_done) struct config from_file = {};
+	bool file_is_required;
+
+	if (options_parse(argc, argv, &usage, (struct opt_group[]){ { "Options", opts, config }, {} }) < 0)
+		return EXIT_USAGE;
+	/* The file describes the service, which a replay must leave alone. */
+	if (config->replay) {
+		if (config->events.n == 0 && !config->cgroup && !config->frequency && !config->stack_size &&
+		    !config->ring_size)
+			return EXIT_SUCCESS;
+		log_error("A recording has already been sampled, so --replay takes no --event, --frequency, --cgroup, "
+			  "--stack-size or --ring-size.");
+		return EXIT_USAGE;
+	}
+
+	file_is_required = config->file;
+	config->file = config->file ?: strdup(PROFD_CONFIG_PATH);
+	if (!config->file || config_read_file(config->file, file_is_required, keys, &from_file) < 0)
+		return EXIT_FAILURE;
+	fill_unset(config, &from_file);
+	return EXIT_SUCCESS;
+}

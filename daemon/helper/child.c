@@ -1,0 +1,143 @@
+#include "daemon/helper/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define FDS_MAX 8
+
+/* A killed child may be stuck in the kernel, on a dead mount for one. */
+#define REAP_TIMEOUT_MS 200
+
+struct child {
+	pid_t pid; /* 0 once reaped */
+	int pidfd;
+	struct event *exited;
+	child_exit_handler on_exit;
+	void *userdata;
+};
+
+pid_t child_pid(const struct child *child)
+{
+	return child->pid;
+}
+
+void child_kill(struct child *child)
+{
+	if (child->pid > 0)
+		kill(child->pid, SIGKILL);
+}
+
+void child_free(struct child *child)
+{
+	if (!child)
+		return;
+	if (child->pid > 0) {
+		child_kill(child);
+		poll(&(struct pollfd){ .fd = child->pidfd, .events = POLLIN }, 1, REAP_TIMEOUT_MS);
+		waitpid(child->pid, NULL, WNOHANG);
+	}
+	if (child->exited)
+		event_free(child->exited);
+	closep(&child->pidfd);
+	free(child);
+}
+
+DEFINE_CLEANUP(struct child *, child_free);
+
+static void on_exited(evutil_socket_t pidfd, short what, void *userdata)
+{
+	struct child *child = userdata;
+	int status = 0;
+
+	if (waitpid(child->pid, &status, WNOHANG) == 0)
+		return;
+	child->pid = 0;
+	event_del(child->exited);
+	child->on_exit(child->userdata, status);
+}
+
+/* Signals from a terminal or a service manager reach the whole group. The loop decides what they mean. */
+static void follow_parent(pid_t parent)
+{
+	static const int ignored[] = { SIGINT, SIGTERM, SIGHUP };
+
+	ARRAY_FOREACH(number, ignored)
+		signal(*number, SIG_IGN);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+}
+
+/* Like fork(): 0 in the child, 1 in the parent. */
+static int start(struct event_base *base, child_exit_handler on_exit, void *userdata, struct child **ret)
+{
+	_cleanup_(child_freep) struct child *child = malloc(sizeof(*child));
+	pid_t parent = getpid();
+
+	if (!child)
+		return -ENOMEM;
+	*child = (struct child){ .pid = fork(), .pidfd = -1, .on_exit = on_exit, .userdata = userdata };
+	if (child->pid < 0)
+		return negative_errno();
+	if (child->pid == 0) {
+		follow_parent(parent);
+		return 0;
+	}
+	child->pidfd = pidfd_open(child->pid, 0);
+	if (child->pidfd < 0)
+		return negative_errno();
+	child->exited = event_new(base, child->pidfd, EV_READ | EV_PERSIST, on_exited, child);
+	if (!child->exited || event_add(child->exited, NULL) < 0)
+		return -ENOMEM;
+	*ret = TAKE_PTR(child);
+	return 1;
+}
+
+static _Noreturn void become_helper(const char *role, const int *fds, int n_fds)
+{
+	int moved[FDS_MAX];
+
+	assert(n_fds <= FDS_MAX);
+	/* Out of the way first, since a source may sit where another must go. */
+	for (int i = 0; i < n_fds; i++)
+		moved[i] = fcntl(fds[i], F_DUPFD, HELPER_FIRST_FD + n_fds);
+	for (int i = 0; i < n_fds; i++)
+		if (moved[i] < 0 || dup2(moved[i], HELPER_FIRST_FD + i) < 0)
+			_exit(EXIT_FAILURE);
+	closefrom(HELPER_FIRST_FD + n_fds);
+	execl("/proc/self/exe", role, NULL);
+	_exit(EXIT_FAILURE);
+}
+
+int child_spawn(struct event_base *base, const char *role, const int *fds, size_t n_fds, child_exit_handler on_exit,
+		void *userdata, struct child **ret)
+{
+	int r = start(base, on_exit, userdata, ret);
+
+	if (r == 0)
+		become_helper(role, fds, (int)n_fds);
+	return MIN(r, 0);
+}
+
+int child_fork(struct event_base *base, int (*work)(void *userdata), int fd, child_exit_handler on_exit, void *userdata,
+	       struct child **ret)
+{
+	int r = start(base, on_exit, userdata, ret);
+
+	if (r != 0)
+		return MIN(r, 0);
+	close_range(STDERR_FILENO + 1, (unsigned)fd - 1, 0);
+	closefrom(fd + 1);
+	_exit(work(userdata));
+}
+
+void helper_begin(const char *role)
+{
+	prctl(PR_SET_NAME, role);
+	/* An exec that changes capabilities clears this. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+}

@@ -1,0 +1,35 @@
+/* child: a process that the loop started: a helper, which is this executable again in another role, or a plain fork.
+ * A child dies with the loop. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "common/macro.h"
+
+/* A helper finds its sockets from this descriptor upwards. */
+#define HELPER_FIRST_FD 3
+
+struct child;
+
+/* Gets the status as waitpid() gives it. May free the child. */
+typedef void (*child_exit_handler)(void *userdata, int wait_status);
+
+/* `role` becomes the helper's argv[0]. The descriptors stay the caller's. */
+int child_spawn(struct event_base *base, const char *role, const int *fds, size_t n_fds, child_exit_handler on_exit,
+		void *userdata, struct child **ret);
+
+/* Runs `work` on a copy of our memory, with no descriptor open but the standard ones and `fd`. Its result is the exit
+ * status. */
+int child_fork(struct event_base *base, int (*work)(void *userdata), int fd, child_exit_handler on_exit, void *userdata,
+	       struct child **ret);
+
+/* The exit handler follows once it is dead. */
+void child_kill(struct child *child);
+
+/* Kills it if it still runs, without calling the handler. */
+void child_free(struct child *child);
+
+pid_t child_pid(const struct child *child);
+
+/* A helper's first call. */
+void helper_begin(const char *role);

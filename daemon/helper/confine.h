@@ -1,0 +1,12 @@
+/* confine: how a role gives up what it does not need. None of this can be undone. */
+#pragma once
+
+/* Also stops a later exec from regaining them, as root's would. */
+int confine_drop_capabilities(void);
+
+/* Our memory holds other programs' stacks. */
+int confine_forbid_core_dumps(void);
+
+/* For the symbol worker: no capabilities, bounded memory, and no system calls beyond reading the descriptors it is
+ * given and answering. */
+int confine_worker(void);

@@ -1,0 +1,38 @@
+/* message: what the loop, the opener and the symbol workers send each other over SOCK_SEQPACKET sockets.
+ * A message is a type, a body and at most one descriptor. A body too large for one packet travels in a memfd, which
+ * neither side sees. All ends run the same executable, so bodies are plain structs. */
+#pragma once
+
+#include "common/cursor.h"
+#include "common/vec.h"
+
+#define MESSAGE_SIZE_MAX (64 * MIB)
+
+struct message {
+	uint32_t type;
+	int fd; /* or -1 */
+	struct byte_vec body;
+};
+
+#define MESSAGE_EMPTY ((struct message){ .fd = -1 })
+
+/* A message to send. The body is `head` followed by `tail`; all of it, and the descriptor, stay the caller's. */
+struct parcel {
+	uint32_t type;
+	const void *head, *tail;
+	size_t head_size, tail_size;
+	const int *fd; /* or NULL */
+};
+
+/* Both block if the socket does. */
+int message_send(int socket, const struct parcel *parcel);
+
+/* Reuses `message`, closing the descriptor it held. 1 for a message, 0 when the peer has gone. */
+int message_receive(int socket, struct message *message);
+
+void message_done(struct message *message);
+
+static inline struct cursor message_cursor(const struct message *message)
+{
+	return cursor_over(message->body.items, message->body.n);
+}

@@ -1,0 +1,285 @@
+#include "daemon/helpers.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "daemon/helper/link.h"
+
+static const time_t job_time_limit_s[N_JOB_KINDS] = { [JOB_LOAD] = 10, [JOB_NAME] = 30 };
+
+struct worker {
+	struct helpers *helpers;
+	enum job_kind kind;
+	int jobs_fd; /* the worker's end, which we keep for its successors and never read */
+	struct child *child;
+	struct link *link;
+	struct event *deadline;
+};
+
+struct helpers {
+	struct event_base *base;
+	const struct helper_handlers *handlers;
+	struct child *opener;
+	int opener_fd; /* until it becomes the link */
+	struct link *opener_link;
+	struct worker workers[N_JOB_KINDS];
+};
+
+static int make_pair(int *ret_ours, int *ret_theirs)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return negative_errno();
+	*ret_ours = pair[0];
+	*ret_theirs = pair[1];
+	return 0;
+}
+
+static void stop_worker(struct worker *worker)
+{
+	link_free(TAKE_PTR(worker->link));
+	child_free(TAKE_PTR(worker->child));
+}
+
+static void fail_job(struct worker *worker, const char *fate)
+{
+	const struct helper_handlers *handlers = worker->helpers->handlers;
+
+	event_del(worker->deadline);
+	stop_worker(worker);
+	catalog_job_failed(handlers->catalog, worker->kind, fate);
+	handlers->progress(handlers->userdata);
+}
+
+static void on_worker_exit(void *userdata, int wait_status)
+{
+	char fate[64] = "gave up";
+
+	if (WIFSIGNALED(wait_status))
+		snprintf(fate, sizeof(fate), "died of SIG%s", sigabbrev_np(WTERMSIG(wait_status)) ?: "?");
+	fail_job(userdata, fate);
+}
+
+static void on_worker_deadline(evutil_socket_t unused, short what, void *userdata)
+{
+	fail_job(userdata, "ran out of time");
+}
+
+static void on_worker_hangup(void *userdata)
+{
+	child_kill(((struct worker *)userdata)->child);
+}
+
+static void on_worker_message(void *userdata, struct message *message)
+{
+	struct worker *worker = userdata;
+	const struct helper_handlers *handlers = worker->helpers->handlers;
+
+	if (!catalog_job_answered(handlers->catalog, worker->kind, message))
+		return;
+	if (!catalog_is_busy(handlers->catalog, worker->kind))
+		event_del(worker->deadline);
+	handlers->progress(handlers->userdata);
+}
+
+static int start_worker(struct worker *worker)
+{
+	_cleanup_close_ int ours = -1, theirs = -1;
+	struct event_base *base = worker->helpers->base;
+	int r = make_pair(&ours, &theirs);
+
+	r = r
+		    ?: child_spawn(base, WORKER_ROLE, (int[]){ theirs, worker->jobs_fd }, 2, on_worker_exit, worker,
+				   &worker->child);
+	r = r
+		    ?: link_new(base, TAKE_FD(ours),
+				(struct link_handlers){ on_worker_message, on_worker_hangup, worker }, &worker->link);
+	if (r < 0)
+		stop_worker(worker);
+	return r;
+}
+
+static void on_opener_hangup(void *userdata)
+{
+	const struct helper_handlers *handlers = ((struct helpers *)userdata)->handlers;
+
+	handlers->opener_lost(handlers->userdata);
+}
+
+static void on_opener_exit(void *userdata, int wait_status)
+{
+	on_opener_hangup(userdata);
+}
+
+static void on_opener_message(void *userdata, struct message *message)
+{
+	const struct helper_handlers *handlers = ((struct helpers *)userdata)->handlers;
+	struct cursor body = message_cursor(message);
+	struct open_reply reply;
+
+	if (message->type != MESSAGE_OPEN_FILE) {
+		handlers->process_answer(handlers->userdata, message);
+		return;
+	}
+	cursor_copy(&body, &reply, sizeof(reply));
+	catalog_file_opened(handlers->catalog, &reply);
+	handlers->progress(handlers->userdata);
+}
+
+void helpers_free(struct helpers *helpers)
+{
+	if (!helpers)
+		return;
+	ARRAY_FOREACH(worker, helpers->workers) {
+		stop_worker(worker);
+		closep(&worker->jobs_fd);
+		if (worker->deadline)
+			event_free(worker->deadline);
+	}
+	link_free(helpers->opener_link);
+	closep(&helpers->opener_fd);
+	child_free(helpers->opener);
+	free(helpers);
+}
+
+int helpers_new(struct event_base *base, struct helpers **ret)
+{
+	struct helpers *helpers = malloc(sizeof(*helpers));
+	int opener_fds[1 + N_JOB_KINDS], r;
+
+	if (!helpers)
+		return -ENOMEM;
+	*helpers = (struct helpers){ .base = base, .opener_fd = -1 };
+	memset(opener_fds, -1, sizeof(opener_fds));
+	r = make_pair(&helpers->opener_fd, &opener_fds[0]);
+	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
+		struct worker *worker = &helpers->workers[kind];
+
+		*worker = (struct worker){ helpers, (enum job_kind)kind, -1,
+					   .deadline = evtimer_new(base, on_worker_deadline, worker) };
+		r = r ?: worker->deadline ? make_pair(&worker->jobs_fd, &opener_fds[1 + kind]) : -ENOMEM;
+	}
+	r = r
+		    ?: child_spawn(base, OPENER_ROLE, opener_fds, ARRAY_SIZE(opener_fds), on_opener_exit, helpers,
+				   &helpers->opener);
+	ARRAY_FOREACH(fd, opener_fds)
+		closep(fd);
+	if (r < 0)
+		helpers_free(helpers);
+	else
+		*ret = helpers;
+	return r;
+}
+
+int helpers_connect(struct helpers *helpers, const struct helper_handlers *handlers)
+{
+	helpers->handlers = handlers;
+	return link_new(helpers->base, TAKE_FD(helpers->opener_fd),
+			(struct link_handlers){ on_opener_message, on_opener_hangup, helpers }, &helpers->opener_link);
+}
+
+static struct parcel with_path(enum message_type type, const void *head, size_t head_size, const char *path)
+{
+	return (struct parcel){ .type = type,
+				.head = head,
+				.head_size = head_size,
+				.tail = path ?: "",
+				.tail_size = strlen(path ?: "") + 1 };
+}
+
+int helpers_open_counter(struct helpers *helpers, const struct perf_event_attr *attr, unsigned cpu, int group_fd,
+			 const char *cgroup)
+{
+	_cleanup_(message_done) struct message answer = MESSAGE_EMPTY;
+	struct counter_request request = { *attr, cpu };
+	struct parcel parcel = with_path(MESSAGE_OPEN_COUNTER, &request, sizeof(request), cgroup);
+	struct cursor body;
+	int r;
+
+	parcel.fd = &group_fd;
+	r = message_send(helpers->opener_fd, &parcel) ?: message_receive(helpers->opener_fd, &answer);
+	if (r <= 0)
+		return r ?: -EPIPE;
+	body = message_cursor(&answer);
+	/* The kernel drops a descriptor for which we have no room. */
+	return (int32_t)cursor_u32(&body) ?: answer.fd < 0 ? -EMFILE : TAKE_FD(answer.fd);
+}
+
+int helpers_list_pids(struct helpers *helpers, const char *cgroup)
+{
+	struct parcel parcel = with_path(MESSAGE_LIST_PIDS, NULL, 0, cgroup);
+
+	return link_send(helpers->opener_link, &parcel);
+}
+
+int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth)
+{
+	struct process_request request = { pid, depth };
+
+	return link_send(
+		helpers->opener_link,
+		&(struct parcel){ .type = MESSAGE_READ_PROCESS, .head = &request, .head_size = sizeof(request) });
+}
+
+static int open_file(void *userdata, const struct open_request *request, const char *path)
+{
+	struct parcel parcel = with_path(MESSAGE_OPEN_FILE, request, sizeof(*request), path);
+
+	return link_send(((struct helpers *)userdata)->opener_link, &parcel);
+}
+
+static void release_file(void *userdata, const struct release_request *request)
+{
+	(void)link_send(
+		((struct helpers *)userdata)->opener_link,
+		&(struct parcel){ .type = MESSAGE_RELEASE_FILE, .head = request, .head_size = sizeof(*request) });
+}
+
+static int start_job(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses)
+{
+	struct helpers *helpers = userdata;
+	struct worker *worker = &helpers->workers[job->kind];
+	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
+	int r = link_send(helpers->opener_link, &parcel) ?: worker->child ? 0 : start_worker(worker);
+
+	if (r == 0)
+		event_add(worker->deadline, &(struct timeval){ .tv_sec = job_time_limit_s[job->kind] });
+	return r;
+}
+
+struct catalog_host helpers_catalog_host(struct helpers *helpers)
+{
+	return (struct catalog_host){ open_file, release_file, start_job, helpers };
+}
+
+/* statm takes no lock, so reading it cannot stall the loop. */
+static void add_usage(struct usage_totals *totals, pid_t pid)
+{
+	char line[128], *resident;
+	clockid_t clock;
+
+	if (pid > 0 && clock_getcpuclockid(pid, &clock) == 0)
+		totals->cpu_ns += clock_ns(clock);
+	if (read_line(line, sizeof(line), "/proc/%d/statm", pid) == 0 && (resident = strchr(line, ' ')))
+		totals->resident_bytes += strtoull(resident, NULL, 10) * (uint64_t)getpagesize();
+}
+
+struct usage_totals helpers_usage(const struct helpers *helpers)
+{
+	struct usage_totals totals = {};
+	struct rusage dead = {};
+
+	getrusage(RUSAGE_CHILDREN, &dead);
+	timeradd(&dead.ru_utime, &dead.ru_stime, &dead.ru_utime);
+	totals.cpu_ns = (uint64_t)dead.ru_utime.tv_sec * NS_PER_S + (uint64_t)dead.ru_utime.tv_usec * NS_PER_US;
+	add_usage(&totals, getpid());
+	add_usage(&totals, child_pid(helpers->opener));
+	ARRAY_FOREACH(worker, helpers->workers)
+		if (worker->child)
+			add_usage(&totals, child_pid(worker->child));
+	return totals;
+}

@@ -1,0 +1,38 @@
+/* helpers: the loop's side of the opener and the symbol workers.
+ * The opener starts first, while there are capabilities to pass on. A worker starts when a job needs it, and again
+ * after it has died. */
+#pragma once
+
+#include "daemon/capture/snapshot.h"
+#include "daemon/image/catalog.h"
+#include "daemon/roles.h"
+
+struct helpers;
+
+struct helper_handlers {
+	struct catalog *catalog;
+	void (*progress)(void *userdata);                                /* the catalog has had an answer */
+	void (*process_answer)(void *userdata, struct message *message); /* to a list of pids or a snapshot */
+	void (*opener_lost)(void *userdata);
+	void *userdata;
+};
+
+int helpers_new(struct event_base *base, struct helpers **ret);
+void helpers_free(struct helpers *helpers);
+
+/* Waits for the answer, so it is only for use before helpers_connect(). `cgroup` may be NULL. */
+int helpers_open_counter(struct helpers *helpers, const struct perf_event_attr *attr, unsigned cpu, int group_fd,
+			 const char *cgroup);
+
+/* `handlers` stays the caller's, and must be complete before the event loop runs. */
+int helpers_connect(struct helpers *helpers, const struct helper_handlers *handlers);
+
+struct catalog_host helpers_catalog_host(struct helpers *helpers);
+int helpers_list_pids(struct helpers *helpers, const char *cgroup);
+int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth);
+
+/* Of the loop and all its children, the dead included. */
+struct usage_totals {
+	uint64_t cpu_ns, resident_bytes;
+};
+struct usage_totals helpers_usage(const struct helpers *helpers);

@@ -1,0 +1,98 @@
+#include "daemon/history/history.h"
+
+#include "common/clock.h"
+
+/* Longer segments share more stacks, but keep more than was asked for. */
+#define SEGMENT_SECONDS 30
+#define SEGMENTS_PER_BUDGET 8
+
+void history_init(struct history *history, uint64_t begin_ns, size_t max_bytes)
+{
+	*history = (struct history){ .begin_ns = begin_ns, .max_bytes = max_bytes };
+}
+
+void history_done(struct history *history)
+{
+	VEC_FOREACH(segment, &history->segments)
+		segment_done(segment);
+	segment_vec_done(&history->segments);
+}
+
+size_t history_bytes(const struct history *history)
+{
+	size_t bytes = 0;
+
+	VEC_FOREACH(segment, &history->segments)
+		bytes += segment_bytes(segment);
+	return bytes;
+}
+
+static void drop_oldest(struct history *history)
+{
+	struct segment *oldest = &history->segments.items[0];
+
+	history->begin_ns = MAX(history->begin_ns, (oldest->last_second + UINT64_C(1)) * NS_PER_S);
+	segment_done(oldest);
+	segment_vec_splice(&history->segments, 0, 1, NULL, 0);
+}
+
+void history_expire(struct history *history, uint64_t oldest_ns)
+{
+	while (history->segments.n > 0 && history->segments.items[0].last_second < oldest_ns / NS_PER_S)
+		drop_oldest(history);
+}
+
+/* NULL without memory. */
+static struct segment *open_segment(struct history *history, uint32_t second)
+{
+	struct segment_vec *segments = &history->segments;
+	size_t segment_budget = history->max_bytes / SEGMENTS_PER_BUDGET;
+
+	if (segments->n > 0 && second < VEC_LAST(segments).first_second + SEGMENT_SECONDS &&
+	    segment_bytes(&VEC_LAST(segments)) < segment_budget)
+		return &VEC_LAST(segments);
+	if (segment_vec_reserve(segments, 1) < 0)
+		return NULL;
+	if (segments->n > 0)
+		segment_seal(&VEC_LAST(segments));
+	while (segments->n > 0 && history_bytes(history) + segment_budget > history->max_bytes)
+		drop_oldest(history);
+	segment_vec_push(segments, (struct segment){ .first_second = second, .last_second = second });
+	return &VEC_LAST(segments);
+}
+
+static uint32_t second_of(const struct record *record)
+{
+	return (uint32_t)(record->time_ns / NS_PER_S);
+}
+
+void history_add_missing(struct history *history, const struct record *record)
+{
+	struct segment *segment = open_segment(history, second_of(record));
+	struct tally *tally = segment ? segment_tally(segment, second_of(record)) : NULL;
+
+	*(record->type == RECORD_LOST ? &history->totals.lost : &history->totals.throttled) += record->n_samples;
+	if (tally)
+		*(record->type == RECORD_LOST ? &tally->lost : &tally->throttled) += record->n_samples;
+}
+
+void history_add_sample(struct history *history, const struct record *record, const struct process *process,
+			const struct stack *stack)
+{
+	struct segment *segment = open_segment(history, second_of(record));
+	struct task task = { .pid = record->pid, .tid = record->tid };
+
+	if (process) {
+		task.identity = process->identity;
+		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
+		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
+	}
+	if (!segment || segment_add(segment, second_of(record), &task, stack, &record->sample) < 0) {
+		history_add_missing(
+			history, &(struct record){ .type = RECORD_LOST, .time_ns = record->time_ns, .n_samples = 1 });
+		return;
+	}
+	history->totals.samples++;
+	history->totals.with_user_frames += stack->has_user_frames;
+	history->totals.truncated += stack->is_truncated;
+}

@@ -1,0 +1,253 @@
+#include "daemon/history/query.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+
+/* Summed over all distinct stacks. */
+#define STACK_FRAMES_MAX (64 * 1024 * 1024)
+
+/* What a segment's task becomes when the filter excludes it. */
+#define TASK_EXCLUDED UINT32_MAX
+
+/* The tables hold the profile's ids plus one, so that 0 means not translated yet. */
+struct builder {
+	const struct query *query;
+	struct profile *profile;
+	struct frame_hash frame_ids;
+	struct digest_hash stack_ids;
+
+	const struct segment *segment;
+	struct u32_vec segment_frames, segment_tasks;
+	struct index_hash segment_stacks; /* by task and stack */
+};
+
+static void builder_done(struct builder *builder)
+{
+	frame_hash_done(&builder->frame_ids);
+	digest_hash_done(&builder->stack_ids);
+	u32_vec_done(&builder->segment_frames);
+	u32_vec_done(&builder->segment_tasks);
+	index_hash_done(&builder->segment_stacks);
+}
+
+static bool descends_from(const struct identity *identity, const struct id_list *pids)
+{
+	if (identity)
+		VEC_FOREACH(ancestor, &identity->ancestors)
+			if (id_list_has(pids, *ancestor))
+				return true;
+	return false;
+}
+
+/* The kernel cuts names short, so a longer one matches what is left of it. So does a name as profctl shows it. */
+static bool name_matches(const char *name, const char *wanted)
+{
+	char shown[TEXT_ESCAPED_SIZE(TASK_NAME_SIZE)];
+
+	text_escape(name, shown);
+	return strncmp(name, wanted, TASK_NAME_SIZE - 1) == 0 || streq(shown, wanted);
+}
+
+static bool task_matches(const struct task *task, const struct filter *filter)
+{
+	if (filter->pids.n > 0 && !id_list_has(&filter->pids, task->pid) &&
+	    !(filter->children && descends_from(task->identity, &filter->pids)))
+		return false;
+	if (filter->tids.n > 0 && !id_list_has(&filter->tids, task->tid))
+		return false;
+	return !*filter->comm || name_matches(task->process_name, filter->comm) ||
+	       name_matches(task->thread_name, filter->comm);
+}
+
+static int add_task(struct profile *profile, const struct task *task, uint32_t *ret_id)
+{
+	const struct identity *identity = task->identity ?: &(struct identity){};
+	struct profile_task added = { .process_serial = identity->serial };
+
+	if ((int32_t)task->pid > 0) {
+		added.pid = task->pid;
+		added.tid = task->tid;
+	}
+	return profile_add_string(profile, *task->process_name ? task->process_name : UNKNOWN_NAME, &added.process_name) ?:
+	       profile_add_string(profile, *task->thread_name ? task->thread_name : UNKNOWN_NAME, &added.thread_name) ?:
+	       profile_add_string(profile, identity->executable ?: "", &added.executable) ?:
+	       profile_add_string(profile, identity->command_line ?: "", &added.command_line) ?:
+	       profile_add_task(profile, added, ret_id);
+}
+
+static int add_image(struct profile *profile, const struct image *image, uint32_t *ret_id)
+{
+	char build_id[2 * BUILD_ID_MAX + 1] = "";
+	struct profile_image added;
+
+	for (size_t i = 0; i < image->layout.build_id.size; i++)
+		sprintf(build_id + 2 * i, "%02x", image->layout.build_id.bytes[i]);
+	return profile_add_string(profile, image->path, &added.path) ?: profile_add_string(profile, build_id, &added.build_id) ?:
+	       profile_add_image(profile, added, ret_id);
+}
+
+static int add_function(struct profile *profile, struct frame frame, uint32_t *ret_id)
+{
+	struct profile_function function = { .image = PROFILE_NO_IMAGE };
+	const char *name = frame.address == FRAME_TRUNCATED.address ? TRUNCATED_NAME : UNKNOWN_NAME;
+	char place[NAME_MAX + 32];
+	uint64_t start;
+	int r = 0;
+
+	if (frame.image) {
+		r = add_image(profile, frame.image, &function.image);
+		name = image_name_of(frame.image, frame.address, &start);
+		function.named = name != NULL;
+		/* A bare kernel address tells nothing, since it differs on every boot. */
+		if (!name && frame.image->kind == IMAGE_KERNEL)
+			name = KERNEL_IMAGE_PATH;
+		if (!name) {
+			snprintf(place, sizeof(place), "%.*s+0x%" PRIx64, NAME_MAX, path_name(frame.image->path),
+				 start);
+			name = place;
+		}
+	}
+	return r ?: profile_add_string(profile, name, &function.name) ?: profile_add_function(profile, function, ret_id);
+}
+
+static int translate_frame(struct builder *builder, uint32_t segment_frame, uint32_t *ret_id)
+{
+	uint32_t *translated = &builder->segment_frames.items[segment_frame], *id;
+	struct frame frame = builder->segment->frames.items[segment_frame];
+	struct profile_frame added = { .address = frame.image ? frame.address : 0 };
+	struct profile *profile = builder->profile;
+
+	if (*translated == 0) {
+		id = frame_hash_ensure(&builder->frame_ids, frame);
+		if (!id || (*id == 0 && (add_function(profile, frame, &added.function) < 0 ||
+					 profile_frame_vec_push(&profile->frames, added) < 0)))
+			return -ENOMEM;
+		if (*id == 0)
+			*id = (uint32_t)profile->frames.n;
+		*translated = *id;
+	}
+	*ret_id = *translated - 1;
+	return 0;
+}
+
+/* Several segments can hold the same stack. */
+static int add_stack(struct builder *builder, uint32_t task, uint32_t segment_stack, uint32_t *ret_id_plus_one)
+{
+	struct profile *profile = builder->profile;
+	struct u32_vec *frames = &profile->stack_frames;
+	struct profile_stack stack = { .task = task, .first = (uint32_t)frames->n };
+	uint32_t frame, *id;
+
+	if (frames->n > STACK_FRAMES_MAX)
+		return -E2BIG;
+	for (uint32_t node = segment_stack; node != 0;
+	     node = segment_node(builder->segment, node)->caller, stack.depth++)
+		if (translate_frame(builder, segment_node(builder->segment, node)->frame, &frame) < 0 ||
+		    u32_vec_push(frames, frame) < 0)
+			return -ENOMEM;
+
+	id = digest_hash_ensure(&builder->stack_ids,
+				digest_extend((struct digest){ .low = task }, frames->items + stack.first,
+					      stack.depth * sizeof(frame)));
+	if (!id || (*id == 0 && profile_stack_vec_push(&profile->stacks, stack) < 0))
+		return -ENOMEM;
+	if (*id == 0)
+		*id = (uint32_t)profile->stacks.n;
+	else
+		frames->n = stack.first;
+	*ret_id_plus_one = *id;
+	return 0;
+}
+
+static int add_row(struct builder *builder, const struct row *row)
+{
+	const struct task *original = &builder->segment->tasks.items[row->key.task];
+	uint32_t *task = &builder->segment_tasks.items[row->key.task], *stack;
+	int r;
+
+	if (*task == 0 && !task_matches(original, &builder->query->filter))
+		*task = TASK_EXCLUDED;
+	if (*task == TASK_EXCLUDED)
+		return 0;
+	if (*task == 0) {
+		if (add_task(builder->profile, original, task) < 0)
+			return -ENOMEM;
+		++*task;
+	}
+
+	stack = index_hash_ensure(&builder->segment_stacks, pair_key(row->key.task, row->key.stack));
+	r = !stack ? -ENOMEM : *stack == 0 ? add_stack(builder, *task - 1, row->key.stack, stack) : 0;
+	if (r < 0)
+		return r;
+	builder->profile->stacks.items[*stack - 1].samples += row->samples;
+	builder->profile->stacks.items[*stack - 1].weight += row->weight;
+	return 0;
+}
+
+static int fill_with_zeroes(struct u32_vec *vec, size_t n)
+{
+	vec->n = 0;
+	if (u32_vec_reserve(vec, n + 1) < 0)
+		return -ENOMEM;
+	vec->n = n;
+	memset(vec->items, 0, n * sizeof(*vec->items));
+	return 0;
+}
+
+static int add_segment(struct builder *builder, const struct segment *segment, uint32_t first_second)
+{
+	const struct query *query = builder->query;
+	struct profile *profile = builder->profile;
+	int r = fill_with_zeroes(&builder->segment_frames, segment->frames.n)
+			?: fill_with_zeroes(&builder->segment_tasks, segment->tasks.n);
+
+	builder->segment = segment;
+	index_hash_done(&builder->segment_stacks);
+	HASH_FOREACH(slot, &segment->tallies)
+		if (slot->key >= first_second) {
+			profile->samples_taken += slot->value.taken;
+			profile->samples_lost += slot->value.lost;
+			profile->samples_throttled += slot->value.throttled;
+		}
+	VEC_FOREACH(row, &segment->rows)
+		if (r == 0 && row->key.second >= first_second && row->key.event == query->event_index &&
+		    (!query->filter.has_cpus || cpuset_has(&query->filter.cpus, row->key.cpu)))
+			r = add_row(builder, row);
+	return r;
+}
+
+/* An event that keeps a frequency has no period of its own, so the mean stands in. A group's member is only counted. */
+static uint64_t nominal_period(const struct query *query, const struct profile *profile)
+{
+	uint64_t samples = 0, weight = 0;
+
+	if (query->event->leader != query->event_index && !profile->weighs_time)
+		return 1;
+	if (event_fixed_period(query->event) > 0)
+		return event_fixed_period(query->event);
+	VEC_FOREACH(stack, &profile->stacks) {
+		samples += stack->samples;
+		weight += stack->weight;
+	}
+	return samples > 0 ? MAX(weight / samples, 1) : 1;
+}
+
+int history_query(const struct history *history, const struct query *query, struct profile *profile)
+{
+	_cleanup_(builder_done) struct builder builder = { .query = query, .profile = profile };
+	uint64_t begin_ns = MAX(query->begin_ns / NS_PER_S * NS_PER_S, history->begin_ns);
+	uint32_t first_second = (uint32_t)(begin_ns / NS_PER_S);
+	int r = profile_add_string(profile, query->event->name, &profile->event);
+
+	VEC_FOREACH(segment, &history->segments)
+		if (r == 0 && segment->last_second >= first_second)
+			r = add_segment(&builder, segment, first_second);
+	profile->weighs_time = event_is_clock(query->event);
+	profile->period = nominal_period(query, profile);
+	profile->duration_ns = ns_minus(query->end_ns, begin_ns);
+	profile->begin_wall_ns = query->has_wall_clock ? monotonic_to_wall_ns(begin_ns) : 0;
+	return r;
+}

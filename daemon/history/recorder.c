@@ -1,0 +1,162 @@
+#include "daemon/history/recorder.h"
+
+#include "common/clock.h"
+
+#define WAITING_BYTES_MAX (16 * MIB)
+
+struct waiting_sample {
+	TAILQ_ENTRY(waiting_sample) entry;
+	struct mapping *awaited; /* NULL if it waits for its process */
+	struct record record;
+	size_t size;
+	uint8_t bytes[];
+};
+
+void recorder_init(struct recorder *recorder, struct catalog *catalog, struct machine *machine, struct history *history)
+{
+	recorder->catalog = catalog;
+	recorder->machine = machine;
+	recorder->history = history;
+	recorder->n_waiting = recorder->waiting_bytes = 0;
+	TAILQ_INIT(&recorder->waiting);
+}
+
+static void dismiss(struct recorder *recorder, struct waiting_sample *waiting)
+{
+	TAILQ_REMOVE(&recorder->waiting, waiting, entry);
+	recorder->n_waiting--;
+	recorder->waiting_bytes -= waiting->size;
+	mapping_unref(waiting->awaited);
+	free(waiting);
+}
+
+void recorder_done(struct recorder *recorder)
+{
+	for (struct waiting_sample *waiting = TAILQ_FIRST(&recorder->waiting), *next; waiting; waiting = next) {
+		next = TAILQ_NEXT(waiting, entry);
+		dismiss(recorder, waiting);
+	}
+}
+
+/* False if the sample must wait; `ret_awaited` then says for what. */
+static bool try_to_record(struct recorder *recorder, const struct record *record, bool can_wait,
+			  struct mapping **ret_awaited)
+{
+	struct unwind_request request = {
+		.record = record,
+		.process = machine_resolve(recorder->machine, record),
+		.kernel = catalog_kernel(recorder->catalog),
+		.can_wait = can_wait,
+	};
+
+	*ret_awaited = NULL;
+	if (can_wait && request.process && request.process->knowledge == KNOWN_SOON)
+		return false;
+	*ret_awaited = unwind(&request, &recorder->stack);
+	if (*ret_awaited)
+		return false;
+	history_add_sample(recorder->history, record, request.process, &recorder->stack);
+	return true;
+}
+
+static void retry(struct recorder *recorder, struct waiting_sample *waiting, bool can_wait)
+{
+	struct mapping *awaited;
+
+	if (can_wait && waiting->awaited && !mapping_image(waiting->awaited))
+		return;
+	if (try_to_record(recorder, &waiting->record, can_wait, &awaited)) {
+		dismiss(recorder, waiting);
+		return;
+	}
+	mapping_unref(waiting->awaited);
+	waiting->awaited = awaited ? mapping_ref(awaited) : NULL;
+}
+
+void recorder_retry(struct recorder *recorder, uint64_t give_up_ns)
+{
+	for (struct waiting_sample *waiting = TAILQ_FIRST(&recorder->waiting), *next; waiting; waiting = next) {
+		next = TAILQ_NEXT(waiting, entry);
+		retry(recorder, waiting, waiting->record.time_ns >= give_up_ns);
+	}
+}
+
+uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)
+{
+	const struct waiting_sample *waiting;
+	uint64_t oldest_ns = FOREVER_NS;
+
+	TAILQ_FOREACH(waiting, &recorder->waiting, entry)
+		oldest_ns = MIN(oldest_ns, waiting->record.time_ns);
+	return oldest_ns;
+}
+
+static struct waiting_sample *copy_sample(const struct record *record)
+{
+	struct record copy = *record;
+	struct cursor *parts[] = {
+		&copy.sample.kernel_chain, &copy.sample.user_chain, &copy.sample.registers,
+		&copy.sample.stack,        &copy.sample.weights,
+	};
+	size_t size = sizeof(struct waiting_sample);
+	struct waiting_sample *waiting;
+	uint8_t *end;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		size += parts[i]->left;
+	waiting = malloc(size);
+	if (!waiting)
+		return NULL;
+	end = waiting->bytes;
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		struct cursor original = TAKE(*parts[i], cursor_over(end, parts[i]->left));
+
+		if (original.left > 0)
+			end = mempcpy(end, original.at, original.left);
+	}
+	waiting->record = copy;
+	waiting->size = size;
+	return waiting;
+}
+
+static void take_sample(struct recorder *recorder, const struct record *record)
+{
+	struct waiting_sample *waiting;
+	struct mapping *awaited;
+
+	/* Only clock events can leave idle time out by themselves. */
+	if (record->pid == 0 && record->sample.in_kernel && record->sample.registers.left == 0 &&
+	    record->sample.user_chain.left == 0)
+		return;
+	if (try_to_record(recorder, record, true, &awaited))
+		return;
+
+	waiting = copy_sample(record);
+	if (!waiting) {
+		try_to_record(recorder, record, false, &awaited);
+		return;
+	}
+	waiting->awaited = awaited ? mapping_ref(awaited) : NULL;
+	TAILQ_INSERT_TAIL(&recorder->waiting, waiting, entry);
+	recorder->n_waiting++;
+	recorder->waiting_bytes += waiting->size;
+	while (recorder->waiting_bytes > WAITING_BYTES_MAX)
+		retry(recorder, TAILQ_FIRST(&recorder->waiting), false);
+}
+
+static void take_record(void *userdata, const struct record *record)
+{
+	struct recorder *recorder = userdata;
+
+	if (record->type == RECORD_SAMPLE)
+		take_sample(recorder, record);
+	else if (record->type == RECORD_LOST || record->type == RECORD_THROTTLED)
+		history_add_missing(recorder->history, record);
+	else
+		machine_apply(recorder->machine, record);
+}
+
+struct record_sink recorder_sink(struct recorder *recorder)
+{
+	return (struct record_sink){ take_record, recorder };
+}

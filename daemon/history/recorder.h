@@ -1,0 +1,31 @@
+/* recorder: takes the records of either source through the model and the unwinder into history.
+ * A sample whose process or image is not ready waits, copied, in a bounded queue. When the queue is full or the wait
+ * too long, it is recorded with what is known by then: waiting can cost a sample its outer frames, but never loses it.
+ */
+#pragma once
+
+#include "daemon/history/history.h"
+
+struct waiting_sample;
+TAILQ_HEAD(waiting_list, waiting_sample);
+
+struct recorder {
+	struct catalog *catalog;
+	struct machine *machine;
+	struct history *history;
+	struct waiting_list waiting; /* in order of arrival */
+	size_t n_waiting, waiting_bytes;
+	struct stack stack;
+};
+
+void recorder_init(struct recorder *recorder, struct catalog *catalog, struct machine *machine,
+		   struct history *history);
+void recorder_done(struct recorder *recorder);
+
+struct record_sink recorder_sink(struct recorder *recorder);
+
+/* Records the waiting samples that are ready now, and those taken before `give_up_ns` whether they are or not. */
+void recorder_retry(struct recorder *recorder, uint64_t give_up_ns);
+
+/* The time of the oldest waiting sample, or FOREVER_NS. */
+uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder);

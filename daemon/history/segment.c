@@ -1,0 +1,131 @@
+#include "daemon/history/segment.h"
+
+/* Roughly what a task keeps alive of its process, with a long command line. */
+#define IDENTITY_BYTES 512
+
+static void drop_indexes(struct segment *segment)
+{
+	frame_hash_done(&segment->frame_ids);
+	index_hash_done(&segment->node_ids);
+	task_hash_done(&segment->task_ids);
+	row_hash_done(&segment->row_ids);
+}
+
+void segment_seal(struct segment *segment)
+{
+	drop_indexes(segment);
+	frame_vec_fit(&segment->frames);
+	stack_node_vec_fit(&segment->nodes);
+	task_vec_fit(&segment->tasks);
+	row_vec_fit(&segment->rows);
+}
+
+void segment_done(struct segment *segment)
+{
+	VEC_FOREACH(frame, &segment->frames)
+		image_unref(frame->image);
+	VEC_FOREACH(task, &segment->tasks)
+		identity_unref(task->identity);
+	drop_indexes(segment);
+	frame_vec_done(&segment->frames);
+	stack_node_vec_done(&segment->nodes);
+	task_vec_done(&segment->tasks);
+	row_vec_done(&segment->rows);
+	tally_hash_done(&segment->tallies);
+}
+
+size_t segment_bytes(const struct segment *segment)
+{
+	return frame_vec_bytes(&segment->frames) + stack_node_vec_bytes(&segment->nodes) +
+	       task_vec_bytes(&segment->tasks) + segment->tasks.n * IDENTITY_BYTES + row_vec_bytes(&segment->rows) +
+	       tally_hash_bytes(&segment->tallies) + frame_hash_bytes(&segment->frame_ids) +
+	       index_hash_bytes(&segment->node_ids) + task_hash_bytes(&segment->task_ids) +
+	       row_hash_bytes(&segment->row_ids);
+}
+
+struct tally *segment_tally(struct segment *segment, uint32_t second)
+{
+	segment->first_second = segment->tallies.n == 0 ? second : MIN(segment->first_second, second);
+	segment->last_second = MAX(segment->last_second, second);
+	return tally_hash_ensure(&segment->tallies, second);
+}
+
+/* These return an id plus one, or 0 without memory. */
+
+static uint32_t intern_frame(struct segment *segment, struct frame frame)
+{
+	uint32_t *id = frame_hash_ensure(&segment->frame_ids, frame);
+
+	if (id && *id == 0 && frame_vec_push(&segment->frames, frame) == 0) {
+		*id = (uint32_t)segment->frames.n;
+		if (frame.image)
+			image_want_name(image_ref(frame.image), frame.address);
+	}
+	return id ? *id : 0;
+}
+
+static uint32_t intern_node(struct segment *segment, uint32_t caller, struct frame frame)
+{
+	uint32_t frame_id = intern_frame(segment, frame);
+	uint32_t *id = frame_id ? index_hash_ensure(&segment->node_ids, pair_key(caller, frame_id)) : NULL;
+
+	if (id && *id == 0 && stack_node_vec_push(&segment->nodes, (struct stack_node){ caller, frame_id - 1 }) == 0)
+		*id = (uint32_t)segment->nodes.n;
+	return id ? *id : 0;
+}
+
+static uint32_t intern_stack(struct segment *segment, const struct stack *stack)
+{
+	uint32_t id = 0;
+
+	if (stack->is_truncated && !(id = intern_node(segment, 0, FRAME_TRUNCATED)))
+		return 0;
+	for (size_t level = stack->depth; level > 0; level--)
+		if (!(id = intern_node(segment, id, stack->frames[level - 1])))
+			return 0;
+	return id;
+}
+
+static uint32_t intern_task(struct segment *segment, const struct task *task)
+{
+	uint32_t *id = task_hash_ensure(&segment->task_ids, *task);
+
+	if (id && *id == 0 && task_vec_push(&segment->tasks, *task) == 0) {
+		*id = (uint32_t)segment->tasks.n;
+		identity_ref(task->identity);
+	}
+	return id ? *id : 0;
+}
+
+static uint32_t intern_row(struct segment *segment, struct row_key key)
+{
+	uint32_t *id = row_hash_ensure(&segment->row_ids, key);
+
+	if (id && *id == 0 && row_vec_push(&segment->rows, (struct row){ .key = key }) == 0)
+		*id = (uint32_t)segment->rows.n;
+	return id ? *id : 0;
+}
+
+int segment_add(struct segment *segment, uint32_t second, const struct task *task, const struct stack *stack,
+		const struct sample *sample)
+{
+	uint32_t task_id = intern_task(segment, task), stack_id = intern_stack(segment, stack);
+	struct tally *tally = segment_tally(segment, second);
+
+	if (!task_id || !stack_id || !tally)
+		return -ENOMEM;
+	for (struct cursor weights = sample->weights; weights.left > 0;) {
+		struct sample_weight weight;
+		uint32_t row_id;
+
+		cursor_copy(&weights, &weight, sizeof(weight));
+		row_id = intern_row(segment, (struct row_key){ second, task_id - 1, stack_id, sample->cpu,
+							       (uint16_t)weight.event });
+		if (!row_id)
+			return -ENOMEM;
+		segment->rows.items[row_id - 1].samples++;
+		segment->rows.items[row_id - 1].weight += weight.weight;
+	}
+	tally->taken++;
+	return 0;
+}

@@ -1,0 +1,75 @@
+/* segment: the samples of a stretch of time, with the frames, stacks and tasks that they refer to.
+ * A segment shares no tables with another, so that old samples are freed by dropping a whole one. */
+#pragma once
+
+#include "daemon/unwind/unwind.h"
+
+/* A stack is the id of its innermost node. Id 0 is the empty stack, and has no node. */
+struct stack_node {
+	uint32_t caller, frame;
+};
+
+/* Stands outermost in a stack that did not reach its root. */
+#define FRAME_TRUNCATED ((struct frame){ .address = 1 })
+
+/* A thread under the names that it had at the time. */
+struct task {
+	struct identity *identity; /* NULL if it is not known */
+	uint32_t pid, tid;
+	char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
+};
+
+struct row_key {
+	uint32_t second;
+	uint32_t task, stack;
+	uint16_t cpu, event;
+};
+
+struct row {
+	struct row_key key;
+	uint64_t samples, weight;
+};
+
+/* What was and was not sampled in one second. */
+struct tally {
+	uint64_t taken, lost, throttled;
+};
+
+DEFINE_VEC(frame_vec, struct frame);
+DEFINE_VEC(stack_node_vec, struct stack_node);
+DEFINE_VEC(task_vec, struct task);
+DEFINE_VEC(row_vec, struct row);
+DEFINE_HASH(frame_hash, struct frame, uint32_t);
+DEFINE_HASH(task_hash, struct task, uint32_t);
+DEFINE_HASH(row_hash, struct row_key, uint32_t);
+DEFINE_HASH(tally_hash, uint32_t, struct tally);
+
+/* A zeroed segment is empty. */
+struct segment {
+	struct frame_vec frames;
+	struct stack_node_vec nodes;
+	struct task_vec tasks;
+	struct row_vec rows;
+	struct tally_hash tallies; /* by second */
+	uint32_t first_second, last_second;
+
+	/* These hold ids plus one, and go when the segment is sealed. */
+	struct frame_hash frame_ids;
+	struct index_hash node_ids;
+	struct task_hash task_ids;
+	struct row_hash row_ids;
+};
+
+void segment_done(struct segment *segment);
+void segment_seal(struct segment *segment);
+size_t segment_bytes(const struct segment *segment);
+
+/* NULL without memory. */
+struct tally *segment_tally(struct segment *segment, uint32_t second);
+int segment_add(struct segment *segment, uint32_t second, const struct task *task, const struct stack *stack,
+		const struct sample *sample);
+
+static inline const struct stack_node *segment_node(const struct segment *segment, uint32_t stack)
+{
+	return &segment->nodes.items[stack - 1];
+}

@@ -1,0 +1,256 @@
+#include <elf.h>
+#include <sys/utsname.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/profile.h"
+#include "daemon/image/catalog-private.h"
+
+/* A held file keeps its disk space and its mount. Nothing reports an unmapping, so even a mapped one is let go in time.
+ */
+#define HOLD_UNMAPPED_NS (3 * NS_PER_S)
+#define HOLD_MAPPED_NS (60 * NS_PER_S)
+
+/* The unwind rules of a program that has ended are kept for its next run. */
+#define KEEP_RULES_NS (60 * NS_PER_S)
+#define KEEP_RULES_FILES_MAX 256
+
+static struct build_id running_kernel_build_id(void)
+{
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	struct build_id id = {};
+
+	(void)read_file_at(-1, "/sys/kernel/notes", 64 * KIB, &bytes);
+	for (struct cursor notes = cursor_over(bytes.items, bytes.n); notes.left > 0;) {
+		Elf64_Nhdr header;
+		struct cursor name, contents;
+
+		cursor_copy(&notes, &header, sizeof(header));
+		name = cursor_take(&notes, roundup((uint64_t)header.n_namesz, 4));
+		contents = cursor_take(&notes, roundup((uint64_t)header.n_descsz, 4));
+		if (header.n_type == NT_GNU_BUILD_ID && streq(cursor_string(&name), ELF_NOTE_GNU)) {
+			id.size = (uint8_t)MIN(header.n_descsz, BUILD_ID_MAX);
+			cursor_copy(&contents, id.bytes, id.size);
+		}
+	}
+	return id;
+}
+
+static bool was_recorded_on_this_kernel(const struct recording_origin *origin)
+{
+	struct build_id here = running_kernel_build_id();
+	struct utsname system;
+
+	if (origin->kernel_build_id.size > 0 && here.size > 0)
+		return memcmp(origin->kernel_build_id.bytes, here.bytes, BUILD_ID_MAX) == 0;
+	return uname(&system) == 0 && streq(system.release, origin->kernel_release);
+}
+
+int catalog_new(struct catalog_host host, const struct recording_origin *origin, size_t max_held_files,
+		struct catalog **ret)
+{
+	struct catalog *catalog = malloc(sizeof(*catalog));
+
+	if (!catalog)
+		return -ENOMEM;
+	*catalog = (struct catalog){
+		.host = host,
+		.is_recording = origin,
+		.same_kernel = !origin || was_recorded_on_this_kernel(origin),
+		.origin = origin ? *origin : (struct recording_origin){},
+		.kernel = image_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+		.max_held = max_held_files,
+	};
+	TAILQ_INIT(&catalog->held);
+	TAILQ_INIT(&catalog->released);
+	ARRAY_FOREACH(lane, catalog->lanes)
+		TAILQ_INIT(&lane->queue);
+	if (!catalog->kernel || (catalog->same_kernel && catalog_open_kernel(catalog) < 0)) {
+		catalog_free(catalog);
+		return -ENOMEM;
+	}
+	if (!catalog->same_kernel) {
+		log_notice("The recording is of another kernel (%s), so kernel and vDSO frames have no names.",
+			   catalog->origin.kernel_release);
+		catalog->kernel->names_unavailable = true;
+	}
+	*ret = catalog;
+	return 0;
+}
+
+static void code_file_free(struct code_file *file)
+{
+	struct image *image = file->image;
+
+	if (image && image->file == file)
+		image->file = NULL;
+	if (image && --image->n_files == 0)
+		cfi_free(TAKE_PTR(image->cfi));
+	image_unref(image);
+	free(file);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	if (!catalog)
+		return;
+	HASH_FOREACH(slot, &catalog->opening)
+		mapping_unref(slot->value);
+	HASH_FOREACH(slot, &catalog->shared)
+		mapping_unref(slot->value);
+	HASH_FOREACH(slot, &catalog->files)
+		code_file_free(slot->value);
+	HASH_FOREACH(slot, &catalog->images)
+		slot->value->registry = NULL;
+	image_unref(catalog->kernel);
+	opening_hash_done(&catalog->opening);
+	mapping_hash_done(&catalog->shared);
+	code_file_hash_done(&catalog->files);
+	image_hash_done(&catalog->images);
+	u64_vec_done(&catalog->naming);
+	free(catalog);
+}
+
+struct image *catalog_kernel(struct catalog *catalog)
+{
+	return catalog->kernel;
+}
+
+struct catalog_counts catalog_counts(const struct catalog *catalog)
+{
+	return (struct catalog_counts){ .images = catalog->images.n, .files_held = catalog->n_held };
+}
+
+struct image *catalog_intern_image(struct catalog *catalog, const char *path, const struct elf_layout *layout)
+{
+	struct digest key = digest_extend(layout ? layout->content : (struct digest){}, path, strlen(path));
+	struct image **known = image_hash_get(&catalog->images, key), *image;
+
+	if (known)
+		return image_ref(*known);
+	image = image_new(layout ? IMAGE_ELF : IMAGE_UNREAD, path);
+	if (!image)
+		return NULL;
+	image->key = key;
+	if (layout)
+		image->layout = *layout;
+	if (image_hash_put(&catalog->images, key, image) == 0)
+		image->registry = &catalog->images;
+	return image;
+}
+
+void code_file_set_image(struct code_file *file, struct image *image)
+{
+	file->state = FILE_READ;
+	file->image = image;
+	if (image) {
+		image->n_files++;
+		image->file = file;
+	}
+}
+
+void catalog_use_file(struct catalog *catalog, struct code_file *file)
+{
+	if (file->n_holds == 0)
+		return;
+	if (file->image && !file->image->file)
+		file->image->file = file;
+	if (file->used_ns == catalog->now_ns)
+		return;
+	file->used_ns = catalog->now_ns;
+	TAILQ_REMOVE(&catalog->held, file, by_use);
+	TAILQ_INSERT_TAIL(&catalog->held, file, by_use);
+}
+
+static bool is_needed(const struct code_file *file)
+{
+	return file->source == FILE_KALLSYMS || file->state == FILE_LOADING || file->names_wanted ||
+	       (file->image && file->image->file == file && file->image->unnamed.n > 0);
+}
+
+static void release(struct catalog *catalog, struct code_file *file)
+{
+	catalog->host.release(catalog->host.userdata, &(struct release_request){ file->stamp, TAKE(file->n_holds, 0) });
+	if (file->image && file->image->file == file)
+		file->image->file = NULL;
+	TAILQ_REMOVE(&catalog->held, file, by_use);
+	TAILQ_INSERT_TAIL(&catalog->released, file, by_use);
+	catalog->n_held--;
+	catalog->n_released++;
+}
+
+static void make_room(struct catalog *catalog)
+{
+	for (struct code_file *file = TAILQ_FIRST(&catalog->held), *next; file && catalog->n_held >= catalog->max_held;
+	     file = next) {
+		next = TAILQ_NEXT(file, by_use);
+		if (!is_needed(file))
+			release(catalog, file);
+	}
+	/* Files are held for their names, so get those sooner when descriptors run short. */
+	if (catalog->n_held >= catalog->max_held / 2)
+		catalog_request_names(catalog);
+}
+
+static struct code_file *add_file(struct catalog *catalog, struct digest key, const char *path)
+{
+	size_t path_size = strlen(path) + 1;
+	struct code_file *file = calloc(1, sizeof(*file) + path_size);
+
+	if (!file || code_file_hash_put(&catalog->files, key, file) < 0) {
+		free(file);
+		return NULL;
+	}
+	file->key = key;
+	memcpy(file->path, path, path_size);
+	TAILQ_INSERT_TAIL(&catalog->released, file, by_use);
+	catalog->n_released++;
+	return file;
+}
+
+struct code_file *catalog_hold_file(struct catalog *catalog, enum file_source source, const struct file_stamp *stamp,
+				    const char *path)
+{
+	struct digest key = digest_extend(digest_of(stamp, sizeof(*stamp)), path, strlen(path));
+	struct code_file **known = code_file_hash_get(&catalog->files, key);
+	struct code_file *file = known ? *known : add_file(catalog, key, path);
+
+	if (!file) {
+		catalog->host.release(catalog->host.userdata, &(struct release_request){ *stamp, 1 });
+		return NULL;
+	}
+	file->stamp = *stamp;
+	file->source = source;
+	if (file->n_holds++ == 0) {
+		make_room(catalog);
+		TAILQ_REMOVE(&catalog->released, file, by_use);
+		TAILQ_INSERT_TAIL(&catalog->held, file, by_use);
+		catalog->n_released--;
+		catalog->n_held++;
+	}
+	catalog_use_file(catalog, file);
+	return file;
+}
+
+void catalog_expire(struct catalog *catalog, uint64_t now_ns)
+{
+	struct code_file *file, *next;
+
+	catalog->now_ns = now_ns;
+	for (file = TAILQ_FIRST(&catalog->held); file; file = next) {
+		next = TAILQ_NEXT(file, by_use);
+		if (!is_needed(file) &&
+		    ns_minus(now_ns, file->used_ns) > (file->n_mappings > 0 ? HOLD_MAPPED_NS : HOLD_UNMAPPED_NS))
+			release(catalog, file);
+	}
+	for (file = TAILQ_FIRST(&catalog->released); file; file = next) {
+		next = TAILQ_NEXT(file, by_use);
+		if (file->n_mappings > 0 ||
+		    (ns_minus(now_ns, file->used_ns) < KEEP_RULES_NS && catalog->n_released <= KEEP_RULES_FILES_MAX))
+			continue;
+		TAILQ_REMOVE(&catalog->released, file, by_use);
+		catalog->n_released--;
+		code_file_hash_remove(&catalog->files, file->key);
+		code_file_free(file);
+	}
+}

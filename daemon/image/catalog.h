@@ -1,0 +1,69 @@
+/* catalog: the loop's view of code files: mapping -> file -> image.
+ * Neither a path nor an inode number is a lasting key, so each mapping is opened and checked on its own. Mappings that
+ * turn out to be one file share it, and files of one content and path share an image. A file is read only once a sample
+ * needs it. Nothing here blocks: requests go to a host, and its answers come back through the calls at the end. */
+#pragma once
+
+#include "daemon/capture/recording.h"
+#include "daemon/helper/message.h"
+#include "daemon/image/image.h"
+
+struct catalog;
+
+/* What one MMAP2 record, or one line of /proc/PID/maps, mapped. Forks and splits of the range share it. */
+struct mapping;
+
+struct catalog_host {
+	int (*open)(void *userdata, const struct open_request *request, const char *path);
+	void (*release)(void *userdata, const struct release_request *request);
+	/* At most one job of each kind is under way. */
+	int (*start_job)(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses);
+	void *userdata;
+};
+
+/* `origin` is NULL unless the mappings come from a recording. */
+int catalog_new(struct catalog_host host, const struct recording_origin *origin, size_t max_held_files,
+		struct catalog **ret);
+void catalog_free(struct catalog *catalog);
+
+/* NULL without memory. */
+struct mapping *mapping_new(struct catalog *catalog, const struct map_record *map, uint64_t mapped_ns);
+struct mapping *mapping_ref(struct mapping *mapping);
+void mapping_unref(struct mapping *mapping);
+const char *mapping_path(const struct mapping *mapping);
+
+bool mapping_is_untried(const struct mapping *mapping);
+
+/* Whether mapping_open() on behalf of this process would do anything. */
+bool mapping_wants_opening(const struct mapping *mapping, uint32_t pid);
+void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach);
+
+/* NULL while the answer is pending. A file that cannot be read has an image too, without rules or names. */
+struct image *mapping_image(struct mapping *mapping);
+
+/* For a caller that cannot wait any longer. NULL without memory. */
+struct image *mapping_unread_image(struct mapping *mapping);
+
+struct image *catalog_kernel(struct catalog *catalog);
+
+/* Sends the addresses that want names to the worker. */
+void catalog_request_names(struct catalog *catalog);
+size_t catalog_names_pending(const struct catalog *catalog);
+
+/* Lets go of files that nothing has used for a while. */
+void catalog_expire(struct catalog *catalog, uint64_t now_ns);
+
+struct catalog_counts {
+	size_t images, files_held;
+};
+struct catalog_counts catalog_counts(const struct catalog *catalog);
+
+void catalog_file_opened(struct catalog *catalog, const struct open_reply *reply);
+
+bool catalog_is_busy(const struct catalog *catalog, enum job_kind kind);
+
+/* False if the message answers no job that is under way. */
+bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const struct message *message);
+
+/* The worker died over its job; `fate` completes "The symbol worker ...". */
+void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char *fate);

@@ -1,0 +1,47 @@
+/* cfi: an image's call frame information, evaluated by libdw on first use and cached as one small rule for each
+ * address. Register numbers are DWARF's. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "common/macro.h"
+
+#define CFI_REGISTERS_MAX 33
+
+enum cfi_place {
+	CFI_IS_REGISTER_PLUS, /* the value is a register plus an offset */
+	CFI_IS_CFA_PLUS,
+	CFI_AT_CFA_PLUS, /* the value is in memory there */
+	CFI_IS_EXPRESSION,
+	CFI_AT_EXPRESSION,
+};
+
+struct cfi_value {
+	uint8_t target; /* the register that gets the value */
+	uint8_t place;
+	uint16_t source;
+	uint32_t n_ops;
+	union {
+		int64_t offset;
+		const Dwarf_Op *ops;
+	};
+};
+
+/* How to get from a frame to its caller's. Registers that are not listed have no rule. */
+struct cfi_rule {
+	struct cfi_value cfa;
+	uint16_t return_register;
+	bool is_root; /* the return address is undefined */
+	bool is_signal_frame;
+	uint32_t n_saved;
+	struct cfi_value saved[CFI_REGISTERS_MAX]; /* cached rules have only n_saved of them */
+};
+
+struct cfi;
+
+/* `fd` is a sealed memfd from unwind_tables_copy(), and stays the caller's. */
+int cfi_new(int fd, struct cfi **ret);
+void cfi_free(struct cfi *cfi);
+
+/* NULL where the tables say nothing. The rule lives as long as `cfi`. */
+const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address);

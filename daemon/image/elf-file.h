@@ -1,0 +1,41 @@
+/* elf-file: an ELF file open in the symbol worker.
+ * It is read, never mapped: a mapped file that someone truncates would kill the reader. */
+#pragma once
+
+#include <gelf.h>
+
+#include "daemon/image/protocol.h"
+
+struct elf_file {
+	Elf *elf;
+	GElf_Ehdr header;
+	size_t n_segments, section_names;
+};
+
+/* Bytes that live as long as the file. */
+struct elf_section {
+	Elf_Data *data; /* NULL if there is no such section */
+	uint64_t address;
+};
+
+/* -ENOEXEC for anything but an executable or a shared object. The descriptor stays the caller's. */
+int elf_file_open(struct elf_file *file, int fd);
+void elf_file_done(struct elf_file *file);
+
+#define ELF_FOREACH_SECTION(section, file)                                                                             \
+	for (Elf_Scn *section = elf_nextscn((file)->elf, NULL); section; section = elf_nextscn((file)->elf, section))
+
+/* NULL unless the section exists and has contents in this file. */
+Elf_Scn *elf_file_find_section(const struct elf_file *file, const char *name, GElf_Shdr *ret_header);
+
+/* Decompressed if need be. */
+struct elf_section elf_file_read_section(const struct elf_file *file, const char *name);
+
+bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *ret);
+struct build_id elf_file_build_id(const struct elf_file *file);
+
+static inline struct cursor elf_section_cursor(struct elf_section section)
+{
+	return section.data && section.data->d_buf ? cursor_over(section.data->d_buf, section.data->d_size)
+						   : (struct cursor){};
+}

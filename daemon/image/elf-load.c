@@ -1,0 +1,101 @@
+#include "daemon/image/elf-load.h"
+
+#include "daemon/image/plt.h"
+#include "daemon/image/unwind-tables.h"
+
+/* Reading more than this would disturb the machine, so a larger file is known by its stamp. */
+#define DIGESTED_SIZE_MAX (128 * MIB)
+
+/* Enough for the loaders of glibc and musl, whose entry code has neither a size nor CFI. */
+#define BARE_ENTRY_SIZE 80
+
+static int digest_content(int fd, const struct job *job, struct digest *ret)
+{
+	static char block[128 * KIB];
+	XXH3_state_t state = {};
+	XXH128_hash_t hash;
+
+	XXH3_128bits_reset_withSeed(&state, job->content_seed);
+	if (job->stamp.size > DIGESTED_SIZE_MAX)
+		XXH3_128bits_update(&state, &job->stamp, sizeof(job->stamp));
+	else
+		for (uint64_t offset = 0; offset < job->stamp.size;) {
+			ssize_t n_read = pread(fd, block, sizeof(block), (off_t)offset);
+
+			if (n_read <= 0)
+				return -EIO;
+			XXH3_128bits_update(&state, block, (size_t)n_read);
+			offset += (uint64_t)n_read;
+		}
+	hash = XXH3_128bits_digest(&state);
+	*ret = (struct digest){ hash.low64, hash.high64 };
+	return 0;
+}
+
+static void list_code_segments(const struct elf_file *file, struct elf_layout *layout)
+{
+	GElf_Phdr segment;
+	size_t n = 0;
+
+	for (size_t i = 0; i < file->n_segments && n < SEGMENTS_MAX && gelf_getphdr(file->elf, (int)i, &segment); i++)
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
+			layout->segments[n++] =
+				(struct code_segment){ segment.p_offset, segment.p_filesz, segment.p_vaddr };
+}
+
+/* A library's entry address means nothing. A loader is the one kind of shared object that needs no other. */
+static bool is_program_or_loader(const struct elf_file *file)
+{
+	bool needs_libraries = false;
+	GElf_Phdr segment;
+	Elf_Data *entries;
+	GElf_Dyn entry;
+
+	if (file->header.e_type == ET_EXEC || !elf_file_find_segment(file, PT_DYNAMIC, &segment))
+		return true;
+	entries = elf_getdata_rawchunk(file->elf, (int64_t)segment.p_offset, segment.p_filesz, ELF_T_DYN);
+	for (int i = 0; gelf_getdyn(entries, i, &entry) && entry.d_tag != DT_NULL; i++) {
+		if (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE)
+			return true;
+		needs_libraries |= entry.d_tag == DT_NEEDED;
+	}
+	return !needs_libraries;
+}
+
+static struct address_range entry_code(const struct unwind_tables *tables)
+{
+	_cleanup_(range_vec_done) struct range_vec functions = {};
+	uint64_t start = tables->file->header.e_entry, end = start + BARE_ENTRY_SIZE;
+	size_t n_before;
+
+	if (start == 0 || !is_program_or_loader(tables->file) || unwind_tables_list_functions(tables, &functions) < 0)
+		return (struct address_range){};
+	n_before = ranges_count_up_to(&functions, start);
+	if (n_before > 0 && range_has(functions.items[n_before - 1], start))
+		end = functions.items[n_before - 1].end;
+	else if (n_before < functions.n)
+		end = MIN(end, functions.items[n_before].start);
+	return (struct address_range){ start, end };
+}
+
+int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *ret_tables_fd)
+{
+	_cleanup_(elf_file_done) struct elf_file file = {};
+	struct elf_layout layout = {};
+	struct unwind_tables tables;
+	int r = elf_file_open(&file, fd) ?: digest_content(fd, job, &layout.content);
+
+	if (r < 0)
+		return r;
+	tables = unwind_tables_find(&file);
+	layout.build_id = elf_file_build_id(&file);
+	if (job->source != FILE_VDSO)
+		layout.entry = entry_code(&tables);
+	list_code_segments(&file, &layout);
+	plt_list(&file, layout.plts);
+
+	r = unwind_tables_copy(&tables);
+	*ret_tables_fd = MAX(r, -1);
+	*ret_layout = layout;
+	return 0;
+}

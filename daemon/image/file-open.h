@@ -1,0 +1,12 @@
+/* file-open: finds the file behind a mapping, in the opener. It blocks.
+ * A path alone proves nothing: it may now name another file, the host's instead of a container's, or a FIFO. So
+ * whatever is found is first opened without access, and checked against the record's inode and the time of the mapping.
+ */
+#pragma once
+
+#include "daemon/image/protocol.h"
+
+/* A descriptor for reading, and the rest of the reply. */
+int file_open(const struct open_request *request, const char *path, struct open_reply *reply);
+
+int file_stamp_of(int fd, struct file_stamp *ret);

@@ -1,0 +1,107 @@
+/* protocol: what the loop asks about files, and what the opener and the symbol workers answer.
+ * The loop never holds a file: even closing one can block. The opener holds them, known by their stamps, and attaches
+ * the descriptor to each job that it passes on to a worker. */
+#pragma once
+
+#include "common/hash.h"
+#include "daemon/capture/record.h"
+
+#define REACH_TASKS_MAX 4
+#define SEGMENTS_MAX 16
+#define PLTS_MAX 4
+
+/* One state of one file. */
+struct file_stamp {
+	uint64_t device, inode, size;
+	uint64_t modified_wall_ns, changed_wall_ns;
+};
+
+enum file_source {
+	FILE_MAPPED,   /* by a live process, or one that died a moment ago */
+	FILE_RECORDED, /* named in a recording */
+	FILE_VDSO,
+	FILE_KALLSYMS,
+};
+
+/* Tasks through which a mapped file may be reached: the one that ran it, then its ancestors. 0 ends the list. */
+struct reach {
+	uint32_t tids[REACH_TASKS_MAX];
+};
+
+/* The path follows. */
+struct open_request {
+	uint64_t cookie;
+	enum file_source source;
+	struct reach reach;
+	uint64_t start, end;
+	struct inode_id inode;
+	uint64_t mapped_ns;
+};
+
+struct open_reply {
+	uint64_t cookie;
+	int32_t error;
+	uint32_t same_inode; /* always so for FILE_MAPPED */
+	struct file_stamp stamp;
+};
+
+/* Each successful open is one hold, so a release cannot cancel an open whose reply is still on its way. */
+struct release_request {
+	struct file_stamp stamp;
+	uint64_t n_holds;
+};
+
+/* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load. */
+enum job_kind {
+	JOB_LOAD, /* answered by a struct elf_layout and the unwind tables' descriptor */
+	JOB_NAME, /* addresses follow; answered by the start and the name of each one's function */
+	N_JOB_KINDS,
+};
+
+struct job {
+	uint64_t serial;
+	enum job_kind kind;
+	enum file_source source;
+	struct file_stamp stamp;
+	uint64_t content_seed;
+	struct digest image_key;
+	uint64_t kernel_text; /* where _text was when the addresses were recorded, or 0 for this boot */
+};
+
+struct job_reply {
+	uint64_t serial;
+	int64_t error;
+};
+
+struct address_range {
+	uint64_t start, end;
+};
+
+static inline bool range_has(struct address_range range, uint64_t address)
+{
+	return address >= range.start && address < range.end;
+}
+
+struct code_segment {
+	uint64_t file_offset, size, address;
+};
+
+enum plt_kind {
+	PLT_JUMPS,    /* stubs that only jump */
+	PLT_LAZY,     /* stubs that may push an index for the loader */
+	PLT_LAZY_IBT, /* the same, each behind an endbr */
+};
+
+struct plt {
+	struct address_range range;
+	uint64_t kind;
+};
+
+/* Unused entries are zero. */
+struct elf_layout {
+	struct digest content;
+	struct code_segment segments[SEGMENTS_MAX];
+	struct plt plts[PLTS_MAX];
+	struct address_range entry; /* empty unless it is a program or a loader */
+	struct build_id build_id;
+};

@@ -1,0 +1,80 @@
+#include "daemon/image/symtab.h"
+
+#define NAME_BYTES_MAX (256 * MIB)
+
+/* Assembly can put a small symbol inside a larger one. */
+#define NESTING_MAX 8
+
+void symtab_done(struct symtab *symtab)
+{
+	symbol_vec_done(&symtab->symbols);
+	byte_vec_done(&symtab->names);
+	range_vec_done(&symtab->functions);
+}
+
+size_t symtab_bytes(const struct symtab *symtab)
+{
+	return symbol_vec_bytes(&symtab->symbols) + byte_vec_bytes(&symtab->names) +
+	       range_vec_bytes(&symtab->functions);
+}
+
+int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name)
+{
+	/* People know malloc, not __libc_malloc. */
+	unsigned underscores = startswith(name, "_Z") ? 0 : (unsigned)strspn(name, "_");
+	struct symbol symbol = {
+		.start = start,
+		.size = (uint32_t)MIN(size, UINT32_MAX),
+		.name = (uint32_t)symtab->names.n,
+		.rank = MIN(underscores, 3) * 4 + binding,
+	};
+
+	if (symtab->names.n >= NAME_BYTES_MAX)
+		return -E2BIG;
+	return byte_vec_append(&symtab->names, name, strlen(name) + 1) ?: symbol_vec_push(&symtab->symbols, symbol);
+}
+
+static int compare_symbols(const void *left, const void *right, void *names)
+{
+	const struct symbol *a = left, *b = right;
+	const char *a_name = (char *)names + a->name, *b_name = (char *)names + b->name;
+
+	return CMP(a->start, b->start) ?: CMP(a->size == 0, b->size == 0) ?: CMP(+a->rank, +b->rank) ?:
+	       CMP(strlen(a_name), strlen(b_name)) ?: strcmp(a_name, b_name);
+}
+
+void symtab_finish(struct symtab *symtab)
+{
+	struct symbol_vec *symbols = &symtab->symbols;
+	size_t n_kept = 0;
+
+	if (symbols->n > 1)
+		qsort_r(symbols->items, symbols->n, sizeof(*symbols->items), compare_symbols, symtab->names.items);
+	VEC_FOREACH(symbol, symbols)
+		if (n_kept == 0 || symbols->items[n_kept - 1].start != symbol->start)
+			symbols->items[n_kept++] = *symbol;
+	symbols->n = n_kept;
+	symbol_vec_fit(symbols);
+	byte_vec_fit(&symtab->names);
+	range_vec_fit(&symtab->functions);
+}
+
+const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start)
+{
+	size_t n_symbols = VEC_PARTITION(symbol, &symtab->symbols, symbol->start <= address);
+	size_t n_functions = ranges_count_up_to(&symtab->functions, address);
+	bool in_function = n_functions > 0 && range_has(symtab->functions.items[n_functions - 1], address);
+
+	*ret_start = in_function ? symtab->functions.items[n_functions - 1].start : address;
+	for (size_t back = 1; back <= MIN(n_symbols, NESTING_MAX); back++) {
+		const struct symbol *symbol = &symtab->symbols.items[n_symbols - back];
+
+		/* A label without a size names the function that the unwind tables say begins there. */
+		if (address - symbol->start < symbol->size ||
+		    (symbol->size == 0 && in_function && symbol->start == *ret_start)) {
+			*ret_start = symbol->start;
+			return symtab->names.items + symbol->name;
+		}
+	}
+	return NULL;
+}

@@ -1,0 +1,24 @@
+/* unwind-tables: a file's call frame information, as the symbol worker handles it. */
+#pragma once
+
+#include "common/vec.h"
+#include "daemon/image/elf-file.h"
+
+struct unwind_tables {
+	const struct elf_file *file;
+	struct elf_section eh_frame, eh_frame_hdr, debug_frame;
+};
+
+DEFINE_VEC(range_vec, struct address_range);
+
+struct unwind_tables unwind_tables_find(const struct elf_file *file);
+
+/* A sealed memfd that holds an ELF file with nothing but the tables, which nobody can change under the loop.
+ * -ENODATA if there are none. */
+int unwind_tables_copy(const struct unwind_tables *tables);
+
+/* The code that each entry covers, sorted. Where symbols are stripped, this still tells where functions begin. */
+int unwind_tables_list_functions(const struct unwind_tables *tables, struct range_vec *out);
+
+/* How many of the sorted ranges start at or before the address. */
+size_t ranges_count_up_to(const struct range_vec *ranges, uint64_t address);

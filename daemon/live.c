@@ -1,0 +1,278 @@
+/* The live source: opens the counters, and drains their rings on a timer and whenever one passes its watermark. */
+
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/parse.h"
+#include "daemon/capture/drain.h"
+#include "daemon/daemon.h"
+#include "daemon/scanner.h"
+#include "daemon/unwind/arch.h"
+
+#define PASS_INTERVAL_NS (100 * NS_PER_MS)
+#define TIDY_INTERVAL_NS NS_PER_S
+#define SWEEP_INTERVAL_NS (10 * NS_PER_S)
+#define SAMPLE_WAIT_MAX_NS (5 * NS_PER_S)
+#define FIRST_SCAN_MAX_NS (2 * NS_PER_S)
+#define GAP_WARNING_INTERVAL_NS (600 * NS_PER_S)
+
+#define HISTORY_NS (300 * NS_PER_S)
+#define HISTORY_BYTES_BASE (32 * MIB)
+#define HISTORY_BYTES_PER_CPU (2 * MIB)
+
+DEFINE_VEC(watch_vec, struct event *);
+
+struct live {
+	struct source source;
+	struct daemon *daemon;
+	struct counters counters;
+	struct drain drain;
+	struct scanner scanner;
+	struct event *pass;
+	struct watch_vec watches;
+	bool has_listed_pids;
+	uint64_t begin_ns, next_tidy_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen;
+};
+
+static void live_free(struct source *source)
+{
+	struct live *live = (struct live *)source;
+
+	VEC_FOREACH(watch, &live->watches)
+		event_free(*watch);
+	watch_vec_done(&live->watches);
+	if (live->pass)
+		event_free(live->pass);
+	scanner_done(&live->scanner);
+	drain_done(&live->drain);
+	counters_done(&live->counters);
+	free(live);
+}
+
+static bool is_due(uint64_t *next_ns, uint64_t now_ns, uint64_t interval_ns)
+{
+	if (now_ns < *next_ns)
+		return false;
+	*next_ns = now_ns + interval_ns;
+	return true;
+}
+
+static void tidy(struct live *live, uint64_t now_ns)
+{
+	struct daemon *daemon = live->daemon;
+	uint64_t n_gaps = machine_counts(daemon->machine).gaps;
+
+	if (is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS))
+		machine_sweep(daemon->machine, now_ns);
+	machine_expire(daemon->machine, MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)));
+	catalog_request_names(daemon->catalog);
+	catalog_expire(daemon->catalog, now_ns);
+	history_expire(&daemon->history, ns_minus(now_ns, HISTORY_NS));
+	if (TAKE(live->n_gaps_seen, n_gaps) < n_gaps &&
+	    is_due(&live->next_gap_warning_ns, now_ns, GAP_WARNING_INTERVAL_NS))
+		log_warning("Records of processes and mappings came faster than profd read them, so it is reading "
+			    "/proc again. Raise RingSize= if this recurs.");
+}
+
+static void announce(struct live *live)
+{
+	struct daemon *daemon = live->daemon;
+	char status[512];
+
+	snprintf(status, sizeof(status), "Sampling %s%s on %zu CPUs%s%s.", daemon->events.events[0].name,
+		 daemon->events.n > 1 ? " and more" : "", live->counters.cpus.n, daemon->config->cgroup ? " in " : "",
+		 daemon->config->cgroup ?: "");
+	tidy(live, live->drain.done_ns);
+	daemon_ready(daemon, status);
+}
+
+static void run_pass(struct source *source)
+{
+	struct timeval interval = ns_to_timeval(PASS_INTERVAL_NS);
+	struct live *live = (struct live *)source;
+	struct daemon *daemon = live->daemon;
+	uint64_t now_ns;
+
+	drain_pass(&live->drain);
+	now_ns = daemon->served.until_ns = live->drain.done_ns;
+	machine_settle(daemon->machine, now_ns);
+	scanner_apply_answers(&live->scanner, daemon->machine);
+	recorder_retry(&daemon->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
+
+	if (is_due(&live->next_tidy_ns, now_ns, TIDY_INTERVAL_NS))
+		tidy(live, now_ns);
+	if (!daemon->is_ready &&
+	    ((live->has_listed_pids && scanner_is_idle(&live->scanner)) || now_ns > live->begin_ns + FIRST_SCAN_MAX_NS))
+		announce(live);
+	event_add(live->pass, &interval);
+}
+
+static void on_pass(evutil_socket_t unused, short what, void *userdata)
+{
+	run_pass(userdata);
+}
+
+/* Many rings can wake at once, and one pass serves them all. */
+static void on_watermark(evutil_socket_t fd, short what, void *userdata)
+{
+	event_active(((struct live *)userdata)->pass, 0, 0);
+}
+
+static void on_process_answer(struct source *source, struct message *message)
+{
+	struct live *live = (struct live *)source;
+
+	if (message->type == MESSAGE_LIST_PIDS) {
+		for (struct cursor pids = message_cursor(message); pids.left > 0;)
+			machine_discover(live->daemon->machine, cursor_u32(&pids));
+		live->has_listed_pids = true;
+	} else if (!scanner_keep_answer(&live->scanner, message)) {
+		return;
+	}
+	event_active(live->pass, 0, 0);
+}
+
+static void describe(struct source *source, json_t *status)
+{
+	struct live *live = (struct live *)source;
+
+	json_object_set_new(status, "records_lost", json_integer((json_int_t)live->drain.n_sideband_lost));
+	json_object_set_new(status, "records_malformed", json_integer((json_int_t)live->drain.n_malformed));
+	json_object_set_new(status, "ring_bytes", json_integer((json_int_t)counters_ring_bytes(&live->counters)));
+}
+
+/* Returns an exit status. */
+static int parse_events(const struct config *config, const struct event_context *context, struct event_list *events)
+{
+	struct complaint why;
+
+	if (config->events.n == 0)
+		return event_list_parse(events, "cpu-clock", context, &why) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	VEC_FOREACH(setting, &config->events) {
+		if (event_list_parse(events, setting->spec, context, &why) == 0)
+			continue;
+		if (setting->line == 0) {
+			log_error("--event: %s", why.text);
+			return EXIT_USAGE;
+		}
+		log_error("%s:%u: %s", config->file, setting->line, why.text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}
+
+static int check_cgroup(const char *path)
+{
+	struct statfs filesystem;
+
+	if (statfs(path, &filesystem) < 0)
+		return log_error_errno(errno,
+				       "Cannot use the cgroup %s: %m. Give an existing directory, such as "
+				       "/sys/fs/cgroup/system.slice.",
+				       path);
+	if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
+		return log_error_errno(
+			EINVAL, "%s is not a cgroup v2 directory. 'findmnt -t cgroup2' shows where those are.", path);
+	return 0;
+}
+
+static int open_counter(void *userdata, const struct perf_event_attr *attr, unsigned cpu, int group_fd)
+{
+	struct daemon *daemon = userdata;
+
+	return helpers_open_counter(daemon->helpers, attr, cpu, group_fd, daemon->config->cgroup);
+}
+
+static int open_counters(struct live *live, const struct event_context *context)
+{
+	struct daemon *daemon = live->daemon;
+	struct counter_settings settings = {
+		.stack_size = (uint32_t)daemon->config->stack_size,
+		.ring_size = daemon->config->ring_size,
+		.registers_mask = arch_registers_mask(),
+		.max_frequency = UINT64_MAX,
+	};
+	char limit[32];
+
+	if (read_line(limit, sizeof(limit), "/proc/sys/kernel/perf_event_max_sample_rate") == 0)
+		(void)parse_u64(limit, &settings.max_frequency);
+	return counters_open(&live->counters, perf_host_real(open_counter, daemon), &daemon->events, context, settings);
+}
+
+static int watch(struct live *live, int fd)
+{
+	struct event *event;
+
+	if (watch_vec_reserve(&live->watches, 1) < 0 ||
+	    !(event = event_new(live->daemon->base, fd, EV_READ | EV_PERSIST, on_watermark, live)))
+		return -ENOMEM;
+	watch_vec_push(&live->watches, event);
+	return event_add(event, NULL) < 0 ? -ENOMEM : 0;
+}
+
+/* Counters first and /proc second, so that no process falls between the two. */
+static int start_sampling(struct live *live)
+{
+	struct daemon *daemon = live->daemon;
+	struct machine_host host = scanner_host(&live->scanner);
+	int r = 0;
+
+	live->scanner.helpers = daemon->helpers;
+	live->pass = evtimer_new(daemon->base, on_pass, live);
+	VEC_FOREACH(cpu, &live->counters.cpus)
+		r = r ?: watch(live, cpu->sideband_fd) ?: cpu->counters.n > 0 ? watch(live, cpu->counters.items[0].fd) : 0;
+	if (r < 0 || !live->pass ||
+	    drain_init(&live->drain, &live->counters, recorder_sink(&daemon->recorder), monotonic_ns) < 0)
+		return log_oom();
+
+	live->begin_ns = live->drain.done_ns;
+	r = counters_enable(&live->counters);
+	if (r < 0)
+		return log_error_errno(r, "Cannot start the counters: %m");
+	r = daemon_create_model(
+		daemon, (struct model_settings){
+				.host = &host,
+				.begin_ns = live->begin_ns,
+				.history_bytes = HISTORY_BYTES_BASE + HISTORY_BYTES_PER_CPU * live->counters.cpus.n,
+			});
+	if (r < 0)
+		return r;
+	event_active(live->pass, 0, 0);
+	r = helpers_list_pids(daemon->helpers, daemon->config->cgroup);
+	return r < 0 ? log_error_errno(r, "Cannot reach the opener process: %m") : 0;
+}
+
+int live_start(struct daemon *daemon)
+{
+	struct live *live = malloc(sizeof(*live));
+	const struct config *config = daemon->config;
+	struct event_context context;
+	int r;
+
+	if (!live) {
+		log_oom();
+		return EXIT_FAILURE;
+	}
+	*live = (struct live){
+		.source = { .catch_up = run_pass,
+			    .process_answer = on_process_answer,
+			    .describe = describe,
+			    .free = live_free },
+		.daemon = daemon,
+	};
+	daemon->source = &live->source;
+
+	r = event_context_init(&context, "/sys", config->frequency);
+	if (r < 0) {
+		log_error_errno(r, "Cannot read the list of online CPUs: %m. Mount sysfs on /sys.");
+		return EXIT_FAILURE;
+	}
+	r = parse_events(config, &context, &daemon->events);
+	if (r != EXIT_SUCCESS)
+		return r;
+	r = (config->cgroup ? check_cgroup(config->cgroup) : 0) ?: daemon_prepare(daemon) ?: open_counters(live, &context) ?: start_sampling(live);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,30 @@
+/* identity: which process ran which program. History shares it with the model and keeps it after the process has gone,
+ * so what /proc tells a moment after the first sample still reaches that sample. */
+#pragma once
+
+#include "common/vec.h"
+
+struct identity {
+	unsigned n_refs;
+	uint32_t pid;
+	uint64_t serial;                 /* the same across an exec, different when the pid is reused */
+	uint64_t seen_ns;                /* the process existed by then */
+	char *executable, *command_line; /* NULL if unknown */
+	struct u32_vec ancestors;        /* pids, nearest first, as they were when it began */
+	bool ancestors_complete;
+};
+
+struct identity *identity_new(uint32_t pid, uint64_t serial, uint64_t seen_ns);
+void identity_unref(struct identity *identity);
+
+static inline struct identity *identity_ref(struct identity *identity)
+{
+	if (identity)
+		identity->n_refs++;
+	return identity;
+}
+
+/* Without memory, these leave things unknown. An empty or NULL string changes nothing. */
+void identity_describe(struct identity *identity, const char *executable, const char *command_line);
+void identity_set_parent(struct identity *identity, uint32_t parent_pid, const struct identity *parent);
+void identity_copy_ancestors(struct identity *identity, const struct identity *from);

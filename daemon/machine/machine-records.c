@@ -1,0 +1,176 @@
+#include "daemon/machine/machine-private.h"
+
+/* Anything may have happened in a gap, so each process starts afresh at its end, from /proc. */
+void machine_advance(struct machine *machine, uint64_t time_ns)
+{
+	_cleanup_(u32_vec_done) struct u32_vec pids = {};
+
+	if (machine->restart_ns == 0 || time_ns < machine->restart_ns)
+		return;
+	machine->complete_since_ns = TAKE(machine->restart_ns, 0);
+	HASH_FOREACH(slot, &machine->latest)
+		if (process_is_running(slot->value) && u32_vec_push(&pids, slot->key) < 0)
+			machine_end_process(machine, slot->value, machine->complete_since_ns);
+	VEC_FOREACH(pid, &pids) {
+		struct process *successor =
+			machine_begin_successor(machine, machine_latest(machine, *pid), machine->complete_since_ns);
+
+		if (successor)
+			machine_mark_fresh(machine, successor);
+	}
+}
+
+static void apply_gap(struct machine *machine, const struct record *record)
+{
+	struct time_range gap = { record->time_ns, record->gap_end_ns };
+	struct time_range_vec *gaps = &machine->gaps;
+
+	if (gaps->n > 0 && (gap.begin_ns <= VEC_LAST(gaps).end_ns || time_range_vec_reserve(gaps, 1) < 0)) {
+		gap.begin_ns = MIN(gap.begin_ns, VEC_LAST(gaps).begin_ns);
+		gaps->n--;
+	} else {
+		machine->counts.gaps++;
+	}
+	(void)time_range_vec_push(gaps, gap);
+	/* An earlier restart must not be put off: samples between the two gaps depend on it. */
+	if (machine->restart_ns <= gap.begin_ns)
+		machine_advance(machine, gap.begin_ns);
+	machine->restart_ns = gap.end_ns;
+}
+
+static void apply_new_thread(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
+	char name[TASK_NAME_SIZE];
+
+	if (!process)
+		return;
+	STRING_SET(name, threads_name_at(&process->threads, record->fork.parent_tid, record->time_ns));
+	(void)threads_name(&process->threads, record->tid, name, record->time_ns);
+	machine_mark_fresh(machine, process);
+}
+
+static void apply_fork(struct machine *machine, const struct record *record)
+{
+	struct process *parent = machine_process_at(machine, record->fork.parent_pid, record->time_ns);
+	struct process *child = machine_begin_process(machine, record->pid, record->time_ns);
+
+	if (!child)
+		return;
+	if (parent && parent->end_ns < record->time_ns)
+		parent = NULL;
+	identity_set_parent(child->identity, record->fork.parent_pid, parent ? parent->identity : NULL);
+	machine->ancestors_changed |= record->fork.predates_recording;
+	machine_mark_fresh(machine, child);
+	if (!parent || record->fork.predates_recording) {
+		(void)threads_name(&child->threads, record->tid, "", record->time_ns);
+		return;
+	}
+
+	(void)threads_name(&child->threads, record->tid,
+			   threads_name_at(&parent->threads, record->fork.parent_tid, record->time_ns),
+			   record->time_ns);
+	identity_describe(child->identity, parent->identity->executable, parent->identity->command_line);
+	child->maps = maps_share(parent->maps);
+	if (parent->is_untidy)
+		machine_mark_untidy(machine, child);
+	if (parent->knowledge == KNOWN_IN_FULL)
+		child->knowledge = KNOWN_IN_FULL;
+}
+
+/* Whichever thread called exec, it is now the only one and has the leader's id. */
+static void apply_exec(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
+
+	process = process ? machine_begin_successor(machine, process, record->time_ns) : NULL;
+	if (!process)
+		return;
+	process->began_with_exec = true;
+	process->knowledge = KNOWN_IN_FULL;
+	(void)threads_name(&process->threads, record->pid, record->name, record->time_ns);
+	machine_mark_fresh(machine, process);
+}
+
+/* The process still runs the same code, so its maps stay. */
+static void apply_rename(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
+
+	if (!process)
+		return;
+	(void)threads_name(&process->threads, record->tid, record->name, record->time_ns);
+	machine_mark_untidy(machine, process);
+	machine_mark_fresh(machine, process);
+}
+
+static void apply_exit(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_latest(machine, record->pid);
+
+	if (!process_is_running(process))
+		return;
+	(void)threads_exit(&process->threads, record->tid, record->time_ns);
+	machine_mark_untidy(machine, process);
+	machine_end_if_threadless(machine, process, record->time_ns);
+}
+
+static void apply_map(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
+	struct map map = {
+		.start = record->map.start,
+		.end = record->map.end,
+		.file_offset = record->map.file_offset,
+		.begin_ns = record->time_ns,
+		.mapping = process ? mapping_new(machine->catalog, &record->map, record->time_ns) : NULL,
+	};
+
+	if (!process)
+		return;
+	/* An exec maps the program first, and the vDSO last. */
+	if (map.mapping && !process->maps && *record->map.path == '/' &&
+	    (process->began_with_exec || !machine->host.read_process))
+		identity_describe(process->identity, mapping_path(map.mapping), NULL);
+	if (process->began_with_exec && !process->loaded_ns && streq(record->map.path, "[vdso]"))
+		process->loaded_ns = record->time_ns;
+
+	/* Without the new map, the ones that it replaced would give wrong names. */
+	if (!map.mapping || maps_add(&process->maps, map) < 0)
+		maps_unref(TAKE_PTR(process->maps));
+	else if (process->maps->ended.n > 0)
+		machine_mark_untidy(machine, process);
+	mapping_unref(map.mapping);
+	machine_mark_fresh(machine, process);
+}
+
+void machine_apply(struct machine *machine, const struct record *record)
+{
+	if (record->type == RECORD_GAP) {
+		apply_gap(machine, record);
+		return;
+	}
+	if ((int32_t)record->pid <= 0)
+		return;
+	machine_advance(machine, record->time_ns);
+
+	switch (record->type) {
+	case RECORD_FORK:
+		(record->pid == record->tid ? apply_fork : apply_new_thread)(machine, record);
+		break;
+	case RECORD_EXEC:
+		apply_exec(machine, record);
+		break;
+	case RECORD_RENAME:
+		apply_rename(machine, record);
+		break;
+	case RECORD_EXIT:
+		apply_exit(machine, record);
+		break;
+	case RECORD_MAP:
+		apply_map(machine, record);
+		break;
+	default:
+		break;
+	}
+}

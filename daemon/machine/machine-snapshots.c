@@ -1,0 +1,169 @@
+#include "daemon/machine/machine-private.h"
+
+#define LINEAGE_DEPTH_MAX 64
+
+void machine_complete(struct machine *machine, struct process *process, bool urgent)
+{
+	/* Asking again moves a request to the front. */
+	if (process->knowledge == KNOWN_IN_PART ||
+	    (process->knowledge == KNOWN_SOON && urgent && !process->is_wanted)) {
+		int r = machine->host.read_process(machine->host.userdata, process->pid, SNAPSHOT_FULL, urgent);
+
+		process->knowledge = r < 0 ? KNOWN_IN_PART : KNOWN_SOON;
+	}
+}
+
+void machine_discover(struct machine *machine, uint32_t pid)
+{
+	struct process *process =
+		machine_latest(machine, pid) ?: machine_ensure_running(machine, pid, machine->complete_since_ns);
+
+	if (process)
+		machine_complete(machine, process, false);
+}
+
+void process_open_mapping(const struct process *process, struct mapping *mapping)
+{
+	const struct u32_vec *ancestors = &process->identity->ancestors;
+	struct reach reach = {};
+
+	if (!mapping_wants_opening(mapping, process->pid))
+		return;
+	reach.tids[0] = threads_pick_running(&process->threads, process->pid);
+	for (size_t i = 0; i < ancestors->n && i + 1 < REACH_TASKS_MAX; i++)
+		reach.tids[i + 1] = ancestors->items[i];
+	mapping_open(mapping, process->pid, reach);
+}
+
+void machine_prepare(struct machine *machine, struct process *process)
+{
+	process->is_wanted = true;
+	if (!machine->host.read_process)
+		return;
+	if (process->maps)
+		VEC_FOREACH(map, &process->maps->live)
+			if (mapping_is_untried(map->mapping))
+				process_open_mapping(process, map->mapping);
+	if (process_is_running(process) && process->knowledge == KNOWN_IN_FULL && !TAKE(process->is_described, true))
+		(void)machine->host.read_process(machine->host.userdata, process->pid, SNAPSHOT_IDENTITY, true);
+}
+
+static void link_ancestors(struct machine *machine, struct identity *identity, unsigned depth)
+{
+	struct process *parent;
+
+	if (identity->ancestors_complete || identity->ancestors.n == 0 || depth == LINEAGE_DEPTH_MAX)
+		return;
+	parent = machine_latest(machine, identity->ancestors.items[0]);
+	/* A parent that began later is another process with the same pid. */
+	if (!parent || parent->identity == identity || parent->identity->seen_ns > identity->seen_ns)
+		return;
+	link_ancestors(machine, parent->identity, depth + 1);
+	identity_set_parent(identity, parent->pid, parent->identity);
+}
+
+/* Processes are found in any order, so a child can be read before its parent. */
+void machine_link_ancestors(struct machine *machine)
+{
+	if (!TAKE(machine->ancestors_changed, false))
+		return;
+	HASH_FOREACH(slot, &machine->latest)
+		for (struct process *process = slot->value; process; process = process->earlier)
+			link_ancestors(machine, process->identity, 0);
+}
+
+static void apply_identity(struct machine *machine, struct process *process, const struct snapshot *snapshot)
+{
+	struct identity *identity = process->identity;
+
+	/* The pid was reused while records were being lost. */
+	if (snapshot->header.depth == SNAPSHOT_FULL && snapshot->started_ns > identity->seen_ns) {
+		identity->serial = ++machine->last_serial;
+		identity->ancestors.n = 0;
+	}
+	if (identity->ancestors.n == 0) {
+		identity->seen_ns = MIN(snapshot->started_ns, process->begin_ns);
+		identity_set_parent(identity, snapshot->parent_pid, NULL);
+		machine->ancestors_changed = true;
+		link_ancestors(machine, identity, 0);
+	}
+	identity_describe(identity, identity->executable ? NULL : snapshot->executable, snapshot->command_line);
+	process->is_described = true;
+}
+
+/* Every mapping since begin_ns has had its record. So whatever no record covers has been there all along. */
+static void apply_maps(struct machine *machine, struct process *process, struct snapshot *snapshot)
+{
+	struct map_record line;
+
+	while (snapshot_next_map(snapshot, &line)) {
+		struct map map = {
+			.start = line.start,
+			.end = line.end,
+			.file_offset = line.file_offset,
+			.begin_ns = process->begin_ns,
+			.mapping = mapping_new(machine->catalog, &line, snapshot->header.read_end_ns),
+		};
+
+		if (map.mapping)
+			(void)maps_fill(&process->maps, map);
+		mapping_unref(map.mapping);
+	}
+}
+
+static void apply_threads(struct process *process, struct snapshot *snapshot)
+{
+	struct snapshot_thread thread;
+
+	while (snapshot_next_thread(snapshot, &thread))
+		(void)threads_discover(&process->threads, thread.tid, thread.name);
+	if (snapshot->leader_exited &&
+	    !threads_has_exited(&process->threads, process->pid, snapshot->header.read_end_ns))
+		(void)threads_exit(&process->threads, process->pid, snapshot->header.read_end_ns);
+}
+
+/* Whether all that was read is of this program, and not of what took over the pid. */
+static bool was_read_during(const struct machine *machine, const struct process *process,
+			    const struct snapshot_header *header)
+{
+	return process == machine_process_at(machine, header->pid, header->read_begin_ns) &&
+	       process == machine_process_at(machine, header->pid, header->read_end_ns) &&
+	       (machine->restart_ns == 0 || header->read_end_ns <= VEC_LAST(&machine->gaps).begin_ns);
+}
+
+static void apply_full(struct machine *machine, struct process *process, struct snapshot *snapshot)
+{
+	const struct snapshot_header *header = &snapshot->header;
+
+	if (!was_read_during(machine, process, header)) {
+		process->knowledge = process_is_running(process) ? KNOWN_IN_PART : KNOWN_NO_BETTER;
+		machine_complete(machine, process, process->is_wanted);
+		return;
+	}
+	if (header->error < 0) {
+		process->knowledge = KNOWN_NO_BETTER;
+		if (header->error == -ESRCH)
+			machine_end_process(machine, process, header->read_end_ns);
+		return;
+	}
+	process->knowledge = KNOWN_IN_FULL;
+	apply_identity(machine, process, snapshot);
+	apply_maps(machine, process, snapshot);
+	apply_threads(process, snapshot);
+	machine_end_if_threadless(machine, process, header->read_end_ns);
+	if (process->is_wanted)
+		machine_prepare(machine, process);
+}
+
+void machine_apply_snapshot(struct machine *machine, struct snapshot *snapshot)
+{
+	const struct snapshot_header *header = &snapshot->header;
+
+	for (struct process *process = machine_latest(machine, header->pid); process; process = process->earlier) {
+		if (header->depth == SNAPSHOT_FULL && process->knowledge == KNOWN_SOON)
+			apply_full(machine, process, snapshot);
+		else if (header->depth == SNAPSHOT_IDENTITY && header->error == 0 &&
+			 was_read_during(machine, process, header))
+			apply_identity(machine, process, snapshot);
+	}
+}

@@ -1,0 +1,96 @@
+/* machine: who ran what, and when.
+ * Side-band records must arrive in time order. Samples may come in any order after the records up to their time, and
+ * are resolved against their own moment. A process that the records do not explain is read from /proc through a host.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/machine/identity.h"
+#include "daemon/machine/maps.h"
+#include "daemon/machine/threads.h"
+
+enum knowledge {
+	KNOWN_IN_FULL,
+	KNOWN_IN_PART,  /* only from the records since begin_ns */
+	KNOWN_SOON,     /* the same, and /proc is being read */
+	KNOWN_NO_BETTER /* the same, and it is too late for /proc */
+};
+
+/* One pid running one program. An exec, or a gap in the records, ends it and begins a successor. */
+struct process {
+	uint32_t pid;
+	uint64_t begin_ns, end_ns;
+	uint64_t loaded_ns; /* when the kernel had finished the exec that began it, or 0 */
+	bool began_with_exec, has_successor;
+	enum knowledge knowledge;
+	struct identity *identity;
+	struct maps *maps;
+	struct threads threads;
+
+	struct process *earlier; /* of the same pid */
+	bool is_wanted;          /* its files are opened as soon as they are mapped */
+	bool is_described, is_fresh, is_untidy;
+	TAILQ_ENTRY(process) in_fresh, in_untidy, in_ended;
+};
+
+struct machine_host {
+	/* The answer comes through machine_apply_snapshot(). Samples are waiting for an urgent one. */
+	int (*read_process)(void *userdata, uint32_t pid, enum snapshot_depth depth, bool urgent);
+	bool (*process_exists)(void *userdata, uint32_t pid);
+	void *userdata;
+};
+
+struct machine;
+
+/* `host` is NULL for a recording. Every record from `begin_ns` on will be given. */
+int machine_new(struct catalog *catalog, const struct machine_host *host, uint64_t begin_ns, struct machine **ret);
+void machine_free(struct machine *machine);
+
+/* Any record but a sample or a count of missing samples. */
+void machine_apply(struct machine *machine, const struct record *record);
+
+/* For a process that was there before the records began. */
+void machine_discover(struct machine *machine, uint32_t pid);
+
+/* Only once the records up to the end of its reading have been applied. */
+void machine_apply_snapshot(struct machine *machine, struct snapshot *snapshot);
+
+/* Every record up to this time has been applied. Asks for what is needed of the new processes that are still running.
+ */
+void machine_settle(struct machine *machine, uint64_t time_ns);
+
+/* No sample before `horizon_ns` will be resolved any more. */
+void machine_expire(struct machine *machine, uint64_t horizon_ns);
+
+/* Ends processes whose exit was not reported, as happens when one leaves the sampled cgroup. */
+void machine_sweep(struct machine *machine, uint64_t now_ns);
+
+/* The process that a sample belongs to, valid until the next machine_expire(). NULL where records are missing. */
+struct process *machine_resolve(struct machine *machine, const struct record *sample);
+
+/* Has the mapping's file opened, if it is not, through this process. */
+void process_open_mapping(const struct process *process, struct mapping *mapping);
+
+enum pid_state {
+	PID_UNKNOWN,
+	PID_RUNNING,
+	PID_THREAD,
+	PID_EXITED
+};
+
+struct pid_report {
+	enum pid_state state;
+	char name[TASK_NAME_SIZE];
+	uint32_t process_pid; /* for PID_THREAD */
+	uint64_t exit_ns;     /* for PID_EXITED */
+};
+
+struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid);
+
+struct machine_counts {
+	size_t running, tracked; /* tracked includes those that have ended but are not yet freed */
+	uint64_t gaps;
+};
+
+struct machine_counts machine_counts(const struct machine *machine);

@@ -1,0 +1,20 @@
+#include "common/text.h"
+#include "daemon/daemon.h"
+#include "daemon/helper/confine.h"
+#include "daemon/service.h"
+
+int main(int argc, char **argv)
+{
+	_cleanup_(config_done) struct config config = {};
+
+	if (argc < 1 || confine_forbid_core_dumps() < 0)
+		return EXIT_FAILURE;
+	if (streq(argv[0], OPENER_ROLE))
+		return opener_main();
+	if (streq(argv[0], WORKER_ROLE))
+		return worker_main();
+
+	text_setup();
+	service_choose_log();
+	return config_load(argc, argv, &config) ?: daemon_run(&config);
+}

@@ -1,0 +1,207 @@
+/* The opener keeps the capabilities and parses next to nothing. Any of its calls can block for as long as another user
+ * likes, on a dead mount or a busy address space, so each request has a thread to itself. */
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include "daemon/capture/snapshot.h"
+#include "daemon/helper/message.h"
+#include "daemon/image/file-open.h"
+#include "daemon/roles.h"
+
+#define THREADS_MAX 32
+#define THREAD_STACK_SIZE (256 * KIB)
+
+struct held_file {
+	int fd;
+	uint64_t n_holds;
+};
+
+DEFINE_HASH(held_file_hash, struct file_stamp, struct held_file);
+
+/* Never held across a call that can block. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct held_file_hash held_files;
+static unsigned n_threads = 1, n_busy;
+
+static void answer(enum message_type type, const void *body, size_t size, int fd)
+{
+	(void)message_send(OPENER_LOOP_FD,
+			   &(struct parcel){ .type = type, .head = body, .head_size = size, .fd = &fd });
+}
+
+static int open_counter(struct cursor body, int group_fd)
+{
+	_cleanup_close_ int cgroup_fd = -1;
+	struct counter_request request;
+	const char *cgroup;
+	long fd;
+
+	cursor_copy(&body, &request, sizeof(request));
+	cgroup = cursor_string(&body);
+	if (*cgroup) {
+		cgroup_fd = open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (cgroup_fd < 0)
+			return negative_errno();
+	}
+	fd = syscall(SYS_perf_event_open, &request.attr, cgroup_fd, (int)request.cpu, group_fd,
+		     PERF_FLAG_FD_CLOEXEC | (*cgroup ? PERF_FLAG_PID_CGROUP : 0));
+	return fd < 0 ? negative_errno() : (int)fd;
+}
+
+static void serve_open_counter(const struct message *message)
+{
+	_cleanup_close_ int fd = open_counter(message_cursor(message), message->fd);
+	int32_t error = MIN(fd, 0);
+
+	answer(MESSAGE_OPEN_COUNTER, &error, sizeof(error), fd);
+}
+
+static void serve_list_pids(struct cursor body)
+{
+	_cleanup_(u32_vec_done) struct u32_vec pids = {};
+	const char *cgroup = cursor_string(&body);
+
+	/* A process that is missed here is read when it is first sampled. */
+	(void)snapshot_list_pids(*cgroup ? cgroup : NULL, &pids);
+	answer(MESSAGE_LIST_PIDS, pids.items, pids.n * sizeof(*pids.items), -1);
+}
+
+static void serve_read_process(struct cursor body)
+{
+	_cleanup_(byte_vec_done) struct byte_vec snapshot = {};
+	struct process_request request;
+
+	cursor_copy(&body, &request, sizeof(request));
+	(void)snapshot_read(request.pid, (enum snapshot_depth)request.depth, &snapshot);
+	answer(MESSAGE_READ_PROCESS, snapshot.items, snapshot.n, -1);
+}
+
+/* Takes the descriptor if the file is new. */
+static int hold(const struct file_stamp *stamp, int *fd)
+{
+	struct held_file *file;
+
+	pthread_mutex_lock(&lock);
+	file = held_file_hash_ensure(&held_files, *stamp);
+	if (file && file->n_holds++ == 0)
+		file->fd = TAKE_FD(*fd);
+	pthread_mutex_unlock(&lock);
+	return file ? 0 : -ENOMEM;
+}
+
+static void serve_open_file(struct cursor body)
+{
+	_cleanup_close_ int fd = -1;
+	struct open_request request;
+	struct open_reply reply = {};
+
+	cursor_copy(&body, &request, sizeof(request));
+	reply.cookie = request.cookie;
+	fd = file_open(&request, cursor_string(&body), &reply);
+	reply.error = fd < 0 ? fd : hold(&reply.stamp, &fd);
+	answer(MESSAGE_OPEN_FILE, &reply, sizeof(reply), -1);
+}
+
+static void serve_release_file(struct cursor body)
+{
+	_cleanup_close_ int fd = -1;
+	struct release_request request;
+	struct held_file *file;
+
+	cursor_copy(&body, &request, sizeof(request));
+	pthread_mutex_lock(&lock);
+	file = held_file_hash_get(&held_files, request.stamp);
+	if (file && (file->n_holds -= MIN(request.n_holds, file->n_holds)) == 0) {
+		fd = file->fd;
+		held_file_hash_remove(&held_files, request.stamp);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+/* The loop releases no file while a job on it is under way. */
+static int held_fd(const struct file_stamp *stamp)
+{
+	const struct held_file *file;
+	int fd;
+
+	pthread_mutex_lock(&lock);
+	file = held_file_hash_get(&held_files, *stamp);
+	fd = file ? file->fd : -1;
+	pthread_mutex_unlock(&lock);
+	return fd;
+}
+
+static void serve_job(struct cursor body)
+{
+	struct parcel parcel = { .type = MESSAGE_JOB, .head = body.at, .head_size = body.left };
+	struct job job;
+	int fd;
+
+	cursor_copy(&body, &job, sizeof(job));
+	fd = held_fd(&job.stamp);
+	parcel.fd = &fd;
+	if (job.kind < N_JOB_KINDS)
+		(void)message_send(OPENER_JOBS_FD((int)job.kind), &parcel);
+}
+
+static void serve(const struct message *message)
+{
+	static void (*const servers[])(struct cursor) = {
+		[MESSAGE_LIST_PIDS] = serve_list_pids,
+		[MESSAGE_READ_PROCESS] = serve_read_process,
+		[MESSAGE_OPEN_FILE] = serve_open_file,
+		[MESSAGE_RELEASE_FILE] = serve_release_file,
+		[MESSAGE_JOB] = serve_job,
+	};
+
+	if (message->type == MESSAGE_OPEN_COUNTER)
+		serve_open_counter(message);
+	else if (message->type < ARRAY_SIZE(servers))
+		servers[message->type](message_cursor(message));
+}
+
+static void *serve_forever(void *unused);
+
+/* Keeps one thread free to take the next request. */
+static void note_busy(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_mutex_lock(&lock);
+	if (++n_busy == n_threads && n_threads < THREADS_MAX) {
+		pthread_attr_init(&attributes);
+		pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+		n_threads += pthread_create(&thread, &attributes, serve_forever, NULL) == 0;
+		pthread_attr_destroy(&attributes);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+static void *serve_forever(void *unused)
+{
+	struct message message = MESSAGE_EMPTY;
+	int r;
+
+	while ((r = message_receive(OPENER_LOOP_FD, &message)) > 0) {
+		note_busy();
+		serve(&message);
+		closep(&message.fd);
+		pthread_mutex_lock(&lock);
+		n_busy--;
+		pthread_mutex_unlock(&lock);
+	}
+	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+int opener_main(void)
+{
+	helper_begin(OPENER_ROLE);
+	/* The threads hardly allocate, so a heap for each would be waste. */
+	mallopt(M_ARENA_MAX, 1);
+	serve_forever(NULL);
+	return EXIT_FAILURE;
+}

@@ -1,0 +1,45 @@
+/* roles: the two other things that this executable can be, and what the loop says to them.
+ *
+ *   loop --requests--> opener --job and file--> symbol worker
+ *     ^------answers-----'                           |
+ *     '---------------------answers------------------'
+ */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "daemon/helper/child.h"
+#include "daemon/image/protocol.h"
+
+#define OPENER_ROLE "profd-opener"
+#define WORKER_ROLE "profd-symbols"
+
+/* The opener's descriptors: its socket to the loop, then one for each kind of job. */
+#define OPENER_LOOP_FD HELPER_FIRST_FD
+#define OPENER_JOBS_FD(kind) (HELPER_FIRST_FD + 1 + (kind))
+
+#define WORKER_LOOP_FD HELPER_FIRST_FD
+#define WORKER_JOBS_FD (HELPER_FIRST_FD + 1)
+
+/* An answer has the type of its request. */
+enum message_type {
+	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "", the leader's descriptor -> an error, a
+				 descriptor */
+	MESSAGE_LIST_PIDS,    /* a cgroup's path or "" -> 32-bit pids */
+	MESSAGE_READ_PROCESS, /* process_request -> a snapshot */
+	MESSAGE_OPEN_FILE,    /* open_request, a path -> open_reply */
+	MESSAGE_RELEASE_FILE, /* release_request */
+	MESSAGE_JOB,          /* job, addresses -> from the worker: job_reply and the rest */
+};
+
+struct counter_request {
+	struct perf_event_attr attr;
+	int64_t cpu;
+};
+
+struct process_request {
+	uint32_t pid, depth;
+};
+
+int opener_main(void);
+int worker_main(void);

@@ -1,0 +1,76 @@
+#include "daemon/serve/http.h"
+
+#include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
+#include <stdarg.h>
+
+#include "common/text.h"
+
+json_t *json_text(const char *text)
+{
+	_cleanup_free_ char *escaped = text ? text_escaped(text) : NULL;
+
+	return escaped ? json_string(escaped) : json_null();
+}
+
+static void send_json(struct evhttp_request *request, int code, json_t *body)
+{
+	_cleanup_free_ char *text = json_dumps(body, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+
+	json_decref(body);
+	if (!text || evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text) < 0)
+		code = HTTP_INTERNAL;
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "application/json");
+	evhttp_send_reply(request, code, NULL, NULL);
+}
+
+void http_send_json(struct evhttp_request *request, json_t *body)
+{
+	send_json(request, HTTP_OK, body);
+}
+
+void http_send_error(struct evhttp_request *request, int code, const char *format, ...)
+{
+	va_list arguments;
+	char message[1024];
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	send_json(request, code, json_pack("{s:o}", "error", json_text(message)));
+}
+
+static int apply_parameter(const struct opt_group *groups, const char *key, const char *value, struct complaint *why)
+{
+	for (const struct opt_group *group = groups; group->title; group++)
+		for (const struct opt *opt = group->opts; opt->name; opt++) {
+			if (!streq(opt->name, key))
+				continue;
+			if (!opt->value_name && !streq(value, "1"))
+				return complain(why, "This is a switch. Give it as %s=1, or leave it out.", key);
+			return opt->set(group->target, value, why);
+		}
+	return complain(why, "This route has no such parameter. If profctl sent it, restart profd so that both are the "
+			     "same version.");
+}
+
+bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups)
+{
+	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+	_cleanup_(evhttp_clear_headers) struct evkeyvalq parameters = {};
+
+	if (evhttp_parse_query_str(query ?: "", &parameters) < 0) {
+		http_send_error(request, HTTP_BADREQUEST,
+				"The query cannot be read. Write it like pid=1234&children=1.");
+		return false;
+	}
+	for (struct evkeyval *parameter = parameters.tqh_first; parameter; parameter = parameter->next.tqe_next) {
+		struct complaint why = { "Out of memory." };
+
+		if (apply_parameter(groups, parameter->key, parameter->value, &why) < 0) {
+			http_send_error(request, HTTP_BADREQUEST, "%s: %s", parameter->key, why.text);
+			return false;
+		}
+	}
+	return true;
+}

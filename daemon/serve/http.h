@@ -1,0 +1,21 @@
+/* http: what every route does with a request. */
+#pragma once
+
+#include <event2/http.h>
+#include <jansson.h>
+
+#include "common/options.h"
+
+#define HTTP_FORBIDDEN 403
+
+/* Applies the query's parameters as if they were options. Answers the request and returns false if one is wrong. */
+bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups);
+
+/* Takes the reference. NULL, from a failed allocation, is an internal error. */
+void http_send_json(struct evhttp_request *request, json_t *body);
+
+/* The body is {"error": "..."}: the cause and the remedy, fit to show. */
+void http_send_error(struct evhttp_request *request, int code, const char *format, ...) _printf_(3, 4);
+
+/* A string that is valid whatever bytes `text` holds; JSON's null for NULL. */
+json_t *json_text(const char *text);

@@ -1,0 +1,8 @@
+/* route-status: GET /v1/status and GET /v1/process. */
+#pragma once
+
+#include "daemon/serve/http.h"
+#include "daemon/serve/served.h"
+
+void route_status(const struct served *served, struct evhttp_request *request);
+void route_process(const struct served *served, struct evhttp_request *request);

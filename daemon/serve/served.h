@@ -1,0 +1,21 @@
+/* served: what the routes may look at. The daemon owns all of it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/history/recorder.h"
+
+struct served {
+	const struct event_list *events;
+	struct recorder *recorder; /* and through it the catalog, the machine and the history */
+	const char *recording;     /* NULL when sampling live */
+	const char *cgroup;        /* NULL for the whole machine */
+	uint64_t started_ns;
+	uint64_t until_ns; /* every sample up to here has reached the recorder */
+
+	/* Moves until_ns to now. */
+	void (*catch_up)(void *userdata);
+	/* Adds what only the source and the helpers know to the status. */
+	void (*describe)(void *userdata, json_t *status);
+	void *userdata;
+};

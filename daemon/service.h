@@ -1,0 +1,13 @@
+/* service: what profd says to systemd. Without systemd all of it does nothing. */
+#pragma once
+
+#include <event2/event.h>
+
+/* Sends the log to the journal, with priorities, if that is where stderr leads. */
+void service_choose_log(void);
+
+/* A timer that keeps the watchdog quiet for as long as the loop turns; NULL if there is no watchdog. */
+struct event *service_feed_watchdog(struct event_base *base);
+
+void service_notify_ready(const char *status);
+void service_notify_stopping(void);

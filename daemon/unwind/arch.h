@@ -1,0 +1,57 @@
+/* arch: what the unwinder must know of an architecture. Register numbers are DWARF's. */
+#pragma once
+
+#include "daemon/image/cfi.h"
+#include "daemon/image/protocol.h"
+
+/* A frame's registers, and the part of the stack that was copied. What was not captured is never assumed. */
+struct frame_state {
+	const struct arch *arch;
+	uint64_t pc;
+	uint64_t registers[CFI_REGISTERS_MAX];
+	uint64_t known; /* a bit for each register */
+	uint64_t stack_start;
+	struct cursor stack;
+};
+
+struct arch {
+	unsigned word_size;
+	unsigned sp, fp, pc;
+	uint64_t callee_saved;       /* a bit for each register that a function must preserve */
+	const uint8_t *perf_numbers; /* for each register, its bit in perf's mask */
+	unsigned n_registers;
+
+	bool (*is_in_system_call)(const struct frame_state *state);
+
+	/* lld writes no CFI for its stubs. */
+	void (*plt_rule)(const struct arch *arch, enum plt_kind kind, uint64_t offset, struct cfi_rule *ret);
+};
+
+/* NULL if the sample has no user registers. */
+const struct arch *arch_for_abi(uint64_t registers_abi);
+
+/* The registers to ask the kernel for. */
+uint64_t arch_registers_mask(void);
+
+static inline bool frame_register(const struct frame_state *state, uint64_t number, uint64_t *ret)
+{
+	if (number >= CFI_REGISTERS_MAX || !(state->known >> number & 1))
+		return false;
+	*ret = state->registers[number];
+	return true;
+}
+
+static inline bool frame_memory(const struct frame_state *state, uint64_t address, unsigned size, uint64_t *ret)
+{
+	uint64_t offset = address - state->stack_start;
+
+	if (offset >= state->stack.left || size > state->stack.left - offset)
+		return false;
+	if (size == sizeof(*ret)) {
+		memcpy(ret, state->stack.at + offset, sizeof(*ret));
+		return true;
+	}
+	*ret = 0;
+	memcpy(ret, state->stack.at + offset, MIN(size, sizeof(*ret)));
+	return true;
+}

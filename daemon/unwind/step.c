@@ -1,0 +1,91 @@
+#include "daemon/unwind/step.h"
+
+#include "daemon/unwind/expression.h"
+
+#define BIT(number) (UINT64_C(1) << (number))
+
+static uint64_t word_mask(const struct arch *arch)
+{
+	return UINT64_MAX >> (64 - 8 * arch->word_size);
+}
+
+bool frame_state_from_sample(const struct sample *sample, struct frame_state *ret)
+{
+	const struct arch *arch = arch_for_abi(sample->registers_abi);
+	struct frame_state state = { .arch = arch, .stack = sample->stack };
+
+	if (!arch)
+		return false;
+	for (unsigned number = 0; number < arch->n_registers; number++) {
+		uint64_t perf_bit = BIT(arch->perf_numbers[number]);
+		size_t index = (size_t)__builtin_popcountll(sample->registers_mask & (perf_bit - 1));
+		struct cursor slot = cursor_slice(sample->registers, index * sizeof(uint64_t), sizeof(uint64_t));
+
+		if (!(sample->registers_mask & perf_bit) || slot.failed)
+			continue;
+		state.registers[number] = cursor_u64(&slot) & word_mask(arch);
+		state.known |= BIT(number);
+	}
+	if (!frame_register(&state, arch->pc, &state.pc) || !frame_register(&state, arch->sp, &state.stack_start))
+		return false;
+	*ret = state;
+	return true;
+}
+
+static bool evaluate(const struct cfi_value *value, const struct frame_state *state, const uint64_t *cfa, uint64_t *ret)
+{
+	uint64_t result;
+
+	if (value->place == CFI_IS_REGISTER_PLUS) {
+		if (!frame_register(state, value->source, &result))
+			return false;
+		result += (uint64_t)value->offset;
+	} else if (value->place == CFI_IS_CFA_PLUS || value->place == CFI_AT_CFA_PLUS) {
+		if (!cfa)
+			return false;
+		result = *cfa + (uint64_t)value->offset;
+	} else if (!expression_evaluate(value->ops, value->n_ops, state, cfa, &result)) {
+		return false;
+	}
+	result &= word_mask(state->arch);
+	if (value->place != CFI_AT_CFA_PLUS && value->place != CFI_AT_EXPRESSION) {
+		*ret = result;
+		return true;
+	}
+	/* Compilers do not describe an epilogue's pops. A slot below the stack pointer has been popped into its
+	 * register. */
+	if (result < state->stack_start && state->registers[state->arch->sp] == state->stack_start &&
+	    BIT(value->target) & state->arch->callee_saved)
+		return frame_register(state, value->target, ret);
+	return frame_memory(state, result, state->arch->word_size, ret);
+}
+
+bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
+{
+	const struct arch *arch = state->arch;
+	uint64_t cfa, values[CFI_REGISTERS_MAX], found = 0, listed = 0;
+	uint64_t old_sp = state->registers[arch->sp], old_pc = state->pc;
+
+	if (!evaluate(&rule->cfa, state, NULL, &cfa))
+		return false;
+	for (uint32_t i = 0; i < rule->n_saved; i++) {
+		const struct cfi_value *saved = &rule->saved[i];
+
+		listed |= BIT(saved->target);
+		if (evaluate(saved, state, &cfa, &values[saved->target]))
+			found |= BIT(saved->target);
+	}
+
+	state->known &= arch->callee_saved & ~listed;
+	state->known |= found | (BIT(arch->sp) & ~listed);
+	state->registers[arch->sp] = cfa;
+	for (; found; found &= found - 1)
+		state->registers[__builtin_ctzll(found)] = values[__builtin_ctzll(found)];
+	if (!frame_register(state, rule->return_register, &state->pc) || !(state->known & BIT(arch->sp)))
+		return false;
+
+	/* A caller's frame lies higher, unless a signal switched stacks. vfork keeps its return address in a register
+	 * and has no frame at all. */
+	return rule->is_signal_frame || state->registers[arch->sp] > old_sp ||
+	       (state->registers[arch->sp] == old_sp && state->pc != old_pc);
+}

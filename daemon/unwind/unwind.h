@@ -1,0 +1,30 @@
+/* unwind: a sample -> its frames, kernel and user in one stack.
+ * It never guesses: where a caller cannot be known, the stack ends and is marked as truncated. */
+#pragma once
+
+#include "daemon/machine/machine.h"
+
+#define STACK_DEPTH_MAX 4096
+
+struct frame {
+	struct image *image; /* NULL for code that no known mapping covers */
+	uint64_t address;    /* in the image; for a caller, inside its call instruction */
+};
+
+struct stack {
+	struct frame frames[STACK_DEPTH_MAX]; /* innermost first */
+	size_t depth;
+	bool has_user_frames;
+	bool is_truncated;
+};
+
+struct unwind_request {
+	const struct record *record;
+	const struct process *process; /* NULL if it is not known */
+	struct image *kernel;
+	bool can_wait;
+};
+
+/* Returns NULL with a stack of at least one frame. If the request can wait and an image is not ready, it returns that
+ * mapping instead. The frames' images are valid until the catalog or the machine next expires. */
+struct mapping *unwind(const struct unwind_request *request, struct stack *stack);

@@ -1,0 +1,68 @@
+/* A symbol worker reads files that any user can make. It has no capabilities and cannot open anything, and the loop
+ * kills it if it takes too long, so the worst that a file can cost is its own names. */
+
+#include <malloc.h>
+#include <poll.h>
+
+#include "common/clock.h"
+#include "daemon/helper/confine.h"
+#include "daemon/helper/message.h"
+#include "daemon/image/elf-load.h"
+#include "daemon/image/namer.h"
+#include "daemon/roles.h"
+
+#define EXPIRY_INTERVAL_MS 30000
+
+static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_tables_fd)
+{
+	struct elf_layout layout;
+
+	return elf_load(fd, job, &layout, ret_tables_fd) ?: job_check_file(job, fd) ?: byte_vec_append(out, (const char *)&layout, sizeof(layout));
+}
+
+static int serve(struct namer *namer, struct message *message)
+{
+	_cleanup_(byte_vec_done) struct byte_vec answer = {};
+	struct cursor body = message_cursor(message);
+	_cleanup_close_ int tables_fd = -1;
+	struct job_reply reply;
+	struct job job;
+
+	cursor_copy(&body, &job, sizeof(job));
+	reply.serial = job.serial;
+	reply.error = job.kind == JOB_LOAD ? load(&job, message->fd, &answer, &tables_fd)
+					   : namer_answer(namer, &job, message->fd, body, &answer);
+	closep(&message->fd);
+	return message_send(WORKER_LOOP_FD, &(struct parcel){
+						    .type = MESSAGE_JOB,
+						    .head = &reply,
+						    .head_size = sizeof(reply),
+						    .tail = answer.items,
+						    .tail_size = answer.n,
+						    .fd = &tables_fd,
+					    });
+}
+
+int worker_main(void)
+{
+	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
+	_cleanup_(namer_done) struct namer namer = {};
+	int r;
+
+	helper_begin(WORKER_ROLE);
+	r = confine_worker();
+	if (r < 0) {
+		log_error_errno(
+			r, "Cannot confine the symbol worker: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
+		return EXIT_FAILURE;
+	}
+	for (;;) {
+		int timeout_ms = namer_expire(&namer, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
+
+		malloc_trim(0);
+		if (poll(&(struct pollfd){ .fd = WORKER_JOBS_FD, .events = POLLIN }, 1, timeout_ms) <= 0)
+			continue;
+		if (message_receive(WORKER_JOBS_FD, &message) <= 0 || serve(&namer, &message) < 0)
+			return EXIT_FAILURE;
+	}
+}

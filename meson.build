@@ -1,0 +1,49 @@
+project(
+  'profd',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('profd runs on x86-64 Linux only.')
+endif
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DPROFD_VERSION="@0@"'.format(meson.project_version()),
+  '-Wno-unused-parameter',  # callbacks have fixed signatures
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wvla',
+  '-fstack-protector-strong',
+  language: 'c',
+)
+
+libdw = dependency('libdw')
+libelf = dependency('libelf')
+libevent = dependency('libevent', version: '>= 2.1')
+libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
+libinih = dependency('inih')
+libjansson = dependency('jansson')
+libprotobuf_c = dependency('libprotobuf-c')
+libseccomp = dependency('libseccomp')
+libsystemd = dependency('libsystemd')
+libxxhash = dependency('libxxhash').partial_dependency(compile_args: true)  # it is inlined
+
+# An install under /usr/local is still the machine's own, and is configured in /etc.
+prefix = get_option('prefix')
+is_system_install = prefix == '/usr' or prefix == '/usr/local'
+sysconfdir = get_option('sysconfdir')
+config_dir = (is_system_install and sysconfdir == 'etc' ? '/etc' : prefix / sysconfdir) / 'profd'
+
+top = include_directories('.')
+subdir('common')
+subdir('daemon')
+subdir('client')
+subdir('conf')
+subdir('systemd')
+subdir('tests')
