@@ -50,6 +50,9 @@ static void print_header(const struct profile *profile, FILE *out)
 			format_share((double)profile->samples_throttled, due).text);
 	fprintf(out, "Truncated:  %s of stacks\n",
 		format_share((double)totals.truncated_samples, (double)totals.samples).text);
+	if (totals.inferred_samples > 0)
+		fprintf(out, "Inferred:   %s of stacks\n",
+			format_share((double)totals.inferred_samples, (double)totals.samples).text);
 	fprintf(out, "Unnamed:    %s of frames%s\n",
 		format_share((double)totals.unnamed_frames, (double)totals.frames).text,
 		profile->names_pending > 0 ? " (some names are still being read)" : "");

@@ -1,8 +1,8 @@
 #include "client/summary.h"
 
-static bool is_truncation_mark(const struct profile *profile, const struct profile_function *function)
+static bool is_mark(const struct profile *profile, const struct profile_function *function, const char *name)
 {
-	return function->image == PROFILE_NO_IMAGE && streq(profile_string(profile, function->name), TRUNCATED_NAME);
+	return function->image == PROFILE_NO_IMAGE && streq(profile_string(profile, function->name), name);
 }
 
 struct totals profile_totals(const struct profile *profile)
@@ -16,12 +16,14 @@ struct totals profile_totals(const struct profile *profile)
 			const struct profile_function *function =
 				&profile->functions.items[profile_function_at(profile, stack, level)];
 
-			if (is_truncation_mark(profile, function)) {
+			if (is_mark(profile, function, TRUNCATED_NAME)) {
 				totals.truncated_samples += stack->samples;
-				continue;
+			} else if (is_mark(profile, function, INFERRED_NAME)) {
+				totals.inferred_samples += stack->samples;
+			} else {
+				totals.frames += stack->samples;
+				totals.unnamed_frames += function->named ? 0 : stack->samples;
 			}
-			totals.frames += stack->samples;
-			totals.unnamed_frames += function->named ? 0 : stack->samples;
 		}
 	}
 	return totals;
@@ -90,7 +92,8 @@ static int count_frame(struct ranker *ranker, uint32_t stack_index, uint32_t lev
 	uint32_t function = profile_function_at(profile, stack, level), *id, *seen;
 	struct ranked_row *row;
 
-	if (is_truncation_mark(profile, &profile->functions.items[function]))
+	if (is_mark(profile, &profile->functions.items[function], TRUNCATED_NAME) ||
+	    is_mark(profile, &profile->functions.items[function], INFERRED_NAME))
 		return 0;
 	id = row_hash_ensure(&ranker->row_ids, key_of(ranker, task, function));
 	if (!id || (*id == 0 &&

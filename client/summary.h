@@ -6,7 +6,7 @@
 
 struct totals {
 	uint64_t samples, weight;
-	uint64_t truncated_samples;
+	uint64_t truncated_samples, inferred_samples;
 	uint64_t frames, unnamed_frames; /* summed over all samples */
 };
 

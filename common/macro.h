@@ -20,6 +20,18 @@
 /* For qsort(): negative, zero or positive, with no subtraction to overflow. */
 #define CMP(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* Unlike the C library's, these evaluate each argument once. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, comparison, b, serial) PICK_(a, comparison, b, serial)
+#define PICK_(a, comparison, b, serial)                                                                                \
+	({                                                                                                             \
+		typeof((a) + (b)) a_##serial = (a), b_##serial = (b);                                                  \
+		a_##serial comparison b_##serial ? a_##serial : b_##serial;                                            \
+	})
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 

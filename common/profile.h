@@ -13,6 +13,7 @@
 
 /* Stand-ins for frames, as functions without an image. */
 #define TRUNCATED_NAME "[truncated]"
+#define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"
 
 struct profile_image {

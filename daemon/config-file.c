@@ -7,6 +7,7 @@
 
 #define FILE_SIZE_MAX (64 * KIB)
 #define SECTION "Daemon"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct reading {
 	const struct config_key *keys;
@@ -85,7 +86,7 @@ int config_read_file(const char *path, bool required, const struct config_key *k
 		return log_error_errno(EINVAL, "%s holds NUL bytes, as a file saved in UTF-16 does. Save it as UTF-8.",
 				       path);
 
-	reading.rest = text.items;
+	reading.rest = startswith(text.items, BYTE_ORDER_MARK) ?: text.items;
 	r = ini_parse_stream(next_line, &reading, on_assignment, &reading);
 	if (r != 0)
 		return log_error_errno(

@@ -85,16 +85,15 @@ struct opening {
 };
 
 static int open_counter(struct opening *opening, const struct perf_event_attr *attr, uint32_t event, unsigned cpu,
-			int group_fd)
+			int group_fd, uint64_t *ret_id)
 {
 	struct counters *counters = opening->counters;
 	_cleanup_close_ int fd = counters->host.open(counters->host.userdata, attr, cpu, group_fd);
-	uint64_t id = 0;
-	int r = fd < 0 ? fd : counters->host.control(counters->host.userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)&id);
+	int r = fd < 0 ? fd : counters->host.control(counters->host.userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)ret_id);
 
 	if (r < 0)
 		return log_open_failure(r, event == EVENT_NONE ? "dummy" : opening->events->events[event].name, cpu);
-	if (decoder_add_stream(&counters->decoder, id, event, attr) < 0)
+	if (decoder_add_stream(&counters->decoder, *ret_id, event, attr) < 0)
 		return log_oom();
 	return TAKE_FD(fd);
 }
@@ -116,7 +115,7 @@ static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
 	attr.watermark = true;
 	attr.wakeup_watermark = (uint32_t)(size / 4);
-	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1);
+	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
 	return cpu->sideband_fd < 0 ? cpu->sideband_fd
 				    : map_ring(opening->counters, cpu->sideband_fd, size, &cpu->sideband);
 }
@@ -169,7 +168,7 @@ static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_
 		attr.sample_period = attr.freq = attr.precise_ip = attr.disabled = 0;
 	if (counter_vec_reserve(&cpu->counters, 1) < 0)
 		return log_oom();
-	counter.fd = open_counter(opening, &attr, index, cpu->cpu, leader_fd);
+	counter.fd = open_counter(opening, &attr, index, cpu->cpu, leader_fd, &counter.id);
 	if (counter.fd < 0)
 		return counter.fd;
 	counter_vec_push(&cpu->counters, counter);

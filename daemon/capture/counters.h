@@ -27,6 +27,7 @@ struct counter_settings {
 
 struct counter {
 	int fd;
+	uint64_t id;
 	uint32_t event;
 	bool samples; /* false for a member, which its leader reads */
 };

@@ -47,6 +47,14 @@ static struct stream *stream_by_id(struct decoder *decoder, uint64_t id)
 	return index ? &decoder->streams.items[*index] : NULL;
 }
 
+void decoder_note_loss(struct decoder *decoder, uint64_t id)
+{
+	struct stream *stream = stream_by_id(decoder, id);
+
+	if (stream)
+		stream->follows_loss = true;
+}
+
 /* The room that these fields take, at eight bytes for each one present. */
 static size_t size_of(uint64_t flags, uint64_t fields)
 {
@@ -108,7 +116,7 @@ uint64_t decoder_time_of(struct decoder *decoder, struct cursor bytes)
 }
 
 /* Appends each member's growth since the leader's last sample. */
-static size_t read_counts(struct decoder *decoder, const struct stream *leader, struct cursor *body,
+static size_t read_counts(struct decoder *decoder, struct stream *leader, struct cursor *body,
 			  struct sample_weight weights[EVENTS_MAX], size_t n_weights)
 {
 	uint64_t format = leader->read_format;
@@ -126,13 +134,11 @@ static size_t read_counts(struct decoder *decoder, const struct stream *leader, 
 		optional_u64(body, format, PERF_FORMAT_LOST);
 		if (!member || member == leader || member->event == EVENT_NONE)
 			continue;
-		/* Growth across a loss belongs to the samples that were lost. */
-		if (count > member->last_count && member->counted_at_loss == decoder->n_losses &&
-		    n_weights < EVENTS_MAX)
+		if (count > member->last_count && !leader->follows_loss && n_weights < EVENTS_MAX)
 			weights[n_weights++] = (struct sample_weight){ member->event, count - member->last_count };
 		member->last_count = count;
-		member->counted_at_loss = decoder->n_losses;
 	}
+	leader->follows_loss = false;
 	return n_weights;
 }
 
@@ -188,7 +194,7 @@ static void read_user_state(const struct stream *stream, struct cursor *body, st
 	}
 }
 
-static int feed_sample(struct decoder *decoder, const struct stream *stream, struct cursor body, uint16_t misc,
+static int feed_sample(struct decoder *decoder, struct stream *stream, struct cursor body, uint16_t misc,
 		       const struct record_sink *sink)
 {
 	uint64_t type = stream->sample_type;
@@ -300,8 +306,7 @@ static int read_other(struct decoder *decoder, struct perf_event_header header, 
 		record->fork.predates_recording = header.misc & PERF_RECORD_MISC_FORK_EXEC;
 		return 1;
 	case PERF_RECORD_LOST:
-		decoder->n_losses++;
-		cursor_u64(body);
+		decoder_note_loss(decoder, cursor_u64(body));
 		record->type = RECORD_LOST;
 		record->n_samples = cursor_u64(body);
 		return 1;
@@ -322,7 +327,7 @@ static int read_other(struct decoder *decoder, struct perf_event_header header, 
 
 int decoder_feed(struct decoder *decoder, struct cursor bytes, const struct record_sink *sink)
 {
-	const struct stream *stream = stream_of(decoder, bytes);
+	struct stream *stream = stream_of(decoder, bytes);
 	struct perf_event_header header = record_header(bytes);
 	struct cursor body = bytes;
 	struct record record;

@@ -21,7 +21,7 @@ struct stream {
 	bool has_trailer, wants_build_ids;
 
 	uint64_t last_count;
-	uint64_t counted_at_loss; /* the decoder's n_losses when last_count was read */
+	bool follows_loss; /* of a leader: samples were dropped since its last one */
 	uint64_t throttled_ns;
 };
 
@@ -31,11 +31,13 @@ DEFINE_VEC(stream_vec, struct stream);
 struct decoder {
 	struct stream_vec streams;
 	struct index_hash by_id;
-	uint64_t n_losses;
 };
 
 void decoder_done(struct decoder *decoder);
 int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, const struct perf_event_attr *attr);
+
+/* The members' growth up to the stream's next sample belongs to samples that were dropped. */
+void decoder_note_loss(struct decoder *decoder, uint64_t id);
 
 /* 0 for a record that has none. */
 uint64_t decoder_time_of(struct decoder *decoder, struct cursor bytes);

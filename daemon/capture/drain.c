@@ -83,7 +83,6 @@ static void report_losses(struct drain *drain, struct loss_tally *tally, uint64_
 {
 	if (total <= tally->passed_on)
 		return;
-	drain->counters->decoder.n_losses++;
 	record_sink_put(
 		&drain->sink,
 		&(struct record){ .type = RECORD_LOST, .time_ns = time_ns, .n_samples = total - tally->passed_on });
@@ -106,6 +105,8 @@ static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct 
 		if (decoder_time_of(&drain->counters->decoder, record) > until_ns)
 			break;
 		if (record_header(record).type == PERF_RECORD_LOST) {
+			VEC_FOREACH(counter, &cpu->counters)
+				decoder_note_loss(&drain->counters->decoder, counter->id);
 			tally->in_records += lost_count(record);
 			report_losses(drain, tally, tally->in_records, until_ns);
 		} else {

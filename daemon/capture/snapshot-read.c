@@ -98,18 +98,23 @@ static int open_live_task(int process_fd, char executable[PATH_MAX])
 	return fcntl(process_fd, F_DUPFD_CLOEXEC, 0);
 }
 
-static int append_threads(struct byte_vec *out, int process_fd, uint32_t pid)
+static int append_threads(struct byte_vec *out, int process_fd)
 {
 	_cleanup_(u32_vec_done) struct u32_vec tids = {};
+	_cleanup_(byte_vec_done) struct byte_vec name = {};
 	int r = list_numbers(process_fd, "task", &tids);
 
 	VEC_FOREACH(tid, &tids) {
 		struct snapshot_thread thread = { .tid = *tid };
-		char name[64];
+		char path[32];
 
-		if (read_line(name, sizeof(name), "/proc/%u/task/%u/comm", pid, *tid) < 0)
+		snprintf(path, sizeof(path), "task/%u/comm", *tid);
+		name.n = 0;
+		if (read_file_at(process_fd, path, STAT_MAX, &name) < 0 || name.n == 0)
 			continue;
-		STRING_SET(thread.name, name);
+		/* Only the last newline is the kernel's. */
+		VEC_LAST(&name) = '\0';
+		STRING_SET(thread.name, name.items);
 		r = r ?: byte_vec_append(out, (const char *)&thread, sizeof(thread));
 	}
 	return r;
@@ -134,7 +139,7 @@ static int append_files(struct byte_vec *out, uint32_t pid, enum snapshot_depth 
 	if (r < 0 || depth != SNAPSHOT_FULL)
 		return r;
 	/* Threads last: reading the maps can take long, and the list of threads ages fastest. */
-	return append_file(out, task_fd, "maps", MAPS_MAX) ?: append_threads(out, process_fd, pid);
+	return append_file(out, task_fd, "maps", MAPS_MAX) ?: append_threads(out, process_fd);
 }
 
 int snapshot_read(uint32_t pid, enum snapshot_depth depth, struct byte_vec *out)

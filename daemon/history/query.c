@@ -92,7 +92,9 @@ static int add_image(struct profile *profile, const struct image *image, uint32_
 static int add_function(struct profile *profile, struct frame frame, uint32_t *ret_id)
 {
 	struct profile_function function = { .image = PROFILE_NO_IMAGE };
-	const char *name = frame.address == FRAME_TRUNCATED.address ? TRUNCATED_NAME : UNKNOWN_NAME;
+	const char *name = frame.address == MARK_TRUNCATED  ? TRUNCATED_NAME
+			   : frame.address == MARK_INFERRED ? INFERRED_NAME
+							    : UNKNOWN_NAME;
 	char place[NAME_MAX + 32];
 	uint64_t start;
 	int r = 0;

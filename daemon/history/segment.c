@@ -76,9 +76,10 @@ static uint32_t intern_node(struct segment *segment, uint32_t caller, struct fra
 
 static uint32_t intern_stack(struct segment *segment, const struct stack *stack)
 {
+	struct frame mark = { .address = stack->is_truncated ? MARK_TRUNCATED : MARK_INFERRED };
 	uint32_t id = 0;
 
-	if (stack->is_truncated && !(id = intern_node(segment, 0, FRAME_TRUNCATED)))
+	if ((stack->is_truncated || stack->is_inferred) && !(id = intern_node(segment, 0, mark)))
 		return 0;
 	for (size_t level = stack->depth; level > 0; level--)
 		if (!(id = intern_node(segment, id, stack->frames[level - 1])))

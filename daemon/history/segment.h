@@ -9,8 +9,12 @@ struct stack_node {
 	uint32_t caller, frame;
 };
 
-/* Stands outermost in a stack that did not reach its root. */
-#define FRAME_TRUNCATED ((struct frame){ .address = 1 })
+/* The addresses of frames without an image. The last two stand outermost in their stacks. */
+enum frame_mark {
+	MARK_UNKNOWN,
+	MARK_TRUNCATED,
+	MARK_INFERRED
+};
 
 /* A thread under the names that it had at the time. */
 struct task {

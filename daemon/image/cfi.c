@@ -3,7 +3,6 @@
 #include <dwarf.h>
 #include <fcntl.h>
 #include <gelf.h>
-#include <stddef.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -132,7 +131,7 @@ static bool rule_from_frame(const struct cfi *cfi, Dwarf_Frame *frame, struct cf
 
 static uint32_t intern_rule(struct cfi *cfi, const struct cfi_rule *rule)
 {
-	size_t size = offsetof(struct cfi_rule, saved) + rule->n_saved * sizeof(rule->saved[0]);
+	size_t size = cfi_rule_size(rule);
 	struct digest digest = digest_of(rule, size);
 	const uint32_t *known = digest_hash_get(&cfi->rule_ids, digest);
 	struct cfi_rule *copy;

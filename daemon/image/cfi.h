@@ -3,6 +3,7 @@
 #pragma once
 
 #include <elfutils/libdw.h>
+#include <stddef.h>
 
 #include "common/macro.h"
 
@@ -36,6 +37,11 @@ struct cfi_rule {
 	uint32_t n_saved;
 	struct cfi_value saved[CFI_REGISTERS_MAX]; /* cached rules have only n_saved of them */
 };
+
+static inline size_t cfi_rule_size(const struct cfi_rule *rule)
+{
+	return offsetof(struct cfi_rule, saved) + rule->n_saved * sizeof(rule->saved[0]);
+}
 
 struct cfi;
 

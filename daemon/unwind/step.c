@@ -1,5 +1,7 @@
 #include "daemon/unwind/step.h"
 
+#include <dwarf.h>
+
 #include "daemon/unwind/expression.h"
 
 #define BIT(number) (UINT64_C(1) << (number))
@@ -88,4 +90,15 @@ bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 	 * and has no frame at all. */
 	return rule->is_signal_frame || state->registers[arch->sp] > old_sp ||
 	       (state->registers[arch->sp] == old_sp && state->pc != old_pc);
+}
+
+bool cfa_is_in_red_zone(const struct arch *arch, const struct cfi_rule *rule, int64_t *ret_addend)
+{
+	const Dwarf_Op *ops = rule->cfa.ops;
+
+	if (rule->cfa.place != CFI_IS_EXPRESSION || rule->cfa.n_ops != 3 || ops[0].atom != DW_OP_breg0 + arch->sp ||
+	    (int64_t)ops[0].number >= 0 || ops[1].atom != DW_OP_deref || ops[2].atom != DW_OP_plus_uconst)
+		return false;
+	*ret_addend = (int64_t)ops[2].number;
+	return true;
 }

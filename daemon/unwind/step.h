@@ -8,3 +8,6 @@ bool frame_state_from_sample(const struct sample *sample, struct frame_state *re
 
 /* False, with the state undefined, if the caller cannot be known from what was captured. */
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule);
+
+/* Whether the rule finds the CFA by adding `ret_addend` to a word that lies below the stack pointer. */
+bool cfa_is_in_red_zone(const struct arch *arch, const struct cfi_rule *rule, int64_t *ret_addend);

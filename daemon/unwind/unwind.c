@@ -4,6 +4,8 @@
 
 #include "daemon/unwind/step.h"
 
+#define RED_ZONE_SEARCH_SIZE 4096
+
 struct walk {
 	const struct unwind_request *request;
 	struct stack *stack;
@@ -71,12 +73,43 @@ static bool is_root(struct frame frame, const struct cfi_rule *rule)
 	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame.address);
 }
 
-/* True if it reaches a root. */
-static bool walk_stack_copy(struct walk *walk, struct frame_state *state)
-{
-	bool was_interrupted = true;
+static bool walk_stack_copy(struct walk *walk, struct frame_state *state, bool is_leaf);
 
-	for (bool is_leaf = true;; is_leaf = false) {
+/* OpenSSL's SHA-2 code keeps its caller's stack pointer just below its own, where the kernel does not copy. It saves
+ * the same value in its frame, though, so the first word there from which the stack unwinds to a root is very likely
+ * it. */
+static bool walk_past_red_zone(struct walk *walk, const struct frame_state *leaf, const struct cfi_rule *rule)
+{
+	size_t depth = walk->stack->depth;
+	struct cfi_rule guess;
+	int64_t addend;
+	uint64_t word;
+
+	if (!cfa_is_in_red_zone(leaf->arch, rule, &addend))
+		return false;
+	memcpy(&guess, rule, cfi_rule_size(rule));
+	for (uint64_t offset = 0; offset < RED_ZONE_SEARCH_SIZE && !walk->awaited; offset += sizeof(word)) {
+		struct frame_state state;
+
+		if (!frame_memory(leaf, leaf->stack_start + offset, sizeof(word), &word) ||
+		    word <= leaf->stack_start + offset || word - leaf->stack_start > RED_ZONE_SEARCH_SIZE)
+			continue;
+		state = *leaf;
+		guess.cfa = (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS,
+						.source = (uint16_t)leaf->arch->sp,
+						.offset = (int64_t)(word - leaf->stack_start) + addend };
+		walk->stack->is_inferred = frame_state_step(&state, &guess) && walk_stack_copy(walk, &state, false);
+		if (walk->stack->is_inferred)
+			return true;
+		walk->stack->depth = depth;
+	}
+	return false;
+}
+
+/* True if it reaches a root. */
+static bool walk_stack_copy(struct walk *walk, struct frame_state *state, bool is_leaf)
+{
+	for (bool was_interrupted = is_leaf;; is_leaf = false) {
 		/* A return address may be past the end of a function that never returns. */
 		struct frame frame = locate(walk, state->pc - !was_interrupted);
 		const struct cfi_rule *rule;
@@ -93,7 +126,11 @@ static bool walk_stack_copy(struct walk *walk, struct frame_state *state)
 			return false;
 		if (is_root(frame, rule))
 			return true;
-		if (!rule || !frame_state_step(state, rule))
+		if (!rule)
+			return false;
+		if (is_leaf && walk_past_red_zone(walk, state, rule))
+			return true;
+		if (!frame_state_step(state, rule))
 			return false;
 		was_interrupted = rule->is_signal_frame;
 	}
@@ -186,7 +223,7 @@ static void add_user_frames(struct walk *walk)
 
 	if (frame_state_from_sample(sample, &state)) {
 		stack->has_user_frames = !user_side_has_gone(walk->request, state.pc, &state);
-		stack->is_truncated = stack->has_user_frames && !walk_stack_copy(walk, &state);
+		stack->is_truncated = stack->has_user_frames && !walk_stack_copy(walk, &state, true);
 	} else if (chain.left > 0) {
 		struct cursor first = chain;
 
@@ -203,7 +240,7 @@ struct mapping *unwind(const struct unwind_request *request, struct stack *stack
 	struct walk walk = { .request = request, .stack = stack };
 
 	stack->depth = 0;
-	stack->has_user_frames = false;
+	stack->has_user_frames = stack->is_inferred = false;
 	stack->is_truncated = request->record->sample.kernel_chain_cut;
 	add_kernel_frames(request, stack);
 	if (!stack->is_truncated)

@@ -1,5 +1,5 @@
 /* unwind: a sample -> its frames, kernel and user in one stack.
- * It never guesses: where a caller cannot be known, the stack ends and is marked as truncated. */
+ * Where a caller cannot be known, the stack ends and is marked as truncated. */
 #pragma once
 
 #include "daemon/machine/machine.h"
@@ -16,6 +16,7 @@ struct stack {
 	size_t depth;
 	bool has_user_frames;
 	bool is_truncated;
+	bool is_inferred; /* it reaches a root, but one step on the way is likely rather than certain */
 };
 
 struct unwind_request {

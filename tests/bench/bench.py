@@ -1,0 +1,134 @@
+"""Measures profd beside perf on a gcc build. docs/performance.md explains the method and holds the figures."""
+
+import contextlib
+import os
+import pathlib
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+
+from rig import PROFCTL, TOP, Cgroup, Daemon, Profile, perf_script_stacks, reap, run, strings
+
+SAMPLES_WANTED = 15000
+LIVE_SAMPLES_WANTED = 6000
+RECORDING_HZ = 499
+RUNS = 5
+
+missed = []
+
+
+def report(label, value, target=None, met=True):
+    print(f"  {label:<58}{value:>22}" + (f"   target {target}: {'met' if met else 'MISSED'}" if target else ""))
+    if not met:
+        missed.append(label)
+
+
+def gcc_build(rounds):
+    """Compiles profd's own daemon on every CPU."""
+    compile_one = f"gcc -O2 -g -D_GNU_SOURCE -DPROFD_VERSION=__DATE__ -I{TOP} -c -o /dev/null"
+    one_round = f"ls {TOP}/daemon/*/*.c | xargs -n 1 -P {os.cpu_count()} {compile_one}"
+    return ["sh", "-ec", "; ".join([one_round] * rounds)]
+
+
+def cpu_seconds_of(command, output):
+    with open(output, "w") as out:
+        process = subprocess.Popen(strings(command), stdout=out, stderr=subprocess.DEVNULL)
+        seconds = reap(process)
+    assert process.returncode == 0, command
+    return seconds
+
+
+def spread(values, scale):
+    return f"{statistics.median(values) * scale:.1f} ({min(values) * scale:.1f}-{max(values) * scale:.1f})"
+
+
+def whole_share(status):
+    """Of the samples that have user frames, those that reach their entry point for certain."""
+    return 1 - (status["samples_truncated"] + status["samples_inferred"]) / status["samples_with_user_frames"]
+
+
+def perf_whole_share(stacks):
+    """perf marks nothing, so a stack counts if it gets as far as libc's start-up code or ends in the loader's."""
+    with_user_frames = [frames for _, frames in stacks if any("kernel.kallsyms" not in frame[2] for frame in frames)]
+    start_up = re.compile(r"__libc_start_main|\b_start\b|_dl_start_user")
+    whole = [frames for frames in with_user_frames if any(start_up.search(frame[1]) for frame in frames[-3:])]
+    return len(whole) / len(with_user_frames)
+
+
+def replay_once(work, recording):
+    """Returns the CPU seconds of profd, its helpers and profctl, from start to stop; the profile; and the status."""
+    daemon = Daemon(work, "--replay", recording).wait_until_ready()
+    client_seconds = cpu_seconds_of([PROFCTL, "--socket", daemon.socket, "dump", "--format", "folded"], work / "folded")
+    status = daemon.status()
+    return client_seconds + daemon.stop(), Profile((work / "folded").read_text()), status
+
+
+def bench_replay(work, round_seconds):
+    recording = work / "perf.data"
+    record = [
+        "perf",
+        "record",
+        "--no-buildid-cache",
+        "-e",
+        "cpu-clock",
+        "-F",
+        RECORDING_HZ,
+        "-m",
+        "32M",
+        "-o",
+        recording,
+    ]
+    rounds = int(1.15 * SAMPLES_WANTED / RECORDING_HZ / round_seconds) + 1
+    run(*record, "--call-graph", "dwarf,65528", "--", *gcc_build(rounds))
+
+    ours, theirs = [], []
+    for _ in range(RUNS):
+        theirs.append(cpu_seconds_of(["perf", "script", "--no-inline", "-i", recording], "/dev/null"))
+        seconds, profile, status = replay_once(work, recording)
+        ours.append(seconds)
+    script = run("perf", "script", "--no-inline", "--max-stack", 4096, "-i", recording, "-F", "tid,ip,sym,dso")
+    stacks = list(perf_script_stacks(script.stdout))
+    ratio = statistics.median(theirs) / statistics.median(ours)
+
+    print(f"Replay of a gcc build recorded with --call-graph dwarf,65528 (median and range of {RUNS} runs)")
+    report("Samples, by perf script", len(stacks), f"{SAMPLES_WANTED} or more", len(stacks) >= SAMPLES_WANTED)
+    report("Samples, by profd", profile.total, "the same", profile.total == len(stacks))
+    report("CPU us a sample, perf script --no-inline", spread(theirs, 1e6 / len(stacks)))
+    report("CPU us a sample, profd --replay and a folded dump", spread(ours, 1e6 / len(stacks)))
+    report("perf's CPU time over profd's", f"{ratio:.1f}", "10 or more", ratio >= 10)
+    report("Whole stacks, perf", f"{perf_whole_share(stacks):.2%}")
+    report("Whole stacks, profd", f"{whole_share(status):.2%}", "99%", whole_share(status) >= 0.99)
+
+
+def bench_live(work, round_seconds):
+    with contextlib.closing(Cgroup()) as cgroup:
+        daemon = Daemon(work, "--cgroup", cgroup.path).wait_until_ready()
+        try:
+            build = cgroup.run(*gcc_build(int(LIVE_SAMPLES_WANTED / 99 / round_seconds) + 1))
+            status = daemon.status()
+        finally:
+            daemon.stop()
+
+    print("The same build, live, at default settings")
+    report("Samples", status["samples"])
+    report("Samples lost", status["samples_lost"])
+    report("Whole stacks", f"{whole_share(status):.2%}", "99%", whole_share(status) >= 0.99)
+    report("profd's CPU time over the build's, start-up included", f"{status['cpu_seconds'] / build.cpu_seconds:.2%}")
+    report("Resident memory of all its processes, MiB", f"{status['memory_bytes'] / 2**20:.1f}")
+
+
+def main():
+    model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())[1]
+    print(f"{os.cpu_count()} x {model}, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}")
+    round_seconds = cpu_seconds_of(gcc_build(1), "/dev/null")
+    # The recording takes more than a gigabyte, which /tmp may not have.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
+        bench_replay(pathlib.Path(work), round_seconds)
+        bench_live(pathlib.Path(work), round_seconds)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,99 @@
+import contextlib
+import os
+import pathlib
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("rig")
+
+from rig import TOP, Cgroup, Daemon, cgroup_root, run, serials  # noqa: E402
+
+
+@contextlib.contextmanager
+def open_directory():
+    """Short enough for a socket's path, and open to an unprivileged user."""
+    with tempfile.TemporaryDirectory(prefix="profd-") as name:
+        os.chmod(name, 0o755)
+        yield pathlib.Path(name)
+
+
+@pytest.fixture
+def scratch():
+    with open_directory() as directory:
+        yield directory
+
+
+@pytest.fixture(scope="session")
+def build():
+    """build(source, name, flags...) compiles a workload once, and returns its path."""
+    built = {}
+
+    def compile_once(source, name, *flags):
+        if (source, name, flags) not in built:
+            output = directory / str(next(serials)) / name
+            output.parent.mkdir()
+            compiler = ["g++"] if source.endswith(".cc") else ["gcc", "-D_GNU_SOURCE", f"-DNAME={name.split('.')[0]}"]
+            kind = ["-shared", "-fPIC"] if name.endswith(".so") else []
+            run(*compiler, "-O2", *kind, "-o", output, TOP / "tests/workloads" / source, *flags)
+            built[source, name, flags] = output
+        return built[source, name, flags]
+
+    with open_directory() as directory:
+        yield compile_once
+
+
+@pytest.fixture
+def chain(build):
+    """chain(name, flags...): a program, or a library if the name ends in .so, with name_outer and name_inner."""
+    return lambda name, *flags: build("chain.c", name, *flags)
+
+
+@pytest.fixture
+def lives(build):
+    return build("lives.c", "lives")
+
+
+@pytest.fixture
+def shapes(build):
+    return build("shapes.c", "shapes")
+
+
+@pytest.fixture
+def two_cpus():
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    return cpus[:2]
+
+
+@pytest.fixture
+def cgroup():
+    if os.geteuid() != 0 or not cgroup_root() or not os.access(cgroup_root(), os.W_OK):
+        pytest.skip("needs root and a writable cgroup v2 hierarchy")
+    with contextlib.closing(Cgroup()) as group:
+        yield group
+
+
+@pytest.fixture
+def daemons(scratch):
+    """daemons(options...) starts a daemon that is stopped when the test ends."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(*options, **keywords):
+            daemon = Daemon(scratch, *options, **keywords)
+            cleanup.callback(daemon.stop)
+            return daemon.wait_until_ready()
+
+        yield start
+
+
+@pytest.fixture
+def start_profd(cgroup, daemons):
+    """Samples the test's cgroup, about once a millisecond unless the options say otherwise."""
+    return lambda *options, **keywords: daemons("--cgroup", cgroup.path, "--frequency", 997, *options, **keywords)
+
+
+@pytest.fixture
+def profd(start_profd):
+    return start_profd()

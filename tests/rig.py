@@ -1,0 +1,191 @@
+"""What the system tests and the benchmarks share: a cgroup of their own, a daemon that samples only that, and profiles."""
+
+import collections
+import contextlib
+import itertools
+import json
+import os
+import pathlib
+import re
+import signal
+import subprocess
+import time
+
+TOP = pathlib.Path(__file__).resolve().parent.parent
+BUILD = pathlib.Path(os.environ.get("PROFD_BUILD", TOP / "build/release"))
+PROFD = BUILD / "daemon/profd"
+PROFCTL = BUILD / "client/profctl"
+NOBODY = 65534
+
+serials = itertools.count()
+
+
+def strings(command):
+    return [word if isinstance(word, bytes) else str(word) for word in command]
+
+
+def run(*command, check=True, timeout=300, **options):
+    result = subprocess.run(strings(command), capture_output=True, encoding="utf-8", timeout=timeout, **options)
+    assert not check or result.returncode == 0, f"{command} exited with {result.returncode}: {result.stderr}"
+    return result
+
+
+def wait_until(condition, what, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Timed out waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def cgroup_root():
+    mounts = (line.split() for line in pathlib.Path("/proc/mounts").read_text().splitlines())
+    return next((pathlib.Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"), None)
+
+
+def reap(process):
+    """Waits for a process, and returns the CPU seconds of it and of the children it waited for."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_utime + usage.ru_stime
+
+
+class Workload(subprocess.Popen):
+    def reached(self):
+        """Waits for the workload's next rendezvous."""
+        return int(self.stdout.readline())
+
+    def go_on(self):
+        self.stdin.write(b"\n")
+
+    def finish(self):
+        """Waits for it and for all that share its output. Returns itself, with `output` and `cpu_seconds`."""
+        self.output = self.stdout.read().decode()
+        self.cpu_seconds = reap(self)
+        assert self.returncode == 0, f"{self.args} exited with {self.returncode}"
+        return self
+
+
+class Cgroup:
+    def __init__(self):
+        self.path = cgroup_root() / f"profd-test-{os.getpid()}-{next(serials)}"
+        self.path.mkdir()
+        self.workloads = []
+
+    def start(self, *command, **options):
+        enter = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.path / "cgroup.procs"]
+        pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.workloads.append(Workload(strings(enter + list(command)), **{**pipes, **options}))
+        return self.workloads[-1]
+
+    def run(self, *command, **options):
+        return self.start(*command, **options).finish()
+
+    def cpu_seconds(self):
+        return int(re.search(r"usage_usec (\d+)", (self.path / "cpu.stat").read_text())[1]) / 1e6
+
+    def _kill_members(self):
+        members = (self.path / "cgroup.procs").read_text().split()
+        for pid in members:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGKILL)
+        return not members
+
+    def close(self):
+        for workload in self.workloads:
+            workload.kill()
+            workload.wait()
+        wait_until(self._kill_members, "the cgroup to empty")
+        self.path.rmdir()
+
+
+class Profile:
+    """Folded lines. Patterns are regular expressions for a whole line without its count."""
+
+    def __init__(self, text):
+        self.lines = collections.Counter()
+        for line in text.splitlines():
+            stack, count = line.rsplit(" ", 1)
+            assert stack not in self.lines, f"{stack} has two lines"
+            self.lines[stack] = int(count)
+        self.total = sum(self.lines.values())
+
+    def __repr__(self):
+        return "\n".join(f"{count} {stack}" for stack, count in self.lines.most_common(12))
+
+    def _select(self, pattern, wanted):
+        lines = self.lines.items()
+        return Profile("\n".join(f"{stack} {n}" for stack, n in lines if bool(re.search(pattern, stack)) == wanted))
+
+    def having(self, pattern):
+        return self._select(pattern, True)
+
+    def lacking(self, pattern):
+        return self._select(pattern, False)
+
+    def count(self, pattern):
+        return self.having(pattern).total
+
+    def share(self, pattern):
+        return self.count(pattern) / self.total
+
+    def assert_all(self, pattern, at_least=1):
+        """Every stack matches, and there are enough of them for that to mean something."""
+        assert self.total >= at_least, f"Only {self.total} samples:\n{self}"
+        assert self.lacking(pattern).total == 0, f"Not matching {pattern}:\n{self.lacking(pattern)}"
+
+
+# The frames below main(), and below a thread's function. Debian's libc has no names for its static functions.
+LIBC = r"(?:libc\.so\.6\+0x[0-9a-f]+|__libc_start_call_main|start_thread|_*clone3?)"
+TO_MAIN = rf"_start;__libc_start_main\w*;{LIBC};main"
+TO_THREAD = rf"{LIBC};{LIBC}"
+TRUNCATED = r";\[truncated\]"
+
+
+class Daemon:
+    def __init__(self, directory, *options, prefix=(), **popen_options):
+        name = f"profd-{next(serials)}"
+        self.socket = pathlib.Path(directory) / f"{name}.sock"
+        self.log_path = self.socket.with_suffix(".log")
+        command = [*prefix, PROFD, "--config", "/dev/null", "--socket", self.socket, *options]
+        with self.log_path.open("w") as log:
+            self.process = subprocess.Popen(strings(command), stderr=log, **popen_options)
+
+    def wait_until_ready(self):
+        wait_until(lambda: "Query it with" in self.log() or self.process.poll() is not None, "profd to start", 120)
+        assert self.process.poll() is None, self.log()
+        return self
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def ask(self, *arguments, **options):
+        return run(PROFCTL, "--socket", self.socket, *arguments, **options)
+
+    def status(self):
+        return json.loads(self.ask("status", "--json").stdout)
+
+    def profile(self, *filters):
+        return Profile(self.ask("dump", "--format", "folded", *filters).stdout)
+
+    def helpers(self):
+        """{pid: name}"""
+        children = pathlib.Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
+        return {int(pid): pathlib.Path(f"/proc/{pid}/comm").read_text().strip() for pid in children}
+
+    def stop(self):
+        """Returns the CPU seconds of all its processes."""
+        if self.process.poll() is not None:
+            return None
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        cpu_seconds = reap(self.process)
+        assert self.process.returncode == 0, self.log()
+        return cpu_seconds
+
+
+def perf_script_stacks(text):
+    """The output of `perf script -F tid,ip,sym,dso` as (tid, [(address, symbol, image)...]), innermost first."""
+    for block in filter(str.strip, text.split("\n\n")):
+        tid, *frames = block.strip("\n").split("\n")
+        yield int(tid), [re.fullmatch(r"\s*([0-9a-f]+) (.*) \((.*)\)", frame).groups() for frame in frames]

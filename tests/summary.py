@@ -1,0 +1,13 @@
+"""Usage: summary.py JUNIT.XML... Prints one line of totals, and fails if any test did."""
+
+import collections
+import sys
+import xml.etree.ElementTree as ElementTree
+
+counts = collections.Counter()
+for path in sys.argv[1:]:
+    for case in ElementTree.parse(path).iter("testcase"):
+        outcomes = {child.tag for child in case}
+        counts["failed" if outcomes & {"failure", "error"} else "skipped" if "skipped" in outcomes else "passed"] += 1
+print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
+sys.exit(counts["failed"] > 0 or counts["passed"] == 0)

@@ -1,0 +1,176 @@
+"""What a person sees: top, dump and status, and the socket behind them."""
+
+import json
+import os
+import re
+import time
+
+import pytest
+from rig import PROFCTL, Profile, run, wait_until
+
+
+@pytest.fixture
+def alpha(cgroup, profd, chain):
+    return cgroup.run(chain("alpha"), 300)
+
+
+@pytest.fixture
+def terminal(scratch):
+    """A shell in tmux, at 80x24."""
+
+    class Terminal:
+        def tmux(self, *arguments):
+            return run("tmux", "-u", "-S", scratch / "tmux", "-f", "/dev/null", *arguments).stdout
+
+        def type(self, *keys):
+            self.tmux("send-keys", *keys)
+
+        def wait_for(self, pattern):
+            return wait_until(lambda: re.search(pattern, self.tmux("capture-pane", "-p")), pattern).string
+
+    terminal = Terminal()
+    terminal.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh")
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+def test_top_prints_once_without_a_terminal(profd, alpha):
+    text = profd.ask("top", "-n", 3).stdout
+    header, _, _, titles, first, *rest = text.splitlines()
+    seconds, cores = map(
+        float, re.match(r"Last ([\d.]+) s: ([\d.]+) cores busy, \d+ samples of cpu-c", header).groups()
+    )
+    assert seconds * cores == pytest.approx(alpha.cpu_seconds, rel=0.15)
+    assert titles.split() == ["CORES", "SELF", "TOTAL", "FUNCTION", "IMAGE", "PROCESS"]
+    assert first.split()[3:] == ["alpha_inner", "alpha", f"alpha[{alpha.pid}]"]
+    assert float(first.split()[0]) == pytest.approx(cores, rel=0.15)
+    assert len(rest) == 2 and "\033" not in text
+
+
+def test_top_covers_ten_seconds_and_dump_more(profd, alpha):
+    time.sleep(11.2)
+    assert "in the last 1" in profd.ask("top", check=False).stderr
+    assert "alpha_inner" in profd.ask("dump").stdout
+
+
+@pytest.mark.parametrize("key", ["q", "C-c"])
+def test_top_waits_refreshes_and_restores_the_terminal(cgroup, profd, chain, terminal, key):
+    long_name = "a_very_long_function_name_" * 4
+    command = f"before=$(stty -g); {PROFCTL} --socket {profd.socket} top"
+    terminal.type(f'{command}; echo "status=$? same=$([ $before = $(stty -g) ] && echo yes)"', "Enter")
+    terminal.wait_for("Waiting for samples")
+    cgroup.run(chain("alpha"), 200)
+    terminal.wait_for("CORES(.*\n)+.*alpha_inner")
+
+    cgroup.run(chain("beta", f"-DNAME={long_name}", "-w"), 500)
+    screen = terminal.wait_for(r"PROCESS\n.*a_very_long\w+\.\.\. +beta +beta\[\d+\]\n")
+    assert screen.startswith("Last ")
+    terminal.type(key)
+    assert "CORES" not in terminal.wait_for("status=0 same=yes")
+
+
+def test_a_text_dump_has_a_header_the_hottest_functions_and_the_tree(profd, alpha):
+    text = profd.ask("dump", "--pid", alpha.pid).stdout
+    assert re.match(r"Period: +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d to .*\(\d\.\d\d s\)\n", text)
+    assert int(re.search(r"Samples: +(\d+) of cpu-clock", text)[1]) == profd.profile("--pid", alpha.pid).total
+    assert float(re.search(r"CPU time: +([\d.]+) s", text)[1]) == pytest.approx(alpha.cpu_seconds, rel=0.15)
+    assert re.search(r"Lost: +0\.0%.*\nTruncated: +[\d.]+%.*\nUnnamed: +[\d.]+%", text)
+    assert re.search(r"Hottest functions\n.*\n.*%  alpha_inner +alpha ", text)
+    assert re.search(r"Call tree(.*\n)+.* main\n.* alpha_outer\n +\d+\.\d% +\d+\.\d% .* alpha_inner\n", text)
+
+
+def test_the_output_files_name_picks_the_format(profd, alpha, scratch):
+    for name in "out.txt", "out.folded":
+        assert profd.ask("dump", "-o", scratch / name).stdout == ""
+    assert (scratch / "out.txt").read_text().startswith("Period:")
+    assert Profile((scratch / "out.folded").read_text()).lines == profd.profile().lines
+
+
+def test_a_failed_dump_leaves_the_old_file(profd, alpha, scratch):
+    (scratch / "out").mkdir()
+    target = scratch / "out/good.txt"
+    target.write_text("good")
+    assert profd.ask("dump", "--comm", "nothing", "-o", target, check=False).returncode == 1
+    limited = ["sh", "-c", 'trap "" XFSZ; exec prlimit --fsize=100 "$@"', "sh", PROFCTL, "--socket", profd.socket]
+    result = run(*limited, "dump", "-o", target, check=False)
+    assert result.returncode == 1 and "File too large" in result.stderr
+    assert target.read_text() == "good" and os.listdir(scratch / "out") == ["good.txt"]
+
+
+def test_a_pid_without_samples_is_idle_gone_or_unknown(cgroup, start_profd, chain):
+    idle, gone = cgroup.start(chain("sleeper"), -1), cgroup.start(chain("leaver"), -1)
+    idle.reached()
+    gone.reached()
+    profd = start_profd("--event", "cpu-clock/period=100000000000/")
+    gone.go_on()
+    gone.finish()
+
+    expectations = {
+        idle.pid: r"\(sleeper\) is idle",
+        gone.pid: r"\(leaver\) is gone: it exited [\d.]+ s ago",
+        os.getpid(): "is idle, or outside the cgroup",
+        4194303: "is unknown",
+    }
+    for pid, expected in expectations.items():
+        result = profd.ask("dump", "--pid", pid, check=False)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert re.fullmatch(rf"profctl: Process {pid} {expected}.*\n", result.stderr)
+
+
+def test_filters_combine(cgroup, profd, chain, lives):
+    alpha, beta = cgroup.run(chain("alpha"), 100), cgroup.run(chain("beta"), 100)
+    parent = cgroup.run(lives, "repeat", 1, lives, "repeat", 1, chain("gamma"), 100)
+
+    def chains(*filters):
+        return {name for name in ("alpha", "beta", "gamma") if profd.profile(*filters).count(f"{name}_inner")}
+
+    assert chains("--pid", f"{alpha.pid},{beta.pid}") == chains("--pid", f"{alpha.pid} {beta.pid}") == {"alpha", "beta"}
+    assert chains("--pid", parent.pid, "--children") == {"gamma"}
+    assert chains("--tid", beta.pid) == chains("--comm", "beta") == {"beta"}
+    result = profd.ask("dump", "--pid", alpha.pid, "--comm", "beta", check=False)
+    assert result.returncode == 1 and "match the filter" in result.stderr
+
+
+def test_children_of_a_process_older_than_profd_are_found(cgroup, start_profd, chain, lives):
+    parent = cgroup.start(lives, "repeat", 1, lives, "repeat", 1, chain("gamma"), -100)
+    parent.reached()
+    profd = start_profd()
+    parent.go_on()
+    parent.finish()
+    assert profd.profile("--pid", parent.pid, "--children").count("gamma_inner") > 50
+
+
+def test_hostile_names_stay_text(cgroup, profd, lives):
+    name = b"\033[2J;a\n&=% \xe6\xbc"
+    cgroup.run(lives, "named", name)
+    for arguments in ["top"], ["top", "--by", "thread"], ["top", "--by", "process"], ["dump"]:
+        assert "\\x1b[2J;a\\x0a&=% \\xe6\\xbc" in profd.ask(*arguments).stdout
+    profd.profile("--comm", name).assert_all(r"^\\x1b\[2J:a\\x0a&=% \\xe6\\xbc;", 100)
+
+
+def test_status_shows_events_counts_and_its_own_cost(profd, alpha):
+    status, text = profd.status(), profd.ask("status").stdout
+    assert status["samples"] == profd.profile().total and status["samples_lost"] == 0
+    assert 0 < status["cpu_seconds"] < 2 * status["uptime_seconds"] and status["memory_bytes"] > 2**20
+    assert re.search(r"Events: +cpu-clock at 997 Hz on CPUs? 0", text)
+    assert re.search(rf"Samples: +{status['samples']} taken, 0 lost", text)
+    assert re.search(r"Uptime: +[\d.]+ s\n(.*\n)+Own CPU: +[\d.]+ s .*\nMemory: +[\d.]+ MiB", text)
+
+
+def test_curl_is_a_second_client(profd, alpha):
+    def get(target):
+        body, code = run(
+            "curl", "-s", "-w", "\n%{http_code}", "--unix-socket", profd.socket, f"http://p{target}"
+        ).stdout.rsplit("\n", 1)
+        return int(code), json.loads(body)
+
+    assert get("/v1/status")[1]["samples"] > 200
+    assert get(f"/v1/process?pid={alpha.pid}")[1]["state"] == "exited"
+    assert get("/v2/status")[0] == 404
+    for query in "pid=x", "colour=red", "children=1", "children=0&pid=1", "last=0", "pid":
+        code, body = get(f"/v1/profile?{query}")
+        assert code == 400 and body["error"]
+
+
+def test_the_socket_comes_from_the_environment(profd):
+    assert "Uptime" in run(PROFCTL, "status", env={"PROFD_SOCKET": profd.socket}).stdout

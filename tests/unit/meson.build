@@ -1,0 +1,34 @@
+# A test links no layer above the one that it covers.
+unit_tests = {
+  'containers': ['common', []],
+  'parsing': ['common', []],
+  'pprof': ['common', []],
+  'link': ['helper', []],
+  'ring': ['capture', []],
+  'event-spec': ['capture', ['sysfs']],
+  'counters': ['capture', ['sysfs', 'fake-kernel']],
+  'drain': ['capture', ['sysfs', 'fake-kernel']],
+  'snapshot': ['capture', []],
+  'symbols': ['image', []],
+  'file-open': ['image', []],
+  'catalog': ['machine', ['sim']],
+  'machine': ['machine', ['sim']],
+  'machine-random': ['machine', ['sim']],
+  'step': ['unwind', []],
+  'history': ['history', ['sim']],
+  'rendering': ['client', []],
+}
+
+foreach name, parts : unit_tests
+  sources = ['test-' + name + '.c']
+  foreach support : parts[1]
+    sources += 'support' / support + '.c'
+  endforeach
+  test(
+    name,
+    executable('test-' + name, sources, dependencies: [layer_deps[parts[0]], cmocka]),
+    protocol: 'tap',
+    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
+    timeout: 120,
+  )
+endforeach

@@ -1,0 +1,118 @@
+#include "tests/unit/support/sim.h"
+#include "tests/unit/support/test.h"
+
+DEFINE_CLEANUP(struct mapping *, mapping_unref);
+
+static struct mapping *opened_mapping(struct sim *sim, const char *path)
+{
+	struct mapping *mapping =
+		must(mapping_new(sim->catalog, &(struct map_record){ .end = 0x1000, .path = path }, sim->now_ns));
+
+	mapping_open(mapping, 1, (struct reach){});
+	sim_answer_opens(sim, 0);
+	return mapping;
+}
+
+static struct image *load(struct sim *sim, struct mapping *mapping)
+{
+	assert_null(mapping_image(mapping));
+	sim_answer_load(sim, 1);
+	return must(mapping_image(mapping));
+}
+
+static void a_file_is_read_once_and_only_when_needed(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *first = opened_mapping(sim, "/lib"),
+						 *second = opened_mapping(sim, "/lib");
+
+	assert_int_equal(sim->n_jobs, 0);
+	assert_int_equal(load(sim, first)->kind, IMAGE_ELF);
+	assert_ptr_equal(mapping_image(second), mapping_image(first));
+	assert_int_equal(sim->n_jobs, 1);
+}
+
+static void a_file_is_held_until_its_names_have_come(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	struct mapping *mapping = opened_mapping(sim, "/lib");
+	struct image *image = image_ref(load(sim, mapping));
+	uint64_t start;
+
+	image_want_name(image, 0x1234);
+	mapping_unref(mapping);
+	catalog_expire(sim->catalog, sim->now_ns + 10 * NS_PER_S);
+	assert_int_equal(sim->n_holds, 1);
+
+	catalog_request_names(sim->catalog);
+	assert_int_equal(catalog_names_pending(sim->catalog), 1);
+	sim_answer_names(sim);
+	catalog_expire(sim->catalog, sim->now_ns + 100 * NS_PER_S);
+	assert_int_equal(sim->n_holds, 0);
+	assert_string_equal(image_name_of(image, 0x1234, &start), "f12");
+	image_unref(image);
+	assert_int_equal(catalog_counts(sim->catalog).images, 0);
+}
+
+static void held_files_are_bounded_and_opened_again_on_demand(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(4);
+	_cleanup_(mapping_unrefp) struct mapping *first = opened_mapping(sim, "/first");
+	char path[32];
+
+	for (int i = 0; i < 50; i++) {
+		snprintf(path, sizeof(path), "/lib%d", i);
+		mapping_unref(opened_mapping(sim, path));
+		assert_true(sim->n_holds <= 4);
+	}
+	assert_true(mapping_wants_opening(first, 1));
+	mapping_open(first, 1, (struct reach){});
+	sim_answer_opens(sim, 0);
+	assert_int_equal(load(sim, first)->kind, IMAGE_ELF);
+}
+
+static void a_failed_open_is_tried_again_through_another_process(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *mapping =
+		mapping_new(sim->catalog, &(struct map_record){ .path = "/lib (deleted)" }, 0);
+
+	mapping_open(mapping, 1, (struct reach){});
+	sim_answer_opens(sim, -ENOENT);
+	assert_int_equal(must(mapping_image(mapping))->kind, IMAGE_UNREAD);
+	assert_string_equal(mapping_image(mapping)->path, "/lib");
+	assert_false(mapping_wants_opening(mapping, 1));
+	assert_true(mapping_wants_opening(mapping, 2));
+}
+
+static void a_dead_worker_costs_one_file(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *bad = opened_mapping(sim, "/bad"),
+						 *good = opened_mapping(sim, "/good");
+
+	capture_log();
+	assert_null(mapping_image(bad));
+	assert_null(mapping_image(good));
+	catalog_job_failed(sim->catalog, JOB_LOAD, "died of SIGSEGV");
+	assert_int_equal(must(mapping_image(bad))->kind, IMAGE_UNREAD);
+	assert_int_equal(load(sim, good)->kind, IMAGE_ELF);
+	assert_contains(captured_log, "died of SIGSEGV while reading /bad");
+}
+
+static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *low =
+		mapping_new(sim->catalog, &(struct map_record){ .start = 0xf7f00000, .path = "[vdso]" }, 0);
+	_cleanup_(mapping_unrefp) struct mapping *high =
+		mapping_new(sim->catalog, &(struct map_record){ .start = 0x7ffff7f00000, .path = "[vdso]" }, 0);
+
+	assert_true(mapping_wants_opening(high, 1));
+	assert_false(mapping_wants_opening(low, 1));
+}
+
+RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_until_its_names_have_come),
+	  TEST(held_files_are_bounded_and_opened_again_on_demand),
+	  TEST(a_failed_open_is_tried_again_through_another_process), TEST(a_dead_worker_costs_one_file),
+	  TEST(our_vdso_never_stands_in_for_a_32_bit_one));

@@ -1,0 +1,187 @@
+#include "daemon/history/query.h"
+#include "daemon/history/recorder.h"
+#include "tests/unit/support/sim.h"
+#include "tests/unit/support/test.h"
+
+#define PID 100
+#define BUDGET (2 * MIB)
+
+static struct sim *sim;
+static struct history history;
+static struct recorder recorder;
+static struct profile profile;
+static const struct event event = { .name = "cycles", .frequency = 99 };
+
+static int start(void **state)
+{
+	sim = sim_new(64);
+	history_init(&history, sim->now_ns, BUDGET);
+	recorder_init(&recorder, sim->catalog, sim->machine, &history);
+	sim_exec(sim, PID, "app");
+	sim_mmap(sim, PID, 0, UINT32_MAX, "/app");
+	return 0;
+}
+
+static int stop(void **state)
+{
+	profile_done(&profile);
+	recorder_done(&recorder);
+	history_done(&history);
+	sim_free(sim);
+	return 0;
+}
+
+static void put(struct record record)
+{
+	struct record_sink sink = recorder_sink(&recorder);
+
+	record.time_ns = ++sim->now_ns;
+	record_sink_put(&sink, &record);
+}
+
+static void put_sample(uint32_t pid, uint16_t cpu, uint64_t ip, uint64_t weight)
+{
+	static const char stack[60000];
+	struct sample_weight weights[] = { { 0, weight } };
+
+	put((struct record){
+		.pid = pid,
+		.tid = pid,
+		.sample = { .cpu = cpu,
+			    .ip = ip,
+			    .stack = cursor_over(stack, sizeof(stack)),
+			    .weights = cursor_over(weights, sizeof(weights)) },
+	});
+}
+
+static void load_app(void)
+{
+	put_sample(PID, 0, 0x1234, 5);
+	sim_answer_opens(sim, 0);
+	recorder_retry(&recorder, 0);
+	sim_answer_load(sim, 1);
+	recorder_retry(&recorder, 0);
+}
+
+/* The total weight. */
+static uint64_t query(struct filter filter, uint64_t span_s)
+{
+	struct query query = { filter, 0, &event, ns_minus(sim->now_ns, span_s * NS_PER_S), sim->now_ns, false };
+	uint64_t weight = 0;
+
+	profile_done(&profile);
+	assert_ok(history_query(&history, &query, &profile));
+	VEC_FOREACH(stack, &profile.stacks)
+		weight += stack->weight;
+	return weight;
+}
+
+static const char *first_leaf(void)
+{
+	return profile_string(&profile,
+			      profile.functions.items[profile_function_at(&profile, &profile.stacks.items[0], 0)].name);
+}
+
+static void a_sample_waits_for_its_image_and_is_named_later(void **state)
+{
+	load_app();
+	assert_int_equal(recorder.n_waiting, 0);
+	assert_int_equal(query((struct filter){}, 10), 5);
+	assert_string_equal(first_leaf(), "app+0x1234");
+
+	catalog_request_names(sim->catalog);
+	sim_answer_names(sim);
+	query((struct filter){}, 10);
+	assert_string_equal(first_leaf(), "f12");
+}
+
+static void the_waiting_queue_is_bounded_and_loses_nothing(void **state)
+{
+	for (int i = 0; i < 1000; i++)
+		put_sample(PID, 0, 0x1234, 1);
+	assert_in_range(recorder.n_waiting, 100, 300);
+	recorder_retry(&recorder, FOREVER_NS);
+	assert_int_equal(query((struct filter){}, 10), 1000);
+	assert_int_equal(history.totals.truncated, 1000);
+}
+
+static void samples_are_weighted_by_their_period(void **state)
+{
+	load_app();
+	put_sample(PID, 0, 0x1234, 995);
+	assert_int_equal(query((struct filter){}, 10), 1000);
+	assert_int_equal(profile.stacks.items[0].samples, 2);
+	assert_int_equal(profile.period, 500);
+}
+
+static void filters_select_by_what_was_so_at_the_time(void **state)
+{
+	struct filter on_cpu_3 = { .has_cpus = true };
+
+	load_app();
+	sim_fork(sim, PID, PID, 200, 200);
+	sim_fork(sim, 200, 200, 300, 300);
+	sim_exit(sim, 200, 200);
+	put_sample(300, 3, 0x1234, 20);
+	sim_rename(sim, 300, 300, "a-name-that-the");
+	put_sample(300, 0, 0x1234, 100);
+	cpuset_add(&on_cpu_3.cpus, 3);
+
+	assert_int_equal(query((struct filter){ .pids = { { PID }, 1 } }, 10), 5);
+	assert_int_equal(query((struct filter){ .pids = { { PID }, 1 }, .children = true }, 10), 125);
+	assert_int_equal(query((struct filter){ .tids = { { 300 }, 1 } }, 10), 120);
+	assert_int_equal(query((struct filter){ .comm = "app" }, 10), 25);
+	assert_int_equal(query((struct filter){ .comm = "ap" }, 10), 0);
+	assert_int_equal(query((struct filter){ .comm = "a-name-that-the-kernel-cut" }, 10), 100);
+	assert_int_equal(query(on_cpu_3, 10), 20);
+}
+
+static void five_minutes_are_kept_and_older_samples_freed(void **state)
+{
+	size_t bytes_at_ten_minutes = 0;
+
+	load_app();
+	for (int second = 1; second <= 3600; second++) {
+		sim->now_ns += NS_PER_S;
+		put_sample(PID, 0, 0x1234, 1);
+		put((struct record){ .type = RECORD_LOST, .n_samples = 2 });
+		history_expire(&history, sim->now_ns - 300 * NS_PER_S);
+		if (second == 600)
+			bytes_at_ten_minutes = history_bytes(&history);
+	}
+	assert_int_equal(history_bytes(&history), bytes_at_ten_minutes);
+	assert_int_equal(query((struct filter){}, 300), 301);
+	assert_int_equal(profile.stacks.n, 1);
+	assert_int_equal(query((struct filter){}, 10), 11);
+	assert_int_equal(profile.samples_lost, 22);
+	assert_int_equal(history.totals.lost, 7200);
+}
+
+static void over_its_budget_history_shortens_and_says_so(void **state)
+{
+	uint64_t weight;
+
+	load_app();
+	for (uint64_t i = 0; i < 200000; i++) {
+		sim->now_ns += NS_PER_MS;
+		put_sample(PID, 0, i, 1);
+	}
+	assert_true(history_bytes(&history) < BUDGET + BUDGET / 8);
+	weight = query((struct filter){}, 300);
+	assert_in_range(weight, 10000, 100000);
+	assert_in_range(profile.duration_ns / NS_PER_MS, weight - 2, weight + 2);
+}
+
+static void idle_is_left_out(void **state)
+{
+	put((struct record){ .pid = 0, .sample = { .in_kernel = true } });
+	assert_int_equal(history.totals.samples, 0);
+}
+
+#undef TEST
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+RUN_TESTS(TEST(a_sample_waits_for_its_image_and_is_named_later), TEST(the_waiting_queue_is_bounded_and_loses_nothing),
+	  TEST(samples_are_weighted_by_their_period), TEST(filters_select_by_what_was_so_at_the_time),
+	  TEST(five_minutes_are_kept_and_older_samples_freed), TEST(over_its_budget_history_shortens_and_says_so),
+	  TEST(idle_is_left_out));

@@ -1,0 +1,66 @@
+#include "common/pprof.h"
+#include "tests/unit/support/profiles.h"
+
+static void encode_example(struct byte_vec *out)
+{
+	_cleanup_(profile_done) struct profile profile = {
+		.weighs_time = true, .period = 10, .duration_ns = 5, .samples_lost = 3
+	};
+
+	assert_ok(profile_add_string(&profile, "cpu-clock", &profile.event));
+	add_stack(&profile, "app", 7, "main/work", 2, 20);
+	add_stack(&profile, "other", 8, "[truncated]/app+0x10", 1, 10);
+	assert_ok(pprof_encode(&profile, out));
+}
+
+static void a_profile_survives_the_wire(void **state)
+{
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	_cleanup_(profile_done) struct profile profile = {};
+	const struct profile_function *leaf, *mark;
+	const struct profile_stack *stack;
+
+	encode_example(&bytes);
+	assert_ok(pprof_decode(bytes.items, bytes.n, &profile));
+	assert_true(profile.weighs_time);
+	assert_int_equal(profile.period, 10);
+	assert_int_equal(profile.samples_lost, 3);
+	assert_string_equal(profile_string(&profile, profile.event), "cpu-clock");
+
+	assert_int_equal(profile.stacks.n, 2);
+	stack = &profile.stacks.items[1];
+	leaf = &profile.functions.items[profile_function_at(&profile, stack, 0)];
+	mark = &profile.functions.items[profile_function_at(&profile, stack, 1)];
+	assert_int_equal(stack->weight, 10);
+	assert_int_equal(profile.tasks.items[stack->task].pid, 8);
+	assert_string_equal(profile_string(&profile, profile.tasks.items[stack->task].process_name), "other");
+	assert_string_equal(profile_string(&profile, leaf->name), "app+0x10");
+	assert_string_equal(profile_string(&profile, profile.images.items[leaf->image].path), "/bin/app");
+	assert_false(leaf->named);
+	assert_int_equal(mark->image, PROFILE_NO_IMAGE);
+}
+
+static void damaged_bytes_are_refused_or_stay_in_bounds(void **state)
+{
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	unsigned short seed[3] = { 3 };
+	unsigned n_refused = 0;
+
+	encode_example(&bytes);
+	for (int round = 0; round < 5000; round++) {
+		_cleanup_(profile_done) struct profile profile = {};
+		size_t index = random_below(seed, (uint32_t)bytes.n);
+		char original = TAKE(bytes.items[index], (char)random_below(seed, 256));
+
+		if (pprof_decode(bytes.items, bytes.n, &profile) < 0)
+			n_refused++;
+		else
+			VEC_FOREACH(stack, &profile.stacks)
+				assert_true(profile_function_at(&profile, stack, stack->depth - 1) <
+					    profile.functions.n);
+		bytes.items[index] = original;
+	}
+	assert_true(n_refused > 1000);
+}
+
+RUN_TESTS(TEST(a_profile_survives_the_wire), TEST(damaged_bytes_are_refused_or_stay_in_bounds));

@@ -1,0 +1,157 @@
+#include <dwarf.h>
+#include <linux/perf_event.h>
+
+#include "daemon/unwind/expression.h"
+#include "daemon/unwind/step.h"
+#include "tests/unit/support/test.h"
+
+enum {
+	RAX = 0,
+	RBX = 3,
+	RDI = 5,
+	RBP = 6,
+	RSP = 7,
+	RIP = 16
+};
+
+#define SP 0x7000
+#define OP(atom_, number_) ((Dwarf_Op){ .atom = (atom_), .number = (uint64_t)(number_) })
+#define CFA(source_, offset_)                                                                                          \
+	{                                                                                                              \
+		.place = CFI_IS_REGISTER_PLUS, .source = (source_), .offset = (offset_)                                \
+	}
+#define SAVED(target_, offset_)                                                                                        \
+	{                                                                                                              \
+		.target = (target_), .place = CFI_AT_CFA_PLUS, .offset = (offset_)                                     \
+	}
+
+static const uint64_t stack[] = { 0x111, 0x222, 0x333, 0x444 };
+
+static struct frame_state leaf(void)
+{
+	return (struct frame_state){
+		.arch = arch_for_abi(PERF_SAMPLE_REGS_ABI_64),
+		.pc = 0x40100b,
+		.registers = { [RAX] = 7, [RBX] = 0xb, [RDI] = 0xd1, [RBP] = 0xbb, [RSP] = SP, [RIP] = 0x40100b },
+		.known = (1 << 17) - 1,
+		.stack_start = SP,
+		.stack = cursor_over(stack, sizeof(stack)),
+	};
+}
+
+#define EVALUATE(ret, ...) evaluate((Dwarf_Op[]){ __VA_ARGS__ }, ARRAY_SIZE(((Dwarf_Op[]){ __VA_ARGS__ })), ret)
+
+static bool evaluate(const Dwarf_Op *ops, size_t n_ops, uint64_t *ret)
+{
+	struct frame_state state = leaf();
+
+	return expression_evaluate(ops, n_ops, &state, NULL, ret);
+}
+
+static void expressions_from_real_code_are_evaluated(void **state)
+{
+	uint64_t value;
+
+	/* The GNU linker's for its PLT. */
+	assert_true(EVALUATE(&value, OP(DW_OP_breg7, 8), OP(DW_OP_breg16, 0), OP(DW_OP_lit15, 0), OP(DW_OP_and, 0),
+			     OP(DW_OP_lit11, 0), OP(DW_OP_ge, 0), OP(DW_OP_lit3, 0), OP(DW_OP_shl, 0),
+			     OP(DW_OP_plus, 0)));
+	assert_int_equal(value, SP + 16);
+	/* OpenSSL's, for a stack pointer that it has put aside. */
+	assert_true(EVALUATE(&value, OP(DW_OP_breg7, 16), OP(DW_OP_deref, 0), OP(DW_OP_plus_uconst, 8)));
+	assert_int_equal(value, 0x33b);
+}
+
+static void operands_move_and_branches_are_taken(void **state)
+{
+	uint64_t value;
+
+	assert_true(EVALUATE(&value, OP(DW_OP_lit1, 0), OP(DW_OP_lit2, 0), OP(DW_OP_lit9, 0), OP(DW_OP_rot, 0),
+			     OP(DW_OP_swap, 0), OP(DW_OP_drop, 0), OP(DW_OP_minus, 0)));
+	assert_int_equal(value, 7);
+	assert_true(EVALUATE(&value, { DW_OP_lit5, 0, 0, 0 }, { DW_OP_lit1, 0, 0, 1 }, { DW_OP_bra, 1, 0, 2 },
+			     { DW_OP_neg, 0, 0, 5 }, { DW_OP_nop, 0, 0, 6 }));
+	assert_int_equal(value, 5);
+}
+
+static void a_bad_expression_fails_instead_of_guessing(void **state)
+{
+	uint64_t value;
+
+	assert_false(EVALUATE(&value, OP(DW_OP_breg7, 32), OP(DW_OP_deref, 0)));
+	assert_false(EVALUATE(&value, OP(DW_OP_breg7, -8), OP(DW_OP_deref, 0)));
+	assert_false(EVALUATE(&value, OP(DW_OP_breg20, 0)));
+	assert_false(EVALUATE(&value, OP(DW_OP_lit1, 0), OP(DW_OP_plus, 0)));
+	assert_false(EVALUATE(&value, OP(DW_OP_lit1, 0), OP(DW_OP_lit0, 0), OP(DW_OP_div, 0)));
+	assert_false(EVALUATE(&value, OP(DW_OP_call_frame_cfa, 0)));
+	assert_false(EVALUATE(&value, OP(DW_OP_skip, -3)));
+}
+
+static void a_step_restores_saved_registers_and_forgets_scratch_ones(void **state)
+{
+	struct cfi_rule rule = { CFA(RSP, 16), RIP, .n_saved = 2, .saved = { SAVED(RBP, -16), SAVED(RIP, -8) } };
+	struct frame_state frame = leaf();
+	uint64_t value;
+
+	assert_true(frame_state_step(&frame, &rule));
+	assert_true(frame.pc == 0x222 && frame.registers[RSP] == SP + 16 && frame.registers[RBP] == 0x111);
+	assert_true(frame_register(&frame, RBX, &value) && value == 0xb);
+	assert_false(frame_register(&frame, RAX, &value));
+	assert_false(frame_state_step(
+		&frame, &(struct cfi_rule){ CFA(RAX, 8), RIP, .n_saved = 1, .saved = { SAVED(RIP, -8) } }));
+}
+
+static void a_return_address_beyond_the_copy_stops_the_walk(void **state)
+{
+	struct frame_state frame = leaf();
+
+	assert_false(frame_state_step(
+		&frame, &(struct cfi_rule){ CFA(RSP, 40), RIP, .n_saved = 1, .saved = { SAVED(RIP, -8) } }));
+}
+
+static void a_register_that_an_epilogue_has_popped_keeps_its_value(void **state)
+{
+	struct cfi_rule rule = { CFA(RSP, 8), RIP, .n_saved = 2, .saved = { SAVED(RBP, -16), SAVED(RIP, -8) } };
+	struct frame_state frame = leaf();
+	uint64_t value;
+
+	assert_true(frame_state_step(&frame, &rule));
+	assert_true(frame_register(&frame, RBP, &value) && value == 0xbb);
+}
+
+static void a_return_address_can_be_in_a_register(void **state)
+{
+	struct cfi_rule rule = { CFA(RSP, 0), RIP, .n_saved = 1,
+				 .saved = { { .target = RIP, .place = CFI_IS_REGISTER_PLUS, .source = RDI } } };
+	struct frame_state frame = leaf();
+
+	assert_true(frame_state_step(&frame, &rule));
+	assert_int_equal(frame.pc, 0xd1);
+}
+
+static void plt_rules_follow_what_the_stub_has_pushed(void **state)
+{
+	static const struct {
+		enum plt_kind kind;
+		uint64_t offset;
+		int64_t cfa;
+	} cases[] = {
+		{ PLT_LAZY, 0, 16 },      { PLT_LAZY, 6, 24 },  { PLT_LAZY, 16, 8 },
+		{ PLT_LAZY, 22, 8 },      { PLT_LAZY, 27, 16 }, { PLT_LAZY_IBT, 20, 8 },
+		{ PLT_LAZY_IBT, 25, 16 }, { PLT_JUMPS, 0, 8 },  { PLT_JUMPS, 27, 8 },
+	};
+	const struct arch *arch = leaf().arch;
+	struct cfi_rule rule;
+
+	ARRAY_FOREACH(expected, cases) {
+		arch->plt_rule(arch, expected->kind, expected->offset, &rule);
+		assert_int_equal(rule.cfa.offset, expected->cfa);
+	}
+}
+
+RUN_TESTS(TEST(expressions_from_real_code_are_evaluated), TEST(operands_move_and_branches_are_taken),
+	  TEST(a_bad_expression_fails_instead_of_guessing),
+	  TEST(a_step_restores_saved_registers_and_forgets_scratch_ones),
+	  TEST(a_return_address_beyond_the_copy_stops_the_walk),
+	  TEST(a_register_that_an_epilogue_has_popped_keeps_its_value), TEST(a_return_address_can_be_in_a_register),
+	  TEST(plt_rules_follow_what_the_stub_has_pushed));

@@ -1,0 +1,111 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "common/io.h"
+#include "daemon/image/demangle.h"
+#include "daemon/image/symtab.h"
+#include "tests/unit/support/test.h"
+
+static const char *name_at(const struct symtab *symtab, uint64_t address)
+{
+	uint64_t start;
+
+	return symtab_find(symtab, address, &start) ?: "";
+}
+
+static void a_symbol_covers_only_its_size(void **state)
+{
+	_cleanup_(symtab_done) struct symtab symtab = {};
+	uint64_t start;
+
+	assert_ok(symtab_add(&symtab, 0x100, 0x80, SYMBOL_GLOBAL, "outer"));
+	assert_ok(symtab_add(&symtab, 0x110, 0x10, SYMBOL_LOCAL, "nested"));
+	assert_ok(symtab_add(&symtab, 0x200, 0, SYMBOL_GLOBAL, "label"));
+	assert_ok(range_vec_push(&symtab.functions, (struct address_range){ 0x210, 0x300 }));
+	symtab_finish(&symtab);
+
+	assert_string_equal(name_at(&symtab, 0x11f), "nested");
+	assert_string_equal(name_at(&symtab, 0x17f), "outer");
+	assert_string_equal(name_at(&symtab, 0x180), "");
+	assert_string_equal(name_at(&symtab, 0x204), "");
+	assert_null(symtab_find(&symtab, 0x250, &start));
+	assert_int_equal(start, 0x210);
+}
+
+static void the_plainest_alias_wins(void **state)
+{
+	_cleanup_(symtab_done) struct symtab symtab = {};
+
+	assert_ok(symtab_add(&symtab, 0x100, 8, SYMBOL_GLOBAL, "__libc_malloc"));
+	assert_ok(symtab_add(&symtab, 0x100, 8, SYMBOL_WEAK, "malloc"));
+	assert_ok(symtab_add(&symtab, 0x100, 0, SYMBOL_GLOBAL, "edge"));
+	symtab_finish(&symtab);
+	assert_string_equal(name_at(&symtab, 0x100), "malloc");
+}
+
+static int read_kallsyms(struct symtab *symtab, const char *text, uint64_t kernel_text)
+{
+	_cleanup_close_ int fd = memfd_create("kallsyms", 0);
+
+	assert_ok(write_all(fd, text, strlen(text)));
+	return symtab_read_kallsyms(symtab, fd, kernel_text);
+}
+
+static const char unsorted_kallsyms[] = "ffffffffc0000100 t ext4_last\t[ext4]\n"
+					"ffffffff81000200 T schedule\n"
+					"ffffffff81000000 T _text\n"
+					"ffffffffc0000000 t ext4_read\t[ext4]\n"
+					"ffffffff81000300 T _etext\n"
+					"ffffffff81000400 D jiffies\n"
+					"ffffffffc0004000 t xfs_read\t[xfs]\n";
+
+static void kernel_names_end_at_the_next_symbol(void **state)
+{
+	_cleanup_(symtab_done) struct symtab symtab = {};
+
+	assert_ok(read_kallsyms(&symtab, unsorted_kallsyms, 0));
+	assert_string_equal(name_at(&symtab, 0xffffffff810002ff), "schedule");
+	assert_string_equal(name_at(&symtab, 0xffffffff81000300), "");
+	assert_string_equal(name_at(&symtab, 0xffffffffc0000010), "ext4_read");
+	assert_string_equal(name_at(&symtab, 0xffffffffc0003000), "");
+}
+
+static void a_recording_from_another_boot_moves_the_kernel_but_not_its_modules(void **state)
+{
+	_cleanup_(symtab_done) struct symtab symtab = {};
+
+	assert_ok(read_kallsyms(&symtab, unsorted_kallsyms, 0xffffffff85000000));
+	assert_string_equal(name_at(&symtab, 0xffffffff85000210), "schedule");
+	assert_string_equal(name_at(&symtab, 0xffffffffc0000010), "");
+	assert_string_equal(name_at(&symtab, 0xffffffffc4000010), "");
+}
+
+static void hidden_kernel_addresses_are_an_error(void **state)
+{
+	_cleanup_(symtab_done) struct symtab symtab = {};
+
+	assert_int_equal(read_kallsyms(&symtab, "0000000000000000 T _text\n0000000000000000 T schedule\n", 0), -EPERM);
+}
+
+static void names_are_demangled_without_versions_or_hashes(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "_ZN5space6Widget4drawEi", "space::Widget::draw" },
+		{ "_ZN5space6Widget4drawEi@plt", "space::Widget::draw@plt" },
+		{ "memcpy@@GLIBC_2.14", "memcpy" },
+		{ "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write" },
+		{ "_RNvCs1234_7mycrate4work", "mycrate::work" },
+		{ "_Znot_really", "_Znot_really" },
+		{ "main.cold", "main.cold" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		_cleanup_free_ char *name = demangle(cases[i][0]);
+
+		assert_string_equal(name, cases[i][1]);
+	}
+}
+
+RUN_TESTS(TEST(a_symbol_covers_only_its_size), TEST(the_plainest_alias_wins), TEST(kernel_names_end_at_the_next_symbol),
+	  TEST(a_recording_from_another_boot_moves_the_kernel_but_not_its_modules),
+	  TEST(hidden_kernel_addresses_are_an_error), TEST(names_are_demangled_without_versions_or_hashes));

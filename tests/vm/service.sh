@@ -1,0 +1,47 @@
+#!/bin/sh
+# Runs in the guest, beside the installed tree and a chain workload. test_service.py judges what it leaves in out/.
+export PATH="/usr/local/bin:$PATH"
+cp -r installed/* /
+systemctl daemon-reload
+
+./chain 600000 &
+chain=$!
+echo $chain >out/chain-pid
+
+systemctl start profd
+systemctl show profd >out/started
+sleep 4
+profctl top >out/top
+profctl dump --pid $chain >out/dump
+profctl dump --format folded >out/folded
+profctl status --json >out/status.json
+profctl dump --pid 2 2>out/idle || true
+setpriv --reuid 65534 profctl top 2>out/refused || true
+
+perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
+perf script -i all.data -G -F pid >out/perf-pids
+profd --replay all.data --socket /run/replay.sock &
+replay=$!
+until profctl --socket /run/replay.sock dump -o out/replay.folded; do sleep 0.5; kill -0 $replay; done
+kill $replay
+
+systemctl stop profd
+systemctl show profd >out/stopped
+ls /run >out/run
+
+# The kernel throttles an event that fires more often than this in one tick.
+echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
+printf 'Event=cycles\nEvent=task-clock/period=1000000/\nStackSize=1K\n' >>/etc/profd/profd.conf
+mkdir /etc/systemd/system/profd.service.d
+printf '[Service]\nWatchdogSec=5s\n' >/etc/systemd/system/profd.service.d/watchdog.conf
+systemctl daemon-reload
+systemctl start profd
+sleep 3
+profctl status --json >out/throttled.json
+kill $chain
+sleep 4
+systemctl show profd >out/fed
+
+kill -STOP "$(systemctl show -P MainPID profd)"
+until [ "$(systemctl show -P NRestarts profd)" = 1 ] && profctl status; do sleep 1; done
+journalctl -u profd -o json >out/journal

@@ -1,0 +1,83 @@
+"""profd as `meson install` leaves it, under a real systemd, sampling a whole machine."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+from guest import run_job
+from rig import BUILD, TO_MAIN, TOP, Profile, run
+
+
+@pytest.fixture(scope="module")
+def out(build, tmp_path_factory):
+    if os.geteuid() != 0:
+        pytest.skip("building the guest needs root")
+    job, work = tmp_path_factory.mktemp("job"), tmp_path_factory.mktemp("work")
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", job / "installed")
+    shutil.copy(build("chain.c", "chain"), job)
+    shutil.copy(TOP / "tests/vm/service.sh", job / "run.sh")
+    results = {path.name: path.read_text() for path in run_job(job, work).iterdir()}
+    shutil.rmtree(work)
+    return results
+
+
+def properties(text):
+    return dict(line.split("=", 1) for line in text.splitlines())
+
+
+def test_systemctl_start_returns_once_it_samples(out):
+    unit = properties(out["started"])
+    assert (unit["Type"], unit["ActiveState"], unit["WatchdogUSec"]) == ("notify", "active", "30s")
+    assert unit["StatusText"] == "Sampling cpu-clock on 4 CPUs."
+    assert json.loads(out["status.json"])["events"][0]["cpus"] == [0, 1, 2, 3]
+
+
+def test_top_finds_the_busy_function(out):
+    assert re.search(rf"PROCESS\n.* chain_inner +chain +chain\[{int(out['chain-pid'])}\]\n", out["top"]), out["top"]
+
+
+def test_dump_has_whole_stacks_of_a_process_that_was_already_running(out):
+    assert re.search(r"Call tree(.*\n)+.* _start\n(.*\n)+.* main\n.* chain_outer\n.* chain_inner\n", out["dump"])
+    Profile(out["folded"]).having("chain_inner").assert_all(rf"^chain;{TO_MAIN};chain_outer;chain_inner", 50)
+
+
+def test_the_kernel_is_named_and_idle_is_left_out(out):
+    profile = Profile(out["folded"])
+    assert profile.count(r";do_syscall_64_\[k\]") > 0 and profile.count(r"\[kernel\]") < 0.02 * profile.total
+    assert profile.count("swapper|do_idle") == 0
+    assert "Process 2 (kthreadd) is idle" in out["idle"]
+
+
+def test_an_ordinary_user_is_refused(out):
+    assert "No permission" in out["refused"]
+
+
+def test_a_recording_of_the_whole_machine_is_replayed_without_its_idle_samples(out):
+    profile, pids = Profile(out["replay.folded"]), out["perf-pids"].split()
+    assert profile.total == len(pids) - pids.count("0") and pids.count("0") > 0
+    assert profile.count("^chain;.*chain_inner") > 5
+
+
+def test_a_stop_is_clean(out):
+    unit = properties(out["stopped"])
+    assert (unit["ActiveState"], unit["Result"]) == ("inactive", "success")
+    assert "profd" not in out["run"].split()
+
+
+def test_throttled_samples_are_counted(out):
+    assert json.loads(out["throttled.json"])["samples_throttled"] > 0
+
+
+def test_the_watchdog_is_fed_and_restarts_a_frozen_daemon(out):
+    assert (properties(out["fed"])["NRestarts"], properties(out["fed"])["WatchdogUSec"]) == ("0", "5s")
+    assert "Watchdog timeout" in out["journal"]
+
+
+def test_messages_reach_the_journal_with_their_priority(out):
+    entries = [json.loads(line) for line in out["journal"].splitlines()]
+    priorities = {
+        entry["MESSAGE"][:24]: entry["PRIORITY"] for entry in entries if entry["SYSLOG_IDENTIFIER"] == "profd"
+    }
+    assert priorities["This machine has no PMU "] == "4" and priorities["Sampling cpu-clock on 4 "] == "6"
