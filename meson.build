@@ -4,7 +4,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true', 'b_staticpic=false'],
 )
 
 if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
@@ -20,6 +20,7 @@ add_project_arguments(
   '-Wshadow',
   '-Wvla',
   '-fstack-protector-strong',
+  '-fno-strict-aliasing',  # bytes from the kernel and from files are read as words
   language: 'c',
 )
 

@@ -28,16 +28,26 @@ static const char *suffix_of(const struct profile *profile, const struct profile
 	return streq(image, KERNEL_IMAGE_PATH) ? "_[k]" : streq(image, JIT_IMAGE_PATH) ? "_[j]" : "";
 }
 
-/* Moves `node` to its child of that label. */
+/* Moves `node` to its child of that label. A child that directly follows its parent, as most do, is not in `ids`. */
 static int descend(struct call_tree *tree, struct index_hash *ids, uint32_t *node, uint32_t label, uint64_t weight)
 {
-	uint32_t *id = index_hash_ensure(ids, pair_key(*node, label));
+	struct call_node_vec *nodes = &tree->nodes;
+	uint32_t child = *node + 1;
 
-	if (!id ||
-	    (*id == 0 && call_node_vec_push(&tree->nodes, (struct call_node){ .label = label, .parent = *node }) < 0))
-		return -ENOMEM;
-	*node = *id = *id ?: (uint32_t)tree->nodes.n - 1;
-	tree->nodes.items[*node].total += weight;
+	if (child < nodes->n && (nodes->items[child].parent != *node || nodes->items[child].label != label)) {
+		uint32_t *id = index_hash_ensure(ids, pair_key(*node, label));
+
+		if (!id)
+			return -ENOMEM;
+		child = *id = *id ?: (uint32_t)nodes->n;
+	}
+	if (child == nodes->n) {
+		if (call_node_vec_push(nodes, (struct call_node){ .label = label, .parent = *node }) < 0)
+			return -ENOMEM;
+		nodes->items[*node].n_children++;
+	}
+	nodes->items[child].total += weight;
+	*node = child;
 	return 0;
 }
 
@@ -84,26 +94,28 @@ static int compare_nodes(const void *left, const void *right, void *userdata)
 	const struct call_node *a = &tree->nodes.items[*(const uint32_t *)left],
 			       *b = &tree->nodes.items[*(const uint32_t *)right];
 
-	return CMP(a->parent, b->parent) ?: (sorting->order == CALLS_BY_WEIGHT ? CMP(b->total, a->total) : 0) ?:
-	       strcmp(strtab_get(&tree->labels, a->label), strtab_get(&tree->labels, b->label));
+	return (sorting->order == CALLS_BY_WEIGHT ? CMP(b->total, a->total) : 0)
+		       ?: strcmp(strtab_get(&tree->labels, a->label), strtab_get(&tree->labels, b->label));
 }
 
 int call_tree_build(const struct profile *profile, enum call_order order, struct call_tree *tree)
 {
 	struct u32_vec *children = &tree->children;
-	int r = add_stacks(profile, tree);
 
-	for (uint32_t id = 1; id < tree->nodes.n; id++)
-		r = r ?: u32_vec_push(children, id);
-	if (r < 0 || children->n == 0)
-		return r;
-	qsort_r(children->items, children->n, sizeof(*children->items), compare_nodes,
-		&(struct sorting){ tree, order });
-	for (uint32_t i = 0; i < children->n; i++) {
-		struct call_node *parent = &tree->nodes.items[tree->nodes.items[children->items[i]].parent];
+	if (add_stacks(profile, tree) < 0 || u32_vec_reserve(children, tree->nodes.n) < 0)
+		return -ENOMEM;
+	/* A parent comes before its children, so its run is laid out by the time they are put in it. */
+	for (uint32_t id = 0; id < tree->nodes.n; id++) {
+		struct call_node *node = &tree->nodes.items[id], *parent = &tree->nodes.items[node->parent];
 
-		if (parent->n_children++ == 0)
-			parent->first_child = i;
+		node->first_child = (uint32_t)children->n;
+		children->n += TAKE(node->n_children, 0);
+		if (id > 0)
+			children->items[parent->first_child + parent->n_children++] = id;
 	}
+	VEC_FOREACH(node, &tree->nodes)
+		if (node->n_children > 1)
+			qsort_r(children->items + node->first_child, node->n_children, sizeof(uint32_t), compare_nodes,
+				&(struct sorting){ tree, order });
 	return 0;
 }

@@ -3,6 +3,7 @@
 #include "client/format.h"
 #include "client/output-file.h"
 #include "client/query.h"
+#include "common/heap.h"
 
 #define SPAN_S 300
 #define NAMES_WAIT_MS 5000
@@ -10,9 +11,10 @@
 static const struct format {
 	const char *name, *extension;
 	int (*write)(const struct profile *profile, FILE *out);
+	enum detail detail;
 } formats[] = {
-	{ "text", ".txt", format_text },
-	{ "folded", ".folded", format_folded },
+	{ "text", ".txt", format_text, DETAIL_THREADS },
+	{ "folded", ".folded", format_folded, DETAIL_NAMES },
 };
 
 struct dump {
@@ -86,6 +88,8 @@ int command_dump(struct client *client, int argc, char **argv)
 	if (query_options_parse(argc, argv, &usage, opts, &dump, &request.filter, client) < 0 ||
 	    choose_format(&dump) < 0)
 		return EXIT_USAGE;
+	heap_favour_speed();
+	request.detail = dump.format->detail;
 	if (request_samples(client, &request, &profile, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;

@@ -141,7 +141,7 @@ int command_top(struct client *client, int argc, char **argv)
 		{ "once", 0, NULL, "Print once, even on a terminal", set_once },
 		{},
 	};
-	struct top top = { .request = { .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS } };
+	struct top top = { .request = { .detail = DETAIL_THREADS, .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS } };
 	struct complaint why;
 	int r;
 

@@ -135,7 +135,7 @@ int request_profile(const struct client *client, const struct profile_request *w
 		return complain(why, "Out of memory.");
 	fputs("/v1/profile?", out);
 	filter_write_query(&wanted->filter, out);
-	fprintf(out, "last=%u&wait_ms=%u", wanted->span_s, wanted->wait_ms);
+	fprintf(out, "detail=%s&last=%u&wait_ms=%u", detail_names[wanted->detail], wanted->span_s, wanted->wait_ms);
 	if (fclose(out) != 0)
 		return complain(why, "Out of memory.");
 

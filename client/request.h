@@ -12,6 +12,7 @@ int request_json(const struct client *client, const char *target, json_t **ret, 
 
 struct profile_request {
 	struct filter filter;
+	enum detail detail;
 	unsigned span_s;
 	unsigned wait_ms; /* for names that are still being read */
 };

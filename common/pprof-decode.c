@@ -1,8 +1,14 @@
+#include <obstack.h>
+
 #include "common/parse.h"
 #include "common/pprof-schema.pb-c.h"
 #include "common/pprof.h"
 
+#define obstack_chunk_alloc malloc
+#define obstack_chunk_free free
+
 struct decoder {
+	struct obstack arena; /* a message has a dozen small parts for each sample */
 	const Pprof__Profile *message;
 	struct profile *profile;
 	struct u32_vec string_ids; /* from the message's table to the profile's */
@@ -12,9 +18,17 @@ struct decoder {
 
 static void decoder_done(struct decoder *decoder)
 {
-	if (decoder->message)
-		pprof__profile__free_unpacked((Pprof__Profile *)decoder->message, NULL);
+	obstack_free(&decoder->arena, NULL);
 	u32_vec_done(&decoder->string_ids);
+}
+
+static void *arena_allocate(void *arena, size_t size)
+{
+	return obstack_alloc((struct obstack *)arena, (int)size);
+}
+
+static void arena_keep(void *arena, void *part)
+{
 }
 
 static void check(struct decoder *decoder, int r)
@@ -142,9 +156,12 @@ static void decode_sample(struct decoder *decoder, const Pprof__Sample *sample)
 
 int pprof_decode(const void *data, size_t size, struct profile *profile)
 {
-	const Pprof__Profile *message = pprof__profile__unpack(NULL, size, data);
-	_cleanup_(decoder_done) struct decoder decoder = { .message = message, .profile = profile };
+	_cleanup_(decoder_done) struct decoder decoder = { .profile = profile };
+	const Pprof__Profile *message;
 
+	obstack_begin(&decoder.arena, MIB);
+	message = decoder.message =
+		pprof__profile__unpack(&(ProtobufCAllocator){ arena_allocate, arena_keep, &decoder.arena }, size, data);
 	if (!message || message->n_strings == 0 || !message->period_type)
 		return -EBADMSG;
 	decode_strings(&decoder);

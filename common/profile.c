@@ -2,6 +2,8 @@
 
 #include "common/text.h"
 
+const char *const detail_names[] = { "names", "threads", "addresses" };
+
 void profile_done(struct profile *profile)
 {
 	strtab_done(&profile->strings);

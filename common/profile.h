@@ -16,6 +16,15 @@
 #define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"
 
+/* How finely an answer tells stacks apart. Each step makes it larger. */
+enum detail {
+	DETAIL_NAMES,     /* by process name and functions, as folded lines do */
+	DETAIL_THREADS,   /* also by process and thread */
+	DETAIL_ADDRESSES, /* also by the address in each function */
+};
+
+extern const char *const detail_names[DETAIL_ADDRESSES + 1];
+
 struct profile_image {
 	uint32_t path, build_id;
 };

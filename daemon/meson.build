@@ -11,7 +11,7 @@ layers = [
   ]],
   ['machine', [], ['identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'threads.c']],
   ['unwind', [], ['arch-x86.c', 'expression.c', 'step.c', 'unwind.c']],
-  ['history', [], ['history.c', 'query.c', 'recorder.c', 'segment.c']],
+  ['history', [], ['frame-table.c', 'history.c', 'query.c', 'recorder.c', 'segment.c']],
   ['serve', [libjansson], ['http.c', 'listener.c', 'route-profile.c', 'route-status.c', 'server.c']],
 ]
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "common/clock.h"
+#include "common/heap.h"
 #include "daemon/daemon.h"
 
 #define RECORDS_PER_TURN 4096
@@ -101,5 +102,6 @@ static int start(struct daemon *daemon)
 
 int replay_start(struct daemon *daemon)
 {
+	heap_favour_speed();
 	return start(daemon) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -5,12 +5,14 @@
 #include <poll.h>
 
 #include "common/clock.h"
+#include "common/heap.h"
 #include "daemon/helper/confine.h"
 #include "daemon/helper/message.h"
 #include "daemon/image/elf-load.h"
 #include "daemon/image/namer.h"
 #include "daemon/roles.h"
 
+#define IDLE_MS 200
 #define EXPIRY_INTERVAL_MS 30000
 
 static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_tables_fd)
@@ -29,6 +31,8 @@ static int serve(struct namer *namer, struct message *message)
 	struct job job;
 
 	cursor_copy(&body, &job, sizeof(job));
+	if (job.is_for_recording)
+		heap_favour_speed();
 	reply.serial = job.serial;
 	reply.error = job.kind == JOB_LOAD ? load(&job, message->fd, &answer, &tables_fd)
 					   : namer_answer(namer, &job, message->fd, body, &answer);
@@ -56,13 +60,15 @@ int worker_main(void)
 			r, "Cannot confine the symbol worker: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
 		return EXIT_FAILURE;
 	}
-	for (;;) {
-		int timeout_ms = namer_expire(&namer, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
-
-		malloc_trim(0);
-		if (poll(&(struct pollfd){ .fd = WORKER_JOBS_FD, .events = POLLIN }, 1, timeout_ms) <= 0)
+	for (int timeout_ms = -1;;) {
+		if (poll(&(struct pollfd){ .fd = WORKER_JOBS_FD, .events = POLLIN }, 1, timeout_ms) <= 0) {
+			timeout_ms = namer_expire(&namer, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
+			malloc_trim(0);
 			continue;
+		}
 		if (message_receive(WORKER_JOBS_FD, &message) <= 0 || serve(&namer, &message) < 0)
 			return EXIT_FAILURE;
+		namer_expire(&namer, monotonic_ns());
+		timeout_ms = IDLE_MS;
 	}
 }

@@ -5,10 +5,14 @@
 #include <sys/stat.h>
 
 #include "common/clock.h"
+#include "common/sort.h"
 
 /* Types from here up are perf's own, not the kernel's. */
 #define FIRST_TOOL_RECORD 64
 #define TOOL_RECORD_AUXTRACE 71
+
+#define PREFETCH_SIZE 2048
+#define LARGEST_RECORD 65528
 
 void recording_done(struct recording *recording)
 {
@@ -66,13 +70,6 @@ static void note_record(struct recording *recording, struct cursor bytes, uint64
 	}
 }
 
-static int compare_records(const void *left, const void *right)
-{
-	const struct indexed_record *a = left, *b = right;
-
-	return CMP(a->time_ns, b->time_ns) ?: CMP(a->offset, b->offset);
-}
-
 static int build_index(struct recording *recording, struct complaint *why)
 {
 	recording->begin_ns = FOREVER_NS;
@@ -97,8 +94,7 @@ static int build_index(struct recording *recording, struct complaint *why)
 			return -ENOMEM;
 	}
 	recording->begin_ns = MIN(recording->begin_ns, recording->end_ns);
-	indexed_record_vec_sort(&recording->index, compare_records);
-	return 0;
+	return VEC_SORT_BY_KEY(&recording->index);
 }
 
 int recording_open(struct recording *recording, const char *path, struct event_list *events, struct complaint *why)
@@ -133,6 +129,21 @@ static void complete_record(void *userdata, const struct record *original)
 	record_sink_put(playing->sink, &record);
 }
 
+/* Each record is in pages of its own that no cache holds, and the unwinder's reads depend on each other. */
+static void prefetch(const struct recording *recording, size_t position)
+{
+	struct cursor rest = recording->data;
+
+	if (position >= recording->index.n)
+		return;
+	cursor_take(&rest, recording->index.items[position].offset);
+	for (size_t offset = 0; offset < MIN(rest.left, PREFETCH_SIZE); offset += 64)
+		__builtin_prefetch(rest.at + offset);
+	/* A sample ends with how much of its stack copy is used. */
+	if (rest.left > LARGEST_RECORD)
+		__builtin_prefetch(rest.at + LARGEST_RECORD - 8);
+}
+
 bool recording_play(struct recording *recording, const struct record_sink *sink)
 {
 	struct playing playing = { recording, sink };
@@ -140,6 +151,7 @@ bool recording_play(struct recording *recording, const struct record_sink *sink)
 
 	if (recording->n_played == recording->index.n)
 		return false;
+	prefetch(recording, recording->n_played + 1);
 	cursor_take(&rest, recording->index.items[recording->n_played++].offset);
 	if (decoder_feed(&recording->decoder, cursor_take(&rest, record_header(rest).size),
 			 &(struct record_sink){ complete_record, &playing }) < 0)

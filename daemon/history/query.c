@@ -1,10 +1,8 @@
 #include "daemon/history/query.h"
 
-#include <inttypes.h>
-#include <limits.h>
-
 #include "common/clock.h"
 #include "common/text.h"
+#include "daemon/history/frame-table.h"
 
 /* Summed over all distinct stacks. */
 #define STACK_FRAMES_MAX (64 * 1024 * 1024)
@@ -16,19 +14,19 @@
 struct builder {
 	const struct query *query;
 	struct profile *profile;
-	struct frame_hash frame_ids;
+	struct frame_table frames;
 	struct digest_hash stack_ids;
 
 	const struct segment *segment;
-	struct u32_vec segment_frames, segment_tasks;
+	struct u32_vec segment_images, segment_tasks;
 	struct index_hash segment_stacks; /* by task and stack */
 };
 
 static void builder_done(struct builder *builder)
 {
-	frame_hash_done(&builder->frame_ids);
+	frame_table_done(&builder->frames);
 	digest_hash_done(&builder->stack_ids);
-	u32_vec_done(&builder->segment_frames);
+	u32_vec_done(&builder->segment_images);
 	u32_vec_done(&builder->segment_tasks);
 	index_hash_done(&builder->segment_stacks);
 }
@@ -62,77 +60,26 @@ static bool task_matches(const struct task *task, const struct filter *filter)
 	       name_matches(task->thread_name, filter->comm);
 }
 
-static int add_task(struct profile *profile, const struct task *task, uint32_t *ret_id)
+static int add_task(struct profile *profile, const struct task *task, enum detail detail, uint32_t *ret_id)
 {
 	const struct identity *identity = task->identity ?: &(struct identity){};
 	struct profile_task added = { .process_serial = identity->serial };
+	const char *process_name = *task->process_name ? task->process_name : UNKNOWN_NAME;
 
+	if (detail == DETAIL_NAMES) {
+		added.process_serial = 0;
+		return profile_add_string(profile, process_name, &added.process_name)
+			       ?: profile_add_task(profile, added, ret_id);
+	}
 	if ((int32_t)task->pid > 0) {
 		added.pid = task->pid;
 		added.tid = task->tid;
 	}
-	return profile_add_string(profile, *task->process_name ? task->process_name : UNKNOWN_NAME, &added.process_name) ?:
+	return profile_add_string(profile, process_name, &added.process_name) ?:
 	       profile_add_string(profile, *task->thread_name ? task->thread_name : UNKNOWN_NAME, &added.thread_name) ?:
 	       profile_add_string(profile, identity->executable ?: "", &added.executable) ?:
 	       profile_add_string(profile, identity->command_line ?: "", &added.command_line) ?:
 	       profile_add_task(profile, added, ret_id);
-}
-
-static int add_image(struct profile *profile, const struct image *image, uint32_t *ret_id)
-{
-	char build_id[2 * BUILD_ID_MAX + 1] = "";
-	struct profile_image added;
-
-	for (size_t i = 0; i < image->layout.build_id.size; i++)
-		sprintf(build_id + 2 * i, "%02x", image->layout.build_id.bytes[i]);
-	return profile_add_string(profile, image->path, &added.path) ?: profile_add_string(profile, build_id, &added.build_id) ?:
-	       profile_add_image(profile, added, ret_id);
-}
-
-static int add_function(struct profile *profile, struct frame frame, uint32_t *ret_id)
-{
-	struct profile_function function = { .image = PROFILE_NO_IMAGE };
-	const char *name = frame.address == MARK_TRUNCATED  ? TRUNCATED_NAME
-			   : frame.address == MARK_INFERRED ? INFERRED_NAME
-							    : UNKNOWN_NAME;
-	char place[NAME_MAX + 32];
-	uint64_t start;
-	int r = 0;
-
-	if (frame.image) {
-		r = add_image(profile, frame.image, &function.image);
-		name = image_name_of(frame.image, frame.address, &start);
-		function.named = name != NULL;
-		/* A bare kernel address tells nothing, since it differs on every boot. */
-		if (!name && frame.image->kind == IMAGE_KERNEL)
-			name = KERNEL_IMAGE_PATH;
-		if (!name) {
-			snprintf(place, sizeof(place), "%.*s+0x%" PRIx64, NAME_MAX, path_name(frame.image->path),
-				 start);
-			name = place;
-		}
-	}
-	return r ?: profile_add_string(profile, name, &function.name) ?: profile_add_function(profile, function, ret_id);
-}
-
-static int translate_frame(struct builder *builder, uint32_t segment_frame, uint32_t *ret_id)
-{
-	uint32_t *translated = &builder->segment_frames.items[segment_frame], *id;
-	struct frame frame = builder->segment->frames.items[segment_frame];
-	struct profile_frame added = { .address = frame.image ? frame.address : 0 };
-	struct profile *profile = builder->profile;
-
-	if (*translated == 0) {
-		id = frame_hash_ensure(&builder->frame_ids, frame);
-		if (!id || (*id == 0 && (add_function(profile, frame, &added.function) < 0 ||
-					 profile_frame_vec_push(&profile->frames, added) < 0)))
-			return -ENOMEM;
-		if (*id == 0)
-			*id = (uint32_t)profile->frames.n;
-		*translated = *id;
-	}
-	*ret_id = *translated - 1;
-	return 0;
 }
 
 /* Several segments can hold the same stack. */
@@ -145,11 +92,15 @@ static int add_stack(struct builder *builder, uint32_t task, uint32_t segment_st
 
 	if (frames->n > STACK_FRAMES_MAX)
 		return -E2BIG;
-	for (uint32_t node = segment_stack; node != 0;
-	     node = segment_node(builder->segment, node)->caller, stack.depth++)
-		if (translate_frame(builder, segment_node(builder->segment, node)->frame, &frame) < 0 ||
+	for (uint32_t next = segment_stack; next != 0; stack.depth++) {
+		const struct stack_node *node = segment_node(builder->segment, next);
+
+		if (frame_table_translate(&builder->frames, builder->segment_images.items[node->image], node->site,
+					  &frame) < 0 ||
 		    u32_vec_push(frames, frame) < 0)
 			return -ENOMEM;
+		next = node->caller;
+	}
 
 	id = digest_hash_ensure(&builder->stack_ids,
 				digest_extend((struct digest){ .low = task }, frames->items + stack.first,
@@ -175,7 +126,7 @@ static int add_row(struct builder *builder, const struct row *row)
 	if (*task == TASK_EXCLUDED)
 		return 0;
 	if (*task == 0) {
-		if (add_task(builder->profile, original, task) < 0)
+		if (add_task(builder->profile, original, builder->query->detail, task) < 0)
 			return -ENOMEM;
 		++*task;
 	}
@@ -186,6 +137,20 @@ static int add_row(struct builder *builder, const struct row *row)
 		return r;
 	builder->profile->stacks.items[*stack - 1].samples += row->samples;
 	builder->profile->stacks.items[*stack - 1].weight += row->weight;
+	return 0;
+}
+
+static int list_images(struct builder *builder, const struct segment *segment)
+{
+	builder->segment_images.n = 0;
+	for (size_t id = 0; id <= segment->images.n; id++) {
+		uint32_t index;
+
+		if (frame_table_add_image(&builder->frames, id == 0 ? NULL : segment->images.items[id - 1], &index) <
+			    0 ||
+		    u32_vec_push(&builder->segment_images, index) < 0)
+			return -ENOMEM;
+	}
 	return 0;
 }
 
@@ -203,8 +168,7 @@ static int add_segment(struct builder *builder, const struct segment *segment, u
 {
 	const struct query *query = builder->query;
 	struct profile *profile = builder->profile;
-	int r = fill_with_zeroes(&builder->segment_frames, segment->frames.n)
-			?: fill_with_zeroes(&builder->segment_tasks, segment->tasks.n);
+	int r = list_images(builder, segment) ?: fill_with_zeroes(&builder->segment_tasks, segment->tasks.n);
 
 	builder->segment = segment;
 	index_hash_done(&builder->segment_stacks);
@@ -239,7 +203,11 @@ static uint64_t nominal_period(const struct query *query, const struct profile *
 
 int history_query(const struct history *history, const struct query *query, struct profile *profile)
 {
-	_cleanup_(builder_done) struct builder builder = { .query = query, .profile = profile };
+	_cleanup_(builder_done) struct builder builder = {
+		.query = query,
+		.profile = profile,
+		.frames = { .profile = profile, .with_addresses = query->detail == DETAIL_ADDRESSES }
+	};
 	uint64_t begin_ns = MAX(query->begin_ns / NS_PER_S * NS_PER_S, history->begin_ns);
 	uint32_t first_second = (uint32_t)(begin_ns / NS_PER_S);
 	int r = profile_add_string(profile, query->event->name, &profile->event);

@@ -5,8 +5,8 @@
 
 static void drop_indexes(struct segment *segment)
 {
-	frame_hash_done(&segment->frame_ids);
-	index_hash_done(&segment->node_ids);
+	index_hash_done(&segment->image_ids);
+	node_hash_done(&segment->node_ids);
 	task_hash_done(&segment->task_ids);
 	row_hash_done(&segment->row_ids);
 }
@@ -14,7 +14,6 @@ static void drop_indexes(struct segment *segment)
 void segment_seal(struct segment *segment)
 {
 	drop_indexes(segment);
-	frame_vec_fit(&segment->frames);
 	stack_node_vec_fit(&segment->nodes);
 	task_vec_fit(&segment->tasks);
 	row_vec_fit(&segment->rows);
@@ -22,12 +21,12 @@ void segment_seal(struct segment *segment)
 
 void segment_done(struct segment *segment)
 {
-	VEC_FOREACH(frame, &segment->frames)
-		image_unref(frame->image);
+	VEC_FOREACH(image, &segment->images)
+		image_unref(*image);
 	VEC_FOREACH(task, &segment->tasks)
 		identity_unref(task->identity);
 	drop_indexes(segment);
-	frame_vec_done(&segment->frames);
+	image_vec_done(&segment->images);
 	stack_node_vec_done(&segment->nodes);
 	task_vec_done(&segment->tasks);
 	row_vec_done(&segment->rows);
@@ -36,10 +35,10 @@ void segment_done(struct segment *segment)
 
 size_t segment_bytes(const struct segment *segment)
 {
-	return frame_vec_bytes(&segment->frames) + stack_node_vec_bytes(&segment->nodes) +
+	return image_vec_bytes(&segment->images) + stack_node_vec_bytes(&segment->nodes) +
 	       task_vec_bytes(&segment->tasks) + segment->tasks.n * IDENTITY_BYTES + row_vec_bytes(&segment->rows) +
-	       tally_hash_bytes(&segment->tallies) + frame_hash_bytes(&segment->frame_ids) +
-	       index_hash_bytes(&segment->node_ids) + task_hash_bytes(&segment->task_ids) +
+	       tally_hash_bytes(&segment->tallies) + index_hash_bytes(&segment->image_ids) +
+	       node_hash_bytes(&segment->node_ids) + task_hash_bytes(&segment->task_ids) +
 	       row_hash_bytes(&segment->row_ids);
 }
 
@@ -52,39 +51,49 @@ struct tally *segment_tally(struct segment *segment, uint32_t second)
 
 /* These return an id plus one, or 0 without memory. */
 
-static uint32_t intern_frame(struct segment *segment, struct frame frame)
+static uint32_t intern_image(struct segment *segment, struct image *image)
 {
-	uint32_t *id = frame_hash_ensure(&segment->frame_ids, frame);
+	uint32_t *id = index_hash_ensure(&segment->image_ids, (uintptr_t)image);
 
-	if (id && *id == 0 && frame_vec_push(&segment->frames, frame) == 0) {
-		*id = (uint32_t)segment->frames.n;
-		if (frame.image)
-			image_want_name(image_ref(frame.image), frame.address);
+	if (id && *id == 0 && image_vec_push(&segment->images, image) == 0) {
+		*id = (uint32_t)segment->images.n;
+		image_ref(image);
 	}
 	return id ? *id : 0;
 }
 
-static uint32_t intern_node(struct segment *segment, uint32_t caller, struct frame frame)
+static uint32_t intern_node(struct segment *segment, struct stack_node node)
 {
-	uint32_t frame_id = intern_frame(segment, frame);
-	uint32_t *id = frame_id ? index_hash_ensure(&segment->node_ids, pair_key(caller, frame_id)) : NULL;
+	struct stack_node_vec *nodes = &segment->nodes;
+	uint32_t *id;
 
-	if (id && *id == 0 && stack_node_vec_push(&segment->nodes, (struct stack_node){ caller, frame_id - 1 }) == 0)
-		*id = (uint32_t)segment->nodes.n;
+	if (node.caller == nodes->n)
+		return stack_node_vec_push(nodes, node) < 0 ? 0 : (uint32_t)nodes->n;
+	if (memcmp(&nodes->items[node.caller], &node, sizeof(node)) == 0)
+		return node.caller + 1;
+	id = node_hash_ensure(&segment->node_ids, node);
+	if (id && *id == 0 && stack_node_vec_push(nodes, node) == 0)
+		*id = (uint32_t)nodes->n;
 	return id ? *id : 0;
 }
 
 static uint32_t intern_stack(struct segment *segment, const struct stack *stack)
 {
-	struct frame mark = { .address = stack->is_truncated ? MARK_TRUNCATED : MARK_INFERRED };
-	uint32_t id = 0;
+	struct stack_node node = { .site = stack->is_truncated ? MARK_TRUNCATED : MARK_INFERRED };
+	const struct image *last_image = NULL;
 
-	if ((stack->is_truncated || stack->is_inferred) && !(id = intern_node(segment, 0, mark)))
+	if ((stack->is_truncated || stack->is_inferred) && !(node.caller = intern_node(segment, node)))
 		return 0;
-	for (size_t level = stack->depth; level > 0; level--)
-		if (!(id = intern_node(segment, id, stack->frames[level - 1])))
+	for (size_t level = stack->depth; level > 0; level--) {
+		const struct frame *frame = &stack->frames[level - 1];
+
+		if (TAKE(last_image, frame->image) != frame->image)
+			node.image = frame->image ? intern_image(segment, frame->image) : 0;
+		node.site = frame->site;
+		if ((frame->image && !node.image) || !(node.caller = intern_node(segment, node)))
 			return 0;
-	return id;
+	}
+	return node.caller;
 }
 
 static uint32_t intern_task(struct segment *segment, const struct task *task)

@@ -1,4 +1,4 @@
-/* segment: the samples of a stretch of time, with the frames, stacks and tasks that they refer to.
+/* segment: the samples of a stretch of time, with the images, stacks and tasks that they refer to.
  * A segment shares no tables with another, so that old samples are freed by dropping a whole one. */
 #pragma once
 
@@ -6,14 +6,9 @@
 
 /* A stack is the id of its innermost node. Id 0 is the empty stack, and has no node. */
 struct stack_node {
-	uint32_t caller, frame;
-};
-
-/* The addresses of frames without an image. The last two stand outermost in their stacks. */
-enum frame_mark {
-	MARK_UNKNOWN,
-	MARK_TRUNCATED,
-	MARK_INFERRED
+	uint32_t caller;
+	uint32_t image; /* an index plus one, or 0 for a mark */
+	uint32_t site;
 };
 
 /* A thread under the names that it had at the time. */
@@ -39,18 +34,18 @@ struct tally {
 	uint64_t taken, lost, throttled;
 };
 
-DEFINE_VEC(frame_vec, struct frame);
+DEFINE_VEC(image_vec, struct image *);
 DEFINE_VEC(stack_node_vec, struct stack_node);
 DEFINE_VEC(task_vec, struct task);
 DEFINE_VEC(row_vec, struct row);
-DEFINE_HASH(frame_hash, struct frame, uint32_t);
+DEFINE_HASH(node_hash, struct stack_node, uint32_t);
 DEFINE_HASH(task_hash, struct task, uint32_t);
 DEFINE_HASH(row_hash, struct row_key, uint32_t);
 DEFINE_HASH(tally_hash, uint32_t, struct tally);
 
 /* A zeroed segment is empty. */
 struct segment {
-	struct frame_vec frames;
+	struct image_vec images;
 	struct stack_node_vec nodes;
 	struct task_vec tasks;
 	struct row_vec rows;
@@ -58,8 +53,8 @@ struct segment {
 	uint32_t first_second, last_second;
 
 	/* These hold ids plus one, and go when the segment is sealed. */
-	struct frame_hash frame_ids;
-	struct index_hash node_ids;
+	struct index_hash image_ids;
+	struct node_hash node_ids; /* without the nodes that directly follow their callers, which most do */
 	struct task_hash task_ids;
 	struct row_hash row_ids;
 };

@@ -1,6 +1,6 @@
 #include "daemon/image/catalog-private.h"
 
-#define ADDRESSES_PER_JOB 2048
+#define SITES_PER_JOB 65536
 
 /* Takes the head off the lane's queue. */
 static struct code_file *end_job(struct catalog *catalog, enum job_kind kind)
@@ -17,29 +17,42 @@ static void finish_load(struct catalog *catalog, struct cursor answer, int table
 {
 	struct code_file *file = end_job(catalog, JOB_LOAD);
 	struct elf_layout layout;
+	struct cfi *cfi;
 
 	cursor_copy(&answer, &layout, sizeof(layout));
 	layout.build_id.size = MIN(layout.build_id.size, BUILD_ID_MAX);
 	code_file_set_image(file, catalog_intern_image(catalog, file->path, answer.failed ? NULL : &layout));
-	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0)
-		(void)cfi_new(tables_fd, &file->image->cfi);
+	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
+		image_swap_cfi(file->image, cfi);
 }
 
-/* Addresses beyond the end of the answer get no name. */
+static void read_names(struct image *image, struct site *sites, size_t n_sites, struct cursor answer)
+{
+	_cleanup_(u32_vec_done) struct u32_vec texts = {};
+
+	for (struct site *site = sites; site < sites + n_sites; site++) {
+		uint32_t distance = cursor_u32(&answer), index = cursor_u32(&answer);
+
+		if (index == texts.n && u32_vec_push(&texts, image_add_text(image, cursor_string(&answer))) < 0)
+			return;
+		if (answer.failed || index >= texts.n)
+			return;
+		site->name = texts.items[index];
+		site->distance = distance;
+	}
+}
+
+/* Sites beyond the end of the answer get no name. */
 static void finish_names(struct catalog *catalog, struct cursor answer)
 {
 	struct code_file *file = end_job(catalog, JOB_NAME);
+	struct image *image = file->image;
+	size_t n_sites = TAKE(catalog->n_naming, 0);
 
-	VEC_FOREACH(address, &catalog->naming) {
-		uint64_t start = cursor_u64(&answer);
-		const char *name = cursor_string(&answer);
-
-		image_set_name(file->image, *address, answer.failed ? *address : start, name);
-	}
-	catalog->naming.n = 0;
-	if (file->image->names_unavailable || file->image->unnamed.n == 0)
-		u64_vec_done(&file->image->unnamed);
-	file->names_wanted = file->image->unnamed.n > 0;
+	if (n_sites > 0)
+		read_names(image, image->sites.items + image->n_answered, n_sites, answer);
+	image->n_answered += n_sites;
+	file->names_wanted = n_sites == SITES_PER_JOB;
 	if (file->names_wanted)
 		TAILQ_INSERT_TAIL(&catalog->lanes[JOB_NAME].queue, file, in_queue);
 }
@@ -58,23 +71,23 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 		.serial = catalog->lanes[kind].serial = ++catalog->last_serial,
 		.kind = kind,
 		.source = file->source,
+		.is_for_recording = catalog->is_recording,
 		.stamp = file->stamp,
 		.content_seed = hash_seed,
 		.kernel_text = catalog->origin.kernel_text,
 	};
-	struct u64_vec *unnamed;
-	size_t n;
+	_cleanup_(u64_vec_done) struct u64_vec addresses = {};
+	const struct image *image = file->image;
 
-	if (kind == JOB_LOAD)
-		return catalog->host.start_job(catalog->host.userdata, &job, NULL, 0);
-
-	job.image_key = file->image->key;
-	unnamed = &file->image->unnamed;
-	n = MIN(unnamed->n, ADDRESSES_PER_JOB);
-	unnamed->n -= n;
-	if (n == 0 || u64_vec_append(&catalog->naming, unnamed->items + unnamed->n, n) < 0)
-		return -ENODATA;
-	return catalog->host.start_job(catalog->host.userdata, &job, catalog->naming.items, n);
+	if (kind == JOB_NAME) {
+		job.image_key = image->key;
+		catalog->n_naming = MIN(image_count_unanswered(image), SITES_PER_JOB);
+		if (catalog->n_naming == 0 || u64_vec_reserve(&addresses, catalog->n_naming) < 0)
+			return -ENODATA;
+		while (addresses.n < catalog->n_naming)
+			u64_vec_push(&addresses, image->sites.items[image->n_answered + addresses.n].address);
+	}
+	return catalog->host.start_job(catalog->host.userdata, &job, addresses.items, addresses.n);
 }
 
 static void keep_busy(struct catalog *catalog, enum job_kind kind)
@@ -93,17 +106,12 @@ void catalog_queue_load(struct catalog *catalog, struct code_file *file)
 	keep_busy(catalog, JOB_LOAD);
 }
 
-static size_t addresses_to_name(const struct code_file *file)
-{
-	return file->image && file->image->file == file ? file->image->unnamed.n : 0;
-}
-
 void catalog_request_names(struct catalog *catalog)
 {
 	struct code_file *file;
 
 	TAILQ_FOREACH(file, &catalog->held, by_use)
-		if (!file->names_wanted && addresses_to_name(file) > 0) {
+		if (!file->names_wanted && code_file_count_unanswered(file) > 0) {
 			file->names_wanted = true;
 			TAILQ_INSERT_TAIL(&catalog->lanes[JOB_NAME].queue, file, in_queue);
 		}
@@ -113,10 +121,10 @@ void catalog_request_names(struct catalog *catalog)
 size_t catalog_names_pending(const struct catalog *catalog)
 {
 	const struct code_file *file;
-	size_t n = catalog->naming.n;
+	size_t n = 0;
 
 	TAILQ_FOREACH(file, &catalog->held, by_use)
-		n += addresses_to_name(file);
+		n += code_file_count_unanswered(file);
 	return n;
 }
 

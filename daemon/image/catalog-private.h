@@ -51,7 +51,7 @@ struct catalog {
 	struct image_hash images;
 
 	struct lane lanes[N_JOB_KINDS];
-	struct u64_vec naming; /* the addresses of the JOB_NAME under way */
+	size_t n_naming; /* the sites in the JOB_NAME under way */
 };
 
 /* Takes over one hold. NULL without memory. */
@@ -64,6 +64,12 @@ struct image *catalog_intern_image(struct catalog *catalog, const char *path, co
 
 /* Takes over the reference. */
 void code_file_set_image(struct code_file *file, struct image *image);
+
+/* The sites that wait for names from this very file. */
+static inline size_t code_file_count_unanswered(const struct code_file *file)
+{
+	return file->image && file->image->file == file ? image_count_unanswered(file->image) : 0;
+}
 
 void catalog_queue_load(struct catalog *catalog, struct code_file *file);
 int catalog_open_kernel(struct catalog *catalog);

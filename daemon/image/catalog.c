@@ -85,7 +85,7 @@ static void code_file_free(struct code_file *file)
 	if (image && image->file == file)
 		image->file = NULL;
 	if (image && --image->n_files == 0)
-		cfi_free(TAKE_PTR(image->cfi));
+		cfi_free(image_swap_cfi(image, NULL));
 	image_unref(image);
 	free(file);
 }
@@ -107,7 +107,6 @@ void catalog_free(struct catalog *catalog)
 	mapping_hash_done(&catalog->shared);
 	code_file_hash_done(&catalog->files);
 	image_hash_done(&catalog->images);
-	u64_vec_done(&catalog->naming);
 	free(catalog);
 }
 
@@ -165,7 +164,7 @@ void catalog_use_file(struct catalog *catalog, struct code_file *file)
 static bool is_needed(const struct code_file *file)
 {
 	return file->source == FILE_KALLSYMS || file->state == FILE_LOADING || file->names_wanted ||
-	       (file->image && file->image->file == file && file->image->unnamed.n > 0);
+	       code_file_count_unanswered(file) > 0;
 }
 
 static void release(struct catalog *catalog, struct code_file *file)
@@ -232,6 +231,32 @@ struct code_file *catalog_hold_file(struct catalog *catalog, enum file_source so
 	return file;
 }
 
+/* Sites are never removed, since history points at them. It keeps the old image for as long as it needs it. */
+static void renew_image(struct catalog *catalog, struct image *old)
+{
+	struct image *image = image_new(old->kind, old->path);
+
+	if (!image)
+		return;
+	image->key = old->key;
+	image->layout = old->layout;
+	image->names_unavailable = old->names_unavailable;
+	image->n_files = TAKE(old->n_files, 0);
+	image->file = TAKE_PTR(old->file);
+	image->cfi = image_swap_cfi(old, NULL);
+	if (old->registry && image_hash_put(old->registry, image->key, image) == 0)
+		image->registry = TAKE_PTR(old->registry);
+
+	image_ref(old);
+	if (catalog->kernel == old)
+		image_unref(TAKE(catalog->kernel, image_ref(image)));
+	HASH_FOREACH(slot, &catalog->files)
+		if (slot->value->image == old)
+			image_unref(TAKE(slot->value->image, image_ref(image)));
+	image_unref(old);
+	image_unref(image);
+}
+
 void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 {
 	struct code_file *file, *next;
@@ -239,6 +264,8 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 	catalog->now_ns = now_ns;
 	for (file = TAILQ_FIRST(&catalog->held); file; file = next) {
 		next = TAILQ_NEXT(file, by_use);
+		if (file->image && file->image->sites.n > SITES_MAX / 2 && image_count_unanswered(file->image) == 0)
+			renew_image(catalog, file->image);
 		if (!is_needed(file) &&
 		    ns_minus(now_ns, file->used_ns) > (file->n_mappings > 0 ? HOLD_MAPPED_NS : HOLD_UNMAPPED_NS))
 			release(catalog, file);

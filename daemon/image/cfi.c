@@ -9,7 +9,6 @@
 #include "common/hash.h"
 #include "common/vec.h"
 
-#define ADDRESSES_MAX (384 * 1024)
 #define RULES_MAX (64 * 1024)
 
 DEFINE_VEC(rule_vec, struct cfi_rule *);
@@ -20,11 +19,10 @@ struct cfi {
 	Elf *elf;
 	Dwarf *dwarf;
 	Dwarf_CFI *eh_frame, *debug_frame;
-	unsigned n_registers;
+	unsigned n_registers, stack_pointer;
 
 	struct rule_vec rules;
 	struct digest_hash rule_ids; /* an id is an index plus one; 0 is no rule */
-	struct index_hash by_address;
 };
 
 void cfi_free(struct cfi *cfi)
@@ -35,7 +33,6 @@ void cfi_free(struct cfi *cfi)
 		free(*rule);
 	rule_vec_done(&cfi->rules);
 	digest_hash_done(&cfi->rule_ids);
-	index_hash_done(&cfi->by_address);
 	if (cfi->eh_frame)
 		dwarf_cfi_end(cfi->eh_frame);
 	dwarf_end(cfi->dwarf);
@@ -72,6 +69,7 @@ int cfi_new(int fd, struct cfi **ret)
 		return -EBADMSG;
 	/* The integer registers and the return address. */
 	cfi->n_registers = header.e_machine == EM_X86_64 ? 17 : header.e_machine == EM_386 ? 9 : CFI_REGISTERS_MAX;
+	cfi->stack_pointer = header.e_machine == EM_X86_64 ? 7 : header.e_machine == EM_386 ? 4 : 31;
 	cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
 	cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
 	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
@@ -117,6 +115,10 @@ static bool rule_from_frame(const struct cfi *cfi, Dwarf_Frame *frame, struct cf
 	for (unsigned number = 0; number < cfi->n_registers; number++) {
 		if (dwarf_frame_register(frame, (int)number, scratch, &ops, &n_ops) < 0)
 			return false;
+		/* libdw spells out that the stack pointer becomes the CFA, which every step does anyway. */
+		if (number == cfi->stack_pointer && n_ops == 2 && ops[0].atom == DW_OP_call_frame_cfa &&
+		    ops[1].atom == DW_OP_stack_value)
+			continue;
 		if (n_ops > 0) {
 			rule->saved[rule->n_saved] = value_from_ops(ops, n_ops, false);
 			rule->saved[rule->n_saved++].target = (uint8_t)number;
@@ -148,27 +150,19 @@ static uint32_t intern_rule(struct cfi *cfi, const struct cfi_rule *rule)
 	return (uint32_t)cfi->rules.n;
 }
 
-static uint32_t evaluate(struct cfi *cfi, uint64_t address)
+uint32_t cfi_evaluate(struct cfi *cfi, uint64_t address)
 {
 	_cleanup_free_ Dwarf_Frame *frame = NULL;
-	struct cfi_rule rule = {};
+	struct cfi_rule rule;
 
 	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) != 0 &&
 	    dwarf_cfi_addrframe(cfi->debug_frame, address, &frame) != 0)
 		return 0;
+	memset(&rule, 0, offsetof(struct cfi_rule, saved));
 	return rule_from_frame(cfi, frame, &rule) ? intern_rule(cfi, &rule) : 0;
 }
 
-/* The key is the address, not the row's range: libdw gives a start that is too low after DW_CFA_restore_state. */
-const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address)
+const struct cfi_rule *cfi_get_rule(const struct cfi *cfi, uint32_t id)
 {
-	const uint32_t *cached = index_hash_get(&cfi->by_address, address);
-	uint32_t id = cached ? *cached : evaluate(cfi, address);
-
-	if (!cached) {
-		if (cfi->by_address.n >= ADDRESSES_MAX)
-			index_hash_done(&cfi->by_address);
-		(void)index_hash_put(&cfi->by_address, address, id);
-	}
 	return id ? cfi->rules.items[id - 1] : NULL;
 }

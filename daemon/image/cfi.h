@@ -1,5 +1,4 @@
-/* cfi: an image's call frame information, evaluated by libdw on first use and cached as one small rule for each
- * address. Register numbers are DWARF's. */
+/* cfi: an image's call frame information, evaluated by libdw into small rules. Register numbers are DWARF's. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -49,5 +48,8 @@ struct cfi;
 int cfi_new(int fd, struct cfi **ret);
 void cfi_free(struct cfi *cfi);
 
-/* NULL where the tables say nothing. The rule lives as long as `cfi`. */
-const struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address);
+/* The id of the rule at an address, or 0 where the tables say nothing. Equal rules have one id. */
+uint32_t cfi_evaluate(struct cfi *cfi, uint64_t address);
+
+/* NULL for id 0. The rule lives as long as `cfi`. */
+const struct cfi_rule *cfi_get_rule(const struct cfi *cfi, uint32_t id);

@@ -3,7 +3,8 @@
 #include "daemon/image/plt.h"
 #include "daemon/image/unwind-tables.h"
 
-/* Reading more than this would disturb the machine, so a larger file is known by its stamp. */
+/* Reading more than this would disturb the machine, so a larger file is known by its stamp. So is a recording's, which
+ * has one file for each path anyway. */
 #define DIGESTED_SIZE_MAX (128 * MIB)
 
 /* Enough for the loaders of glibc and musl, whose entry code has neither a size nor CFI. */
@@ -16,7 +17,7 @@ static int digest_content(int fd, const struct job *job, struct digest *ret)
 	XXH128_hash_t hash;
 
 	XXH3_128bits_reset_withSeed(&state, job->content_seed);
-	if (job->stamp.size > DIGESTED_SIZE_MAX)
+	if (job->stamp.size > DIGESTED_SIZE_MAX || job->is_for_recording)
 		XXH3_128bits_update(&state, &job->stamp, sizeof(job->stamp));
 	else
 		for (uint64_t offset = 0; offset < job->stamp.size;) {
@@ -66,15 +67,15 @@ static struct address_range entry_code(const struct unwind_tables *tables)
 {
 	_cleanup_(range_vec_done) struct range_vec functions = {};
 	uint64_t start = tables->file->header.e_entry, end = start + BARE_ENTRY_SIZE;
-	size_t n_before;
 
 	if (start == 0 || !is_program_or_loader(tables->file) || unwind_tables_list_functions(tables, &functions) < 0)
 		return (struct address_range){};
-	n_before = ranges_count_up_to(&functions, start);
-	if (n_before > 0 && range_has(functions.items[n_before - 1], start))
-		end = functions.items[n_before - 1].end;
-	else if (n_before < functions.n)
-		end = MIN(end, functions.items[n_before].start);
+	VEC_FOREACH(function, &functions) {
+		if (range_has(*function, start))
+			return (struct address_range){ start, function->end };
+		if (function->start > start)
+			end = MIN(end, function->start);
+	}
 	return (struct address_range){ start, end };
 }
 

@@ -1,8 +1,6 @@
 #include "daemon/image/image.h"
 
-/* Beyond these, further code of the image goes unnamed. */
-#define NAMES_MAX (1024 * 1024)
-#define NAME_BYTES_MAX (32 * MIB)
+#define TEXT_BYTES_MAX (32 * MIB)
 
 struct image *image_new(enum image_kind kind, const char *path)
 {
@@ -25,9 +23,9 @@ void image_unref(struct image *image)
 	if (image->registry)
 		image_hash_remove(image->registry, image->key);
 	cfi_free(image->cfi);
-	image_name_hash_done(&image->names);
-	strtab_done(&image->name_texts);
-	u64_vec_done(&image->unnamed);
+	site_vec_done(&image->sites);
+	index_hash_done(&image->site_ids);
+	strtab_done(&image->texts);
 	free(image);
 }
 
@@ -45,34 +43,41 @@ bool image_address_of(const struct image *image, uint64_t file_offset, uint64_t 
 	return false;
 }
 
-void image_want_name(struct image *image, uint64_t address)
+struct frame image_frame(struct image *image, uint64_t address)
 {
-	if (image->names_unavailable || image->names.n >= NAMES_MAX || image_name_hash_get(&image->names, address))
-		return;
-	if (u64_vec_reserve(&image->unnamed, 1) == 0 &&
-	    image_name_hash_put(&image->names, address, (struct image_name){ .text = NAME_PENDING }) == 0)
-		u64_vec_push(&image->unnamed, address);
+	uint32_t *id = (image->sites.n < SITES_MAX ? index_hash_ensure(&image->site_ids, address)
+						   : index_hash_get(&image->site_ids, address));
+
+	if (id && *id == 0 && site_vec_push(&image->sites, (struct site){ .address = address }) == 0)
+		*id = (uint32_t)image->sites.n;
+	return id && *id ? (struct frame){ image, *id - 1 } : (struct frame){ NULL, MARK_UNKNOWN };
 }
 
-void image_set_name(struct image *image, uint64_t address, uint64_t function_start, const char *name)
+struct cfi *image_swap_cfi(struct image *image, struct cfi *cfi)
 {
-	struct image_name *entry = image_name_hash_get(&image->names, address);
-
-	if (!entry)
-		return;
-	*entry = (struct image_name){ .distance = address - function_start <= UINT32_MAX
-							  ? (uint32_t)(address - function_start)
-							  : 0 };
-	if (image->name_texts.text.n < NAME_BYTES_MAX)
-		(void)strtab_add(&image->name_texts, name, &entry->text);
+	VEC_FOREACH(site, &image->sites)
+		site->rule = 0;
+	return TAKE(image->cfi, cfi);
 }
 
-const char *image_name_of(const struct image *image, uint64_t address, uint64_t *ret_start)
+/* The rule is cached by address, not by the row's range: libdw gives a start that is too low after
+ * DW_CFA_restore_state. */
+const struct cfi_rule *frame_rule(struct frame frame)
 {
-	const struct image_name *entry = image_name_hash_get(&image->names, address);
+	struct site *site = frame_site(frame);
 
-	*ret_start =
-		image->kind == IMAGE_JIT ? image->layout.segments[0].address : address - (entry ? entry->distance : 0);
-	return entry && entry->text != 0 && entry->text != NAME_PENDING ? strtab_get(&image->name_texts, entry->text)
-									: NULL;
+	if (!frame.image->cfi)
+		return NULL;
+	if (site->rule == 0)
+		site->rule = cfi_evaluate(frame.image->cfi, site->address) + 1;
+	return cfi_get_rule(frame.image->cfi, site->rule - 1);
+}
+
+uint32_t image_add_text(struct image *image, const char *text)
+{
+	uint32_t id = 0;
+
+	if (image->texts.text.n < TEXT_BYTES_MAX)
+		(void)strtab_add(&image->texts, text, &id);
+	return id;
 }

@@ -1,11 +1,15 @@
 /* image: a piece of code that frames point into: a file known by its content and path, the kernel, or a region of
  * generated code. Addresses are the file's own, as objdump shows them.
- * History holds images for their names long after the catalog has dropped their unwind rules and let the file go. */
+ * Each address that has been seen in a stack is a site, which caches its unwind rule and later gets its name, so a
+ * frame costs one lookup. History holds images for their names long after the catalog has let the file go. */
 #pragma once
 
 #include "common/strtab.h"
 #include "daemon/image/cfi.h"
 #include "daemon/image/protocol.h"
+
+/* The catalog replaces an image by an empty one when it has half as many. */
+#define SITES_MAX (1024 * 1024)
 
 enum image_kind {
 	IMAGE_ELF,
@@ -14,14 +18,14 @@ enum image_kind {
 	IMAGE_JIT,
 };
 
-struct image_name {
-	uint32_t text;     /* 0 if the code has no name, NAME_PENDING until the worker answers */
+struct site {
+	uint64_t address;
+	uint32_t rule;     /* the id in the image's CFI plus one, or 0 until it is needed */
+	uint32_t name;     /* in the image's texts; 0 if there is none, or none yet */
 	uint32_t distance; /* from the start of the function, or 0 if that is not known */
 };
 
-#define NAME_PENDING UINT32_MAX
-
-DEFINE_HASH(image_name_hash, uint64_t, struct image_name);
+DEFINE_VEC(site_vec, struct site);
 DEFINE_HASH(image_hash, struct digest, struct image *);
 
 struct image {
@@ -35,12 +39,25 @@ struct image {
 	unsigned n_files;
 	struct code_file *file; /* one that the opener holds, or NULL */
 
-	struct image_name_hash names;
-	struct strtab name_texts;
-	struct u64_vec unnamed; /* addresses that no worker has been asked about */
+	struct site_vec sites;
+	struct index_hash site_ids; /* plus one */
+	size_t n_answered;          /* the worker has been through the sites before this one */
+	struct strtab texts;
 	bool names_unavailable;
 
 	char path[];
+};
+
+/* A frame without an image is one of these. The last two stand outermost in their stacks. */
+enum frame_mark {
+	MARK_UNKNOWN,
+	MARK_TRUNCATED,
+	MARK_INFERRED
+};
+
+struct frame {
+	struct image *image;
+	uint32_t site; /* or the mark */
 };
 
 struct image *image_new(enum image_kind kind, const char *path);
@@ -55,9 +72,25 @@ static inline struct image *image_ref(struct image *image)
 /* False if the offset is in none of the file's code segments. */
 bool image_address_of(const struct image *image, uint64_t file_offset, uint64_t *ret_address);
 
-/* Has the address named in the background. */
-void image_want_name(struct image *image, uint64_t address);
-void image_set_name(struct image *image, uint64_t address, uint64_t function_start, const char *name);
+/* The frame is unknown if the image has no room for another site. */
+struct frame image_frame(struct image *image, uint64_t address);
 
-/* NULL if there is none, or none yet. `ret_start` gets the function's start, or else the address. */
-const char *image_name_of(const struct image *image, uint64_t address, uint64_t *ret_start);
+/* Takes over the CFI, which may be NULL, and returns the old. */
+struct cfi *image_swap_cfi(struct image *image, struct cfi *cfi);
+
+/* Returns an id for a site's name: 0 for "", and when the image has no room left. */
+uint32_t image_add_text(struct image *image, const char *text);
+
+static inline size_t image_count_unanswered(const struct image *image)
+{
+	return image->names_unavailable ? 0 : image->sites.n - image->n_answered;
+}
+
+/* These need a frame that has an image. A site moves when another is added. */
+static inline struct site *frame_site(struct frame frame)
+{
+	return &frame.image->sites.items[frame.site];
+}
+
+/* NULL where the CFI says nothing. */
+const struct cfi_rule *frame_rule(struct frame frame);

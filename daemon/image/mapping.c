@@ -206,19 +206,10 @@ void catalog_file_opened(struct catalog *catalog, const struct open_reply *reply
 	mapping_unref(mapping);
 }
 
-static struct image *generated_code_image(const struct mapping *mapping)
-{
-	struct image *image = image_new(IMAGE_JIT, JIT_IMAGE_PATH);
-
-	if (image)
-		image->layout.segments[0].address = mapping->range.start;
-	return image;
-}
-
 struct image *mapping_unread_image(struct mapping *mapping)
 {
 	if (!mapping->image)
-		mapping->image = mapping->is_anonymous ? generated_code_image(mapping)
+		mapping->image = mapping->is_anonymous ? image_new(IMAGE_JIT, JIT_IMAGE_PATH)
 						       : catalog_intern_image(mapping->catalog, mapping->path, NULL);
 	return mapping->image;
 }

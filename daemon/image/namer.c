@@ -82,17 +82,19 @@ static int fetch(struct namer *namer, const struct job *job, int fd)
 
 int namer_answer(struct namer *namer, const struct job *job, int fd, struct cursor addresses, struct byte_vec *out)
 {
+	_cleanup_(index_hash_done) struct index_hash indexes = {};
 	int r = fetch(namer, job, fd);
 
 	while (r == 0 && addresses.left > 0) {
-		uint64_t start;
-		const char *symbol = symtab_find(&VEC_LAST(&namer->cache).symtab, cursor_u64(&addresses), &start);
-		_cleanup_free_ char *name = demangle(symbol ?: "");
+		uint64_t address = cursor_u64(&addresses), start;
+		const char *symbol = symtab_find(&VEC_LAST(&namer->cache).symtab, address, &start);
+		const uint32_t *known = index_hash_get(&indexes, (uintptr_t)symbol);
+		uint32_t answer[] = { (uint32_t)MIN(address - start, UINT32_MAX), known ? *known : indexes.n };
+		_cleanup_free_ char *name = known ? NULL : demangle(symbol ?: "");
 
-		if (!name)
-			return -ENOMEM;
-		r = byte_vec_append(out, (const char *)&start, sizeof(start))
-			    ?: byte_vec_append(out, name, strlen(name) + 1);
+		r = byte_vec_append(out, (const char *)answer, sizeof(answer));
+		if (r == 0 && !known)
+			r = !name ? -ENOMEM : index_hash_put(&indexes, (uintptr_t)symbol, indexes.n) ?: byte_vec_append(out, name, strlen(name) + 1);
 	}
 	return r;
 }

@@ -54,7 +54,7 @@ struct release_request {
 /* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load. */
 enum job_kind {
 	JOB_LOAD, /* answered by a struct elf_layout and the unwind tables' descriptor */
-	JOB_NAME, /* addresses follow; answered by the start and the name of each one's function */
+	JOB_NAME, /* addresses follow; answered as namer.h describes */
 	N_JOB_KINDS,
 };
 
@@ -62,6 +62,7 @@ struct job {
 	uint64_t serial;
 	enum job_kind kind;
 	enum file_source source;
+	bool is_for_recording;
 	struct file_stamp stamp;
 	uint64_t content_seed;
 	struct digest image_key;

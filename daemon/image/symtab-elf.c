@@ -59,6 +59,5 @@ int symtab_read_elf(struct symtab *symtab, int fd)
 		return r;
 	tables = unwind_tables_find(&file);
 	r = add_symbol_sections(symtab, &file) ?: unwind_tables_list_functions(&tables, &symtab->functions) ?: plt_add_symbols(&file, symtab);
-	symtab_finish(symtab);
-	return r;
+	return r ?: symtab_finish(symtab);
 }

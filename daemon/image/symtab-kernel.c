@@ -1,90 +1,103 @@
 #include <ctype.h>
 
-#include "common/io.h"
+#include "common/sort.h"
 #include "daemon/image/symtab.h"
-
-#define KALLSYMS_MAX (128 * MIB)
 
 /* kallsyms gives no sizes, so a function ends at the next symbol. A distance beyond this is a hole, where other code
  * may have been loaded since. */
 #define FUNCTION_SIZE_MAX (64 * KIB)
 
-struct kallsyms_line {
-	uint64_t address;
-	const char *name, *module; /* the module is "" for the kernel itself */
-	char type;
+/* While the file is read, a symbol's size holds a number for its module, and 0 for the kernel itself. Symbols that only
+ * end a function have an empty name. */
+struct reader {
+	struct symtab *symtab;
+	uint64_t text_address;
 };
-
-DEFINE_VEC(line_vec, struct kallsyms_line);
-
-static int parse_lines(char *text, struct line_vec *lines)
-{
-	while (text) {
-		char *at = strsep(&text, "\n");
-		struct kallsyms_line line = { .address = strtoull(at, &at, 16) };
-
-		if (line.address == 0 || at[0] != ' ' || !at[1] || at[2] != ' ')
-			continue;
-		line.type = at[1];
-		at += 3;
-		line.name = strsep(&at, "\t");
-		line.module = at ?: "";
-		if (line_vec_push(lines, line) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int compare_lines(const void *left, const void *right)
-{
-	return CMP(((const struct kallsyms_line *)left)->address, ((const struct kallsyms_line *)right)->address);
-}
-
-static uint64_t address_of(const struct line_vec *lines, const char *name)
-{
-	VEC_FOREACH(line, lines)
-		if (streq(line->name, name))
-			return line->address;
-	return 0;
-}
 
 /* Labels for the edges of sections, and the padding in front of each function. */
 static bool is_marker(const char *name)
 {
+	if (*name != '_')
+		return *name == '$';
 	return streq(name, "_etext") || streq(name, "_einittext") || endswith(name, "text_end") ||
-	       startswith(name, "__pfx_") || *name == '$';
+	       startswith(name, "__pfx_");
+}
+
+/* strtoull() would take a third of the time that parsing the file does. */
+static uint64_t take_hex(char **at)
+{
+	uint64_t value = 0;
+
+	for (; isxdigit((unsigned char)**at); ++*at)
+		value = value << 4 | (uint64_t)((**at & 0xf) + 9 * (**at >> 6));
+	return value;
+}
+
+static int add_line(struct reader *reader, char *line)
+{
+	uint64_t address = take_hex(&line);
+	char type, *name, *module;
+
+	if (address == 0 || line[0] != ' ' || !line[1] || line[2] != ' ')
+		return 0;
+	type = line[1];
+	name = line + 3;
+	module = strchr(name, '\t');
+	if (module)
+		*module++ = '\0';
+	if (!reader->text_address && streq(name, "_text"))
+		reader->text_address = address;
+	return symtab_add(reader->symtab, address, module ? (uint32_t)digest_of(module, strlen(module)).low | 1 : 0,
+			  isupper(type) ? SYMBOL_GLOBAL : SYMBOL_LOCAL,
+			  (tolower(type) == 't' || tolower(type) == 'w') && !is_marker(name) ? name : "");
+}
+
+static int read_lines(struct reader *reader, int fd)
+{
+	char text[8 * KIB];
+	size_t n_kept = 0;
+	ssize_t n_read;
+
+	if (lseek(fd, 0, SEEK_SET) < 0)
+		return negative_errno();
+	while ((n_read = read(fd, text + n_kept, sizeof(text) - n_kept)) > 0) {
+		char *line = text, *end = text + n_kept + n_read;
+
+		for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+			*newline = '\0';
+			if (add_line(reader, line) < 0)
+				return -ENOMEM;
+		}
+		n_kept = (size_t)(end - line);
+		memmove(text, line, n_kept);
+	}
+	return n_read < 0 ? negative_errno() : 0;
 }
 
 int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text)
 {
-	_cleanup_(byte_vec_done) struct byte_vec text = {};
-	_cleanup_(line_vec_done) struct line_vec lines = {};
-	size_t next = 0;
-	uint64_t shift;
-	int r;
+	struct symbol_vec *symbols = &symtab->symbols;
+	struct reader reader = { .symtab = symtab };
+	int r = read_lines(&reader, fd) ?: VEC_SORT_BY_KEY(symbols);
+	uint64_t shift = kernel_text ? kernel_text - reader.text_address : 0;
+	size_t next = 0, n_kept = 0;
 
-	if (lseek(fd, 0, SEEK_SET) < 0)
-		return negative_errno();
-	r = read_to_end(fd, KALLSYMS_MAX, &text) ?: byte_vec_push(&text, '\0') ?: parse_lines(text.items, &lines);
-	if (r < 0)
-		return r;
-	if (lines.n == 0)
-		return -EPERM;
-	line_vec_sort(&lines, compare_lines);
-	shift = kernel_text ? kernel_text - address_of(&lines, "_text") : 0;
+	if (r < 0 || symbols->n == 0)
+		return r ?: -EPERM;
+	VEC_FOREACH(symbol, symbols) {
+		struct symbol function = *symbol;
 
-	VEC_FOREACH(line, &lines) {
-		while (next < lines.n && lines.items[next].address <= line->address)
+		while (next < symbols->n && symbols->items[next].start <= symbol->start)
 			next++;
 		/* On another boot, modules were somewhere else again. */
-		if (r < 0 || next == lines.n || !strchr("tTwW", line->type) || is_marker(line->name) ||
-		    (shift != 0 && *line->module))
+		if (next == symbols->n || symbols->items[next].size != symbol->size ||
+		    !symtab->names.items[symbol->name] || (shift != 0 && symbol->size != 0))
 			continue;
-		if (streq(lines.items[next].module, line->module) &&
-		    lines.items[next].address - line->address <= FUNCTION_SIZE_MAX)
-			r = symtab_add(symtab, line->address + shift, lines.items[next].address - line->address,
-				       isupper(line->type) ? SYMBOL_GLOBAL : SYMBOL_LOCAL, line->name);
+		function.size = (uint32_t)MIN(symbols->items[next].start - symbol->start, FUNCTION_SIZE_MAX);
+		function.start += shift;
+		if (function.size < FUNCTION_SIZE_MAX)
+			symbols->items[n_kept++] = function;
 	}
-	symtab_finish(symtab);
-	return r;
+	symbols->n = n_kept;
+	return symtab_finish(symtab);
 }

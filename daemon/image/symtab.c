@@ -1,4 +1,5 @@
 #include "daemon/image/symtab.h"
+#include "common/sort.h"
 
 #define NAME_BYTES_MAX (256 * MIB)
 
@@ -21,7 +22,7 @@ size_t symtab_bytes(const struct symtab *symtab)
 int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name)
 {
 	/* People know malloc, not __libc_malloc. */
-	unsigned underscores = startswith(name, "_Z") ? 0 : (unsigned)strspn(name, "_");
+	unsigned underscores = *name != '_' || name[1] == 'Z' ? 0 : (unsigned)strspn(name, "_");
 	struct symbol symbol = {
 		.start = start,
 		.size = (uint32_t)MIN(size, UINT32_MAX),
@@ -34,35 +35,36 @@ int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol
 	return byte_vec_append(&symtab->names, name, strlen(name) + 1) ?: symbol_vec_push(&symtab->symbols, symbol);
 }
 
-static int compare_symbols(const void *left, const void *right, void *names)
+static bool is_better_alias(const struct symtab *symtab, const struct symbol *a, const struct symbol *b)
 {
-	const struct symbol *a = left, *b = right;
-	const char *a_name = (char *)names + a->name, *b_name = (char *)names + b->name;
+	const char *a_name = symtab->names.items + a->name, *b_name = symtab->names.items + b->name;
 
-	return CMP(a->start, b->start) ?: CMP(a->size == 0, b->size == 0) ?: CMP(+a->rank, +b->rank) ?:
-	       CMP(strlen(a_name), strlen(b_name)) ?: strcmp(a_name, b_name);
+	return (CMP(a->size == 0, b->size == 0) ?: CMP(+a->rank, +b->rank) ?: CMP(strlen(a_name), strlen(b_name)) ?: strcmp(a_name, b_name)) < 0;
 }
 
-void symtab_finish(struct symtab *symtab)
+int symtab_finish(struct symtab *symtab)
 {
 	struct symbol_vec *symbols = &symtab->symbols;
 	size_t n_kept = 0;
 
-	if (symbols->n > 1)
-		qsort_r(symbols->items, symbols->n, sizeof(*symbols->items), compare_symbols, symtab->names.items);
+	if (VEC_SORT_BY_KEY(symbols) < 0 || VEC_SORT_BY_KEY(&symtab->functions) < 0)
+		return -ENOMEM;
 	VEC_FOREACH(symbol, symbols)
 		if (n_kept == 0 || symbols->items[n_kept - 1].start != symbol->start)
 			symbols->items[n_kept++] = *symbol;
+		else if (is_better_alias(symtab, symbol, &symbols->items[n_kept - 1]))
+			symbols->items[n_kept - 1] = *symbol;
 	symbols->n = n_kept;
 	symbol_vec_fit(symbols);
 	byte_vec_fit(&symtab->names);
 	range_vec_fit(&symtab->functions);
+	return 0;
 }
 
 const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start)
 {
 	size_t n_symbols = VEC_PARTITION(symbol, &symtab->symbols, symbol->start <= address);
-	size_t n_functions = ranges_count_up_to(&symtab->functions, address);
+	size_t n_functions = VEC_PARTITION(range, &symtab->functions, range->start <= address);
 	bool in_function = n_functions > 0 && range_has(symtab->functions.items[n_functions - 1], address);
 
 	*ret_start = in_function ? symtab->functions.items[n_functions - 1].start : address;

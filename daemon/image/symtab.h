@@ -29,7 +29,7 @@ void symtab_done(struct symtab *symtab);
 int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name);
 
 /* Sorts, and keeps one name for each address. Lookups need this. */
-void symtab_finish(struct symtab *symtab);
+int symtab_finish(struct symtab *symtab);
 
 /* The raw name, or NULL. `ret_start` gets the function's start, or else the address. */
 const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start);

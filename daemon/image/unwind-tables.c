@@ -194,21 +194,8 @@ static int list_functions(const struct elf_file *file, struct elf_section table,
 	return 0;
 }
 
-static int compare_ranges(const void *left, const void *right)
-{
-	return CMP(((const struct address_range *)left)->start, ((const struct address_range *)right)->start);
-}
-
 int unwind_tables_list_functions(const struct unwind_tables *tables, struct range_vec *out)
 {
-	int r = list_functions(tables->file, tables->eh_frame, true, out)
-			?: list_functions(tables->file, tables->debug_frame, false, out);
-
-	range_vec_sort(out, compare_ranges);
-	return r;
-}
-
-size_t ranges_count_up_to(const struct range_vec *ranges, uint64_t address)
-{
-	return VEC_PARTITION(range, ranges, range->start <= address);
+	return list_functions(tables->file, tables->eh_frame, true, out)
+		       ?: list_functions(tables->file, tables->debug_frame, false, out);
 }

@@ -17,8 +17,5 @@ struct unwind_tables unwind_tables_find(const struct elf_file *file);
  * -ENODATA if there are none. */
 int unwind_tables_copy(const struct unwind_tables *tables);
 
-/* The code that each entry covers, sorted. Where symbols are stripped, this still tells where functions begin. */
+/* The code that each entry covers. Where symbols are stripped, this still tells where functions begin. */
 int unwind_tables_list_functions(const struct unwind_tables *tables, struct range_vec *out);
-
-/* How many of the sorted ranges start at or before the address. */
-size_t ranges_count_up_to(const struct range_vec *ranges, uint64_t address);

@@ -179,6 +179,16 @@ static int set_wait(void *target, const char *value, struct complaint *why)
 			     why);
 }
 
+static int set_detail(void *target, const char *value, struct complaint *why)
+{
+	ARRAY_FOREACH(name, detail_names)
+		if (streq(value, *name)) {
+			((struct question *)target)->query.detail = (enum detail)(name - detail_names);
+			return 0;
+		}
+	return complain(why, "Unknown detail '%s'. Use names, threads or addresses.", value);
+}
+
 static int choose_event(const struct event_list *events, struct query *query, struct complaint *why)
 {
 	int index = *query->filter.event ? event_list_find(events, query->filter.event) : 0;
@@ -201,6 +211,7 @@ void route_profile(struct profile_route *route, struct evhttp_request *request)
 	static const struct opt opts[] = {
 		{ .name = "last", .value_name = "SECONDS", .set = set_last },
 		{ .name = "wait_ms", .value_name = "MS", .set = set_wait },
+		{ .name = "detail", .value_name = "DETAIL", .set = set_detail },
 		{},
 	};
 	_cleanup_free_ struct question *question =
@@ -213,9 +224,12 @@ void route_profile(struct profile_route *route, struct evhttp_request *request)
 				"profd is busy with %zu other queries. Try again in a moment.", route->n_questions);
 		return;
 	}
-	*question = (struct question){
-		.route = route, .request = request, .span_s = SPAN_MAX_S, .wait_ms = WAIT_MAX_MS, .answer_fd = -1
-	};
+	*question = (struct question){ .route = route,
+				       .request = request,
+				       .query.detail = DETAIL_ADDRESSES,
+				       .span_s = SPAN_MAX_S,
+				       .wait_ms = WAIT_MAX_MS,
+				       .answer_fd = -1 };
 	if (!http_read_parameters(
 		    request,
 		    (struct opt_group[]){ { "", filter_opts, &question->query.filter }, { "", opts, question }, {} }))

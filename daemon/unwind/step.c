@@ -68,13 +68,18 @@ bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 	uint64_t cfa, values[CFI_REGISTERS_MAX], found = 0, listed = 0;
 	uint64_t old_sp = state->registers[arch->sp], old_pc = state->pc;
 
-	if (!evaluate(&rule->cfa, state, NULL, &cfa))
+	if (rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.source == arch->sp)
+		cfa = old_sp + (uint64_t)rule->cfa.offset;
+	else if (!evaluate(&rule->cfa, state, NULL, &cfa))
 		return false;
 	for (uint32_t i = 0; i < rule->n_saved; i++) {
 		const struct cfi_value *saved = &rule->saved[i];
 
 		listed |= BIT(saved->target);
-		if (evaluate(saved, state, &cfa, &values[saved->target]))
+		/* The first test is a short cut for nearly every register that a compiler saves. */
+		if ((saved->place == CFI_AT_CFA_PLUS &&
+		     frame_memory(state, cfa + (uint64_t)saved->offset, arch->word_size, &values[saved->target])) ||
+		    evaluate(saved, state, &cfa, &values[saved->target]))
 			found |= BIT(saved->target);
 	}
 

@@ -36,6 +36,7 @@ static struct frame locate(struct walk *walk, uint64_t address)
 {
 	const struct map *map = walk->last_map;
 	struct frame frame = {};
+	uint64_t own_address;
 
 	if (!map || address < map->start || address >= map->end) {
 		map = map_at(walk->request, address);
@@ -50,27 +51,31 @@ static struct frame locate(struct walk *walk, uint64_t address)
 			walk->last_image = mapping_unread_image(map->mapping);
 	}
 	if (walk->last_image && walk->last_image->kind == IMAGE_JIT)
-		return (struct frame){ walk->last_image, address };
+		return image_frame(walk->last_image, map->start);
 	if (walk->last_image &&
-	    image_address_of(walk->last_image, address - map->start + map->file_offset, &frame.address))
-		frame.image = walk->last_image;
+	    image_address_of(walk->last_image, address - map->start + map->file_offset, &own_address))
+		return image_frame(walk->last_image, own_address);
 	return frame;
 }
 
 static const struct cfi_rule *rule_for(struct walk *walk, const struct arch *arch, struct frame frame)
 {
+	const struct cfi_rule *rule = frame_rule(frame);
+	uint64_t address = frame_site(frame)->address;
+
+	if (rule)
+		return rule;
 	ARRAY_FOREACH(plt, frame.image->layout.plts)
-		if (range_has(plt->range, frame.address)) {
-			arch->plt_rule(arch, (enum plt_kind)plt->kind, frame.address - plt->range.start,
-				       &walk->plt_rule);
+		if (range_has(plt->range, address)) {
+			arch->plt_rule(arch, (enum plt_kind)plt->kind, address - plt->range.start, &walk->plt_rule);
 			return &walk->plt_rule;
 		}
-	return frame.image->cfi ? cfi_rule_at(frame.image->cfi, frame.address) : NULL;
+	return NULL;
 }
 
 static bool is_root(struct frame frame, const struct cfi_rule *rule)
 {
-	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame.address);
+	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame_site(frame)->address);
 }
 
 static bool walk_stack_copy(struct walk *walk, struct frame_state *state, bool is_leaf);
@@ -121,8 +126,8 @@ static bool walk_stack_copy(struct walk *walk, struct frame_state *state, bool i
 		}
 		rule = rule_for(walk, state->arch, frame);
 		/* A signal handler "returns" to the first instruction of its trampoline. */
-		frame.address += rule && rule->is_signal_frame && !was_interrupted;
-		if (!push(walk->stack, frame))
+		if (!push(walk->stack,
+			  rule && rule->is_signal_frame && !was_interrupted ? locate(walk, state->pc) : frame))
 			return false;
 		if (is_root(frame, rule))
 			return true;
@@ -206,9 +211,9 @@ static void add_kernel_frames(const struct unwind_request *request, struct stack
 	const struct sample *sample = &request->record->sample;
 
 	for (struct cursor chain = sample->kernel_chain; chain.left > 0;)
-		push(stack, (struct frame){ request->kernel, cursor_u64(&chain) - (stack->depth > 0) });
+		push(stack, image_frame(request->kernel, cursor_u64(&chain) - (stack->depth > 0)));
 	if (stack->depth == 0 && sample->in_kernel)
-		push(stack, (struct frame){ request->kernel, sample->ip });
+		push(stack, image_frame(request->kernel, sample->ip));
 }
 
 static void add_user_frames(struct walk *walk)

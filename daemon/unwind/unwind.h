@@ -6,13 +6,8 @@
 
 #define STACK_DEPTH_MAX 4096
 
-struct frame {
-	struct image *image; /* NULL for code that no known mapping covers */
-	uint64_t address;    /* in the image; for a caller, inside its call instruction */
-};
-
 struct stack {
-	struct frame frames[STACK_DEPTH_MAX]; /* innermost first */
+	struct frame frames[STACK_DEPTH_MAX]; /* innermost first; a caller's address is inside its call instruction */
 	size_t depth;
 	bool has_user_frames;
 	bool is_truncated;

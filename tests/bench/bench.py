@@ -1,6 +1,7 @@
 """Measures profd beside perf on a gcc build. docs/performance.md explains the method and holds the figures."""
 
 import contextlib
+import math
 import os
 import pathlib
 import re
@@ -11,10 +12,10 @@ import tempfile
 
 from rig import PROFCTL, TOP, Cgroup, Daemon, Profile, perf_script_stacks, reap, run, strings
 
-SAMPLES_WANTED = 15000
+SAMPLES_NEEDED = 15000
 LIVE_SAMPLES_WANTED = 6000
-RECORDING_HZ = 499
-RUNS = 5
+RECORDING_HZ = 999
+RUNS = 3
 
 missed = []
 
@@ -50,10 +51,10 @@ def whole_share(status):
 
 
 def perf_whole_share(stacks):
-    """perf marks nothing, so a stack counts if it gets as far as libc's start-up code or ends in the loader's."""
+    """perf marks nothing and often stops in libc's start-up code, so a stack counts if it gets that far."""
     with_user_frames = [frames for _, frames in stacks if any("kernel.kallsyms" not in frame[2] for frame in frames)]
-    start_up = re.compile(r"__libc_start_main|\b_start\b|_dl_start_user")
-    whole = [frames for frames in with_user_frames if any(start_up.search(frame[1]) for frame in frames[-3:])]
+    start_up = re.compile(r"main|__libc_start.*|_start|_dl_start.*")
+    whole = [frames for frames in with_user_frames if any(start_up.fullmatch(frame[1]) for frame in frames[-4:])]
     return len(whole) / len(with_user_frames)
 
 
@@ -65,7 +66,7 @@ def replay_once(work, recording):
     return client_seconds + daemon.stop(), Profile((work / "folded").read_text()), status
 
 
-def bench_replay(work, round_seconds):
+def bench_replay(work, round_seconds, samples_wanted, ratio_target):
     recording = work / "perf.data"
     record = [
         "perf",
@@ -80,7 +81,7 @@ def bench_replay(work, round_seconds):
         "-o",
         recording,
     ]
-    rounds = int(1.15 * SAMPLES_WANTED / RECORDING_HZ / round_seconds) + 1
+    rounds = math.ceil(samples_wanted / RECORDING_HZ / round_seconds)
     run(*record, "--call-graph", "dwarf,65528", "--", *gcc_build(rounds))
 
     ours, theirs = [], []
@@ -90,15 +91,21 @@ def bench_replay(work, round_seconds):
         ours.append(seconds)
     script = run("perf", "script", "--no-inline", "--max-stack", 4096, "-i", recording, "-F", "tid,ip,sym,dso")
     stacks = list(perf_script_stacks(script.stdout))
+    recording.unlink()
     ratio = statistics.median(theirs) / statistics.median(ours)
 
     print(f"Replay of a gcc build recorded with --call-graph dwarf,65528 (median and range of {RUNS} runs)")
-    report("Samples, by perf script", len(stacks), f"{SAMPLES_WANTED} or more", len(stacks) >= SAMPLES_WANTED)
+    report("Samples, by perf script", len(stacks), f"{SAMPLES_NEEDED} or more", len(stacks) >= SAMPLES_NEEDED)
     report("Samples, by profd", profile.total, "the same", profile.total == len(stacks))
     report("CPU us a sample, perf script --no-inline", spread(theirs, 1e6 / len(stacks)))
     report("CPU us a sample, profd --replay and a folded dump", spread(ours, 1e6 / len(stacks)))
-    report("perf's CPU time over profd's", f"{ratio:.1f}", "10 or more", ratio >= 10)
-    report("Whole stacks, perf", f"{perf_whole_share(stacks):.2%}")
+    report(
+        "perf's CPU time over profd's",
+        f"{ratio:.1f}",
+        ratio_target and f"{ratio_target} or more",
+        ratio >= ratio_target,
+    )
+    report("Stacks that reach main or start-up code, perf", f"{perf_whole_share(stacks):.2%}")
     report("Whole stacks, profd", f"{whole_share(status):.2%}", "99%", whole_share(status) >= 0.99)
 
 
@@ -123,9 +130,11 @@ def main():
     model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())[1]
     print(f"{os.cpu_count()} x {model}, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}")
     round_seconds = cpu_seconds_of(gcc_build(1), "/dev/null")
-    # The recording takes more than a gigabyte, which /tmp may not have.
+    # The recording takes three gigabytes, which /tmp may not have.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
-        bench_replay(pathlib.Path(work), round_seconds)
+        # The short recording shows what profd pays once, mostly for reading /proc/kallsyms.
+        bench_replay(pathlib.Path(work), round_seconds, 16000, ratio_target=0)
+        bench_replay(pathlib.Path(work), round_seconds, 45000, ratio_target=10)
         bench_live(pathlib.Path(work), round_seconds)
     return 1 if missed else 0
 

@@ -37,9 +37,8 @@ static void a_file_is_held_until_its_names_have_come(void **state)
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
 	struct mapping *mapping = opened_mapping(sim, "/lib");
 	struct image *image = image_ref(load(sim, mapping));
-	uint64_t start;
+	struct frame frame = image_frame(image, 0x1234);
 
-	image_want_name(image, 0x1234);
 	mapping_unref(mapping);
 	catalog_expire(sim->catalog, sim->now_ns + 10 * NS_PER_S);
 	assert_int_equal(sim->n_holds, 1);
@@ -49,9 +48,28 @@ static void a_file_is_held_until_its_names_have_come(void **state)
 	sim_answer_names(sim);
 	catalog_expire(sim->catalog, sim->now_ns + 100 * NS_PER_S);
 	assert_int_equal(sim->n_holds, 0);
-	assert_string_equal(image_name_of(image, 0x1234, &start), "f12");
+	assert_string_equal(strtab_get(&image->texts, frame_site(frame)->name), "f12");
 	image_unref(image);
 	assert_int_equal(catalog_counts(sim->catalog).images, 0);
+}
+
+static void an_image_with_very_many_sites_is_renewed(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
+	struct image *old = image_ref(load(sim, mapping));
+
+	for (uint64_t address = 0; address < SITES_MAX; address++)
+		image_frame(old, address);
+	assert_null(image_frame(old, SITES_MAX).image);
+	for (catalog_request_names(sim->catalog); catalog_is_busy(sim->catalog, JOB_NAME) && sim->naming.n > 0;)
+		sim_answer_names(sim);
+	catalog_expire(sim->catalog, sim->now_ns);
+
+	assert_non_null(image_frame(must(mapping_image(mapping)), SITES_MAX).image);
+	assert_string_equal(strtab_get(&old->texts, old->sites.items[0x1234].name), "f12");
+	image_unref(old);
+	assert_int_equal(catalog_counts(sim->catalog).images, 1);
 }
 
 static void held_files_are_bounded_and_opened_again_on_demand(void **state)
@@ -113,6 +131,6 @@ static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
 }
 
 RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_until_its_names_have_come),
-	  TEST(held_files_are_bounded_and_opened_again_on_demand),
+	  TEST(an_image_with_very_many_sites_is_renewed), TEST(held_files_are_bounded_and_opened_again_on_demand),
 	  TEST(a_failed_open_is_tried_again_through_another_process), TEST(a_dead_worker_costs_one_file),
 	  TEST(our_vdso_never_stands_in_for_a_32_bit_one));

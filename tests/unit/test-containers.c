@@ -1,4 +1,5 @@
 #include "common/cursor.h"
+#include "common/sort.h"
 #include "common/strtab.h"
 #include "tests/unit/support/test.h"
 
@@ -63,6 +64,20 @@ static void vec_survives_a_size_that_overflows(void **state)
 	assert_int_equal(vec.items[0], 7);
 }
 
+static void sorting_by_key_is_stable(void **state)
+{
+	unsigned short seed[3] = { 4 };
+	uint64_t items[3000][2];
+
+	for (size_t i = 0; i < ARRAY_SIZE(items); i++) {
+		items[i][0] = (uint64_t)random_below(seed, 40) << random_below(seed, 59);
+		items[i][1] = i;
+	}
+	assert_ok(sort_by_key(items, ARRAY_SIZE(items), sizeof(items[0])));
+	for (size_t i = 1; i < ARRAY_SIZE(items); i++)
+		assert_true((CMP(items[i - 1][0], items[i][0]) ?: CMP(items[i - 1][1], items[i][1])) < 0);
+}
+
 static void strtab_gives_equal_strings_one_id(void **state)
 {
 	_cleanup_(strtab_done) struct strtab strtab = {};
@@ -98,5 +113,6 @@ static void cursor_refuses_overflow_and_unterminated_strings(void **state)
 }
 
 RUN_TESTS(TEST(hash_agrees_with_an_array_under_random_operations), TEST(vec_agrees_with_an_array_under_random_splices),
-	  TEST(vec_survives_a_size_that_overflows), TEST(strtab_gives_equal_strings_one_id),
-	  TEST(cursor_remembers_a_read_past_the_end), TEST(cursor_refuses_overflow_and_unterminated_strings));
+	  TEST(vec_survives_a_size_that_overflows), TEST(sorting_by_key_is_stable),
+	  TEST(strtab_gives_equal_strings_one_id), TEST(cursor_remembers_a_read_past_the_end),
+	  TEST(cursor_refuses_overflow_and_unterminated_strings));

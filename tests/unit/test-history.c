@@ -66,7 +66,8 @@ static void load_app(void)
 /* The total weight. */
 static uint64_t query(struct filter filter, uint64_t span_s)
 {
-	struct query query = { filter, 0, &event, ns_minus(sim->now_ns, span_s * NS_PER_S), sim->now_ns, false };
+	struct query query = { filter,      0,     &event,        ns_minus(sim->now_ns, span_s * NS_PER_S),
+			       sim->now_ns, false, DETAIL_THREADS };
 	uint64_t weight = 0;
 
 	profile_done(&profile);

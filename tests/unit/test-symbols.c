@@ -22,7 +22,7 @@ static void a_symbol_covers_only_its_size(void **state)
 	assert_ok(symtab_add(&symtab, 0x110, 0x10, SYMBOL_LOCAL, "nested"));
 	assert_ok(symtab_add(&symtab, 0x200, 0, SYMBOL_GLOBAL, "label"));
 	assert_ok(range_vec_push(&symtab.functions, (struct address_range){ 0x210, 0x300 }));
-	symtab_finish(&symtab);
+	assert_ok(symtab_finish(&symtab));
 
 	assert_string_equal(name_at(&symtab, 0x11f), "nested");
 	assert_string_equal(name_at(&symtab, 0x17f), "outer");
@@ -39,7 +39,7 @@ static void the_plainest_alias_wins(void **state)
 	assert_ok(symtab_add(&symtab, 0x100, 8, SYMBOL_GLOBAL, "__libc_malloc"));
 	assert_ok(symtab_add(&symtab, 0x100, 8, SYMBOL_WEAK, "malloc"));
 	assert_ok(symtab_add(&symtab, 0x100, 0, SYMBOL_GLOBAL, "edge"));
-	symtab_finish(&symtab);
+	assert_ok(symtab_finish(&symtab));
 	assert_string_equal(name_at(&symtab, 0x100), "malloc");
 }
 

@@ -170,12 +170,13 @@ void sim_answer_names(struct sim *sim)
 {
 	_cleanup_(byte_vec_done) struct byte_vec answer = {};
 
-	VEC_FOREACH(address, &sim->naming) {
-		uint64_t start = *address & ~UINT64_C(0xff);
+	for (uint32_t i = 0; i < sim->naming.n; i++) {
+		uint32_t numbers[] = { sim->naming.items[i] & 0xff, i };
 		char name[32];
 
-		assert_ok(byte_vec_append(&answer, (const char *)&start, sizeof(start)));
-		assert_ok(byte_vec_append(&answer, name, (size_t)sprintf(name, "f%" PRIx64, start >> 8) + 1));
+		assert_ok(byte_vec_append(&answer, (const char *)numbers, sizeof(numbers)));
+		assert_ok(byte_vec_append(&answer, name,
+					  (size_t)sprintf(name, "f%" PRIx64, sim->naming.items[i] >> 8) + 1));
 	}
 	sim->naming.n = 0;
 	answer_job(sim, JOB_NAME, answer.items, answer.n);

@@ -1,0 +1,117 @@
+#include "daemon/history/frame-table.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+static const char *const mark_names[] = {
+	[MARK_UNKNOWN] = UNKNOWN_NAME,
+	[MARK_TRUNCATED] = TRUNCATED_NAME,
+	[MARK_INFERRED] = INFERRED_NAME,
+};
+
+void frame_table_done(struct frame_table *table)
+{
+	VEC_FOREACH(entry, &table->images) {
+		free(entry->frames);
+		index_hash_done(&entry->by_function);
+	}
+	image_frames_vec_done(&table->images);
+	index_hash_done(&table->image_indexes);
+}
+
+int frame_table_add_image(struct frame_table *table, const struct image *image, uint32_t *ret_index)
+{
+	const uint32_t *known = index_hash_get(&table->image_indexes, (uintptr_t)image);
+
+	*ret_index = known ? *known : (uint32_t)table->images.n;
+	if (known)
+		return 0;
+	return image_frames_vec_push(&table->images, (struct image_frames){ .image = image })
+		       ?: index_hash_put(&table->image_indexes, (uintptr_t)image, *ret_index);
+}
+
+static int add_image(struct profile *profile, struct image_frames *entry)
+{
+	const struct build_id *id = &entry->image->layout.build_id;
+	char hex[2 * BUILD_ID_MAX + 1] = "";
+	struct profile_image image;
+	int r;
+
+	for (size_t i = 0; i < id->size; i++)
+		sprintf(hex + 2 * i, "%02x", id->bytes[i]);
+	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex, &image.build_id) ?:
+	    profile_add_image(profile, image, &entry->profile_image);
+	entry->profile_image += r == 0;
+	return r;
+}
+
+static int add_function(struct profile *profile, const char *name, struct profile_function function, uint32_t *ret_id)
+{
+	return profile_add_string(profile, name, &function.name) ?: profile_add_function(profile, function, ret_id);
+}
+
+static int add_function_of(struct profile *profile, struct image_frames *entry, const struct site *site,
+			   uint32_t *ret_id)
+{
+	const char *name = strtab_get(&entry->image->texts, site->name);
+	char place[NAME_MAX + 32];
+
+	if (entry->profile_image == 0 && add_image(profile, entry) < 0)
+		return -ENOMEM;
+	/* A bare kernel address tells nothing, since it differs on every boot. */
+	if (!site->name && entry->image->kind == IMAGE_KERNEL) {
+		name = KERNEL_IMAGE_PATH;
+	} else if (!site->name) {
+		snprintf(place, sizeof(place), "%.*s+0x%" PRIx64, NAME_MAX, path_name(entry->image->path),
+			 site->address - site->distance);
+		name = place;
+	}
+	return add_function(profile, name,
+			    (struct profile_function){ .image = entry->profile_image - 1, .named = site->name != 0 },
+			    ret_id);
+}
+
+/* These two return a frame plus one, or 0 without memory. */
+
+static uint32_t add_mark(struct profile *profile, enum frame_mark mark)
+{
+	struct profile_frame frame = {};
+
+	if (add_function(profile, mark_names[mark], (struct profile_function){ .image = PROFILE_NO_IMAGE },
+			 &frame.function) < 0)
+		return 0;
+	return profile_frame_vec_push(&profile->frames, frame) < 0 ? 0 : (uint32_t)profile->frames.n;
+}
+
+static uint32_t add_site(struct frame_table *table, struct image_frames *entry, const struct site *site)
+{
+	struct profile_frame_vec *frames = &table->profile->frames;
+	uint64_t start = site->address - site->distance;
+	struct profile_frame frame = { .address = table->with_addresses ? site->address : start };
+	uint32_t *first =
+		index_hash_ensure(&entry->by_function, site->name ? UINT64_C(1) << 63 | site->name : start & INT64_MAX);
+
+	if (!first || (*first != 0 && !table->with_addresses))
+		return first ? *first : 0;
+	if (*first != 0)
+		frame.function = frames->items[*first - 1].function;
+	else if (add_function_of(table->profile, entry, site, &frame.function) < 0)
+		return 0;
+	return *first = profile_frame_vec_push(frames, frame) < 0 ? 0 : (uint32_t)frames->n;
+}
+
+int frame_table_translate(struct frame_table *table, uint32_t image_index, uint32_t site, uint32_t *ret_frame)
+{
+	struct image_frames *entry = &table->images.items[image_index];
+
+	if (!entry->frames)
+		entry->frames =
+			calloc(entry->image ? entry->image->sites.n : ARRAY_SIZE(mark_names), sizeof(*entry->frames));
+	if (!entry->frames)
+		return -ENOMEM;
+	if (entry->frames[site] == 0)
+		entry->frames[site] = entry->image ? add_site(table, entry, &entry->image->sites.items[site])
+						   : add_mark(table->profile, (enum frame_mark)site);
+	*ret_frame = entry->frames[site] - 1;
+	return entry->frames[site] == 0 ? -ENOMEM : 0;
+}
