@@ -82,6 +82,7 @@ int command_dump(struct client *client, int argc, char **argv)
 	};
 	struct profile_request request = { .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS };
 	_cleanup_(profile_done) struct profile profile = {};
+	static char buffer[256 * KIB];
 	struct dump dump = {};
 	struct complaint why;
 
@@ -98,5 +99,6 @@ int command_dump(struct client *client, int argc, char **argv)
 		warn_of_gaps(&profile);
 	if (dump.path)
 		return write_profile_to_file(dump.path, &profile, dump.format->write) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
 	return dump.format->write(&profile, stdout) < 0 && log_oom() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

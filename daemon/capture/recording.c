@@ -83,6 +83,9 @@ static int build_index(struct recording *recording, struct complaint *why)
 					"It is damaged: the record at byte %zu has an impossible size. Copy it again, "
 					"or record again.",
 					(size_t)(recording->data.at - recording->file.at) + entry.offset);
+		/* Samples mostly have one size, and come in runs. */
+		if (rest.left > 2 * (size_t)header.size)
+			__builtin_prefetch(rest.at + header.size);
 		if (header.type == TOOL_RECORD_AUXTRACE)
 			return complain(why, "It holds a hardware trace, which is not supported. Record again with a "
 					     "sampling event.");

@@ -11,27 +11,23 @@ static uint64_t word_mask(const struct arch *arch)
 	return UINT64_MAX >> (64 - 8 * arch->word_size);
 }
 
-bool frame_state_from_sample(const struct sample *sample, struct frame_state *ret)
+bool frame_state_from_sample(const struct sample *sample, struct frame_state *state)
 {
 	const struct arch *arch = arch_for_abi(sample->registers_abi);
-	struct frame_state state = { .arch = arch, .stack = sample->stack };
+	struct cursor values = sample->registers;
+	uint64_t by_perf_number[64];
 
 	if (!arch)
 		return false;
-	for (unsigned number = 0; number < arch->n_registers; number++) {
-		uint64_t perf_bit = BIT(arch->perf_numbers[number]);
-		size_t index = (size_t)__builtin_popcountll(sample->registers_mask & (perf_bit - 1));
-		struct cursor slot = cursor_slice(sample->registers, index * sizeof(uint64_t), sizeof(uint64_t));
-
-		if (!(sample->registers_mask & perf_bit) || slot.failed)
-			continue;
-		state.registers[number] = cursor_u64(&slot) & word_mask(arch);
-		state.known |= BIT(number);
-	}
-	if (!frame_register(&state, arch->pc, &state.pc) || !frame_register(&state, arch->sp, &state.stack_start))
-		return false;
-	*ret = state;
-	return true;
+	for (uint64_t left = sample->registers_mask; left; left &= left - 1)
+		by_perf_number[__builtin_ctzll(left)] = cursor_u64(&values) & word_mask(arch);
+	*state = (struct frame_state){ .arch = arch, .stack = sample->stack };
+	for (unsigned number = 0; number < arch->n_registers && !values.failed; number++)
+		if (sample->registers_mask & BIT(arch->perf_numbers[number])) {
+			state->registers[number] = by_perf_number[arch->perf_numbers[number]];
+			state->known |= BIT(number);
+		}
+	return frame_register(state, arch->pc, &state->pc) && frame_register(state, arch->sp, &state->stack_start);
 }
 
 static bool evaluate(const struct cfi_value *value, const struct frame_state *state, const uint64_t *cfa, uint64_t *ret)

@@ -4,7 +4,7 @@
 #include "daemon/unwind/arch.h"
 
 /* False if the sample has no user registers. */
-bool frame_state_from_sample(const struct sample *sample, struct frame_state *ret);
+bool frame_state_from_sample(const struct sample *sample, struct frame_state *state);
 
 /* False, with the state undefined, if the caller cannot be known from what was captured. */
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule);

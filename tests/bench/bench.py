@@ -13,9 +13,10 @@ import tempfile
 from rig import PROFCTL, TOP, Cgroup, Daemon, Profile, perf_script_stacks, reap, run, strings
 
 SAMPLES_NEEDED = 15000
+SAMPLES_WANTED = 30000
 LIVE_SAMPLES_WANTED = 6000
 RECORDING_HZ = 999
-RUNS = 3
+RUNS = 5
 
 missed = []
 
@@ -26,11 +27,10 @@ def report(label, value, target=None, met=True):
         missed.append(label)
 
 
-def gcc_build(rounds):
-    """Compiles profd's own daemon on every CPU."""
-    compile_one = f"gcc -O2 -g -D_GNU_SOURCE -DPROFD_VERSION=__DATE__ -I{TOP} -c -o /dev/null"
-    one_round = f"ls {TOP}/daemon/*/*.c | xargs -n 1 -P {os.cpu_count()} {compile_one}"
-    return ["sh", "-ec", "; ".join([one_round] * rounds)]
+def gcc_build(work, rounds):
+    """Builds profd from clean, on every CPU."""
+    one_round = f"ninja -C {work}/build -t clean; ninja -C {work}/build -j {os.cpu_count()}"
+    return ["sh", "-ec", "exec >/dev/null; " + "; ".join([one_round] * rounds)]
 
 
 def cpu_seconds_of(command, output):
@@ -66,7 +66,7 @@ def replay_once(work, recording):
     return client_seconds + daemon.stop(), Profile((work / "folded").read_text()), status
 
 
-def bench_replay(work, round_seconds, samples_wanted, ratio_target):
+def bench_replay(work, round_seconds):
     recording = work / "perf.data"
     record = [
         "perf",
@@ -81,12 +81,12 @@ def bench_replay(work, round_seconds, samples_wanted, ratio_target):
         "-o",
         recording,
     ]
-    rounds = math.ceil(samples_wanted / RECORDING_HZ / round_seconds)
-    run(*record, "--call-graph", "dwarf,65528", "--", *gcc_build(rounds))
+    rounds = math.ceil(SAMPLES_WANTED / RECORDING_HZ / round_seconds)
+    run(*record, "--call-graph", "dwarf,65528", "--", *gcc_build(work, rounds))
 
     ours, theirs = [], []
     for _ in range(RUNS):
-        theirs.append(cpu_seconds_of(["perf", "script", "--no-inline", "-i", recording], "/dev/null"))
+        theirs.append(cpu_seconds_of(["perf", "script", "--no-inline", "-i", recording], work / "script"))
         seconds, profile, status = replay_once(work, recording)
         ours.append(seconds)
     script = run("perf", "script", "--no-inline", "--max-stack", 4096, "-i", recording, "-F", "tid,ip,sym,dso")
@@ -102,8 +102,8 @@ def bench_replay(work, round_seconds, samples_wanted, ratio_target):
     report(
         "perf's CPU time over profd's",
         f"{ratio:.1f}",
-        ratio_target and f"{ratio_target} or more",
-        ratio >= ratio_target,
+        "10 or more",
+        ratio >= 10,
     )
     report("Stacks that reach main or start-up code, perf", f"{perf_whole_share(stacks):.2%}")
     report("Whole stacks, profd", f"{whole_share(status):.2%}", "99%", whole_share(status) >= 0.99)
@@ -113,7 +113,7 @@ def bench_live(work, round_seconds):
     with contextlib.closing(Cgroup()) as cgroup:
         daemon = Daemon(work, "--cgroup", cgroup.path).wait_until_ready()
         try:
-            build = cgroup.run(*gcc_build(int(LIVE_SAMPLES_WANTED / 99 / round_seconds) + 1))
+            build = cgroup.run(*gcc_build(work, int(LIVE_SAMPLES_WANTED / 99 / round_seconds) + 1))
             status = daemon.status()
         finally:
             daemon.stop()
@@ -129,13 +129,13 @@ def bench_live(work, round_seconds):
 def main():
     model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())[1]
     print(f"{os.cpu_count()} x {model}, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}")
-    round_seconds = cpu_seconds_of(gcc_build(1), "/dev/null")
-    # The recording takes three gigabytes, which /tmp may not have.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
-        # The short recording shows what profd pays once, mostly for reading /proc/kallsyms.
-        bench_replay(pathlib.Path(work), round_seconds, 16000, ratio_target=0)
-        bench_replay(pathlib.Path(work), round_seconds, 45000, ratio_target=10)
-        bench_live(pathlib.Path(work), round_seconds)
+    # The recording takes gigabytes, which /tmp may not have.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        work = pathlib.Path(name)
+        run("meson", "setup", work / "build", TOP)
+        round_seconds = cpu_seconds_of(gcc_build(work, 1), "/dev/null")
+        bench_replay(work, round_seconds)
+        bench_live(work, round_seconds)
     return 1 if missed else 0
 
 
