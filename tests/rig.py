@@ -1,4 +1,4 @@
-"""What the system tests and the benchmarks share: a cgroup of their own, a daemon that samples only that, and profiles."""
+"""What the system tests and the benchmarks share: a cgroup of their own, a daemon that samples it, and profiles."""
 
 import collections
 import contextlib
