@@ -18,5 +18,5 @@ struct profile_request {
 };
 
 /* `profile` starts empty and is the caller's to free, also after a failure. */
-int request_profile(const struct client *client, const struct profile_request *request, struct profile *profile,
+int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
 		    struct complaint *why);

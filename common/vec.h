@@ -37,7 +37,7 @@ void vec_fit(void *items_pointer, size_t *capacity, size_t n, size_t item_size);
 	/* After this, pushing `extra` items cannot fail. */                                                           \
 	static inline __attribute__((unused)) int name##_reserve(struct name *vec, size_t extra)                       \
 	{                                                                                                              \
-		if (extra <= vec->capacity - vec->n)                                                                   \
+		if (extra <= vec->capacity - vec->n && (vec->items || extra == 0))                                     \
 			return 0;                                                                                      \
 		return vec_grow(&vec->items, &vec->capacity, vec->n + extra, sizeof(type));                            \
 	}                                                                                                              \

@@ -42,22 +42,27 @@ void history_expire(struct history *history, uint64_t oldest_ns)
 		drop_oldest(history);
 }
 
+static bool has_room(const struct history *history, const struct segment *segment, uint32_t second)
+{
+	return second < segment->first_second + SEGMENT_SECONDS &&
+	       segment_bytes(segment) < history->max_bytes / SEGMENTS_PER_BUDGET;
+}
+
 /* NULL without memory. */
 static struct segment *open_segment(struct history *history, uint32_t second)
 {
 	struct segment_vec *segments = &history->segments;
-	size_t segment_budget = history->max_bytes / SEGMENTS_PER_BUDGET;
+	struct segment *last = segments->n > 0 ? &VEC_LAST(segments) : NULL;
 
-	if (segments->n > 0 && second < VEC_LAST(segments).first_second + SEGMENT_SECONDS &&
-	    segment_bytes(&VEC_LAST(segments)) < segment_budget)
-		return &VEC_LAST(segments);
-	if (segment_vec_reserve(segments, 1) < 0)
-		return NULL;
-	if (segments->n > 0)
-		segment_seal(&VEC_LAST(segments));
-	while (segments->n > 0 && history_bytes(history) + segment_budget > history->max_bytes)
+	if (last && has_room(history, last, second))
+		return last;
+	if (last)
+		segment_seal(last);
+	while (last && segments->n > 0 &&
+	       history_bytes(history) > history->max_bytes - history->max_bytes / SEGMENTS_PER_BUDGET)
 		drop_oldest(history);
-	segment_vec_push(segments, (struct segment){ .first_second = second, .last_second = second });
+	if (segment_vec_push(segments, (struct segment){ .first_second = second, .last_second = second }) < 0)
+		return NULL;
 	return &VEC_LAST(segments);
 }
 

@@ -24,10 +24,10 @@ struct maps *maps_share(struct maps *maps);
 void maps_unref(struct maps *maps);
 
 /* Ends whatever `map` overlaps, at its begin_ns. Both take a reference to the mapping of their own. */
-int maps_add(struct maps **maps, struct map map);
+int maps_add(struct maps **owner, struct map map);
 
 /* Adds only those parts of `map` that nothing covers. */
-int maps_fill(struct maps **maps, struct map map);
+int maps_fill(struct maps **owner, struct map map);
 
 const struct map *maps_find(const struct maps *maps, uint64_t address, uint64_t time_ns);
 

@@ -89,6 +89,8 @@ static const struct arch x86_64 = {
 	.callee_saved = BIT(RBX) | BIT(RBP) | BIT(R12) | BIT(R13) | BIT(R14) | BIT(R15),
 	.perf_numbers = perf_numbers_64,
 	.n_registers = ARRAY_SIZE(perf_numbers_64),
+	.system_call_size = 2,
+	.system_call_result = RAX,
 	.is_in_system_call = is_in_system_call_64,
 	.plt_rule = plt_rule,
 };
@@ -101,6 +103,8 @@ static const struct arch x86_32 = {
 	.callee_saved = BIT(EBX) | BIT(EBP) | BIT(ESI) | BIT(EDI),
 	.perf_numbers = perf_numbers_32,
 	.n_registers = ARRAY_SIZE(perf_numbers_32),
+	.system_call_size = 2,
+	.system_call_result = EAX,
 	.is_in_system_call = is_in_system_call_32,
 	.plt_rule = plt_rule,
 };

@@ -21,6 +21,7 @@ struct arch {
 	const uint8_t *perf_numbers; /* for each register, its bit in perf's mask */
 	unsigned n_registers;
 
+	unsigned system_call_size, system_call_result;
 	bool (*is_in_system_call)(const struct frame_state *state);
 
 	/* lld writes no CFI for its stubs. */

@@ -78,6 +78,22 @@ static bool is_root(struct frame frame, const struct cfi_rule *rule)
 	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame_site(frame)->address);
 }
 
+/* The C library's CFI stops short of its clone system calls, since no rule is true of both threads after them. For the
+ * caller, the rule from just before still holds. The new thread, whose result is 0, is at its root. */
+static const struct cfi_rule *rule_in_clone(struct walk *walk, const struct frame_state *state)
+{
+	static const struct cfi_rule new_thread = { .is_root = true };
+	const struct arch *arch = state->arch;
+	const struct cfi_rule *rule;
+	struct frame before;
+
+	if (!arch->is_in_system_call(state))
+		return NULL;
+	before = locate(walk, state->pc - arch->system_call_size - 1);
+	rule = before.image ? frame_rule(before) : NULL;
+	return rule && state->registers[arch->system_call_result] == 0 ? &new_thread : rule;
+}
+
 static bool walk_stack_copy(struct walk *walk, struct frame_state *state, bool is_leaf);
 
 /* OpenSSL's SHA-2 code keeps its caller's stack pointer just below its own, where the kernel does not copy. It saves
@@ -124,7 +140,7 @@ static bool walk_stack_copy(struct walk *walk, struct frame_state *state, bool i
 				push(walk->stack, frame);
 			return false;
 		}
-		rule = rule_for(walk, state->arch, frame);
+		rule = rule_for(walk, state->arch, frame) ?: is_leaf ? rule_in_clone(walk, state) : NULL;
 		/* A signal handler "returns" to the first instruction of its trampoline. */
 		if (!push(walk->stack,
 			  rule && rule->is_signal_frame && !was_interrupted ? locate(walk, state->pc) : frame))

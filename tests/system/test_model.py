@@ -36,6 +36,13 @@ def test_processes_that_live_for_a_millisecond(cgroup, profd, lives, chain):
     assert profile.count("repeat") == 0
 
 
+def test_threads_unwind_from_their_first_sample(cgroup, profd, lives):
+    profile = profd.profile("--pid", cgroup.run(lives, "thread_churn").pid)
+    creating = profile.having(r"sys_clone3?_\[k\]")
+    creating.assert_all(rf"^lives;{TO_MAIN};thread_churn;(start_thread;)?pthread_create;", 30)
+    assert profile.share(TRUNCATED) < 0.02, profile.having(TRUNCATED)
+
+
 def test_small_compiles_reach_their_entry_points(cgroup, profd, lives):
     cgroup.run(lives, "repeat", 20, "gcc", "-O2", "-c", "-o", "/dev/null", TOP / "tests/workloads/chain.c")
     compiler = profd.profile("--comm", "cc1")

@@ -34,7 +34,7 @@ static void vec_agrees_with_an_array_under_random_splices(void **state)
 {
 	_cleanup_(u32_vec_done) struct u32_vec vec = {};
 	unsigned short seed[3] = { 2 };
-	uint32_t model[4096], next[4096], n = 0;
+	uint32_t model[4096] = {}, next[4096] = {}, n = 0;
 
 	for (uint32_t step = 0; step < 5000; step++) {
 		uint32_t index = random_below(seed, n + 1), n_removed = random_below(seed, MIN(n - index, 3) + 1);
@@ -42,7 +42,7 @@ static void vec_agrees_with_an_array_under_random_splices(void **state)
 			 n_next = 0;
 
 		for (uint32_t i = 0; i <= n; i++) {
-			for (uint32_t k = 0; i == index && k < n_added; k++)
+			for (uint32_t k = 0; i == index && k < MIN(n_added, ARRAY_SIZE(added)); k++)
 				next[n_next++] = added[k];
 			if (i < n && (i < index || i >= index + n_removed))
 				next[n_next++] = model[i];

@@ -36,6 +36,17 @@ static void *exec_arguments(void *argument)
 	err(EXIT_FAILURE, "%s", arguments[0]);
 }
 
+static void *do_nothing(void *unused)
+{
+	return NULL;
+}
+
+SCENARIO(thread_churn)
+{
+	for (int i = 0; i < 20000; i++)
+		pthread_join(start_thread(do_nothing, NULL), NULL);
+}
+
 SCENARIO(exec_from_thread)
 {
 	pthread_join(start_thread(exec_arguments, arguments), NULL);
@@ -264,6 +275,6 @@ SCENARIO(repeat)
 	}
 }
 
-DEFINE_MAIN(ENTRY(exec_from_thread), ENTRY(failed_exec), ENTRY(workers), ENTRY(migrate), ENTRY(migrated),
-	    ENTRY(renames), ENTRY(named), ENTRY(take_turns), ENTRY(map_over), ENTRY(reuse_pid), ENTRY(main_exits),
-	    ENTRY(load_on_cue), ENTRY(flood), ENTRY(repeat));
+DEFINE_MAIN(ENTRY(exec_from_thread), ENTRY(thread_churn), ENTRY(failed_exec), ENTRY(workers), ENTRY(migrate),
+	    ENTRY(migrated), ENTRY(renames), ENTRY(named), ENTRY(take_turns), ENTRY(map_over), ENTRY(reuse_pid),
+	    ENTRY(main_exits), ENTRY(load_on_cue), ENTRY(flood), ENTRY(repeat));

@@ -132,10 +132,12 @@ struct fake_event *fake_event_on(struct fake_kernel *kernel, uint32_t event, uns
 static void put(struct fake_event *ring, const void *bytes, size_t size)
 {
 	struct perf_event_mmap_page *control = (void *)ring->pages;
+	size_t offset = control->data_head % ring->ring_size, before_end = MIN(size, ring->ring_size - offset);
+	uint8_t *data = ring->pages + getpagesize();
 
-	for (size_t i = 0; i < size; i++)
-		ring->pages[(size_t)getpagesize() + control->data_head++ % ring->ring_size] =
-			((const uint8_t *)bytes)[i];
+	memcpy(data + offset, bytes, before_end);
+	memcpy(data, (const uint8_t *)bytes + before_end, size - before_end);
+	control->data_head += size;
 }
 
 static void put_record(struct fake_event *ring, uint32_t type, uint16_t misc, const void *body, size_t size,
