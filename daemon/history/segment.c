@@ -44,6 +44,8 @@ size_t segment_bytes(const struct segment *segment)
 
 struct tally *segment_tally(struct segment *segment, uint32_t second)
 {
+	if (second > segment->last_second)
+		row_hash_done(&segment->row_ids);
 	segment->first_second = segment->tallies.n == 0 ? second : MIN(segment->first_second, second);
 	segment->last_second = MAX(segment->last_second, second);
 	return tally_hash_ensure(&segment->tallies, second);

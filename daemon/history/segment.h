@@ -56,7 +56,7 @@ struct segment {
 	struct index_hash image_ids;
 	struct node_hash node_ids; /* without the nodes that directly follow their callers, which most do */
 	struct task_hash task_ids;
-	struct row_hash row_ids;
+	struct row_hash row_ids; /* only since the latest second began; a late sample may get a row of its own */
 };
 
 void segment_done(struct segment *segment);

@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import random
 import re
 import shutil
 import struct
@@ -181,6 +182,29 @@ def test_a_cut_recording_is_refused(record, chain, scratch):
         assert "cut short" in refusal(scratch / "cut", scratch)
     (scratch / "killed").write_bytes(data[:48] + bytes(8) + data[56:])
     assert "still running or was killed" in refusal(scratch / "killed", scratch)
+
+
+def test_a_damaged_recording_is_read_or_refused(record, chain, scratch):
+    original = record(
+        "-e", "{task-clock,page-faults}:S", "--call-graph", "dwarf,512", "--", chain("alpha"), 20
+    ).read_bytes()
+    generator, outcomes = random.Random(1), collections.Counter()
+    for attempt in range(100):
+        damaged = bytearray(original)
+        for _ in range(4):
+            damaged[generator.randrange(1500 if attempt % 2 else len(damaged))] = generator.choice([0, 1, 128, 255])
+        (scratch / "damaged").write_bytes(damaged)
+        profd = rig.Daemon(scratch, "--replay", scratch / "damaged")
+        try:
+            wait_until(lambda: "Query it with" in profd.log() or profd.process.poll() is not None, "a verdict")
+            if profd.process.poll() is None:
+                result = profd.ask("dump", check=False)
+                assert result.returncode == 0 or "No samples" in result.stderr, result.stderr
+        finally:
+            profd.stop()
+        assert profd.process.returncode == 0 or "Cannot replay" in profd.log(), profd.log()
+        outcomes[profd.process.returncode] += 1
+    assert set(outcomes) == {0, 1}
 
 
 def test_an_unsupported_recording_is_refused(record, chain, scratch):
