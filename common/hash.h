@@ -29,7 +29,7 @@ struct hash_table {
 void *hash_table_claim(struct hash_table *table, size_t slot_size, uint32_t hash);
 void hash_table_release(struct hash_table *table, size_t slot_size, void *slot);
 
-/* Visits every slot in use. The table must not change meanwhile. */
+/* Visits every slot in use. No key may be added or removed meanwhile. */
 #define HASH_FOREACH(slot, hash)                                                                                       \
 	for (typeof(*(hash)->slots) *slot = (hash)->slots; slot && slot < (hash)->slots + (hash)->capacity; slot++)    \
 		if (slot->hash_)

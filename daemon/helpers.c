@@ -42,7 +42,7 @@ static int make_pair(int *ret_ours, int *ret_theirs)
 static void stop_worker(struct worker *worker)
 {
 	link_free(TAKE_PTR(worker->link));
-	child_free(TAKE_PTR(worker->child));
+	child_abandon(TAKE_PTR(worker->child));
 }
 
 static void fail_job(struct worker *worker, const char *fate)
@@ -135,7 +135,8 @@ void helpers_free(struct helpers *helpers)
 	if (!helpers)
 		return;
 	ARRAY_FOREACH(worker, helpers->workers) {
-		stop_worker(worker);
+		link_free(worker->link);
+		child_free(worker->child);
 		closep(&worker->jobs_fd);
 		if (worker->deadline)
 			event_free(worker->deadline);

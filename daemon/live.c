@@ -19,6 +19,8 @@
 #define FIRST_SCAN_MAX_NS (2 * NS_PER_S)
 #define GAP_WARNING_INTERVAL_NS (600 * NS_PER_S)
 
+#define KERNEL_CHAIN_MAX 512
+
 #define HISTORY_NS (300 * NS_PER_S)
 #define HISTORY_BYTES_BASE (32 * MIB)
 #define HISTORY_BYTES_PER_CPU (2 * MIB)
@@ -186,6 +188,15 @@ static int open_counter(void *userdata, const struct perf_event_attr *attr, unsi
 	return helpers_open_counter(daemon->helpers, attr, cpu, group_fd, daemon->config->cgroup);
 }
 
+static uint64_t read_kernel_limit(const char *name, uint64_t otherwise)
+{
+	char line[32];
+
+	if (read_line(line, sizeof(line), "/proc/sys/kernel/%s", name) == 0)
+		(void)parse_u64(line, &otherwise);
+	return otherwise;
+}
+
 static int open_counters(struct live *live, const struct event_context *context)
 {
 	struct daemon *daemon = live->daemon;
@@ -193,12 +204,10 @@ static int open_counters(struct live *live, const struct event_context *context)
 		.stack_size = (uint32_t)daemon->config->stack_size,
 		.ring_size = daemon->config->ring_size,
 		.registers_mask = arch_registers_mask(),
-		.max_frequency = UINT64_MAX,
+		.max_stack = (uint16_t)MIN(read_kernel_limit("perf_event_max_stack", 0), KERNEL_CHAIN_MAX),
+		.max_frequency = read_kernel_limit("perf_event_max_sample_rate", UINT64_MAX),
 	};
-	char limit[32];
 
-	if (read_line(limit, sizeof(limit), "/proc/sys/kernel/perf_event_max_sample_rate") == 0)
-		(void)parse_u64(limit, &settings.max_frequency);
 	return counters_open(&live->counters, perf_host_real(open_counter, daemon), &daemon->events, context, settings);
 }
 

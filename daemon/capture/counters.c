@@ -138,6 +138,7 @@ static void ask_for_samples(const struct opening *opening, uint32_t event, struc
 		PERF_FORMAT_GROUP | PERF_FORMAT_ID | (opening->counters->can_read_losses ? PERF_FORMAT_LOST : 0);
 	attr->sample_id_all = true;
 	attr->exclude_callchain_user = true;
+	attr->sample_max_stack = opening->settings.max_stack;
 	attr->sample_regs_user = opening->settings.registers_mask;
 	attr->sample_stack_user = opening->settings.stack_size;
 	attr->watermark = true;

@@ -204,6 +204,7 @@ static int feed_sample(struct decoder *decoder, struct stream *stream, struct cu
 	size_t n_weights = 1;
 
 	sample->in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+	sample->in_guest = sample->in_kernel && (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_KERNEL;
 	optional_u64(&body, type, PERF_SAMPLE_IDENTIFIER);
 	sample->ip = optional_u64(&body, type, PERF_SAMPLE_IP);
 	record.pid = cursor_u32(&body);

@@ -37,6 +37,7 @@ struct sample_weight {
 struct sample {
 	uint16_t cpu;
 	bool in_kernel;
+	bool in_guest; /* or in a hypervisor: `ip` is then not an address of ours */
 	bool kernel_chain_cut;
 	uint64_t ip;
 	struct cursor kernel_chain; /* 64-bit addresses, innermost first */

@@ -48,6 +48,22 @@ void child_free(struct child *child)
 
 DEFINE_CLEANUP(struct child *, child_free);
 
+static void free_abandoned(void *userdata, int wait_status)
+{
+	child_free(userdata);
+}
+
+void child_abandon(struct child *child)
+{
+	if (!child || child->pid <= 0) {
+		child_free(child);
+		return;
+	}
+	child_kill(child);
+	child->on_exit = free_abandoned;
+	child->userdata = child;
+}
+
 static void on_exited(evutil_socket_t pidfd, short what, void *userdata)
 {
 	struct child *child = userdata;

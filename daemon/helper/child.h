@@ -26,8 +26,10 @@ int child_fork(struct event_base *base, int (*work)(void *userdata), int fd, chi
 /* The exit handler follows once it is dead. */
 void child_kill(struct child *child);
 
-/* Kills it if it still runs, without calling the handler. */
+/* Both kill it if it still runs, without calling the handler. The first waits briefly for it to die, so it is for when
+ * the loop has ended. The second leaves the rest to the loop. */
 void child_free(struct child *child);
+void child_abandon(struct child *child);
 
 pid_t child_pid(const struct child *child);
 

@@ -14,6 +14,7 @@
 struct builder {
 	const struct query *query;
 	struct profile *profile;
+	struct ancestor_vec holders; /* of the filter's pids */
 	struct frame_table frames;
 	struct digest_hash stack_ids;
 
@@ -24,6 +25,7 @@ struct builder {
 
 static void builder_done(struct builder *builder)
 {
+	ancestor_vec_done(&builder->holders);
 	frame_table_done(&builder->frames);
 	digest_hash_done(&builder->stack_ids);
 	u32_vec_done(&builder->segment_images);
@@ -31,11 +33,26 @@ static void builder_done(struct builder *builder)
 	index_hash_done(&builder->segment_stacks);
 }
 
-static bool descends_from(const struct identity *identity, const struct id_list *pids)
+/* An ancestor that ended long ago is not the process that has its pid now. */
+static bool is_wanted_parent(const struct builder *builder, struct ancestor ancestor)
 {
-	if (identity)
+	bool pid_has_holder = false;
+
+	if (!id_list_has(&builder->query->filter.pids, ancestor.pid))
+		return false;
+	VEC_FOREACH(holder, &builder->holders) {
+		if (holder->serial == ancestor.serial)
+			return true;
+		pid_has_holder |= holder->pid == ancestor.pid;
+	}
+	return !pid_has_holder || ancestor.serial == 0;
+}
+
+static bool is_wanted_child(const struct builder *builder, const struct identity *identity)
+{
+	if (builder->query->filter.children && identity)
 		VEC_FOREACH(ancestor, &identity->ancestors)
-			if (id_list_has(pids, *ancestor))
+			if (is_wanted_parent(builder, *ancestor))
 				return true;
 	return false;
 }
@@ -49,10 +66,11 @@ static bool name_matches(const char *name, const char *wanted)
 	return strncmp(name, wanted, TASK_NAME_SIZE - 1) == 0 || streq(shown, wanted);
 }
 
-static bool task_matches(const struct task *task, const struct filter *filter)
+static bool task_matches(const struct builder *builder, const struct task *task)
 {
-	if (filter->pids.n > 0 && !id_list_has(&filter->pids, task->pid) &&
-	    !(filter->children && descends_from(task->identity, &filter->pids)))
+	const struct filter *filter = &builder->query->filter;
+
+	if (filter->pids.n > 0 && !id_list_has(&filter->pids, task->pid) && !is_wanted_child(builder, task->identity))
 		return false;
 	if (filter->tids.n > 0 && !id_list_has(&filter->tids, task->tid))
 		return false;
@@ -121,7 +139,7 @@ static int add_row(struct builder *builder, const struct row *row)
 	uint32_t *task = &builder->segment_tasks.items[row->key.task], *stack;
 	int r;
 
-	if (*task == 0 && !task_matches(original, &builder->query->filter))
+	if (*task == 0 && !task_matches(builder, original))
 		*task = TASK_EXCLUDED;
 	if (*task == TASK_EXCLUDED)
 		return 0;
@@ -212,6 +230,8 @@ int history_query(const struct history *history, const struct query *query, stru
 	uint32_t first_second = (uint32_t)(begin_ns / NS_PER_S);
 	int r = profile_add_string(profile, query->event->name, &profile->event);
 
+	for (size_t i = 0; i < query->filter.pids.n; i++)
+		r = r ?: machine_list_holders(query->machine, query->filter.pids.ids[i], begin_ns, &builder.holders);
 	VEC_FOREACH(segment, &history->segments)
 		if (r == 0 && segment->last_second >= first_second)
 			r = add_segment(&builder, segment, first_second);

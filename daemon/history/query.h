@@ -12,6 +12,7 @@ struct query {
 	uint64_t begin_ns, end_ns; /* the beginning is moved back to a whole second, or forward to what is kept */
 	bool has_wall_clock;
 	enum detail detail;
+	const struct machine *machine;
 };
 
 /* -E2BIG if the answer would be too large. `profile` starts empty and is the caller's to free, also after a failure. */

@@ -42,20 +42,23 @@ void recorder_done(struct recorder *recorder)
 static bool try_to_record(struct recorder *recorder, const struct record *record, bool can_wait,
 			  struct mapping **ret_awaited)
 {
+	struct process *process = machine_resolve(recorder->machine, record);
 	struct unwind_request request = {
 		.record = record,
-		.process = machine_resolve(recorder->machine, record),
+		.process = process,
 		.kernel = catalog_kernel(recorder->catalog),
 		.can_wait = can_wait,
 	};
 
 	*ret_awaited = NULL;
-	if (can_wait && request.process && request.process->knowledge == KNOWN_SOON)
+	if (can_wait && process && process->knowledge == KNOWN_SOON)
 		return false;
 	*ret_awaited = unwind(&request, &recorder->stack);
 	if (*ret_awaited)
 		return false;
-	history_add_sample(recorder->history, record, request.process, &recorder->stack);
+	if (process && !record->sample.in_kernel && !recorder->stack.frames[0].image)
+		process->is_out_of_date = true;
+	history_add_sample(recorder->history, record, process, &recorder->stack);
 	return true;
 }
 

@@ -1,6 +1,12 @@
+#include "common/clock.h"
 #include "daemon/image/catalog-private.h"
 
 #define SITES_PER_JOB 65536
+
+/* A worker may have died of the machine's troubles rather than of the file, so the file gets further chances, ever
+ * later. */
+#define FIRST_RETRY_NS (30 * NS_PER_S)
+#define RETRY_DOUBLINGS_MAX 10
 
 /* Takes the head off the lane's queue. */
 static struct code_file *end_job(struct catalog *catalog, enum job_kind kind)
@@ -65,6 +71,35 @@ static void finish(struct catalog *catalog, enum job_kind kind, struct cursor an
 		finish_names(catalog, answer);
 }
 
+static void lose_job(struct catalog *catalog, enum job_kind kind, const char *fate)
+{
+	struct code_file *file = TAILQ_FIRST(&catalog->lanes[kind].queue);
+
+	if (file->n_lost_jobs == 0)
+		log_warning("The symbol worker %s while reading %s. That file's code is unnamed until a later attempt "
+			    "succeeds.",
+			    fate, file->path);
+	file->retry_ns = catalog->now_ns + (FIRST_RETRY_NS << MIN(file->n_lost_jobs++, RETRY_DOUBLINGS_MAX));
+	if (kind == JOB_NAME) {
+		file->image->names_unavailable = true;
+		catalog->n_naming = 0;
+	}
+	finish(catalog, kind, (struct cursor){}, -1);
+}
+
+void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file)
+{
+	if (file->retry_ns == 0 || catalog->now_ns < file->retry_ns || !file->image)
+		return;
+	file->retry_ns = 0;
+	if (file->image->kind != IMAGE_UNREAD) {
+		file->image->names_unavailable = false;
+		return;
+	}
+	code_file_drop_image(file);
+	file->state = FILE_UNREAD;
+}
+
 static int start_job(struct catalog *catalog, enum job_kind kind, struct code_file *file)
 {
 	struct job job = {
@@ -82,8 +117,10 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 	if (kind == JOB_NAME) {
 		job.image_key = image->key;
 		catalog->n_naming = MIN(image_count_unanswered(image), SITES_PER_JOB);
-		if (catalog->n_naming == 0 || u64_vec_reserve(&addresses, catalog->n_naming) < 0)
+		if (catalog->n_naming == 0)
 			return -ENODATA;
+		if (u64_vec_reserve(&addresses, catalog->n_naming) < 0)
+			return -ENOMEM;
 		while (addresses.n < catalog->n_naming)
 			u64_vec_push(&addresses, image->sites.items[image->n_answered + addresses.n].address);
 	}
@@ -94,9 +131,14 @@ static void keep_busy(struct catalog *catalog, enum job_kind kind)
 {
 	struct lane *lane = &catalog->lanes[kind];
 
-	while (lane->serial == 0 && !TAILQ_EMPTY(&lane->queue))
-		if (start_job(catalog, kind, TAILQ_FIRST(&lane->queue)) < 0)
+	while (lane->serial == 0 && !TAILQ_EMPTY(&lane->queue)) {
+		int r = start_job(catalog, kind, TAILQ_FIRST(&lane->queue));
+
+		if (r == -ENODATA)
 			finish(catalog, kind, (struct cursor){}, -1);
+		else if (r < 0)
+			lose_job(catalog, kind, "could not be reached");
+	}
 }
 
 void catalog_queue_load(struct catalog *catalog, struct code_file *file)
@@ -154,14 +196,8 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 
 void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char *fate)
 {
-	struct lane *lane = &catalog->lanes[kind];
-	struct code_file *file = TAILQ_FIRST(&lane->queue);
-
-	if (lane->serial == 0)
+	if (!catalog_is_busy(catalog, kind))
 		return;
-	log_warning("The symbol worker %s while reading %s. That file's code stays unnamed.", fate, file->path);
-	if (file->image)
-		file->image->names_unavailable = true;
-	finish(catalog, kind, (struct cursor){}, -1);
+	lose_job(catalog, kind, fate);
 	keep_busy(catalog, kind);
 }

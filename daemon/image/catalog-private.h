@@ -20,7 +20,9 @@ struct code_file {
 	unsigned n_mappings;
 	uint64_t n_holds; /* 0 once the opener has let it go */
 	uint64_t used_ns;
-	bool names_wanted; /* it is in the queue of JOB_NAME */
+	unsigned n_lost_jobs; /* that a worker died over, or never got */
+	uint64_t retry_ns;    /* when to try the last of them again, or 0 */
+	bool names_wanted;    /* it is in the queue of JOB_NAME */
 	TAILQ_ENTRY(code_file) by_use, in_queue;
 	char path[];
 };
@@ -64,6 +66,7 @@ struct image *catalog_intern_image(struct catalog *catalog, const char *path, co
 
 /* Takes over the reference. */
 void code_file_set_image(struct code_file *file, struct image *image);
+void code_file_drop_image(struct code_file *file);
 
 /* The sites that wait for names from this very file. */
 static inline size_t code_file_count_unanswered(const struct code_file *file)
@@ -72,4 +75,5 @@ static inline size_t code_file_count_unanswered(const struct code_file *file)
 }
 
 void catalog_queue_load(struct catalog *catalog, struct code_file *file);
+void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file);
 int catalog_open_kernel(struct catalog *catalog);

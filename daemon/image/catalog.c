@@ -78,15 +78,20 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 	return 0;
 }
 
-static void code_file_free(struct code_file *file)
+void code_file_drop_image(struct code_file *file)
 {
-	struct image *image = file->image;
+	struct image *image = TAKE_PTR(file->image);
 
 	if (image && image->file == file)
 		image->file = NULL;
 	if (image && --image->n_files == 0)
 		cfi_free(image_swap_cfi(image, NULL));
 	image_unref(image);
+}
+
+static void code_file_free(struct code_file *file)
+{
+	code_file_drop_image(file);
 	free(file);
 }
 
@@ -264,6 +269,7 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 	catalog->now_ns = now_ns;
 	for (file = TAILQ_FIRST(&catalog->held); file; file = next) {
 		next = TAILQ_NEXT(file, by_use);
+		catalog_retry_lost_job(catalog, file);
 		if (file->image && file->image->sites.n > SITES_MAX / 2 && image_count_unanswered(file->image) == 0)
 			renew_image(catalog, file->image);
 		if (!is_needed(file) &&

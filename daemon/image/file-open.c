@@ -99,6 +99,9 @@ static int open_checked(int found, const struct open_request *request, bool stil
 
 	if (fd < 0)
 		return fd;
+	/* A time that has not come yet is another clock's, and says nothing. */
+	if (still_mapped && stamp->modified_wall_ns > clock_ns(CLOCK_REALTIME))
+		mapped_wall_ns = FOREVER_NS;
 	/* Deleting or renaming a file moves its change time too, which is harmless if it is the very one that is
 	 * mapped. */
 	if (stamp->changed_wall_ns > mapped_wall_ns && !(still_mapped && stamp->modified_wall_ns <= mapped_wall_ns))

@@ -1,3 +1,4 @@
+#include "common/clock.h"
 #include "common/profile.h"
 #include "daemon/image/catalog-private.h"
 
@@ -6,13 +7,18 @@
 /* A mapping is shared by forks, so one process being gone does not mean that all are. */
 #define FAILURES_MAX 4
 
+/* Nor does a lack of descriptors or memory last. */
+#define RETRY_NS (10 * NS_PER_S)
+
 struct mapping {
 	unsigned n_refs;
 	struct catalog *catalog;
 	enum file_source source;
 	bool is_anonymous, is_opening;
+	bool is_hopeless; /* there is no file, or not the right one */
 	unsigned n_failures;
 	uint32_t last_pid; /* of the last attempt */
+	uint64_t last_attempt_ns;
 
 	struct address_range range;
 	uint64_t mapped_ns;
@@ -77,8 +83,7 @@ static void classify(struct mapping *mapping, const struct map_record *map)
 		mapping->source = FILE_VDSO;
 		can_be_opened = true;
 	}
-	if (mapping->is_anonymous || !can_be_opened)
-		mapping->n_failures = FAILURES_MAX;
+	mapping->is_hopeless = mapping->is_anonymous || !can_be_opened;
 }
 
 static struct mapping *allocate(struct catalog *catalog, const struct map_record *map, uint64_t mapped_ns)
@@ -108,7 +113,7 @@ struct mapping *mapping_new(struct catalog *catalog, const struct map_record *ma
 	struct mapping *mapping = allocate(catalog, map, mapped_ns), **shared;
 	struct digest key;
 
-	if (!mapping || mapping->source == FILE_MAPPED || mapping->n_failures > 0)
+	if (!mapping || mapping->source == FILE_MAPPED || mapping->is_hopeless)
 		return mapping;
 	key = digest_extend(digest_of(map->path, strlen(map->path)), &map->inode, sizeof(map->inode));
 	shared = mapping_hash_ensure(&catalog->shared, digest_extend(key, &map->build_id, sizeof(map->build_id)));
@@ -123,15 +128,16 @@ struct mapping *mapping_new(struct catalog *catalog, const struct map_record *ma
 
 bool mapping_is_untried(const struct mapping *mapping)
 {
-	return !mapping->is_opening && !mapping->file && mapping->n_failures == 0;
+	return !mapping->is_opening && !mapping->is_hopeless && !mapping->file && mapping->n_failures == 0;
 }
 
 bool mapping_wants_opening(const struct mapping *mapping, uint32_t pid)
 {
-	if (mapping->is_opening || (mapping->file && mapping->file->n_holds > 0))
+	if (mapping->is_opening || mapping->is_hopeless || (mapping->file && mapping->file->n_holds > 0))
 		return false;
-	return mapping->n_failures == 0 ||
-	       (mapping->n_failures < FAILURES_MAX && mapping->source == FILE_MAPPED && pid != mapping->last_pid);
+	if (mapping->n_failures == 0 || mapping->catalog->now_ns > mapping->last_attempt_ns + RETRY_NS)
+		return true;
+	return mapping->n_failures < FAILURES_MAX && mapping->source == FILE_MAPPED && pid != mapping->last_pid;
 }
 
 void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach)
@@ -148,6 +154,7 @@ void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach)
 	};
 
 	mapping->last_pid = pid;
+	mapping->last_attempt_ns = catalog->now_ns;
 	if (opening_hash_put(&catalog->opening, request.cookie, mapping) < 0 ||
 	    catalog->host.open(catalog->host.userdata, &request, mapping->path) < 0) {
 		opening_hash_remove(&catalog->opening, request.cookie);
@@ -179,7 +186,8 @@ static void accept_file(struct mapping *mapping, const struct open_reply *reply)
 	struct code_file *file = catalog_hold_file(catalog, mapping->source, &reply->stamp, mapping->path);
 
 	if (!file || (mapping->source == FILE_RECORDED && !may_be_recorded_file(mapping, reply))) {
-		mapping->n_failures = FAILURES_MAX;
+		mapping->is_hopeless = file;
+		mapping->n_failures++;
 		return;
 	}
 	if (mapping->source == FILE_KALLSYMS)

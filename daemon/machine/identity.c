@@ -18,7 +18,7 @@ void identity_unref(struct identity *identity)
 		return;
 	free(identity->executable);
 	free(identity->command_line);
-	u32_vec_done(&identity->ancestors);
+	ancestor_vec_done(&identity->ancestors);
 	free(identity);
 }
 
@@ -40,7 +40,7 @@ void identity_copy_ancestors(struct identity *identity, const struct identity *f
 {
 	identity->ancestors.n = 0;
 	identity->ancestors_complete =
-		u32_vec_append(&identity->ancestors, from->ancestors.items, from->ancestors.n) == 0 &&
+		ancestor_vec_append(&identity->ancestors, from->ancestors.items, from->ancestors.n) == 0 &&
 		from->ancestors_complete;
 }
 
@@ -53,6 +53,7 @@ void identity_set_parent(struct identity *identity, uint32_t parent_pid, const s
 	if (parent)
 		identity_copy_ancestors(identity, parent);
 	if (identity->ancestors.n == ANCESTORS_MAX)
-		u32_vec_splice(&identity->ancestors, ANCESTORS_MAX / 2, 1, NULL, 0);
-	(void)u32_vec_splice(&identity->ancestors, 0, 0, &parent_pid, 1);
+		ancestor_vec_splice(&identity->ancestors, ANCESTORS_MAX / 2, 1, NULL, 0);
+	(void)ancestor_vec_splice(&identity->ancestors, 0, 0,
+				  &(struct ancestor){ parent_pid, parent ? parent->serial : 0 }, 1);
 }

@@ -4,13 +4,20 @@
 
 #include "common/vec.h"
 
+struct ancestor {
+	uint32_t pid;
+	uint64_t serial; /* 0 if it is not known */
+};
+
+DEFINE_VEC(ancestor_vec, struct ancestor);
+
 struct identity {
 	unsigned n_refs;
 	uint32_t pid;
 	uint64_t serial;                 /* the same across an exec, different when the pid is reused */
 	uint64_t seen_ns;                /* the process existed by then */
 	char *executable, *command_line; /* NULL if unknown */
-	struct u32_vec ancestors;        /* pids, nearest first, as they were when it began */
+	struct ancestor_vec ancestors;   /* nearest first, as they were when it began */
 	bool ancestors_complete;
 };
 

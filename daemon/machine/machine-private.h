@@ -12,7 +12,7 @@ struct time_range {
 struct obituary {
 	uint32_t pid;
 	char name[TASK_NAME_SIZE];
-	uint64_t exit_ns;
+	uint64_t serial, exit_ns;
 };
 
 TAILQ_HEAD(process_list, process);
@@ -51,6 +51,9 @@ struct process *machine_process_at(const struct machine *machine, uint32_t pid, 
 /* Both end the pid's running process, and return NULL without memory. */
 struct process *machine_begin_process(struct machine *machine, uint32_t pid, uint64_t time_ns);
 struct process *machine_begin_successor(struct machine *machine, struct process *process, uint64_t time_ns);
+
+/* Begins a successor of which nothing is known until /proc has been read. */
+void machine_restart_process(struct machine *machine, struct process *process, uint64_t time_ns);
 
 /* The pid's running process, begun now if the records have not told of one. */
 struct process *machine_ensure_running(struct machine *machine, uint32_t pid, uint64_t time_ns);

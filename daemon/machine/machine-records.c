@@ -3,21 +3,12 @@
 /* Anything may have happened in a gap, so each process starts afresh at its end, from /proc. */
 void machine_advance(struct machine *machine, uint64_t time_ns)
 {
-	_cleanup_(u32_vec_done) struct u32_vec pids = {};
-
 	if (machine->restart_ns == 0 || time_ns < machine->restart_ns)
 		return;
 	machine->complete_since_ns = TAKE(machine->restart_ns, 0);
 	HASH_FOREACH(slot, &machine->latest)
-		if (process_is_running(slot->value) && u32_vec_push(&pids, slot->key) < 0)
-			machine_end_process(machine, slot->value, machine->complete_since_ns);
-	VEC_FOREACH(pid, &pids) {
-		struct process *successor =
-			machine_begin_successor(machine, machine_latest(machine, *pid), machine->complete_since_ns);
-
-		if (successor)
-			machine_mark_fresh(machine, successor);
-	}
+		if (process_is_running(slot->value))
+			machine_restart_process(machine, slot->value, machine->complete_since_ns);
 }
 
 static void apply_gap(struct machine *machine, const struct record *record)
@@ -99,7 +90,7 @@ static void apply_rename(struct machine *machine, const struct record *record)
 
 	if (!process)
 		return;
-	(void)threads_name(&process->threads, record->tid, record->name, record->time_ns);
+	(void)threads_rename(&process->threads, record->tid, record->name, record->time_ns);
 	machine_mark_untidy(machine, process);
 	machine_mark_fresh(machine, process);
 }

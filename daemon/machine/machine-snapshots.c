@@ -2,6 +2,12 @@
 
 #define LINEAGE_DEPTH_MAX 64
 
+/* /proc gives start times in ticks, and on a clock that we can only approximate. */
+#define START_TIME_ERROR_NS (10 * NS_PER_MS)
+
+/* A process that is caught in the middle of its exec has no command line yet. */
+#define DESCRIPTIONS_MAX 10
+
 void machine_complete(struct machine *machine, struct process *process, bool urgent)
 {
 	/* Asking again moves a request to the front. */
@@ -24,14 +30,14 @@ void machine_discover(struct machine *machine, uint32_t pid)
 
 void process_open_mapping(const struct process *process, struct mapping *mapping)
 {
-	const struct u32_vec *ancestors = &process->identity->ancestors;
+	const struct ancestor_vec *ancestors = &process->identity->ancestors;
 	struct reach reach = {};
 
 	if (!mapping_wants_opening(mapping, process->pid))
 		return;
 	reach.tids[0] = threads_pick_running(&process->threads, process->pid);
 	for (size_t i = 0; i < ancestors->n && i + 1 < REACH_TASKS_MAX; i++)
-		reach.tids[i + 1] = ancestors->items[i];
+		reach.tids[i + 1] = ancestors->items[i].pid;
 	mapping_open(mapping, process->pid, reach);
 }
 
@@ -54,9 +60,10 @@ static void link_ancestors(struct machine *machine, struct identity *identity, u
 
 	if (identity->ancestors_complete || identity->ancestors.n == 0 || depth == LINEAGE_DEPTH_MAX)
 		return;
-	parent = machine_latest(machine, identity->ancestors.items[0]);
+	parent = machine_latest(machine, identity->ancestors.items[0].pid);
 	/* A parent that began later is another process with the same pid. */
-	if (!parent || parent->identity == identity || parent->identity->seen_ns > identity->seen_ns)
+	if (!parent || parent->identity == identity ||
+	    parent->identity->seen_ns > identity->seen_ns + START_TIME_ERROR_NS)
 		return;
 	link_ancestors(machine, parent->identity, depth + 1);
 	identity_set_parent(identity, parent->pid, parent->identity);
@@ -77,7 +84,7 @@ static void apply_identity(struct machine *machine, struct process *process, con
 	struct identity *identity = process->identity;
 
 	/* The pid was reused while records were being lost. */
-	if (snapshot->header.depth == SNAPSHOT_FULL && snapshot->started_ns > identity->seen_ns) {
+	if (snapshot->header.depth == SNAPSHOT_FULL && snapshot->started_ns > identity->seen_ns + START_TIME_ERROR_NS) {
 		identity->serial = ++machine->last_serial;
 		identity->ancestors.n = 0;
 	}
@@ -88,7 +95,10 @@ static void apply_identity(struct machine *machine, struct process *process, con
 		link_ancestors(machine, identity, 0);
 	}
 	identity_describe(identity, identity->executable ? NULL : snapshot->executable, snapshot->command_line);
-	process->is_described = true;
+	process->is_described =
+		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;
+	if (!process->is_described)
+		machine_mark_fresh(machine, process);
 }
 
 /* Every mapping since begin_ns has had its record. So whatever no record covers has been there all along. */

@@ -79,7 +79,9 @@ void machine_mark_untidy(struct machine *machine, struct process *process)
 
 static void write_obituary(struct machine *machine, const struct process *process)
 {
-	struct obituary obituary = { .pid = process->pid, .exit_ns = process->end_ns };
+	struct obituary obituary = { .pid = process->pid,
+				     .serial = process->identity->serial,
+				     .exit_ns = process->end_ns };
 
 	STRING_SET(obituary.name, threads_name_at(&process->threads, process->pid, process->end_ns));
 	if (machine->obituaries.n == OBITUARIES_MAX)
@@ -246,11 +248,42 @@ void machine_expire(struct machine *machine, uint64_t horizon_ns)
 	time_range_vec_splice(&machine->gaps, 0, VEC_PARTITION(gap, &machine->gaps, gap->end_ns < horizon_ns), NULL, 0);
 }
 
+void machine_restart_process(struct machine *machine, struct process *process, uint64_t time_ns)
+{
+	struct process *successor = machine_begin_successor(machine, process, time_ns);
+
+	if (successor)
+		machine_mark_fresh(machine, successor);
+}
+
+/* A successor takes its predecessor's slot, so the table can be walked meanwhile. */
 void machine_sweep(struct machine *machine, uint64_t now_ns)
 {
-	HASH_FOREACH(slot, &machine->latest)
-		if (process_is_running(slot->value) && !machine->host.process_exists(machine->host.userdata, slot->key))
-			machine_end_process(machine, slot->value, now_ns);
+	HASH_FOREACH(slot, &machine->latest) {
+		struct process *process = slot->value;
+
+		if (!process_is_running(process))
+			continue;
+		/* The first time, its last records may only be unread. */
+		if (!machine->host.process_exists(machine->host.userdata, process->pid)) {
+			if (TAKE(process->is_missing, true))
+				machine_end_process(machine, process, now_ns);
+		} else if (process->is_out_of_date || process->knowledge == KNOWN_NO_BETTER) {
+			machine_restart_process(machine, process, now_ns);
+		}
+	}
+}
+
+int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, struct ancestor_vec *out)
+{
+	const struct process *latest = machine_latest(machine, pid);
+	int r = process_is_running(latest) ? ancestor_vec_push(out, (struct ancestor){ pid, latest->identity->serial })
+					   : 0;
+
+	VEC_FOREACH(obituary, &machine->obituaries)
+		if (obituary->pid == pid && obituary->exit_ns >= since_ns)
+			r = r ?: ancestor_vec_push(out, (struct ancestor){ pid, obituary->serial });
+	return r;
 }
 
 struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid)

@@ -30,6 +30,9 @@ struct process {
 
 	struct process *earlier; /* of the same pid */
 	bool is_wanted;          /* its files are opened as soon as they are mapped */
+	bool is_missing;         /* the last sweep did not find it */
+	bool is_out_of_date;     /* it ran code that no map covers, after an mremap() or a time outside the cgroup */
+	unsigned n_descriptions;
 	bool is_described, is_fresh, is_untidy;
 	TAILQ_ENTRY(process) in_fresh, in_untidy, in_ended;
 };
@@ -63,7 +66,8 @@ void machine_settle(struct machine *machine, uint64_t time_ns);
 /* No sample before `horizon_ns` will be resolved any more. */
 void machine_expire(struct machine *machine, uint64_t horizon_ns);
 
-/* Ends processes whose exit was not reported, as happens when one leaves the sampled cgroup. */
+/* Ends processes whose exit was not reported, as happens when one leaves the sampled cgroup, and reads /proc again for
+ * those that the model is wrong or ignorant about. */
 void machine_sweep(struct machine *machine, uint64_t now_ns);
 
 /* The process that a sample belongs to, valid until the next machine_expire(). NULL where records are missing. */
@@ -71,6 +75,9 @@ struct process *machine_resolve(struct machine *machine, const struct record *sa
 
 /* Has the mapping's file opened, if it is not, through this process. */
 void process_open_mapping(const struct process *process, struct mapping *mapping);
+
+/* Appends the processes that have had the pid at any time from `since_ns` on. */
+int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, struct ancestor_vec *out);
 
 enum pid_state {
 	PID_UNKNOWN,

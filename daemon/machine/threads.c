@@ -44,6 +44,11 @@ int threads_name(struct threads *threads, uint32_t tid, const char *name, uint64
 	return 0;
 }
 
+int threads_rename(struct threads *threads, uint32_t tid, const char *name, uint64_t time_ns)
+{
+	return threads_has_exited(threads, tid, time_ns) ? 0 : threads_name(threads, tid, name, time_ns);
+}
+
 int threads_discover(struct threads *threads, uint32_t tid, const char *name)
 {
 	struct thread *thread = thread_hash_get(&threads->by_tid, tid);

@@ -24,8 +24,11 @@ struct threads {
 
 void threads_done(struct threads *threads);
 
-/* The thread runs from this time on, under this name. It may be new, renamed, or an old tid in use again. */
+/* The thread runs from this time on, under this name. It may be new, or an old tid in use again. */
 int threads_name(struct threads *threads, uint32_t tid, const char *name, uint64_t time_ns);
+
+/* Another thread can still rename one that has exited, which does not bring it back. */
+int threads_rename(struct threads *threads, uint32_t tid, const char *name, uint64_t time_ns);
 
 /* For a thread that was found running: adds it, unless records have told of it, and names it if they did not. */
 int threads_discover(struct threads *threads, uint32_t tid, const char *name);

@@ -69,6 +69,7 @@ static int write_answer(void *userdata)
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	recorder_retry(recorder, FOREVER_NS);
 
+	question->query.machine = recorder->machine;
 	question->query.has_wall_clock = !served->recording;
 	question->query.end_ns = served->until_ns;
 	question->query.begin_ns = served->recording ? 0 : ns_minus(served->until_ns, question->span_s * NS_PER_S);

@@ -163,6 +163,12 @@ static bool has_frame_pointer(const struct arch *arch, const struct cfi_rule *ru
 	       rule->cfa.offset == 2 * (int64_t)arch->word_size;
 }
 
+/* JIT code, or a program without any unwind tables, as Go makes them. */
+static bool lives_by_frame_pointers(const struct image *image)
+{
+	return image->kind == IMAGE_JIT || (image->kind == IMAGE_ELF && !image->cfi);
+}
+
 static bool saves_register(const struct cfi_rule *rule, unsigned number)
 {
 	for (uint32_t i = 0; i < rule->n_saved; i++)
@@ -196,8 +202,8 @@ static bool walk_kernel_made_chain(struct walk *walk, struct cursor chain)
 			return true;
 
 		/* A leaf that leaves the frame pointer alone hides its caller, but not the ones above. */
-		skipped_callers = rule && !has_frame_pointer(arch, rule);
-		if (skipped_callers && (!is_leaf || saves_register(rule, arch->fp)))
+		skipped_callers = rule ? !has_frame_pointer(arch, rule) : !lives_by_frame_pointers(frame.image);
+		if (skipped_callers && (!is_leaf || (rule && saves_register(rule, arch->fp))))
 			return false;
 	}
 	return false;
@@ -229,7 +235,7 @@ static void add_kernel_frames(const struct unwind_request *request, struct stack
 	for (struct cursor chain = sample->kernel_chain; chain.left > 0;)
 		push(stack, image_frame(request->kernel, cursor_u64(&chain) - (stack->depth > 0)));
 	if (stack->depth == 0 && sample->in_kernel)
-		push(stack, image_frame(request->kernel, sample->ip));
+		push(stack, sample->in_guest ? (struct frame){} : image_frame(request->kernel, sample->ip));
 }
 
 static void add_user_frames(struct walk *walk)

@@ -89,7 +89,7 @@ static void held_files_are_bounded_and_opened_again_on_demand(void **state)
 	assert_int_equal(load(sim, first)->kind, IMAGE_ELF);
 }
 
-static void a_failed_open_is_tried_again_through_another_process(void **state)
+static void a_failed_open_is_tried_again_through_another_process_or_later(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
 	_cleanup_(mapping_unrefp) struct mapping *mapping =
@@ -101,6 +101,8 @@ static void a_failed_open_is_tried_again_through_another_process(void **state)
 	assert_string_equal(mapping_image(mapping)->path, "/lib");
 	assert_false(mapping_wants_opening(mapping, 1));
 	assert_true(mapping_wants_opening(mapping, 2));
+	catalog_expire(sim->catalog, sim->now_ns + 11 * NS_PER_S);
+	assert_true(mapping_wants_opening(mapping, 1));
 }
 
 static void a_dead_worker_costs_one_file(void **state)
@@ -116,6 +118,27 @@ static void a_dead_worker_costs_one_file(void **state)
 	assert_int_equal(must(mapping_image(bad))->kind, IMAGE_UNREAD);
 	assert_int_equal(load(sim, good)->kind, IMAGE_ELF);
 	assert_contains(captured_log, "died of SIGSEGV while reading /bad");
+
+	catalog_expire(sim->catalog, sim->now_ns + 31 * NS_PER_S);
+	assert_int_equal(load(sim, bad)->kind, IMAGE_ELF);
+}
+
+static void names_that_a_worker_died_over_are_asked_for_again(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
+	struct frame frame = image_frame(load(sim, mapping), 0x1234);
+
+	capture_log();
+	catalog_request_names(sim->catalog);
+	catalog_job_failed(sim->catalog, JOB_NAME, "died of SIGKILL");
+	assert_int_equal(catalog_names_pending(sim->catalog), 0);
+
+	sim->naming.n = 0;
+	catalog_expire(sim->catalog, sim->now_ns + 31 * NS_PER_S);
+	catalog_request_names(sim->catalog);
+	sim_answer_names(sim);
+	assert_string_equal(strtab_get(&frame.image->texts, frame_site(frame)->name), "f12");
 }
 
 static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
@@ -132,5 +155,5 @@ static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
 
 RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_until_its_names_have_come),
 	  TEST(an_image_with_very_many_sites_is_renewed), TEST(held_files_are_bounded_and_opened_again_on_demand),
-	  TEST(a_failed_open_is_tried_again_through_another_process), TEST(a_dead_worker_costs_one_file),
-	  TEST(our_vdso_never_stands_in_for_a_32_bit_one));
+	  TEST(a_failed_open_is_tried_again_through_another_process_or_later), TEST(a_dead_worker_costs_one_file),
+	  TEST(names_that_a_worker_died_over_are_asked_for_again), TEST(our_vdso_never_stands_in_for_a_32_bit_one));

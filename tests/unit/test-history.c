@@ -66,8 +66,8 @@ static void load_app(void)
 /* The total weight. */
 static uint64_t query(struct filter filter, uint64_t span_s)
 {
-	struct query query = { filter,      0,     &event,        ns_minus(sim->now_ns, span_s * NS_PER_S),
-			       sim->now_ns, false, DETAIL_THREADS };
+	struct query query = { filter,      0,     &event,         ns_minus(sim->now_ns, span_s * NS_PER_S),
+			       sim->now_ns, false, DETAIL_THREADS, sim->machine };
 	uint64_t weight = 0;
 
 	profile_done(&profile);
@@ -179,10 +179,38 @@ static void idle_is_left_out(void **state)
 	assert_int_equal(history.totals.samples, 0);
 }
 
+static void a_reused_pid_does_not_inherit_old_children(void **state)
+{
+	struct filter family = { .pids = { { 200 }, 1 }, .children = true };
+
+	load_app();
+	sim_fork(sim, PID, PID, 200, 200);
+	sim_fork(sim, 200, 200, 300, 300);
+	sim_exit(sim, 200, 200);
+	sim->now_ns += 60 * NS_PER_S;
+	put_sample(300, 0, 0x1234, 1);
+	assert_int_equal(query(family, 10), 1);
+
+	sim_fork(sim, PID, PID, 200, 200);
+	sim_fork(sim, 200, 200, 400, 400);
+	put_sample(400, 0, 0x1234, 20);
+	assert_int_equal(query(family, 10), 20);
+	assert_int_equal(query(family, 300), 21);
+}
+
+static void code_that_no_map_covers_has_proc_read_again(void **state)
+{
+	put_sample(PID, 0, UINT64_C(0x500001000), 1);
+	machine_sweep(sim->machine, sim->now_ns);
+	sim_snapshot(sim, PID, 1, 0, "app", "500000000-500002000 r-xp 00000000 fd:01 1 /moved\n");
+	assert_string_equal(sim_code_at(sim, PID, UINT64_C(0x500001000), sim->now_ns), "/moved+1000");
+}
+
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 RUN_TESTS(TEST(a_sample_waits_for_its_image_and_is_named_later), TEST(the_waiting_queue_is_bounded_and_loses_nothing),
 	  TEST(samples_are_weighted_by_their_period), TEST(filters_select_by_what_was_so_at_the_time),
 	  TEST(five_minutes_are_kept_and_older_samples_freed), TEST(over_its_budget_history_shortens_and_says_so),
+	  TEST(a_reused_pid_does_not_inherit_old_children), TEST(code_that_no_map_covers_has_proc_read_again),
 	  TEST(idle_is_left_out));

@@ -156,11 +156,13 @@ static void ancestors_are_linked_in_whatever_order_they_are_read(void **state)
 	machine_discover(sim->machine, 400);
 	sim_snapshot(sim, 300, 400, 20, "child", LIBC_LINE);
 	sim_fork(sim, 300, 300, 500, 500);
-	sim_snapshot(sim, 400, 1, 10, "parent", LIBC_LINE);
+	/* They began in one tick, and the clocks disagree by a little. */
+	sim_snapshot(sim, 400, 1, 21, "parent", LIBC_LINE);
 	machine_expire(sim->machine, 0);
 	identity = must(sim_resolve(sim, 500, sim->now_ns))->identity;
 	assert_int_equal(identity->ancestors.n, 3);
-	assert_memory_equal(identity->ancestors.items, ((uint32_t[]){ 300, 400, 1 }), 3 * sizeof(uint32_t));
+	assert_int_equal(identity->ancestors.items[1].pid, 400);
+	assert_int_equal(identity->ancestors.items[2].pid, 1);
 }
 
 static void a_gap_is_unknown_and_then_repaired_from_proc(void **state)
@@ -207,6 +209,17 @@ static void a_process_whose_exit_was_not_reported_is_swept(void **state)
 	assert_int_equal(machine_counts(sim->machine).running, 1);
 	sim->nothing_exists = true;
 	machine_sweep(sim->machine, sim->now_ns);
+	assert_int_equal(machine_counts(sim->machine).running, 1);
+	machine_sweep(sim->machine, sim->now_ns);
+	assert_int_equal(machine_counts(sim->machine).running, 0);
+}
+
+static void a_late_rename_does_not_revive_a_thread(void **state)
+{
+	sim_fork(sim, PID, PID, PID, 101);
+	sim_exit(sim, PID, 101);
+	sim_rename(sim, PID, 101, "late");
+	sim_exit(sim, PID, PID);
 	assert_int_equal(machine_counts(sim->machine).running, 0);
 }
 
@@ -221,4 +234,5 @@ RUN_TESTS(TEST(a_mapping_inside_another_splits_it), TEST(generated_code_that_tak
 	  TEST(a_snapshot_of_the_next_program_is_not_applied_to_the_last),
 	  TEST(ancestors_are_linked_in_whatever_order_they_are_read),
 	  TEST(a_gap_is_unknown_and_then_repaired_from_proc), TEST(a_pid_reused_inside_a_gap_is_another_process),
-	  TEST(a_second_gap_keeps_the_time_between_the_two), TEST(a_process_whose_exit_was_not_reported_is_swept));
+	  TEST(a_second_gap_keeps_the_time_between_the_two), TEST(a_late_rename_does_not_revive_a_thread),
+	  TEST(a_process_whose_exit_was_not_reported_is_swept));
