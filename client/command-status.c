@@ -43,7 +43,8 @@ static void print_status(const json_t *status)
 	if (string(status, "recording"))
 		printf("Recording: %s\n", string(status, "recording"));
 	else
-		printf("Sampling:  %s\n", string(status, "cgroup") ?: "the whole machine");
+		printf("Sampling:  %s%s\n", string(status, "cgroup") ?: "the whole machine",
+		       json_is_true(json_object_get(status, "cgroup_removed")) ? ", which has been removed" : "");
 	json_array_foreach(json_object_get(status, "events"), index, event)
 		print_event(event, index == 0);
 

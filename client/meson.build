@@ -8,7 +8,8 @@ layer_deps += {'client': declare_dependency(link_with: rendering, dependencies: 
 
 executable(
   'profctl',
-  'command-dump.c', 'command-status.c', 'command-top.c', 'main.c', 'output-file.c', 'query.c', 'request.c', 'screen.c',
+  'command-dump.c', 'command-status.c', 'command-top.c', 'main.c', 'no-samples.c', 'output-file.c', 'query.c',
+  'request.c', 'screen.c',
   dependencies: layer_deps['client'],
   install: true,
 )

@@ -1,6 +1,7 @@
 #include "client/request.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "common/io.h"
 #include "common/pprof.h"
@@ -24,11 +25,14 @@ static int explain_connect_failure(int error, const char *path, struct complaint
 {
 	const char *start = streq(path, DEFAULT_SOCKET_PATH) ? "Start it with: systemctl start profd"
 							     : "Start it with that --socket, or check the path.";
+	struct stat status;
 
 	switch (error) {
 	case ENOENT:
 		return complain(why, "profd is not running: there is no socket at %s. %s", path, start);
 	case ECONNREFUSED:
+		if (stat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+			return complain(why, "%s is not a socket. Check the path.", path);
 		return complain(why, "profd is not running: nothing listens on the stale socket %s. %s", path, start);
 	case EACCES:
 		return complain(why, "No permission to connect to %s: only root may query profd. Use sudo.", path);

@@ -54,13 +54,25 @@ static size_t width_of(const char *text)
 	return measure(text, SIZE_MAX, &size);
 }
 
-size_t print_cut(const char *text, size_t width, FILE *out)
+/* Long names tend to differ at their ends, so the cut is in the middle. Returns the columns used. */
+static size_t print_cut(const char *text, size_t width, FILE *out)
 {
-	const char *ending = width_of(text) > width && width >= strlen(ELLIPSIS) ? ELLIPSIS : "";
-	size_t size, used = measure(text, width - strlen(ending), &size);
+	size_t full_width = width_of(text), head_size, head_width, room;
+	const char *tail = text;
 
-	fprintf(out, "%.*s%s", (int)size, text, ending);
-	return used + strlen(ending);
+	if (full_width <= width) {
+		fputs(text, out);
+		return full_width;
+	}
+	room = width - strlen(ELLIPSIS);
+	head_width = measure(text, room / 2, &head_size);
+	/* A wide character may straddle the place where the tail should begin. */
+	for (size_t skipped = full_width - (room - head_width), size; width_of(tail) > room - head_width; skipped++) {
+		measure(text, skipped, &size);
+		tail = text + size;
+	}
+	fprintf(out, "%.*s" ELLIPSIS "%s", (int)head_size, text, tail);
+	return head_width + strlen(ELLIPSIS) + width_of(tail);
 }
 
 static void shrink(const struct column *columns, size_t *widths, size_t n_columns, size_t limit)

@@ -23,6 +23,3 @@ void table_add(struct table *table, const char *format, ...) _printf_(2, 3);
 
 /* With a `width`, the widest columns are cut until the table fits. With 0, nothing is cut. */
 int table_print(const struct table *table, size_t width, FILE *out);
-
-/* Prints at most `width` columns of the text, ending in "..." if that is not all. Returns the columns used. */
-size_t print_cut(const char *text, size_t width, FILE *out);

@@ -40,6 +40,8 @@ static int add_ids(struct id_list *list, const char *text, const char *what, str
 
 static int set_name(char *name, size_t size, const char *value, struct complaint *why)
 {
+	if (*name)
+		return complain(why, "It is given twice, and takes only one name.");
 	if (!*value || strlen(value) >= size)
 		return complain(why, "Give a name of 1 to %zu bytes.", size - 1);
 	string_set(name, size, value);
@@ -73,7 +75,8 @@ static int set_cpu(void *target, const char *value, struct complaint *why)
 {
 	struct filter *filter = target;
 
-	filter->has_cpus = true;
+	if (TAKE(filter->has_cpus, true))
+		return complain(why, "It is given twice. Join the lists with a comma.");
 	return cpuset_parse(value, &filter->cpus, why);
 }
 

@@ -55,8 +55,9 @@ int parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *ret, stru
 	int shift = parse_prefix(text, &value, &unit) < 0 ? -EINVAL : unit_shift(unit + strspn(unit, " "));
 
 	if (shift < 0 || value > max >> shift || value << shift < min)
-		return complain(why, "'%s' is not a size from %" PRIu64 "K to %" PRIu64 "K. Write it like 64K or 2M.",
-				text, min / KIB, max / KIB);
+		return complain(why,
+				"'%s' is not a size from %" PRIu64 "K to %" PRIu64 "K. Write it like %" PRIu64 "K.",
+				text, min / KIB, max / KIB, min / KIB * 2);
 	*ret = value << shift;
 	return 0;
 }

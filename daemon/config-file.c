@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <fcntl.h>
 #include <ini.h>
 #include <strings.h>
@@ -43,6 +44,10 @@ static char *next_line(char *line, int size, void *userdata)
 		return NULL;
 	}
 	string_set(line, MIN(length + 1, (size_t)size), start);
+	/* inih knows a comment after a value only by its semicolon. */
+	for (char *hash = line; (hash = strchr(hash, '#')); hash++)
+		if (hash > line && isblank((unsigned char)hash[-1]))
+			*hash = ';';
 	return line;
 }
 
@@ -63,7 +68,11 @@ static int apply(struct reading *reading, const char *section, const char *name,
 
 static int on_assignment(void *userdata, const char *section, const char *name, const char *value)
 {
-	if (apply(userdata, section, name, value) < 0)
+	size_t length = strlen(value);
+	bool is_quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
+	_cleanup_free_ char *bare = is_quoted ? strndup(value + 1, length - 2) : strdup(value);
+
+	if (!bare || apply(userdata, section, name, bare) < 0)
 		fail(userdata);
 	return true;
 }

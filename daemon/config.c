@@ -29,7 +29,7 @@ void config_done(struct config *config)
 static int set_path(const struct config *config, char **path, const char *value, struct complaint *why)
 {
 	if (config->line > 0 && *value && *value != '/')
-		return complain(why, "'%s' is not an absolute path. Begin it with '/', and use no quotes.", value);
+		return complain(why, "'%s' is not an absolute path. Begin it with '/'.", value);
 	if (config->line == 0 && !*value)
 		return complain(why, "The value is empty. Give a path.");
 	free(*path);

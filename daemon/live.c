@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "common/clock.h"
@@ -35,7 +36,8 @@ struct live {
 	struct scanner scanner;
 	struct event *pass;
 	struct watch_vec watches;
-	bool has_listed_pids;
+	ino_t cgroup_inode;
+	bool has_listed_pids, cgroup_removed;
 	uint64_t begin_ns, next_tidy_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen;
 };
 
@@ -62,11 +64,27 @@ static bool is_due(uint64_t *next_ns, uint64_t now_ns, uint64_t interval_ns)
 	return true;
 }
 
+/* Counters stay with the cgroup that they were opened on, even if another takes its name. */
+static void check_cgroup_remains(struct live *live)
+{
+	const char *path = live->daemon->config->cgroup;
+	struct stat status;
+
+	if (!path || live->cgroup_removed)
+		return;
+	live->cgroup_removed = stat(path, &status) < 0 ? errno == ENOENT : status.st_ino != live->cgroup_inode;
+	if (live->cgroup_removed)
+		log_warning("The cgroup %s has been removed, so nothing more is sampled. Restart profd, and give it a "
+			    "cgroup that lasts, such as a slice.",
+			    path);
+}
+
 static void tidy(struct live *live, uint64_t now_ns)
 {
 	struct daemon *daemon = live->daemon;
 	uint64_t n_gaps = machine_counts(daemon->machine).gaps;
 
+	check_cgroup_remains(live);
 	if (is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS))
 		machine_sweep(daemon->machine, now_ns);
 	machine_expire(daemon->machine, MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)));
@@ -82,10 +100,12 @@ static void tidy(struct live *live, uint64_t now_ns)
 static void announce(struct live *live)
 {
 	struct daemon *daemon = live->daemon;
-	char status[512];
+	struct cpuset cpus = event_cpus(&daemon->events.events[0]);
+	char status[1024];
 
-	snprintf(status, sizeof(status), "Sampling %s%s on %zu CPUs%s%s.", daemon->events.events[0].name,
-		 daemon->events.n > 1 ? " and more" : "", live->counters.cpus.n, daemon->config->cgroup ? " in " : "",
+	snprintf(status, sizeof(status), "Sampling %s on CPU%s %s%s%s%s.", daemon->events.events[0].name,
+		 cpuset_count(&cpus) > 1 ? "s" : "", cpuset_format(&cpus).text,
+		 daemon->events.n > 1 ? ", and further events" : "", daemon->config->cgroup ? ", in " : "",
 		 daemon->config->cgroup ?: "");
 	tidy(live, live->drain.done_ns);
 	daemon_ready(daemon, status);
@@ -141,6 +161,8 @@ static void describe(struct source *source, json_t *status)
 {
 	struct live *live = (struct live *)source;
 
+	check_cgroup_remains(live);
+	json_object_set_new(status, "cgroup_removed", json_boolean(live->cgroup_removed));
 	json_object_set_new(status, "records_lost", json_integer((json_int_t)live->drain.n_sideband_lost));
 	json_object_set_new(status, "records_malformed", json_integer((json_int_t)live->drain.n_malformed));
 	json_object_set_new(status, "ring_bytes", json_integer((json_int_t)counters_ring_bytes(&live->counters)));
@@ -166,18 +188,20 @@ static int parse_events(const struct config *config, const struct event_context 
 	return EXIT_SUCCESS;
 }
 
-static int check_cgroup(const char *path)
+static int check_cgroup(struct live *live, const char *path)
 {
 	struct statfs filesystem;
+	struct stat status;
 
-	if (statfs(path, &filesystem) < 0)
+	if (statfs(path, &filesystem) < 0 || stat(path, &status) < 0)
 		return log_error_errno(errno,
 				       "Cannot use the cgroup %s: %m. Give an existing directory, such as "
 				       "/sys/fs/cgroup/system.slice.",
 				       path);
-	if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
+	if (filesystem.f_type != CGROUP2_SUPER_MAGIC || !S_ISDIR(status.st_mode))
 		return log_error_errno(
 			EINVAL, "%s is not a cgroup v2 directory. 'findmnt -t cgroup2' shows where those are.", path);
+	live->cgroup_inode = status.st_ino;
 	return 0;
 }
 
@@ -282,6 +306,6 @@ int live_start(struct daemon *daemon)
 	r = parse_events(config, &context, &daemon->events);
 	if (r != EXIT_SUCCESS)
 		return r;
-	r = (config->cgroup ? check_cgroup(config->cgroup) : 0) ?: daemon_prepare(daemon) ?: open_counters(live, &context) ?: start_sampling(live);
+	r = (config->cgroup ? check_cgroup(live, config->cgroup) : 0) ?: daemon_prepare(daemon) ?: open_counters(live, &context) ?: start_sampling(live);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

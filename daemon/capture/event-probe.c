@@ -5,6 +5,9 @@
 #include "common/clock.h"
 #include "common/io.h"
 
+/* The kernel's timer is never set shorter, whatever period its samples claim. */
+#define CLOCK_PERIOD_MIN_NS (10 * NS_PER_US)
+
 struct perf_event_attr event_attr(const struct event *event, const struct event_variant *variant)
 {
 	return (struct perf_event_attr){
@@ -126,6 +129,13 @@ int event_list_fit(struct event_list *events, const struct perf_host *host, cons
 				    ": that is the limit in kernel.perf_event_max_sample_rate.",
 				    event->name, max_frequency, event->frequency);
 			event->frequency = max_frequency;
+		}
+		if (event_is_clock(event) && event_fixed_period(event) < CLOCK_PERIOD_MIN_NS) {
+			log_warning("Sampling '%s' every %" PRIu64
+				    " ns: that is the shortest period of the kernel's timer.",
+				    event->name, CLOCK_PERIOD_MIN_NS);
+			event->period = CLOCK_PERIOD_MIN_NS;
+			event->frequency = 0;
 		}
 		r = try_event(host, event);
 		if (r < 0)

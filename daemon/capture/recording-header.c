@@ -86,8 +86,8 @@ static int read_attr(struct recording *recording, struct cursor entry, struct co
 	if (ids.failed)
 		return complain(why, CUT_SHORT);
 	if ((attr.sample_type & required) != required || !attr.sample_id_all)
-		return complain(why, "Its records lack a time or a thread. Record again with 'perf record -T', and "
-				     "without --per-thread.");
+		return complain(why,
+				"Its samples lack an address, a thread or a time. Record again with 'perf record -T'.");
 	if (!is_dummy(&attr) && recording->events->n == EVENTS_MAX)
 		return complain(why, "It has more than %d events. Record again with fewer.", EVENTS_MAX);
 	if (!is_dummy(&attr))

@@ -241,6 +241,10 @@ struct image *mapping_image(struct mapping *mapping)
 		return NULL;
 	if (file && file->image && has_expected_build_id(mapping, file->image))
 		return file->image;
+	if (mapping->source == FILE_RECORDED && !mapping->image && !mapping->is_anonymous && *mapping->path == '/')
+		log_notice("%s is missing, unreadable, or not the file that was recorded. Its code has no names or "
+			   "callers.",
+			   mapping->path);
 	return mapping_unread_image(mapping);
 }
 

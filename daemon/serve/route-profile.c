@@ -202,9 +202,7 @@ static int choose_event(const struct event_list *events, struct query *query, st
 	}
 	for (size_t i = 0, used = 0; i < events->n; i++, used = strlen(names))
 		snprintf(names + used, sizeof(names) - used, "%s%s", i > 0 ? ", " : "", events->events[i].name);
-	return complain(
-		why, "profd does not sample an event named '%s'. Choose from %s, or add it with Event= in profd.conf.",
-		query->filter.event, names);
+	return complain(why, "profd has no event named '%s'. Choose from %s.", query->filter.event, names);
 }
 
 void route_profile(struct profile_route *route, struct evhttp_request *request)

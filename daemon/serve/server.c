@@ -50,6 +50,8 @@ static void on_request(struct evhttp_request *request, void *userdata)
 
 	if (!may_ask(request))
 		http_send_error(request, HTTP_FORBIDDEN, "No permission: only root may query this profd. Use sudo.");
+	else if (evhttp_request_get_command(request) != EVHTTP_REQ_GET)
+		http_send_error(request, HTTP_BADMETHOD, "Every route takes GET.");
 	else if (streq(path, "/v1/profile"))
 		route_profile(server->profiles, request);
 	else if (streq(path, "/v1/status"))
@@ -76,9 +78,8 @@ int server_new(struct event_base *base, const char *path, const struct served *s
 	if (!server->http || !server->profiles)
 		return log_oom();
 
-	evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET);
 	evhttp_set_max_headers_size(server->http, REQUEST_SIZE_MAX);
-	evhttp_set_max_body_size(server->http, 0);
+	evhttp_set_max_body_size(server->http, REQUEST_SIZE_MAX);
 	evhttp_set_timeout(server->http, CLIENT_TIMEOUT_S);
 	evhttp_set_gencb(server->http, on_request, server);
 	*ret = TAKE_PTR(server);

@@ -100,6 +100,7 @@ def test_every_sample_is_taken_or_counted_as_lost(cgroup, profd, chain):
     assert status["samples_lost"] > 500
     assert status["samples"] + status["samples_lost"] == pytest.approx(process.cpu_seconds * 997, rel=0.1)
     assert "samples were lost" in profd.ask("dump", "--format", "folded").stderr
+    assert "samples were lost" in profd.ask("dump", "--comm", "nothing", check=False).stderr
 
 
 def test_shares_match_cpu_time_and_idle_is_left_out(cgroup, profd, shapes):

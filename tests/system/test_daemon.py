@@ -47,6 +47,16 @@ def test_a_stale_socket_is_explained_and_then_replaced(start_profd):
     assert dead.status()["pid"] == successor.process.pid
 
 
+def test_a_removed_cgroup_is_reported(cgroup, daemons):
+    (cgroup.path / "service").mkdir()
+    try:
+        profd = daemons("--cgroup", cgroup.path / "service")
+    finally:
+        (cgroup.path / "service").rmdir()
+    assert_one_message(profd.ask("top", check=False), 1, "cgroup has been removed", "Restart profd")
+    assert profd.log().count("has been removed") == 1
+
+
 def test_a_second_daemon_leaves_the_first_alone(profd, fail_profd):
     assert_one_message(fail_profd("--socket", profd.socket), 1, "already running", "--socket")
     assert profd.status()["pid"] == profd.process.pid
@@ -113,6 +123,7 @@ def test_bad_flags_for_profd(fail_profd, options, status, part):
         (["dump", "1234"], "Unexpected argument '1234'"),
         (["dump", "--pid", "java"], "'java' is not a process id"),
         (["dump", "--pid", ""], "is empty"),
+        (["dump", "--comm", "a", "--comm", "b"], "given twice"),
         (["dump", "--children"], "needs --pid"),
         (["dump", "--cpu", "3-1"], "not a list of CPUs"),
         (["dump", "--format", "\033[2J"], "Unknown format '\\x1b[2J'"),
@@ -122,7 +133,8 @@ def test_wrong_usage_of_profctl(scratch, arguments, part):
     assert_one_message(run(PROFCTL, "--socket", scratch / "s", *arguments, check=False), 2, part)
 
 
-def test_an_event_that_is_not_sampled(profd):
+def test_an_event_or_a_cpu_that_is_not_sampled(profd):
+    assert_one_message(profd.ask("top", "--cpu", 8000, check=False), 1, "does not sample CPU 8000")
     assert_one_message(profd.ask("top", "--event", "cycles", check=False), 1, "'cycles'", "Choose from cpu-clock")
 
 
@@ -143,9 +155,10 @@ def test_help(command):
         CLEAN.replace("Daemon", "daemon").replace("Frequency", "FREQUENCY").replace("Event", "event"),
         CLEAN.replace("\n", "  \n\n    "),
         CLEAN.replace("[Daemon]\n", "").strip(),
+        CLEAN.replace("=250", '="250"  # low').replace("=cpu-clock", "='cpu-clock' ; first"),
         "Event=cycles\nEvent=\n; gone\nFrequency=1\n" + CLEAN,
     ],
-    ids=["clean", "crlf", "cr", "bom", "bom-comment", "spaces", "case", "indented", "bare", "reset"],
+    ids=["clean", "crlf", "cr", "bom", "bom-comment", "spaces", "case", "indented", "bare", "quoted", "reset"],
 )
 def test_a_configuration_reads_the_same_however_it_was_saved(cgroup, daemons, scratch, text):
     (scratch / "conf").write_bytes(text.encode())
@@ -164,7 +177,7 @@ def test_a_configuration_reads_the_same_however_it_was_saved(cgroup, daemons, sc
         (b"[Daemon]\nFrequency 99\n", ":2: This line is not Key=value"),
         (b"[Service]\nFrequency=99\n", ":2: 'Frequency' is in the unknown section [Service]"),
         (b"Event=cpu-clock\nEvent=cylces\n", ":2: Unknown event 'cylces'"),
-        (b'Socket="/run/x"\n', ":1: '\"/run/x\"' is not an absolute path"),
+        (b"Socket=run/x\n", ":1: 'run/x' is not an absolute path"),
         (b"Event=" + b"x" * 500, ":1: The line is longer"),
         (CLEAN.encode("utf-16"), " holds NUL bytes, as a file saved in UTF-16 does"),
     ],

@@ -63,7 +63,7 @@ def test_top_waits_refreshes_and_restores_the_terminal(cgroup, profd, chain, ter
     terminal.wait_for("CORES(.*\n)+.*alpha_inner")
 
     cgroup.run(chain("beta", f"-DNAME={long_name}", "-w"), 500)
-    screen = terminal.wait_for(r"PROCESS\n.*a_very_long\w+\.\.\. +beta +beta\[\d+\]\n")
+    screen = terminal.wait_for(r"PROCESS\n.*a_very_long\w+\.\.\.\w+_inner +beta +beta\[\d+\]\n")
     assert screen.startswith("Last ")
     terminal.type(key)
     assert "CORES" not in terminal.wait_for("status=0 same=yes")

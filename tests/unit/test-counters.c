@@ -92,8 +92,9 @@ static void a_rate_above_the_limit_is_lowered(void **state)
 	_cleanup_(fake_kernel_freep) struct fake_kernel *kernel = fake_kernel_new();
 
 	capture_log();
-	assert_ok(fake_kernel_open(kernel, "cycles/freq=9000/", 0));
+	assert_ok(fake_kernel_open(kernel, "cycles/freq=9000/,cpu-clock/period=1/", 0));
 	assert_int_equal(must(fake_event_on(kernel, 0, 0))->attr.sample_freq, 5000);
+	assert_int_equal(must(fake_event_on(kernel, 1, 0))->attr.sample_period, 10000);
 	assert_contains(captured_log, "kernel.perf_event_max_sample_rate");
 }
 

@@ -85,7 +85,7 @@ static void a_narrow_table_cuts_between_characters(void **state)
 
 	add_stack(&profile, "app", 7, "漢字漢字漢字漢字漢字漢字", 1, SECOND);
 	assert_string_equal(ranked(&profile, BY_FUNCTION, 51), "CORES    SELF   TOTAL  FUNCTION      IMAGE  PROCESS\n"
-							       "1.000  100.0%  100.0%  漢字漢字...   app    app[7]\n");
+							       "1.000  100.0%  100.0%  漢字...漢字   app    app[7]\n");
 }
 
 static void the_text_has_the_shares_and_the_tree(void **state)

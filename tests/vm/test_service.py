@@ -30,7 +30,7 @@ def properties(text):
 def test_systemctl_start_returns_once_it_samples(out):
     unit = properties(out["started"])
     assert (unit["Type"], unit["ActiveState"], unit["WatchdogUSec"]) == ("notify", "active", "30s")
-    assert unit["StatusText"] == "Sampling cpu-clock on 4 CPUs."
+    assert unit["StatusText"] == "Sampling cpu-clock on CPUs 0-3."
     assert json.loads(out["status.json"])["events"][0]["cpus"] == [0, 1, 2, 3]
 
 
@@ -80,4 +80,4 @@ def test_messages_reach_the_journal_with_their_priority(out):
     priorities = {
         entry["MESSAGE"][:24]: entry["PRIORITY"] for entry in entries if entry["SYSLOG_IDENTIFIER"] == "profd"
     }
-    assert priorities["This machine has no PMU "] == "4" and priorities["Sampling cpu-clock on 4 "] == "6"
+    assert priorities["This machine has no PMU "] == "4" and priorities["Sampling cpu-clock on CP"] == "6"
