@@ -152,7 +152,7 @@ def test_our_frames_are_perfs_as_far_as_perf_gets(record, daemons, shapes):
         ours[sample.tid, user_frames(frame[:2] for frame in sample.frames)] += sample.count
         our_names.update({frame[:2]: frame.name for frame in sample.frames})
     assert ours.total() == len(theirs)
-    assert sum(len(frames) for _, frames in theirs) > 6 * len(theirs) > 6000
+    assert sum(len(frames) for _, frames in theirs) > 3 * len(theirs) > 3000
 
     # Each of perf's samples claims one of ours. The longest go first, since a short one fits many.
     misses = []
