@@ -109,7 +109,8 @@ int daemon_prepare(struct daemon *daemon)
 
 int daemon_create_model(struct daemon *daemon, struct model_settings settings)
 {
-	size_t max_held_files = MIN(raise_descriptor_limit() / 2, HELD_FILES_MAX);
+	/* Each takes two descriptors, and half the limit is left for files that are being opened. */
+	size_t max_held_files = MIN(raise_descriptor_limit() / 4, HELD_FILES_MAX);
 	int r = confine_drop_capabilities();
 
 	if (r < 0)

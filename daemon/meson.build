@@ -5,9 +5,9 @@ layers = [
     'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c', 'event-spec.c', 'recording-header.c',
     'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
   ]],
-  ['image', [libelf, libdw, libiberty], [
-    'catalog-jobs.c', 'catalog.c', 'cfi.c', 'demangle.c', 'elf-file.c', 'elf-load.c', 'file-open.c', 'image.c',
-    'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c', 'symtab.c', 'unwind-tables.c',
+  ['image', [libelf, libdw, libiberty, liblzma], [
+    'catalog-jobs.c', 'catalog.c', 'cfi.c', 'debug-file.c', 'demangle.c', 'elf-file.c', 'elf-load.c', 'file-open.c',
+    'image.c', 'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c', 'symtab.c', 'unwind-tables.c',
   ]],
   ['machine', [], ['identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'threads.c']],
   ['unwind', [], ['arch-x86.c', 'expression.c', 'step.c', 'unwind.c']],

@@ -8,6 +8,7 @@
 
 #include "daemon/capture/snapshot.h"
 #include "daemon/helper/message.h"
+#include "daemon/image/debug-file.h"
 #include "daemon/image/file-open.h"
 #include "daemon/roles.h"
 
@@ -16,8 +17,19 @@
 
 struct held_file {
 	int fd;
+	int root_fd; /* of the process that it was first opened for, where its debug file may be; or -1 */
+	char *path;
 	uint64_t n_holds;
 };
+
+#define HELD_FILE_NONE ((struct held_file){ .fd = -1, .root_fd = -1 })
+
+static void held_file_done(struct held_file *file)
+{
+	closep(&file->fd);
+	closep(&file->root_fd);
+	free(file->path);
+}
 
 DEFINE_HASH(held_file_hash, struct file_stamp, struct held_file);
 
@@ -79,35 +91,43 @@ static void serve_read_process(struct cursor body)
 	answer(MESSAGE_READ_PROCESS, snapshot.items, snapshot.n, -1);
 }
 
-/* Takes the descriptor if the file is new. */
-static int hold(const struct file_stamp *stamp, int *fd)
+/* Takes over `opened` if the file is new. */
+static int hold(const struct file_stamp *stamp, struct held_file *opened)
 {
 	struct held_file *file;
 
 	pthread_mutex_lock(&lock);
 	file = held_file_hash_ensure(&held_files, *stamp);
-	if (file && file->n_holds++ == 0)
-		file->fd = TAKE_FD(*fd);
+	if (file && file->n_holds == 0)
+		*file = TAKE(*opened, HELD_FILE_NONE);
+	if (file)
+		file->n_holds++;
 	pthread_mutex_unlock(&lock);
 	return file ? 0 : -ENOMEM;
 }
 
 static void serve_open_file(struct cursor body)
 {
-	_cleanup_close_ int fd = -1;
+	_cleanup_(held_file_done) struct held_file opened = HELD_FILE_NONE;
 	struct open_request request;
 	struct open_reply reply = {};
+	const char *path;
 
 	cursor_copy(&body, &request, sizeof(request));
+	path = cursor_string(&body);
+	for (size_t i = 0;
+	     i < REACH_TASKS_MAX && request.reach.tids[i] && request.source == FILE_MAPPED && opened.root_fd < 0; i++)
+		opened.root_fd = file_open_root(request.reach.tids[i]);
+	opened.fd = file_open(&request, path, &reply);
+	opened.path = strdup(path);
 	reply.cookie = request.cookie;
-	fd = file_open(&request, cursor_string(&body), &reply);
-	reply.error = fd < 0 ? fd : hold(&reply.stamp, &fd);
+	reply.error = opened.fd < 0 ? opened.fd : hold(&reply.stamp, &opened);
 	answer(MESSAGE_OPEN_FILE, &reply, sizeof(reply), -1);
 }
 
 static void serve_release_file(struct cursor body)
 {
-	_cleanup_close_ int fd = -1;
+	_cleanup_(held_file_done) struct held_file released = HELD_FILE_NONE;
 	struct release_request request;
 	struct held_file *file;
 
@@ -115,34 +135,49 @@ static void serve_release_file(struct cursor body)
 	pthread_mutex_lock(&lock);
 	file = held_file_hash_get(&held_files, request.stamp);
 	if (file && (file->n_holds -= MIN(request.n_holds, file->n_holds)) == 0) {
-		fd = file->fd;
+		released = *file;
 		held_file_hash_remove(&held_files, request.stamp);
 	}
 	pthread_mutex_unlock(&lock);
 }
 
-/* The loop releases no file while a job on it is under way. */
-static int held_fd(const struct file_stamp *stamp)
+/* A copy, since the loop may give up on a slow job and release its file. */
+static struct held_file borrow(const struct file_stamp *stamp)
 {
+	struct held_file copy = HELD_FILE_NONE;
 	const struct held_file *file;
-	int fd;
 
 	pthread_mutex_lock(&lock);
 	file = held_file_hash_get(&held_files, *stamp);
-	fd = file ? file->fd : -1;
+	if (file)
+		copy = (struct held_file){ dup(file->fd), dup(file->root_fd), strdup(file->path ?: ""), 0 };
 	pthread_mutex_unlock(&lock);
-	return fd;
+	return copy;
+}
+
+/* The host's debug file serves a container's program too, if it is of the same build. */
+static void send_debug_files(const struct job *job, const struct held_file *file)
+{
+	_cleanup_close_ int own_root_fd = open("/", O_PATH | O_CLOEXEC);
+	_cleanup_(debug_files_done) struct debug_files found = {};
+
+	debug_files_find(&found, file->root_fd, &job->clues, file->path ?: "");
+	debug_files_find(&found, own_root_fd, &job->clues, file->path ?: "");
+	for (size_t i = 0; i < found.n; i++)
+		(void)message_send(OPENER_JOBS_FD(JOB_NAME),
+				   &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &found.fds[i] });
 }
 
 static void serve_job(struct cursor body)
 {
-	struct parcel parcel = { .type = MESSAGE_JOB, .head = body.at, .head_size = body.left };
+	_cleanup_(held_file_done) struct held_file file = HELD_FILE_NONE;
+	struct parcel parcel = { .type = MESSAGE_JOB, .head = body.at, .head_size = body.left, .fd = &file.fd };
 	struct job job;
-	int fd;
 
 	cursor_copy(&body, &job, sizeof(job));
-	fd = held_fd(&job.stamp);
-	parcel.fd = &fd;
+	file = borrow(&job.stamp);
+	if (job.kind == JOB_NAME)
+		send_debug_files(&job, &file);
 	if (job.kind < N_JOB_KINDS)
 		(void)message_send(OPENER_JOBS_FD((int)job.kind), &parcel);
 }

@@ -30,6 +30,7 @@ enum message_type {
 	MESSAGE_OPEN_FILE,    /* open_request, a path -> open_reply */
 	MESSAGE_RELEASE_FILE, /* release_request */
 	MESSAGE_JOB,          /* job, addresses -> from the worker: job_reply and the rest */
+	MESSAGE_DEBUG_FILE,   /* from the opener to a worker: a descriptor that may have symbols for the next job */
 };
 
 struct counter_request {

@@ -22,7 +22,7 @@ static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_ta
 	return elf_load(fd, job, &layout, ret_tables_fd) ?: job_check_file(job, fd) ?: byte_vec_append(out, (const char *)&layout, sizeof(layout));
 }
 
-static int serve(struct namer *namer, struct message *message)
+static int serve(struct namer *namer, struct message *message, struct debug_files *debug_files)
 {
 	_cleanup_(byte_vec_done) struct byte_vec answer = {};
 	struct cursor body = message_cursor(message);
@@ -35,8 +35,9 @@ static int serve(struct namer *namer, struct message *message)
 		heap_favour_speed();
 	reply.serial = job.serial;
 	reply.error = job.kind == JOB_LOAD ? load(&job, message->fd, &answer, &tables_fd)
-					   : namer_answer(namer, &job, message->fd, body, &answer);
+					   : namer_answer(namer, &job, message->fd, debug_files, body, &answer);
 	closep(&message->fd);
+	debug_files_done(debug_files);
 	return message_send(WORKER_LOOP_FD, &(struct parcel){
 						    .type = MESSAGE_JOB,
 						    .head = &reply,
@@ -51,6 +52,7 @@ int worker_main(void)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
 	_cleanup_(namer_done) struct namer namer = {};
+	_cleanup_(debug_files_done) struct debug_files debug_files = {};
 	int r;
 
 	helper_begin(WORKER_ROLE);
@@ -66,7 +68,11 @@ int worker_main(void)
 			malloc_trim(0);
 			continue;
 		}
-		if (message_receive(WORKER_JOBS_FD, &message) <= 0 || serve(&namer, &message) < 0)
+		if (message_receive(WORKER_JOBS_FD, &message) <= 0)
+			return EXIT_FAILURE;
+		if (message.type == MESSAGE_DEBUG_FILE)
+			debug_files_add(&debug_files, TAKE_FD(message.fd));
+		else if (serve(&namer, &message, &debug_files) < 0)
 			return EXIT_FAILURE;
 		namer_expire(&namer, monotonic_ns());
 		timeout_ms = IDLE_MS;

@@ -135,7 +135,7 @@ class Profile:
         assert self.lacking(pattern).total == 0, f"Not matching {pattern}:\n{self.lacking(pattern)}"
 
 
-# The frames below main(), and below a thread's function. Debian's libc has no names for its static functions.
+# The frames below main(), and below a thread's function. libc's static functions have names only with libc6-dbg.
 LIBC = r"(?:libc\.so\.6\+0x[0-9a-f]+|__libc_start_call_main|start_thread|_*clone3?)"
 TO_MAIN = rf"_start;__libc_start_main\w*;{LIBC};main"
 TO_THREAD = rf"{LIBC};{LIBC}"

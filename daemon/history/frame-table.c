@@ -32,14 +32,11 @@ int frame_table_add_image(struct frame_table *table, const struct image *image, 
 
 static int add_image(struct profile *profile, struct image_frames *entry)
 {
-	const struct build_id *id = &entry->image->layout.build_id;
-	char hex[2 * BUILD_ID_MAX + 1] = "";
+	struct build_id_text hex = build_id_format(&entry->image->layout.clues.build_id);
 	struct profile_image image;
 	int r;
 
-	for (size_t i = 0; i < id->size; i++)
-		sprintf(hex + 2 * i, "%02x", id->bytes[i]);
-	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex, &image.build_id) ?:
+	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex.text, &image.build_id) ?:
 	    profile_add_image(profile, image, &entry->profile_image);
 	entry->profile_image += r == 0;
 	return r;

@@ -26,7 +26,6 @@ static void finish_load(struct catalog *catalog, struct cursor answer, int table
 	struct cfi *cfi;
 
 	cursor_copy(&answer, &layout, sizeof(layout));
-	layout.build_id.size = MIN(layout.build_id.size, BUILD_ID_MAX);
 	code_file_set_image(file, catalog_intern_image(catalog, file->path, answer.failed ? NULL : &layout));
 	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
 		image_swap_cfi(file->image, cfi);
@@ -116,6 +115,7 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 
 	if (kind == JOB_NAME) {
 		job.image_key = image->key;
+		job.clues = image->layout.clues;
 		catalog->n_naming = MIN(image_count_unanswered(image), SITES_PER_JOB);
 		if (catalog->n_naming == 0)
 			return -ENODATA;

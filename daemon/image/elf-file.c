@@ -5,7 +5,12 @@
 int elf_file_open(struct elf_file *file, int fd)
 {
 	elf_version(EV_CURRENT);
-	*file = (struct elf_file){ .elf = elf_begin(fd, ELF_C_READ, NULL) };
+	return elf_file_adopt(file, elf_begin(fd, ELF_C_READ, NULL));
+}
+
+int elf_file_adopt(struct elf_file *file, Elf *elf)
+{
+	*file = (struct elf_file){ .elf = elf };
 	if (!gelf_getehdr(file->elf, &file->header) || elf_getphdrnum(file->elf, &file->n_segments) < 0)
 		return -ENOEXEC;
 	(void)elf_getshdrstrndx(file->elf, &file->section_names);

@@ -20,6 +20,7 @@ struct elf_section {
 
 /* -ENOEXEC for anything but an executable or a shared object. The descriptor stays the caller's. */
 int elf_file_open(struct elf_file *file, int fd);
+int elf_file_adopt(struct elf_file *file, Elf *elf);
 void elf_file_done(struct elf_file *file);
 
 #define ELF_FOREACH_SECTION(section, file)                                                                             \

@@ -1,5 +1,7 @@
 #include "daemon/image/elf-load.h"
 
+#include <elfutils/libdwelf.h>
+
 #include "daemon/image/plt.h"
 #include "daemon/image/unwind-tables.h"
 
@@ -89,7 +91,8 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	if (r < 0)
 		return r;
 	tables = unwind_tables_find(&file);
-	layout.build_id = elf_file_build_id(&file);
+	layout.clues.build_id = elf_file_build_id(&file);
+	STRING_SET(layout.clues.link, dwelf_elf_gnu_debuglink(file.elf, &(GElf_Word){ 0 }) ?: "");
 	if (job->source != FILE_VDSO)
 		layout.entry = entry_code(&tables);
 	list_code_segments(&file, &layout);

@@ -137,15 +137,31 @@ static int open_by_overlap(uint32_t tid, const struct open_request *request, str
 	return fd;
 }
 
-static int find_under_root(uint32_t tid, const char *path)
+int file_open_root(uint32_t tid)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-	_cleanup_close_ int root_fd = -1;
 	char root[32];
 
 	snprintf(root, sizeof(root), "/proc/%u/root", tid);
-	root_fd = open(root, O_PATH | O_CLOEXEC);
-	return root_fd < 0 ? -1 : (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+	return open(root, O_PATH | O_CLOEXEC);
+}
+
+static int resolve_in_root(int root_fd, const char *path)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+
+	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+}
+
+int file_open_under_root(int root_fd, const char *path)
+{
+	return reopen_if_regular(resolve_in_root(root_fd, path), &(struct file_stamp){});
+}
+
+static int find_under_root(uint32_t tid, const char *path)
+{
+	_cleanup_close_ int root_fd = file_open_root(tid);
+
+	return resolve_in_root(root_fd, path);
 }
 
 static int open_mapped(const struct open_request *request, const char *path, struct file_stamp *stamp)

@@ -10,3 +10,9 @@
 int file_open(const struct open_request *request, const char *path, struct open_reply *reply);
 
 int file_stamp_of(int fd, struct file_stamp *ret);
+
+/* A task's root directory, for file_open_under_root(); negative if the task has gone. */
+int file_open_root(uint32_t tid);
+
+/* A regular file, for reading. No symbolic link leads out of the root. */
+int file_open_under_root(int root_fd, const char *path);

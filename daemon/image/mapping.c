@@ -226,7 +226,7 @@ static bool has_expected_build_id(const struct mapping *mapping, const struct im
 {
 	/* Older versions of perf pad a short id with zeroes, as we do. */
 	return mapping->build_id.size == 0 ||
-	       memcmp(mapping->build_id.bytes, image->layout.build_id.bytes, BUILD_ID_MAX) == 0;
+	       memcmp(mapping->build_id.bytes, image->layout.clues.build_id.bytes, BUILD_ID_MAX) == 0;
 }
 
 struct image *mapping_image(struct mapping *mapping)

@@ -47,15 +47,15 @@ int job_check_file(const struct job *job, int fd)
 	return now.size == job->stamp.size && now.modified_wall_ns == job->stamp.modified_wall_ns ? 0 : -ESTALE;
 }
 
-static int read_symtab(const struct job *job, int fd, struct symtab *symtab)
+static int read_symtab(const struct job *job, int fd, const struct debug_files *debug_files, struct symtab *symtab)
 {
 	if (job->source == FILE_KALLSYMS)
 		return symtab_read_kallsyms(symtab, fd, job->kernel_text);
-	return symtab_read_elf(symtab, fd) ?: job_check_file(job, fd);
+	return symtab_read_elf(symtab, fd, debug_files) ?: job_check_file(job, fd);
 }
 
 /* Makes the job's table the last in the cache. */
-static int fetch(struct namer *namer, const struct job *job, int fd)
+static int fetch(struct namer *namer, const struct job *job, int fd, const struct debug_files *debug_files)
 {
 	struct cached_symtab fetched = { .image_key = job->image_key };
 	size_t index = 0;
@@ -70,7 +70,7 @@ static int fetch(struct namer *namer, const struct job *job, int fd)
 		fetched = namer->cache.items[index];
 		cached_symtab_vec_splice(&namer->cache, index, 1, NULL, 0);
 	} else {
-		r = read_symtab(job, fd, &fetched.symtab);
+		r = read_symtab(job, fd, debug_files, &fetched.symtab);
 	}
 	if (r < 0) {
 		symtab_done(&fetched.symtab);
@@ -80,10 +80,11 @@ static int fetch(struct namer *namer, const struct job *job, int fd)
 	return cached_symtab_vec_push(&namer->cache, fetched);
 }
 
-int namer_answer(struct namer *namer, const struct job *job, int fd, struct cursor addresses, struct byte_vec *out)
+int namer_answer(struct namer *namer, const struct job *job, int fd, const struct debug_files *debug_files,
+		 struct cursor addresses, struct byte_vec *out)
 {
 	_cleanup_(index_hash_done) struct index_hash indexes = {};
-	int r = fetch(namer, job, fd);
+	int r = fetch(namer, job, fd, debug_files);
 
 	while (r == 0 && addresses.left > 0) {
 		uint64_t address = cursor_u64(&addresses), start;

@@ -20,7 +20,8 @@ void namer_done(struct namer *namer);
 
 /* Appends two 32-bit numbers for each address: its distance from its function's start, and the index of its name. A
  * name follows its index the first time. */
-int namer_answer(struct namer *namer, const struct job *job, int fd, struct cursor addresses, struct byte_vec *out);
+int namer_answer(struct namer *namer, const struct job *job, int fd, const struct debug_files *debug_files,
+		 struct cursor addresses, struct byte_vec *out);
 
 /* Drops what has not been used for a while, and says whether anything is left to drop later. */
 bool namer_expire(struct namer *namer, uint64_t now_ns);

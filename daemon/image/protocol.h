@@ -51,6 +51,12 @@ struct release_request {
 	uint64_t n_holds;
 };
 
+/* What a file says about where its separate symbols are. */
+struct debug_clues {
+	struct build_id build_id;
+	char link[107]; /* a file name, or empty; not always terminated */
+};
+
 /* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load. */
 enum job_kind {
 	JOB_LOAD, /* answered by a struct elf_layout and the unwind tables' descriptor */
@@ -66,6 +72,7 @@ struct job {
 	struct file_stamp stamp;
 	uint64_t content_seed;
 	struct digest image_key;
+	struct debug_clues clues;
 	uint64_t kernel_text; /* where _text was when the addresses were recorded, or 0 for this boot */
 };
 
@@ -104,5 +111,5 @@ struct elf_layout {
 	struct code_segment segments[SEGMENTS_MAX];
 	struct plt plts[PLTS_MAX];
 	struct address_range entry; /* empty unless it is a program or a loader */
-	struct build_id build_id;
+	struct debug_clues clues;
 };

@@ -2,6 +2,7 @@
  * A zeroed table is empty. */
 #pragma once
 
+#include "daemon/image/debug-file.h"
 #include "daemon/image/unwind-tables.h"
 
 struct symbol {
@@ -36,8 +37,9 @@ const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t 
 
 size_t symtab_bytes(const struct symtab *symtab);
 
-/* Each of these fills an empty table and finishes it. */
-int symtab_read_elf(struct symtab *symtab, int fd);
+/* Each of these fills an empty table and finishes it. The first also takes the file's embedded symbols, and those of
+ * the first debug file that is of the same build. */
+int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files);
 
 /* -EPERM if the addresses are hidden. A nonzero `kernel_text` moves the kernel to where it was on another boot. */
 int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text);
