@@ -136,7 +136,7 @@ int command_top(struct client *client, int argc, char **argv)
 			"Shows what used the CPU in the last 10 seconds. On a terminal it refreshes until you press q.",
 	};
 	static const struct opt opts[] = {
-		{ "by", 0, "WHAT", "function, process, thread or image", set_by },
+		{ "by", 0, "WHAT", "function, process, thread, image, unit or container", set_by },
 		{ "rows", 'n', "ROWS", "Show at most this many rows", set_rows },
 		{ "once", 0, NULL, "Print once, even on a terminal", set_once },
 		{},

@@ -69,7 +69,7 @@ static bool samples_any_of(const json_t *status, const struct cpuset *cpus)
 static void explain(const struct inquiry *inquiry, const struct profile *profile, struct complaint *why)
 {
 	const struct filter *filter = inquiry->filter;
-	bool selects_only_ids = !*filter->comm && !filter->has_cpus && !*filter->event;
+	bool selects_only_ids = !filter_selects_more_than_ids(filter);
 
 	if (json_is_true(json_object_get(inquiry->status, "cgroup_removed")))
 		complaint_set(why,
@@ -82,8 +82,11 @@ static void explain(const struct inquiry *inquiry, const struct profile *profile
 	else if (filter->pids.n + filter->tids.n == 1 && selects_only_ids)
 		explain_id(inquiry, why);
 	else if (filter->pids.n + filter->tids.n > 0 || !selects_only_ids)
-		complaint_set(why, "No samples %s match the filter. 'profctl top --by thread' shows what has run.%s",
+		complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.%s",
 			      inquiry->period,
+			      *filter->container                 ? "container"
+			      : *filter->unit || *filter->cgroup ? "unit"
+								 : "thread",
 			      filter->has_cpus && inquiry->is_recording
 				      ? " A recording has CPU numbers only if it was made with -a or --sample-cpu."
 				      : "");

@@ -13,6 +13,8 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 			  { "PROCESS", false } },
 	[BY_IMAGE] = { { "", true }, { "SELF", true }, { "TOTAL", true }, { "IMAGE", false }, { "PROCESS", false } },
 	[BY_PROCESS] = { { "", true }, { "SHARE", true }, { "PID", true }, { "PROCESS", false }, { "COMMAND", false } },
+	[BY_UNIT] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "UNIT", false } },
+	[BY_CONTAINER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "CONTAINER", false } },
 	[BY_THREAD] = { { "", true }, { "SHARE", true }, { "TID", true }, { "THREAD", false }, { "PROCESS", false } },
 };
 
@@ -58,6 +60,7 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 	const char *image = function->image == PROFILE_NO_IMAGE
 				    ? UNKNOWN_NAME
 				    : profile_string(profile, profile->images.items[function->image].path);
+	const char *owner = profile_string(profile, grouping == BY_UNIT ? task->unit : task->container);
 
 	add_rate(table, profile, row->self);
 	table_add(table, "%s", format_share((double)row->self, (double)whole).text);
@@ -75,6 +78,11 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 		table_add(table, "%u", task->tid);
 		table_add(table, "%s", profile_string(profile, task->thread_name));
 		break;
+	case BY_UNIT:
+	case BY_CONTAINER:
+		table_add(table, "%u", row->n_processes);
+		table_add(table, "%s", *owner ? owner : "-");
+		return;
 	case BY_PROCESS:
 		table_add(table, "%u", task->pid);
 		table_add(table, "%s", profile_string(profile, task->process_name));

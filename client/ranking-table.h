@@ -1,4 +1,4 @@
-/* ranking-table: the table of the busiest functions, processes, threads or images, for top and for a dump. */
+/* ranking-table: the table of what is busiest, for top and for a dump. */
 #pragma once
 
 #include "client/summary.h"

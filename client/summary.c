@@ -32,7 +32,8 @@ struct totals profile_totals(const struct profile *profile)
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 {
 	static const char *const names[] = {
-		[BY_FUNCTION] = "function", [BY_PROCESS] = "process", [BY_THREAD] = "thread", [BY_IMAGE] = "image"
+		[BY_FUNCTION] = "function", [BY_PROCESS] = "process", [BY_THREAD] = "thread",
+		[BY_IMAGE] = "image",       [BY_UNIT] = "unit",       [BY_CONTAINER] = "container"
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -40,7 +41,7 @@ int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 			*ret = (enum grouping)i;
 			return 0;
 		}
-	return complain(why, "Cannot group by '%s'. Use function, process, thread or image.", text);
+	return complain(why, "Cannot group by '%s'. Use function, process, thread, image, unit or container.", text);
 }
 
 struct row_key {
@@ -77,6 +78,10 @@ static struct row_key key_of(const struct ranker *ranker, const struct profile_t
 	case BY_IMAGE:
 		return (struct row_key){ .subject = ranker->profile->functions.items[function].image,
 					 .name = task->process_name };
+	case BY_UNIT:
+		return (struct row_key){ .subject = task->unit };
+	case BY_CONTAINER:
+		return (struct row_key){ .subject = task->container };
 	case BY_THREAD:
 		return (struct row_key){ process_key(task), task->tid, task->thread_name };
 	default:

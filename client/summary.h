@@ -1,4 +1,4 @@
-/* summary: a profile's totals, and its samples ranked by function, process, thread or image. */
+/* summary: a profile's totals, and its samples ranked by function, process, thread, image, unit or container. */
 #pragma once
 
 #include "common/log.h"
@@ -16,7 +16,9 @@ enum grouping {
 	BY_FUNCTION,
 	BY_PROCESS,
 	BY_THREAD,
-	BY_IMAGE
+	BY_IMAGE,
+	BY_UNIT,
+	BY_CONTAINER
 };
 
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why);

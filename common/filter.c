@@ -64,12 +64,19 @@ static int set_children(void *target, const char *value, struct complaint *why)
 	return 0;
 }
 
-static int set_comm(void *target, const char *value, struct complaint *why)
-{
-	struct filter *filter = target;
+#define DEFINE_NAME_SETTER(member)                                                                                     \
+	static int set_##member(void *target, const char *value, struct complaint *why)                                \
+	{                                                                                                              \
+		struct filter *filter = target;                                                                        \
+		return set_name(filter->member, sizeof(filter->member), value, why);                                   \
+	}                                                                                                              \
+	struct filter
 
-	return set_name(filter->comm, sizeof(filter->comm), value, why);
-}
+DEFINE_NAME_SETTER(comm);
+DEFINE_NAME_SETTER(event);
+DEFINE_NAME_SETTER(unit);
+DEFINE_NAME_SETTER(cgroup);
+DEFINE_NAME_SETTER(container);
 
 static int set_cpu(void *target, const char *value, struct complaint *why)
 {
@@ -80,22 +87,24 @@ static int set_cpu(void *target, const char *value, struct complaint *why)
 	return cpuset_parse(value, &filter->cpus, why);
 }
 
-static int set_event(void *target, const char *value, struct complaint *why)
-{
-	struct filter *filter = target;
-
-	return set_name(filter->event, sizeof(filter->event), value, why);
-}
-
 const struct opt filter_opts[] = {
 	{ "pid", 'p', "N[,N]", "These processes", set_pid },
 	{ "children", 0, NULL, "With --pid: also all that they started", set_children },
 	{ "tid", 't', "N[,N]", "These threads", set_tid },
 	{ "comm", 0, "NAME", "Processes or threads of this name", set_comm },
+	{ "unit", 'u', "NAME", "This systemd service, scope or slice", set_unit },
+	{ "cgroup", 0, "PATH", "This cgroup and what is below it", set_cgroup },
+	{ "container", 0, "ID", "The container whose id begins like this", set_container },
 	{ "cpu", 0, "LIST", "Samples on these CPUs, such as 0-3,8", set_cpu },
 	{ "event", 'e', "NAME", "This event instead of the first one", set_event },
 	{},
 };
+
+bool filter_selects_more_than_ids(const struct filter *filter)
+{
+	return *filter->comm || *filter->event || *filter->unit || *filter->cgroup || *filter->container ||
+	       filter->has_cpus;
+}
 
 int filter_validate(const struct filter *filter, struct complaint *why)
 {
@@ -124,6 +133,9 @@ void filter_write_query(const struct filter *filter, FILE *out)
 	write_ids(out, "pid", &filter->pids);
 	write_ids(out, "tid", &filter->tids);
 	write_name(out, "comm", filter->comm);
+	write_name(out, "unit", filter->unit);
+	write_name(out, "cgroup", filter->cgroup);
+	write_name(out, "container", filter->container);
 	write_name(out, "event", filter->event);
 	if (filter->children)
 		fputs("children=1&", out);

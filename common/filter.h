@@ -17,8 +17,8 @@ struct filter {
 	bool children;
 	bool has_cpus;
 	struct cpuset cpus;
-	char comm[256];
-	char event[256];
+	char comm[256], event[256], unit[256], container[256];
+	char cgroup[4096];
 };
 
 /* Their target is a struct filter. */
@@ -26,6 +26,9 @@ extern const struct opt filter_opts[];
 
 /* Checks what no single option can. */
 int filter_validate(const struct filter *filter, struct complaint *why);
+
+/* Whether anything but process or thread ids narrows it. */
+bool filter_selects_more_than_ids(const struct filter *filter);
 
 bool id_list_has(const struct id_list *list, uint32_t id);
 

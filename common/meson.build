@@ -6,6 +6,7 @@ pprof_schema = custom_target(
 )
 
 common_sources = files(
+  'cgroup-path.c',
   'cpuset.c',
   'filter.c',
   'hash.c',

@@ -11,6 +11,8 @@ const struct pprof_field pprof_labels[] = {
 	{ "thread", offsetof(struct profile_task, thread_name), PPROF_STRING },
 	{ "executable", offsetof(struct profile_task, executable), PPROF_STRING },
 	{ "command_line", offsetof(struct profile_task, command_line), PPROF_STRING },
+	{ "unit", offsetof(struct profile_task, unit), PPROF_STRING },
+	{ "container", offsetof(struct profile_task, container), PPROF_STRING },
 };
 
 const struct pprof_field pprof_comments[] = {

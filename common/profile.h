@@ -44,6 +44,7 @@ struct profile_task {
 	uint64_t process_serial; /* tells apart processes that had the same pid */
 	uint32_t pid, tid;
 	uint32_t process_name, thread_name, executable, command_line;
+	uint32_t unit, container;
 };
 
 struct profile_stack {

@@ -217,6 +217,12 @@ int helpers_list_pids(struct helpers *helpers, const char *cgroup)
 	return link_send(helpers->opener_link, &parcel);
 }
 
+int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id)
+{
+	return link_send(helpers->opener_link,
+			 &(struct parcel){ .type = MESSAGE_LOOK_UP_CGROUP, .head = &id, .head_size = sizeof(id) });
+}
+
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth)
 {
 	struct process_request request = { pid, depth };

@@ -12,7 +12,7 @@ struct helpers;
 struct helper_handlers {
 	struct catalog *catalog;
 	void (*progress)(void *userdata);                                /* the catalog has had an answer */
-	void (*process_answer)(void *userdata, struct message *message); /* to a list of pids or a snapshot */
+	void (*process_answer)(void *userdata, struct message *message); /* pids, a snapshot or a cgroup */
 	void (*opener_lost)(void *userdata);
 	void *userdata;
 };
@@ -29,6 +29,7 @@ int helpers_connect(struct helpers *helpers, const struct helper_handlers *handl
 
 struct catalog_host helpers_catalog_host(struct helpers *helpers);
 int helpers_list_pids(struct helpers *helpers, const char *cgroup);
+int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id);
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth);
 
 /* Of the loop and all its children, the dead included. */

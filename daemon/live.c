@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/parse.h"
+#include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/drain.h"
 #include "daemon/daemon.h"
 #include "daemon/scanner.h"
@@ -146,15 +147,21 @@ static void on_watermark(evutil_socket_t fd, short what, void *userdata)
 static void on_process_answer(struct source *source, struct message *message)
 {
 	struct live *live = (struct live *)source;
+	struct machine *machine = live->daemon->machine;
+	struct cursor body = message_cursor(message);
 
-	if (message->type == MESSAGE_LIST_PIDS) {
-		for (struct cursor pids = message_cursor(message); pids.left > 0;)
-			machine_discover(live->daemon->machine, cursor_u32(&pids));
+	if (message->type == MESSAGE_LOOK_UP_CGROUP) {
+		uint64_t id = cursor_u64(&body);
+
+		cgroups_name(machine_cgroups(machine), id, cursor_string(&body), live->drain.done_ns);
+	} else if (message->type == MESSAGE_LIST_PIDS) {
+		while (body.left > 0)
+			machine_discover(machine, cursor_u32(&body));
 		live->has_listed_pids = true;
-	} else if (!scanner_keep_answer(&live->scanner, message)) {
-		return;
+		event_active(live->pass, 0, 0);
+	} else if (scanner_keep_answer(&live->scanner, message)) {
+		event_active(live->pass, 0, 0);
 	}
-	event_active(live->pass, 0, 0);
 }
 
 static void describe(struct source *source, json_t *status)
@@ -228,6 +235,7 @@ static int open_counters(struct live *live, const struct event_context *context)
 		.stack_size = (uint32_t)daemon->config->stack_size,
 		.ring_size = daemon->config->ring_size,
 		.registers_mask = arch_registers_mask(),
+		.with_cgroups = cgroup_ids_are_usable(),
 		.max_stack = (uint16_t)MIN(read_kernel_limit("perf_event_max_stack", 0), KERNEL_CHAIN_MAX),
 		.max_frequency = read_kernel_limit("perf_event_max_sample_rate", UINT64_MAX),
 	};

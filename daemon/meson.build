@@ -2,14 +2,16 @@
 layers = [
   ['helper', [libseccomp], ['child.c', 'confine.c', 'link.c', 'message.c']],
   ['capture', [], [
-    'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c', 'event-spec.c', 'recording-header.c',
-    'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
+    'cgroup-lookup.c', 'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c', 'event-spec.c',
+    'recording-header.c', 'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
   ]],
   ['image', [libelf, libdw, libiberty, liblzma], [
     'catalog-jobs.c', 'catalog.c', 'cfi.c', 'debug-file.c', 'demangle.c', 'elf-file.c', 'elf-load.c', 'file-open.c',
     'image.c', 'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c', 'symtab.c', 'unwind-tables.c',
   ]],
-  ['machine', [], ['identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'threads.c']],
+  ['machine', [], [
+    'cgroups.c', 'identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'threads.c',
+  ]],
   ['unwind', [], ['arch-x86.c', 'expression.c', 'step.c', 'unwind.c']],
   ['history', [], ['frame-table.c', 'history.c', 'query.c', 'recorder.c', 'segment.c']],
   ['serve', [libjansson], ['http.c', 'listener.c', 'route-profile.c', 'route-status.c', 'server.c']],

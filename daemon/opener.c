@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
+#include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/snapshot.h"
 #include "daemon/helper/message.h"
 #include "daemon/image/debug-file.h"
@@ -89,6 +90,17 @@ static void serve_read_process(struct cursor body)
 	cursor_copy(&body, &request, sizeof(request));
 	(void)snapshot_read(request.pid, (enum snapshot_depth)request.depth, &snapshot);
 	answer(MESSAGE_READ_PROCESS, snapshot.items, snapshot.n, -1);
+}
+
+static void serve_look_up_cgroup(struct cursor body)
+{
+	struct {
+		uint64_t id;
+		char path[PATH_MAX];
+	} reply = { .id = cursor_u64(&body) };
+
+	(void)cgroup_lookup_path(reply.id, reply.path);
+	answer(MESSAGE_LOOK_UP_CGROUP, &reply, sizeof(reply.id) + strlen(reply.path) + 1, -1);
 }
 
 /* Takes over `opened` if the file is new. */
@@ -185,11 +197,9 @@ static void serve_job(struct cursor body)
 static void serve(const struct message *message)
 {
 	static void (*const servers[])(struct cursor) = {
-		[MESSAGE_LIST_PIDS] = serve_list_pids,
-		[MESSAGE_READ_PROCESS] = serve_read_process,
-		[MESSAGE_OPEN_FILE] = serve_open_file,
-		[MESSAGE_RELEASE_FILE] = serve_release_file,
-		[MESSAGE_JOB] = serve_job,
+		[MESSAGE_LIST_PIDS] = serve_list_pids,           [MESSAGE_READ_PROCESS] = serve_read_process,
+		[MESSAGE_LOOK_UP_CGROUP] = serve_look_up_cgroup, [MESSAGE_OPEN_FILE] = serve_open_file,
+		[MESSAGE_RELEASE_FILE] = serve_release_file,     [MESSAGE_JOB] = serve_job,
 	};
 
 	if (message->type == MESSAGE_OPEN_COUNTER)

@@ -23,14 +23,15 @@
 
 /* An answer has the type of its request. */
 enum message_type {
-	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "", the leader's descriptor -> an error, a
-				 descriptor */
-	MESSAGE_LIST_PIDS,    /* a cgroup's path or "" -> 32-bit pids */
-	MESSAGE_READ_PROCESS, /* process_request -> a snapshot */
-	MESSAGE_OPEN_FILE,    /* open_request, a path -> open_reply */
-	MESSAGE_RELEASE_FILE, /* release_request */
-	MESSAGE_JOB,          /* job, addresses -> from the worker: job_reply and the rest */
-	MESSAGE_DEBUG_FILE,   /* from the opener to a worker: a descriptor that may have symbols for the next job */
+	MESSAGE_OPEN_COUNTER,   /* counter_request, a cgroup's path or "", the leader's descriptor -> an error, a
+				   descriptor */
+	MESSAGE_LIST_PIDS,      /* a cgroup's path or "" -> 32-bit pids */
+	MESSAGE_READ_PROCESS,   /* process_request -> a snapshot */
+	MESSAGE_LOOK_UP_CGROUP, /* a 64-bit id -> the id, and its path or "" */
+	MESSAGE_OPEN_FILE,      /* open_request, a path -> open_reply */
+	MESSAGE_RELEASE_FILE,   /* release_request */
+	MESSAGE_JOB,            /* job, addresses -> from the worker: job_reply and the rest */
+	MESSAGE_DEBUG_FILE,     /* from the opener to a worker: a descriptor that may have symbols for the next job */
 };
 
 struct counter_request {

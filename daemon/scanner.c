@@ -54,9 +54,14 @@ static bool process_exists(void *userdata, uint32_t pid)
 	return kill((pid_t)pid, 0) == 0 || errno != ESRCH;
 }
 
+static int look_up_cgroup(void *userdata, uint64_t id)
+{
+	return helpers_look_up_cgroup(((struct scanner *)userdata)->helpers, id);
+}
+
 struct machine_host scanner_host(struct scanner *scanner)
 {
-	return (struct machine_host){ read_process, process_exists, scanner };
+	return (struct machine_host){ read_process, process_exists, look_up_cgroup, scanner };
 }
 
 bool scanner_keep_answer(struct scanner *scanner, const struct message *message)

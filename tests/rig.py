@@ -67,8 +67,8 @@ class Workload(subprocess.Popen):
 
 
 class Cgroup:
-    def __init__(self):
-        self.path = cgroup_root() / f"profd-test-{os.getpid()}-{next(serials)}"
+    def __init__(self, path=None):
+        self.path = path or cgroup_root() / f"profd-test-{os.getpid()}-{next(serials)}"
         self.path.mkdir()
         self.workloads = []
 

@@ -113,6 +113,7 @@ static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 	attr.sample_type = COMMON_FIELDS;
 	attr.sample_id_all = true;
 	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
+	attr.cgroup = opening->settings.with_cgroups;
 	attr.watermark = true;
 	attr.wakeup_watermark = (uint32_t)(size / 4);
 	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
@@ -132,6 +133,8 @@ static void ask_for_samples(const struct opening *opening, uint32_t event, struc
 	/* With this field, a software event that has a fixed period fires on every occurrence instead. */
 	if (attr->freq)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	if (opening->settings.with_cgroups)
+		attr->sample_type |= PERF_SAMPLE_CGROUP;
 	if (has_members(opening->events, event))
 		attr->sample_type |= PERF_SAMPLE_READ;
 	attr->read_format =
@@ -246,12 +249,13 @@ static void note_lone_members(const struct event_list *events)
 	}
 }
 
-static bool kernel_counts_losses(const struct perf_host *host, unsigned cpu)
+static bool kernel_supports(const struct perf_host *host, unsigned cpu, uint64_t sample_type, uint64_t read_format)
 {
 	struct perf_event_attr attr = dummy_attr();
 	_cleanup_close_ int fd = -1;
 
-	attr.read_format = PERF_FORMAT_LOST;
+	attr.sample_type = sample_type;
+	attr.read_format = read_format;
 	fd = host->open(host->userdata, &attr, cpu, -1);
 	return fd >= 0;
 }
@@ -260,6 +264,7 @@ int counters_open(struct counters *counters, struct perf_host host, struct event
 		  const struct event_context *context, struct counter_settings settings)
 {
 	struct opening opening = { counters, events, settings };
+	unsigned any_cpu = cpuset_next(&context->online, 0);
 	size_t wanted_size;
 	int r;
 
@@ -267,7 +272,8 @@ int counters_open(struct counters *counters, struct perf_host host, struct event
 	r = event_list_fit(events, &host, context, settings.max_frequency);
 	if (r < 0)
 		return r;
-	counters->can_read_losses = kernel_counts_losses(&host, cpuset_next(&context->online, 0));
+	counters->can_read_losses = kernel_supports(&host, any_cpu, 0, PERF_FORMAT_LOST);
+	opening.settings.with_cgroups &= kernel_supports(&host, any_cpu, PERF_SAMPLE_CGROUP, 0);
 
 	wanted_size = opening.settings.ring_size = settings.ring_size ?: ring_size_for(events, settings.stack_size);
 	while ((r = open_cpus(&opening, &context->online)) == -EMLINK && opening.settings.ring_size > SAMPLE_RING_MIN) {

@@ -22,6 +22,7 @@ struct counter_settings {
 	uint32_t stack_size;
 	size_t ring_size; /* 0 to size it by the rate */
 	uint64_t registers_mask;
+	bool with_cgroups;
 	uint16_t max_stack;     /* kernel.perf_event_max_stack */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
 };

@@ -24,6 +24,7 @@ int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, con
 		.read_format = attr->read_format,
 		.branch_sample_type = attr->branch_sample_type,
 		.registers_mask = attr->sample_regs_user,
+		.interrupt_registers_mask = attr->sample_regs_intr,
 		.period = attr->freq ? 1 : attr->sample_period,
 		.max_stack = attr->sample_max_stack ?: DEFAULT_MAX_STACK,
 		.has_trailer = attr->sample_id_all,
@@ -194,6 +195,19 @@ static void read_user_state(const struct stream *stream, struct cursor *body, st
 	}
 }
 
+static uint64_t read_cgroup_id(const struct stream *stream, struct cursor *body)
+{
+	uint64_t type = stream->sample_type;
+
+	if (!(type & PERF_SAMPLE_CGROUP))
+		return 0;
+	cursor_take(body, size_of(type, PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
+	if (optional_u64(body, type, PERF_SAMPLE_REGS_INTR) != PERF_SAMPLE_REGS_ABI_NONE)
+		cursor_take(body, size_of(stream->interrupt_registers_mask, UINT64_MAX));
+	optional_u64(body, type, PERF_SAMPLE_PHYS_ADDR);
+	return cursor_u64(body);
+}
+
 static int feed_sample(struct decoder *decoder, struct stream *stream, struct cursor body, uint16_t misc,
 		       const struct record_sink *sink)
 {
@@ -220,6 +234,7 @@ static int feed_sample(struct decoder *decoder, struct stream *stream, struct cu
 		read_callchain(stream, &body, sample);
 	skip_raw_data_and_branches(stream, &body);
 	read_user_state(stream, &body, sample);
+	sample->cgroup_id = read_cgroup_id(stream, &body);
 	if (body.failed)
 		return -EBADMSG;
 
@@ -305,6 +320,11 @@ static int read_other(struct decoder *decoder, struct perf_event_header header, 
 		record->tid = cursor_u32(body);
 		record->fork.parent_tid = cursor_u32(body);
 		record->fork.predates_recording = header.misc & PERF_RECORD_MISC_FORK_EXEC;
+		return 1;
+	case PERF_RECORD_CGROUP:
+		record->type = RECORD_CGROUP;
+		record->cgroup.id = cursor_u64(body);
+		record->cgroup.path = cursor_string(body);
 		return 1;
 	case PERF_RECORD_LOST:
 		decoder_note_loss(decoder, cursor_u64(body));

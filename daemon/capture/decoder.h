@@ -14,7 +14,7 @@
 
 struct stream {
 	uint32_t event;
-	uint64_t sample_type, read_format, branch_sample_type, registers_mask;
+	uint64_t sample_type, read_format, branch_sample_type, registers_mask, interrupt_registers_mask;
 	uint64_t period;      /* for samples that carry none */
 	uint64_t interval_ns; /* between samples, or 0 if they do not follow a clock */
 	uint16_t max_stack;

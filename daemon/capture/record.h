@@ -53,6 +53,7 @@ struct sample {
 	bool in_guest; /* or in a hypervisor: `ip` is then not an address of ours */
 	bool kernel_chain_cut;
 	uint64_t ip;
+	uint64_t cgroup_id;         /* 0 if it was not asked for */
 	struct cursor kernel_chain; /* 64-bit addresses, innermost first */
 	struct cursor user_chain;   /* from the kernel's frame-pointer walk, if that was asked for */
 	uint64_t registers_abi;     /* PERF_SAMPLE_REGS_ABI_* */
@@ -69,6 +70,7 @@ enum record_type {
 	RECORD_EXEC,
 	RECORD_FORK,
 	RECORD_EXIT,
+	RECORD_CGROUP,    /* one has been created */
 	RECORD_LOST,      /* samples dropped for want of room */
 	RECORD_THROTTLED, /* samples not taken because they came too fast */
 	RECORD_GAP,       /* records of any other type may be missing from time_ns to gap_end_ns */
@@ -86,6 +88,10 @@ struct record {
 			uint32_t parent_pid, parent_tid;
 			bool predates_recording; /* it has a parent, but not that parent's maps */
 		} fork;
+		struct {
+			uint64_t id;
+			const char *path;
+		} cgroup;
 		uint64_t n_samples;
 		uint64_t gap_end_ns;
 	};

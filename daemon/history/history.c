@@ -82,10 +82,10 @@ void history_add_missing(struct history *history, const struct record *record)
 }
 
 void history_add_sample(struct history *history, const struct record *record, const struct process *process,
-			const struct stack *stack)
+			struct cgroup *cgroup, const struct stack *stack)
 {
 	struct segment *segment = open_segment(history, second_of(record));
-	struct task task = { .pid = record->pid, .tid = record->tid };
+	struct task task = { .cgroup = cgroup, .pid = record->pid, .tid = record->tid };
 
 	if (process) {
 		task.identity = process->identity;

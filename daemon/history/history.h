@@ -20,9 +20,9 @@ struct history {
 void history_init(struct history *history, uint64_t begin_ns, size_t max_bytes);
 void history_done(struct history *history);
 
-/* `process` is NULL if it is not known. A sample for which there is no memory counts as lost. */
+/* `process` and `cgroup` are NULL if they are not known. A sample for which there is no memory counts as lost. */
 void history_add_sample(struct history *history, const struct record *record, const struct process *process,
-			const struct stack *stack);
+			struct cgroup *cgroup, const struct stack *stack);
 
 /* For RECORD_LOST and RECORD_THROTTLED. */
 void history_add_missing(struct history *history, const struct record *record);

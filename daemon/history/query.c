@@ -1,5 +1,6 @@
 #include "daemon/history/query.h"
 
+#include "common/cgroup-path.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "daemon/history/frame-table.h"
@@ -66,13 +67,25 @@ static bool name_matches(const char *name, const char *wanted)
 	return strncmp(name, wanted, TASK_NAME_SIZE - 1) == 0 || streq(shown, wanted);
 }
 
+static const char *cgroup_of(const struct task *task)
+{
+	return task->cgroup && task->cgroup->path ? task->cgroup->path : "";
+}
+
+static bool cgroup_matches(const char *path, const struct filter *filter)
+{
+	return (!*filter->unit || cgroup_path_is_in_unit(path, filter->unit)) &&
+	       (!*filter->cgroup || (*path && cgroup_path_is_under(path, filter->cgroup))) &&
+	       (!*filter->container || startswith(cgroup_path_container(path).text, filter->container));
+}
+
 static bool task_matches(const struct builder *builder, const struct task *task)
 {
 	const struct filter *filter = &builder->query->filter;
 
 	if (filter->pids.n > 0 && !id_list_has(&filter->pids, task->pid) && !is_wanted_child(builder, task->identity))
 		return false;
-	if (filter->tids.n > 0 && !id_list_has(&filter->tids, task->tid))
+	if ((filter->tids.n > 0 && !id_list_has(&filter->tids, task->tid)) || !cgroup_matches(cgroup_of(task), filter))
 		return false;
 	return !*filter->comm || name_matches(task->process_name, filter->comm) ||
 	       name_matches(task->thread_name, filter->comm);
@@ -96,7 +109,7 @@ static int add_task(struct profile *profile, const struct task *task, enum detai
 	return profile_add_string(profile, process_name, &added.process_name) ?:
 	       profile_add_string(profile, *task->thread_name ? task->thread_name : UNKNOWN_NAME, &added.thread_name) ?:
 	       profile_add_string(profile, identity->executable ?: "", &added.executable) ?:
-	       profile_add_string(profile, identity->command_line ?: "", &added.command_line) ?:
+	       profile_add_string(profile, identity->command_line ?: "", &added.command_line) ?: profile_add_string(profile, cgroup_path_unit(cgroup_of(task)).text, &added.unit) ?: profile_add_string(profile, cgroup_path_container(cgroup_of(task)).text, &added.container) ?:
 	       profile_add_task(profile, added, ret_id);
 }
 

@@ -43,6 +43,8 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 			  struct mapping **ret_awaited)
 {
 	struct process *process = machine_resolve(recorder->machine, record);
+	struct cgroup *cgroup =
+		cgroups_resolve(machine_cgroups(recorder->machine), record->sample.cgroup_id, record->time_ns);
 	struct unwind_request request = {
 		.record = record,
 		.process = process,
@@ -58,7 +60,7 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 		return false;
 	if (process && !record->sample.in_kernel && !recorder->stack.frames[0].image)
 		process->is_out_of_date = true;
-	history_add_sample(recorder->history, record, process, &recorder->stack);
+	history_add_sample(recorder->history, record, process, cgroup, &recorder->stack);
 	return true;
 }
 
@@ -82,6 +84,11 @@ void recorder_retry(struct recorder *recorder, uint64_t give_up_ns)
 		next = TAILQ_NEXT(waiting, entry);
 		retry(recorder, waiting, waiting->record.time_ns >= give_up_ns);
 	}
+}
+
+size_t recorder_names_pending(const struct recorder *recorder)
+{
+	return catalog_names_pending(recorder->catalog) + machine_cgroups(recorder->machine)->n_pending;
 }
 
 uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)

@@ -29,3 +29,6 @@ void recorder_retry(struct recorder *recorder, uint64_t give_up_ns);
 
 /* The time of the oldest waiting sample, or FOREVER_NS. */
 uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder);
+
+/* Of code and of cgroups. */
+size_t recorder_names_pending(const struct recorder *recorder);

@@ -23,8 +23,10 @@ void segment_done(struct segment *segment)
 {
 	VEC_FOREACH(image, &segment->images)
 		image_unref(*image);
-	VEC_FOREACH(task, &segment->tasks)
+	VEC_FOREACH(task, &segment->tasks) {
 		identity_unref(task->identity);
+		cgroup_unref(task->cgroup);
+	}
 	drop_indexes(segment);
 	image_vec_done(&segment->images);
 	stack_node_vec_done(&segment->nodes);
@@ -105,6 +107,7 @@ static uint32_t intern_task(struct segment *segment, const struct task *task)
 	if (id && *id == 0 && task_vec_push(&segment->tasks, *task) == 0) {
 		*id = (uint32_t)segment->tasks.n;
 		identity_ref(task->identity);
+		cgroup_ref(task->cgroup);
 	}
 	return id ? *id : 0;
 }

@@ -14,6 +14,7 @@ struct stack_node {
 /* A thread under the names that it had at the time. */
 struct task {
 	struct identity *identity; /* NULL if it is not known */
+	struct cgroup *cgroup;     /* likewise */
 	uint32_t pid, tid;
 	char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
 };

@@ -29,6 +29,7 @@ struct machine {
 	struct process_list fresh;  /* changed since the last machine_settle() */
 	struct process_list untidy; /* with maps, names or threads that have ended */
 	struct process_list ended;
+	struct cgroups cgroups;
 	struct machine_counts counts;
 	bool ancestors_changed;
 

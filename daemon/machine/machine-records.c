@@ -137,10 +137,10 @@ static void apply_map(struct machine *machine, const struct record *record)
 
 void machine_apply(struct machine *machine, const struct record *record)
 {
-	if (record->type == RECORD_GAP) {
+	if (record->type == RECORD_GAP)
 		apply_gap(machine, record);
-		return;
-	}
+	if (record->type == RECORD_CGROUP)
+		cgroups_name(&machine->cgroups, record->cgroup.id, record->cgroup.path, record->time_ns);
 	if ((int32_t)record->pid <= 0)
 		return;
 	machine_advance(machine, record->time_ns);

@@ -14,6 +14,8 @@ int machine_new(struct catalog *catalog, const struct machine_host *host, uint64
 	*machine = (struct machine){ .catalog = catalog,
 				     .host = host ? *host : (struct machine_host){},
 				     .complete_since_ns = begin_ns };
+	machine->cgroups =
+		(struct cgroups){ .look_up = machine->host.look_up_cgroup, .userdata = machine->host.userdata };
 	TAILQ_INIT(&machine->fresh);
 	TAILQ_INIT(&machine->untidy);
 	TAILQ_INIT(&machine->ended);
@@ -38,10 +40,16 @@ void machine_free(struct machine *machine)
 			earlier = process->earlier;
 			process_free(process);
 		}
+	cgroups_done(&machine->cgroups);
 	process_hash_done(&machine->latest);
 	time_range_vec_done(&machine->gaps);
 	obituary_vec_done(&machine->obituaries);
 	free(machine);
+}
+
+struct cgroups *machine_cgroups(struct machine *machine)
+{
+	return &machine->cgroups;
 }
 
 struct machine_counts machine_counts(const struct machine *machine)
@@ -231,6 +239,7 @@ void machine_expire(struct machine *machine, uint64_t horizon_ns)
 	struct process *process, *next;
 
 	machine_link_ancestors(machine);
+	cgroups_expire(&machine->cgroups, horizon_ns);
 	for (process = TAILQ_FIRST(&machine->ended); process && process->end_ns < dead_ns; process = next) {
 		next = TAILQ_NEXT(process, in_ended);
 		forget(machine, process);

@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/machine/cgroups.h"
 #include "daemon/machine/identity.h"
 #include "daemon/machine/maps.h"
 #include "daemon/machine/threads.h"
@@ -41,6 +42,7 @@ struct machine_host {
 	/* The answer comes through machine_apply_snapshot(). Samples are waiting for an urgent one. */
 	int (*read_process)(void *userdata, uint32_t pid, enum snapshot_depth depth, bool urgent);
 	bool (*process_exists)(void *userdata, uint32_t pid);
+	int (*look_up_cgroup)(void *userdata, uint64_t id);
 	void *userdata;
 };
 
@@ -49,6 +51,8 @@ struct machine;
 /* `host` is NULL for a recording. Every record from `begin_ns` on will be given. */
 int machine_new(struct catalog *catalog, const struct machine_host *host, uint64_t begin_ns, struct machine **ret);
 void machine_free(struct machine *machine);
+
+struct cgroups *machine_cgroups(struct machine *machine);
 
 /* Any record but a sample or a count of missing samples. */
 void machine_apply(struct machine *machine, const struct record *record);

@@ -65,7 +65,7 @@ static int write_answer(void *userdata)
 	struct byte_vec encoded = {};
 
 	alarm(CHILD_TIME_LIMIT_S);
-	profile.names_pending = catalog_names_pending(recorder->catalog) + recorder->n_waiting;
+	profile.names_pending = recorder_names_pending(recorder) + recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	recorder_retry(recorder, FOREVER_NS);
 
@@ -131,7 +131,7 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 	bool names_ready;
 
 	catalog_request_names(recorder->catalog);
-	names_ready = catalog_names_pending(recorder->catalog) == 0;
+	names_ready = recorder_names_pending(recorder) == 0;
 	for (struct question *question = TAILQ_FIRST(&route->questions), *next;
 	     question && route->n_children < CHILDREN_MAX; question = next) {
 		next = TAILQ_NEXT(question, entry);

@@ -36,7 +36,7 @@ static void set_counts(json_t *status, const struct recorder *recorder)
 		{ "samples_inferred", totals->inferred },
 		{ "samples_with_user_frames", totals->with_user_frames },
 		{ "samples_waiting", recorder->n_waiting },
-		{ "names_pending", catalog_names_pending(recorder->catalog) },
+		{ "names_pending", recorder_names_pending(recorder) },
 		{ "model_gaps", machine.gaps },
 		{ "processes", machine.running },
 		{ "processes_tracked", machine.tracked },

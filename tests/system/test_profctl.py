@@ -1,12 +1,13 @@
 """What a person sees: top, dump and status, and the socket behind them."""
 
+import contextlib
 import json
 import os
 import re
 import time
 
 import pytest
-from rig import PROFCTL, Profile, run, wait_until
+from rig import PROFCTL, Cgroup, Profile, run, wait_until
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_a_text_dump_has_a_header_the_hottest_functions_and_the_tree(profd, alph
     assert float(re.search(r"CPU time: +([\d.]+) s", text)[1]) == pytest.approx(alpha.cpu_seconds, rel=0.15)
     assert re.search(r"Lost: +0\.0%.*\nTruncated: +[\d.]+%.*\nUnnamed: +[\d.]+%", text)
     assert re.search(r"Hottest functions\n.*\n.*%  alpha_inner +alpha ", text)
-    assert re.search(r"Call tree(.*\n)+.* main\n.* alpha_outer\n +\d+\.\d% +\d+\.\d% .* alpha_inner\n", text)
+    assert re.search(r"Call tree(.*\n)+.* main\n.* alpha_outer\n *\d+\.\d% +\d+\.\d% .* alpha_inner\n", text)
 
 
 def test_the_output_files_name_picks_the_format(profd, alpha, scratch):
@@ -129,6 +130,21 @@ def test_filters_combine(cgroup, profd, chain, lives):
     assert chains("--tid", beta.pid) == chains("--comm", "beta") == {"beta"}
     result = profd.ask("dump", "--pid", alpha.pid, "--comm", "beta", check=False)
     assert result.returncode == 1 and "match the filter" in result.stderr
+
+
+def test_samples_know_their_unit_and_container_after_those_have_gone(cgroup, profd, chain):
+    container = "c0ffee" + "1" * 58
+    for name, directory in ("alpha", "web.service"), ("beta", f"docker-{container}.scope"):
+        with contextlib.closing(Cgroup(cgroup.path / directory)) as inner:
+            inner.run(chain(name), 400)
+
+    profd.profile("--unit", "web").having("_inner").assert_all("alpha_inner", 300)
+    profd.profile("--cgroup", cgroup.path / "web.service").having("_inner").assert_all("alpha_inner", 300)
+    profd.profile("--container", "c0ffee").having("_inner").assert_all("beta_inner", 300)
+    assert profd.profile("--cgroup", cgroup.path.name).total == profd.profile().total
+    assert re.search(r"UNIT\n(.*\n)*.*% +1  web\.service\n", profd.ask("top", "--by", "unit").stdout)
+    assert re.search(rf"% +1  {container}\n", profd.ask("top", "--by", "container").stdout)
+    assert "top --by unit" in profd.ask("dump", "--unit", "db", check=False).stderr
 
 
 def test_children_of_a_process_older_than_profd_are_found(cgroup, start_profd, chain, lives):

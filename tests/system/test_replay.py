@@ -79,6 +79,14 @@ def test_a_recording_of_all_cpus_knows_what_already_ran(record, daemons, cgroup,
     assert profd.status()["samples"] == count_samples(path)
 
 
+def test_a_recording_with_cgroups_can_be_filtered_by_them(record, daemons, cgroup, chain):
+    enter = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', cgroup.path / "cgroup.procs"]
+    path = record(
+        "--all-cgroups", "--call-graph", "dwarf", "--", chain("alpha"), 100, "/usr/bin/env", *enter, chain("beta"), 100
+    )
+    daemons("--replay", path).profile("--cgroup", cgroup.path.name).having("_inner").assert_all("beta_inner", 70)
+
+
 def test_several_events_are_told_apart(record, daemons, shapes):
     profd = daemons("--replay", record("-e", "page-faults/period=50/", *DWARF, "--", shapes, "faults", 10000))
     assert [event["name"] for event in profd.status()["events"]] == ["cpu-clock", "page-faults"]

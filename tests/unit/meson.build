@@ -2,6 +2,7 @@
 unit_tests = {
   'containers': ['common', []],
   'parsing': ['common', []],
+  'cgroup-path': ['common', []],
   'pprof': ['common', []],
   'link': ['helper', []],
   'ring': ['capture', []],

@@ -14,6 +14,8 @@ sleep 4
 profctl top >out/top
 profctl dump --pid $chain >out/dump
 profctl dump --format folded >out/folded
+profctl dump --unit job --format folded >out/unit.folded
+profctl top --by unit >out/units
 profctl status --json >out/status.json
 profctl dump --pid 2 2>out/idle || true
 setpriv --reuid 65534 profctl top 2>out/refused || true

@@ -50,6 +50,11 @@ def test_the_kernel_is_named_and_idle_is_left_out(out):
     assert "Process 2 (kthreadd) is idle" in out["idle"]
 
 
+def test_samples_know_their_unit(out):
+    assert Profile(out["unit.folded"]).count("chain_inner") > 50 and Profile(out["unit.folded"]).count("^profd") == 0
+    assert " job.service\n" in out["units"] and " profd.service\n" in out["units"]
+
+
 def test_an_ordinary_user_is_refused(out):
     assert "No permission" in out["refused"]
 

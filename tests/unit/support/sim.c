@@ -45,7 +45,7 @@ struct sim *sim_new(size_t max_held_files)
 	sim->now_ns = 1000 * NS_PER_S;
 	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, sim }, NULL, max_held_files,
 			      &sim->catalog));
-	assert_ok(machine_new(sim->catalog, &(struct machine_host){ note_read, process_exists, sim }, sim->now_ns,
+	assert_ok(machine_new(sim->catalog, &(struct machine_host){ note_read, process_exists, NULL, sim }, sim->now_ns,
 			      &sim->machine));
 	catalog_expire(sim->catalog, sim->now_ns);
 	return sim;
