@@ -11,6 +11,14 @@
 /* What a segment's task becomes when the filter excludes it. */
 #define TASK_EXCLUDED UINT32_MAX
 
+/* Most of a segment's stacks differ only in a leaf address or a process that the answer does not tell apart. */
+struct stack_key {
+	uint32_t task, leaf_frame; /* the profile's */
+	uint32_t caller;           /* the segment's */
+};
+
+DEFINE_HASH(stack_hash, struct stack_key, uint32_t);
+
 /* The tables hold the profile's ids plus one, so that 0 means not translated yet. */
 struct builder {
 	const struct query *query;
@@ -21,7 +29,7 @@ struct builder {
 
 	const struct segment *segment;
 	struct u32_vec segment_images, segment_tasks;
-	struct index_hash segment_stacks; /* by task and stack */
+	struct stack_hash segment_stacks;
 };
 
 static void builder_done(struct builder *builder)
@@ -31,7 +39,7 @@ static void builder_done(struct builder *builder)
 	digest_hash_done(&builder->stack_ids);
 	u32_vec_done(&builder->segment_images);
 	u32_vec_done(&builder->segment_tasks);
-	index_hash_done(&builder->segment_stacks);
+	stack_hash_done(&builder->segment_stacks);
 }
 
 /* An ancestor that ended long ago is not the process that has its pid now. */
@@ -149,7 +157,8 @@ static int add_stack(struct builder *builder, uint32_t task, uint32_t segment_st
 static int add_row(struct builder *builder, const struct row *row)
 {
 	const struct task *original = &builder->segment->tasks.items[row->key.task];
-	uint32_t *task = &builder->segment_tasks.items[row->key.task], *stack;
+	uint32_t *task = &builder->segment_tasks.items[row->key.task], *stack, leaf_frame;
+	const struct stack_node *leaf = segment_node(builder->segment, row->key.stack);
 	int r;
 
 	if (*task == 0 && !task_matches(builder, original))
@@ -162,7 +171,10 @@ static int add_row(struct builder *builder, const struct row *row)
 		++*task;
 	}
 
-	stack = index_hash_ensure(&builder->segment_stacks, pair_key(row->key.task, row->key.stack));
+	if (frame_table_translate(&builder->frames, builder->segment_images.items[leaf->image], leaf->site,
+				  &leaf_frame) < 0)
+		return -ENOMEM;
+	stack = stack_hash_ensure(&builder->segment_stacks, (struct stack_key){ *task, leaf_frame, leaf->caller });
 	r = !stack ? -ENOMEM : *stack == 0 ? add_stack(builder, *task - 1, row->key.stack, stack) : 0;
 	if (r < 0)
 		return r;
@@ -202,7 +214,7 @@ static int add_segment(struct builder *builder, const struct segment *segment, u
 	int r = list_images(builder, segment) ?: fill_with_zeroes(&builder->segment_tasks, segment->tasks.n);
 
 	builder->segment = segment;
-	index_hash_done(&builder->segment_stacks);
+	stack_hash_done(&builder->segment_stacks);
 	HASH_FOREACH(slot, &segment->tallies)
 		if (slot->key >= first_second) {
 			profile->samples_taken += slot->value.taken;
