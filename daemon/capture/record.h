@@ -21,7 +21,7 @@ static inline struct build_id_text build_id_format(const struct build_id *id)
 {
 	struct build_id_text hex = {};
 
-	for (size_t i = 0; i < MIN(id->size, BUILD_ID_MAX); i++)
+	for (size_t i = 0; i < MIN(id->size, sizeof(id->bytes)); i++)
 		sprintf(hex.text + 2 * i, "%02x", id->bytes[i]);
 	return hex;
 }

@@ -34,6 +34,9 @@ def test_processes_that_live_for_a_millisecond(cgroup, profd, lives, chain):
     profile.having("blink_inner").assert_all(whole_chain("blink", "blink"), 700)
     assert profile.count(r"\[unknown\]|blink\+0x") < 0.01 * profile.total
     assert profile.count("repeat") == 0
+    # Only while its memory is being set up or taken apart does a process have no user frames.
+    without_user_frames = profile.having(r"^blink;[^;]+_\[k\]")
+    assert without_user_frames.share(r"execve|exit|ret_from_fork") > 0.95, without_user_frames.lacking("execve|exit")
 
 
 def test_threads_unwind_from_their_first_sample(cgroup, profd, lives):
