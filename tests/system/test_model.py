@@ -143,8 +143,8 @@ def test_libraries_that_take_turns_at_one_address(cgroup, profd, lives, chain, t
 
 
 def test_a_mapping_over_the_middle_of_code_leaves_its_ends_right(cgroup, profd, lives, chain):
-    cgroup.run(lives, "map_over", chain("split.so", "-DPADDING"))
-    profd.profile().having("split_").assert_all(rf"^lives;{TO_MAIN};map_over;enter;split_outer;split_inner", 100)
+    cgroup.run(lives, "map_over", chain("halved.so", "-DPADDING"))
+    profd.profile().having("halved_").assert_all(rf"^lives;{TO_MAIN};map_over;enter;halved_outer;halved_inner", 100)
 
 
 def test_a_reused_pid_is_two_processes(cgroup, profd, lives, chain):
