@@ -23,7 +23,6 @@ void log_message(int priority, int error, const char *format, ...) _printf_(3, 4
 		error_<0 ? error_ : error_> 0 ? -error_ : -EIO;                                                        \
 	})
 #define log_error_errno(error, ...) log_full_errno(LOG_ERR, error, __VA_ARGS__)
-#define log_warning_errno(error, ...) log_full_errno(LOG_WARNING, error, __VA_ARGS__)
 #define log_oom() log_error_errno(ENOMEM, "Out of memory.")
 
 #define log_error(...) log_message(LOG_ERR, 0, __VA_ARGS__)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <dirent.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -63,6 +64,7 @@ static inline void closep(int *fd)
 		close(TAKE_FD(*fd));
 }
 
+DEFINE_CLEANUP(DIR *, closedir);
 DEFINE_CLEANUP(FILE *, fclose);
 
 #define _cleanup_free_ _cleanup_(freep)

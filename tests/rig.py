@@ -72,10 +72,13 @@ class Cgroup:
         self.path.mkdir()
         self.workloads = []
 
+    def inside(self, *command):
+        """A command that enters the cgroup and then executes this one."""
+        return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.path / "cgroup.procs", *command]
+
     def start(self, *command, **options):
-        enter = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.path / "cgroup.procs"]
         pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        self.workloads.append(Workload(strings(enter + list(command)), **{**pipes, **options}))
+        self.workloads.append(Workload(strings(self.inside(*command)), **{**pipes, **options}))
         return self.workloads[-1]
 
     def run(self, *command, **options):

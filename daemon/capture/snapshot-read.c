@@ -11,7 +11,6 @@
 #define STAT_MAX (4 * KIB)
 #define MAPS_MAX (32 * MIB)
 
-DEFINE_CLEANUP(DIR *, closedir);
 DEFINE_CLEANUP(FTS *, fts_close);
 
 static int list_numbers(int parent_fd, const char *path, struct u32_vec *out)

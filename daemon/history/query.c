@@ -102,23 +102,33 @@ static bool task_matches(const struct builder *builder, const struct task *task)
 static int add_task(struct profile *profile, const struct task *task, enum detail detail, uint32_t *ret_id)
 {
 	const struct identity *identity = task->identity ?: &(struct identity){};
-	struct profile_task added = { .process_serial = identity->serial };
-	const char *process_name = *task->process_name ? task->process_name : UNKNOWN_NAME;
+	struct cgroup_name unit, container;
+	struct profile_task added = {};
+	int r = profile_add_string(profile, *task->process_name ? task->process_name : UNKNOWN_NAME,
+				   &added.process_name);
 
-	if (detail == DETAIL_NAMES) {
-		added.process_serial = 0;
-		return profile_add_string(profile, process_name, &added.process_name)
-			       ?: profile_add_task(profile, added, ret_id);
-	}
+	if (detail == DETAIL_NAMES)
+		return r ?: profile_add_task(profile, added, ret_id);
+
+	added.process_serial = identity->serial;
 	if ((int32_t)task->pid > 0) {
 		added.pid = task->pid;
 		added.tid = task->tid;
 	}
-	return profile_add_string(profile, process_name, &added.process_name) ?:
-	       profile_add_string(profile, *task->thread_name ? task->thread_name : UNKNOWN_NAME, &added.thread_name) ?:
-	       profile_add_string(profile, identity->executable ?: "", &added.executable) ?:
-	       profile_add_string(profile, identity->command_line ?: "", &added.command_line) ?: profile_add_string(profile, cgroup_path_unit(cgroup_of(task)).text, &added.unit) ?: profile_add_string(profile, cgroup_path_container(cgroup_of(task)).text, &added.container) ?:
-	       profile_add_task(profile, added, ret_id);
+	unit = cgroup_path_unit(cgroup_of(task));
+	container = cgroup_path_container(cgroup_of(task));
+	r = r ?: profile_add_string(profile, *task->thread_name ? task->thread_name : UNKNOWN_NAME, &added.thread_name);
+	r = r ?: profile_add_string(profile, identity->executable ?: "", &added.executable);
+	r = r ?: profile_add_string(profile, identity->command_line ?: "", &added.command_line);
+	r = r ?: profile_add_string(profile, unit.text, &added.unit);
+	r = r ?: profile_add_string(profile, container.text, &added.container);
+	return r ?: profile_add_task(profile, added, ret_id);
+}
+
+static int translate_node(struct builder *builder, const struct stack_node *node, uint32_t *ret_frame)
+{
+	return frame_table_translate(&builder->frames, builder->segment_images.items[node->image], node->site,
+				     ret_frame);
 }
 
 /* Several segments can hold the same stack. */
@@ -134,9 +144,7 @@ static int add_stack(struct builder *builder, uint32_t task, uint32_t segment_st
 	for (uint32_t next = segment_stack; next != 0; stack.depth++) {
 		const struct stack_node *node = segment_node(builder->segment, next);
 
-		if (frame_table_translate(&builder->frames, builder->segment_images.items[node->image], node->site,
-					  &frame) < 0 ||
-		    u32_vec_push(frames, frame) < 0)
+		if (translate_node(builder, node, &frame) < 0 || u32_vec_push(frames, frame) < 0)
 			return -ENOMEM;
 		next = node->caller;
 	}
@@ -171,8 +179,7 @@ static int add_row(struct builder *builder, const struct row *row)
 		++*task;
 	}
 
-	if (frame_table_translate(&builder->frames, builder->segment_images.items[leaf->image], leaf->site,
-				  &leaf_frame) < 0)
+	if (translate_node(builder, leaf, &leaf_frame) < 0)
 		return -ENOMEM;
 	stack = stack_hash_ensure(&builder->segment_stacks, (struct stack_key){ *task, leaf_frame, leaf->caller });
 	r = !stack ? -ENOMEM : *stack == 0 ? add_stack(builder, *task - 1, row->key.stack, stack) : 0;
@@ -255,7 +262,7 @@ int history_query(const struct history *history, const struct query *query, stru
 	uint32_t first_second = (uint32_t)(begin_ns / NS_PER_S);
 	int r = profile_add_string(profile, query->event->name, &profile->event);
 
-	for (size_t i = 0; i < query->filter.pids.n; i++)
+	for (size_t i = 0; query->filter.children && i < query->filter.pids.n; i++)
 		r = r ?: machine_list_holders(query->machine, query->filter.pids.ids[i], begin_ns, &builder.holders);
 	VEC_FOREACH(segment, &history->segments)
 		if (r == 0 && segment->last_second >= first_second)

@@ -17,8 +17,6 @@
 #include "common/io.h"
 #include "daemon/capture/snapshot.h"
 
-DEFINE_CLEANUP(DIR *, closedir);
-
 static struct file_stamp stamp_from_stat(const struct stat *status)
 {
 	return (struct file_stamp){

@@ -80,9 +80,15 @@ def test_a_recording_of_all_cpus_knows_what_already_ran(record, daemons, cgroup,
 
 
 def test_a_recording_with_cgroups_can_be_filtered_by_them(record, daemons, cgroup, chain):
-    enter = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', cgroup.path / "cgroup.procs"]
     path = record(
-        "--all-cgroups", "--call-graph", "dwarf", "--", chain("alpha"), 100, "/usr/bin/env", *enter, chain("beta"), 100
+        "--all-cgroups",
+        "--call-graph",
+        "dwarf",
+        "--",
+        chain("alpha"),
+        100,
+        "/usr/bin/env",
+        *cgroup.inside(chain("beta"), 100),
     )
     daemons("--replay", path).profile("--cgroup", cgroup.path.name).having("_inner").assert_all("beta_inner", 70)
 
