@@ -1,5 +1,6 @@
-"""Measures profd beside perf on a gcc build. docs/performance.md explains the method and holds the figures."""
+"""Measures profd beside perf. docs/performance.md explains the method and holds the figures."""
 
+import argparse
 import contextlib
 import math
 import os
@@ -8,29 +9,18 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
 
-from rig import PROFCTL, TOP, Cgroup, Daemon, Profile, perf_script_stacks, reap, run, strings
+from rig import PROFCTL, Cgroup, Daemon, Profile, reap, run, strings
+from stacks import SECONDS, bench_stacks, perf_stacks, perf_whole_share, whole_share
+from targets import missed, report
+from workloads import WORKLOADS, Gcc
 
 SAMPLES_NEEDED = 15000
 SAMPLES_WANTED = 30000
 LIVE_SAMPLES_WANTED = 6000
 RECORDING_HZ = 999
 RUNS = 5
-
-missed = []
-
-
-def report(label, value, target=None, met=True):
-    print(f"  {label:<58}{value:>22}" + (f"   target {target}: {'met' if met else 'MISSED'}" if target else ""))
-    if not met:
-        missed.append(label)
-
-
-def gcc_build(work, rounds):
-    """Builds profd from clean, on every CPU."""
-    one_round = f"ninja -C {work}/build -t clean; ninja -C {work}/build -j {os.cpu_count()}"
-    return ["sh", "-ec", "exec >/dev/null; " + "; ".join([one_round] * rounds)]
+SECTIONS = ("replay", "live", "stacks")
 
 
 def cpu_seconds_of(command, output):
@@ -45,17 +35,10 @@ def spread(values, scale):
     return f"{statistics.median(values) * scale:.1f} ({min(values) * scale:.1f}-{max(values) * scale:.1f})"
 
 
-def whole_share(status):
-    """Of the samples that have user frames, those that reach their entry point for certain."""
-    return 1 - (status["samples_truncated"] + status["samples_inferred"]) / status["samples_with_user_frames"]
-
-
-def perf_whole_share(stacks):
-    """perf marks nothing and often stops in libc's start-up code, so a stack counts if it gets that far."""
-    with_user_frames = [frames for _, frames in stacks if any("kernel.kallsyms" not in frame[2] for frame in frames)]
-    start_up = re.compile(r"main|__libc_start.*|_start|_dl_start.*")
-    whole = [frames for frames in with_user_frames if any(start_up.fullmatch(frame[1]) for frame in frames[-4:])]
-    return len(whole) / len(with_user_frames)
+def builds(gcc, samples, hz, seconds):
+    """Enough builds for that many samples, or else to last that long."""
+    cpu_seconds = seconds * os.cpu_count() if seconds else samples / hz
+    return gcc.builds(math.ceil(cpu_seconds / gcc.round_cpu_seconds))
 
 
 def replay_once(work, recording):
@@ -66,7 +49,8 @@ def replay_once(work, recording):
     return client_seconds + daemon.stop(), Profile((work / "folded").read_text()), status
 
 
-def bench_replay(work, round_seconds):
+def bench_replay(gcc, seconds):
+    work = gcc.directory
     recording = work / "perf.data"
     record = [
         "perf",
@@ -81,16 +65,14 @@ def bench_replay(work, round_seconds):
         "-o",
         recording,
     ]
-    rounds = math.ceil(SAMPLES_WANTED / RECORDING_HZ / round_seconds)
-    run(*record, "--call-graph", "dwarf,65528", "--", *gcc_build(work, rounds))
+    run(*record, "--call-graph", "dwarf,65528", "--", *builds(gcc, SAMPLES_WANTED, RECORDING_HZ, seconds))
 
     ours, theirs = [], []
     for _ in range(RUNS):
         theirs.append(cpu_seconds_of(["perf", "script", "--no-inline", "-i", recording], work / "script"))
-        seconds, profile, status = replay_once(work, recording)
-        ours.append(seconds)
-    script = run("perf", "script", "--no-inline", "--max-stack", 4096, "-i", recording, "-F", "tid,ip,sym,dso")
-    stacks = list(perf_script_stacks(script.stdout))
+        cpu_seconds, profile, status = replay_once(work, recording)
+        ours.append(cpu_seconds)
+    stacks = perf_stacks(recording)
     recording.unlink()
     ratio = statistics.median(theirs) / statistics.median(ours)
 
@@ -109,16 +91,17 @@ def bench_replay(work, round_seconds):
     report("Whole stacks, profd", f"{whole_share(status):.2%}", "99%", whole_share(status) >= 0.99)
 
 
-def bench_live(work, round_seconds):
+def bench_live(gcc, seconds):
+    command = builds(gcc, LIVE_SAMPLES_WANTED, 99, seconds)
     with contextlib.closing(Cgroup()) as cgroup:
-        daemon = Daemon(work, "--cgroup", cgroup.path).wait_until_ready()
+        daemon = Daemon(gcc.directory, "--cgroup", cgroup.path).wait_until_ready()
         try:
-            build = cgroup.run(*gcc_build(work, int(LIVE_SAMPLES_WANTED / 99 / round_seconds) + 1))
+            build = cgroup.run(*command)
             status = daemon.status()
         finally:
             daemon.stop()
 
-    print("The same build, live, at default settings")
+    print("A gcc build, live, at default settings")
     report("Samples", status["samples"])
     report("Samples lost", status["samples_lost"])
     report("Whole stacks", f"{whole_share(status):.2%}", "99%", whole_share(status) >= 0.99)
@@ -126,16 +109,32 @@ def bench_live(work, round_seconds):
     report("Resident memory of all its processes, MiB", f"{status['memory_bytes'] / 2**20:.1f}")
 
 
+def parse_arguments():
+    parts = [*SECTIONS, *WORKLOADS]
+    parser = argparse.ArgumentParser(prog="./dev bench", description="Measures profd beside perf.")
+    choices = f"a section ({', '.join(SECTIONS)}) or one workload of stacks ({', '.join(WORKLOADS)}); default: all"
+    parser.add_argument("parts", nargs="*", metavar="PART", default=SECTIONS, help=choices)
+    parser.add_argument("--seconds", type=int, metavar="N", help="run each load for about N seconds, for a quick look")
+    arguments = parser.parse_args()
+    if unknown := [part for part in arguments.parts if part not in parts]:
+        parser.error(f"unknown part {unknown[0]}; choose from {', '.join(parts)}")
+    if arguments.seconds is not None and arguments.seconds < 1:
+        parser.error("--seconds must be 1 or more")
+    return arguments.parts, arguments.seconds
+
+
 def main():
+    parts, seconds = parse_arguments()
     model = re.search(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())[1]
     print(f"{os.cpu_count()} x {model}, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}")
-    # The recording takes gigabytes, which /tmp may not have.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
-        work = pathlib.Path(name)
-        run("meson", "setup", work / "build", TOP)
-        round_seconds = cpu_seconds_of(gcc_build(work, 1), "/dev/null")
-        bench_replay(work, round_seconds)
-        bench_live(work, round_seconds)
+    if "replay" in parts or "live" in parts:
+        with Gcc() as gcc:
+            if "replay" in parts:
+                bench_replay(gcc, seconds)
+            if "live" in parts:
+                bench_live(gcc, seconds)
+    if names := [name for name in WORKLOADS if name in parts or "stacks" in parts]:
+        bench_stacks(names, seconds or SECONDS)
     return 1 if missed else 0
 
 
