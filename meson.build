@@ -24,6 +24,7 @@ add_project_arguments(
   language: 'c',
 )
 
+libdebuginfod = dependency('libdebuginfod').partial_dependency(compile_args: true)  # it is loaded on demand
 libdw = dependency('libdw')
 libelf = dependency('libelf')
 libevent = dependency('libevent', version: '>= 2.1')

@@ -25,6 +25,8 @@ static const char *suffix_of(const struct profile *profile, const struct profile
 				    ? ""
 				    : profile_string(profile, profile->images.items[function->image].path);
 
+	if (function->inlined)
+		return "_[i]";
 	return streq(image, KERNEL_IMAGE_PATH) ? "_[k]" : streq(image, JIT_IMAGE_PATH) ? "_[j]" : "";
 }
 

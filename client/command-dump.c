@@ -5,9 +5,6 @@
 #include "client/query.h"
 #include "common/heap.h"
 
-#define SPAN_S 300
-#define NAMES_WAIT_MS 5000
-
 static const struct format {
 	const char *name, *extension;
 	int (*write)(const struct profile *profile, FILE *out);
@@ -80,7 +77,7 @@ int command_dump(struct client *client, int argc, char **argv)
 		{ "output", 'o', "FILE", "Write here; .txt or .folded picks the format", set_output },
 		{},
 	};
-	struct profile_request request = { .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS };
+	struct profile_request request = { .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS };
 	_cleanup_(profile_done) struct profile profile = {};
 	static char buffer[256 * KIB];
 	struct dump dump = {};

@@ -136,7 +136,7 @@ int command_top(struct client *client, int argc, char **argv)
 			"Shows what used the CPU in the last 10 seconds. On a terminal it refreshes until you press q.",
 	};
 	static const struct opt opts[] = {
-		{ "by", 0, "WHAT", "function, process, thread, image, unit or container", set_by },
+		{ "by", 0, "WHAT", GROUPING_NAMES, set_by },
 		{ "rows", 'n', "ROWS", "Show at most this many rows", set_rows },
 		{ "once", 0, NULL, "Print once, even on a terminal", set_once },
 		{},
@@ -147,6 +147,8 @@ int command_top(struct client *client, int argc, char **argv)
 
 	if (query_options_parse(argc, argv, &usage, opts, &top, &top.request.filter, client) < 0)
 		return EXIT_USAGE;
+	if (top.grouping == BY_LINE)
+		top.request.detail = DETAIL_ADDRESSES;
 	r = top.once || !screen_is_available() ? print_once(client, &top, &why)
 					       : refresh_until_quit(client, &top, &why);
 	if (r < 0)

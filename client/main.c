@@ -1,4 +1,5 @@
 #include "client/client.h"
+#include "common/filter.h"
 #include "common/socket-path.h"
 #include "common/text.h"
 
@@ -8,6 +9,7 @@ static const struct command {
 } commands[] = {
 	{ "top", "Show what is using the CPU now", command_top },
 	{ "dump", "Write the profile of the last 5 minutes", command_dump },
+	{ "explain", "Tell how good a process's profile is, and what would improve it", command_explain },
 	{ "status", "Show what profd samples, and what that costs", command_status },
 };
 
@@ -48,13 +50,13 @@ static int run(int argc, char **argv)
 	if (first < 0)
 		return EXIT_USAGE;
 	if (first == argc) {
-		log_error("Say what to do: top, dump or status. See 'profctl --help'.");
+		log_error("Say what to do: top, dump, explain or status. See 'profctl --help'.");
 		return EXIT_USAGE;
 	}
 	ARRAY_FOREACH(command, commands)
 		if (streq(argv[first], command->name))
 			return command->run(&client, argc - first, argv + first);
-	log_error("Unknown command '%s'. Use top, dump or status.", argv[first]);
+	log_error("Unknown command '%s'. Use top, dump, explain or status.", argv[first]);
 	return EXIT_USAGE;
 }
 
@@ -63,6 +65,7 @@ int main(int argc, char **argv)
 	int status;
 
 	text_setup();
+	filter_takes_user_names = true;
 	status = run(argc, argv);
 	if (fflush(stdout) != 0 || ferror(stdout)) {
 		log_error_errno(errno, "Cannot write the output: %m");

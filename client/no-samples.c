@@ -85,6 +85,7 @@ static void explain(const struct inquiry *inquiry, const struct profile *profile
 		complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.%s",
 			      inquiry->period,
 			      *filter->container                 ? "container"
+			      : filter->has_uid                  ? "user"
 			      : *filter->unit || *filter->cgroup ? "unit"
 								 : "thread",
 			      filter->has_cpus && inquiry->is_recording

@@ -3,6 +3,9 @@
 
 #include "client/request.h"
 
+#define DUMP_SPAN_S 300
+#define DUMP_NAMES_WAIT_MS 5000
+
 /* Parses the command's own options, the filter and the client's. Logs wrong usage. */
 int query_options_parse(int argc, char **argv, const struct usage *usage, const struct opt *opts, void *target,
 			struct filter *filter, struct client *client);

@@ -1,5 +1,7 @@
 #include "client/ranking-table.h"
 
+#include <pwd.h>
+
 #include "client/quantity.h"
 #include "client/table.h"
 
@@ -15,6 +17,13 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 	[BY_PROCESS] = { { "", true }, { "SHARE", true }, { "PID", true }, { "PROCESS", false }, { "COMMAND", false } },
 	[BY_UNIT] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "UNIT", false } },
 	[BY_CONTAINER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "CONTAINER", false } },
+	[BY_USER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "USER", false } },
+	[BY_LINE] = { { "", true },
+		      { "SELF", true },
+		      { "TOTAL", true },
+		      { "LINE", false },
+		      { "FUNCTION", false },
+		      { "PROCESS", false } },
 	[BY_THREAD] = { { "", true }, { "SHARE", true }, { "TID", true }, { "THREAD", false }, { "PROCESS", false } },
 };
 
@@ -52,6 +61,21 @@ static void add_command(struct table *table, const struct profile *profile, cons
 		table_add(table, "%s (%s)", command_line, executable);
 }
 
+static const char *owner_of(const struct profile *profile, enum grouping grouping, const struct profile_task *task)
+{
+	const char *owner = profile_string(profile, grouping == BY_UNIT   ? task->unit
+						    : grouping == BY_USER ? task->uid
+									  : task->container);
+	const struct passwd *user = grouping == BY_USER && *owner ? getpwuid((uid_t)strtoul(owner, NULL, 10)) : NULL;
+
+	return user ? user->pw_name : *owner ? owner : "-";
+}
+
+static void add_function(struct table *table, const struct profile *profile, const struct profile_function *function)
+{
+	table_add(table, "%s%s", profile_string(profile, function->name), function->inlined ? " (inlined)" : "");
+}
+
 static void add_row(struct table *table, const struct profile *profile, enum grouping grouping,
 		    const struct ranked_row *row, uint64_t whole)
 {
@@ -60,15 +84,22 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 	const char *image = function->image == PROFILE_NO_IMAGE
 				    ? UNKNOWN_NAME
 				    : profile_string(profile, profile->images.items[function->image].path);
-	const char *owner = profile_string(profile, grouping == BY_UNIT ? task->unit : task->container);
 
 	add_rate(table, profile, row->self);
 	table_add(table, "%s", format_share((double)row->self, (double)whole).text);
 	switch (grouping) {
 	case BY_FUNCTION:
 		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
-		table_add(table, "%s", profile_string(profile, function->name));
+		add_function(table, profile, function);
 		table_add(table, "%s", path_name(image));
+		break;
+	case BY_LINE:
+		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
+		if (row->line > 0)
+			table_add(table, "%s:%u", path_name(profile_string(profile, function->file)), row->line);
+		else
+			table_add(table, "-");
+		add_function(table, profile, function);
 		break;
 	case BY_IMAGE:
 		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
@@ -80,8 +111,9 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 		break;
 	case BY_UNIT:
 	case BY_CONTAINER:
+	case BY_USER:
 		table_add(table, "%u", row->n_processes);
-		table_add(table, "%s", *owner ? owner : "-");
+		table_add(table, "%s", owner_of(profile, grouping, task));
 		return;
 	case BY_PROCESS:
 		table_add(table, "%u", task->pid);

@@ -1,6 +1,6 @@
 #include "client/summary.h"
 
-static bool is_mark(const struct profile *profile, const struct profile_function *function, const char *name)
+bool function_is_mark(const struct profile *profile, const struct profile_function *function, const char *name)
 {
 	return function->image == PROFILE_NO_IMAGE && streq(profile_string(profile, function->name), name);
 }
@@ -16,11 +16,11 @@ struct totals profile_totals(const struct profile *profile)
 			const struct profile_function *function =
 				&profile->functions.items[profile_function_at(profile, stack, level)];
 
-			if (is_mark(profile, function, TRUNCATED_NAME)) {
+			if (function_is_mark(profile, function, TRUNCATED_NAME)) {
 				totals.truncated_samples += stack->samples;
-			} else if (is_mark(profile, function, INFERRED_NAME)) {
+			} else if (function_is_mark(profile, function, INFERRED_NAME)) {
 				totals.inferred_samples += stack->samples;
-			} else {
+			} else if (!function->inlined) {
 				totals.frames += stack->samples;
 				totals.unnamed_frames += function->named ? 0 : stack->samples;
 			}
@@ -32,8 +32,8 @@ struct totals profile_totals(const struct profile *profile)
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 {
 	static const char *const names[] = {
-		[BY_FUNCTION] = "function", [BY_PROCESS] = "process", [BY_THREAD] = "thread",
-		[BY_IMAGE] = "image",       [BY_UNIT] = "unit",       [BY_CONTAINER] = "container"
+		[BY_FUNCTION] = "function", [BY_PROCESS] = "process",     [BY_THREAD] = "thread", [BY_IMAGE] = "image",
+		[BY_UNIT] = "unit",         [BY_CONTAINER] = "container", [BY_USER] = "user",     [BY_LINE] = "line"
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -41,7 +41,7 @@ int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 			*ret = (enum grouping)i;
 			return 0;
 		}
-	return complain(why, "Cannot group by '%s'. Use function, process, thread, image, unit or container.", text);
+	return complain(why, "Cannot group by '%s'. Use " GROUPING_NAMES ".", text);
 }
 
 struct row_key {
@@ -70,9 +70,14 @@ static uint64_t process_key(const struct profile_task *task)
 	return task->process_serial << 32 | task->pid;
 }
 
-static struct row_key key_of(const struct ranker *ranker, const struct profile_task *task, uint32_t function)
+static struct row_key key_of(const struct ranker *ranker, const struct profile_task *task, uint32_t function,
+			     uint32_t line)
 {
 	switch (ranker->grouping) {
+	case BY_LINE:
+		return (struct row_key){ line, function, task->process_name };
+	case BY_USER:
+		return (struct row_key){ .subject = task->uid };
 	case BY_FUNCTION:
 		return (struct row_key){ .subject = function, .name = task->process_name };
 	case BY_IMAGE:
@@ -94,15 +99,17 @@ static int count_frame(struct ranker *ranker, uint32_t stack_index, uint32_t lev
 	const struct profile *profile = ranker->profile;
 	const struct profile_stack *stack = &profile->stacks.items[stack_index];
 	const struct profile_task *task = &profile->tasks.items[stack->task];
-	uint32_t function = profile_function_at(profile, stack, level), *id, *seen;
+	uint32_t function = profile_function_at(profile, stack, level),
+		 line = profile_frame_at(profile, stack, level)->line, *id, *seen;
 	struct ranked_row *row;
 
-	if (is_mark(profile, &profile->functions.items[function], TRUNCATED_NAME) ||
-	    is_mark(profile, &profile->functions.items[function], INFERRED_NAME))
+	if (function_is_mark(profile, &profile->functions.items[function], TRUNCATED_NAME) ||
+	    function_is_mark(profile, &profile->functions.items[function], INFERRED_NAME))
 		return 0;
-	id = row_hash_ensure(&ranker->row_ids, key_of(ranker, task, function));
+	id = row_hash_ensure(&ranker->row_ids, key_of(ranker, task, function, line));
 	if (!id || (*id == 0 &&
-		    ranking_push(ranker->rows, (struct ranked_row){ .function = function, .task = stack->task }) < 0))
+		    ranking_push(ranker->rows,
+				 (struct ranked_row){ .function = function, .line = line, .task = stack->task }) < 0))
 		return -ENOMEM;
 	*id = *id ?: (uint32_t)ranker->rows->n;
 	row = &ranker->rows->items[*id - 1];
@@ -133,7 +140,9 @@ int profile_rank(const struct profile *profile, enum grouping grouping, struct r
 	_cleanup_(ranker_done) struct ranker ranker = { .profile = profile, .grouping = grouping, .rows = out };
 
 	for (uint32_t i = 0; i < profile->stacks.n; i++) {
-		uint32_t depth = grouping == BY_FUNCTION || grouping == BY_IMAGE ? profile->stacks.items[i].depth : 1;
+		uint32_t depth = grouping == BY_FUNCTION || grouping == BY_IMAGE || grouping == BY_LINE
+					 ? profile->stacks.items[i].depth
+					 : 1;
 
 		for (uint32_t level = 0; level < depth; level++)
 			if (count_frame(&ranker, i, level) < 0)

@@ -1,6 +1,7 @@
 #include "common/filter.h"
 
 #include <event2/http.h>
+#include <pwd.h>
 
 #include "common/parse.h"
 
@@ -48,7 +49,7 @@ static int set_name(char *name, size_t size, const char *value, struct complaint
 	return 0;
 }
 
-static int set_pid(void *target, const char *value, struct complaint *why)
+int filter_set_pid(void *target, const char *value, struct complaint *why)
 {
 	return add_ids(&((struct filter *)target)->pids, value, "a process id", why);
 }
@@ -87,14 +88,39 @@ static int set_cpu(void *target, const char *value, struct complaint *why)
 	return cpuset_parse(value, &filter->cpus, why);
 }
 
+bool filter_takes_user_names;
+
+static int set_user(void *target, const char *value, struct complaint *why)
+{
+	struct filter *filter = target;
+	const struct passwd *user;
+	uint64_t uid;
+
+	if (TAKE(filter->has_uid, true))
+		return complain(why, "It is given twice, and takes only one user.");
+	if (filter_takes_user_names && parse_u64(value, &uid) < 0) {
+		user = getpwnam(value);
+		if (!user)
+			return complain(
+				why, "There is no user '%s' on this machine. For a container's user, give the number.",
+				value);
+		uid = user->pw_uid;
+	} else if (parse_bounded(value, "a user's number", 0, UINT32_MAX - 2, &uid, why) < 0) {
+		return -EINVAL;
+	}
+	filter->uid = (uint32_t)uid;
+	return 0;
+}
+
 const struct opt filter_opts[] = {
-	{ "pid", 'p', "N[,N]", "These processes", set_pid },
+	{ "pid", 'p', "N[,N]", "These processes", filter_set_pid },
 	{ "children", 0, NULL, "With --pid: also all that they started", set_children },
 	{ "tid", 't', "N[,N]", "These threads", set_tid },
 	{ "comm", 0, "NAME", "Processes or threads of this name", set_comm },
 	{ "unit", 'u', "NAME", "This systemd service, scope or slice", set_unit },
 	{ "cgroup", 0, "PATH", "This cgroup and what is below it", set_cgroup },
 	{ "container", 0, "ID", "The container whose id begins like this", set_container },
+	{ "user", 0, "NAME", "Processes that ran as this user, by name or number", set_user },
 	{ "cpu", 0, "LIST", "Samples on these CPUs, such as 0-3,8", set_cpu },
 	{ "event", 'e', "NAME", "This event instead of the first one", set_event },
 	{},
@@ -103,7 +129,7 @@ const struct opt filter_opts[] = {
 bool filter_selects_more_than_ids(const struct filter *filter)
 {
 	return *filter->comm || *filter->event || *filter->unit || *filter->cgroup || *filter->container ||
-	       filter->has_cpus;
+	       filter->has_cpus || filter->has_uid;
 }
 
 int filter_validate(const struct filter *filter, struct complaint *why)
@@ -137,6 +163,8 @@ void filter_write_query(const struct filter *filter, FILE *out)
 	write_name(out, "cgroup", filter->cgroup);
 	write_name(out, "container", filter->container);
 	write_name(out, "event", filter->event);
+	if (filter->has_uid)
+		fprintf(out, "user=%u&", filter->uid);
 	if (filter->children)
 		fputs("children=1&", out);
 	if (filter->has_cpus) {

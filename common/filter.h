@@ -15,7 +15,8 @@ struct id_list {
 struct filter {
 	struct id_list pids, tids;
 	bool children;
-	bool has_cpus;
+	bool has_cpus, has_uid;
+	uint32_t uid;
 	struct cpuset cpus;
 	char comm[256], event[256], unit[256], container[256];
 	char cgroup[4096];
@@ -23,6 +24,10 @@ struct filter {
 
 /* Their target is a struct filter. */
 extern const struct opt filter_opts[];
+int filter_set_pid(void *target, const char *value, struct complaint *why);
+
+/* Looking up a name can block, so only profctl turns this on. The socket takes a user's number. */
+extern bool filter_takes_user_names;
 
 /* Checks what no single option can. */
 int filter_validate(const struct filter *filter, struct complaint *why);

@@ -11,7 +11,8 @@ struct decoder {
 	struct obstack arena; /* a message has a dozen small parts for each sample */
 	const Pprof__Profile *message;
 	struct profile *profile;
-	struct u32_vec string_ids; /* from the message's table to the profile's */
+	struct u32_vec string_ids;      /* from the message's table to the profile's */
+	struct u32_vec location_frames; /* the innermost of each */
 	uint32_t label_keys[PPROF_N_LABELS];
 	int error;
 };
@@ -20,6 +21,7 @@ static void decoder_done(struct decoder *decoder)
 {
 	obstack_free(&decoder->arena, NULL);
 	u32_vec_done(&decoder->string_ids);
+	u32_vec_done(&decoder->location_frames);
 }
 
 static void *arena_allocate(void *arena, size_t size)
@@ -109,37 +111,51 @@ static void decode_header(struct decoder *decoder)
 static void decode_location(struct decoder *decoder, const Pprof__Location *location)
 {
 	const Pprof__Profile *message = decoder->message;
-	uint32_t index =
-		index_of(decoder, location->n_lines == 1 ? location->lines[0]->function_id : 0, message->n_functions);
+	struct profile *profile = decoder->profile;
 	struct profile_function function = { .image = PROFILE_NO_IMAGE };
 	struct profile_frame frame = { .address = location->address };
 
-	if (decoder->error)
-		return;
-	function.name = string_of(decoder, message->functions[index]->name);
-	function.named = message->functions[index]->system_name != 0;
 	if (location->mapping_id != 0)
 		function.image = index_of(decoder, location->mapping_id, message->n_mappings);
-	check(decoder, profile_add_function(decoder->profile, function, &frame.function));
-	check(decoder, profile_frame_vec_push(&decoder->profile->frames, frame));
+	for (size_t left = location->n_lines; left > 0; left--) {
+		const Pprof__Line *line = location->lines[left - 1];
+		uint32_t index = index_of(decoder, line->function_id, message->n_functions);
+
+		if (decoder->error)
+			return;
+		function.name = string_of(decoder, message->functions[index]->name);
+		function.named = message->functions[index]->system_name != 0;
+		function.file = string_of(decoder, message->functions[index]->file);
+		function.inlined = frame.inlined_into != 0;
+		frame.line = (uint32_t)line->line;
+		check(decoder, profile_add_function(profile, function, &frame.function));
+		check(decoder, profile_frame_vec_push(&profile->frames, frame));
+		frame.inlined_into = (uint32_t)profile->frames.n;
+	}
+	check(decoder,
+	      location->n_lines == 0 ? -EBADMSG : u32_vec_push(&decoder->location_frames, frame.inlined_into - 1));
 }
 
 static void decode_sample(struct decoder *decoder, const Pprof__Sample *sample)
 {
 	struct profile *profile = decoder->profile;
-	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n,
-				       .depth = (uint32_t)sample->n_location_ids };
+	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n };
 	struct profile_task task = {};
 
-	if (sample->n_values != 2 || stack.depth == 0) {
+	if (sample->n_values != 2 || sample->n_location_ids == 0) {
 		check(decoder, -EBADMSG);
 		return;
 	}
 	stack.samples = (uint64_t)sample->values[0];
 	stack.weight = (uint64_t)sample->values[1];
-	for (size_t i = 0; i < stack.depth; i++)
-		check(decoder, u32_vec_push(&profile->stack_frames,
-					    index_of(decoder, sample->location_ids[i], profile->frames.n)));
+	for (size_t i = 0; i < sample->n_location_ids; i++) {
+		uint32_t index = index_of(decoder, sample->location_ids[i], decoder->location_frames.n);
+
+		if (decoder->error)
+			return;
+		check(decoder, profile_push_frame(profile, decoder->location_frames.items[index]));
+	}
+	stack.depth = (uint32_t)profile->stack_frames.n - stack.first;
 
 	for (size_t i = 0; i < sample->n_labels; i++) {
 		const Pprof__Label *label = sample->labels[i];
@@ -173,6 +189,7 @@ int pprof_decode(const void *data, size_t size, struct profile *profile)
 		struct profile_image image = {
 			.path = string_of(&decoder, message->mappings[i]->path),
 			.build_id = string_of(&decoder, message->mappings[i]->build_id),
+			.unread = !message->mappings[i]->has_functions,
 		};
 
 		check(&decoder, profile_image_vec_push(&profile->images, image));

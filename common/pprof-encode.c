@@ -13,6 +13,7 @@ const struct pprof_field pprof_labels[] = {
 	{ "command_line", offsetof(struct profile_task, command_line), PPROF_STRING },
 	{ "unit", offsetof(struct profile_task, unit), PPROF_STRING },
 	{ "container", offsetof(struct profile_task, container), PPROF_STRING },
+	{ "uid", offsetof(struct profile_task, uid), PPROF_STRING },
 };
 
 const struct pprof_field pprof_comments[] = {
@@ -99,6 +100,30 @@ static void emit_header(struct encoder *encoder)
 	}
 }
 
+static void emit_location(struct encoder *encoder, uint32_t index)
+{
+	const struct profile *profile = encoder->profile;
+	const struct profile_frame *frames = profile->frames.items;
+	uint32_t image = profile->functions.items[frames[index].function].image;
+	Pprof__Line lines[INLINE_DEPTH_MAX], *used_lines[INLINE_DEPTH_MAX];
+	Pprof__Location location = PPROF__LOCATION__INIT;
+
+	for (uint32_t next = index + 1; next != 0 && location.n_lines < INLINE_DEPTH_MAX;
+	     next = frames[next - 1].inlined_into) {
+		Pprof__Line *line = used_lines[location.n_lines] = &lines[location.n_lines];
+
+		pprof__line__init(line);
+		line->function_id = frames[next - 1].function + 1;
+		line->line = frames[next - 1].line;
+		location.n_lines++;
+	}
+	location.id = index + 1;
+	location.mapping_id = image == PROFILE_NO_IMAGE ? 0 : image + 1;
+	location.address = frames[index].address;
+	location.lines = used_lines;
+	EMIT_ENTRY(encoder, locations, &location);
+}
+
 static void emit_code(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
@@ -109,7 +134,7 @@ static void emit_code(struct encoder *encoder)
 		mapping.id = i + 1;
 		mapping.path = profile->images.items[i].path;
 		mapping.build_id = profile->images.items[i].build_id;
-		mapping.has_functions = true;
+		mapping.has_functions = !profile->images.items[i].unread;
 		EMIT_ENTRY(encoder, mappings, &mapping);
 	}
 	for (size_t i = 0; i < profile->functions.n; i++) {
@@ -118,22 +143,11 @@ static void emit_code(struct encoder *encoder)
 		function.id = i + 1;
 		function.name = profile->functions.items[i].name;
 		function.system_name = profile->functions.items[i].named ? function.name : 0;
+		function.file = profile->functions.items[i].file;
 		EMIT_ENTRY(encoder, functions, &function);
 	}
-	for (size_t i = 0; i < profile->frames.n; i++) {
-		const struct profile_frame *frame = &profile->frames.items[i];
-		uint32_t image = profile->functions.items[frame->function].image;
-		Pprof__Location location = PPROF__LOCATION__INIT;
-		Pprof__Line line = PPROF__LINE__INIT, *lines[] = { &line };
-
-		line.function_id = frame->function + 1;
-		location.id = i + 1;
-		location.mapping_id = image == PROFILE_NO_IMAGE ? 0 : image + 1;
-		location.address = frame->address;
-		location.n_lines = ARRAY_SIZE(lines);
-		location.lines = lines;
-		EMIT_ENTRY(encoder, locations, &location);
-	}
+	for (uint32_t i = 0; i < profile->frames.n; i++)
+		emit_location(encoder, i);
 }
 
 static void emit_stacks(struct encoder *encoder)
@@ -152,7 +166,8 @@ static void emit_stacks(struct encoder *encoder)
 
 		location_ids.n = 0;
 		for (uint32_t level = 0; level < stack->depth; level++)
-			if (u64_vec_push(&location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
+			if ((level == 0 || !profile_frame_at(profile, stack, level - 1)->inlined_into) &&
+			    u64_vec_push(&location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
 				encoder->failed = true;
 		for (size_t i = 0; i < PPROF_N_LABELS; i++) {
 			int64_t value = (int64_t)field_value(&profile->tasks.items[stack->task], &pprof_labels[i]);

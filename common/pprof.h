@@ -24,7 +24,7 @@ struct pprof_field {
 	} type;
 };
 
-#define PPROF_N_LABELS 9
+#define PPROF_N_LABELS 10
 #define PPROF_N_COMMENTS 5
 
 extern const struct pprof_field pprof_labels[PPROF_N_LABELS];     /* of struct profile_task */

@@ -26,6 +26,14 @@ int profile_add_string(struct profile *profile, const char *string, uint32_t *re
 	return escaped ? strtab_add(&profile->strings, escaped, ret_id) : -ENOMEM;
 }
 
+int profile_push_frame(struct profile *profile, uint32_t frame)
+{
+	for (uint32_t next = frame + 1; next != 0; next = profile->frames.items[next - 1].inlined_into)
+		if (u32_vec_push(&profile->stack_frames, next - 1) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 /* The tables hold ids plus one, so that 0 means new. */
 #define DEFINE_ADDER(kind)                                                                                             \
 	int profile_add_##kind(struct profile *profile, struct profile_##kind kind, uint32_t *ret_id)                  \

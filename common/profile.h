@@ -7,9 +7,15 @@
 
 #define PROFILE_NO_IMAGE UINT32_MAX
 
+/* The most frames that one address stands for. */
+#define INLINE_DEPTH_MAX 64
+
 /* Paths of images that are not files. */
 #define KERNEL_IMAGE_PATH "[kernel]"
 #define JIT_IMAGE_PATH "[jit]"
+
+#define JAVA_LIBRARY "libjvm.so"
+#define JAVA_FRAME_POINTER_FLAG "-XX:+PreserveFramePointer"
 
 /* Stand-ins for frames, as functions without an image. */
 #define TRUNCATED_NAME "[truncated]"
@@ -20,23 +26,27 @@
 enum detail {
 	DETAIL_NAMES,     /* by process name and functions, as folded lines do */
 	DETAIL_THREADS,   /* also by process and thread */
-	DETAIL_ADDRESSES, /* also by the address in each function */
+	DETAIL_ADDRESSES, /* also by the address and the line in each function */
 };
 
 extern const char *const detail_names[DETAIL_ADDRESSES + 1];
 
 struct profile_image {
 	uint32_t path, build_id;
+	uint32_t unread; /* the file could not be read */
 };
 
 struct profile_function {
 	uint32_t name, image;
 	uint32_t named; /* 0 if the name is only a place, such as libfoo.so+0x1a20 */
+	uint32_t inlined;
+	uint32_t file; /* of its source; only with DETAIL_ADDRESSES, as is a frame's line */
 };
 
 struct profile_frame {
 	uint64_t address; /* in the image's file */
-	uint32_t function;
+	uint32_t function, line;
+	uint32_t inlined_into; /* a frame plus one, which follows this one in every stack; or 0 */
 };
 
 /* A thread, under the names that it had when it was sampled. */
@@ -45,6 +55,7 @@ struct profile_task {
 	uint32_t pid, tid;
 	uint32_t process_name, thread_name, executable, command_line;
 	uint32_t unit, container;
+	uint32_t uid, unused; /* the first in decimal; a key must have no padding */
 };
 
 struct profile_stack {
@@ -88,16 +99,25 @@ int profile_add_image(struct profile *profile, struct profile_image image, uint3
 int profile_add_function(struct profile *profile, struct profile_function function, uint32_t *ret_id);
 int profile_add_task(struct profile *profile, struct profile_task task, uint32_t *ret_id);
 
+/* Appends a frame to stack_frames, and then those that it was inlined into. */
+int profile_push_frame(struct profile *profile, uint32_t frame);
+
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
 	return strtab_get(&profile->strings, id);
 }
 
-/* The function at a level of a stack; level 0 is the innermost. */
+/* Level 0 is the innermost. */
+static inline const struct profile_frame *profile_frame_at(const struct profile *profile,
+							   const struct profile_stack *stack, uint32_t level)
+{
+	return &profile->frames.items[profile->stack_frames.items[stack->first + level]];
+}
+
 static inline uint32_t profile_function_at(const struct profile *profile, const struct profile_stack *stack,
 					   uint32_t level)
 {
-	return profile->frames.items[profile->stack_frames.items[stack->first + level]].function;
+	return profile_frame_at(profile, stack, level)->function;
 }
 
 /* What follows the path's last slash. */

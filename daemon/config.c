@@ -22,6 +22,7 @@ void config_done(struct config *config)
 	free(config->state_directory);
 	free(config->cgroup);
 	free(config->replay);
+	free(config->debuginfod_urls);
 	clear_events(config);
 }
 
@@ -92,6 +93,23 @@ static int set_ring_size(void *target, const char *value, struct complaint *why)
 		       : complain(why, "'%s' is not a power of two. Use a size such as 512K or 4M.", value);
 }
 
+static int set_debuginfod_urls(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (config->line == 0 && !value[strspn(value, " ")])
+		return complain(why, "The value is empty. Give a server, such as https://debuginfod.debian.net.");
+	for (const char *url = value; *(url += strspn(url, " ")); url += strcspn(url, " "))
+		if (!startswith(url, "https://") && !startswith(url, "http://") && !startswith(url, "file://"))
+			return complain(
+				why,
+				"'%.*s' is not a server's URL. Begin it with https://, and put spaces between several.",
+				(int)strcspn(url, " "), url);
+	free(config->debuginfod_urls);
+	config->debuginfod_urls = *value ? strdup(value) : NULL;
+	return *value && !config->debuginfod_urls ? -ENOMEM : 0;
+}
+
 static int add_event(void *target, const char *value, struct complaint *why)
 {
 	struct config *config = target;
@@ -109,12 +127,14 @@ static int add_event(void *target, const char *value, struct complaint *why)
 static const struct opt opts[] = {
 	{ "config", 'c', "FILE", "Read this file instead of " PROFD_CONFIG_PATH, set_file },
 	{ "socket", 0, "PATH", "Listen here instead of " DEFAULT_SOCKET_PATH, set_socket },
-	{ "state-dir", 0, "DIR", "Where profd may keep files; it writes none at present", set_state_directory },
+	{ "state-dir", 0, "DIR", "Keep fetched debug files here instead of " DEFAULT_STATE_DIRECTORY,
+	  set_state_directory },
 	{ "frequency", 'F', "HZ", "Samples a second on each busy CPU (99)", set_frequency },
 	{ "event", 'e', "SPEC", "Sample this event or {group} instead of cpu-clock; may be repeated", add_event },
 	{ "cgroup", 0, "DIR", "Sample only this cgroup v2 directory and what is below it", set_cgroup },
 	{ "stack-size", 0, "SIZE", "How much of the stack each sample copies (64K)", set_stack_size },
 	{ "ring-size", 0, "SIZE", "Each CPU's buffer for samples (by the rate: 2M at 99 Hz)", set_ring_size },
+	{ "debuginfod", 0, "URLS", "Fetch missing debug files from these servers", set_debuginfod_urls },
 	{ "replay", 0, "PERF.DATA", "Read a recording instead of the kernel, then serve it", set_replay },
 	{},
 };
@@ -127,6 +147,7 @@ static const struct config_key keys[] = {
 	{ "RingSize", set_ring_size },
 	{ "Socket", set_socket },
 	{ "StateDirectory", set_state_directory },
+	{ "DebuginfodURLs", set_debuginfod_urls },
 	{},
 };
 
@@ -135,6 +156,7 @@ static void fill_unset(struct config *config, struct config *from)
 	config->socket = config->socket ?: TAKE_PTR(from->socket);
 	config->state_directory = config->state_directory ?: TAKE_PTR(from->state_directory);
 	config->cgroup = config->cgroup ?: TAKE_PTR(from->cgroup);
+	config->debuginfod_urls = config->debuginfod_urls ?: TAKE_PTR(from->debuginfod_urls);
 	config->frequency = config->frequency ?: from->frequency ?: DEFAULT_FREQUENCY;
 	config->stack_size = config->stack_size ?: from->stack_size ?: STACK_SIZE_MAX;
 	config->ring_size = config->ring_size ?: from->ring_size;

@@ -4,6 +4,8 @@
 #include "common/options.h"
 #include "common/vec.h"
 
+#define DEFAULT_STATE_DIRECTORY "/var/lib/profd"
+
 struct event_setting {
 	char *spec;
 	unsigned line; /* in the file, or 0 for a flag */
@@ -13,7 +15,7 @@ DEFINE_VEC(event_setting_vec, struct event_setting);
 
 /* Zero and NULL mean not set. */
 struct config {
-	char *file, *socket, *state_directory, *cgroup, *replay;
+	char *file, *socket, *state_directory, *cgroup, *replay, *debuginfod_urls;
 	uint64_t frequency, stack_size, ring_size;
 	struct event_setting_vec events;
 	unsigned line; /* that is being read */

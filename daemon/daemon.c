@@ -32,6 +32,7 @@ static void on_retry(evutil_socket_t unused, short what, void *userdata)
 	struct daemon *daemon = userdata;
 
 	recorder_retry(&daemon->recorder, 0);
+	catalog_request_first_names(daemon->catalog);
 	if (daemon->source->progress)
 		daemon->source->progress(daemon->source);
 }
@@ -103,6 +104,9 @@ int daemon_prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 	raise_descriptor_limit();
+	if (fetcher_configure(daemon->config->debuginfod_urls,
+			      daemon->config->state_directory ?: DEFAULT_STATE_DIRECTORY) < 0)
+		return log_oom();
 	r = helpers_new(daemon->base, &daemon->helpers);
 	return r < 0 ? log_error_errno(r, "Cannot start the opener process: %m") : 0;
 }
@@ -119,7 +123,10 @@ int daemon_create_model(struct daemon *daemon, struct model_settings settings)
 	    catalog_new(helpers_catalog_host(daemon->helpers), settings.origin, max_held_files, &daemon->catalog) < 0 ||
 	    machine_new(daemon->catalog, settings.host, settings.origin ? 0 : settings.begin_ns, &daemon->machine) < 0)
 		return log_oom();
+	if (daemon->config->debuginfod_urls && !(daemon->fetcher = fetcher_new(daemon->base, daemon->catalog)))
+		return log_oom();
 	daemon->handlers.catalog = daemon->catalog;
+	daemon->handlers.memory = &daemon->recorder.memory;
 	catalog_expire(daemon->catalog, monotonic_ns());
 	history_init(&daemon->history, settings.begin_ns, settings.history_bytes);
 	recorder_init(&daemon->recorder, daemon->catalog, daemon->machine, &daemon->history);
@@ -150,6 +157,7 @@ static void daemon_free(struct daemon *daemon)
 	recorder_done(&daemon->recorder);
 	history_done(&daemon->history);
 	machine_free(daemon->machine);
+	fetcher_free(daemon->fetcher);
 	catalog_free(daemon->catalog);
 	helpers_free(daemon->helpers);
 	event_freep(&daemon->retry);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config.h"
+#include "daemon/fetcher.h"
 #include "daemon/helpers.h"
 #include "daemon/serve/server.h"
 
@@ -25,6 +26,7 @@ struct daemon {
 	struct helpers *helpers;
 	struct helper_handlers handlers;
 	struct catalog *catalog;
+	struct fetcher *fetcher; /* NULL unless it is configured */
 	struct machine *machine;
 	struct history history;
 	struct recorder recorder;

@@ -8,7 +8,9 @@
 #include "common/io.h"
 #include "daemon/helper/link.h"
 
-static const time_t job_time_limit_s[N_JOB_KINDS] = { [JOB_LOAD] = 10, [JOB_NAME] = 30 };
+#define JOB_CHECK_S 2
+
+static const time_t job_time_limit_s[N_JOB_KINDS] = { [JOB_LOAD] = 10, [JOB_NAME] = 30, [JOB_LOCATE] = 60 };
 
 struct worker {
 	struct helpers *helpers;
@@ -16,7 +18,8 @@ struct worker {
 	int jobs_fd; /* the worker's end, which we keep for its successors and never read */
 	struct child *child;
 	struct link *link;
-	struct event *deadline;
+	struct event *deadline; /* the next check on its job */
+	time_t job_age_s;
 };
 
 struct helpers {
@@ -66,7 +69,18 @@ static void on_worker_exit(void *userdata, int wait_status)
 
 static void on_worker_deadline(evutil_socket_t unused, short what, void *userdata)
 {
-	fail_job(userdata, "ran out of time");
+	struct worker *worker = userdata;
+	struct catalog *catalog = worker->helpers->handlers->catalog;
+
+	worker->job_age_s += JOB_CHECK_S;
+	if (worker->job_age_s >= job_time_limit_s[worker->kind]) {
+		fail_job(worker, "ran out of time");
+	} else if (worker->kind == JOB_LOAD && catalog_load_should_yield(catalog)) {
+		stop_worker(worker);
+		catalog_yield_load(catalog);
+	} else {
+		event_add(worker->deadline, &(struct timeval){ .tv_sec = JOB_CHECK_S });
+	}
 }
 
 static void on_worker_hangup(void *userdata)
@@ -121,12 +135,21 @@ static void on_opener_message(void *userdata, struct message *message)
 	struct cursor body = message_cursor(message);
 	struct open_reply reply;
 
-	if (message->type != MESSAGE_OPEN_FILE) {
+	switch (message->type) {
+	case MESSAGE_OPEN_FILE:
+		cursor_copy(&body, &reply, sizeof(reply));
+		catalog_file_opened(handlers->catalog, &reply);
+		break;
+	case MESSAGE_READ_JIT:
+		catalog_jit_was_read(handlers->catalog, body);
+		break;
+	case MESSAGE_READ_MEMORY:
+		live_memory_take_answer(handlers->memory, body);
+		break;
+	default:
 		handlers->process_answer(handlers->userdata, message);
 		return;
 	}
-	cursor_copy(&body, &reply, sizeof(reply));
-	catalog_file_opened(handlers->catalog, &reply);
 	handlers->progress(handlers->userdata);
 }
 
@@ -232,6 +255,31 @@ int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_de
 		&(struct parcel){ .type = MESSAGE_READ_PROCESS, .head = &request, .head_size = sizeof(request) });
 }
 
+int helpers_list_bpf(struct helpers *helpers)
+{
+	return link_send(helpers->opener_link, &(struct parcel){ .type = MESSAGE_LIST_BPF });
+}
+
+int helpers_read_memory(void *helpers, const struct memory_request *request)
+{
+	return link_send(
+		((struct helpers *)helpers)->opener_link,
+		&(struct parcel){ .type = MESSAGE_READ_MEMORY, .head = request, .head_size = sizeof(*request) });
+}
+
+static int read_jit(void *userdata, const struct jit_request *request, const char *dump_path)
+{
+	struct parcel parcel = with_path(MESSAGE_READ_JIT, request, sizeof(*request), dump_path);
+
+	return link_send(((struct helpers *)userdata)->opener_link, &parcel);
+}
+
+static void release_jit(void *userdata, uint64_t serial)
+{
+	(void)link_send(((struct helpers *)userdata)->opener_link,
+			&(struct parcel){ .type = MESSAGE_RELEASE_JIT, .head = &serial, .head_size = sizeof(serial) });
+}
+
 static int open_file(void *userdata, const struct open_request *request, const char *path)
 {
 	struct parcel parcel = with_path(MESSAGE_OPEN_FILE, request, sizeof(*request), path);
@@ -253,14 +301,15 @@ static int start_job(void *userdata, const struct job *job, const uint64_t *addr
 	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
 	int r = link_send(helpers->opener_link, &parcel) ?: worker->child ? 0 : start_worker(worker);
 
+	worker->job_age_s = 0;
 	if (r == 0)
-		event_add(worker->deadline, &(struct timeval){ .tv_sec = job_time_limit_s[job->kind] });
+		event_add(worker->deadline, &(struct timeval){ .tv_sec = JOB_CHECK_S });
 	return r;
 }
 
 struct catalog_host helpers_catalog_host(struct helpers *helpers)
 {
-	return (struct catalog_host){ open_file, release_file, start_job, helpers };
+	return (struct catalog_host){ open_file, release_file, start_job, read_jit, release_jit, helpers };
 }
 
 /* statm takes no lock, so reading it cannot stall the loop. */

@@ -6,13 +6,15 @@
 #include "daemon/capture/snapshot.h"
 #include "daemon/image/catalog.h"
 #include "daemon/roles.h"
+#include "daemon/unwind/live-memory.h"
 
 struct helpers;
 
 struct helper_handlers {
 	struct catalog *catalog;
-	void (*progress)(void *userdata);                                /* the catalog has had an answer */
-	void (*process_answer)(void *userdata, struct message *message); /* pids, a snapshot or a cgroup */
+	struct live_memory *memory;
+	void (*progress)(void *userdata);                                /* one of those has had an answer */
+	void (*process_answer)(void *userdata, struct message *message); /* any other answer */
 	void (*opener_lost)(void *userdata);
 	void *userdata;
 };
@@ -31,6 +33,8 @@ struct catalog_host helpers_catalog_host(struct helpers *helpers);
 int helpers_list_pids(struct helpers *helpers, const char *cgroup);
 int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id);
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth);
+int helpers_list_bpf(struct helpers *helpers);
+int helpers_read_memory(void *helpers, const struct memory_request *request);
 
 /* Of the loop and all its children, the dead included. */
 struct usage_totals {

@@ -11,6 +11,7 @@
 #include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/drain.h"
 #include "daemon/daemon.h"
+#include "daemon/owner-feed.h"
 #include "daemon/scanner.h"
 #include "daemon/unwind/arch.h"
 
@@ -35,6 +36,8 @@ struct live {
 	struct counters counters;
 	struct drain drain;
 	struct scanner scanner;
+	struct owner_feed owners;
+	int modules_fd;
 	struct event *pass;
 	struct watch_vec watches;
 	ino_t cgroup_inode;
@@ -52,6 +55,8 @@ static void live_free(struct source *source)
 	if (live->pass)
 		event_free(live->pass);
 	scanner_done(&live->scanner);
+	owner_feed_done(&live->owners);
+	closep(&live->modules_fd);
 	drain_done(&live->drain);
 	counters_done(&live->counters);
 	free(live);
@@ -86,8 +91,11 @@ static void tidy(struct live *live, uint64_t now_ns)
 	uint64_t n_gaps = machine_counts(daemon->machine).gaps;
 
 	check_cgroup_remains(live);
-	if (is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS))
+	if (is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS)) {
 		machine_sweep(daemon->machine, now_ns);
+		catalog_look_for_debug_files(daemon->catalog, ns_minus(now_ns, SWEEP_INTERVAL_NS + TIDY_INTERVAL_NS));
+	}
+	live_memory_expire(&daemon->recorder.memory, now_ns);
 	machine_expire(daemon->machine, MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)));
 	catalog_request_names(daemon->catalog);
 	catalog_expire(daemon->catalog, now_ns);
@@ -121,6 +129,7 @@ static void run_pass(struct source *source)
 
 	drain_pass(&live->drain);
 	now_ns = daemon->served.until_ns = live->drain.done_ns;
+	owner_feed_end_pass(&live->owners, daemon->machine, now_ns);
 	machine_settle(daemon->machine, now_ns);
 	scanner_apply_answers(&live->scanner, daemon->machine);
 	recorder_retry(&daemon->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
@@ -144,6 +153,17 @@ static void on_watermark(evutil_socket_t fd, short what, void *userdata)
 	event_active(((struct live *)userdata)->pass, 0, 0);
 }
 
+/* The samples from before the change are still of the old modules. */
+static void on_module_notice(evutil_socket_t fd, short what, void *userdata)
+{
+	struct live *live = userdata;
+
+	if (!notices_read_modules(fd))
+		return;
+	run_pass(&live->source);
+	catalog_forget_modules(live->daemon->catalog);
+}
+
 static void on_process_answer(struct source *source, struct message *message)
 {
 	struct live *live = (struct live *)source;
@@ -154,6 +174,8 @@ static void on_process_answer(struct source *source, struct message *message)
 		uint64_t id = cursor_u64(&body);
 
 		cgroups_name(machine_cgroups(machine), id, cursor_string(&body), live->drain.done_ns);
+	} else if (message->type == MESSAGE_LIST_BPF) {
+		catalog_add_earlier_kernel_code(live->daemon->catalog, body);
 	} else if (message->type == MESSAGE_LIST_PIDS) {
 		while (body.left > 0)
 			machine_discover(machine, cursor_u32(&body));
@@ -216,7 +238,8 @@ static int open_counter(void *userdata, const struct perf_event_attr *attr, unsi
 {
 	struct daemon *daemon = userdata;
 
-	return helpers_open_counter(daemon->helpers, attr, cpu, group_fd, daemon->config->cgroup);
+	return helpers_open_counter(daemon->helpers, attr, cpu, group_fd,
+				    attr->ksymbol ? NULL : daemon->config->cgroup);
 }
 
 static uint64_t read_kernel_limit(const char *name, uint64_t otherwise)
@@ -236,6 +259,7 @@ static int open_counters(struct live *live, const struct event_context *context)
 		.ring_size = daemon->config->ring_size,
 		.registers_mask = arch_registers_mask(),
 		.with_cgroups = cgroup_ids_are_usable(),
+		.is_for_one_cgroup = daemon->config->cgroup,
 		.max_stack = (uint16_t)MIN(read_kernel_limit("perf_event_max_stack", 0), KERNEL_CHAIN_MAX),
 		.max_frequency = read_kernel_limit("perf_event_max_sample_rate", UINT64_MAX),
 	};
@@ -243,12 +267,12 @@ static int open_counters(struct live *live, const struct event_context *context)
 	return counters_open(&live->counters, perf_host_real(open_counter, daemon), &daemon->events, context, settings);
 }
 
-static int watch(struct live *live, int fd)
+static int watch(struct live *live, int fd, event_callback_fn on_readable)
 {
 	struct event *event;
 
 	if (watch_vec_reserve(&live->watches, 1) < 0 ||
-	    !(event = event_new(live->daemon->base, fd, EV_READ | EV_PERSIST, on_watermark, live)))
+	    !(event = event_new(live->daemon->base, fd, EV_READ | EV_PERSIST, on_readable, live)))
 		return -ENOMEM;
 	watch_vec_push(&live->watches, event);
 	return event_add(event, NULL) < 0 ? -ENOMEM : 0;
@@ -264,9 +288,17 @@ static int start_sampling(struct live *live)
 	live->scanner.helpers = daemon->helpers;
 	live->pass = evtimer_new(daemon->base, on_pass, live);
 	VEC_FOREACH(cpu, &live->counters.cpus)
-		r = r ?: watch(live, cpu->sideband_fd) ?: cpu->counters.n > 0 ? watch(live, cpu->counters.items[0].fd) : 0;
+		r = r ?: watch(live, cpu->sideband_fd, on_watermark) ?: cpu->counters.n > 0 ? watch(live, cpu->counters.items[0].fd, on_watermark) : 0;
+	live->modules_fd = notices_open_modules();
+	if (live->modules_fd < 0)
+		log_message(LOG_NOTICE, live->modules_fd,
+			    "Cannot follow kernel modules: %m. Restart profd after loading one.");
+	else
+		r = r ?: watch(live, live->modules_fd, on_module_notice);
+	owner_feed_init(&live->owners, recorder_sink(&daemon->recorder));
+	host.hears_of_owners = live->owners.fd >= 0;
 	if (r < 0 || !live->pass ||
-	    drain_init(&live->drain, &live->counters, recorder_sink(&daemon->recorder), monotonic_ns) < 0)
+	    drain_init(&live->drain, &live->counters, owner_feed_sink(&live->owners), monotonic_ns) < 0)
 		return log_oom();
 
 	live->begin_ns = live->drain.done_ns;
@@ -281,8 +313,9 @@ static int start_sampling(struct live *live)
 			});
 	if (r < 0)
 		return r;
+	daemon->recorder.memory = (struct live_memory){ .read = helpers_read_memory, .userdata = daemon->helpers };
 	event_active(live->pass, 0, 0);
-	r = helpers_list_pids(daemon->helpers, daemon->config->cgroup);
+	r = helpers_list_bpf(daemon->helpers) ?: helpers_list_pids(daemon->helpers, daemon->config->cgroup);
 	return r < 0 ? log_error_errno(r, "Cannot reach the opener process: %m") : 0;
 }
 
@@ -303,6 +336,8 @@ int live_start(struct daemon *daemon)
 			    .describe = describe,
 			    .free = live_free },
 		.daemon = daemon,
+		.owners.fd = -1,
+		.modules_fd = -1,
 	};
 	daemon->source = &live->source;
 

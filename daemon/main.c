@@ -13,6 +13,8 @@ int main(int argc, char **argv)
 		return opener_main();
 	if (streq(argv[0], WORKER_ROLE))
 		return worker_main();
+	if (streq(argv[0], DOWNLOAD_ROLE))
+		return download_main();
 
 	text_setup();
 	service_choose_log();

@@ -2,17 +2,24 @@
 layers = [
   ['helper', [libseccomp], ['child.c', 'confine.c', 'link.c', 'message.c']],
   ['capture', [], [
-    'cgroup-lookup.c', 'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c', 'event-spec.c',
-    'recording-header.c', 'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
+    'bpf-list.c', 'cgroup-lookup.c', 'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c',
+    'event-spec.c', 'notices.c', 'recording-header.c', 'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
   ]],
   ['image', [libelf, libdw, libiberty, liblzma], [
-    'catalog-jobs.c', 'catalog.c', 'cfi.c', 'debug-file.c', 'demangle.c', 'elf-file.c', 'elf-load.c', 'file-open.c',
-    'image.c', 'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c', 'symtab.c', 'unwind-tables.c',
+    'announced.c', 'answer-texts.c', 'bare-code.c', 'catalog-answers.c', 'catalog-jobs.c', 'catalog.c', 'cfi.c',
+    'code-flow.c', 'debug-file.c', 'debug-match.c', 'demangle.c', 'derived-rule.c', 'dwarf-index.c', 'elf-file.c',
+    'elf-load.c', 'file-open.c', 'go-table.c', 'image.c', 'jit-follow.c', 'jit-parse.c', 'jit.c', 'kernel-code.c',
+    'locator.c', 'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c', 'symtab.c', 'table-cache.c',
+    'unwind-tables.c', 'x86-decode.c',
   ]],
   ['machine', [], [
-    'cgroups.c', 'identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'threads.c',
+    'cgroups.c', 'identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'owners.c',
+    'threads.c',
   ]],
-  ['unwind', [], ['arch-x86.c', 'expression.c', 'step.c', 'unwind.c']],
+  ['unwind', [], [
+    'arch-x86.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-live.c', 'walk-rules.c',
+    'walk.c',
+  ]],
   ['history', [], ['frame-table.c', 'history.c', 'query.c', 'recorder.c', 'segment.c']],
   ['serve', [libjansson], ['http.c', 'listener.c', 'route-profile.c', 'route-status.c', 'server.c']],
 ]
@@ -31,9 +38,9 @@ endforeach
 
 executable(
   'profd',
-  'config-file.c', 'config.c', 'daemon.c', 'helpers.c', 'live.c', 'main.c', 'opener.c', 'replay.c', 'scanner.c',
-  'service.c', 'worker.c',
+  'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'live.c', 'main.c', 'opener-files.c',
+  'opener-threads.c', 'opener.c', 'owner-feed.c', 'replay.c', 'scanner.c', 'service.c', 'worker.c',
   c_args: '-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'),
-  dependencies: [below, libinih, libsystemd, dependency('threads')],
+  dependencies: [below, libdebuginfod, libinih, libsystemd, dependency('threads')],
   install: true,
 )

@@ -1,4 +1,4 @@
-/* roles: the two other things that this executable can be, and what the loop says to them.
+/* roles: the other things that this executable can be, and what the loop says to them.
  *
  *   loop --requests--> opener --job and file--> symbol worker
  *     ^------answers-----'                           |
@@ -13,6 +13,10 @@
 
 #define OPENER_ROLE "profd-opener"
 #define WORKER_ROLE "profd-symbols"
+#define DOWNLOAD_ROLE "profd-download"
+
+/* Set only if debug files are fetched. */
+#define FETCH_CACHE_VARIABLE "DEBUGINFOD_CACHE_PATH"
 
 /* The opener's descriptors: its socket to the loop, then one for each kind of job. */
 #define OPENER_LOOP_FD HELPER_FIRST_FD
@@ -31,6 +35,10 @@ enum message_type {
 	MESSAGE_OPEN_FILE,      /* open_request, a path -> open_reply */
 	MESSAGE_RELEASE_FILE,   /* release_request */
 	MESSAGE_JOB,            /* job, addresses -> from the worker: job_reply and the rest */
+	MESSAGE_READ_JIT,       /* jit_request, a path or "" -> jit_reply, bytes */
+	MESSAGE_RELEASE_JIT,    /* a 64-bit serial */
+	MESSAGE_READ_MEMORY,    /* memory_request -> memory_reply, bytes */
+	MESSAGE_LIST_BPF,       /* -> as bpf-list.h describes */
 	MESSAGE_DEBUG_FILE,     /* from the opener to a worker: a descriptor that may have symbols for the next job */
 };
 
@@ -45,3 +53,4 @@ struct process_request {
 
 int opener_main(void);
 int worker_main(void);
+int download_main(void);

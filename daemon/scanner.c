@@ -61,7 +61,7 @@ static int look_up_cgroup(void *userdata, uint64_t id)
 
 struct machine_host scanner_host(struct scanner *scanner)
 {
-	return (struct machine_host){ read_process, process_exists, look_up_cgroup, scanner };
+	return (struct machine_host){ read_process, process_exists, look_up_cgroup, scanner, false };
 }
 
 bool scanner_keep_answer(struct scanner *scanner, const struct message *message)

@@ -9,11 +9,13 @@
 #include "daemon/helper/confine.h"
 #include "daemon/helper/message.h"
 #include "daemon/image/elf-load.h"
+#include "daemon/image/file-open.h"
+#include "daemon/image/locator.h"
 #include "daemon/image/namer.h"
 #include "daemon/roles.h"
 
 #define IDLE_MS 200
-#define EXPIRY_INTERVAL_MS 30000
+#define EXPIRY_INTERVAL_MS 10000
 
 static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_tables_fd)
 {
@@ -22,7 +24,7 @@ static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_ta
 	return elf_load(fd, job, &layout, ret_tables_fd) ?: job_check_file(job, fd) ?: byte_vec_append(out, (const char *)&layout, sizeof(layout));
 }
 
-static int serve(struct namer *namer, struct message *message, struct debug_files *debug_files)
+static int serve(struct table_cache *cache, struct message *message, struct debug_files *debug_files)
 {
 	_cleanup_(byte_vec_done) struct byte_vec answer = {};
 	struct cursor body = message_cursor(message);
@@ -34,8 +36,13 @@ static int serve(struct namer *namer, struct message *message, struct debug_file
 	if (job.is_for_recording)
 		heap_favour_speed();
 	reply.serial = job.serial;
-	reply.error = job.kind == JOB_LOAD ? load(&job, message->fd, &answer, &tables_fd)
-					   : namer_answer(namer, &job, message->fd, debug_files, body, &answer);
+	/* A worker only ever gets jobs of one kind. */
+	cache->free_table = job.kind == JOB_NAME ? namer_free_table : locator_free_table;
+	if (job.kind == JOB_LOAD)
+		reply.error = load(&job, message->fd, &answer, &tables_fd);
+	else
+		reply.error = (job.kind == JOB_NAME ? namer_answer : locator_answer)(cache, &job, message->fd,
+										     debug_files, body, &answer);
 	closep(&message->fd);
 	debug_files_done(debug_files);
 	return message_send(WORKER_LOOP_FD, &(struct parcel){
@@ -51,7 +58,7 @@ static int serve(struct namer *namer, struct message *message, struct debug_file
 int worker_main(void)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
-	_cleanup_(namer_done) struct namer namer = {};
+	_cleanup_(table_cache_done) struct table_cache cache = {};
 	_cleanup_(debug_files_done) struct debug_files debug_files = {};
 	int r;
 
@@ -64,7 +71,7 @@ int worker_main(void)
 	}
 	for (int timeout_ms = -1;;) {
 		if (poll(&(struct pollfd){ .fd = WORKER_JOBS_FD, .events = POLLIN }, 1, timeout_ms) <= 0) {
-			timeout_ms = namer_expire(&namer, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
+			timeout_ms = table_cache_expire(&cache, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
 			malloc_trim(0);
 			continue;
 		}
@@ -72,9 +79,9 @@ int worker_main(void)
 			return EXIT_FAILURE;
 		if (message.type == MESSAGE_DEBUG_FILE)
 			debug_files_add(&debug_files, TAKE_FD(message.fd));
-		else if (serve(&namer, &message, &debug_files) < 0)
+		else if (serve(&cache, &message, &debug_files) < 0)
 			return EXIT_FAILURE;
-		namer_expire(&namer, monotonic_ns());
+		table_cache_expire(&cache, monotonic_ns());
 		timeout_ms = IDLE_MS;
 	}
 }

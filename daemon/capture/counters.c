@@ -69,6 +69,7 @@ void counters_done(struct counters *counters)
 		unmap_ring(counters, &cpu->sideband);
 		unmap_ring(counters, &cpu->samples);
 		closep(&cpu->sideband_fd);
+		closep(&cpu->kernel_code_fd);
 		VEC_FOREACH(counter, &cpu->counters)
 			close(counter->fd);
 		counter_vec_done(&cpu->counters);
@@ -114,11 +115,29 @@ static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 	attr.sample_id_all = true;
 	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
 	attr.cgroup = opening->settings.with_cgroups;
+	attr.ksymbol = !opening->settings.is_for_one_cgroup;
 	attr.watermark = true;
 	attr.wakeup_watermark = (uint32_t)(size / 4);
 	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
 	return cpu->sideband_fd < 0 ? cpu->sideband_fd
 				    : map_ring(opening->counters, cpu->sideband_fd, size, &cpu->sideband);
+}
+
+/* A cgroup runs BPF programs that others have loaded. */
+static int open_kernel_code(struct opening *opening, struct cpu_counters *cpu)
+{
+	const struct perf_host *host = &opening->counters->host;
+	struct perf_event_attr attr = dummy_attr();
+	int r;
+
+	attr.sample_type = COMMON_FIELDS;
+	attr.sample_id_all = attr.ksymbol = true;
+	attr.disabled = false;
+	cpu->kernel_code_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
+	if (cpu->kernel_code_fd < 0)
+		return cpu->kernel_code_fd;
+	r = host->control(host->userdata, cpu->kernel_code_fd, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)cpu->sideband_fd);
+	return r < 0 ? log_open_failure(r, "dummy", cpu->cpu) : 0;
 }
 
 static bool has_members(const struct event_list *events, uint32_t leader)
@@ -140,7 +159,6 @@ static void ask_for_samples(const struct opening *opening, uint32_t event, struc
 	attr->read_format =
 		PERF_FORMAT_GROUP | PERF_FORMAT_ID | (opening->counters->can_read_losses ? PERF_FORMAT_LOST : 0);
 	attr->sample_id_all = true;
-	attr->exclude_callchain_user = true;
 	attr->sample_max_stack = opening->settings.max_stack;
 	attr->sample_regs_user = opening->settings.registers_mask;
 	attr->sample_stack_user = opening->settings.stack_size;
@@ -187,7 +205,7 @@ static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_
 
 static int open_cpu(struct opening *opening, struct cpu_counters *cpu)
 {
-	int r = open_sideband(opening, cpu);
+	int r = open_sideband(opening, cpu) ?: opening->settings.is_for_one_cgroup ? open_kernel_code(opening, cpu) : 0;
 
 	for (int want_members = 0; want_members <= 1; want_members++)
 		for (uint32_t i = 0; i < opening->events->n && r == 0; i++) {
@@ -206,7 +224,8 @@ static int open_cpus(struct opening *opening, const struct cpuset *online)
 	CPUSET_FOREACH(cpu, online) {
 		int r;
 
-		if (cpu_counters_vec_push(cpus, (struct cpu_counters){ .cpu = cpu, .sideband_fd = -1 }) < 0)
+		if (cpu_counters_vec_push(
+			    cpus, (struct cpu_counters){ .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1 }) < 0)
 			return log_oom();
 		r = open_cpu(opening, &VEC_LAST(cpus));
 		if (r < 0)

@@ -23,6 +23,7 @@ struct counter_settings {
 	size_t ring_size; /* 0 to size it by the rate */
 	uint64_t registers_mask;
 	bool with_cgroups;
+	bool is_for_one_cgroup; /* the host then confines every counter to it, but for one that asks for `ksymbol` */
 	uint16_t max_stack;     /* kernel.perf_event_max_stack */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
 };
@@ -38,7 +39,7 @@ DEFINE_VEC(counter_vec, struct counter);
 
 struct cpu_counters {
 	unsigned cpu;
-	int sideband_fd;
+	int sideband_fd, kernel_code_fd;
 	struct ring sideband,
 		samples; /* the sample ring belongs to the first counter, and is zeroed if there is none */
 	struct counter_vec counters;

@@ -301,6 +301,18 @@ static void read_throttle(struct decoder *decoder, struct cursor *body)
 		stream->throttled_ns = time_ns;
 }
 
+static void read_kernel_code(struct cursor *body, struct record *record)
+{
+	bool has_gone;
+
+	record->type = RECORD_KERNEL_CODE;
+	record->kernel_code.start = cursor_u64(body);
+	record->kernel_code.end = record->kernel_code.start + cursor_u32(body);
+	cursor_u16(body);
+	has_gone = cursor_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+	record->kernel_code.name = has_gone ? NULL : cursor_string(body);
+}
+
 /* 1 if there is a record to pass on. */
 static int read_other(struct decoder *decoder, struct perf_event_header header, struct cursor *body,
 		      struct record *record)
@@ -325,6 +337,9 @@ static int read_other(struct decoder *decoder, struct perf_event_header header, 
 		record->type = RECORD_CGROUP;
 		record->cgroup.id = cursor_u64(body);
 		record->cgroup.path = cursor_string(body);
+		return 1;
+	case PERF_RECORD_KSYMBOL:
+		read_kernel_code(body, record);
 		return 1;
 	case PERF_RECORD_LOST:
 		decoder_note_loss(decoder, cursor_u64(body));

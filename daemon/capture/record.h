@@ -70,10 +70,12 @@ enum record_type {
 	RECORD_EXEC,
 	RECORD_FORK,
 	RECORD_EXIT,
-	RECORD_CGROUP,    /* one has been created */
-	RECORD_LOST,      /* samples dropped for want of room */
-	RECORD_THROTTLED, /* samples not taken because they came too fast */
-	RECORD_GAP,       /* records of any other type may be missing from time_ns to gap_end_ns */
+	RECORD_CGROUP,      /* one has been created */
+	RECORD_KERNEL_CODE, /* a BPF program or a trampoline has come or gone */
+	RECORD_OWNER,       /* a process runs as another user from now on */
+	RECORD_LOST,        /* samples dropped for want of room */
+	RECORD_THROTTLED,   /* samples not taken because they came too fast */
+	RECORD_GAP,         /* records of any other type may be missing from time_ns to gap_end_ns */
 };
 
 struct record {
@@ -92,6 +94,11 @@ struct record {
 			uint64_t id;
 			const char *path;
 		} cgroup;
+		struct {
+			uint64_t start, end;
+			const char *name; /* NULL if it has gone */
+		} kernel_code;
+		uint32_t uid;
 		uint64_t n_samples;
 		uint64_t gap_end_ns;
 	};

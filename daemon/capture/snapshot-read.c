@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
+#include <sys/uio.h>
 
 #include "common/clock.h"
 #include "common/io.h"
@@ -133,7 +134,7 @@ static int append_files(struct byte_vec *out, uint32_t pid, enum snapshot_depth 
 	if (task_fd < 0)
 		return negative_errno();
 
-	r = append_file(out, process_fd, "stat", STAT_MAX) ?: append_section(out, executable, strlen(executable)) ?:
+	r = append_file(out, process_fd, "stat", STAT_MAX) ?: append_file(out, task_fd, "status", STAT_MAX) ?: append_section(out, executable, strlen(executable)) ?:
 	    append_file(out, task_fd, "cmdline", COMMAND_LINE_MAX);
 	if (r < 0 || depth != SNAPSHOT_FULL)
 		return r;
@@ -153,5 +154,19 @@ int snapshot_read(uint32_t pid, enum snapshot_depth depth, struct byte_vec *out)
 	header.read_end_ns = monotonic_ns();
 	header.suspended_ns = clock_ns(CLOCK_BOOTTIME) - header.read_end_ns;
 	memcpy(out->items, &header, sizeof(header));
+	return 0;
+}
+
+int read_task_memory(uint32_t tid, uint64_t address, size_t size, struct byte_vec *out)
+{
+	ssize_t n_read;
+
+	if (byte_vec_reserve(out, size + 1) < 0)
+		return -ENOMEM;
+	n_read = process_vm_readv((pid_t)tid, &(struct iovec){ out->items + out->n, size }, 1,
+				  &(struct iovec){ (void *)address, size }, 1, 0);
+	if (n_read < 0)
+		return negative_errno();
+	out->n += (size_t)n_read;
 	return 0;
 }

@@ -40,6 +40,14 @@ static int parse_stat(char *stat, struct snapshot *snapshot)
 	return 0;
 }
 
+/* The line has the real user, then the effective one. The kernel escapes a newline in the name before it. */
+static uint32_t parse_effective_uid(const char *status)
+{
+	const char *line = strstr(status, "\nUid:\t"), *tab = line ? strchr(line + strlen("\nUid:\t"), '\t') : NULL;
+
+	return tab ? (uint32_t)strtoul(tab, NULL, 10) : UINT32_MAX;
+}
+
 static char *join_arguments(char *arguments, size_t length)
 {
 	while (length > 0 && arguments[length - 1] == '\0')
@@ -54,7 +62,7 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 {
 	struct cursor cursor = cursor_over(bytes, size);
 	struct snapshot snapshot = { .executable = "", .command_line = "" };
-	char *stat, *arguments;
+	char *stat, *status, *arguments;
 	size_t length = 0;
 
 	cursor_copy(&cursor, &snapshot.header, sizeof(snapshot.header));
@@ -62,13 +70,15 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 		return -EBADMSG;
 	if (snapshot.header.error == 0) {
 		stat = take_section(&cursor, &length);
+		status = take_section(&cursor, &length);
 		snapshot.executable = take_section(&cursor, &length);
 		arguments = take_section(&cursor, &length);
-		if (!stat || !snapshot.executable || !arguments)
+		if (!stat || !status || !snapshot.executable || !arguments)
 			return -EBADMSG;
 		/* The file of a process that was just reaped is empty. */
 		if (parse_stat(stat, &snapshot) < 0)
 			snapshot.header.error = -ESRCH;
+		snapshot.uid = parse_effective_uid(status);
 		snapshot.command_line = join_arguments(arguments, length);
 		if (snapshot.header.depth == SNAPSHOT_FULL) {
 			snapshot.maps = take_section(&cursor, &length);

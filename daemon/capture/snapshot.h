@@ -10,7 +10,7 @@
 #define COMMAND_LINE_MAX 4096
 
 enum snapshot_depth {
-	SNAPSHOT_IDENTITY, /* parent, executable and command line */
+	SNAPSHOT_IDENTITY, /* parent, user, executable and command line */
 	SNAPSHOT_FULL,     /* also maps and threads */
 };
 
@@ -31,6 +31,7 @@ struct snapshot_thread {
 struct snapshot {
 	struct snapshot_header header;
 	uint32_t parent_pid;
+	uint32_t uid;        /* effective; UINT32_MAX if it is not known */
 	uint64_t started_ns; /* too early if the machine has slept since */
 	bool leader_exited;
 	const char *executable, *command_line; /* empty for kernel threads */
@@ -38,11 +39,14 @@ struct snapshot {
 	struct cursor threads;
 };
 
-/* These two block. */
+/* These three block. */
 int snapshot_read(uint32_t pid, enum snapshot_depth depth, struct byte_vec *out);
 
 /* Of the machine, or of a cgroup's directory and those below it. */
 int snapshot_list_pids(const char *cgroup, struct u32_vec *out);
+
+/* Appends up to the first page that cannot be read. */
+int read_task_memory(uint32_t tid, uint64_t address, size_t size, struct byte_vec *out);
 
 /* Works in place, and the result points into `bytes`. */
 int snapshot_parse(char *bytes, size_t size, struct snapshot *ret);

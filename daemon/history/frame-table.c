@@ -14,6 +14,7 @@ void frame_table_done(struct frame_table *table)
 	VEC_FOREACH(entry, &table->images) {
 		free(entry->frames);
 		index_hash_done(&entry->by_function);
+		index_hash_done(&entry->by_inlined);
 	}
 	image_frames_vec_done(&table->images);
 	index_hash_done(&table->image_indexes);
@@ -33,7 +34,7 @@ int frame_table_add_image(struct frame_table *table, const struct image *image, 
 static int add_image(struct profile *profile, struct image_frames *entry)
 {
 	struct build_id_text hex = build_id_format(&entry->image->layout.clues.build_id);
-	struct profile_image image;
+	struct profile_image image = { .unread = entry->image->kind == IMAGE_UNREAD };
 	int r;
 
 	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex.text, &image.build_id) ?:
@@ -48,13 +49,11 @@ static int add_function(struct profile *profile, const char *name, struct profil
 }
 
 static int add_function_of(struct profile *profile, struct image_frames *entry, const struct site *site,
-			   uint32_t *ret_id)
+			   struct profile_function function, uint32_t *ret_id)
 {
 	const char *name = strtab_get(&entry->image->texts, site->name);
 	char place[NAME_MAX + 32];
 
-	if (entry->profile_image == 0 && add_image(profile, entry) < 0)
-		return -ENOMEM;
 	/* A bare kernel address tells nothing, since it differs on every boot. */
 	if (!site->name && entry->image->kind == IMAGE_KERNEL) {
 		name = KERNEL_IMAGE_PATH;
@@ -63,12 +62,11 @@ static int add_function_of(struct profile *profile, struct image_frames *entry, 
 			 site->address - site->distance);
 		name = place;
 	}
-	return add_function(profile, name,
-			    (struct profile_function){ .image = entry->profile_image - 1, .named = site->name != 0 },
-			    ret_id);
+	function.named = site->name != 0;
+	return add_function(profile, name, function, ret_id);
 }
 
-/* These two return a frame plus one, or 0 without memory. */
+/* These return a frame plus one, or 0 without memory. */
 
 static uint32_t add_mark(struct profile *profile, enum frame_mark mark)
 {
@@ -80,21 +78,46 @@ static uint32_t add_mark(struct profile *profile, enum frame_mark mark)
 	return profile_frame_vec_push(&profile->frames, frame) < 0 ? 0 : (uint32_t)profile->frames.n;
 }
 
-static uint32_t add_site(struct frame_table *table, struct image_frames *entry, const struct site *site)
+/* The frame for one place of a site, or for all of it if that is NULL, after the frames that it was inlined into. */
+static uint32_t add_place(struct frame_table *table, struct image_frames *entry, const struct site *site,
+			  const struct place *place)
 {
-	struct profile_frame_vec *frames = &table->profile->frames;
+	const struct image *image = entry->image;
+	struct profile *profile = table->profile;
 	uint64_t start = site->address - site->distance;
 	struct profile_frame frame = { .address = table->with_addresses ? site->address : start };
-	uint32_t *first =
-		index_hash_ensure(&entry->by_function, site->name ? UINT64_C(1) << 63 | site->name : start & INT64_MAX);
+	struct profile_function function = { .image = entry->profile_image - 1,
+					     .inlined = place && place->caller,
+					     .named = true };
+	uint32_t *known = &(uint32_t){ 0 };
+	int r = 0;
 
-	if (!first || (*first != 0 && !table->with_addresses))
-		return first ? *first : 0;
-	if (*first != 0)
-		frame.function = frames->items[*first - 1].function;
-	else if (add_function_of(table->profile, entry, site, &frame.function) < 0)
+	if (function.inlined &&
+	    !(frame.inlined_into = add_place(table, entry, site, &image->places.items[place->caller - 1])))
 		return 0;
-	return *first = profile_frame_vec_push(frames, frame) < 0 ? 0 : (uint32_t)frames->n;
+	if (!table->with_addresses)
+		known = function.inlined
+				? index_hash_ensure(&entry->by_inlined, pair_key(frame.inlined_into, place->function))
+				: index_hash_ensure(&entry->by_function,
+						    site->name ? UINT64_C(1) << 63 | site->name : start & INT64_MAX);
+	if (!known || *known != 0)
+		return known ? *known : 0;
+	if (table->with_addresses && place) {
+		frame.line = place->line;
+		r = profile_add_string(profile, strtab_get(&image->texts, place->file), &function.file);
+	}
+	if (function.inlined)
+		r = r ?: add_function(profile, strtab_get(&image->texts, place->function), function, &frame.function);
+	else
+		r = r ?: add_function_of(profile, entry, site, function, &frame.function);
+	return *known = r < 0 || profile_frame_vec_push(&profile->frames, frame) < 0 ? 0 : (uint32_t)profile->frames.n;
+}
+
+static uint32_t add_site(struct frame_table *table, struct image_frames *entry, const struct site *site)
+{
+	if (entry->profile_image == 0 && add_image(table->profile, entry) < 0)
+		return 0;
+	return add_place(table, entry, site, site->place ? &entry->image->places.items[site->place - 1] : NULL);
 }
 
 int frame_table_translate(struct frame_table *table, uint32_t image_index, uint32_t site, uint32_t *ret_frame)

@@ -9,7 +9,7 @@ struct image_frames {
 	const struct image *image; /* NULL for the marks */
 	uint32_t profile_image;    /* plus one */
 	uint32_t *frames;          /* for each site, the profile's frame plus one */
-	struct index_hash by_function;
+	struct index_hash by_function, by_inlined;
 };
 
 DEFINE_VEC(image_frames_vec, struct image_frames);
@@ -25,4 +25,6 @@ void frame_table_done(struct frame_table *table);
 
 /* The image must gain no sites afterwards. */
 int frame_table_add_image(struct frame_table *table, const struct image *image, uint32_t *ret_index);
+
+/* Gives the innermost of the site's frames. */
 int frame_table_translate(struct frame_table *table, uint32_t image_index, uint32_t site, uint32_t *ret_frame);

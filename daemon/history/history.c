@@ -85,10 +85,11 @@ void history_add_sample(struct history *history, const struct record *record, co
 			struct cgroup *cgroup, const struct stack *stack)
 {
 	struct segment *segment = open_segment(history, second_of(record));
-	struct task task = { .cgroup = cgroup, .pid = record->pid, .tid = record->tid };
+	struct task task = { .cgroup = cgroup, .pid = record->pid, .tid = record->tid, .uid = UID_UNKNOWN };
 
 	if (process) {
 		task.identity = process->identity;
+		task.uid = owners_at(&process->owners, record->time_ns);
 		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
 		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
 	}

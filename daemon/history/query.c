@@ -95,6 +95,8 @@ static bool task_matches(const struct builder *builder, const struct task *task)
 		return false;
 	if ((filter->tids.n > 0 && !id_list_has(&filter->tids, task->tid)) || !cgroup_matches(cgroup_of(task), filter))
 		return false;
+	if (filter->has_uid && identity_uid(task->identity, task->uid) != filter->uid)
+		return false;
 	return !*filter->comm || name_matches(task->process_name, filter->comm) ||
 	       name_matches(task->thread_name, filter->comm);
 }
@@ -102,7 +104,9 @@ static bool task_matches(const struct builder *builder, const struct task *task)
 static int add_task(struct profile *profile, const struct task *task, enum detail detail, uint32_t *ret_id)
 {
 	const struct identity *identity = task->identity ?: &(struct identity){};
+	uint32_t uid = identity_uid(identity, task->uid);
 	struct cgroup_name unit, container;
+	char uid_text[16] = "";
 	struct profile_task added = {};
 	int r = profile_add_string(profile, *task->process_name ? task->process_name : UNKNOWN_NAME,
 				   &added.process_name);
@@ -115,6 +119,9 @@ static int add_task(struct profile *profile, const struct task *task, enum detai
 		added.pid = task->pid;
 		added.tid = task->tid;
 	}
+	if (uid != UID_UNKNOWN)
+		snprintf(uid_text, sizeof(uid_text), "%u", uid);
+	r = r ?: profile_add_string(profile, uid_text, &added.uid);
 	unit = cgroup_path_unit(cgroup_of(task));
 	container = cgroup_path_container(cgroup_of(task));
 	r = r ?: profile_add_string(profile, *task->thread_name ? task->thread_name : UNKNOWN_NAME, &added.thread_name);
@@ -141,13 +148,14 @@ static int add_stack(struct builder *builder, uint32_t task, uint32_t segment_st
 
 	if (frames->n > STACK_FRAMES_MAX)
 		return -E2BIG;
-	for (uint32_t next = segment_stack; next != 0; stack.depth++) {
+	for (uint32_t next = segment_stack; next != 0;) {
 		const struct stack_node *node = segment_node(builder->segment, next);
 
-		if (translate_node(builder, node, &frame) < 0 || u32_vec_push(frames, frame) < 0)
+		if (translate_node(builder, node, &frame) < 0 || profile_push_frame(profile, frame) < 0)
 			return -ENOMEM;
 		next = node->caller;
 	}
+	stack.depth = (uint32_t)frames->n - stack.first;
 
 	id = digest_hash_ensure(&builder->stack_ids,
 				digest_extend((struct digest){ .low = task }, frames->items + stack.first,

@@ -6,7 +6,7 @@
 
 struct waiting_sample {
 	TAILQ_ENTRY(waiting_sample) entry;
-	struct mapping *awaited; /* NULL if it waits for its process */
+	struct mapping *awaited; /* NULL if it waits for something else */
 	struct record record;
 	size_t size;
 	uint8_t bytes[];
@@ -18,6 +18,7 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, struct ma
 	recorder->machine = machine;
 	recorder->history = history;
 	recorder->n_waiting = recorder->waiting_bytes = 0;
+	recorder->memory = (struct live_memory){};
 	TAILQ_INIT(&recorder->waiting);
 }
 
@@ -36,6 +37,7 @@ void recorder_done(struct recorder *recorder)
 		next = TAILQ_NEXT(waiting, entry);
 		dismiss(recorder, waiting);
 	}
+	live_memory_done(&recorder->memory);
 }
 
 /* False if the sample must wait; `ret_awaited` then says for what. */
@@ -48,15 +50,15 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 	struct unwind_request request = {
 		.record = record,
 		.process = process,
-		.kernel = catalog_kernel(recorder->catalog),
+		.catalog = recorder->catalog,
+		.memory = &recorder->memory,
 		.can_wait = can_wait,
 	};
 
 	*ret_awaited = NULL;
 	if (can_wait && process && process->knowledge == KNOWN_SOON)
 		return false;
-	*ret_awaited = unwind(&request, &recorder->stack);
-	if (*ret_awaited)
+	if (!unwind(&request, &recorder->stack, ret_awaited))
 		return false;
 	if (process && !record->sample.in_kernel && !recorder->stack.frames[0].image)
 		process->is_out_of_date = true;
@@ -162,6 +164,8 @@ static void take_record(void *userdata, const struct record *record)
 		take_sample(recorder, record);
 	else if (record->type == RECORD_LOST || record->type == RECORD_THROTTLED)
 		history_add_missing(recorder->history, record);
+	else if (record->type == RECORD_KERNEL_CODE)
+		catalog_announce_kernel_code(recorder->catalog, record);
 	else
 		machine_apply(recorder->machine, record);
 }

@@ -1,6 +1,7 @@
 /* recorder: takes the records of either source through the model and the unwinder into history.
- * A sample whose process or image is not ready waits, copied, in a bounded queue. When the queue is full or the wait
- * too long, it is recorded with what is known by then: waiting can cost a sample its outer frames, but never loses it.
+ * A sample whose process, image, JIT names or live stack is not ready waits, copied, in a bounded queue. When the queue
+ * is full or the wait too long, it is recorded with what is known by then: waiting can cost a sample its outer frames,
+ * but never loses it.
  */
 #pragma once
 
@@ -13,6 +14,7 @@ struct recorder {
 	struct catalog *catalog;
 	struct machine *machine;
 	struct history *history;
+	struct live_memory memory;   /* nothing is read until its host is set */
 	struct waiting_list waiting; /* in order of arrival */
 	size_t n_waiting, waiting_bytes;
 	struct stack stack;

@@ -16,6 +16,7 @@ struct task {
 	struct identity *identity; /* NULL if it is not known */
 	struct cgroup *cgroup;     /* likewise */
 	uint32_t pid, tid;
+	uint32_t uid, unused; /* see identity_uid(); a key must have no padding */
 	char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
 };
 

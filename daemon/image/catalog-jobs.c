@@ -8,66 +8,97 @@
 #define FIRST_RETRY_NS (30 * NS_PER_S)
 #define RETRY_DOUBLINGS_MAX 10
 
-/* Takes the head off the lane's queue. */
-static struct code_file *end_job(struct catalog *catalog, enum job_kind kind)
-{
-	struct lane *lane = &catalog->lanes[kind];
-	struct code_file *file = TAILQ_FIRST(&lane->queue);
+/* For how long a file is held while its debug file is fetched. */
+#define FETCH_HOLD_NS (60 * NS_PER_S)
 
-	TAILQ_REMOVE(&lane->queue, file, in_queue);
-	lane->serial = 0;
-	return file;
+static void enqueue(struct catalog *catalog, enum job_kind kind, struct code_file *file)
+{
+	if (!TAKE(file->is_queued[kind], true))
+		TAILQ_INSERT_TAIL(&catalog->lanes[kind].queue, file, in_queue[kind]);
 }
 
-static void finish_load(struct catalog *catalog, struct cursor answer, int tables_fd)
+static void enqueue_if_unanswered(struct catalog *catalog, enum job_kind kind, struct code_file *file)
 {
-	struct code_file *file = end_job(catalog, JOB_LOAD);
+	if (file->image && file->image->file == file && image_count_unanswered(file->image, kind) > 0)
+		enqueue(catalog, kind, file);
+}
+
+static void finish_load(struct catalog *catalog, struct code_file *file, struct cursor answer, int tables_fd)
+{
 	struct elf_layout layout;
 	struct cfi *cfi;
 
+	catalog->has_new_images = !catalog->is_recording;
 	cursor_copy(&answer, &layout, sizeof(layout));
 	code_file_set_image(file, catalog_intern_image(catalog, file->path, answer.failed ? NULL : &layout));
 	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
 		image_swap_cfi(file->image, cfi);
 }
 
-static void read_names(struct image *image, struct site *sites, size_t n_sites, struct cursor answer)
+static void fetch(struct catalog *catalog, struct code_file *file, const struct build_id *id)
 {
-	_cleanup_(u32_vec_done) struct u32_vec texts = {};
-
-	for (struct site *site = sites; site < sites + n_sites; site++) {
-		uint32_t distance = cursor_u32(&answer), index = cursor_u32(&answer);
-
-		if (index == texts.n && u32_vec_push(&texts, image_add_text(image, cursor_string(&answer))) < 0)
-			return;
-		if (answer.failed || index >= texts.n)
-			return;
-		site->name = texts.items[index];
-		site->distance = distance;
-	}
+	if (id->size > 0 && catalog->fetcher.fetch && catalog->fetcher.fetch(catalog->fetcher.userdata, id))
+		file->fetching_until_ns = catalog->now_ns + FETCH_HOLD_NS;
 }
 
 /* Sites beyond the end of the answer get no name. */
-static void finish_names(struct catalog *catalog, struct cursor answer)
+static void finish_names(struct catalog *catalog, struct code_file *file, size_t n_sites, struct cursor answer)
 {
-	struct code_file *file = end_job(catalog, JOB_NAME);
 	struct image *image = file->image;
-	size_t n_sites = TAKE(catalog->n_naming, 0);
+	size_t *n_answered = &image->progress[JOB_NAME].n_answered, n_before = *n_answered;
+	struct name_summary summary;
 
+	cursor_copy(&answer, &summary, sizeof(summary));
 	if (n_sites > 0)
-		read_names(image, image->sites.items + image->n_answered, n_sites, answer);
-	image->n_answered += n_sites;
-	file->names_wanted = n_sites == SITES_PER_JOB;
-	if (file->names_wanted)
-		TAILQ_INSERT_TAIL(&catalog->lanes[JOB_NAME].queue, file, in_queue);
+		image_take_names(image, image->sites.items + n_before, n_sites, answer);
+	*n_answered += n_sites;
+	if (answer.failed)
+		return;
+	if (image->kind == IMAGE_KERNEL)
+		catalog->kernel_core = summary.kernel_core;
+	if (n_before > 0 && summary.has_debug_file > image->summary.has_debug_file)
+		*n_answered = 0;
+	image->summary.has_debug_file |= summary.has_debug_file;
+	if (summary.has_dwarf)
+		image->summary = summary;
+	else if (!image->summary.has_dwarf)
+		fetch(catalog, file, &image->layout.clues.build_id);
+	if (n_sites == SITES_PER_JOB || *n_answered == 0)
+		enqueue_if_unanswered(catalog, JOB_NAME, file);
+	enqueue_if_unanswered(catalog, JOB_LOCATE, file);
 }
 
+static void finish_places(struct catalog *catalog, struct code_file *file, size_t n_sites, struct cursor answer)
+{
+	struct image *image = file->image;
+	size_t *n_answered = &image->progress[JOB_LOCATE].n_answered;
+
+	if (n_sites > 0)
+		image_take_places(image, image->sites.items + *n_answered, n_sites, answer);
+	*n_answered += n_sites;
+	enqueue_if_unanswered(catalog, JOB_LOCATE, file);
+}
+
+/* Ends the job at the head of the lane's queue. */
 static void finish(struct catalog *catalog, enum job_kind kind, struct cursor answer, int fd)
 {
+	struct lane *lane = &catalog->lanes[kind];
+	struct code_file *file = TAILQ_FIRST(&lane->queue);
+
+	TAILQ_REMOVE(&lane->queue, file, in_queue[kind]);
+	file->is_queued[kind] = false;
+	lane->serial = 0;
 	if (kind == JOB_LOAD)
-		finish_load(catalog, answer, fd);
+		finish_load(catalog, file, answer, fd);
 	else
-		finish_names(catalog, answer);
+		(kind == JOB_NAME ? finish_names : finish_places)(catalog, file, TAKE(lane->n_sites, 0), answer);
+}
+
+/* The job's sites stay unanswered, for a later attempt. */
+static void stall(struct catalog *catalog, enum job_kind kind)
+{
+	TAILQ_FIRST(&catalog->lanes[kind].queue)->image->progress[kind].is_stalled = true;
+	catalog->lanes[kind].n_sites = 0;
 }
 
 static void lose_job(struct catalog *catalog, enum job_kind kind, const char *fate)
@@ -75,24 +106,23 @@ static void lose_job(struct catalog *catalog, enum job_kind kind, const char *fa
 	struct code_file *file = TAILQ_FIRST(&catalog->lanes[kind].queue);
 
 	if (file->n_lost_jobs == 0)
-		log_warning("The symbol worker %s while reading %s. That file's code is unnamed until a later attempt "
-			    "succeeds.",
-			    fate, file->path);
+		log_warning(
+			"The symbol worker %s while reading %s. That file's code %s until a later attempt succeeds.",
+			fate, file->path, kind == JOB_LOCATE ? "has no lines or inlined frames" : "is unnamed");
 	file->retry_ns = catalog->now_ns + (FIRST_RETRY_NS << MIN(file->n_lost_jobs++, RETRY_DOUBLINGS_MAX));
-	if (kind == JOB_NAME) {
-		file->image->names_unavailable = true;
-		catalog->n_naming = 0;
-	}
+	if (kind != JOB_LOAD)
+		stall(catalog, kind);
 	finish(catalog, kind, (struct cursor){}, -1);
 }
 
 void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file)
 {
-	if (file->retry_ns == 0 || catalog->now_ns < file->retry_ns || !file->image)
+	if (file->retry_ns == 0 || catalog->now_ns < file->retry_ns || !file->image || code_file_is_queued(file))
 		return;
 	file->retry_ns = 0;
 	if (file->image->kind != IMAGE_UNREAD) {
-		file->image->names_unavailable = false;
+		ARRAY_FOREACH(progress, file->image->progress)
+			progress->is_stalled = false;
 		return;
 	}
 	code_file_drop_image(file);
@@ -101,8 +131,9 @@ void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file)
 
 static int start_job(struct catalog *catalog, enum job_kind kind, struct code_file *file)
 {
+	struct lane *lane = &catalog->lanes[kind];
 	struct job job = {
-		.serial = catalog->lanes[kind].serial = ++catalog->last_serial,
+		.serial = lane->serial = ++catalog->last_serial,
 		.kind = kind,
 		.source = file->source,
 		.is_for_recording = catalog->is_recording,
@@ -113,57 +144,89 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 	_cleanup_(u64_vec_done) struct u64_vec addresses = {};
 	const struct image *image = file->image;
 
-	if (kind == JOB_NAME) {
+	if (kind != JOB_LOAD) {
 		job.image_key = image->key;
 		job.clues = image->layout.clues;
-		catalog->n_naming = MIN(image_count_unanswered(image), SITES_PER_JOB);
-		if (catalog->n_naming == 0)
+		job.shared_clues = image->summary.shared_clues;
+		lane->n_sites = MIN(image_count_unanswered(image, kind), SITES_PER_JOB);
+		if (image->progress[kind].is_stalled || (lane->n_sites == 0 && kind != JOB_NAME))
 			return -ENODATA;
-		if (u64_vec_reserve(&addresses, catalog->n_naming) < 0)
+		if (u64_vec_reserve(&addresses, lane->n_sites) < 0)
 			return -ENOMEM;
-		while (addresses.n < catalog->n_naming)
-			u64_vec_push(&addresses, image->sites.items[image->n_answered + addresses.n].address);
+		while (addresses.n < lane->n_sites)
+			u64_vec_push(&addresses,
+				     image->sites.items[image->progress[kind].n_answered + addresses.n].address);
 	}
 	return catalog->host.start_job(catalog->host.userdata, &job, addresses.items, addresses.n);
 }
 
-static void keep_busy(struct catalog *catalog, enum job_kind kind)
+static void keep_busy(struct catalog *catalog)
 {
-	struct lane *lane = &catalog->lanes[kind];
+	for (enum job_kind kind = 0; kind < N_JOB_KINDS; kind++) {
+		struct lane *lane = &catalog->lanes[kind];
 
-	while (lane->serial == 0 && !TAILQ_EMPTY(&lane->queue)) {
-		int r = start_job(catalog, kind, TAILQ_FIRST(&lane->queue));
+		while (lane->serial == 0 && !TAILQ_EMPTY(&lane->queue)) {
+			int r = start_job(catalog, kind, TAILQ_FIRST(&lane->queue));
 
-		if (r == -ENODATA)
-			finish(catalog, kind, (struct cursor){}, -1);
-		else if (r < 0)
-			lose_job(catalog, kind, "could not be reached");
+			if (r == -ENODATA)
+				finish(catalog, kind, (struct cursor){}, -1);
+			else if (r < 0)
+				lose_job(catalog, kind, "could not be reached");
+		}
 	}
 }
 
 void catalog_queue_load(struct catalog *catalog, struct code_file *file)
 {
 	file->state = FILE_LOADING;
-	TAILQ_INSERT_TAIL(&catalog->lanes[JOB_LOAD].queue, file, in_queue);
-	keep_busy(catalog, JOB_LOAD);
+	enqueue(catalog, JOB_LOAD, file);
+	keep_busy(catalog);
 }
 
 void catalog_request_names(struct catalog *catalog)
 {
 	struct code_file *file;
 
+	TAILQ_FOREACH(file, &catalog->held, by_use) {
+		enqueue_if_unanswered(catalog, JOB_NAME, file);
+		enqueue_if_unanswered(catalog, JOB_LOCATE, file);
+	}
+	keep_busy(catalog);
+}
+
+void catalog_request_first_names(struct catalog *catalog)
+{
+	struct code_file *file;
+
+	if (!TAKE(catalog->has_new_images, false))
+		return;
 	TAILQ_FOREACH(file, &catalog->held, by_use)
-		if (!file->names_wanted && code_file_count_unanswered(file) > 0) {
-			file->names_wanted = true;
-			TAILQ_INSERT_TAIL(&catalog->lanes[JOB_NAME].queue, file, in_queue);
-		}
-	keep_busy(catalog, JOB_NAME);
+		if (file->image && file->image->kind == IMAGE_ELF && file->image->progress[JOB_NAME].n_answered == 0)
+			enqueue_if_unanswered(catalog, JOB_NAME, file);
+	keep_busy(catalog);
+}
+
+void catalog_look_for_debug_files(struct catalog *catalog, uint64_t used_since_ns)
+{
+	struct code_file *file;
+
+	TAILQ_FOREACH(file, &catalog->held, by_use) {
+		struct image *image = file->image;
+
+		if (!image || image->file != file || image->kind != IMAGE_ELF || file->retry_ns != 0 ||
+		    file->used_ns < used_since_ns)
+			continue;
+		image->progress[JOB_LOCATE].is_stalled = false;
+		if (!image->summary.has_dwarf && image->progress[JOB_NAME].n_answered > 0)
+			enqueue(catalog, JOB_NAME, file);
+	}
+	catalog_request_names(catalog);
 }
 
 size_t catalog_names_pending(const struct catalog *catalog)
 {
+	size_t n = catalog_count_reading_jits(catalog);
 	const struct code_file *file;
-	size_t n = 0;
 
 	TAILQ_FOREACH(file, &catalog->held, by_use)
 		n += code_file_count_unanswered(file);
@@ -178,19 +241,30 @@ bool catalog_is_busy(const struct catalog *catalog, enum job_kind kind)
 bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const struct message *message)
 {
 	struct lane *lane = &catalog->lanes[kind];
+	struct code_file *file = TAILQ_FIRST(&lane->queue);
 	struct cursor answer = message_cursor(message);
 	struct job_reply reply;
 
 	cursor_copy(&answer, &reply, sizeof(reply));
 	if (lane->serial == 0 || reply.serial != lane->serial)
 		return false;
-	if (reply.error == -EPERM && TAILQ_FIRST(&lane->queue)->source == FILE_KALLSYMS) {
+	if (reply.error == -EPERM && file->source == FILE_KALLSYMS) {
 		log_warning("Kernel frames have no names: /proc/kallsyms hides its addresses. That takes CAP_SYSLOG, "
 			    "and kernel.kptr_restrict below 2.");
-		catalog->kernel->names_unavailable = true;
+		stall(catalog, kind);
 	}
-	finish(catalog, kind, reply.error < 0 ? (struct cursor){} : answer, message->fd);
-	keep_busy(catalog, kind);
+	if (reply.error == -ENOENT && kind == JOB_LOCATE) {
+		stall(catalog, kind);
+		fetch(catalog, file, &file->image->summary.shared_clues.build_id);
+	} else if (reply.error == -ENOMEM) {
+		lose_job(catalog, kind, "reached its memory limit");
+	} else if (reply.error < 0 && kind == JOB_LOCATE) {
+		/* Reading it again for every new address would fail again. */
+		file->image->has_unusable_dwarf = true;
+	}
+	if (lane->serial != 0)
+		finish(catalog, kind, reply.error < 0 ? (struct cursor){} : answer, message->fd);
+	keep_busy(catalog);
 	return true;
 }
 
@@ -199,5 +273,24 @@ void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char 
 	if (!catalog_is_busy(catalog, kind))
 		return;
 	lose_job(catalog, kind, fate);
-	keep_busy(catalog, kind);
+	keep_busy(catalog);
+}
+
+bool catalog_load_should_yield(const struct catalog *catalog)
+{
+	const struct code_file *file = TAILQ_FIRST(&catalog->lanes[JOB_LOAD].queue);
+
+	return file && !file->has_yielded && TAILQ_NEXT(file, in_queue[JOB_LOAD]) && !catalog->is_recording;
+}
+
+void catalog_yield_load(struct catalog *catalog)
+{
+	struct lane *lane = &catalog->lanes[JOB_LOAD];
+	struct code_file *file = TAILQ_FIRST(&lane->queue);
+
+	file->has_yielded = true;
+	lane->serial = 0;
+	TAILQ_REMOVE(&lane->queue, file, in_queue[JOB_LOAD]);
+	TAILQ_INSERT_TAIL(&lane->queue, file, in_queue[JOB_LOAD]);
+	keep_busy(catalog);
 }

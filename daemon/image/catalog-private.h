@@ -1,9 +1,11 @@
-/* The catalog's parts: mapping.c opens mappings, catalog.c keeps the files, and catalog-jobs.c has them read. */
+/* The catalog's parts: mapping.c opens mappings, catalog.c keeps the files, and catalog-jobs.c has them read.
+ * jit.c and kernel-code.c look after the code that has no file. */
 #pragma once
 
 #include <sys/queue.h>
 
-#include "daemon/image/catalog.h"
+#include "daemon/image/announced.h"
+#include "daemon/image/jit.h"
 
 enum file_state {
 	FILE_UNREAD,
@@ -22,8 +24,9 @@ struct code_file {
 	uint64_t used_ns;
 	unsigned n_lost_jobs; /* that a worker died over, or never got */
 	uint64_t retry_ns;    /* when to try the last of them again, or 0 */
-	bool names_wanted;    /* it is in the queue of JOB_NAME */
-	TAILQ_ENTRY(code_file) by_use, in_queue;
+	uint64_t fetching_until_ns;
+	bool is_queued[N_JOB_KINDS], has_yielded;
+	TAILQ_ENTRY(code_file) by_use, in_queue[N_JOB_KINDS];
 	char path[];
 };
 
@@ -32,20 +35,27 @@ DEFINE_HASH(code_file_hash, struct digest, struct code_file *);
 DEFINE_HASH(mapping_hash, struct digest, struct mapping *);
 DEFINE_HASH(opening_hash, uint64_t, struct mapping *);
 
+DEFINE_HASH(jit_hash, uint64_t, struct jit *);
+
 struct lane {
 	struct code_file_list queue; /* its head is with the worker if `serial` is set */
 	uint64_t serial;
+	size_t n_sites; /* in the job under way */
 };
 
 struct catalog {
 	struct catalog_host host;
-	bool is_recording, same_kernel;
+	struct catalog_fetcher fetcher;
+	bool is_recording, same_kernel, has_new_images;
 	struct recording_origin origin;
 	uint64_t now_ns, last_serial;
 
 	struct opening_hash opening; /* by cookie */
 	struct mapping_hash shared;  /* the vDSO, the kernel and a recording's files need opening only once */
 	struct image *kernel;
+	struct address_range kernel_core; /* without modules; empty until the first names have come */
+	struct announced *bpf;
+	struct jit_hash jits; /* by serial */
 
 	struct code_file_hash files;
 	struct code_file_list held, released; /* least recently used first */
@@ -53,7 +63,6 @@ struct catalog {
 	struct image_hash images;
 
 	struct lane lanes[N_JOB_KINDS];
-	size_t n_naming; /* the sites in the JOB_NAME under way */
 };
 
 /* Takes over one hold. NULL without memory. */
@@ -71,9 +80,24 @@ void code_file_drop_image(struct code_file *file);
 /* The sites that wait for names from this very file. */
 static inline size_t code_file_count_unanswered(const struct code_file *file)
 {
-	return file->image && file->image->file == file ? image_count_unanswered(file->image) : 0;
+	if (!file->image || file->image->file != file)
+		return 0;
+	return MAX(image_count_unanswered(file->image, JOB_NAME), image_count_unanswered(file->image, JOB_LOCATE));
 }
+
+static inline bool code_file_is_queued(const struct code_file *file)
+{
+	return memchr(file->is_queued, true, sizeof(file->is_queued));
+}
+
+void image_take_names(struct image *image, struct site *sites, size_t n_sites, struct cursor answer);
+void image_take_places(struct image *image, struct site *sites, size_t n_sites, struct cursor answer);
 
 void catalog_queue_load(struct catalog *catalog, struct code_file *file);
 void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file);
 int catalog_open_kernel(struct catalog *catalog);
+bool was_recorded_on_this_kernel(const struct recording_origin *origin);
+
+void jit_free(struct jit *jit);
+size_t catalog_count_reading_jits(const struct catalog *catalog);
+void catalog_expire_jits(struct catalog *catalog);

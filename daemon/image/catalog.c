@@ -1,8 +1,4 @@
-#include <elf.h>
-#include <sys/utsname.h>
-
 #include "common/clock.h"
-#include "common/io.h"
 #include "common/profile.h"
 #include "daemon/image/catalog-private.h"
 
@@ -14,37 +10,6 @@
 /* The unwind rules of a program that has ended are kept for its next run. */
 #define KEEP_RULES_NS (60 * NS_PER_S)
 #define KEEP_RULES_FILES_MAX 256
-
-static struct build_id running_kernel_build_id(void)
-{
-	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
-	struct build_id id = {};
-
-	(void)read_file_at(-1, "/sys/kernel/notes", 64 * KIB, &bytes);
-	for (struct cursor notes = cursor_over(bytes.items, bytes.n); notes.left > 0;) {
-		Elf64_Nhdr header;
-		struct cursor name, contents;
-
-		cursor_copy(&notes, &header, sizeof(header));
-		name = cursor_take(&notes, roundup((uint64_t)header.n_namesz, 4));
-		contents = cursor_take(&notes, roundup((uint64_t)header.n_descsz, 4));
-		if (header.n_type == NT_GNU_BUILD_ID && streq(cursor_string(&name), ELF_NOTE_GNU)) {
-			id.size = (uint8_t)MIN(header.n_descsz, BUILD_ID_MAX);
-			cursor_copy(&contents, id.bytes, id.size);
-		}
-	}
-	return id;
-}
-
-static bool was_recorded_on_this_kernel(const struct recording_origin *origin)
-{
-	struct build_id here = running_kernel_build_id();
-	struct utsname system;
-
-	if (origin->kernel_build_id.size > 0 && here.size > 0)
-		return memcmp(origin->kernel_build_id.bytes, here.bytes, BUILD_ID_MAX) == 0;
-	return uname(&system) == 0 && streq(system.release, origin->kernel_release);
-}
 
 int catalog_new(struct catalog_host host, const struct recording_origin *origin, size_t max_held_files,
 		struct catalog **ret)
@@ -59,20 +24,21 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 		.same_kernel = !origin || was_recorded_on_this_kernel(origin),
 		.origin = origin ? *origin : (struct recording_origin){},
 		.kernel = image_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+		.bpf = announced_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
 		.max_held = max_held_files,
 	};
 	TAILQ_INIT(&catalog->held);
 	TAILQ_INIT(&catalog->released);
 	ARRAY_FOREACH(lane, catalog->lanes)
 		TAILQ_INIT(&lane->queue);
-	if (!catalog->kernel || (catalog->same_kernel && catalog_open_kernel(catalog) < 0)) {
+	if (!catalog->kernel || !catalog->bpf || (catalog->same_kernel && catalog_open_kernel(catalog) < 0)) {
 		catalog_free(catalog);
 		return -ENOMEM;
 	}
 	if (!catalog->same_kernel) {
 		log_notice("The recording is of another kernel (%s), so kernel and vDSO frames have no names.",
 			   catalog->origin.kernel_release);
-		catalog->kernel->names_unavailable = true;
+		catalog->kernel->progress[JOB_NAME].is_stalled = true;
 	}
 	*ret = catalog;
 	return 0;
@@ -107,6 +73,10 @@ void catalog_free(struct catalog *catalog)
 		code_file_free(slot->value);
 	HASH_FOREACH(slot, &catalog->images)
 		slot->value->registry = NULL;
+	HASH_FOREACH(slot, &catalog->jits)
+		jit_free(slot->value);
+	jit_hash_done(&catalog->jits);
+	announced_free(catalog->bpf);
 	image_unref(catalog->kernel);
 	opening_hash_done(&catalog->opening);
 	mapping_hash_done(&catalog->shared);
@@ -115,9 +85,17 @@ void catalog_free(struct catalog *catalog)
 	free(catalog);
 }
 
-struct image *catalog_kernel(struct catalog *catalog)
+void catalog_set_fetcher(struct catalog *catalog, struct catalog_fetcher fetcher)
 {
-	return catalog->kernel;
+	catalog->fetcher = fetcher;
+}
+
+void catalog_fetching_ended(struct catalog *catalog)
+{
+	struct code_file *file;
+
+	TAILQ_FOREACH(file, &catalog->held, by_use)
+		file->fetching_until_ns = 0;
 }
 
 struct catalog_counts catalog_counts(const struct catalog *catalog)
@@ -168,8 +146,7 @@ void catalog_use_file(struct catalog *catalog, struct code_file *file)
 
 static bool is_needed(const struct code_file *file)
 {
-	return file->source == FILE_KALLSYMS || file->state == FILE_LOADING || file->names_wanted ||
-	       code_file_count_unanswered(file) > 0;
+	return file->source == FILE_KALLSYMS || code_file_is_queued(file) || code_file_count_unanswered(file) > 0;
 }
 
 static void release(struct catalog *catalog, struct code_file *file)
@@ -245,7 +222,7 @@ static void renew_image(struct catalog *catalog, struct image *old)
 		return;
 	image->key = old->key;
 	image->layout = old->layout;
-	image->names_unavailable = old->names_unavailable;
+	image->progress[JOB_NAME].is_stalled = old->progress[JOB_NAME].is_stalled;
 	image->n_files = TAKE(old->n_files, 0);
 	image->file = TAKE_PTR(old->file);
 	image->cfi = image_swap_cfi(old, NULL);
@@ -267,12 +244,15 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 	struct code_file *file, *next;
 
 	catalog->now_ns = now_ns;
+	catalog_expire_jits(catalog);
+	announced_expire(catalog->bpf, ns_minus(now_ns, ANNOUNCED_KEEP_NS));
 	for (file = TAILQ_FIRST(&catalog->held); file; file = next) {
 		next = TAILQ_NEXT(file, by_use);
 		catalog_retry_lost_job(catalog, file);
-		if (file->image && file->image->sites.n > SITES_MAX / 2 && image_count_unanswered(file->image) == 0)
+		if (file->image && file->image->sites.n > SITES_MAX / 2 && file->image->file == file &&
+		    code_file_count_unanswered(file) == 0 && !code_file_is_queued(file))
 			renew_image(catalog, file->image);
-		if (!is_needed(file) &&
+		if (!is_needed(file) && now_ns >= file->fetching_until_ns &&
 		    ns_minus(now_ns, file->used_ns) > (file->n_mappings > 0 ? HOLD_MAPPED_NS : HOLD_UNMAPPED_NS))
 			release(catalog, file);
 	}

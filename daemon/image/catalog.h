@@ -18,6 +18,8 @@ struct catalog_host {
 	void (*release)(void *userdata, const struct release_request *request);
 	/* At most one job of each kind is under way. */
 	int (*start_job)(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses);
+	int (*read_jit)(void *userdata, const struct jit_request *request, const char *dump_path);
+	void (*release_jit)(void *userdata, uint64_t serial);
 	void *userdata;
 };
 
@@ -25,6 +27,15 @@ struct catalog_host {
 int catalog_new(struct catalog_host host, const struct recording_origin *origin, size_t max_held_files,
 		struct catalog **ret);
 void catalog_free(struct catalog *catalog);
+
+/* It returns true if it will try to get the debug file of that build. Files are held meanwhile. */
+struct catalog_fetcher {
+	bool (*fetch)(void *userdata, const struct build_id *id);
+	void *userdata;
+};
+
+void catalog_set_fetcher(struct catalog *catalog, struct catalog_fetcher fetcher);
+void catalog_fetching_ended(struct catalog *catalog);
 
 /* NULL without memory. */
 struct mapping *mapping_new(struct catalog *catalog, const struct map_record *map, uint64_t mapped_ns);
@@ -38,17 +49,37 @@ bool mapping_is_untried(const struct mapping *mapping);
 bool mapping_wants_opening(const struct mapping *mapping, uint32_t pid);
 void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach);
 
-/* NULL while the answer is pending. A file that cannot be read has an image too, without rules or names. */
+/* NULL while the answer is pending. A file that cannot be read has an image too, without rules or names.
+ * Generated code has one that only says so, since its frames are each process's own. */
 struct image *mapping_image(struct mapping *mapping);
 
 /* For a caller that cannot wait any longer. NULL without memory. */
 struct image *mapping_unread_image(struct mapping *mapping);
 
-struct image *catalog_kernel(struct catalog *catalog);
+struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uint64_t time_ns);
+
+/* For RECORD_KERNEL_CODE. */
+void catalog_announce_kernel_code(struct catalog *catalog, const struct record *record);
+
+/* For what bpf_list_functions() found. */
+void catalog_add_earlier_kernel_code(struct catalog *catalog, struct cursor list);
+
+/* A module has come or gone, after the samples read so far. */
+void catalog_forget_modules(struct catalog *catalog);
+
+/* Reads the files of JITs that lack names, in case those have been written since. */
+void catalog_look_for_jit_names(struct catalog *catalog);
 
 /* Sends the addresses that want names to the worker. */
 void catalog_request_names(struct catalog *catalog);
+
+/* Only those of files that have just been read, whose debug files may go with their container at any moment. */
+void catalog_request_first_names(struct catalog *catalog);
+
 size_t catalog_names_pending(const struct catalog *catalog);
+
+/* Has the files that lack debug information, and have been used since then, named again if some has turned up. */
+void catalog_look_for_debug_files(struct catalog *catalog, uint64_t used_since_ns);
 
 /* Lets go of files that nothing has used for a while. */
 void catalog_expire(struct catalog *catalog, uint64_t now_ns);
@@ -60,6 +91,8 @@ struct catalog_counts catalog_counts(const struct catalog *catalog);
 
 void catalog_file_opened(struct catalog *catalog, const struct open_reply *reply);
 
+void catalog_jit_was_read(struct catalog *catalog, struct cursor answer);
+
 bool catalog_is_busy(const struct catalog *catalog, enum job_kind kind);
 
 /* False if the message answers no job that is under way. */
@@ -67,3 +100,7 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 
 /* The worker died over its job; `fate` completes "The symbol worker ...". */
 void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char *fate);
+
+/* A slow load goes to the back of the queue once, rather than let the samples of other files give up waiting. */
+bool catalog_load_should_yield(const struct catalog *catalog);
+void catalog_yield_load(struct catalog *catalog);

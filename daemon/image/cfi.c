@@ -6,8 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/hash.h"
-#include "common/vec.h"
+#include "daemon/image/elf-file.h"
 
 #define RULES_MAX (64 * 1024)
 
@@ -19,7 +18,8 @@ struct cfi {
 	Elf *elf;
 	Dwarf *dwarf;
 	Dwarf_CFI *eh_frame, *debug_frame;
-	unsigned n_registers, stack_pointer;
+	struct derived_table derived; /* its rows are in `bytes` */
+	unsigned word_size, n_registers, stack_pointer;
 
 	struct rule_vec rules;
 	struct digest_hash rule_ids; /* an id is an index plus one; 0 is no rule */
@@ -50,7 +50,8 @@ int cfi_new(int fd, struct cfi **ret)
 	_cleanup_(cfi_freep) struct cfi *cfi = calloc(1, sizeof(*cfi));
 	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
-	GElf_Ehdr header;
+	struct elf_section derived;
+	struct elf_file file;
 	void *bytes;
 
 	if (!cfi)
@@ -65,11 +66,20 @@ int cfi_new(int fd, struct cfi **ret)
 
 	elf_version(EV_CURRENT);
 	cfi->elf = elf_memory(cfi->bytes, cfi->size);
-	if (!gelf_getehdr(cfi->elf, &header))
+	if (elf_file_adopt(&file, cfi->elf) < 0)
 		return -EBADMSG;
+	derived = elf_file_read_section(&file, DERIVED_SECTION);
+	if (derived.data)
+		cfi->derived = (struct derived_table){ derived.address,
+						       { .items = derived.data->d_buf,
+							 .n = elf_section_cursor(derived).left /
+							      sizeof(struct derived_row) } };
+	cfi->word_size = elf_file_word_size(&file);
 	/* The integer registers and the return address. */
-	cfi->n_registers = header.e_machine == EM_X86_64 ? 17 : header.e_machine == EM_386 ? 9 : CFI_REGISTERS_MAX;
-	cfi->stack_pointer = header.e_machine == EM_X86_64 ? 7 : header.e_machine == EM_386 ? 4 : 31;
+	cfi->n_registers = file.header.e_machine == EM_X86_64 ? 17
+			   : file.header.e_machine == EM_386  ? 9
+							      : CFI_REGISTERS_MAX;
+	cfi->stack_pointer = file.header.e_machine == EM_X86_64 ? 7 : file.header.e_machine == EM_386 ? 4 : 31;
 	cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
 	cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
 	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
@@ -153,8 +163,13 @@ static uint32_t intern_rule(struct cfi *cfi, const struct cfi_rule *rule)
 uint32_t cfi_evaluate(struct cfi *cfi, uint64_t address)
 {
 	_cleanup_free_ Dwarf_Frame *frame = NULL;
+	const struct derived_row_vec *rows = &cfi->derived.rows;
+	size_t n_before = VEC_PARTITION(row, rows, cfi->derived.base + row->offset <= address);
 	struct cfi_rule rule;
 
+	/* Go's CFI, where it has any, knows nothing of its switches between stacks. */
+	if (n_before > 0 && derived_rule_expand(rows->items[n_before - 1].rule, cfi->word_size, &rule))
+		return intern_rule(cfi, &rule);
 	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) != 0 &&
 	    dwarf_cfi_addrframe(cfi->debug_frame, address, &frame) != 0)
 		return 0;

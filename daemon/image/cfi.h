@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 #include <stddef.h>
 
-#include "common/macro.h"
+#include "daemon/image/derived-rule.h"
 
 #define CFI_REGISTERS_MAX 33
 
@@ -33,7 +33,8 @@ struct cfi_rule {
 	uint16_t return_register;
 	bool is_root; /* the return address is undefined */
 	bool is_signal_frame;
-	uint32_t n_saved;
+	uint8_t derived_kind; /* DERIVED_NONE for real CFI, which alone tells of every saved register */
+	uint8_t n_saved;
 	struct cfi_value saved[CFI_REGISTERS_MAX]; /* cached rules have only n_saved of them */
 };
 

@@ -4,7 +4,7 @@
 
 #include "daemon/image/protocol.h"
 
-#define DEBUG_FILES_MAX 8
+#define DEBUG_FILES_MAX 20
 
 struct debug_files {
 	int fds[DEBUG_FILES_MAX];
@@ -17,4 +17,7 @@ void debug_files_done(struct debug_files *files);
 void debug_files_add(struct debug_files *files, int fd);
 
 /* In the opener: adds every candidate under one root, by build id and by debug link. `path` is the stripped file's. */
-void debug_files_find(struct debug_files *files, int root_fd, const struct debug_clues *clues, const char *path);
+void debug_files_find(struct debug_files *files, int root_fd, const struct job *job, const char *path);
+
+/* The same in a debuginfod client's cache. */
+void debug_files_find_fetched(struct debug_files *files, int cache_fd, const struct job *job);

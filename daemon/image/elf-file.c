@@ -61,3 +61,39 @@ struct build_id elf_file_build_id(const struct elf_file *file)
 	}
 	return id;
 }
+
+static bool is_code(const struct elf_file *file, const GElf_Sym *symbol)
+{
+	GElf_Shdr section;
+
+	if (symbol->st_shndx == SHN_UNDEF)
+		return false;
+	if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE)
+		return gelf_getshdr(elf_getscn(file->elf, symbol->st_shndx), &section) &&
+		       section.sh_flags & SHF_EXECINSTR &&
+		       (symbol->st_size > 0 || GELF_ST_BIND(symbol->st_info) != STB_LOCAL);
+	return GELF_ST_TYPE(symbol->st_info) == STT_FUNC || GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
+}
+
+int elf_file_visit_code_symbols(const struct elf_file *file, elf_symbol_visitor visit, void *userdata)
+{
+	int r = 0;
+
+	ELF_FOREACH_SECTION(section, file) {
+		GElf_Shdr header;
+		Elf_Data *entries;
+		GElf_Sym symbol;
+
+		if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+			continue;
+		entries = elf_getdata(section, NULL);
+		for (int i = 0; r == 0 && gelf_getsym(entries, i, &symbol); i++) {
+			const char *name =
+				is_code(file, &symbol) ? elf_strptr(file->elf, header.sh_link, symbol.st_name) : NULL;
+
+			if (name && *name)
+				r = visit(userdata, &symbol, name);
+		}
+	}
+	return r;
+}

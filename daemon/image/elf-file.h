@@ -35,6 +35,15 @@ struct elf_section elf_file_read_section(const struct elf_file *file, const char
 bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *ret);
 struct build_id elf_file_build_id(const struct elf_file *file);
 
+/* Goes through .symtab and .dynsym until the visitor fails. */
+typedef int (*elf_symbol_visitor)(void *userdata, const GElf_Sym *symbol, const char *name);
+int elf_file_visit_code_symbols(const struct elf_file *file, elf_symbol_visitor visit, void *userdata);
+
+static inline unsigned elf_file_word_size(const struct elf_file *file)
+{
+	return file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+}
+
 static inline struct cursor elf_section_cursor(struct elf_section section)
 {
 	return section.data && section.data->d_buf ? cursor_over(section.data->d_buf, section.data->d_size)

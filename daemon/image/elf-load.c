@@ -2,8 +2,9 @@
 
 #include <elfutils/libdwelf.h>
 
+#include "daemon/image/bare-code.h"
+#include "daemon/image/code-flow.h"
 #include "daemon/image/plt.h"
-#include "daemon/image/unwind-tables.h"
 
 /* Reading more than this would disturb the machine, so a larger file is known by its stamp. So is a recording's, which
  * has one file for each path anyway. */
@@ -65,25 +66,29 @@ static bool is_program_or_loader(const struct elf_file *file)
 	return !needs_libraries;
 }
 
-static struct address_range entry_code(const struct unwind_tables *tables)
+static struct address_range entry_code(const struct elf_file *file, const struct elf_layout *layout,
+				       const struct range_vec *functions)
 {
-	_cleanup_(range_vec_done) struct range_vec functions = {};
-	uint64_t start = tables->file->header.e_entry, end = start + BARE_ENTRY_SIZE;
+	struct address_range entry = { file->header.e_entry, file->header.e_entry + BARE_ENTRY_SIZE };
 
-	if (start == 0 || !is_program_or_loader(tables->file) || unwind_tables_list_functions(tables, &functions) < 0)
+	if (entry.start == 0 || !is_program_or_loader(file))
 		return (struct address_range){};
-	VEC_FOREACH(function, &functions) {
-		if (range_has(*function, start))
-			return (struct address_range){ start, function->end };
-		if (function->start > start)
-			end = MIN(end, function->start);
+	VEC_FOREACH(function, functions) {
+		if (range_has(*function, entry.start))
+			return (struct address_range){ entry.start, function->end };
+		if (function->start > entry.start)
+			entry.end = MIN(entry.end, function->start);
 	}
-	return (struct address_range){ start, end };
+	entry.end =
+		entry.start + code_flow_straight_size(bare_code_read(file, layout, entry), elf_file_word_size(file));
+	return entry;
 }
 
 int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *ret_tables_fd)
 {
 	_cleanup_(elf_file_done) struct elf_file file = {};
+	_cleanup_(range_vec_done) struct range_vec functions = {};
+	_cleanup_(derived_table_done) struct derived_table derived = {};
 	struct elf_layout layout = {};
 	struct unwind_tables tables;
 	int r = elf_file_open(&file, fd) ?: digest_content(fd, job, &layout.content);
@@ -93,12 +98,15 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	tables = unwind_tables_find(&file);
 	layout.clues.build_id = elf_file_build_id(&file);
 	STRING_SET(layout.clues.link, dwelf_elf_gnu_debuglink(file.elf, &(GElf_Word){ 0 }) ?: "");
-	if (job->source != FILE_VDSO)
-		layout.entry = entry_code(&tables);
 	list_code_segments(&file, &layout);
 	plt_list(&file, layout.plts);
+	r = unwind_tables_list_functions(&tables, &functions) ?: bare_code_derive(&file, &layout, &functions, &derived);
+	if (r < 0)
+		return r;
+	if (job->source != FILE_VDSO && job->source != FILE_VDSO_32)
+		layout.entry = entry_code(&file, &layout, &functions);
 
-	r = unwind_tables_copy(&tables);
+	r = unwind_tables_copy(&tables, &derived);
 	*ret_tables_fd = MAX(r, -1);
 	*ret_layout = layout;
 	return 0;

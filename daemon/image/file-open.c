@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
@@ -12,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 #include "common/clock.h"
 #include "common/io.h"
@@ -143,7 +145,7 @@ int file_open_root(uint32_t tid)
 	return open(root, O_PATH | O_CLOEXEC);
 }
 
-static int resolve_in_root(int root_fd, const char *path)
+int file_find_under_root(int root_fd, const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 
@@ -152,14 +154,30 @@ static int resolve_in_root(int root_fd, const char *path)
 
 int file_open_under_root(int root_fd, const char *path)
 {
-	return reopen_if_regular(resolve_in_root(root_fd, path), &(struct file_stamp){});
+	return reopen_if_regular(file_find_under_root(root_fd, path), &(struct file_stamp){});
+}
+
+int file_open_in_directory(int directory_fd, const char *name)
+{
+	return reopen_if_regular(openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), &(struct file_stamp){});
 }
 
 static int find_under_root(uint32_t tid, const char *path)
 {
 	_cleanup_close_ int root_fd = file_open_root(tid);
 
-	return resolve_in_root(root_fd, path);
+	return file_find_under_root(root_fd, path);
+}
+
+/* A file has the same inode in every snapshot of a btrfs subvolume, however it is changed afterwards. So that proves
+ * nothing under a root that the process may never have had. Takes the descriptor, which may be an error. */
+static int unless_snapshots_share_inodes(int opened)
+{
+	_cleanup_close_ int fd = opened;
+	struct statfs filesystem;
+
+	return fd >= 0 && fstatfs(fd, &filesystem) == 0 && filesystem.f_type == BTRFS_SUPER_MAGIC ? -ESTALE
+												  : TAKE_FD(fd);
 }
 
 static int open_mapped(const struct open_request *request, const char *path, struct file_stamp *stamp)
@@ -176,7 +194,8 @@ static int open_mapped(const struct open_request *request, const char *path, str
 	}
 	/* Our own root may be a sandbox that hides /tmp and /home; init's is not. */
 	for (size_t i = 0; i < ARRAY_SIZE(last_resorts) && fd < 0; i++)
-		fd = open_checked(find_under_root(last_resorts[i], path), request, false, stamp);
+		fd = unless_snapshots_share_inodes(
+			open_checked(find_under_root(last_resorts[i], path), request, false, stamp));
 	return fd >= 0 ? fd : open_by_overlap(request->reach.tids[0], request, stamp);
 }
 
@@ -189,6 +208,14 @@ static int copy_own_vdso(void)
 		return -ENOENT;
 	/* The section headers come last. */
 	return write_all(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize) ?: TAKE_FD(fd);
+}
+
+static int copy_vdso_of(const struct open_request *request)
+{
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	_cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+
+	return read_task_memory(request->reach.tids[0], request->start, MIN(request->end - request->start, MIB), &bytes) ?: write_all(fd, bytes.items, bytes.n) ?: TAKE_FD(fd);
 }
 
 static int stamped(int opened, struct file_stamp *stamp)
@@ -212,8 +239,20 @@ int file_open(const struct open_request *request, const char *path, struct open_
 		return fd;
 	case FILE_VDSO:
 		return stamped(copy_own_vdso(), &reply->stamp);
+	case FILE_VDSO_32:
+		return stamped(copy_vdso_of(request), &reply->stamp);
 	case FILE_KALLSYMS:
 		return stamped(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC), &reply->stamp);
 	}
 	return -EINVAL;
+}
+
+int job_check_file(const struct job *job, int fd)
+{
+	struct file_stamp now = {};
+	int r = file_stamp_of(fd, &now);
+
+	if (r < 0)
+		return r;
+	return now.size == job->stamp.size && now.modified_wall_ns == job->stamp.modified_wall_ns ? 0 : -ESTALE;
 }

@@ -16,3 +16,12 @@ int file_open_root(uint32_t tid);
 
 /* A regular file, for reading. No symbolic link leads out of the root. */
 int file_open_under_root(int root_fd, const char *path);
+
+/* The same without access, and for any kind of file. */
+int file_find_under_root(int root_fd, const char *path);
+
+/* A regular file, for reading, and not through a symbolic link. */
+int file_open_in_directory(int directory_fd, const char *name);
+
+/* In a worker: -ESTALE if the file has been written to since the opener checked it. */
+int job_check_file(const struct job *job, int fd);

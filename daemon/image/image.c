@@ -11,7 +11,7 @@ struct image *image_new(enum image_kind kind, const char *path)
 		return NULL;
 	image->n_refs = 1;
 	image->kind = kind;
-	image->names_unavailable = kind == IMAGE_UNREAD || kind == IMAGE_JIT;
+	image->progress[JOB_NAME].is_stalled = kind == IMAGE_UNREAD || kind == IMAGE_JIT;
 	memcpy(image->path, path, path_size);
 	return image;
 }
@@ -26,6 +26,8 @@ void image_unref(struct image *image)
 	site_vec_done(&image->sites);
 	index_hash_done(&image->site_ids);
 	strtab_done(&image->texts);
+	place_vec_done(&image->places);
+	place_hash_done(&image->place_ids);
 	free(image);
 }
 
@@ -80,4 +82,21 @@ uint32_t image_add_text(struct image *image, const char *text)
 	if (image->texts.text.n < TEXT_BYTES_MAX)
 		(void)strtab_add(&image->texts, text, &id);
 	return id;
+}
+
+uint32_t image_add_place(struct image *image, struct place place)
+{
+	uint32_t *id = image->places.n < SITES_MAX ? place_hash_ensure(&image->place_ids, place) : NULL;
+
+	if (id && *id == 0 && place_vec_push(&image->places, place) == 0)
+		*id = (uint32_t)image->places.n;
+	return id ? *id : 0;
+}
+
+size_t image_count_unanswered(const struct image *image, enum job_kind kind)
+{
+	if (image->progress[kind].is_stalled ||
+	    (kind == JOB_LOCATE && (!image->summary.has_dwarf || image->has_unusable_dwarf)))
+		return 0;
+	return image->sites.n - image->progress[kind].n_answered;
 }

@@ -23,9 +23,24 @@ struct site {
 	uint32_t rule;     /* the id in the image's CFI plus one, or 0 until it is needed */
 	uint32_t name;     /* in the image's texts; 0 if there is none, or none yet */
 	uint32_t distance; /* from the start of the function, or 0 if that is not known */
+	uint32_t place;    /* the innermost, as an index plus one; 0 if there is none, or none yet */
+};
+
+/* A line of source in a function. Ids are as in a site. */
+struct place {
+	uint32_t function, file, line;
+	uint32_t caller; /* where the function was inlined, or 0 */
+};
+
+/* How far a worker has been through an image's sites. */
+struct progress {
+	size_t n_answered;
+	bool is_stalled;
 };
 
 DEFINE_VEC(site_vec, struct site);
+DEFINE_VEC(place_vec, struct place);
+DEFINE_HASH(place_hash, struct place, uint32_t);
 DEFINE_HASH(image_hash, struct digest, struct image *);
 
 struct image {
@@ -41,9 +56,13 @@ struct image {
 
 	struct site_vec sites;
 	struct index_hash site_ids; /* plus one */
-	size_t n_answered;          /* the worker has been through the sites before this one */
 	struct strtab texts;
-	bool names_unavailable;
+	struct place_vec places;
+	struct place_hash place_ids; /* plus one */
+
+	struct progress progress[N_JOB_KINDS];
+	struct name_summary summary;
+	bool has_unusable_dwarf;
 
 	char path[];
 };
@@ -81,10 +100,11 @@ struct cfi *image_swap_cfi(struct image *image, struct cfi *cfi);
 /* Returns an id for a site's name: 0 for "", and when the image has no room left. */
 uint32_t image_add_text(struct image *image, const char *text);
 
-static inline size_t image_count_unanswered(const struct image *image)
-{
-	return image->names_unavailable ? 0 : image->sites.n - image->n_answered;
-}
+/* Likewise 0 when there is no room. */
+uint32_t image_add_place(struct image *image, struct place place);
+
+/* The sites that wait for JOB_NAME or for JOB_LOCATE. */
+size_t image_count_unanswered(const struct image *image, enum job_kind kind);
 
 /* These need a frame that has an image. A site moves when another is added. */
 static inline struct site *frame_site(struct frame frame)

@@ -78,10 +78,10 @@ static void classify(struct mapping *mapping, const struct map_record *map)
 
 	mapping->source = catalog->is_recording ? FILE_RECORDED : FILE_MAPPED;
 	mapping->is_anonymous = is_anonymous(map->path);
-	/* Ours stands in for it, which is only right for the same kernel and for a 64-bit process. */
-	if (streq(map->path, "[vdso]") && catalog->same_kernel && map->start > UINT32_MAX) {
-		mapping->source = FILE_VDSO;
-		can_be_opened = true;
+	if (streq(map->path, "[vdso]")) {
+		mapping->source = map->start > UINT32_MAX ? FILE_VDSO : FILE_VDSO_32;
+		/* Ours stands in for a 64-bit one, which is only right for the same kernel. */
+		can_be_opened = mapping->source == FILE_VDSO ? catalog->same_kernel : !catalog->is_recording;
 	}
 	mapping->is_hopeless = mapping->is_anonymous || !can_be_opened;
 }
@@ -113,7 +113,7 @@ struct mapping *mapping_new(struct catalog *catalog, const struct map_record *ma
 	struct mapping *mapping = allocate(catalog, map, mapped_ns), **shared;
 	struct digest key;
 
-	if (!mapping || mapping->source == FILE_MAPPED || mapping->is_hopeless)
+	if (!mapping || mapping->source == FILE_MAPPED || mapping->source == FILE_VDSO_32 || mapping->is_hopeless)
 		return mapping;
 	key = digest_extend(digest_of(map->path, strlen(map->path)), &map->inode, sizeof(map->inode));
 	shared = mapping_hash_ensure(&catalog->shared, digest_extend(key, &map->build_id, sizeof(map->build_id)));
@@ -239,7 +239,10 @@ struct image *mapping_image(struct mapping *mapping)
 		catalog_queue_load(mapping->catalog, file);
 	if (mapping->is_opening || (file && file->state == FILE_LOADING))
 		return NULL;
-	if (file && file->image && has_expected_build_id(mapping, file->image))
+	/* A memfd may hold a program. More often it is a JIT's, which maps it twice so as never to write to code. */
+	if (file && file->image && file->image->kind == IMAGE_UNREAD && startswith(mapping->path, "/memfd:"))
+		mapping->is_anonymous = true;
+	else if (file && file->image && has_expected_build_id(mapping, file->image))
 		return file->image;
 	if (mapping->source == FILE_RECORDED && !mapping->image && !mapping->is_anonymous && *mapping->path == '/')
 		log_notice("%s is missing, unreadable, or not the file that was recorded. Its code has no names or "

@@ -1,50 +1,29 @@
 #include "daemon/image/namer.h"
 
-#include "common/clock.h"
-#include "daemon/image/demangle.h"
+#include "daemon/image/answer-texts.h"
 #include "daemon/image/file-open.h"
 
-#define CACHE_BYTES_MAX (32 * MIB)
-#define CACHE_ENTRIES_MAX 256
-#define KEEP_NS (120 * NS_PER_S)
+struct names {
+	struct symtab symtab;
+	struct digest candidates; /* the debug files that there were */
+};
 
-void namer_done(struct namer *namer)
+void namer_free_table(void *table)
 {
-	VEC_FOREACH(entry, &namer->cache)
-		symtab_done(&entry->symtab);
-	cached_symtab_vec_done(&namer->cache);
+	if (table)
+		symtab_done(&((struct names *)table)->symtab);
+	free(table);
 }
 
-static void drop_oldest(struct namer *namer)
+static struct digest digest_of_files(const struct debug_files *files)
 {
-	symtab_done(&namer->cache.items[0].symtab);
-	cached_symtab_vec_splice(&namer->cache, 0, 1, NULL, 0);
-}
+	struct digest digest = {};
+	struct file_stamp stamp;
 
-bool namer_expire(struct namer *namer, uint64_t now_ns)
-{
-	size_t bytes = 0;
-
-	VEC_FOREACH(entry, &namer->cache)
-		bytes += symtab_bytes(&entry->symtab);
-	/* The newest stays however large it is, since more of its addresses are sure to follow. */
-	while (namer->cache.n > CACHE_ENTRIES_MAX || (namer->cache.n > 1 && bytes > CACHE_BYTES_MAX)) {
-		bytes -= symtab_bytes(&namer->cache.items[0].symtab);
-		drop_oldest(namer);
-	}
-	while (namer->cache.n > 0 && ns_minus(now_ns, namer->cache.items[0].used_ns) > KEEP_NS)
-		drop_oldest(namer);
-	return namer->cache.n > 0;
-}
-
-int job_check_file(const struct job *job, int fd)
-{
-	struct file_stamp now;
-	int r = file_stamp_of(fd, &now);
-
-	if (r < 0)
-		return r;
-	return now.size == job->stamp.size && now.modified_wall_ns == job->stamp.modified_wall_ns ? 0 : -ESTALE;
+	for (size_t i = 0; i < files->n; i++)
+		if (file_stamp_of(files->fds[i], &stamp) == 0)
+			digest = digest_extend(digest, &stamp, sizeof(stamp));
+	return digest;
 }
 
 static int read_symtab(const struct job *job, int fd, const struct debug_files *debug_files, struct symtab *symtab)
@@ -54,48 +33,45 @@ static int read_symtab(const struct job *job, int fd, const struct debug_files *
 	return symtab_read_elf(symtab, fd, debug_files) ?: job_check_file(job, fd);
 }
 
-/* Makes the job's table the last in the cache. */
-static int fetch(struct namer *namer, const struct job *job, int fd, const struct debug_files *debug_files)
-{
-	struct cached_symtab fetched = { .image_key = job->image_key };
-	size_t index = 0;
-	int r = cached_symtab_vec_reserve(&namer->cache, 1);
-
-	if (r < 0)
-		return r;
-	while (index < namer->cache.n &&
-	       memcmp(&namer->cache.items[index].image_key, &job->image_key, sizeof(job->image_key)) != 0)
-		index++;
-	if (index < namer->cache.n) {
-		fetched = namer->cache.items[index];
-		cached_symtab_vec_splice(&namer->cache, index, 1, NULL, 0);
-	} else {
-		r = read_symtab(job, fd, debug_files, &fetched.symtab);
-	}
-	if (r < 0) {
-		symtab_done(&fetched.symtab);
-		return r;
-	}
-	fetched.used_ns = monotonic_ns();
-	return cached_symtab_vec_push(&namer->cache, fetched);
-}
-
-int namer_answer(struct namer *namer, const struct job *job, int fd, const struct debug_files *debug_files,
-		 struct cursor addresses, struct byte_vec *out)
+static int put_names(const struct symtab *symtab, struct cursor addresses, struct byte_vec *out)
 {
 	_cleanup_(index_hash_done) struct index_hash indexes = {};
-	int r = fetch(namer, job, fd, debug_files);
+	int r = byte_vec_append(out, (const char *)&symtab->summary, sizeof(symtab->summary));
 
 	while (r == 0 && addresses.left > 0) {
 		uint64_t address = cursor_u64(&addresses), start;
-		const char *symbol = symtab_find(&VEC_LAST(&namer->cache).symtab, address, &start);
-		const uint32_t *known = index_hash_get(&indexes, (uintptr_t)symbol);
-		uint32_t answer[] = { (uint32_t)MIN(address - start, UINT32_MAX), known ? *known : indexes.n };
-		_cleanup_free_ char *name = known ? NULL : demangle(symbol ?: "");
+		const char *symbol = symtab_find(symtab, address, &start);
 
-		r = byte_vec_append(out, (const char *)answer, sizeof(answer));
-		if (r == 0 && !known)
-			r = !name ? -ENOMEM : index_hash_put(&indexes, (uintptr_t)symbol, indexes.n) ?: byte_vec_append(out, name, strlen(name) + 1);
+		r = answer_put_u32((uint32_t)MIN(address - start, UINT32_MAX), out)
+			    ?: answer_put_symbol(&indexes, symbol, out);
 	}
+	return r;
+}
+
+int namer_answer(struct table_cache *cache, const struct job *job, int fd, const struct debug_files *debug_files,
+		 struct cursor addresses, struct byte_vec *out)
+{
+	struct digest candidates = digest_of_files(debug_files);
+	struct names *names;
+	int r = 0;
+
+	/* A job without addresses only asks whether a debug file has turned up. */
+	if (addresses.left == 0 && debug_files->n == 0)
+		return -ENODATA;
+	names = table_cache_take(cache, job->image_key);
+	if (names && !names->symtab.summary.has_dwarf && debug_files->n > 0 &&
+	    memcmp(&names->candidates, &candidates, sizeof(candidates)) != 0)
+		namer_free_table(TAKE_PTR(names));
+	if (!names) {
+		names = calloc(1, sizeof(*names));
+		r = names ? read_symtab(job, fd, debug_files, &names->symtab) : -ENOMEM;
+	}
+	if (r < 0) {
+		namer_free_table(names);
+		return r;
+	}
+	names->candidates = candidates;
+	r = put_names(&names->symtab, addresses, out);
+	table_cache_put(cache, job->image_key, names, symtab_bytes(&names->symtab));
 	return r;
 }

@@ -20,6 +20,7 @@ enum file_source {
 	FILE_MAPPED,   /* by a live process, or one that died a moment ago */
 	FILE_RECORDED, /* named in a recording */
 	FILE_VDSO,
+	FILE_VDSO_32, /* copied from the process, since ours is another */
 	FILE_KALLSYMS,
 };
 
@@ -51,16 +52,44 @@ struct release_request {
 	uint64_t n_holds;
 };
 
+/* A file's times come from a clock that lags by up to a tick. */
+#define FILE_TIME_ERROR_NS (10 * NS_PER_MS)
+
+/* For the next bytes of a program's perf map or jitdump file. The path of the latter follows, or "". */
+struct jit_request {
+	uint64_t serial; /* the opener keeps its place in the file under this, until it is released */
+	uint32_t pid, tid;
+	uint64_t began_wall_ns, ended_wall_ns;
+	bool is_for_recording, is_java;
+};
+
+/* The bytes follow. */
+struct jit_reply {
+	uint64_t serial;
+	uint64_t read_begin_ns, read_end_ns, modified_wall_ns;
+	bool is_jitdump, has_more;
+	bool begins_again, begins_in_a_line; /* the file is new or rewritten */
+	bool has_frame_pointer_flag;
+};
+
 /* What a file says about where its separate symbols are. */
 struct debug_clues {
 	struct build_id build_id;
 	char link[107]; /* a file name, or empty; not always terminated */
 };
 
-/* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load. */
+/* What a file's DWARF says about the file into which dwz has moved part of it. */
+struct shared_clues {
+	struct build_id build_id;
+	char path[235]; /* not always terminated */
+};
+
+/* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load, nor
+ * slow DWARF the names. */
 enum job_kind {
-	JOB_LOAD, /* answered by a struct elf_layout and the unwind tables' descriptor */
-	JOB_NAME, /* addresses follow; answered as namer.h describes */
+	JOB_LOAD,   /* answered by a struct elf_layout and the unwind tables' descriptor */
+	JOB_NAME,   /* addresses follow; answered as namer.h describes */
+	JOB_LOCATE, /* addresses follow; answered as locator.h describes */
 	N_JOB_KINDS,
 };
 
@@ -73,6 +102,7 @@ struct job {
 	uint64_t content_seed;
 	struct digest image_key;
 	struct debug_clues clues;
+	struct shared_clues shared_clues;
 	uint64_t kernel_text; /* where _text was when the addresses were recorded, or 0 for this boot */
 };
 
@@ -89,6 +119,12 @@ static inline bool range_has(struct address_range range, uint64_t address)
 {
 	return address >= range.start && address < range.end;
 }
+
+struct name_summary {
+	uint8_t has_debug_file, has_dwarf;
+	struct shared_clues shared_clues;
+	struct address_range kernel_core;
+};
 
 struct code_segment {
 	uint64_t file_offset, size, address;

@@ -1,23 +1,11 @@
-#include <elfutils/libdwelf.h>
 #include <lzma.h>
 
+#include "daemon/image/debug-match.h"
+#include "daemon/image/go-table.h"
 #include "daemon/image/plt.h"
 #include "daemon/image/symtab.h"
 
 #define EMBEDDED_SIZE_MAX (256 * MIB)
-
-static bool is_code(const struct elf_file *file, const GElf_Sym *symbol)
-{
-	GElf_Shdr section;
-
-	if (symbol->st_shndx == SHN_UNDEF)
-		return false;
-	if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE)
-		return gelf_getshdr(elf_getscn(file->elf, symbol->st_shndx), &section) &&
-		       section.sh_flags & SHF_EXECINSTR &&
-		       (symbol->st_size > 0 || GELF_ST_BIND(symbol->st_info) != STB_LOCAL);
-	return GELF_ST_TYPE(symbol->st_info) == STT_FUNC || GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
-}
 
 static enum symbol_binding binding_of(const GElf_Sym *symbol)
 {
@@ -31,26 +19,26 @@ static enum symbol_binding binding_of(const GElf_Sym *symbol)
 	}
 }
 
+static int add_symbol(void *symtab, const GElf_Sym *symbol, const char *name)
+{
+	return symtab_add(symtab, symbol->st_value, symbol->st_size, binding_of(symbol), name);
+}
+
 static int add_symbol_sections(struct symtab *symtab, const struct elf_file *file)
 {
+	return elf_file_visit_code_symbols(file, add_symbol, symtab);
+}
+
+static int add_go_functions(struct symtab *symtab, const struct elf_file *file)
+{
+	struct go_table table = go_table_find(file);
+	struct go_function function;
 	int r = 0;
 
-	ELF_FOREACH_SECTION(section, file) {
-		GElf_Shdr header;
-		Elf_Data *entries;
-		GElf_Sym symbol;
-
-		if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-			continue;
-		entries = elf_getdata(section, NULL);
-		for (int i = 0; r == 0 && gelf_getsym(entries, i, &symbol); i++) {
-			const char *name =
-				is_code(file, &symbol) ? elf_strptr(file->elf, header.sh_link, symbol.st_name) : NULL;
-
-			if (name && *name)
-				r = symtab_add(symtab, symbol.st_value, symbol.st_size, binding_of(&symbol), name);
-		}
-	}
+	for (uint64_t i = 0; i < table.n_functions && r == 0; i++)
+		if (go_table_function(&table, i, &function))
+			r = symtab_add(symtab, function.range.start, function.range.end - function.range.start,
+				       SYMBOL_GLOBAL, function.name);
 	return r;
 }
 
@@ -81,42 +69,19 @@ static int add_embedded_symbols(struct symtab *symtab, const struct elf_file *fi
 	return add_symbol_sections(symtab, &embedded);
 }
 
-static uint32_t checksum_of(int fd)
-{
-	static uint8_t block[64 * KIB];
-	uint32_t checksum = 0;
-	ssize_t n_read;
-
-	for (off_t offset = 0; (n_read = pread(fd, block, sizeof(block), offset)) > 0; offset += n_read)
-		checksum = lzma_crc32(block, (size_t)n_read, checksum);
-	return checksum;
-}
-
-/* The debug link's checksum takes reading the whole debug file, so it is only for a file without a build id. */
-static bool is_same_build(const struct elf_file *file, const struct elf_file *debug, int debug_fd)
-{
-	struct build_id wanted = elf_file_build_id(file), found = elf_file_build_id(debug);
-	GElf_Word checksum;
-
-	if (wanted.size > 0)
-		return memcmp(&wanted, &found, sizeof(wanted)) == 0;
-	return dwelf_elf_gnu_debuglink(file->elf, &checksum) && checksum_of(debug_fd) == checksum;
-}
-
 static int add_separate_symbols(struct symtab *symtab, const struct elf_file *file,
 				const struct debug_files *candidates)
 {
-	for (size_t i = 0; i < candidates->n; i++) {
-		_cleanup_(elf_file_done) struct elf_file debug = {};
-		GElf_Shdr unused;
+	_cleanup_(elf_file_done) struct elf_file debug = {};
+	bool has_debug_file = debug_match_file(file, candidates, &debug) == 0;
+	const struct elf_file *dwarf_file = has_debug_file && !elf_file_has_dwarf(file) ? &debug : file;
 
-		/* A link may lead back to the stripped file itself. */
-		if (elf_file_open(&debug, candidates->fds[i]) == 0 &&
-		    elf_file_find_section(&debug, ".symtab", &unused) &&
-		    is_same_build(file, &debug, candidates->fds[i]))
-			return add_symbol_sections(symtab, &debug);
-	}
-	return 0;
+	symtab->summary = (struct name_summary){
+		.has_debug_file = has_debug_file,
+		.has_dwarf = elf_file_has_dwarf(dwarf_file),
+		.shared_clues = debug_shared_clues(dwarf_file),
+	};
+	return has_debug_file ? add_symbol_sections(symtab, &debug) : 0;
 }
 
 int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files)
@@ -128,6 +93,6 @@ int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *deb
 	if (r < 0)
 		return r;
 	tables = unwind_tables_find(&file);
-	return add_symbol_sections(symtab, &file) ?: add_embedded_symbols(symtab, &file) ?: add_separate_symbols(symtab, &file, debug_files) ?:
+	return add_symbol_sections(symtab, &file) ?: add_embedded_symbols(symtab, &file) ?: add_go_functions(symtab, &file) ?: add_separate_symbols(symtab, &file, debug_files) ?:
 	       unwind_tables_list_functions(&tables, &symtab->functions) ?: plt_add_symbols(&file, symtab) ?: symtab_finish(symtab);
 }

@@ -11,7 +11,7 @@
  * end a function have an empty name. */
 struct reader {
 	struct symtab *symtab;
-	uint64_t text_address;
+	uint64_t text_address, text_end;
 };
 
 /* Labels for the edges of sections, and the padding in front of each function. */
@@ -45,6 +45,11 @@ static int add_line(struct reader *reader, char *line)
 	module = strchr(name, '\t');
 	if (module)
 		*module++ = '\0';
+	/* Records tell of this code, and of its size. */
+	if (module && (streq(module, "[bpf]") || startswith(module, "[__builtin__")))
+		*name = '\0';
+	if (!reader->text_end && streq(name, "_etext"))
+		reader->text_end = address;
 	if (!reader->text_address && streq(name, "_text"))
 		reader->text_address = address;
 	return symtab_add(reader->symtab, address, module ? (uint32_t)digest_of(module, strlen(module)).low | 1 : 0,
@@ -99,5 +104,6 @@ int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text)
 			symbols->items[n_kept++] = function;
 	}
 	symbols->n = n_kept;
+	symtab->summary.kernel_core = (struct address_range){ reader.text_address + shift, reader.text_end + shift };
 	return symtab_finish(symtab);
 }

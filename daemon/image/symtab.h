@@ -18,6 +18,7 @@ struct symtab {
 	struct symbol_vec symbols;
 	struct byte_vec names;
 	struct range_vec functions; /* from the unwind tables, for code that has no symbol */
+	struct name_summary summary;
 };
 
 enum symbol_binding {

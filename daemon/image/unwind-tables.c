@@ -32,7 +32,7 @@ static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, uint64_t a
 
 static bool is_64_bit(const struct elf_file *file)
 {
-	return file->header.e_ident[EI_CLASS] == ELFCLASS64;
+	return elf_file_word_size(file) == 8;
 }
 
 /* Without section headers the table's size is unknown, but it has a terminator. */
@@ -91,7 +91,7 @@ struct unwind_tables unwind_tables_find(const struct elf_file *file)
 	return tables;
 }
 
-static const char section_names[] = "\0.eh_frame_hdr\0.eh_frame\0.debug_frame\0.shstrtab";
+static const char section_names[] = "\0.eh_frame_hdr\0.eh_frame\0.debug_frame\0" DERIVED_SECTION "\0.shstrtab";
 
 static Elf_Scn *add_section(Elf *elf, const char *name, uint32_t type, struct cursor bytes, uint64_t address)
 {
@@ -116,7 +116,25 @@ static bool add_table(Elf *elf, const char *name, struct elf_section table)
 	       add_section(elf, name, SHT_PROGBITS, bytes, table.address);
 }
 
-int unwind_tables_copy(const struct unwind_tables *tables)
+/* lld 14 misplaces the entries for code that lies below the index. Without an index, libdw searches the table. */
+static bool is_out_of_order(struct cursor index)
+{
+	struct cursor encodings = cursor_take(&index, 4);
+	int32_t last = INT32_MIN;
+
+	if (encodings.failed || encodings.at[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+		return false;
+	read_encoded(&index, encodings.at[1], 0, true);
+	for (uint64_t n = read_encoded(&index, encodings.at[2], 0, true); n > 0 && !index.failed; n--) {
+		int32_t start = (int32_t)cursor_u64(&index);
+
+		if (TAKE(last, start) > start)
+			return true;
+	}
+	return false;
+}
+
+int unwind_tables_copy(const struct unwind_tables *tables, const struct derived_table *derived)
 {
 	const GElf_Ehdr *original = &tables->file->header;
 	GElf_Ehdr header = { .e_type = original->e_type, .e_machine = original->e_machine, .e_version = EV_CURRENT };
@@ -127,11 +145,15 @@ int unwind_tables_copy(const struct unwind_tables *tables)
 	if (!gelf_newehdr(elf, original->e_ident[EI_CLASS]))
 		return -ENOMEM;
 	/* The header's index is of no use without its table, and libdw stops looking at the table. */
-	if (tables->eh_frame.data)
+	if (tables->eh_frame.data && !is_out_of_order(elf_section_cursor(tables->eh_frame_hdr)))
 		add_table(elf, ".eh_frame_hdr", tables->eh_frame_hdr);
 	has_eh_frame = add_table(elf, ".eh_frame", tables->eh_frame);
 	has_debug_frame = add_table(elf, ".debug_frame", tables->debug_frame);
-	if (!has_eh_frame && !has_debug_frame)
+	if (derived->rows.n > 0)
+		add_section(elf, DERIVED_SECTION, SHT_PROGBITS,
+			    cursor_over(derived->rows.items, derived->rows.n * sizeof(*derived->rows.items)),
+			    derived->base);
+	else if (!has_eh_frame && !has_debug_frame)
 		return -ENODATA;
 
 	memcpy(header.e_ident, original->e_ident, EI_NIDENT);

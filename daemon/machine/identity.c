@@ -8,7 +8,9 @@ struct identity *identity_new(uint32_t pid, uint64_t serial, uint64_t seen_ns)
 	struct identity *identity = malloc(sizeof(*identity));
 
 	if (identity)
-		*identity = (struct identity){ .n_refs = 1, .pid = pid, .serial = serial, .seen_ns = seen_ns };
+		*identity = (struct identity){
+			.n_refs = 1, .pid = pid, .uid = UID_UNKNOWN, .serial = serial, .seen_ns = seen_ns
+		};
 	return identity;
 }
 

@@ -2,7 +2,7 @@
  * so what /proc tells a moment after the first sample still reaches that sample. */
 #pragma once
 
-#include "common/vec.h"
+#include "daemon/machine/owners.h"
 
 struct ancestor {
 	uint32_t pid;
@@ -14,6 +14,7 @@ DEFINE_VEC(ancestor_vec, struct ancestor);
 struct identity {
 	unsigned n_refs;
 	uint32_t pid;
+	uint32_t uid;                    /* when the program began */
 	uint64_t serial;                 /* the same across an exec, different when the pid is reused */
 	uint64_t seen_ns;                /* the process existed by then */
 	char *executable, *command_line; /* NULL if unknown */
@@ -29,6 +30,12 @@ static inline struct identity *identity_ref(struct identity *identity)
 	if (identity)
 		identity->n_refs++;
 	return identity;
+}
+
+/* Resolves UID_AS_AT_FIRST. */
+static inline uint32_t identity_uid(const struct identity *identity, uint32_t uid)
+{
+	return uid == UID_AS_AT_FIRST ? identity->uid : uid;
 }
 
 /* Without memory, these leave things unknown. An empty or NULL string changes nothing. */

@@ -41,6 +41,23 @@ static void apply_new_thread(struct machine *machine, const struct record *recor
 	machine_mark_fresh(machine, process);
 }
 
+/* Unless changes are reported, only /proc can tell. */
+static void inherit_owner(const struct machine *machine, struct process *heir, const struct process *from,
+			  uint64_t time_ns)
+{
+	if (machine->host.hears_of_owners)
+		heir->identity->uid = identity_uid(from->identity, owners_at(&from->owners, time_ns));
+}
+
+static void apply_owner(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_latest(machine, record->pid);
+
+	/* These come from the whole machine, whatever is sampled. */
+	if (process_is_running(process))
+		owners_change(&process->owners, record->uid, record->time_ns);
+}
+
 static void apply_fork(struct machine *machine, const struct record *record)
 {
 	struct process *parent = machine_process_at(machine, record->fork.parent_pid, record->time_ns);
@@ -62,6 +79,7 @@ static void apply_fork(struct machine *machine, const struct record *record)
 			   threads_name_at(&parent->threads, record->fork.parent_tid, record->time_ns),
 			   record->time_ns);
 	identity_describe(child->identity, parent->identity->executable, parent->identity->command_line);
+	inherit_owner(machine, child, parent, record->time_ns);
 	child->maps = maps_share(parent->maps);
 	if (parent->is_untidy)
 		machine_mark_untidy(machine, child);
@@ -77,6 +95,7 @@ static void apply_exec(struct machine *machine, const struct record *record)
 	process = process ? machine_begin_successor(machine, process, record->time_ns) : NULL;
 	if (!process)
 		return;
+	inherit_owner(machine, process, process->earlier, record->time_ns);
 	process->began_with_exec = true;
 	process->knowledge = KNOWN_IN_FULL;
 	(void)threads_name(&process->threads, record->pid, record->name, record->time_ns);
@@ -157,6 +176,9 @@ void machine_apply(struct machine *machine, const struct record *record)
 		break;
 	case RECORD_EXIT:
 		apply_exit(machine, record);
+		break;
+	case RECORD_OWNER:
+		apply_owner(machine, record);
 		break;
 	case RECORD_MAP:
 		apply_map(machine, record);

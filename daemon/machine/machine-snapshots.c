@@ -1,3 +1,4 @@
+#include "common/profile.h"
 #include "daemon/machine/machine-private.h"
 
 #define LINEAGE_DEPTH_MAX 64
@@ -41,6 +42,35 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 	mapping_open(mapping, process->pid, reach);
 }
 
+struct jit *process_jit(struct process *process, struct catalog *catalog)
+{
+	if (!process->jit) {
+		process->jit = jit_new(catalog);
+		if (!process_is_running(process))
+			jit_end(process->jit, process->end_ns);
+	}
+	return process->jit;
+}
+
+/* A runtime maps its jitdump file so that a record reveals the path. */
+void process_read_jit(const struct process *process)
+{
+	struct jit_owner owner = {
+		.pid = process->pid,
+		.tid = threads_pick_running(&process->threads, process->pid),
+		.began_ns = process->began_with_exec ? process->begin_ns : process->identity->seen_ns,
+	};
+
+	VEC_FOREACH(map, &process->maps->live) {
+		const char *path = mapping_path(map->mapping), *name = path_name(path);
+
+		owner.is_java |= streq(name, JAVA_LIBRARY);
+		if (startswith(name, "jit-") && endswith(name, ".dump"))
+			owner.dump_path = path;
+	}
+	jit_read(process->jit, &owner);
+}
+
 void machine_prepare(struct machine *machine, struct process *process)
 {
 	process->is_wanted = true;
@@ -79,6 +109,17 @@ void machine_link_ancestors(struct machine *machine)
 			link_ancestors(machine, process->identity, 0);
 }
 
+static void apply_owner(struct process *process, const struct snapshot *snapshot)
+{
+	struct owner_vec *owners = &process->owners;
+
+	if (owners->n == 0 && process->identity->uid == UID_UNKNOWN)
+		process->identity->uid = snapshot->uid;
+	else if ((owners->n == 0 || VEC_LAST(owners).since_ns < snapshot->header.read_begin_ns) &&
+		 identity_uid(process->identity, owners_at(owners, FOREVER_NS)) != snapshot->uid)
+		owners_change(owners, snapshot->uid, snapshot->header.read_end_ns);
+}
+
 static void apply_identity(struct machine *machine, struct process *process, const struct snapshot *snapshot)
 {
 	struct identity *identity = process->identity;
@@ -94,6 +135,7 @@ static void apply_identity(struct machine *machine, struct process *process, con
 		machine->ancestors_changed = true;
 		link_ancestors(machine, identity, 0);
 	}
+	apply_owner(process, snapshot);
 	identity_describe(identity, identity->executable ? NULL : snapshot->executable, snapshot->command_line);
 	process->is_described =
 		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;

@@ -28,6 +28,8 @@ static void process_free(struct process *process)
 	identity_unref(process->identity);
 	maps_unref(process->maps);
 	threads_done(&process->threads);
+	owner_vec_done(&process->owners);
+	jit_release(process->jit);
 	free(process);
 }
 
@@ -105,6 +107,7 @@ void machine_end_process(struct machine *machine, struct process *process, uint6
 	process->end_ns = MAX(time_ns, process->begin_ns);
 	if (process->knowledge == KNOWN_IN_PART)
 		process->knowledge = KNOWN_NO_BETTER;
+	jit_end(process->jit, process->end_ns);
 	if (!process->has_successor)
 		write_obituary(machine, process);
 	machine->counts.running--;
@@ -265,6 +268,21 @@ void machine_restart_process(struct machine *machine, struct process *process, u
 		machine_mark_fresh(machine, successor);
 }
 
+static void describe_again(struct machine *machine, struct process *process)
+{
+	process->is_described = false;
+	machine_mark_fresh(machine, process);
+}
+
+void machine_forget_owners(struct machine *machine, uint64_t time_ns)
+{
+	HASH_FOREACH(slot, &machine->latest)
+		if (process_is_running(slot->value)) {
+			owners_change(&slot->value->owners, UID_UNKNOWN, time_ns);
+			describe_again(machine, slot->value);
+		}
+}
+
 /* A successor takes its predecessor's slot, so the table can be walked meanwhile. */
 void machine_sweep(struct machine *machine, uint64_t now_ns)
 {
@@ -278,7 +296,13 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 			if (TAKE(process->is_missing, true))
 				machine_end_process(machine, process, now_ns);
 		} else if (process->is_out_of_date || process->knowledge == KNOWN_NO_BETTER) {
+			/* No record is missing, so it is still the same program. */
+			struct jit *jit = TAKE_PTR(process->jit);
+
 			machine_restart_process(machine, process, now_ns);
+			slot->value->jit = jit;
+		} else if (!machine->host.hears_of_owners && process->is_wanted) {
+			describe_again(machine, process);
 		}
 	}
 }

@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/image/jit.h"
 #include "daemon/machine/cgroups.h"
 #include "daemon/machine/identity.h"
 #include "daemon/machine/maps.h"
@@ -28,6 +29,8 @@ struct process {
 	struct identity *identity;
 	struct maps *maps;
 	struct threads threads;
+	struct owner_vec owners;
+	struct jit *jit; /* NULL until generated code is sampled */
 
 	struct process *earlier; /* of the same pid */
 	bool is_wanted;          /* its files are opened as soon as they are mapped */
@@ -44,6 +47,7 @@ struct machine_host {
 	bool (*process_exists)(void *userdata, uint32_t pid);
 	int (*look_up_cgroup)(void *userdata, uint64_t id);
 	void *userdata;
+	bool hears_of_owners; /* there will be a RECORD_OWNER for every change */
 };
 
 struct machine;
@@ -74,11 +78,18 @@ void machine_expire(struct machine *machine, uint64_t horizon_ns);
  * those that the model is wrong or ignorant about. */
 void machine_sweep(struct machine *machine, uint64_t now_ns);
 
+/* Some RECORD_OWNER have been lost. */
+void machine_forget_owners(struct machine *machine, uint64_t time_ns);
+
 /* The process that a sample belongs to, valid until the next machine_expire(). NULL where records are missing. */
 struct process *machine_resolve(struct machine *machine, const struct record *sample);
 
 /* Has the mapping's file opened, if it is not, through this process. */
 void process_open_mapping(const struct process *process, struct mapping *mapping);
+
+/* NULL without memory. */
+struct jit *process_jit(struct process *process, struct catalog *catalog);
+void process_read_jit(const struct process *process);
 
 /* Appends the processes that have had the pid at any time from `since_ns` on. */
 int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, struct ancestor_vec *out);

@@ -240,6 +240,7 @@ void route_profile(struct profile_route *route, struct evhttp_request *request)
 	}
 
 	served->catch_up(served->userdata);
+	catalog_look_for_jit_names(served->recorder->catalog);
 	question->asked_ns = served->until_ns;
 	question->deadline_ns = monotonic_ns() + question->wait_ms * NS_PER_MS;
 	TAILQ_INSERT_TAIL(&route->questions, question, entry);

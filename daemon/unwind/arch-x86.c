@@ -116,6 +116,11 @@ const struct arch *arch_for_abi(uint64_t registers_abi)
 							  : NULL;
 }
 
+const struct arch *arch_native(void)
+{
+	return &x86_64;
+}
+
 uint64_t arch_registers_mask(void)
 {
 	uint64_t mask = 0;

@@ -31,6 +31,8 @@ struct arch {
 /* NULL if the sample has no user registers. */
 const struct arch *arch_for_abi(uint64_t registers_abi);
 
+const struct arch *arch_native(void);
+
 /* The registers to ask the kernel for. */
 uint64_t arch_registers_mask(void);
 

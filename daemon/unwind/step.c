@@ -58,15 +58,33 @@ static bool evaluate(const struct cfi_value *value, const struct frame_state *st
 	return frame_memory(state, result, state->arch->word_size, ret);
 }
 
+static bool find_cfa(const struct frame_state *state, const struct cfi_rule *rule, uint64_t *ret)
+{
+	if (rule->cfa.place != CFI_IS_REGISTER_PLUS || rule->cfa.source != state->arch->sp)
+		return evaluate(&rule->cfa, state, NULL, ret);
+	*ret = state->registers[state->arch->sp] + (uint64_t)rule->cfa.offset;
+	return true;
+}
+
+bool frame_return_slot(const struct frame_state *state, const struct cfi_rule *rule, uint64_t *ret)
+{
+	for (const struct cfi_value *saved = rule->saved + rule->n_saved; saved-- > rule->saved;)
+		if (saved->target == rule->return_register) {
+			if (saved->place != CFI_AT_CFA_PLUS || !find_cfa(state, rule, ret))
+				return false;
+			*ret += (uint64_t)saved->offset;
+			return true;
+		}
+	return false;
+}
+
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 {
 	const struct arch *arch = state->arch;
 	uint64_t cfa, values[CFI_REGISTERS_MAX], found = 0, listed = 0;
 	uint64_t old_sp = state->registers[arch->sp], old_pc = state->pc;
 
-	if (rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.source == arch->sp)
-		cfa = old_sp + (uint64_t)rule->cfa.offset;
-	else if (!evaluate(&rule->cfa, state, NULL, &cfa))
+	if (!find_cfa(state, rule, &cfa))
 		return false;
 	for (uint32_t i = 0; i < rule->n_saved; i++) {
 		const struct cfi_value *saved = &rule->saved[i];
@@ -79,7 +97,7 @@ bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 			found |= BIT(saved->target);
 	}
 
-	state->known &= arch->callee_saved & ~listed;
+	state->known &= (rule->derived_kind == DERIVED_NONE ? arch->callee_saved : BIT(arch->fp)) & ~listed;
 	state->known |= found | (BIT(arch->sp) & ~listed);
 	state->registers[arch->sp] = cfa;
 	for (; found; found &= found - 1)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/machine/machine.h"
+#include "daemon/unwind/live-memory.h"
 
 #define STACK_DEPTH_MAX 4096
 
@@ -16,11 +17,12 @@ struct stack {
 
 struct unwind_request {
 	const struct record *record;
-	const struct process *process; /* NULL if it is not known */
-	struct image *kernel;
+	struct process *process; /* NULL if it is not known */
+	struct catalog *catalog;
+	struct live_memory *memory;
 	bool can_wait;
 };
 
-/* Returns NULL with a stack of at least one frame. If the request can wait and an image is not ready, it returns that
- * mapping instead. The frames' images are valid until the catalog or the machine next expires. */
-struct mapping *unwind(const struct unwind_request *request, struct stack *stack);
+/* Makes a stack of at least one frame, whose images are valid until the catalog or the machine next expires. If the
+ * request can wait and something is not ready, it returns false instead, and the mapping if it is one. */
+bool unwind(const struct unwind_request *request, struct stack *stack, struct mapping **ret_awaited);

@@ -12,6 +12,7 @@ unit_tests = {
   'snapshot': ['capture', []],
   'symbols': ['image', []],
   'file-open': ['image', []],
+  'code-flow': ['image', []],
   'catalog': ['machine', ['sim']],
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],

@@ -43,10 +43,10 @@ struct sim *sim_new(size_t max_held_files)
 	struct sim *sim = must(calloc(1, sizeof(*sim)));
 
 	sim->now_ns = 1000 * NS_PER_S;
-	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, sim }, NULL, max_held_files,
-			      &sim->catalog));
-	assert_ok(machine_new(sim->catalog, &(struct machine_host){ note_read, process_exists, NULL, sim }, sim->now_ns,
-			      &sim->machine));
+	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, NULL, NULL, sim }, NULL,
+			      max_held_files, &sim->catalog));
+	assert_ok(machine_new(sim->catalog, &(struct machine_host){ note_read, process_exists, NULL, sim, true },
+			      sim->now_ns, &sim->machine));
 	catalog_expire(sim->catalog, sim->now_ns);
 	return sim;
 }
@@ -170,6 +170,7 @@ void sim_answer_names(struct sim *sim)
 {
 	_cleanup_(byte_vec_done) struct byte_vec answer = {};
 
+	assert_ok(byte_vec_append(&answer, (const char *)&(struct name_summary){}, sizeof(struct name_summary)));
 	for (uint32_t i = 0; i < sim->naming.n; i++) {
 		uint32_t numbers[] = { sim->naming.items[i] & 0xff, i };
 		char name[32];

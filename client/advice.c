@@ -1,0 +1,159 @@
+#include "client/advice.h"
+
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "client/debug-package.h"
+
+/* Flaws in fewer than one part in this many are not worth acting on. */
+#define RESOLUTION 100
+
+/* Lines matter only where the time goes. */
+#define LINES_RESOLUTION 5
+
+struct adviser {
+	const struct profile *profile;
+	const struct quality *quality;
+	const struct profile_task *task;
+	unsigned n_given;
+	FILE *out;
+};
+
+static void advise(struct adviser *adviser, const char *format, ...) _printf_(2, 3);
+
+static void advise(struct adviser *adviser, const char *format, ...)
+{
+	va_list arguments;
+
+	fputs(adviser->n_given++ == 0 ? "To improve it:\n- " : "- ", adviser->out);
+	va_start(arguments, format);
+	vfprintf(adviser->out, format, arguments);
+	va_end(arguments);
+	fputc('\n', adviser->out);
+}
+
+/* Of the program or one of its libraries. */
+static bool runs(const struct adviser *adviser, const char *prefix)
+{
+	VEC_FOREACH(image, &adviser->quality->images)
+		if (startswith(path_name(image_quality_path(adviser->profile, image)), prefix))
+			return true;
+	return startswith(path_name(profile_string(adviser->profile, adviser->task->executable)), prefix);
+}
+
+/* Our packages say nothing about the files under another root. */
+static bool is_in_container(const struct adviser *adviser)
+{
+	struct stat ours, theirs;
+	char root[32];
+
+	snprintf(root, sizeof(root), "/proc/%u/root", adviser->task->pid);
+	return adviser->task->container != 0 ||
+	       (adviser->profile->begin_wall_ns != 0 && stat("/", &ours) == 0 && stat(root, &theirs) == 0 &&
+		(ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino));
+}
+
+static void advise_debug_file(struct adviser *adviser, const struct profile_image *image, const char *lack)
+{
+	const char *path = profile_string(adviser->profile, image->path),
+		   *id = profile_string(adviser->profile, image->build_id);
+	_cleanup_free_ char *package = is_in_container(adviser) ? NULL : debug_package_of(path);
+
+	if (package)
+		advise(adviser, "%s lacks %s. Install %s, or set DebuginfodURLs= for profd.", path, lack, package);
+	else if (strlen(id) > 2)
+		advise(adviser,
+		       "%s lacks %s. Build it with -g and do not strip it, or install its debug package%s. profd looks "
+		       "for /usr/lib/debug/.build-id/%.2s/%s.debug.",
+		       path, lack, is_in_container(adviser) ? " in the container or on the host" : "", id, id + 2);
+	else
+		advise(adviser, "%s lacks %s. Build it with -g and do not strip it.", path, lack);
+}
+
+static void advise_on_jit_names(struct adviser *adviser)
+{
+	if (runs(adviser, JAVA_LIBRARY))
+		advise(adviser,
+		       "Java's methods lack names. Run 'jcmd %u Compiler.perfmap', which also names the samples so "
+		       "far, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit.",
+		       adviser->task->pid);
+	else if (runs(adviser, "node") || runs(adviser, "libnode"))
+		advise(adviser, "JavaScript functions lack names. Start node with --perf-basic-prof, and add "
+				"--interpreted-frames-native-stack for those not yet compiled.");
+	else if (runs(adviser, "libcoreclr"))
+		advise(adviser, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
+	else
+		advise(adviser, "Generated code lacks names. Have the runtime write /tmp/perf-PID.map or a jitdump "
+				"file, owned by its own user.");
+}
+
+static void advise_on_names(struct adviser *adviser, const struct image_quality *quality,
+			    const struct profile_image *image)
+{
+	const char *path = profile_string(adviser->profile, image->path);
+
+	if (streq(path, JIT_IMAGE_PATH))
+		advise_on_jit_names(adviser);
+	else if (streq(path, KERNEL_IMAGE_PATH) && quality->unnamed_frames == quality->frames)
+		advise(adviser,
+		       "The kernel lacks names. Set kernel.kptr_restrict below 2, and start profd with CAP_SYSLOG.");
+	else if (*path == '/')
+		advise_debug_file(adviser, image, "names");
+}
+
+static void advise_on_cuts(struct adviser *adviser, const char *path)
+{
+	if (streq(path, KERNEL_IMAGE_PATH))
+		advise(adviser, "Stacks end in the kernel. Raise kernel.perf_event_max_stack, then restart profd.");
+	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, JAVA_LIBRARY))
+		advise(adviser, "Stacks end in Java's methods. Start it with " JAVA_FRAME_POINTER_FLAG
+				", on its command line or in JAVA_TOOL_OPTIONS.");
+	else if (streq(path, JIT_IMAGE_PATH))
+		advise(adviser, "Stacks end in generated code. Have the runtime keep frame pointers.");
+	else
+		advise(adviser,
+		       "Stacks end in %s. Either they are deeper than profd's StackSize= and change too fast to be "
+		       "inferred, or the code has no unwind tables: build it with -fasynchronous-unwind-tables "
+		       "-fno-omit-frame-pointer.",
+		       path);
+}
+
+static void advise_on_image(struct adviser *adviser, const struct image_quality *quality)
+{
+	const struct profile_image *image = &adviser->profile->images.items[quality->image];
+	const char *path = profile_string(adviser->profile, image->path);
+	uint64_t samples = adviser->quality->totals.samples;
+
+	if (quality->samples * RESOLUTION < samples)
+		return;
+	if (image->unread) {
+		advise(adviser,
+		       "%s could not be read, so its code has no names or callers. It was gone, changed or out of "
+		       "reach by the time that it was sampled; profd's log may say more.",
+		       path);
+		return;
+	}
+	if (quality->unnamed_frames * RESOLUTION >= samples)
+		advise_on_names(adviser, quality, image);
+	else if (!quality->has_lines && *path == '/' && quality->self_samples * LINES_RESOLUTION >= samples)
+		advise_debug_file(adviser, image, "lines and inlined frames");
+	if (quality->cut_samples * RESOLUTION >= samples)
+		advise_on_cuts(adviser, path);
+}
+
+void print_advice(const struct profile *profile, const struct quality *quality, FILE *out)
+{
+	struct adviser adviser = { profile, quality, &profile->tasks.items[quality->task], 0, out };
+	bool has_generated_code = false;
+
+	VEC_FOREACH(image, &quality->images) {
+		has_generated_code |= streq(image_quality_path(profile, image), JIT_IMAGE_PATH);
+		if (image->image != PROFILE_NO_IMAGE)
+			advise_on_image(&adviser, image);
+	}
+	if (!has_generated_code && (runs(&adviser, "python") || runs(&adviser, "libpython")))
+		advise(&adviser, "Python's own functions are not shown. From Python 3.12, start it with -X perf or "
+				 "PYTHONPERFSUPPORT=1.");
+	if (adviser.n_given == 0)
+		fputs("Nothing would improve it much.\n", out);
+}

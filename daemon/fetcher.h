@@ -1,0 +1,16 @@
+/* fetcher: has debug files downloaded from debuginfod servers, one at a time and each by a process of its own.
+ * They arrive in a cache, where the opener finds them like any other debug file, so nothing ever waits for them. */
+#pragma once
+
+#include "daemon/image/catalog.h"
+#include "daemon/roles.h"
+
+struct fetcher;
+
+/* Before any helper starts, since they get these through the environment. `urls` is NULL if nothing is to be fetched.
+ */
+int fetcher_configure(const char *urls, const char *state_directory);
+
+/* It becomes the catalog's fetcher. NULL without memory. */
+struct fetcher *fetcher_new(struct event_base *base, struct catalog *catalog);
+void fetcher_free(struct fetcher *fetcher);

@@ -1,0 +1,12 @@
+/* bare-code: unwind rules for the parts of a file that its CFI does not cover, in the symbol worker. */
+#pragma once
+
+#include "daemon/image/derived-rule.h"
+#include "daemon/image/unwind-tables.h"
+
+/* `covered` lists the functions that have CFI. It gains those of Go and the PLT, and is sorted. `out` starts zeroed. */
+int bare_code_derive(const struct elf_file *file, const struct elf_layout *layout, struct range_vec *covered,
+		     struct derived_table *out);
+
+/* Empty unless the range lies in one code segment. The bytes live as long as the file. */
+struct cursor bare_code_read(const struct elf_file *file, const struct elf_layout *layout, struct address_range range);

@@ -1,0 +1,39 @@
+/* code-flow: unwind rules from the instructions, for code that has no CFI: musl, assembly, a JIT's stubs.
+ * It follows each function's branches and counts what is pushed. A rule is kept only if all paths agree on it. */
+#pragma once
+
+#include "common/cursor.h"
+#include "common/hash.h"
+#include "daemon/image/derived-rule.h"
+
+struct code_piece {
+	uint64_t address;
+	struct cursor bytes;
+};
+
+/* A zeroed set is empty. */
+struct function_starts {
+	struct index_hash addresses;
+};
+
+static inline int function_starts_add(struct function_starts *starts, uint64_t address)
+{
+	return index_hash_put(&starts->addresses, address, true);
+}
+
+static inline void function_starts_done(struct function_starts *starts)
+{
+	index_hash_done(&starts->addresses);
+}
+
+/* Adds what the piece calls or takes the address of. */
+int code_flow_find_starts(struct code_piece piece, unsigned word_size, struct function_starts *starts);
+
+int code_flow_derive(struct code_piece piece, unsigned word_size, const struct function_starts *starts,
+		     struct derived_table *out);
+
+/* The rule at the first of these bytes, if a prologue or a return follows before any call. */
+struct derived_rule code_flow_look_ahead(struct cursor bytes, unsigned word_size);
+
+/* Up to the first instruction that does not reach the next. */
+size_t code_flow_straight_size(struct cursor bytes, unsigned word_size);

@@ -1,0 +1,255 @@
+#include "daemon/image/dwarf-index.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "common/sort.h"
+#include "common/vec.h"
+
+#define NESTING_MAX 32
+
+/* libdw's own tables, for each unit that has been asked about. */
+#define UNIT_BYTES (256 * KIB)
+
+struct span {
+	struct address_range range;
+	uint64_t subject; /* a unit's index, or a function's offset */
+};
+
+DEFINE_VEC(span_vec, struct span);
+
+struct unit {
+	Dwarf_Die die;
+	bool is_indexed;
+	struct span_vec functions;
+};
+
+DEFINE_VEC(unit_vec, struct unit);
+
+struct dwarf_index {
+	struct elf_file file, shared_file;
+	Dwarf *dwarf, *shared;
+	struct unit_vec units;
+	struct span_vec unit_spans;
+	size_t n_bytes;
+};
+
+void dwarf_index_free(struct dwarf_index *index)
+{
+	if (!index)
+		return;
+	VEC_FOREACH(unit, &index->units)
+		span_vec_done(&unit->functions);
+	unit_vec_done(&index->units);
+	span_vec_done(&index->unit_spans);
+	dwarf_end(index->dwarf);
+	dwarf_end(index->shared);
+	elf_file_done(&index->file);
+	elf_file_done(&index->shared_file);
+	free(index);
+}
+
+DEFINE_CLEANUP(struct dwarf_index *, dwarf_index_free);
+
+size_t dwarf_index_bytes(const struct dwarf_index *index)
+{
+	return index->n_bytes;
+}
+
+/* libdw reads and inflates every section that it knows, though those about variables and macros are the larger part. */
+static void hide_unneeded_sections(const struct elf_file *file)
+{
+	static const char *const unneeded[] = { "_loc",   "_loclists", "_macro",   "_macinfo",
+						"_frame", "_aranges",  "_pubnames" };
+	GElf_Shdr header;
+
+	ELF_FOREACH_SECTION(section, file) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(file->elf, file->section_names, header.sh_name)
+					   : NULL;
+
+		ARRAY_FOREACH(suffix, unneeded)
+			if (name && strstr(name, "debug_") && endswith(name, *suffix)) {
+				header.sh_type = SHT_NOBITS;
+				gelf_update_shdr(section, &header);
+			}
+	}
+}
+
+static Dwarf *begin(struct dwarf_index *index, const struct elf_file *file)
+{
+	Dwarf *dwarf;
+	GElf_Shdr header;
+
+	hide_unneeded_sections(file);
+	dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	ELF_FOREACH_SECTION(section, file)
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS && !(header.sh_flags & SHF_ALLOC))
+			index->n_bytes += header.sh_size;
+	elf_cntl(file->elf, ELF_C_FDDONE);
+	return dwarf;
+}
+
+/* A linker leaves the functions that it has dropped at address 0 or 1. */
+static int add_spans(struct span_vec *spans, Dwarf_Die *die, uint64_t subject)
+{
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+		if (start > 1 && start < end && span_vec_push(spans, (struct span){ { start, end }, subject }) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int index_units(struct dwarf_index *index)
+{
+	struct unit unit = {};
+
+	for (Dwarf_CU *cu = NULL; dwarf_get_units(index->dwarf, cu, &cu, NULL, NULL, &unit.die, NULL) == 0;)
+		if (add_spans(&index->unit_spans, &unit.die, index->units.n) < 0 ||
+		    unit_vec_push(&index->units, unit) < 0)
+			return -ENOMEM;
+	return VEC_SORT_BY_KEY(&index->unit_spans);
+}
+
+int dwarf_index_new(struct elf_file *file, struct elf_file *shared, struct dwarf_index **ret)
+{
+	_cleanup_(dwarf_index_freep) struct dwarf_index *index = calloc(1, sizeof(*index));
+	int r;
+
+	if (!index)
+		return -ENOMEM;
+	index->file = TAKE(*file, (struct elf_file){});
+	index->shared_file = TAKE(*shared, (struct elf_file){});
+	index->dwarf = begin(index, &index->file);
+	if (!index->dwarf)
+		return -ENODATA;
+	if (index->shared_file.elf) {
+		index->shared = begin(index, &index->shared_file);
+		if (!index->shared)
+			return -ENODATA;
+		dwarf_setalt(index->dwarf, index->shared);
+	}
+	r = index_units(index);
+	if (r == 0)
+		*ret = TAKE_PTR(index);
+	return r;
+}
+
+#define DIE_FOREACH_CHILD(child, parent)                                                                               \
+	for (int end_ = dwarf_child(parent, &(child)); end_ == 0; end_ = dwarf_siblingof(&(child), &(child)))
+
+/* gcc describes a lambda's code inside its class, inside the function that holds it. */
+static int index_functions(struct span_vec *spans, Dwarf_Die *parent, unsigned nesting)
+{
+	Dwarf_Die child;
+	int r = 0;
+
+	DIE_FOREACH_CHILD(child, parent)
+	{
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_subprogram)
+			r = r ?: add_spans(spans, &child, dwarf_dieoffset(&child));
+		if (nesting < NESTING_MAX &&
+		    (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+		     tag == DW_TAG_lexical_block || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+		     tag == DW_TAG_union_type))
+			r = r ?: index_functions(spans, &child, nesting + 1);
+	}
+	return r;
+}
+
+static const struct span *span_at(const struct span_vec *spans, uint64_t address)
+{
+	size_t n_before = VEC_PARTITION(span, spans, span->range.start <= address);
+
+	return n_before > 0 && range_has(spans->items[n_before - 1].range, address) ? &spans->items[n_before - 1]
+										    : NULL;
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &(Dwarf_Attribute){}));
+}
+
+/* Only a mangled name tells the namespace. A C function's linkage name is an internal alias. */
+static const char *name_of(Dwarf_Die *function)
+{
+	const char *linkage = string_of(function, DW_AT_linkage_name) ?: string_of(function, DW_AT_MIPS_linkage_name);
+
+	return linkage && (startswith(linkage, "_Z") || startswith(linkage, "_R")) ? linkage
+										   : string_of(function, DW_AT_name);
+}
+
+static bool find_inlined(Dwarf_Die *scope, uint64_t address, unsigned nesting, Dwarf_Die *ret)
+{
+	Dwarf_Die child;
+
+	DIE_FOREACH_CHILD(child, scope)
+	{
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(&child, address) > 0) {
+			*ret = child;
+			return true;
+		}
+		if (tag == DW_TAG_lexical_block && nesting < NESTING_MAX &&
+		    find_inlined(&child, address, nesting + 1, ret))
+			return true;
+	}
+	return false;
+}
+
+static void set_call_site(struct source_level *caller, Dwarf_Die *unit, Dwarf_Die *inlined)
+{
+	Dwarf_Word file, line = 0;
+	Dwarf_Files *files;
+
+	if (dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &(Dwarf_Attribute){}), &file) == 0 &&
+	    dwarf_getsrcfiles(unit, &files, NULL) == 0)
+		caller->file = dwarf_filesrc(files, file, NULL, NULL);
+	dwarf_formudata(dwarf_attr(inlined, DW_AT_call_line, &(Dwarf_Attribute){}), &line);
+	caller->line = (uint32_t)line;
+}
+
+static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
+{
+	const struct span *span = span_at(&index->unit_spans, address);
+	struct unit *unit = span ? &index->units.items[span->subject] : NULL;
+
+	if (unit && !TAKE(unit->is_indexed, true)) {
+		if ((index_functions(&unit->functions, &unit->die, 0) ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
+			span_vec_done(&unit->functions);
+		index->n_bytes += UNIT_BYTES;
+	}
+	return unit;
+}
+
+size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_level out[INLINE_DEPTH_MAX])
+{
+	struct unit *unit = unit_at(index, address);
+	const struct span *function = unit ? span_at(&unit->functions, address) : NULL;
+	Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, address) : NULL;
+	Dwarf_Die scope, inlined;
+	size_t n = 1;
+	int line = 0;
+
+	out[0] = (struct source_level){};
+	if (function && dwarf_offdie(index->dwarf, function->subject, &scope)) {
+		out[0].function = name_of(&scope);
+		for (; find_inlined(&scope, address, 0, &inlined); scope = inlined) {
+			set_call_site(&out[n - 1], &unit->die, &inlined);
+			out[n] = (struct source_level){ .function = name_of(&inlined) };
+			/* The line would be of a function that is not shown. */
+			if (!out[n].function || !*out[n].function || n + 1 == INLINE_DEPTH_MAX)
+				return n;
+			n++;
+		}
+	}
+	if (row && dwarf_lineno(row, &line) == 0) {
+		out[n - 1].file = dwarf_linesrc(row, NULL, NULL);
+		out[n - 1].line = (uint32_t)line;
+	}
+	return row || function ? n : 0;
+}

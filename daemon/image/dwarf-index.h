@@ -1,0 +1,23 @@
+/* dwarf-index: an address -> its source line, and the functions that were inlined there, in the symbol worker.
+ * clang writes no table of addresses, so the units are indexed by their own ranges, and a unit's functions when it is
+ * first asked about. */
+#pragma once
+
+#include "common/profile.h"
+#include "daemon/image/elf-file.h"
+
+struct source_level {
+	const char *function, *file; /* NULL if unknown; they live as long as the index */
+	uint32_t line;               /* of the call to the next level, or of the address */
+};
+
+struct dwarf_index;
+
+/* Takes over both files, whose descriptors are not needed afterwards. `shared` is empty unless dwz made one. */
+int dwarf_index_new(struct elf_file *file, struct elf_file *shared, struct dwarf_index **ret);
+void dwarf_index_free(struct dwarf_index *index);
+
+size_t dwarf_index_bytes(const struct dwarf_index *index);
+
+/* Returns how many levels there are, outermost first. */
+size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_level out[INLINE_DEPTH_MAX]);

@@ -1,0 +1,221 @@
+#include "daemon/image/go-table.h"
+
+#define FLAG_TOP_FRAME 1
+#define FLAG_WRITES_SP 2
+
+/* In the runtime's moduledata, which begins with pointers to the table and to its names. */
+#define MODULE_TEXT_WORD 22
+
+static uint64_t take_word(struct cursor *cursor, unsigned size)
+{
+	return size == 8 ? cursor_u64(cursor) : cursor_u32(cursor);
+}
+
+static uint64_t word_at(struct cursor bytes, uint64_t index, unsigned size)
+{
+	struct cursor word = cursor_slice(bytes, index * size, size);
+
+	return take_word(&word, size);
+}
+
+/* In a position-independent program, some linkers leave pointers to the loader. */
+static struct elf_section read_relocated(const struct elf_file *file, const char *name)
+{
+	struct elf_section section = elf_file_read_section(file, name);
+	size_t size = elf_section_cursor(section).left;
+	GElf_Rela relocation;
+	GElf_Shdr header;
+
+	ELF_FOREACH_SECTION(other, file) {
+		Elf_Data *relocations =
+			size >= sizeof(uint64_t) && gelf_getshdr(other, &header) && header.sh_type == SHT_RELA
+				? elf_getdata(other, NULL)
+				: NULL;
+
+		for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+			uint64_t offset = relocation.r_offset - section.address;
+
+			if (GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE && offset <= size - sizeof(uint64_t))
+				memcpy((char *)section.data->d_buf + offset, &relocation.r_addend, sizeof(uint64_t));
+		}
+	}
+	return section;
+}
+
+/* From Go 1.18, functions are placed from the start of Go's own code. An external linker puts other code before that,
+ * and the newest tables leave it to the module to say where it is. */
+static uint64_t find_text(const struct elf_file *file, unsigned word_size, uint64_t table_address,
+			  uint64_t names_address)
+{
+	static const char *const homes[] = { ".go.module", ".noptrdata", ".data" };
+
+	ARRAY_FOREACH(home, homes)
+		for (struct cursor words = elf_section_cursor(read_relocated(file, *home)); words.left > 0;)
+			if (take_word(&words, word_size) == table_address &&
+			    word_at(words, 0, word_size) == names_address)
+				return word_at(words, MODULE_TEXT_WORD - 1, word_size);
+	return 0;
+}
+
+static unsigned version_of(uint32_t magic)
+{
+	return magic == 0xfffffffb   ? 2
+	       : magic == 0xfffffffa ? 16
+	       : magic == 0xfffffff0 ? 18
+	       : magic == 0xfffffff1 ? 20
+				     : 0;
+}
+
+static bool parse(const struct elf_file *file, struct cursor bytes, uint64_t address, struct go_table *ret)
+{
+	struct cursor header = bytes;
+	struct go_table table = { .minor_version = version_of(cursor_u32(&header)),
+				  .word_size = elf_file_word_size(file) };
+	unsigned first_offset = table.minor_version >= 18 ? 3 : 2;
+
+	/* Padding, the unit of code, and the size of a word. */
+	if (table.minor_version == 0 || cursor_u16(&header) != 0 || cursor_u8(&header) != 1 ||
+	    cursor_u8(&header) != table.word_size)
+		return false;
+	table.n_functions = word_at(header, 0, table.word_size);
+	table.functions = table.names = table.values = bytes;
+	table.index = header;
+	cursor_take(&table.index, table.word_size);
+	if (table.minor_version >= 16) {
+		cursor_take(&table.names, word_at(header, first_offset, table.word_size));
+		cursor_take(&table.values, word_at(header, first_offset + 3, table.word_size));
+		cursor_take(&table.functions, word_at(header, first_offset + 4, table.word_size));
+		table.index = table.functions;
+	}
+	if (table.names.failed || table.values.failed || table.n_functions > table.index.left / 8)
+		return false;
+	if (table.minor_version >= 18) {
+		table.text_address = word_at(header, 2, table.word_size)
+					     ?: find_text(file, table.word_size, address,
+							  address + (uint64_t)(table.names.at - bytes.at));
+		if (table.text_address == 0)
+			return false;
+	}
+	*ret = table;
+	return true;
+}
+
+struct go_table go_table_find(const struct elf_file *file)
+{
+	static const char *const homes[] = { ".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro" };
+	struct go_table table = {};
+	GElf_Shdr unused;
+
+	if (!elf_file_find_section(file, ".noptrdata", &unused))
+		return table;
+	ARRAY_FOREACH(home, homes) {
+		struct elf_section section = read_relocated(file, *home);
+
+		for (struct cursor rest = elf_section_cursor(section); rest.left > 0; section.address += 4) {
+			if (parse(file, rest, section.address, &table))
+				return table;
+			cursor_u32(&rest);
+		}
+	}
+	return table;
+}
+
+bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret)
+{
+	unsigned size = table->minor_version >= 18 ? 4 : table->word_size;
+	struct cursor fields = table->functions, name = table->names;
+	struct go_function function = {
+		.range = { table->text_address + word_at(table->index, 2 * index, size),
+			   table->text_address + word_at(table->index, 2 * index + 2, size) },
+	};
+
+	cursor_take(&fields, word_at(table->index, 2 * index + 1, size));
+	cursor_take(&fields, size);
+	cursor_take(&name, word_at(fields, 0, 4));
+	function.name = cursor_string(&name);
+	function.frame_sizes = (uint32_t)word_at(fields, 3, 4);
+	if (table->minor_version >= 16)
+		function.flags = (uint8_t)(word_at(fields, table->minor_version >= 20 ? 9 : 8, 4) >> 8);
+	*ret = function;
+	return !fields.failed && *function.name && function.range.start < function.range.end;
+}
+
+/* Tables before Go 1.17 have no flags, and none marks where the scheduler's own stack begins. */
+static enum derived_kind kind_of(const struct go_function *function)
+{
+	static const struct {
+		const char *name;
+		enum derived_kind kind;
+	} specials[] = {
+		{ "goexit", DERIVED_ROOT },
+		{ "mstart", DERIVED_ROOT },
+		{ "rt0_go", DERIVED_ROOT },
+		{ "mcall", DERIVED_ROOT },
+		{ "morestack", DERIVED_ROOT },
+		{ "gogo", DERIVED_ROOT },
+		{ "sigtramp", DERIVED_ROOT },
+		{ "sigreturn", DERIVED_ROOT },
+		{ "sigreturn__sigaction", DERIVED_ROOT },
+		{ "asyncPreempt", DERIVED_GO_INTERRUPT },
+		{ "systemstack", DERIVED_GO_SWITCH },
+		{ "asmcgocall", DERIVED_GO_SWITCH },
+		{ "nanotime1", DERIVED_GO_SWITCH },
+		{ "walltime1", DERIVED_GO_SWITCH },
+	};
+	const char *name = startswith(function->name, "runtime.");
+
+	ARRAY_FOREACH(special, specials)
+		if (name && streq(name, special->name))
+			return special->kind;
+	if (function->flags & FLAG_TOP_FRAME || streq(function->name, "gogo"))
+		return DERIVED_ROOT;
+	return function->flags & FLAG_WRITES_SP ? DERIVED_GO_SWITCH : DERIVED_GO;
+}
+
+static struct derived_rule rule_for(enum derived_kind kind, int64_t frame_size, unsigned word_size)
+{
+	int64_t cfa_words = frame_size / word_size + 1;
+
+	/* 32-bit Go keeps no frame pointers, and nothing else leads back from another stack. */
+	if (frame_size < 0 || cfa_words > DERIVED_CFA_WORDS_MAX || (kind == DERIVED_GO_SWITCH && word_size == 4))
+		return (struct derived_rule){};
+	if (kind == DERIVED_GO_SWITCH && frame_size > 0)
+		kind = DERIVED_BY_FP;
+	return (struct derived_rule){ .kind = kind, .cfa_words = (uint32_t)cfa_words };
+}
+
+static uint32_t take_varint(struct cursor *cursor)
+{
+	uint32_t value = 0;
+
+	for (unsigned shift = 0; shift < 32; shift += 7) {
+		uint8_t byte = cursor_u8(cursor);
+
+		value |= (uint32_t)(byte & 0x7f) << shift;
+		if (byte < 0x80)
+			break;
+	}
+	return value;
+}
+
+/* The frame's sizes are pairs: a change in zigzag form, and for how many bytes of code it holds. */
+int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct derived_table *out)
+{
+	enum derived_kind kind = kind_of(function);
+	uint64_t address = function->range.start;
+	struct cursor pairs = table->values;
+	int64_t frame_size = -1;
+
+	cursor_take(&pairs, function->frame_sizes);
+	while (function->frame_sizes != 0 && address < function->range.end) {
+		uint32_t change = take_varint(&pairs), length = take_varint(&pairs);
+
+		if (change == 0 || length == 0)
+			break;
+		frame_size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
+		if (derived_table_add(out, address, rule_for(kind, frame_size, table->word_size)) < 0)
+			return -ENOMEM;
+		address += length;
+	}
+	return derived_table_add(out, MIN(address, function->range.end), (struct derived_rule){});
+}

@@ -1,0 +1,35 @@
+/* jit: the code that one program has generated, named from its perf map or jitdump file.
+ * The opener follows the file and passes on its bytes. A sample waits until the file has been read as of its own time.
+ */
+#pragma once
+
+#include "daemon/image/catalog.h"
+
+struct jit;
+
+/* What the model knows of the process just now. */
+struct jit_owner {
+	uint32_t pid, tid; /* of a running thread */
+	uint64_t began_ns;
+	const char *dump_path; /* that it has mapped, or NULL */
+	bool is_java;
+};
+
+/* NULL without memory. */
+struct jit *jit_new(struct catalog *catalog);
+
+/* The program has ended. Its file is read once more, since Java writes its map as it exits. */
+void jit_end(struct jit *jit, uint64_t time_ns);
+
+/* The catalog frees it once no answer is due. */
+void jit_release(struct jit *jit);
+
+/* Whether a sample should wait for jit_read(). */
+bool jit_is_behind(const struct jit *jit, uint64_t time_ns);
+bool jit_is_reading(const struct jit *jit);
+void jit_read(struct jit *jit, const struct jit_owner *owner);
+
+struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start);
+
+/* Without its flag, Java uses the frame pointer for other things, or leaves it pointing at a frame further out. */
+bool jit_keeps_frame_pointers(const struct jit *jit);

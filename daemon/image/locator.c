@@ -1,0 +1,59 @@
+#include "daemon/image/locator.h"
+
+#include "daemon/image/answer-texts.h"
+#include "daemon/image/debug-match.h"
+#include "daemon/image/dwarf-index.h"
+#include "daemon/image/file-open.h"
+
+void locator_free_table(void *table)
+{
+	dwarf_index_free(table);
+}
+
+static int read_index(const struct job *job, int fd, const struct debug_files *debug_files, struct dwarf_index **ret)
+{
+	_cleanup_(elf_file_done) struct elf_file file = {}, debug = {}, shared = {};
+	struct elf_file *source = &file;
+	struct shared_clues clues;
+	int r = elf_file_open(&file, fd);
+
+	if (r == 0 && !elf_file_has_dwarf(&file))
+		r = debug_match_file(&file, debug_files, source = &debug);
+	if (r < 0)
+		return r;
+	clues = debug_shared_clues(source);
+	if (clues.build_id.size > 0)
+		r = debug_match_shared(&clues, debug_files, &shared);
+	return r ?: dwarf_index_new(source, &shared, ret) ?: job_check_file(job, fd);
+}
+
+static int put_levels(struct dwarf_index *index, struct cursor addresses, struct byte_vec *out)
+{
+	_cleanup_(index_hash_done) struct index_hash indexes = {};
+	struct source_level levels[INLINE_DEPTH_MAX];
+	int r = 0;
+
+	while (r == 0 && addresses.left > 0) {
+		size_t n = dwarf_index_find(index, cursor_u64(&addresses), levels);
+
+		r = answer_put_u32((uint32_t)n, out);
+		for (const struct source_level *level = levels; level < levels + n; level++)
+			r = r ?: answer_put_symbol(&indexes, level->function, out) ?: answer_put_text(&indexes, level->file, out) ?: answer_put_u32(level->line, out);
+	}
+	return r;
+}
+
+int locator_answer(struct table_cache *cache, const struct job *job, int fd, const struct debug_files *debug_files,
+		   struct cursor addresses, struct byte_vec *out)
+{
+	struct dwarf_index *index = table_cache_take(cache, job->image_key);
+	int r = index ? 0 : read_index(job, fd, debug_files, &index);
+
+	if (r < 0) {
+		dwarf_index_free(index);
+		return r;
+	}
+	r = put_levels(index, addresses, out);
+	table_cache_put(cache, job->image_key, index, dwarf_index_bytes(index));
+	return r;
+}

@@ -1,0 +1,100 @@
+#include "daemon/unwind/live-memory.h"
+
+#include "common/clock.h"
+
+#define VIEWS_MAX 1024
+#define BYTES_MAX (32 * MIB)
+#define KEEP_NS NS_PER_S
+
+/* A process can make a read block for ever, and each takes one of the opener's threads. */
+#define PENDING_MAX 8
+#define PENDING_PER_PROCESS_MAX 2
+#define PATIENCE_NS NS_PER_S
+
+static void view_done(struct memory_view *view)
+{
+	byte_vec_done(&view->latest.bytes);
+	byte_vec_done(&view->earlier.bytes);
+}
+
+void live_memory_done(struct live_memory *memory)
+{
+	VEC_FOREACH(view, &memory->views)
+		view_done(view);
+	memory_view_vec_done(&memory->views);
+}
+
+static struct memory_view *find(const struct live_memory *memory, const struct memory_request *request)
+{
+	VEC_FOREACH(view, &memory->views)
+		if (view->request.tid == request->tid && view->request.code_address == request->code_address)
+			return view;
+	return NULL;
+}
+
+const struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request)
+{
+	return find(memory, request);
+}
+
+bool live_memory_ask(struct live_memory *memory, const struct memory_request *request)
+{
+	struct memory_view *view = find(memory, request);
+	size_t n_pending = 0, n_own = 0, n_bytes = request->size;
+	uint64_t now_ns = monotonic_ns();
+
+	if (!memory->read)
+		return false;
+	VEC_FOREACH(other, &memory->views) {
+		bool is_overdue = now_ns > other->asked_ns + PATIENCE_NS;
+
+		if (other->is_pending && other->request.pid == request->pid && is_overdue)
+			return false;
+		n_pending += other->is_pending && !is_overdue;
+		n_own += other->is_pending && other->request.pid == request->pid;
+		n_bytes += other->latest.bytes.n +
+			   (other == view ? 0 : other->earlier.bytes.n + (other->is_pending ? other->request.size : 0));
+	}
+	if (n_pending >= PENDING_MAX || n_own >= PENDING_PER_PROCESS_MAX || (view && view->is_pending))
+		return true;
+	if (n_bytes > BYTES_MAX || (!view && (memory->views.n == VIEWS_MAX ||
+					      memory_view_vec_push(&memory->views, (struct memory_view){}) < 0)))
+		return false;
+	view = view ?: &VEC_LAST(&memory->views);
+	view->request = *request;
+	view->asked_ns = now_ns;
+	return view->is_pending = memory->read(memory->userdata, request) == 0;
+}
+
+void live_memory_take_answer(struct live_memory *memory, struct cursor answer)
+{
+	struct memory_reply reply;
+	struct memory_view *view;
+
+	cursor_copy(&answer, &reply, sizeof(reply));
+	view = find(memory, &reply.request);
+	if (!view)
+		return;
+	view->is_pending = false;
+	/* Once the thread has gone, its last reading is the only one that can help. */
+	if (view->latest.bytes.n > 0) {
+		byte_vec_done(&view->earlier.bytes);
+		view->earlier = view->latest;
+	}
+	view->latest = (struct memory_reading){ .start = reply.request.start,
+						.size_asked = reply.request.size,
+						.read_ns = reply.read_ns };
+	(void)byte_vec_append(&view->latest.bytes, (const char *)answer.at, answer.left);
+}
+
+void live_memory_expire(struct live_memory *memory, uint64_t now_ns)
+{
+	size_t n_kept = 0;
+
+	VEC_FOREACH(view, &memory->views)
+		if (view->is_pending || now_ns < view->asked_ns + KEEP_NS)
+			memory->views.items[n_kept++] = *view;
+		else
+			view_done(view);
+	memory->views.n = n_kept;
+}

@@ -1,0 +1,52 @@
+/* live-memory: bytes read from a running thread, through the opener: the part of a stack that the kernel did not copy,
+ * or a JIT's instructions. They are of a moment near the sample's, so they prove nothing by themselves. */
+#pragma once
+
+#include "common/cursor.h"
+#include "common/hash.h"
+#include "common/vec.h"
+
+struct memory_request {
+	uint32_t pid, tid;
+	uint64_t code_address; /* 0 for the thread's stack */
+	uint64_t start, size;
+};
+
+/* The bytes follow. */
+struct memory_reply {
+	struct memory_request request;
+	uint64_t read_ns;
+};
+
+struct memory_reading {
+	uint64_t start, size_asked, read_ns;
+	struct byte_vec bytes;
+};
+
+/* What there is of one thread's stack, or of the code at one address. */
+struct memory_view {
+	struct memory_request request; /* the last one */
+	uint64_t asked_ns;
+	bool is_pending;
+	struct memory_reading latest, earlier;
+};
+
+DEFINE_VEC(memory_view_vec, struct memory_view);
+
+/* Zeroed apart from the first two members to begin with. */
+struct live_memory {
+	int (*read)(void *userdata, const struct memory_request *request); /* NULL for a recording */
+	void *userdata;
+	struct memory_view_vec views;
+};
+
+void live_memory_done(struct live_memory *memory);
+
+/* NULL if nothing has been asked. Valid until the next change. */
+const struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request);
+
+/* True if an answer is worth waiting for: to this request, or to another that must come first. */
+bool live_memory_ask(struct live_memory *memory, const struct memory_request *request);
+
+void live_memory_take_answer(struct live_memory *memory, struct cursor answer);
+void live_memory_expire(struct live_memory *memory, uint64_t now_ns);

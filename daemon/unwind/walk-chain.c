@@ -1,0 +1,92 @@
+/* The kernel follows frame pointers whether or not the code keeps them. The rules tell which of its steps are true. */
+
+#include "daemon/unwind/walk.h"
+
+enum frame_pointer_use {
+	FP_OWN,       /* it points at the frame's return address */
+	FP_UNTOUCHED, /* it is still the caller's, so the chain skips that one */
+	FP_UNKNOWN,
+};
+
+static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, const struct arch *arch,
+						   const struct cfi_rule *rule, struct frame frame)
+{
+	const int64_t word = arch->word_size;
+
+	if (!rule)
+		return frame.image->kind == IMAGE_JIT && (jit_keeps_frame_pointers(walk->request->process->jit) ||
+							  !walk->request->memory->read)
+			       ? FP_OWN
+			       : FP_UNKNOWN;
+	if (rule->derived_kind == DERIVED_GO_SWITCH)
+		return FP_UNTOUCHED;
+	if (rule_is_go(rule))
+		return word != 8 ? FP_UNKNOWN : rule->cfa.offset > word ? FP_OWN : FP_UNTOUCHED;
+	if (rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.source == arch->fp && rule->cfa.offset == 2 * word)
+		return FP_OWN;
+	for (uint32_t i = 0; i < rule->n_saved; i++)
+		if (rule->saved[i].target == arch->fp)
+			return FP_UNKNOWN;
+	return FP_UNTOUCHED;
+}
+
+/* `chain` holds the callers of the frame last pushed. */
+static bool follow(struct walk *walk, const struct arch *arch, struct cursor chain, const struct cfi_rule *rule,
+		   bool is_leaf)
+{
+	for (struct frame frame = walk->stack->frames[walk->stack->depth - 1]; chain.left > 0; is_leaf = false) {
+		enum frame_pointer_use use = use_of_frame_pointer(walk, arch, rule, frame);
+		bool is_in_go = rule && rule->derived_kind >= DERIVED_GO;
+
+		/* Above a function that leaves the frame pointer alone, it is only known to be a frame's in Go. */
+		if (use == FP_UNKNOWN || (use == FP_UNTOUCHED && !is_leaf && !is_in_go))
+			return false;
+		frame = walk_locate(walk, cursor_u64(&chain) - !(rule && rule_interrupts_caller(rule)));
+		if (!frame.image)
+			return false;
+		rule = walk_file_rule(walk, arch, frame);
+		if (use == FP_UNTOUCHED &&
+		    ((!is_in_go && (!rule || use_of_frame_pointer(walk, arch, rule, frame) != FP_OWN)) ||
+		     !walk_push(walk, (struct frame){})))
+			return false;
+		if (!walk_push(walk, frame))
+			return false;
+		if (frame_is_root(frame, rule))
+			return true;
+	}
+	return false;
+}
+
+bool walk_whole_chain(struct walk *walk, struct cursor chain)
+{
+	const struct arch *arch = arch_native();
+	struct frame leaf = walk_locate(walk, cursor_u64(&chain));
+	const struct cfi_rule *rule;
+
+	if (!walk_push(walk, leaf) || !leaf.image)
+		return false;
+	rule = walk_file_rule(walk, arch, leaf);
+	return frame_is_root(leaf, rule) || follow(walk, arch, chain, rule, true);
+}
+
+/* The chain is ours from where the kernel's walk, repeated in the copy, comes to the last frame's pointer. */
+bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const struct frame_state *last,
+			const struct cfi_rule *rule)
+{
+	struct cursor chain = walk->request->record->sample.user_chain;
+	struct frame frame = walk->stack->frames[walk->stack->depth - 1];
+	const struct arch *arch = leaf->arch;
+	uint64_t fp, wanted;
+
+	if (!frame.image || !frame_register(leaf, arch->fp, &fp) || !frame_register(last, arch->fp, &wanted) ||
+	    cursor_u64(&chain) != leaf->pc)
+		return false;
+	/* A Go function's pointer is not its own yet in the first instructions, nor after assembly has used it. */
+	if (rule_is_go(rule) && rule->cfa.offset > arch->word_size &&
+	    wanted != last->registers[arch->sp] + (uint64_t)rule->cfa.offset - 2 * (uint64_t)arch->word_size)
+		return false;
+	for (; fp != wanted; cursor_u64(&chain))
+		if (chain.left == 0 || !frame_memory(leaf, fp, arch->word_size, &fp))
+			return false;
+	return follow(walk, arch, chain, rule, false);
+}

@@ -1,0 +1,174 @@
+#include "daemon/unwind/walk.h"
+
+#define RED_ZONE_SEARCH_SIZE 4096
+
+bool walk_push(struct walk *walk, struct frame frame)
+{
+	struct stack *stack = walk->stack;
+	struct frame *slot = &stack->frames[stack->depth];
+
+	if (stack->depth == STACK_DEPTH_MAX ||
+	    (stack->depth < walk->n_settled && (slot->image != frame.image || slot->site != frame.site)))
+		return false;
+	*slot = frame;
+	stack->depth++;
+	return true;
+}
+
+const struct map *walk_map_at(const struct walk *walk, uint64_t address)
+{
+	const struct unwind_request *request = walk->request;
+
+	return request->process ? maps_find(request->process->maps, address, request->record->time_ns) : NULL;
+}
+
+static struct frame locate_generated(struct walk *walk, const struct map *map, uint64_t address)
+{
+	const struct unwind_request *request = walk->request;
+	struct jit *jit = process_jit(request->process, request->catalog);
+
+	if (jit && request->can_wait && jit_is_behind(jit, request->record->time_ns)) {
+		if (!jit_is_reading(jit))
+			process_read_jit(request->process);
+		walk->must_wait |= jit_is_reading(jit);
+	}
+	return jit && !walk->must_wait ? jit_frame(jit, address, request->record->time_ns, map->start)
+				       : (struct frame){};
+}
+
+struct frame walk_locate(struct walk *walk, uint64_t address)
+{
+	const struct map *map = walk->last_map;
+	struct frame frame = {};
+	uint64_t own_address;
+
+	if (!map || address < map->start || address >= map->end) {
+		map = walk_map_at(walk, address);
+		if (!map)
+			return frame;
+		process_open_mapping(walk->request->process, map->mapping);
+		walk->last_map = map;
+		walk->last_image = mapping_image(map->mapping);
+		if (!walk->last_image && walk->request->can_wait) {
+			walk->must_wait = true;
+			walk->awaited = map->mapping;
+		} else if (!walk->last_image) {
+			walk->last_image = mapping_unread_image(map->mapping);
+		}
+	}
+	if (!walk->last_image)
+		return frame;
+	if (walk->last_image->kind == IMAGE_JIT)
+		return locate_generated(walk, map, address);
+	if (image_address_of(walk->last_image, address - map->start + map->file_offset, &own_address))
+		return image_frame(walk->last_image, own_address);
+	return frame;
+}
+
+/* Pushes the frame that the state is in, and finds its rule, which is NULL if there is none. */
+static enum walk_end enter(struct walk *walk, const struct frame_state *state, bool was_interrupted, bool is_leaf)
+{
+	/* A return address may be past the end of a function that never returns. */
+	struct frame frame = walk_locate(walk, state->pc - !was_interrupted);
+	const struct cfi_rule *rule;
+
+	walk->rule = NULL;
+	if (!frame.image) {
+		if (is_leaf)
+			walk_push(walk, frame);
+		return END_LOST;
+	}
+	rule = walk_file_rule(walk, state->arch, frame) ?: is_leaf ? walk_rule_in_clone(walk, state) : NULL;
+	/* A signal handler "returns" to the first instruction of its trampoline. */
+	if (!walk_push(walk, rule && rule->is_signal_frame && !was_interrupted ? walk_locate(walk, state->pc) : frame))
+		return END_LOST;
+	if (frame_is_root(frame, rule))
+		return END_ROOT;
+	walk->rule = rule ?: walk_guess_rule(walk, state, frame, was_interrupted);
+	return END_LOST;
+}
+
+/* A Go function has saved the frame pointer only between its prologue and its epilogue. */
+static void restore_go_frame_pointer(struct frame_state *state, const struct cfi_rule *rule)
+{
+	const struct arch *arch = state->arch;
+	uint64_t slot = state->registers[arch->sp] + (uint64_t)rule->cfa.offset - 2 * (uint64_t)arch->word_size;
+
+	if (state->registers[arch->fp] == slot)
+		(void)frame_memory(state, slot, arch->word_size, &state->registers[arch->fp]);
+}
+
+static bool is_guess(const struct cfi_rule *rule)
+{
+	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP;
+}
+
+/* A wrong guess leads nowhere sooner or later, and all that came of it is then taken back. */
+enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule)
+{
+	size_t certain_depth = SIZE_MAX;
+
+	for (; rule; rule = walk->rule) {
+		bool was_interrupted = rule_interrupts_caller(rule);
+		uint64_t return_slot = 0;
+
+		walk->rule = rule;
+		if (frame_return_slot(state, rule, &return_slot) &&
+		    !frame_memory(state, return_slot, state->arch->word_size, &(uint64_t){ 0 }))
+			return END_OF_BYTES;
+		if (is_guess(rule))
+			certain_depth = MIN(certain_depth, walk->stack->depth);
+		if (rule_is_go(rule))
+			restore_go_frame_pointer(state, rule);
+		if (!frame_state_step(state, rule) ||
+		    (rule->derived_kind == DERIVED_GO_SWITCH && !walk_push(walk, (struct frame){})))
+			break;
+		if (return_slot != 0)
+			walk->return_slots[walk->n_return_slots++ % JOINT_SLOTS] = return_slot;
+		if (enter(walk, state, was_interrupted, false) == END_ROOT)
+			return END_ROOT;
+	}
+	if (walk->stack->depth < STACK_DEPTH_MAX)
+		walk->stack->depth = MIN(walk->stack->depth, certain_depth);
+	return END_LOST;
+}
+
+/* OpenSSL's SHA-2 code keeps its caller's stack pointer just below its own, where the kernel does not copy. It saves
+ * the same value in its frame, though, so the first word there from which the stack unwinds to a root is very likely
+ * it. */
+static bool walk_past_red_zone(struct walk *walk, const struct frame_state *leaf, const struct cfi_rule *rule,
+			       int64_t addend)
+{
+	size_t depth = walk->stack->depth;
+	struct cfi_rule guess;
+	uint64_t word;
+
+	memcpy(&guess, rule, cfi_rule_size(rule));
+	for (uint64_t offset = 0; offset < RED_ZONE_SEARCH_SIZE && !walk->must_wait; offset += sizeof(word)) {
+		struct frame_state state;
+
+		if (!frame_memory(leaf, leaf->stack_start + offset, sizeof(word), &word) ||
+		    word <= leaf->stack_start + offset || word - leaf->stack_start > RED_ZONE_SEARCH_SIZE)
+			continue;
+		state = *leaf;
+		guess.cfa = (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS,
+						.source = (uint16_t)leaf->arch->sp,
+						.offset = (int64_t)(word - leaf->stack_start) + addend };
+		walk->stack->is_inferred = walk_callers(walk, &state, &guess) == END_ROOT;
+		if (walk->stack->is_inferred)
+			return true;
+		walk->stack->depth = depth;
+	}
+	return false;
+}
+
+enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state)
+{
+	int64_t addend;
+
+	if (enter(walk, state, true, true) == END_ROOT)
+		return END_ROOT;
+	if (walk->rule && cfa_is_in_red_zone(state->arch, walk->rule, &addend))
+		return walk_past_red_zone(walk, state, walk->rule, addend) ? END_ROOT : END_LOST;
+	return walk_callers(walk, state, walk->rule);
+}

@@ -1,0 +1,80 @@
+/* The unwinder's parts. unwind.c chooses among them; walk.c goes through stack bytes, by the rules of walk-rules.c; and
+ * where the copy ends, walk-chain.c goes on along the kernel's frame pointers, and walk-live.c in the live thread. */
+#pragma once
+
+#include "daemon/unwind/step.h"
+#include "daemon/unwind/unwind.h"
+
+enum walk_end {
+	END_ROOT,
+	END_OF_BYTES, /* the caller lies beyond them, or on another stack */
+	END_LOST,
+};
+
+/* How many of the outermost return addresses in the copy a live stack must share with it. */
+#define JOINT_SLOTS 8
+
+struct walk {
+	const struct unwind_request *request;
+	struct stack *stack;
+	size_t n_settled; /* frames that a second walk must find again */
+
+	bool must_wait;
+	struct mapping *awaited; /* if that is what for */
+
+	/* Callers are mostly in the same map as their callees. */
+	const struct map *last_map;
+	struct image *last_image;
+
+	uint64_t return_slots[JOINT_SLOTS]; /* a ring */
+	size_t n_return_slots;
+
+	const struct cfi_rule *rule; /* of the frame last pushed */
+	struct cfi_rule made_rule;
+};
+
+bool walk_push(struct walk *walk, struct frame frame);
+const struct map *walk_map_at(const struct walk *walk, uint64_t address);
+
+/* The frame has no image if the address is not in code, or if the walk must wait. */
+struct frame walk_locate(struct walk *walk, uint64_t address);
+
+/* From the CFI, or else from what else is known of the file. */
+const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch, struct frame frame);
+
+/* For code of which nothing is known: its frame pointer if that passes the checks, or a JIT's instructions. */
+const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_state *state, struct frame frame,
+				       bool was_interrupted);
+
+const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_state *state);
+
+/* Pushes the leaf and its callers. After END_OF_BYTES, `state` is that of the last frame. */
+enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state);
+
+/* Steps by `rule` from the frame last pushed, and pushes its callers. */
+enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule);
+
+/* These say whether they reached a root. The first is for a sample that has nothing but the chain. The others go on
+ * from the last frame, whose state is `last`. */
+bool walk_whole_chain(struct walk *walk, struct cursor chain);
+bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const struct frame_state *last,
+			const struct cfi_rule *rule);
+
+/* The stack may have gained frames from the chain since the copy ended at `depth`. They stay if this fails. */
+bool walk_live_stack(struct walk *walk, const struct frame_state *last, const struct cfi_rule *rule, size_t depth);
+
+static inline bool frame_is_root(struct frame frame, const struct cfi_rule *rule)
+{
+	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame_site(frame)->address);
+}
+
+/* Whether the caller's address is exact, rather than after a call. */
+static inline bool rule_interrupts_caller(const struct cfi_rule *rule)
+{
+	return rule->is_signal_frame || rule->derived_kind == DERIVED_GO_INTERRUPT;
+}
+
+static inline bool rule_is_go(const struct cfi_rule *rule)
+{
+	return rule->derived_kind == DERIVED_GO || rule->derived_kind == DERIVED_GO_INTERRUPT;
+}
