@@ -36,7 +36,23 @@ static inline uint64_t monotonic_ns(void)
 
 static inline uint64_t monotonic_to_wall_ns(uint64_t ns)
 {
-	return ns + (clock_ns(CLOCK_REALTIME) - monotonic_ns());
+	uint64_t before_ns, wall_ns;
+
+	/* Being preempted between the two clocks would shift the result. */
+	do {
+		before_ns = monotonic_ns();
+		wall_ns = clock_ns(CLOCK_REALTIME);
+	} while (monotonic_ns() - before_ns > NS_PER_MS);
+	return ns + (wall_ns - before_ns);
+}
+
+/* How far a file's time can lag. It moves with the tick, which another CPU takes over only after missing five. */
+static inline uint64_t file_time_lag_ns(void)
+{
+	struct timespec tick = {};
+
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	return 6 * timespec_to_ns(tick);
 }
 
 /* a - b, or 0 if b is later. */

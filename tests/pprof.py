@@ -3,7 +3,7 @@
 import collections
 import subprocess
 
-Frame = collections.namedtuple("Frame", "image address name")
+Frame = collections.namedtuple("Frame", "image address name lines")
 Sample = collections.namedtuple("Sample", "tid frames count")
 
 
@@ -41,7 +41,12 @@ def samples(socket):
     images = {first(mapping, 1): strings[first(mapping, 5)] for mapping in map(fields, profile[3])}
     names = {first(function, 1): strings[first(function, 2)] for function in map(fields, profile[5])}
     frames = {
-        first(place, 1): Frame(images.get(first(place, 2), ""), first(place, 3), names[first(fields(place[4][-1]), 1)])
+        first(place, 1): Frame(
+            images.get(first(place, 2), ""),
+            first(place, 3),
+            names[first(fields(place[4][-1]), 1)],
+            tuple(first(fields(line), 2) for line in place[4]),
+        )
         for place in map(fields, profile[4])
     }
     for sample in map(fields, profile[2]):

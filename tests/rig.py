@@ -142,6 +142,7 @@ class Profile:
 LIBC = r"(?:libc\.so\.6\+0x[0-9a-f]+|__libc_start_call_main|start_thread|_*clone3?)"
 TO_MAIN = rf"_start;__libc_start_main\w*;{LIBC};main"
 TO_THREAD = rf"{LIBC};{LIBC}"
+IN_KERNEL = r"(?:;[^;]+_\[k\])*"
 TRUNCATED = r";\[truncated\]"
 
 

@@ -3,6 +3,7 @@
 #include "common/sort.h"
 #include "daemon/image/code-flow.h"
 #include "daemon/image/go-table.h"
+#include "daemon/image/plt.h"
 
 /* Less than this is padding between functions. */
 #define PIECE_SIZE_MIN 16
@@ -24,6 +25,18 @@ struct gaps {
 static void gaps_done(struct gaps *gaps)
 {
 	piece_vec_done(&gaps->pieces);
+}
+
+void bare_code_lay_out(const struct elf_file *file, struct elf_layout *layout)
+{
+	GElf_Phdr segment;
+	size_t n = 0;
+
+	for (size_t i = 0; i < file->n_segments && n < SEGMENTS_MAX && gelf_getphdr(file->elf, (int)i, &segment); i++)
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
+			layout->segments[n++] =
+				(struct code_segment){ segment.p_offset, segment.p_filesz, segment.p_vaddr };
+	plt_list(file, layout->plts);
 }
 
 struct cursor bare_code_read(const struct elf_file *file, const struct elf_layout *layout, struct address_range range)

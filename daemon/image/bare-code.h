@@ -4,6 +4,9 @@
 #include "daemon/image/derived-rule.h"
 #include "daemon/image/unwind-tables.h"
 
+/* Fills in the segments and the PLTs, which the other two need. */
+void bare_code_lay_out(const struct elf_file *file, struct elf_layout *layout);
+
 /* `covered` lists the functions that have CFI. It gains those of Go and the PLT, and is sorted. `out` starts zeroed. */
 int bare_code_derive(const struct elf_file *file, const struct elf_layout *layout, struct range_vec *covered,
 		     struct derived_table *out);

@@ -70,10 +70,10 @@ int cfi_new(int fd, struct cfi **ret)
 		return -EBADMSG;
 	derived = elf_file_read_section(&file, DERIVED_SECTION);
 	if (derived.data)
-		cfi->derived = (struct derived_table){ derived.address,
-						       { .items = derived.data->d_buf,
-							 .n = elf_section_cursor(derived).left /
-							      sizeof(struct derived_row) } };
+		cfi->derived = (struct derived_table){ .base = derived.address,
+						       .rows = { .items = derived.data->d_buf,
+								 .n = elf_section_cursor(derived).left /
+								      sizeof(struct derived_row) } };
 	cfi->word_size = elf_file_word_size(&file);
 	/* The integer registers and the return address. */
 	cfi->n_registers = file.header.e_machine == EM_X86_64 ? 17

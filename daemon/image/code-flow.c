@@ -3,7 +3,7 @@
 #include "daemon/image/x86-decode.h"
 
 /* A trace that fails is undone, so damaged code could be walked again and again. */
-#define STEPS_PER_BYTE_MAX 4
+#define STEPS_PER_BYTE_MAX 6
 
 #define FUNCTION_ALIGNMENT 16
 #define LOOK_AHEAD_STEPS_MAX 32
@@ -25,6 +25,7 @@ struct flow {
 	const struct function_starts *starts;
 	struct derived_rule *states; /* for each byte */
 	size_t steps_left;
+	struct range_vec *functions;
 
 	/* Of the trace under way. */
 	struct path_vec paths;
@@ -111,7 +112,9 @@ static struct derived_rule apply(struct derived_rule state, struct x86_instructi
 	if (state.kind == DERIVED_BY_FP && (instruction.effect == X86_LEAVE || instruction.effect == X86_POP_FP))
 		return at_entry;
 	if (state.kind == DERIVED_BY_FP)
-		return instruction.effect == X86_SET_FRAME || instruction.effect == X86_LOAD_FP ? (struct derived_rule){} : state;
+		return instruction.effect == X86_SET_FRAME || instruction.effect == X86_LOAD_FP
+			       ? (struct derived_rule){}
+			       : state;
 
 	switch (instruction.effect) {
 	case X86_GROW:
@@ -179,7 +182,8 @@ static void follow(struct flow *flow, struct path path)
 
 			/* A tail call may pass arguments on the stack. */
 			if (!is_known_start(flow, target))
-				flow->is_refuted |= path_vec_push(&flow->paths, (struct path){ target, path.state }) < 0;
+				flow->is_refuted |=
+					path_vec_push(&flow->paths, (struct path){ target, path.state }) < 0;
 		} else if (instruction.effect == X86_RETURN) {
 			*(same_depth(path.state, at_entry) ? &flow->has_returned : &flow->is_refuted) = true;
 		}
@@ -218,13 +222,30 @@ static bool trace_once(struct flow *flow, struct path first, enum claim claim)
 	return false;
 }
 
+/* As far as the trace reached without leaping over another function. */
+static void note_function(struct flow *flow, size_t start)
+{
+	size_t end = start, limit = start + 1;
+
+	VEC_FOREACH(offset, &flow->visited)
+		end = MAX(end, *offset + (size_t)1);
+	for (; limit < end && !is_known_start(flow, limit) && flow->steps_left > 0; limit++)
+		flow->steps_left--;
+	(void)range_vec_push(flow->functions,
+			     (struct address_range){ flow->piece.address + start, flow->piece.address + limit });
+}
+
 static bool trace(struct flow *flow, struct path first, enum claim claim)
 {
-	flow->stops_at_aligned_code = false;
-	if (trace_once(flow, first, claim))
-		return true;
-	flow->stops_at_aligned_code = true;
-	return trace_once(flow, first, claim);
+	bool is_traced = false;
+
+	for (int attempt = 0; attempt < 2 && !is_traced; attempt++) {
+		flow->stops_at_aligned_code = attempt > 0;
+		is_traced = trace_once(flow, first, claim);
+	}
+	if (is_traced && claim != CLAIM_CASE)
+		note_function(flow, first.offset);
+	return is_traced;
 }
 
 static void trace_known_functions(struct flow *flow)
@@ -276,6 +297,7 @@ int code_flow_derive(struct code_piece piece, unsigned word_size, const struct f
 		.piece = piece,
 		.word_size = word_size,
 		.starts = starts,
+		.functions = &out->functions,
 		.states = calloc(size + 1, sizeof(*flow.states)),
 		.steps_left = STEPS_PER_BYTE_MAX * size,
 	};

@@ -2,7 +2,7 @@
  * It is small, because the symbol worker derives those of a whole file at once. */
 #pragma once
 
-#include "common/vec.h"
+#include "daemon/image/protocol.h"
 
 /* Its rows' place in the sealed copy of a file's unwind tables. */
 #define DERIVED_SECTION ".derived_rules"
@@ -38,6 +38,7 @@ DEFINE_VEC(derived_row_vec, struct derived_row);
 struct derived_table {
 	uint64_t base;
 	struct derived_row_vec rows;
+	struct range_vec functions; /* that were found on the way, and have no entry in any table */
 };
 
 static inline bool derived_rules_equal(struct derived_rule a, struct derived_rule b)
@@ -56,6 +57,7 @@ static inline int derived_table_add(struct derived_table *table, uint64_t addres
 static inline void derived_table_done(struct derived_table *table)
 {
 	derived_row_vec_done(&table->rows);
+	range_vec_done(&table->functions);
 }
 
 struct cfi_rule;

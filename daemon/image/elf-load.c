@@ -4,7 +4,6 @@
 
 #include "daemon/image/bare-code.h"
 #include "daemon/image/code-flow.h"
-#include "daemon/image/plt.h"
 
 /* Reading more than this would disturb the machine, so a larger file is known by its stamp. So is a recording's, which
  * has one file for each path anyway. */
@@ -34,17 +33,6 @@ static int digest_content(int fd, const struct job *job, struct digest *ret)
 	hash = XXH3_128bits_digest(&state);
 	*ret = (struct digest){ hash.low64, hash.high64 };
 	return 0;
-}
-
-static void list_code_segments(const struct elf_file *file, struct elf_layout *layout)
-{
-	GElf_Phdr segment;
-	size_t n = 0;
-
-	for (size_t i = 0; i < file->n_segments && n < SEGMENTS_MAX && gelf_getphdr(file->elf, (int)i, &segment); i++)
-		if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
-			layout->segments[n++] =
-				(struct code_segment){ segment.p_offset, segment.p_filesz, segment.p_vaddr };
 }
 
 /* A library's entry address means nothing. A loader is the one kind of shared object that needs no other. */
@@ -98,8 +86,7 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	tables = unwind_tables_find(&file);
 	layout.clues.build_id = elf_file_build_id(&file);
 	STRING_SET(layout.clues.link, dwelf_elf_gnu_debuglink(file.elf, &(GElf_Word){ 0 }) ?: "");
-	list_code_segments(&file, &layout);
-	plt_list(&file, layout.plts);
+	bare_code_lay_out(&file, &layout);
 	r = unwind_tables_list_functions(&tables, &functions) ?: bare_code_derive(&file, &layout, &functions, &derived);
 	if (r < 0)
 		return r;

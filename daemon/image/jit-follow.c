@@ -138,7 +138,7 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 		return true;
 	if (status.st_size == 0 || status.st_nlink > 1 || !is_from_owner(follower, request, &status))
 		return false;
-	if (timespec_to_ns(status.st_mtim) + FILE_TIME_ERROR_NS < request->began_wall_ns) {
+	if (timespec_to_ns(status.st_mtim) + file_time_lag_ns() < request->began_wall_ns) {
 		if (!is_jitdump) {
 			follower->leftover_size = status.st_size;
 			follower->leftover_tail = tail_before(fd, status.st_size);

@@ -11,6 +11,9 @@
 /* A program that lacks names may still write its map, as Java does when it is asked to. */
 #define LOOK_AGAIN_NS (10 * NS_PER_S)
 
+/* A runtime writes the code first and its line afterwards. */
+#define CODE_BEFORE_LINE_NS (5 * NS_PER_MS)
+
 struct jit {
 	struct catalog *catalog;
 	struct jit_request request;
@@ -129,7 +132,7 @@ bool jit_keeps_frame_pointers(const struct jit *jit)
  * was last written. In a recording, nothing says when. */
 static struct jit_period period_of(struct jit *jit, const struct jit_reply *reply, uint64_t modified_ns)
 {
-	struct jit_period period = { .latest_ns = MIN(modified_ns + FILE_TIME_ERROR_NS, reply->read_end_ns),
+	struct jit_period period = { .latest_ns = MIN(modified_ns + file_time_lag_ns(), reply->read_end_ns),
 				     .is_our_clock = true };
 
 	if (jit->catalog->is_recording)
@@ -138,7 +141,7 @@ static struct jit_period period_of(struct jit *jit, const struct jit_reply *repl
 		jit->earliest_ns = jit->modified_ns;
 	period.earliest_ns = period.last_line_ns = MIN(jit->earliest_ns, period.latest_ns - 1);
 	if (!reply->has_more && jit->earliest_ns == jit->read_ns)
-		period.last_line_ns = MAX(period.earliest_ns, ns_minus(modified_ns, FILE_TIME_ERROR_NS));
+		period.last_line_ns = MAX(period.earliest_ns, ns_minus(modified_ns, CODE_BEFORE_LINE_NS));
 	return period;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/hash.h"
+#include "common/vec.h"
 #include "daemon/capture/record.h"
 
 #define REACH_TASKS_MAX 4
@@ -51,9 +52,6 @@ struct release_request {
 	struct file_stamp stamp;
 	uint64_t n_holds;
 };
-
-/* A file's times come from a clock that lags by up to a tick. */
-#define FILE_TIME_ERROR_NS (10 * NS_PER_MS)
 
 /* For the next bytes of a program's perf map or jitdump file. The path of the latter follows, or "". */
 struct jit_request {
@@ -114,6 +112,8 @@ struct job_reply {
 struct address_range {
 	uint64_t start, end;
 };
+
+DEFINE_VEC(range_vec, struct address_range);
 
 static inline bool range_has(struct address_range range, uint64_t address)
 {

@@ -1,5 +1,6 @@
 #include <lzma.h>
 
+#include "daemon/image/bare-code.h"
 #include "daemon/image/debug-match.h"
 #include "daemon/image/go-table.h"
 #include "daemon/image/plt.h"
@@ -84,15 +85,27 @@ static int add_separate_symbols(struct symtab *symtab, const struct elf_file *fi
 	return has_debug_file ? add_symbol_sections(symtab, &debug) : 0;
 }
 
+/* Where symbols are missing, these still make one function one row. */
+static int add_function_extents(struct symtab *symtab, const struct elf_file *file)
+{
+	_cleanup_(derived_table_done) struct derived_table derived = {};
+	_cleanup_(range_vec_done) struct range_vec covered = {};
+	struct unwind_tables tables = unwind_tables_find(file);
+	struct range_vec *functions = &symtab->functions;
+	struct elf_layout layout = {};
+
+	bare_code_lay_out(file, &layout);
+	return unwind_tables_list_functions(&tables, functions) ?: range_vec_append(&covered, functions->items, functions->n) ?:
+	       bare_code_derive(file, &layout, &covered, &derived) ?: range_vec_append(functions, derived.functions.items, derived.functions.n);
+}
+
 int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files)
 {
 	_cleanup_(elf_file_done) struct elf_file file = {};
-	struct unwind_tables tables;
 	int r = elf_file_open(&file, fd);
 
 	if (r < 0)
 		return r;
-	tables = unwind_tables_find(&file);
 	return add_symbol_sections(symtab, &file) ?: add_embedded_symbols(symtab, &file) ?: add_go_functions(symtab, &file) ?: add_separate_symbols(symtab, &file, debug_files) ?:
-	       unwind_tables_list_functions(&tables, &symtab->functions) ?: plt_add_symbols(&file, symtab) ?: symtab_finish(symtab);
+	       add_function_extents(symtab, &file) ?: plt_add_symbols(&file, symtab) ?: symtab_finish(symtab);
 }

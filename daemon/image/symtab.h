@@ -17,7 +17,7 @@ DEFINE_VEC(symbol_vec, struct symbol);
 struct symtab {
 	struct symbol_vec symbols;
 	struct byte_vec names;
-	struct range_vec functions; /* from the unwind tables, for code that has no symbol */
+	struct range_vec functions; /* from the unwind tables or the instructions, for code that has no symbol */
 	struct name_summary summary;
 };
 

@@ -9,8 +9,6 @@ struct unwind_tables {
 	struct elf_section eh_frame, eh_frame_hdr, debug_frame;
 };
 
-DEFINE_VEC(range_vec, struct address_range);
-
 struct unwind_tables unwind_tables_find(const struct elf_file *file);
 
 /* A sealed memfd that holds an ELF file with nothing but the tables, which nobody can change under the loop.

@@ -6,6 +6,9 @@
 #define BYTES_MAX (32 * MIB)
 #define KEEP_NS NS_PER_S
 
+/* A thread is read about once a pass, however often it is sampled. */
+#define INTERVAL_NS (80 * NS_PER_MS)
+
 /* A process can make a read block for ever, and each takes one of the opener's threads. */
 #define PENDING_MAX 8
 #define PENDING_PER_PROCESS_MAX 2
@@ -45,6 +48,8 @@ bool live_memory_ask(struct live_memory *memory, const struct memory_request *re
 
 	if (!memory->read)
 		return false;
+	if (view && !view->is_pending && request->size <= view->request.size && now_ns < view->asked_ns + INTERVAL_NS)
+		return true;
 	VEC_FOREACH(other, &memory->views) {
 		bool is_overdue = now_ns > other->asked_ns + PATIENCE_NS;
 

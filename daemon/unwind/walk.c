@@ -65,8 +65,14 @@ struct frame walk_locate(struct walk *walk, uint64_t address)
 	return frame;
 }
 
-/* Pushes the frame that the state is in, and finds its rule, which is NULL if there is none. */
-static enum walk_end enter(struct walk *walk, const struct frame_state *state, bool was_interrupted, bool is_leaf)
+enum entry {
+	ENTERED_ROOT,
+	ENTERED_CODE, /* the walk has its rule, or NULL */
+	ENTERED_NOTHING,
+};
+
+/* Pushes the frame that the state is in. */
+static enum entry enter(struct walk *walk, const struct frame_state *state, bool was_interrupted, bool is_leaf)
 {
 	/* A return address may be past the end of a function that never returns. */
 	struct frame frame = walk_locate(walk, state->pc - !was_interrupted);
@@ -76,16 +82,16 @@ static enum walk_end enter(struct walk *walk, const struct frame_state *state, b
 	if (!frame.image) {
 		if (is_leaf)
 			walk_push(walk, frame);
-		return END_LOST;
+		return ENTERED_NOTHING;
 	}
 	rule = walk_file_rule(walk, state->arch, frame) ?: is_leaf ? walk_rule_in_clone(walk, state) : NULL;
 	/* A signal handler "returns" to the first instruction of its trampoline. */
 	if (!walk_push(walk, rule && rule->is_signal_frame && !was_interrupted ? walk_locate(walk, state->pc) : frame))
-		return END_LOST;
+		return ENTERED_CODE;
 	if (frame_is_root(frame, rule))
-		return END_ROOT;
+		return ENTERED_ROOT;
 	walk->rule = rule ?: walk_guess_rule(walk, state, frame, was_interrupted);
-	return END_LOST;
+	return ENTERED_CODE;
 }
 
 /* A Go function has saved the frame pointer only between its prologue and its epilogue. */
@@ -103,10 +109,11 @@ static bool is_guess(const struct cfi_rule *rule)
 	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP;
 }
 
-/* A wrong guess leads nowhere sooner or later, and all that came of it is then taken back. */
+/* A wrong guess soon leads to something that is not code, and all that came of it is then taken back. */
 enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule)
 {
 	size_t certain_depth = SIZE_MAX;
+	enum entry entry = ENTERED_CODE;
 
 	for (; rule; rule = walk->rule) {
 		bool was_interrupted = rule_interrupts_caller(rule);
@@ -120,17 +127,17 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 			certain_depth = MIN(certain_depth, walk->stack->depth);
 		if (rule_is_go(rule))
 			restore_go_frame_pointer(state, rule);
+		entry = ENTERED_NOTHING;
 		if (!frame_state_step(state, rule) ||
 		    (rule->derived_kind == DERIVED_GO_SWITCH && !walk_push(walk, (struct frame){})))
 			break;
 		if (return_slot != 0)
 			walk->return_slots[walk->n_return_slots++ % JOINT_SLOTS] = return_slot;
-		if (enter(walk, state, was_interrupted, false) == END_ROOT)
-			return END_ROOT;
+		entry = enter(walk, state, was_interrupted, false);
 	}
-	if (walk->stack->depth < STACK_DEPTH_MAX)
+	if (entry == ENTERED_NOTHING)
 		walk->stack->depth = MIN(walk->stack->depth, certain_depth);
-	return END_LOST;
+	return entry == ENTERED_ROOT ? END_ROOT : END_LOST;
 }
 
 /* OpenSSL's SHA-2 code keeps its caller's stack pointer just below its own, where the kernel does not copy. It saves
@@ -166,7 +173,7 @@ enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state)
 {
 	int64_t addend;
 
-	if (enter(walk, state, true, true) == END_ROOT)
+	if (enter(walk, state, true, true) == ENTERED_ROOT)
 		return END_ROOT;
 	if (walk->rule && cfa_is_in_red_zone(state->arch, walk->rule, &addend))
 		return walk_past_red_zone(walk, state, walk->rule, addend) ? END_ROOT : END_LOST;

@@ -212,7 +212,7 @@ def test_only_the_opener_has_capabilities_and_files(cgroup, profd, chain):
     cgroup.run(program, 100)
     profd.profile()
     roles = {profd.process.pid: "profd", **profd.helpers()}
-    assert sorted(roles.values()) == ["profd", "profd-opener", "profd-symbols", "profd-symbols"]
+    assert set(roles.values()) == {"profd", "profd-opener", "profd-symbols"}
     for pid, role in roles.items():
         status = process_status(pid)
         files = {os.readlink(link) for link in pathlib.Path(f"/proc/{pid}/fd").iterdir() if link.exists()}

@@ -10,6 +10,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import types
 
 import pytest
 from rig import TO_MAIN, run, strings, wait_until
@@ -326,6 +327,11 @@ def on_btrfs_subvolumes(mounts, scratch, alpha, beta):
     return top / "one/app", top / "two/app"
 
 
+def run_from(shell, path):
+    shell.stdin.write(f"{path} 100 & wait; echo $!\n".encode())
+    return types.SimpleNamespace(pid=shell.reached())
+
+
 @pytest.mark.parametrize("when", ["running", "ended"])
 @pytest.mark.parametrize("place", [on_one_filesystems_overlay, on_two_filesystems_overlay, on_btrfs_subvolumes])
 def test_files_are_found_where_device_and_inode_mislead(cgroup, mounts, start_profd, chain, scratch, place, when):
@@ -337,8 +343,10 @@ def test_files_are_found_where_device_and_inode_mislead(cgroup, mounts, start_pr
             process.reached()
     else:
         profd = start_profd(prefix=mounts.enter)
+        # On btrfs, only the root of a process that it came from will do.
+        parent = cgroup.start(*mounts.enter, "sh") if place == on_btrfs_subvolumes else None
         with too_late(profd):
-            processes = [cgroup.run(*mounts.enter, path, 100) for path in paths]
+            processes = [run_from(parent, path) if parent else cgroup.run(*mounts.enter, path, 100) for path in paths]
     for name, process in zip(["alpha", "beta"], processes):
         profd.profile("--pid", process.pid).having("_inner").assert_all(whole_chain(name), 60)
 

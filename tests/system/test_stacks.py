@@ -1,10 +1,11 @@
 """Whole stacks and true names, from real compilers' and linkers' output."""
 
 import re
+import signal
 import subprocess
 
 import pytest
-from rig import TO_MAIN, TRUNCATED
+from rig import IN_KERNEL, LIBC, TO_MAIN, TOP, TRUNCATED, run
 
 FRAME_POINTERS = pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
 LIBC_FRAMES = r"(?:[^;]+;)*"
@@ -59,11 +60,10 @@ def test_the_vdso_is_unwound(cgroup, profd, shapes):
     assert re.search(r"%  \[vdso\] ", profd.ask("top", "--by", "image").stdout)
 
 
-def test_a_32_bit_process_never_gets_the_64_bit_vdso(cgroup, profd, build):
+def test_a_32_bit_process_is_unwound_through_its_own_vdso(cgroup, profd, build):
     cgroup.run(build("shapes.c", "shapes", "-m32"), "vdso")
-    profile = profd.profile("--comm", "shapes")
-    whole_or_marked = rf"^shapes(;{TO_MAIN};vdso;[^;]*clock_gettime|{TRUNCATED});"
-    profile.having(r"\[vdso\]|__vdso|__kernel_vsyscall").lacking("ld-linux").assert_all(whole_or_marked, 100)
+    profile = profd.profile("--comm", "shapes").having(r"\[vdso\]|__vdso|__kernel_vsyscall").lacking("ld-linux")
+    assert profile.count(rf"^shapes;{TO_MAIN};vdso;[^;]*clock_gettime") > max(100, 0.95 * profile.total)
 
 
 def test_a_signal_frame_is_crossed(cgroup, profd, shapes):
@@ -116,12 +116,82 @@ def test_stripped_code_is_one_row_at_its_functions_start(cgroup, profd, chain):
     assert re.fullmatch(r"bare;bare\+0x\w+;__libc_start_main\w*;[^;]+(;bare\+0x\w+){3}", stack) and count > 250
 
 
-def test_a_stack_deeper_than_the_copy_is_marked_and_counted(cgroup, start_profd, shapes):
-    profd = start_profd("--stack-size", "8K")
-    shallow = cgroup.run(shapes, "deep", 20)
-    profd.profile("--pid", shallow.pid).having("shapes_inner").assert_all(rf"{TO_MAIN};deep(;recurse){{20}};shapes_o")
+@FRAME_POINTERS
+@pytest.mark.parametrize("leaf", ["plain", "pushing", "framed", "opaque"])
+def test_assembly_without_cfi_has_its_true_callers_or_a_marked_stop(cgroup, profd, build, flag, leaf):
+    cgroup.run(build("bare.c", "bare", flag), leaf)
+    profile, whole = profd.profile().having(";leaf_"), rf"{TO_MAIN};{leaf};middle"
+    callers = rf"({whole}|\[truncated\])" if leaf == "opaque" else whole
+    profile.assert_all(rf"^bare;{callers};leaf_{leaf}{IN_KERNEL}$", 150)
 
-    deep = cgroup.run(shapes, "deep", 200)
-    profile = profd.profile("--pid", deep.pid).having("shapes_inner")
-    assert profile.count(TRUNCATED) == profile.count(rf"^shapes{TRUNCATED}(;recurse)+;shapes_outer") > 200
+
+@pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"], ["-s"]], ids=str)
+def test_a_program_without_any_unwind_tables_is_unwound(cgroup, profd, chain, flags):
+    cgroup.run(chain("alpha", "-fno-asynchronous-unwind-tables", *flags), 200)
+    whole = (
+        r"^alpha;[^;]+;__libc_start_main;[^;]+(;alpha\+0x\w+){3}$"
+        if "-s" in flags
+        else rf"{TO_MAIN};alpha_outer;alpha_inner"
+    )
+    assert profd.profile().count(whole) > 170
+
+
+def test_32_bit_code_without_tables_is_followed_to_a_main_that_realigns_its_stack(cgroup, profd, chain):
+    cgroup.run(chain("alpha", "-fno-asynchronous-unwind-tables", "-m32"), 200)
+    assert profd.profile().count(rf"^alpha({TRUNCATED};main|;{TO_MAIN});alpha_outer;alpha_inner") > 170
+
+
+@pytest.mark.parametrize("linking", [[], ["-static"]], ids=["shared", "static"])
+@pytest.mark.parametrize(
+    "scenario, stack",
+    [
+        ("sort", r"_start;[^;]+;main;sort;[^;]*qsort[^;]*(;[^;]+)+;compare"),
+        ("signalled", r"_start;[^;]+;main;signalled;raise(;[^;]+)+;handler;shapes_outer;shapes_inner"),
+        ("threaded", r"[^[;]+;[^;]+;in_thread;shapes_outer;shapes_inner"),
+    ],
+    ids=["sort", "signalled", "threaded"],
+)
+def test_musl_is_crossed_though_it_has_neither_cfi_nor_frame_pointers(cgroup, profd, scratch, linking, scenario, stack):
+    run("musl-gcc", "-O2", "-D_GNU_SOURCE", *linking, "-o", scratch / "shapes", TOP / "tests/workloads/shapes.c")
+    cgroup.run(scratch / "shapes", scenario)
+    profd.profile().having(";(compare|shapes_inner)").assert_all(rf"^shapes;{stack}", 200)
+
+
+@FRAME_POINTERS
+@pytest.mark.parametrize("depth", [50, 200, 2000])
+def test_a_deep_steady_stack_reaches_its_root(cgroup, profd, build, flag, depth):
+    cgroup.run(build("shapes.c", "shapes", flag), "deep", depth)
+    mark = r"\[inferred\];" if depth == 2000 else ""
+    profile = profd.profile().having("shapes_inner")
+    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{mark}{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 350)
+    assert profd.status()["samples_inferred"] == profd.profile().count(r"\[inferred\]")
+
+
+@FRAME_POINTERS
+@pytest.mark.parametrize("kind", ["touched", "untouched", "leaf"])
+def test_a_frame_larger_than_the_copy_is_crossed(cgroup, profd, build, flag, kind):
+    cgroup.run(build("shapes.c", "shapes", flag), "large_frame", kind)
+    profile = profd.profile().having(";large_frame$" if kind == "leaf" else "shapes_inner")
+    profile.lacking(TRUNCATED).assert_all(rf"^shapes;\[inferred\];{TO_MAIN};large_frame", 300)
+
+
+def test_a_deep_stack_that_has_gone_is_cut_marked_and_counted(cgroup, start_profd, shapes):
+    profd = start_profd("--frequency", 499, "--ring-size", "8M")
+    process = cgroup.start(shapes, "fleeting")
+    process.reached()
+    profd.status()
+    profd.process.send_signal(signal.SIGSTOP)
+    process.go_on()
+    process.reached()
+    profd.process.send_signal(signal.SIGCONT)
+    profd.profile().having("shapes_inner").assert_all(rf"^shapes{TRUNCATED}(;briefly){{200,}};shapes_outer", 10)
     assert profd.status()["samples_truncated"] == profd.profile().count(TRUNCATED)
+
+
+def test_the_kernels_chain_extends_a_stack_that_cannot_be_read_live(cgroup, start_profd, build):
+    profd = start_profd("--frequency", 99, "--ring-size", "8M")
+    profd.process.send_signal(signal.SIGSTOP)
+    cgroup.run(build("shapes.c", "shapes", "-fno-omit-frame-pointer"), "large_frame", "touched")
+    profd.process.send_signal(signal.SIGCONT)
+    as_far_as_libc = rf"^shapes{TRUNCATED};{LIBC};main;large_frame;shapes_outer;shapes_inner$"
+    profd.profile().having("shapes_inner$").assert_all(as_far_as_libc, 25)

@@ -87,14 +87,25 @@ def catch_worker(cgroup, profd, program, scratch, slow_file):
 def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain, scratch, fate, slow_file):
     # Without a build id, all of the debug file is read for its checksum.
     program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
+    # A load that holds up others would only be put back, so these are loaded first.
+    cgroup.run(bystander, 50)
+    profd.profile()
     worker, victim, path = catch_worker(cgroup, profd, program, scratch, slow_file)
-    cgroup.run(bystander, 150)
     if fate == "killed":
+        cgroup.run(bystander, 150)
         os.kill(worker, signal.SIGKILL)
     wait_until(lambda: profd.status() and worker not in profd.helpers(), "the worker to go", 60)
-    cgroup.run(path, 50)
+    cgroup.run(path, 50, bystander, 150)
 
     assert profd.profile("--pid", victim.pid).count(rf";{path.name}\+0x\w+") > 240
     assert profd.status()["samples_lost"] == 0
     assert profd.log().count("symbol worker") == profd.log().count(str(path)) == 1
     assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
+
+
+def test_a_slow_load_makes_way_for_other_files(cgroup, profd, chain, scratch):
+    program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
+    _, victim, _ = catch_worker(cgroup, profd, program, scratch, "program")
+    cgroup.run(bystander, 150)
+    assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
+    assert profd.profile("--pid", victim.pid).count(whole_chain("alpha")) > 240

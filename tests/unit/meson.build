@@ -13,6 +13,7 @@ unit_tests = {
   'symbols': ['image', []],
   'file-open': ['image', []],
   'code-flow': ['image', []],
+  'announced': ['image', []],
   'catalog': ['machine', ['sim']],
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],

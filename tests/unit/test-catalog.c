@@ -149,8 +149,10 @@ static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
 	_cleanup_(mapping_unrefp) struct mapping *high =
 		mapping_new(sim->catalog, &(struct map_record){ .start = 0x7ffff7f00000, .path = "[vdso]" }, 0);
 
-	assert_true(mapping_wants_opening(high, 1));
-	assert_false(mapping_wants_opening(low, 1));
+	mapping_open(high, 1, (struct reach){});
+	mapping_open(low, 1, (struct reach){});
+	assert_int_equal(sim->opens.items[0].request.source, FILE_VDSO);
+	assert_int_equal(sim->opens.items[1].request.source, FILE_VDSO_32);
 }
 
 RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_until_its_names_have_come),

@@ -1,7 +1,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "common/sort.h"
 #include "daemon/image/bare-code.h"
 #include "daemon/image/cfi.h"
 #include "daemon/image/code-flow.h"
@@ -55,9 +54,6 @@ static struct agreement compare_with_cfi(const char *path)
 				agreement.n_instructions++;
 				agreement.n_derived += rule != NULL;
 				agreement.n_wrong += rule && contradicts(true_rule, rule);
-				if (getenv("V") && rule && contradicts(true_rule, rule))
-					printf("W %lx %lx %ld %ld\n", function->start, address, true_rule->cfa.offset,
-					       rule->cfa.offset);
 			}
 			cursor_take(&code, instruction.length);
 			address += instruction.length;
@@ -77,10 +73,52 @@ static void derived_rules_agree_with_the_compilers(void **state)
 		Dl_info library;
 
 		assert_true(dladdr(*function, &library));
-		agreement = compare_with_cfi(getenv("L") ?: library.dli_fname);
-		print_message("%s: %zu instructions, %zu derived, %zu wrong\n", library.dli_fname,
-			      agreement.n_instructions, agreement.n_derived, agreement.n_wrong);
+		agreement = compare_with_cfi(library.dli_fname);
+		assert_true(agreement.n_instructions > 10000);
+		assert_true(agreement.n_derived > agreement.n_instructions / 10 * 9);
+		/* Most are in cold parts, which code without CFI rarely has, and in assembly whose CFI is wrong. */
+		assert_true(agreement.n_wrong < agreement.n_derived / 200);
 	}
 }
 
-RUN_TESTS(TEST(derived_rules_agree_with_the_compilers));
+static void assert_ahead(struct cursor code, enum derived_kind kind, unsigned cfa_words, unsigned fp_words)
+{
+	struct derived_rule rule = code_flow_look_ahead(code, 8);
+
+	assert_int_equal(+rule.kind, kind);
+	assert_int_equal(+rule.cfa_words, cfa_words);
+	assert_int_equal(+rule.fp_words, fp_words);
+}
+
+static void a_look_ahead_finds_prologues_and_epilogues(void **state)
+{
+	assert_ahead(CODE("\x55\x48\x89\xe5"), DERIVED_BY_SP, 1, 0);         /* push %rbp; mov %rsp, %rbp */
+	assert_ahead(CODE("\x48\x8b\xec\x50"), DERIVED_BY_SP, 2, 2);         /* mov %rsp, %rbp; push %rax */
+	assert_ahead(CODE("\x48\x83\xc4\x10\x5d\xc3"), DERIVED_BY_SP, 4, 2); /* add $16, %rsp; pop %rbp; ret */
+	assert_ahead(CODE("\xff\xd0\xc3"), DERIVED_NONE, 0, 0);              /* call *%rax; ret */
+	assert_ahead(CODE("\xeb\xfe"), DERIVED_NONE, 0, 0);                  /* jmp . */
+	assert_ahead(CODE("\x48\x83"), DERIVED_NONE, 0, 0);
+}
+
+static void random_bytes_give_ordered_rows_within_the_code(void **state)
+{
+	static uint8_t bytes[20000];
+
+	for (unsigned seed = 0; seed < 20; seed++) {
+		_cleanup_(function_starts_done) struct function_starts starts = {};
+		_cleanup_(derived_table_done) struct derived_table table = { .base = 0x1000 };
+		struct code_piece piece = { table.base, cursor_over(bytes, sizeof(bytes)) };
+		unsigned random_state = seed, word_size = seed % 2 ? 4 : 8;
+
+		ARRAY_FOREACH(byte, bytes)
+			*byte = (uint8_t)rand_r(&random_state);
+		assert_ok(code_flow_find_starts(piece, word_size, &starts));
+		assert_ok(code_flow_derive(piece, word_size, &starts, &table));
+		for (size_t i = 1; i < table.rows.n; i++)
+			assert_in_range(table.rows.items[i].offset, table.rows.items[i - 1].offset + 1, sizeof(bytes));
+		assert_true(table.rows.n > 0 && VEC_LAST(&table.rows).rule.kind == DERIVED_NONE);
+	}
+}
+
+RUN_TESTS(TEST(derived_rules_agree_with_the_compilers), TEST(a_look_ahead_finds_prologues_and_epilogues),
+	  TEST(random_bytes_give_ordered_rows_within_the_code));

@@ -22,6 +22,7 @@ ExecStart=sh -c 'tar xf job.tar && mkdir out && sh -ex run.sh >out/log 2>&1; ech
 
 # The cloud kernel has NVMe and ext4 built in, so it boots without an initramfs.
 KERNEL_PACKAGE = "linux-image-cloud-amd64"
+MODULES = ["loop.ko", "tun.ko"]
 KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 "
     "init=/lib/systemd/systemd systemd.unit=job.service systemd.mask=ldconfig.service"
@@ -50,13 +51,15 @@ def build_machine(directory):
     package = re.search(r"Depends: (\S+)", run("apt-cache", "depends", KERNEL_PACKAGE).stdout)[1]
     run("apt-get", "download", package, cwd=directory)
     run("dpkg", "-x", next(directory.glob("*.deb")), directory / "unpacked")
+    for module in MODULES:
+        shutil.copy(next(directory.glob(f"unpacked/**/{module}")), directory)
     next(directory.glob("unpacked/boot/vmlinuz-*")).rename(directory / "vmlinuz")
     shutil.rmtree(directory / "unpacked")
 
 
 def cached_machine():
     """The kernel arrives last, so a machine that has one is complete."""
-    recipe = hashlib.sha256((PACKAGES + JOB_UNIT).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256((PACKAGES + JOB_UNIT + "".join(MODULES)).encode()).hexdigest()[:12]
     directory = TOP / "build/guest" / recipe
     if not (directory / "vmlinuz").exists():
         shutil.rmtree(directory.parent, ignore_errors=True)
@@ -66,10 +69,10 @@ def cached_machine():
 
 
 def run_job(job: pathlib.Path, work: pathlib.Path):
-    """Copies the folder `job` to /job, runs its run.sh as root, and returns the folder that was /job/out."""
+    """Copies the folder `job` and the MODULES to /job, runs its run.sh as root, and returns the folder that was /job/out."""
     machine, disk = cached_machine(), work / "disk.img"
     run("cp", "--sparse=always", machine / "disk.img", disk)
-    run("tar", "cf", work / "job.tar", "-C", job, ".")
+    run("tar", "cf", work / "job.tar", "-C", job, ".", "-C", machine, *MODULES)
     run("debugfs", "-w", "-R", "write job.tar /job/job.tar", disk, cwd=work)
     run(
         *"qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 4 -m 1G".split(),

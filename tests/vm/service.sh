@@ -8,6 +8,9 @@ systemctl daemon-reload
 chain=$!
 echo $chain >out/chain-pid
 
+./in-kernel bpf early wait &
+early=$!
+
 systemctl start profd
 systemctl show profd >out/started
 sleep 4
@@ -27,12 +30,23 @@ replay=$!
 until profctl --socket /run/replay.sock dump -o out/replay.folded; do sleep 0.5; kill -0 $replay; done
 kill $replay
 
+# The second module is likely to take the place of the first.
+./in-kernel module tun /dev/net/tun
+profctl dump --comm in-kernel --format folded >out/tun.folded
+./in-kernel module loop /dev/loop-control
+./in-kernel bpf late
+./in-kernel bpf later
+kill -USR1 $early
+wait $early
+profctl dump --comm in-kernel --format folded >out/kernel.folded
+
 systemctl stop profd
 systemctl show profd >out/stopped
 ls /run >out/run
 
 # The kernel throttles an event that fires more often than this in one tick.
 echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
+echo 2 >/proc/sys/kernel/kptr_restrict
 printf 'Event=cycles\nEvent=task-clock/period=1000000/\nStackSize=1K\n' >>/etc/profd/profd.conf
 mkdir /etc/systemd/system/profd.service.d
 printf '[Service]\nWatchdogSec=5s\n' >/etc/systemd/system/profd.service.d/watchdog.conf
@@ -40,6 +54,7 @@ systemctl daemon-reload
 systemctl start profd
 sleep 3
 profctl status --json >out/throttled.json
+profctl dump --format folded >out/hidden.folded
 kill $chain
 sleep 4
 systemctl show profd >out/fed

@@ -17,6 +17,7 @@ def out(build, tmp_path_factory):
     job, work = tmp_path_factory.mktemp("job"), tmp_path_factory.mktemp("work")
     run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", job / "installed")
     shutil.copy(build("chain.c", "chain"), job)
+    shutil.copy(build("in-kernel.c", "in-kernel"), job)
     shutil.copy(TOP / "tests/vm/service.sh", job / "run.sh")
     results = {path.name: path.read_text() for path in run_job(job, work).iterdir()}
     shutil.rmtree(work)
@@ -48,6 +49,26 @@ def test_the_kernel_is_named_and_idle_is_left_out(out):
     assert profile.count(r";do_syscall_64_\[k\]") > 0 and profile.count(r"\[kernel\]") < 0.02 * profile.total
     assert profile.count("swapper|do_idle") == 0
     assert "Process 2 (kthreadd) is idle" in out["idle"]
+
+
+def test_a_module_that_is_loaded_later_is_named_and_not_after_the_one_before(out):
+    first, both = Profile(out["tun.folded"]), Profile(out["kernel.folded"])
+    assert first.count(r";_*tun_chr_ioctl_\[k\]") > 5 and first.count(";loop_") == 0
+    assert both.count(r";loop_control_ioctl_\[k\]") > 5 and both.count("tun_") == first.count("tun_")
+
+
+@pytest.mark.parametrize("name", ["early", "late", "later"])
+def test_a_bpf_program_is_named_whenever_it_was_loaded(out, name):
+    assert Profile(out["kernel.folded"]).count(rf";bpf_prog_[0-9a-f]{{16}}_{name}_\[k\]") > 10
+
+
+def test_hidden_kernel_addresses_cost_one_warning_and_no_user_frames(out):
+    in_kernel = Profile(out["hidden.folded"]).having(r"_\[k\]")
+    in_kernel.assert_all(r";\[kernel\]_\[k\]$")
+    assert in_kernel.count(r"[^]]_\[k\]") == 0
+    assert in_kernel.count(r";__libc_start_main.*;\[kernel\]_\[k\]") > 0
+    # Once for each of the two starts.
+    assert 1 <= out["journal"].count("hides its addresses") <= 2
 
 
 def test_samples_know_their_unit(out):

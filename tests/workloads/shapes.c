@@ -2,6 +2,7 @@
 
 #include <alloca.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -115,6 +116,65 @@ SCENARIO(deep)
 	NO_TAIL_CALL();
 }
 
+/* Usage: large_frame touched|untouched|leaf. The kernel's copy stops at the first page that was never touched. */
+SCENARIO(large_frame)
+{
+	char array[100 * 1024];
+
+	if (strcmp(arguments[0], "untouched") != 0)
+		memset(array, 1, sizeof(array));
+	__asm__ volatile("" : : "r"(array) : "memory");
+	if (strcmp(arguments[0], "leaf") == 0)
+		spin(MS);
+	else
+		shapes_outer(MS);
+	__asm__ volatile("" : : "r"(array) : "memory");
+}
+
+FRAME static void briefly(long depth)
+{
+	char frame[240];
+
+	memset(frame, 0, sizeof(frame));
+	if (depth > 1)
+		briefly(depth - 1);
+	else
+		shapes_outer(30);
+	__asm__ volatile("" : : "r"(frame) : "memory");
+}
+
+FRAME static void overwrite_stack(void)
+{
+	char array[200 * 1024];
+
+	memset(array, 0, sizeof(array));
+	__asm__ volatile("" : : "r"(array) : "memory");
+	rendezvous(0);
+}
+
+/* Is deep only between two of the test's words, and then leaves no trace of it. */
+SCENARIO(fleeting)
+{
+	rendezvous(0);
+	briefly(400);
+	overwrite_stack();
+	NO_TAIL_CALL();
+}
+
+FRAME static void *in_thread(void *unused)
+{
+	shapes_outer(MS);
+	return NULL;
+}
+
+SCENARIO(threaded)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, in_thread, NULL);
+	pthread_join(thread, NULL);
+}
+
 /* One page fault for each page touched. */
 SCENARIO(faults)
 {
@@ -141,4 +201,5 @@ SCENARIO(duty)
 }
 
 DEFINE_MAIN(ENTRY(sort), ENTRY(open_close), ENTRY(tiny), ENTRY(vdso), ENTRY(signalled), ENTRY(vforking),
-	    ENTRY(realigned), ENTRY(deep), ENTRY(faults), ENTRY(duty));
+	    ENTRY(realigned), ENTRY(deep), ENTRY(large_frame), ENTRY(fleeting), ENTRY(threaded), ENTRY(faults),
+	    ENTRY(duty));

@@ -1,0 +1,101 @@
+"""profctl explain, and whose samples they are."""
+
+import os
+import re
+import shutil
+
+import pytest
+from rig import NOBODY, run
+
+
+def explain(profd, process):
+    return profd.ask("explain", "--pid", process.pid).stdout
+
+
+def test_a_good_profile_needs_nothing(cgroup, profd, chain):
+    text = explain(profd, cgroup.run(chain("alpha", "-g"), 300))
+    assert re.search(r"Whole stacks: (100|9\d)\.\d%.*\nNamed frames: (100|9\d)\.\d%", text), text
+    assert re.search(r"100.0% +yes +0.0%  /.*/alpha\n", text) and text.endswith(
+        "Nothing would improve it much.\n"
+    ), text
+
+
+def test_a_stripped_program_is_told_where_its_debug_file_goes(cgroup, profd, chain):
+    program = chain("bare", "-s")
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
+    text = explain(profd, cgroup.run(program, 300))
+    assert re.search(r" 0.0% +no +0.0%  /.*/bare\n", text), text
+    assert f"{program} lacks names" in text and f".build-id/{build_id[:2]}/{build_id[2:]}.debug" in text
+
+
+@pytest.mark.parametrize(
+    "command, advice",
+    [
+        (["sh", "-c", "exec gzip -9 </usr/bin/python3 >/dev/null"], "Install gzip-dbgsym"),
+        (["/usr/bin/python3", "-c", "sum(i for i in range(10**7))"], r"Install python3\.\d+-dbg(.|\n)*-X perf"),
+        (["node", "-e", "for (let i = 0, s = 0; i < 2e8; i++) s = (s + i) % 7"], "--perf-basic-prof"),
+    ],
+    ids=["package", "python", "node"],
+)
+def test_it_names_the_package_or_the_flag(cgroup, profd, command, advice):
+    text = explain(profd, cgroup.run(*command))
+    assert re.search(advice, text), text
+
+
+def test_it_says_where_stacks_are_cut(cgroup, profd, build):
+    text = explain(profd, cgroup.run(build("bare.c", "bare"), "opaque"))
+    assert re.search(r"truncated (9\d|100)\.\d%", text) and re.search(r"- Stacks end in /.*/bare\. ", text), text
+
+
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [([], 2, "Give one process"), (["--pid", "1,2"], 2, "Give one"), (["--pid", 4194300], 1, "unknown")],
+)
+def test_it_takes_one_process_that_has_samples(profd, arguments, status, message):
+    result = profd.ask("explain", *arguments, check=False)
+    assert (result.returncode, result.stdout) == (status, "") and message in result.stderr
+
+
+@pytest.fixture
+def hears_of_users(profd):
+    if "does not report changes of user" in profd.log():
+        pytest.skip("needs the kernel's process connector")
+
+
+def test_a_change_of_user_divides_a_process(cgroup, profd, chain, hears_of_users):
+    cgroup.run(chain("alpha"), 200, shutil.which("setpriv"), f"--reuid={NOBODY}", chain("beta"), 200)
+    profd.profile("--user", "root").having("_inner").assert_all("alpha_inner", 170)
+    profd.profile("--user", "nobody").having("_inner").assert_all("beta_inner", 170)
+    assert re.search(r" nobody\n", profd.ask("top", "--by", "user").stdout)
+
+
+def test_short_processes_inherit_their_user(cgroup, profd, chain, hears_of_users):
+    script = 'for i in $(seq 60); do "$0" 5; done'
+    cgroup.run("setpriv", "--reuid=4242", "sh", "-c", script, chain("alpha"))
+    assert profd.profile("--user", 4242).count("alpha_inner") == profd.profile().count("alpha_inner") > 200
+
+
+def test_a_set_uid_program_runs_as_its_owner(cgroup, profd, chain, scratch, hears_of_users):
+    if os.statvfs(scratch).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary directory is mounted nosuid")
+    program = shutil.copy(chain("alpha"), scratch)
+    os.chown(program, 4242, 0)
+    os.chmod(program, 0o4700)
+    cgroup.run(program, 200)
+    assert profd.profile("--user", 4242).count("alpha_inner") > 170
+
+
+@pytest.mark.parametrize("prefix", [[], ["unshare", "--net"]], ids=["with-notices", "without"])
+def test_a_process_that_was_already_running_has_its_user(cgroup, start_profd, chain, prefix):
+    process = cgroup.start("setpriv", f"--reuid={NOBODY}", chain("alpha"), -200)
+    process.reached()
+    profd = start_profd(prefix=prefix)
+    process.go_on()
+    process.finish()
+    assert profd.profile("--user", "nobody").count("alpha_inner") > 170
+    assert "--by user" in profd.ask("dump", "--user", "root", check=False).stderr
+
+
+def test_an_unknown_user_is_wrong_usage(profd):
+    result = profd.ask("top", "--user", "no such user", check=False)
+    assert result.returncode == 2 and "There is no user 'no such user'" in result.stderr

@@ -1,0 +1,66 @@
+"""Go programs, which have tables of their own and switch stacks."""
+
+import functools
+import os
+
+import pytest
+from rig import BUILD, IN_KERNEL, TOP, TRUNCATED, run
+
+TO_REPEAT = r"^app;runtime\.goexit;main\.main\.func1;[^;]+(;main\.repeat(_\[i\])?)?"
+
+
+@pytest.fixture(scope="module")
+def go(tmp_path_factory):
+    @functools.cache
+    def build(*flags, **settings):
+        output = tmp_path_factory.mktemp("go") / "app"
+        environment = {**os.environ, "CGO_ENABLED": "0", "GOCACHE": str(BUILD / "go-cache"), **settings}
+        run("go", "build", "-buildvcs=false", "-o", output, *flags, cwd=TOP / "tests/workloads/go", env=environment)
+        return output
+
+    return build
+
+
+@pytest.mark.parametrize(
+    "flags, settings",
+    [
+        (["-ldflags=-s -w"], {}),
+        (["-ldflags=-s -w", "-buildmode=pie"], {}),
+        (["-ldflags=-s -w -linkmode=external"], {"CGO_ENABLED": "1"}),
+        (["-ldflags=-s -w -linkmode=external -extldflags=-fuse-ld=lld", "-buildmode=pie"], {"CGO_ENABLED": "1"}),
+        (["-ldflags=-s -w"], {"GOARCH": "386"}),
+        ([], {}),
+    ],
+    ids=["plain", "pie", "external", "lld-pie", "32-bit", "unstripped"],
+)
+def test_go_has_names_and_whole_stacks(cgroup, profd, go, flags, settings):
+    cgroup.run(go(*flags, **settings), "chain")
+    profile = profd.profile().having(rf"main\.inner{IN_KERNEL}$")
+    profile.assert_all(rf"{TO_REPEAT};main\.outer;main\.inner", 400)
+
+
+def test_the_allocator_keeps_its_callers_across_the_switch_of_stacks(cgroup, profd, go):
+    cgroup.run(go("-ldflags=-s -w"), "allocate")
+    profile = profd.profile("--comm", "app")
+    switched = profile.having(r"runtime\.systemstack;runtime\.\(\*mheap\)\.alloc").lacking(
+        "runtime.(rt0_go|mstart|main);"
+    )
+    assert switched.count(rf"{TO_REPEAT};main\.allocate;runtime\.makeslice;runtime\.mallocgc;") > max(
+        5, 0.8 * switched.total
+    )
+    assert profile.share(TRUNCATED) < 0.01
+
+
+def test_a_deep_goroutine_is_followed_along_the_kernels_chain(cgroup, profd, go):
+    cgroup.run(go("-ldflags=-s -w"), "deep")
+    whole = r"^app;runtime\.goexit;main\.main\.func1;[^;]+(;main\.recurse){50};(main\.repeat;)?main\.outer;main\.inner$"
+    profd.profile().having(r"main\.inner$").assert_all(whole, 400)
+
+
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_c_code_has_its_go_callers_or_a_marked_stop_at_the_switch(cgroup, profd, go, flag):
+    cgroup.run(go(CGO_ENABLED="1", CGO_CFLAGS=f"-O2 {flag}"), "cgo")
+    profile = profd.profile().having("c_inner")
+    through = rf"{TO_REPEAT};main\.callC;main\._Cfunc_c_outer;(\[unknown\]|runtime\.cgocall)"
+    callers = through if flag == "-fno-omit-frame-pointer" else rf"({through}|^app{TRUNCATED})"
+    profile.assert_all(rf"{callers};runtime\.asmcgocall;([^;]+;)*c_outer;c_inner", 400)

@@ -1,0 +1,284 @@
+"""Generated code: its names by time, and stacks that cross it."""
+
+import contextlib
+import os
+import pathlib
+import shutil
+
+import pytest
+from rig import IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, run
+
+WORKLOADS = TOP / "tests/workloads"
+UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
+
+# Each has a /tmp of its own, so that no map is left behind or met. The programs lie in the real one.
+OWN_TMP = 'exec 9<"$1"; shift; mount -t tmpfs none /tmp; cd /tmp; exec "$@"'
+CONTAINER = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
+
+
+@pytest.fixture
+def toy(build):
+    return build("toy-jit.c", "toy")
+
+
+def isolated(program, *arguments, namespaces=("unshare", "--mount")):
+    return [*namespaces, "sh", "-ec", OWN_TMP, "sh", program, "/proc/self/fd/9", *arguments]
+
+
+class Rounds:
+    """The toy, whose map the test writes."""
+
+    def __init__(self, cgroup, toy, kind, prefix):
+        self.process = cgroup.start(*prefix, toy, "rounds", kind)
+        self.address = self.process.reached()
+        self.map = pathlib.Path(f"/tmp/perf-{self.process.pid}.map")
+
+    def announce(self, text):
+        with self.map.open("ab") as file:
+            file.write(text.format(self.address).encode(errors="surrogateescape"))
+
+    def run(self):
+        self.process.go_on()
+        self.process.reached()
+
+
+@pytest.fixture
+def rounds(cgroup, toy):
+    def start(kind="framed", program=toy, prefix=()):
+        started = Rounds(cgroup, program, kind, prefix)
+        cleanup.callback(started.map.unlink, missing_ok=True)
+        return started
+
+    with contextlib.ExitStack() as cleanup:
+        yield start
+
+
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+@pytest.mark.parametrize("kind", ["framed", "trampoline", "frameless", "memfd"])
+def test_a_stack_crosses_a_stub(profd, rounds, build, kind, flag):
+    jit = rounds(kind, build("toy-jit.c", "toy", flag))
+    jit.announce("{:x} 10 a stub\n")
+    jit.run()
+    callees = "" if kind == "frameless" else ";even_outer;even_inner"
+    assert profd.profile().count(rf"^toy;{TO_MAIN};rounds;run_stub;a stub_\[j\]{callees}") > 170
+    assert profd.profile().having(r"_\[j\]").count(TRUNCATED) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0x0000{:x} 0x00000010 name with spaces\r\n",
+        "junk\n\n10\n-5 10 x\nffffffffffffffff 10 wraps\n{0:x} 0 empty\n\0\0\n{0:X}\t10\tname with spaces  \n",
+        "x" * 100000 + "\n{:x} 10 name with spaces\n",
+    ],
+    ids=["java-style", "bad-lines", "long-line"],
+)
+def test_a_bad_line_costs_only_itself(profd, rounds, text):
+    jit = rounds()
+    jit.announce(text)
+    jit.run()
+    profd.profile().having("even_inner").assert_all(r";run_stub;name with spaces_\[j\];", 150)
+
+
+def test_a_name_stays_text(profd, rounds):
+    jit = rounds()
+    jit.announce("{:x} 10 a;b\x1b[2J\udcff\n")
+    jit.run()
+    profd.profile().having("even_inner").assert_all(r";run_stub;a:b\\x1b\[2J\\xff_\[j\];", 150)
+
+
+@pytest.mark.parametrize("before", ["", "{:x} 10 cut o"], ids=["no-map", "cut-line"])
+def test_a_late_line_names_the_samples_already_taken(profd, rounds, before):
+    jit = rounds()
+    if before:
+        jit.announce(before)
+    jit.run()
+    profd.profile().having("even_inner").assert_all(rf";run_stub;\[jit\]\+{jit.address:#x}_\[j\];", 150)
+    jit.announce("ff\n" if before else "{:x} 10 cut off\n")
+    profd.profile().having("even_inner").assert_all(r";run_stub;cut off_\[j\];", 150)
+
+
+def test_a_reused_address_takes_the_newest_name_in_little_memory(profd, rounds):
+    jit = rounds()
+    jit.announce("{:x} 10 even\n")
+    jit.run()
+    profd.profile()
+    before = profd.status()["memory_bytes"]
+    with jit.map.open("a") as file:
+        file.writelines(f"{jit.address + i % 64:x} 20 passing function {i}\n" for i in range(1000000))
+    jit.announce("{:x} 80 odd\n")
+    jit.run()
+    profile = profd.profile()
+    profile.having("even_inner").assert_all(r";even_\[j\];", 150)
+    profile.having("odd_inner").lacking(UNNAMED).assert_all(r";odd_\[j\];", 150)
+    assert profd.status()["memory_bytes"] - before < 16 * 2**20
+
+
+def test_a_rewritten_map_is_read_again(profd, rounds):
+    jit = rounds()
+    jit.announce("1000 10 a long name for some other function\n")
+    jit.run()
+    profd.profile()
+    jit.map.write_text(f"{jit.address:x} 10 written over the first line, and longer than it\n")
+    profd.profile().having("even_inner").assert_all(";written over", 150)
+
+
+@pytest.mark.parametrize(
+    "source, ms, named", [("map", 300, 0.9), ("map", 20, 0), ("dump", 20, 0.99), ("buffered", 20, 0)]
+)
+def test_a_reused_address_is_resolved_by_time_or_left_unnamed(cgroup, profd, toy, source, ms, named):
+    cgroup.run(*isolated(toy, "churn", source, ms))
+    profile = profd.profile().having("_inner")
+    profile.assert_all(rf";(even_\[j\];even_outer|odd_\[j\];odd_outer|{UNNAMED};\w+_outer);", 500)
+    assert 1 - profile.share(UNNAMED) >= named
+
+
+def test_the_map_of_the_program_before_an_exec_is_not_used(cgroup, profd, toy):
+    cgroup.run(*isolated(toy, "reborn"))
+    profd.profile().having("even_inner").assert_all(r";even_\[j\];", 150)
+    profd.profile().having("odd_inner").assert_all(UNNAMED, 300)
+
+
+@pytest.mark.parametrize("fault", ["fifo", "symlink", "another-user", "leftover"])
+def test_a_map_that_is_not_the_processs_own_is_ignored(profd, rounds, scratch, fault):
+    jit = rounds()
+    if fault == "fifo":
+        os.mkfifo(jit.map)
+    else:
+        jit.announce("{:x} 10 forged\n")
+    if fault == "symlink":
+        jit.map.symlink_to(shutil.move(jit.map, scratch))
+    if fault == "another-user":
+        os.chown(jit.map, NOBODY, NOBODY)
+    if fault == "leftover":
+        os.utime(jit.map, (0, os.stat(jit.map).st_mtime - 60))
+    jit.run()
+    profd.profile().having("even_inner").assert_all(rf"{TO_MAIN};rounds;run_stub;{UNNAMED}", 150)
+
+
+def test_an_ordinary_users_private_map_is_read(profd, rounds):
+    jit = rounds(prefix=["setpriv", f"--reuid={NOBODY}"])
+    jit.announce("{:x} 10 private\n")
+    os.chown(jit.map, NOBODY, NOBODY)
+    jit.map.chmod(0o600)
+    jit.run()
+    profd.profile().having("even_inner").assert_all(r";private_\[j\];", 150)
+
+
+def test_a_recording_is_named_from_the_map(cgroup, daemons, toy, scratch):
+    record = [
+        "perf",
+        "record",
+        "-q",
+        "-N",
+        "-e",
+        "cpu-clock",
+        "--call-graph",
+        "dwarf",
+        "-F",
+        499,
+        "-o",
+        scratch / "data",
+    ]
+    pid = cgroup.run(*record, "sh", "-c", 'echo $$; exec "$@"', "sh", toy, "churn", "map", 600).output.strip()
+    try:
+        profile = daemons("--replay", scratch / "data").profile()
+    finally:
+        os.unlink(f"/tmp/perf-{pid}.map")
+    profile.having("even_inner").assert_all(rf"{TO_MAIN};churn;run_stub;even_\[j\];even_outer", 200)
+
+
+def run_phase(process):
+    process.go_on()
+    process.reached()
+
+
+def start_node(cgroup, *flags):
+    script = 'mount -t tmpfs none /tmp; cd /tmp; exec node "$@"'
+    process = cgroup.start(*CONTAINER, "sh", "-ec", script, "sh", *flags, WORKLOADS / "phases.js")
+    process.reached()
+    return process
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+def test_node_in_a_container_has_whole_stacks_and_early_and_late_names(cgroup, profd, flag):
+    node = start_node(cgroup, flag, "--interpreted-frames-native-stack", "--no-turbo-inlining")
+    run_phase(node)
+    early = profd.profile().having(";deflate")
+    assert early.count(r"^node;_start;.*earlyCompress [^;]+_\[j\];.*;deflate") > max(500, 0.98 * early.total)
+    run_phase(node)
+    node.stdin.close()
+    node.finish()
+    assert profd.profile().count(rf"^node;_start;.*lateSum [^;]+_\[j\]{IN_KERNEL}$") > 700
+    assert profd.profile().share(TRUNCATED) < 0.02
+
+
+def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd):
+    flags = ["--interpreted-frames-native-stack", "--no-turbo-inlining", "--expose-gc"]
+    node = start_node(cgroup, "--perf-basic-prof", *flags)
+    for _ in range(2):
+        run_phase(node)
+    node.go_on()
+    node.finish()
+    made = profd.profile().having(r"Made\d+ .*Helper ")
+    made.assert_all(r"(evenMade\d+ [^;]+;[^;]*evenHelper|oddMade\d+ [^;]+;[^;]*oddHelper) ", 100)
+
+
+@pytest.fixture(scope="module")
+def java(tmp_path_factory):
+    classes = tmp_path_factory.mktemp("classes")
+    run("javac", "-d", classes, WORKLOADS / "Phases.java")
+    return ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Phases::*", "-cp", classes, "Phases"]
+
+
+JAVA_ROOT = rf"^java;{TO_THREAD};.*JavaMain;.*"
+
+
+def test_java_is_named_each_time_that_it_writes_its_map(cgroup, profd, java):
+    process = cgroup.start("java", "-XX:+PreserveFramePointer", *java)
+    process.reached()
+    try:
+        run_phase(process)
+        assert f"jcmd {process.pid} Compiler.perfmap" in profd.ask("explain", "--pid", process.pid).stdout
+        run("jcmd", process.pid, "Compiler.perfmap")
+        early = profd.profile().having(";deflate")
+        assert (
+            early.count(rf"{JAVA_ROOT}Phases.middle\(int\)_\[j\];void Phases.earlyCompress\(\)_\[j\];.*;deflate") > 200
+        )
+        assert early.share(TRUNCATED) < 0.01
+        run_phase(process)
+        run("jcmd", process.pid, "Compiler.perfmap")
+        assert profd.profile().count(rf"{JAVA_ROOT};void Phases.lateSum\(\)_\[j\]") > 600
+    finally:
+        for leftover in f"perf-{process.pid}.map", f".java_pid{process.pid}", f"hsperfdata_root/{process.pid}":
+            pathlib.Path("/tmp", leftover).unlink(missing_ok=True)
+
+
+def test_java_in_a_container_is_named_by_the_map_that_it_writes_at_exit(cgroup, profd, java):
+    # The classes lie in the real /tmp, which only the working directory still reaches.
+    script = 'cd "$1"; shift; mount -t tmpfs none /tmp; cp * /tmp; cd /tmp; exec java "$@"'
+    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", *java[:2], "Phases"]
+    environment = {**os.environ, "JAVA_TOOL_OPTIONS": "-XX:+PreserveFramePointer"}
+    process = cgroup.start(*CONTAINER, "sh", "-ec", script, "sh", java[3], *flags, env=environment)
+    process.reached()
+    run_phase(process)
+    process.stdin.close()
+    process.finish()
+    assert profd.profile().count(rf"{JAVA_ROOT};void Phases.earlyCompress\(\)_\[j\];.*;deflate") > 200
+
+
+def test_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, profd, java):
+    flags = ["-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
+    process = cgroup.start("java", *flags, *java)
+    process.reached()
+    run_phase(process)
+    run_phase(process)
+    process.stdin.close()
+    process.finish()
+    profile, advice = profd.profile().having("earlyCompress|lateSum"), profd.ask("explain", "--pid", process.pid).stdout
+    os.unlink(f"/tmp/perf-{process.pid}.map")
+    caller = r"(\[truncated\]|Interpreter_\[j\]|void Phases.middle\(int\)_\[j\])"
+    profile.assert_all(rf";{caller};void Phases.(earlyCompress|lateSum)", 500)
+    # Once middle() is compiled, the interpreter can only seem to call these if a frame is skipped.
+    assert profile.share(r"Interpreter_\[j\];void Phases.(earlyCompress|lateSum)") < 0.2
+    assert "-XX:+PreserveFramePointer" in advice

@@ -1,0 +1,145 @@
+"""Inlined frames and lines, and debug files that arrive later."""
+
+import contextlib
+import functools
+import http.server
+import os
+import re
+import select
+import shutil
+import socket
+import threading
+
+import pprof
+import pytest
+from rig import IN_KERNEL, TO_MAIN, TOP, run, wait_until
+
+SOURCE = TOP / "tests/workloads/inlined.c"
+INLINED = rf"^app;{TO_MAIN};host;between_\[i\];innermost_\[i\]{IN_KERNEL}$"
+
+
+def line_of(marker):
+    return next(n for n, line in enumerate(SOURCE.read_text().splitlines(), 1) if f"/* {marker} */" in line)
+
+
+def compile_app(directory, hot="gcc", main="gcc", flags=(), name="app"):
+    for compiler, part in (hot, "HOT"), (main, "MAIN"):
+        run(compiler, "-O2", "-g", *flags, f"-D{part}_PART", "-c", "-o", directory / f"{part}.o", SOURCE)
+    run("gcc", *flags, "-o", directory / name, directory / "HOT.o", directory / "MAIN.o")
+    return directory / name
+
+
+def assert_has_inlined_frames_and_lines(profd):
+    assert profd.profile().count(INLINED) > 170
+    table = profd.ask("top", "--by", "line", "-n", 100).stdout
+    assert re.search(rf"PROCESS\n.* inlined.c:{line_of('hot line')} +innermost \(inlined\) +app\[", table), table
+    for marker, function in ("inner call", "between"), ("outer call", "host"), ("real call", "main"):
+        assert re.search(rf" inlined.c:{line_of(marker)} +{function} ", table), table
+
+
+@pytest.mark.parametrize(
+    "hot, main, flags",
+    [
+        ("gcc", "gcc", []),
+        ("clang", "clang", []),
+        ("clang", "gcc", []),
+        ("gcc", "clang", []),
+        ("gcc", "gcc", ["-gdwarf-4", "-gz"]),
+        ("gcc", "gcc", ["-m32"]),
+    ],
+)
+def test_inlined_frames_and_lines_are_the_same_from_every_compiler(cgroup, profd, scratch, hot, main, flags):
+    cgroup.run(compile_app(scratch, hot, main, flags), 200)
+    assert_has_inlined_frames_and_lines(profd)
+
+
+def test_inlined_cpp_agrees_with_addr2line(cgroup, profd, build):
+    program = build("cpp-names.cc", "app", "-g", "-no-pie")
+    cgroup.run(program)
+    frames = (frame for sample in pprof.samples(profd.socket) for frame in sample.frames)
+    locations = {
+        frame.address: list(frame.lines)
+        for frame in frames
+        if frame.image == str(program) and frame.name != "_start" and "plt" not in frame.name
+    }
+    assert len(locations) > 5 and any(len(lines) > 1 for lines in locations.values())
+    for address, lines in locations.items():
+        theirs = run("addr2line", "-i", "-e", program, hex(address)).stdout
+        assert lines == [int(line) for line in re.findall(r":(\d+)", theirs)] or not any(lines) and ":?" in theirs, hex(
+            address
+        )
+
+
+@pytest.mark.parametrize("link", ["absolute", "relative", "missing"])
+def test_dwz_shares_a_file_without_which_the_symbols_remain(cgroup, profd, scratch, link):
+    programs = [compile_app(scratch, name=name) for name in ("app", "twin")]
+    run("dwz", "-m", scratch / "shared.debug", *(["-r"] if link == "relative" else []), *programs)
+    assert ".gnu_debugaltlink" in run("readelf", "-SW", programs[0]).stdout
+    if link == "missing":
+        (scratch / "shared.debug").unlink()
+    cgroup.run(programs[0], 200)
+    if link == "missing":
+        assert profd.profile().count(rf"^app;{TO_MAIN};host$") > 170 and profd.profile().count(r";;|;_\[i\]") == 0
+        assert profd.status()["names_pending"] == 0
+    else:
+        assert_has_inlined_frames_and_lines(profd)
+
+
+def test_damaged_dwarf_costs_no_names(cgroup, profd, scratch):
+    program = compile_app(scratch)
+    (scratch / "junk").write_bytes(bytes(range(256)) * 4)
+    run("objcopy", "--update-section", f".debug_info={scratch / 'junk'}", program)
+    cgroup.run(program, 200)
+    assert profd.profile().count(rf"^app;{TO_MAIN};host$") > 170
+
+
+@pytest.fixture
+def stripped(scratch):
+    """A stripped program. Its debug file lies where a debuginfod server in scratch would have it."""
+    program = compile_app(scratch)
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
+    debug = scratch / f"buildid/{build_id}/debuginfo"
+    debug.parent.mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", program, debug)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", program)
+    return program, debug
+
+
+def test_a_debug_file_that_turns_up_later_names_earlier_samples(cgroup, profd, stripped):
+    program, debug = stripped
+    process = cgroup.start(program, 60000)
+    wait_until(lambda: profd.status()["samples"] > 300 and profd.profile().count(r";app\+0x\w+$") > 200, "samples")
+    shutil.copy(debug, program.parent)
+    wait_until(lambda: profd.profile().count(INLINED) > 200, "the names")
+    process.kill()
+    assert profd.profile().count(r";app\+0x") < 3
+
+
+def without_proxies(**settings):
+    return {**{key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}, **settings}
+
+
+def test_debuginfod_names_a_program_that_has_ended(cgroup, start_profd, stripped, scratch):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=scratch)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        profd = start_profd("--debuginfod", url, "--state-dir", scratch / "state", env=without_proxies())
+        cgroup.run(stripped[0], 200)
+        wait_until(lambda: profd.profile().count(INLINED), "the fetched names")
+        server.shutdown()
+    assert_has_inlined_frames_and_lines(profd)
+
+
+@pytest.mark.parametrize("configured", [False, True])
+def test_a_silent_debuginfod_is_asked_only_if_configured_and_delays_nothing(
+    cgroup, start_profd, stripped, scratch, configured
+):
+    with contextlib.closing(socket.create_server(("127.0.0.1", 0))) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        options = ["--debuginfod", url] if configured else []
+        profd = start_profd(*options, "--state-dir", scratch / "state", env=without_proxies(DEBUGINFOD_URLS=url))
+        cgroup.run(stripped[0], 200)
+        assert profd.profile().count(r";app\+0x\w+$") > 170 and profd.status()["names_pending"] == 0
+        assert bool(select.select([listener], [], [], 20 if configured else 0.5)[0]) == configured
+        assert ("profd-download" in profd.helpers().values()) == configured

@@ -1,0 +1,131 @@
+/* A JIT in miniature. Its stubs call the C function that they are given, or spin by themselves. */
+
+#include <fcntl.h>
+#include <stdint.h>
+#include <sys/mman.h>
+
+#include "workload.h"
+
+#define MS 200
+
+typedef void (*stub)(long ms, void (*callee)(long));
+
+DEFINE_CHAIN(even);
+DEFINE_CHAIN(odd);
+
+/* push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret */
+static const char framed[] = "\x55\x48\x89\xe5\xff\xd6\x5d\xc3";
+/* As Python's: sub $8, %rsp; call *%rsi; add $8, %rsp; ret */
+static const char trampoline[] = "\x48\x83\xec\x08\xff\xd6\x48\x83\xc4\x08\xc3";
+/* mov $0x1030d40, %ecx; 1: dec %ecx; jnz 1b; ret */
+static const char frameless[] = "\xb9\x40\x0d\x03\x01\xff\xc9\x75\xfc\xc3";
+
+static stub generate(const char *kind, int fd)
+{
+	char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+	const char *bytes = strcmp(kind, "trampoline") == 0  ? trampoline
+			    : strcmp(kind, "frameless") == 0 ? frameless
+							     : framed;
+
+	if (code == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+	return (stub)memcpy(code, bytes, strlen(bytes) + 1);
+}
+
+FRAME static void run_stub(stub code, long ms, void (*callee)(long))
+{
+	FOR_CPU_MS(ms)
+		code(ms, callee);
+}
+
+static void reveal_jitdump(int fd)
+{
+	if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+		err(EXIT_FAILURE, "jitdump");
+}
+
+/* Usage: rounds KIND. Tells the stub's address before each round, for the test to announce. Even and odd rounds call
+ * different functions. */
+SCENARIO(rounds)
+{
+	int fd = strcmp(arguments[0], "memfd") == 0 ? memfd_create("code", 0) : -1;
+	stub code = fd >= 0 && ftruncate(fd, 4096) < 0 ? NULL : generate(arguments[0], fd);
+
+	for (int round = 0;; round++) {
+		rendezvous((long)code);
+		run_stub(code, MS, round % 2 ? odd_outer : even_outer);
+	}
+}
+
+static void write_load(FILE *dump, stub code, const char *name)
+{
+	struct timespec now;
+	static const char padding[5000];
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	const uint64_t fields[] = { (56 + strlen(name) + 1 + sizeof(padding)) << 32,
+				    (uint64_t)(now.tv_sec * 1000000000 + now.tv_nsec),
+				    0,
+				    (uintptr_t)code,
+				    (uintptr_t)code,
+				    sizeof(padding),
+				    0 };
+
+	fwrite(fields, sizeof(fields), 1, dump);
+	fwrite(name, strlen(name) + 1, 1, dump);
+	fwrite(padding, sizeof(padding), 1, dump);
+}
+
+/* Usage: churn map|dump|buffered MS. One address is announced as "even" and "odd" in turn, for so long each. */
+SCENARIO(churn)
+{
+	const uint32_t header[10] = { 0x4a695444, 1, sizeof(header) };
+	int is_map = strcmp(arguments[0], "map") == 0, is_buffered = strcmp(arguments[0], "buffered") == 0;
+	long ms = strtol(arguments[1], NULL, 10);
+	stub code = generate("framed", -1);
+	static char path[64], buffer[1 << 20];
+	FILE *file;
+
+	snprintf(path, sizeof(path), is_map ? "/tmp/perf-%d.map" : "jit-%d.dump", getpid());
+	file = fopen(path, "w+");
+	if (!file)
+		err(EXIT_FAILURE, "%s", path);
+	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
+	if (!is_map) {
+		fwrite(header, sizeof(header), 1, file);
+		reveal_jitdump(fileno(file));
+	}
+	for (long turn = 0; turn < 600 / ms; turn++) {
+		if (is_map)
+			fprintf(file, "%lx 10 %s\n", (unsigned long)code, turn % 2 ? "odd" : "even");
+		else
+			write_load(file, code, turn % 2 ? "odd" : "even");
+		if (!is_buffered || turn == 0)
+			fflush(file);
+		run_stub(code, ms, turn % 2 ? odd_outer : even_outer);
+	}
+	fclose(file);
+}
+
+/* Usage: reborn [again]. Announces a stub, then executes itself and runs another at the same address unannounced. */
+SCENARIO(reborn)
+{
+	void *place = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	char path[64];
+	int fd;
+
+	memcpy(place, framed, sizeof(framed));
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	if (!arguments[0])
+		dprintf(fd, "10000000 10 even\n");
+	run_stub((stub)place, MS, arguments[0] ? odd_outer : even_outer);
+	if (!arguments[0])
+		execl("/proc/self/exe", "toy", "reborn", "again", NULL);
+	dprintf(fd, "20000000 10 elsewhere\n");
+	run_stub((stub)place, MS, odd_outer);
+}
+
+DEFINE_MAIN(ENTRY(rounds), ENTRY(churn), ENTRY(reborn));
