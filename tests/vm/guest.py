@@ -69,7 +69,7 @@ def cached_machine():
 
 
 def run_job(job: pathlib.Path, work: pathlib.Path):
-    """Copies the folder `job` and the MODULES to /job, runs its run.sh as root, and returns the folder that was /job/out."""
+    """Copies the folder `job` and the MODULES to /job, runs run.sh as root, and returns what was /job/out."""
     machine, disk = cached_machine(), work / "disk.img"
     run("cp", "--sparse=always", machine / "disk.img", disk)
     run("tar", "cf", work / "job.tar", "-C", job, ".", "-C", machine, *MODULES)
