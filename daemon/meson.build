@@ -13,7 +13,8 @@ layers = [
     'unwind-tables.c', 'x86-decode.c',
   ]],
   ['machine', [], [
-    'cgroups.c', 'identity.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c', 'owners.c',
+    'cgroups.c', 'identity.c', 'machine-jit.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c',
+    'maps.c', 'owners.c',
     'threads.c',
   ]],
   ['unwind', [], [

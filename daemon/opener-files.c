@@ -147,10 +147,13 @@ void opener_read_jit(struct cursor body)
 	struct jit_reply reply = { .read_begin_ns = monotonic_ns() };
 	struct jit_follower *follower, **slot;
 	struct jit_request request;
+	bool is_hung;
 
 	cursor_copy(&body, &request, sizeof(request));
-	follower = take_follower(request.serial, false) ?: jit_follower_new(&request);
-	if (follower)
+	/* The device is not known yet, so a user's dead mount counts against that user. */
+	is_hung = opener_enter_device((struct inode_id){ .major = UINT32_MAX, .minor = request.uid }) < 0;
+	follower = take_follower(request.serial, false) ?: is_hung ? NULL : jit_follower_new(&request);
+	if (follower && !is_hung)
 		jit_follower_read(follower, &request, cursor_string(&body), &reply, &bytes);
 	reply.serial = request.serial;
 	reply.read_end_ns = monotonic_ns();

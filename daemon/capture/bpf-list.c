@@ -28,8 +28,8 @@ static int add_program(uint32_t id, struct byte_vec *out)
 	};
 	_cleanup_close_ int fd = -1;
 	union bpf_attr attr;
-	char name[64];
-	int r = 0;
+	char name[80];
+	int r = 0, length;
 
 	ZEROED(attr)->prog_id = id;
 	fd = bpf(BPF_PROG_GET_FD_BY_ID, &attr);
@@ -39,11 +39,14 @@ static int add_program(uint32_t id, struct byte_vec *out)
 	if (fd < 0 || bpf(BPF_OBJ_GET_INFO_BY_FD, &attr) < 0)
 		return 0;
 	memcpy(&tag, info.tag, sizeof(tag));
-	snprintf(name, sizeof(name), "bpf_prog_%016" PRIx64 "%s%.*s", be64toh(tag), *info.name ? "_" : "",
-		 (int)sizeof(info.name), info.name);
+	length = snprintf(name, sizeof(name), "bpf_prog_%016" PRIx64 "%s%.*s", be64toh(tag), *info.name ? "_" : "",
+			  (int)sizeof(info.name), info.name);
 	for (size_t i = 0; i < FUNCTIONS_MAX && starts[i] != 0; i++) {
 		uint64_t range[] = { starts[i], starts[i] + sizes[i] };
 
+		/* Only the first function is the program itself. */
+		if (i > 0)
+			snprintf(name + length, sizeof(name) - (size_t)length, ".part.%zu", i);
 		r = r ?: byte_vec_append(out, (const char *)range, sizeof(range)) ?: byte_vec_append(out, name, strlen(name) + 1);
 	}
 	return r;

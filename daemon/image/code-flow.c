@@ -6,6 +6,7 @@
 #define STEPS_PER_BYTE_MAX 6
 
 #define FUNCTION_ALIGNMENT 16
+#define PADDING_MAX 64
 #define LOOK_AHEAD_STEPS_MAX 32
 
 static const struct derived_rule at_entry = { .kind = DERIVED_BY_SP, .cfa_words = 1 };
@@ -76,7 +77,8 @@ static bool function_follows(const struct flow *flow, size_t offset)
 {
 	struct x86_instruction instruction;
 
-	while ((instruction = instruction_at(flow, offset)).effect == X86_PADDING && !is_known_start(flow, offset))
+	for (size_t end = offset + PADDING_MAX; (instruction = instruction_at(flow, offset)).effect == X86_PADDING &&
+						offset < end && !is_known_start(flow, offset);)
 		offset += instruction.length;
 	return is_known_start(flow, offset) ||
 	       (flow->stops_at_aligned_code && (flow->piece.address + offset) % FUNCTION_ALIGNMENT == 0) ||
@@ -194,7 +196,8 @@ static void follow(struct flow *flow, struct path path)
 		flow->is_doubtful |= after_call && same_depth(path.state, at_entry);
 		if (x86_ends_flow(instruction))
 			return;
-		if (after_call && (function_follows(flow, path.offset) || path.state.kind == DERIVED_ROOT))
+		if (after_call && instruction.effect != X86_PADDING &&
+		    (function_follows(flow, path.offset) || path.state.kind == DERIVED_ROOT))
 			return;
 	}
 }
@@ -338,6 +341,8 @@ struct derived_rule code_flow_look_ahead(struct cursor bytes, unsigned word_size
 		case X86_RETURN:
 			return save_fp(grow(at_entry, popped * word_size, word_size),
 				       fp_popped_at < 0 ? 0 : popped + 1 - fp_popped_at);
+		case X86_LEAVE:
+			return fp_popped_at < 0 ? in_frame : (struct derived_rule){};
 		case X86_JUMP:
 			offset += (size_t)instruction.operand;
 			break;

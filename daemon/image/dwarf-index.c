@@ -21,6 +21,7 @@ DEFINE_VEC(span_vec, struct span);
 struct unit {
 	Dwarf_Die die;
 	bool is_indexed;
+	uint64_t dropped_end; /* the lines of functions that the linker dropped lie below this, among the real ones */
 	struct span_vec functions;
 };
 
@@ -91,24 +92,29 @@ static Dwarf *begin(struct dwarf_index *index, const struct elf_file *file)
 }
 
 /* A linker leaves the functions that it has dropped at address 0 or 1. */
-static int add_spans(struct span_vec *spans, Dwarf_Die *die, uint64_t subject)
+static int add_spans(struct unit *unit, struct span_vec *spans, Dwarf_Die *die, uint64_t subject)
 {
 	Dwarf_Addr base, start, end;
 
 	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
-		if (start > 1 && start < end && span_vec_push(spans, (struct span){ { start, end }, subject }) < 0)
+		if (start <= 1)
+			unit->dropped_end = MAX(unit->dropped_end, end + 1);
+		else if (start < end && span_vec_push(spans, (struct span){ { start, end }, subject }) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
 static int index_units(struct dwarf_index *index)
 {
-	struct unit unit = {};
+	Dwarf_Die die;
 
-	for (Dwarf_CU *cu = NULL; dwarf_get_units(index->dwarf, cu, &cu, NULL, NULL, &unit.die, NULL) == 0;)
-		if (add_spans(&index->unit_spans, &unit.die, index->units.n) < 0 ||
+	for (Dwarf_CU *cu = NULL; dwarf_get_units(index->dwarf, cu, &cu, NULL, NULL, &die, NULL) == 0;) {
+		struct unit unit = { .die = die };
+
+		if (add_spans(&unit, &index->unit_spans, &die, index->units.n) < 0 ||
 		    unit_vec_push(&index->units, unit) < 0)
 			return -ENOMEM;
+	}
 	return VEC_SORT_BY_KEY(&index->unit_spans);
 }
 
@@ -140,7 +146,7 @@ int dwarf_index_new(struct elf_file *file, struct elf_file *shared, struct dwarf
 	for (int end_ = dwarf_child(parent, &(child)); end_ == 0; end_ = dwarf_siblingof(&(child), &(child)))
 
 /* gcc describes a lambda's code inside its class, inside the function that holds it. */
-static int index_functions(struct span_vec *spans, Dwarf_Die *parent, unsigned nesting)
+static int index_functions(struct unit *unit, Dwarf_Die *parent, unsigned nesting)
 {
 	Dwarf_Die child;
 	int r = 0;
@@ -150,12 +156,12 @@ static int index_functions(struct span_vec *spans, Dwarf_Die *parent, unsigned n
 		int tag = dwarf_tag(&child);
 
 		if (tag == DW_TAG_subprogram)
-			r = r ?: add_spans(spans, &child, dwarf_dieoffset(&child));
+			r = r ?: add_spans(unit, &unit->functions, &child, dwarf_dieoffset(&child));
 		if (nesting < NESTING_MAX &&
 		    (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
 		     tag == DW_TAG_lexical_block || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
 		     tag == DW_TAG_union_type))
-			r = r ?: index_functions(spans, &child, nesting + 1);
+			r = r ?: index_functions(unit, &child, nesting + 1);
 	}
 	return r;
 }
@@ -219,7 +225,7 @@ static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 	struct unit *unit = span ? &index->units.items[span->subject] : NULL;
 
 	if (unit && !TAKE(unit->is_indexed, true)) {
-		if ((index_functions(&unit->functions, &unit->die, 0) ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
+		if ((index_functions(unit, &unit->die, 0) ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
 			span_vec_done(&unit->functions);
 		index->n_bytes += UNIT_BYTES;
 	}
@@ -230,7 +236,7 @@ size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct sour
 {
 	struct unit *unit = unit_at(index, address);
 	const struct span *function = unit ? span_at(&unit->functions, address) : NULL;
-	Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, address) : NULL;
+	Dwarf_Line *row = unit && address >= unit->dropped_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
 	Dwarf_Die scope, inlined;
 	size_t n = 1;
 	int line = 0;

@@ -1,6 +1,7 @@
 #include "daemon/image/jit-follow.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
@@ -14,8 +15,30 @@
 /* Of a larger perf map only the end is read, where the newest lines are. */
 #define BACKLOG_MAX (256 * MIB)
 
+/* A file that outgrows this allowance is given up on. */
+#define ALLOWANCE_MAX (2 * BACKLOG_MAX)
+#define ALLOWANCE_PER_S (4 * MIB)
+
+#define LEFTOVERS_MAX 4096
 #define PROC_FILE_MAX MIB
 #define TAIL_SIZE 256
+
+/* How a perf map once ended. If it still has those bytes there, it has only been appended to. */
+struct ending {
+	uint64_t modified_wall_ns;
+	off_t size;
+	struct digest tail;
+};
+
+struct file_key {
+	uint64_t device, inode;
+};
+
+DEFINE_HASH(ending_hash, struct file_key, struct ending);
+
+/* Of the maps that have been met, in case the next program under that pid appends to its predecessor's. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ending_hash endings;
 
 struct jit_follower {
 	int root_fd, tmp_fd;
@@ -28,8 +51,10 @@ struct jit_follower {
 	struct stat seen;
 	off_t offset;
 	struct digest tail; /* of the bytes before `offset`, which tell a rewritten file from one that grew */
-	off_t leftover_size;
-	struct digest leftover_tail; /* of a perf map that was there before the program */
+	struct ending leftover;
+
+	uint64_t allowance, allowed_ns;
+	bool is_abandoned;
 };
 
 static char *read_proc_file(uint32_t tid, const char *name, struct byte_vec *bytes)
@@ -41,12 +66,34 @@ static char *read_proc_file(uint32_t tid, const char *name, struct byte_vec *byt
 	return byte_vec_push(bytes, '\0') < 0 ? NULL : bytes->items;
 }
 
-static bool mentions_flag(uint32_t tid, const char *name)
+static void apply_java_options(const char *options, bool *is_set)
 {
-	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	for (const char *at = options; (at = strstr(at, "PreserveFramePointer")); at++)
+		if (at - options >= 5 && startswith(at - 5, "-XX:"))
+			*is_set = at[-1] == '+';
+}
 
-	return read_proc_file(tid, name, &bytes) &&
-	       memmem(bytes.items, bytes.n, JAVA_FRAME_POINTER_FLAG, strlen(JAVA_FRAME_POINTER_FLAG));
+static void apply_java_variable(const struct byte_vec *environment, const char *prefix, bool *is_set)
+{
+	for (size_t at = 0; at < environment->n; at += strlen(environment->items + at) + 1)
+		apply_java_options(startswith(environment->items + at, prefix) ?: "", is_set);
+}
+
+/* In the order in which Java reads its options, of which the last wins. */
+static bool has_java_flag(uint32_t tid)
+{
+	_cleanup_(byte_vec_done) struct byte_vec environment = {}, arguments = {};
+	bool is_set = false;
+
+	if (!read_proc_file(tid, "environ", &environment) || !read_proc_file(tid, "cmdline", &arguments))
+		return false;
+	apply_java_variable(&environment, "JAVA_TOOL_OPTIONS=", &is_set);
+	apply_java_variable(&environment, "JDK_JAVA_OPTIONS=", &is_set);
+	for (size_t at = 0; at < arguments.n; at += strlen(arguments.items + at) + 1)
+		if (startswith(arguments.items + at, "-XX:"))
+			apply_java_options(arguments.items + at, &is_set);
+	apply_java_variable(&environment, "_JAVA_OPTIONS=", &is_set);
+	return is_set;
 }
 
 /* The last number on a line of /proc/PID/status: the innermost pid, or the user that files are made as. */
@@ -75,13 +122,13 @@ struct jit_follower *jit_follower_new(const struct jit_request *request)
 
 	if (!follower)
 		return NULL;
-	*follower = (struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid };
+	*follower =
+		(struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid, .allowance = ALLOWANCE_MAX };
 	if (request->is_for_recording) {
 		follower->root_fd = open("/", O_PATH | O_CLOEXEC);
 	} else if (read_status(follower, request->tid)) {
 		follower->root_fd = file_open_root(request->tid);
-		follower->has_frame_pointer_flag = request->is_java && (mentions_flag(request->tid, "cmdline") ||
-									mentions_flag(request->tid, "environ"));
+		follower->has_frame_pointer_flag = request->is_java && has_java_flag(request->tid);
 	}
 	follower->tmp_fd = file_find_under_root(follower->root_fd, "/tmp");
 	return follower;
@@ -113,6 +160,35 @@ static bool still_ends_with(int fd, off_t offset, struct digest tail)
 	return now.low == tail.low && now.high == tail.high;
 }
 
+static void note_ending(int fd, const struct stat *status)
+{
+	struct ending ending = { timespec_to_ns(status->st_mtim), status->st_size, tail_before(fd, status->st_size) };
+
+	pthread_mutex_lock(&lock);
+	if (endings.n == LEFTOVERS_MAX)
+		ending_hash_done(&endings);
+	(void)ending_hash_put(&endings, (struct file_key){ status->st_dev, status->st_ino }, ending);
+	pthread_mutex_unlock(&lock);
+}
+
+static bool predates_program(uint64_t modified_wall_ns, const struct jit_request *request)
+{
+	return modified_wall_ns + file_time_lag_ns() < request->began_wall_ns;
+}
+
+static struct ending find_leftover(const struct stat *status, const struct jit_request *request)
+{
+	const struct ending *known;
+	struct ending ending = {};
+
+	pthread_mutex_lock(&lock);
+	known = ending_hash_get(&endings, (struct file_key){ status->st_dev, status->st_ino });
+	if (known && predates_program(known->modified_wall_ns, request))
+		ending = *known;
+	pthread_mutex_unlock(&lock);
+	return ending;
+}
+
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -138,13 +214,11 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 		return true;
 	if (status.st_size == 0 || status.st_nlink > 1 || !is_from_owner(follower, request, &status))
 		return false;
-	if (timespec_to_ns(status.st_mtim) + file_time_lag_ns() < request->began_wall_ns) {
-		if (!is_jitdump) {
-			follower->leftover_size = status.st_size;
-			follower->leftover_tail = tail_before(fd, status.st_size);
-		}
+	if (predates_program(timespec_to_ns(status.st_mtim), request)) {
+		note_ending(fd, &status);
 		return false;
 	}
+	follower->leftover = find_leftover(&status, request);
 	closep(&follower->fd);
 	follower->fd = TAKE_FD(fd);
 	follower->is_jitdump = is_jitdump;
@@ -171,7 +245,8 @@ static bool was_rewritten(const struct jit_follower *follower, const struct stat
 		return true;
 	if (timespec_to_ns(status->st_mtim) == timespec_to_ns(follower->seen.st_mtim))
 		return false;
-	return !still_ends_with(follower->fd, follower->offset, follower->tail);
+	return status->st_size == follower->seen.st_size ||
+	       !still_ends_with(follower->fd, follower->offset, follower->tail);
 }
 
 static off_t first_offset(const struct jit_follower *follower, const struct stat *status)
@@ -179,9 +254,25 @@ static off_t first_offset(const struct jit_follower *follower, const struct stat
 	if (follower->is_jitdump)
 		return 0;
 	return MAX(status->st_size - (off_t)BACKLOG_MAX,
-		   still_ends_with(follower->fd, follower->leftover_size, follower->leftover_tail)
-			   ? follower->leftover_size
+		   still_ends_with(follower->fd, follower->leftover.size, follower->leftover.tail)
+			   ? follower->leftover.size
 			   : 0);
+}
+
+/* A write moves the time first and the size afterwards, which would look like a rewrite. */
+static bool may_be_in_a_write(const struct jit_follower *follower, const struct stat *status)
+{
+	return follower->offset == status->st_size && status->st_size == follower->seen.st_size &&
+	       clock_ns(CLOCK_REALTIME) - timespec_to_ns(status->st_mtim) < file_time_lag_ns();
+}
+
+static bool can_afford(struct jit_follower *follower, uint64_t n_bytes)
+{
+	uint64_t now_ns = monotonic_ns(), seconds = (now_ns - follower->allowed_ns) / NS_PER_S;
+
+	follower->allowance = MIN(follower->allowance + seconds * ALLOWANCE_PER_S, ALLOWANCE_MAX);
+	follower->allowed_ns += seconds * NS_PER_S;
+	return n_bytes <= follower->allowance;
 }
 
 void jit_follower_read(struct jit_follower *follower, const struct jit_request *request, const char *dump_path,
@@ -191,28 +282,37 @@ void jit_follower_read(struct jit_follower *follower, const struct jit_request *
 	ssize_t n_read;
 
 	reply->has_frame_pointer_flag = follower->has_frame_pointer_flag;
+	if (follower->is_abandoned)
+		return;
 	choose_file(follower, request, dump_path);
 	if (follower->fd < 0 || fstat(follower->fd, &status) < 0 || byte_vec_reserve(out, CHUNK_SIZE) < 0)
 		return;
 	/* What was written after the program ended is its successor's. */
 	reply->modified_wall_ns = timespec_to_ns(status.st_mtim);
-	if (reply->modified_wall_ns > request->ended_wall_ns)
+	if (reply->modified_wall_ns > request->ended_wall_ns || may_be_in_a_write(follower, &status))
 		return;
 
 	reply->is_jitdump = follower->is_jitdump;
 	reply->begins_again = was_rewritten(follower, &status);
 	if (reply->begins_again) {
 		follower->offset = first_offset(follower, &status);
-		reply->begins_in_a_line = follower->offset > follower->leftover_size;
+		reply->begins_in_a_line = follower->offset > follower->leftover.size;
 	}
+	reply->is_abandoned = follower->is_abandoned =
+		!can_afford(follower, (uint64_t)(status.st_size - follower->offset));
+	if (reply->is_abandoned)
+		return;
 	follower->seen = status;
 	n_read = pread(follower->fd, out->items + out->n, MIN((size_t)(status.st_size - follower->offset), CHUNK_SIZE),
 		       follower->offset);
 	if (n_read > 0) {
 		out->n += (size_t)n_read;
 		follower->offset += n_read;
+		follower->allowance -= (uint64_t)n_read;
 		reply->has_more = follower->offset < status.st_size;
 	}
 	if (n_read > 0 || reply->begins_again)
 		follower->tail = tail_before(follower->fd, follower->offset);
+	if (n_read > 0 && !reply->has_more && !follower->is_jitdump)
+		note_ending(follower->fd, &status);
 }

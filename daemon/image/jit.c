@@ -26,7 +26,7 @@ struct jit {
 	uint64_t earliest_ns; /* for the bytes that are being read */
 	uint64_t asked_ns;    /* 0 unless an answer is due */
 	uint64_t wanted_ns;
-	bool has_frame_pointer_flag, is_released;
+	bool keeps_frame_pointers, has_frame_pointer_flag, is_released;
 };
 
 struct jit *jit_new(struct catalog *catalog)
@@ -88,7 +88,9 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 		request->began_wall_ns = monotonic_to_wall_ns(owner->began_ns);
 	request->pid = owner->pid;
 	request->tid = owner->tid;
+	request->uid = owner->uid;
 	request->is_java = owner->is_java;
+	jit->keeps_frame_pointers = owner->keeps_frame_pointers && !owner->is_java;
 	if (owner->dump_path && !jit->dump_path)
 		jit->dump_path = strdup(owner->dump_path);
 	read_again(jit);
@@ -123,9 +125,11 @@ struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint
 	return announced_frame(jit->code, address, time_ns, region_start);
 }
 
-bool jit_keeps_frame_pointers(const struct jit *jit)
+enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit)
 {
-	return !jit->request.is_java || jit->has_frame_pointer_flag;
+	if (jit->keeps_frame_pointers || jit->has_frame_pointer_flag)
+		return FRAME_POINTERS_KEPT;
+	return jit->request.is_java ? FRAME_POINTERS_NOT_KEPT : FRAME_POINTERS_UNKNOWN;
 }
 
 /* Appended lines were written between the last reading and the file's time. A rewritten file tells of changes since it
@@ -156,8 +160,11 @@ void catalog_jit_was_read(struct catalog *catalog, struct cursor answer)
 	if (!found)
 		return;
 	jit = *found;
-	jit->has_frame_pointer_flag = reply.has_frame_pointer_flag;
+	jit->has_frame_pointer_flag |= reply.has_frame_pointer_flag;
 	modified_ns = MIN(ns_minus(reply.modified_wall_ns, monotonic_to_wall_ns(0)), reply.read_end_ns);
+	/* What is not read may replace any of the names so far. */
+	if (reply.is_abandoned)
+		announced_add(jit->code, &(struct announcement){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
 	if (reply.begins_again) {
 		jit_parser_done(&jit->parser);
 		jit->parser.is_damaged = reply.begins_in_a_line;

@@ -7,12 +7,20 @@
 
 struct jit;
 
+enum frame_pointer_habit {
+	FRAME_POINTERS_UNKNOWN,
+	FRAME_POINTERS_KEPT,
+	FRAME_POINTERS_NOT_KEPT, /* Java without its flag uses the register for other things, or leaves it further out
+				  */
+};
+
 /* What the model knows of the process just now. */
 struct jit_owner {
 	uint32_t pid, tid; /* of a running thread */
 	uint64_t began_ns;
 	const char *dump_path; /* that it has mapped, or NULL */
-	bool is_java;
+	uint32_t uid;
+	bool is_java, keeps_frame_pointers;
 };
 
 /* NULL without memory. */
@@ -31,5 +39,4 @@ void jit_read(struct jit *jit, const struct jit_owner *owner);
 
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start);
 
-/* Without its flag, Java uses the frame pointer for other things, or leaves it pointing at a frame further out. */
-bool jit_keeps_frame_pointers(const struct jit *jit);
+enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit);

@@ -56,7 +56,7 @@ struct release_request {
 /* For the next bytes of a program's perf map or jitdump file. The path of the latter follows, or "". */
 struct jit_request {
 	uint64_t serial; /* the opener keeps its place in the file under this, until it is released */
-	uint32_t pid, tid;
+	uint32_t pid, tid, uid;
 	uint64_t began_wall_ns, ended_wall_ns;
 	bool is_for_recording, is_java;
 };
@@ -66,6 +66,7 @@ struct jit_reply {
 	uint64_t serial;
 	uint64_t read_begin_ns, read_end_ns, modified_wall_ns;
 	bool is_jitdump, has_more;
+	bool is_abandoned;                   /* it has grown beyond what is read */
 	bool begins_again, begins_in_a_line; /* the file is new or rewritten */
 	bool has_frame_pointer_flag;
 };

@@ -8,6 +8,9 @@
 
 #define EMBEDDED_SIZE_MAX (256 * MIB)
 
+/* In a large program that has its symbols, following the instructions takes long and adds little. */
+#define WELL_NAMED_FROM 10000
+
 static enum symbol_binding binding_of(const GElf_Sym *symbol)
 {
 	switch (GELF_ST_BIND(symbol->st_info)) {
@@ -94,6 +97,8 @@ static int add_function_extents(struct symtab *symtab, const struct elf_file *fi
 	struct range_vec *functions = &symtab->functions;
 	struct elf_layout layout = {};
 
+	if (symtab->symbols.n > WELL_NAMED_FROM && elf_file_find_section(file, ".symtab", &(GElf_Shdr){}))
+		return unwind_tables_list_functions(&tables, functions);
 	bare_code_lay_out(file, &layout);
 	return unwind_tables_list_functions(&tables, functions) ?: range_vec_append(&covered, functions->items, functions->n) ?:
 	       bare_code_derive(file, &layout, &covered, &derived) ?: range_vec_append(functions, derived.functions.items, derived.functions.n);

@@ -1,5 +1,5 @@
 /* The model's parts: machine.c keeps the table of processes, machine-records.c applies records to it, and
- * machine-snapshots.c fills in from /proc what they did not say. */
+ * machine-snapshots.c fills in from /proc what they did not say. machine-jit.c ties a process to its JIT's names. */
 #pragma once
 
 #include "common/clock.h"
@@ -73,3 +73,5 @@ void machine_complete(struct machine *machine, struct process *process, bool urg
 /* Has its files opened and its command line read, while it is still there. */
 void machine_prepare(struct machine *machine, struct process *process);
 void machine_link_ancestors(struct machine *machine);
+
+void process_end_jit(const struct process *process);

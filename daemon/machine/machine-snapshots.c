@@ -1,4 +1,3 @@
-#include "common/profile.h"
 #include "daemon/machine/machine-private.h"
 
 #define LINEAGE_DEPTH_MAX 64
@@ -40,35 +39,6 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 	for (size_t i = 0; i < ancestors->n && i + 1 < REACH_TASKS_MAX; i++)
 		reach.tids[i + 1] = ancestors->items[i].pid;
 	mapping_open(mapping, process->pid, reach);
-}
-
-struct jit *process_jit(struct process *process, struct catalog *catalog)
-{
-	if (!process->jit) {
-		process->jit = jit_new(catalog);
-		if (!process_is_running(process))
-			jit_end(process->jit, process->end_ns);
-	}
-	return process->jit;
-}
-
-/* A runtime maps its jitdump file so that a record reveals the path. */
-void process_read_jit(const struct process *process)
-{
-	struct jit_owner owner = {
-		.pid = process->pid,
-		.tid = threads_pick_running(&process->threads, process->pid),
-		.began_ns = process->began_with_exec ? process->begin_ns : process->identity->seen_ns,
-	};
-
-	VEC_FOREACH(map, &process->maps->live) {
-		const char *path = mapping_path(map->mapping), *name = path_name(path);
-
-		owner.is_java |= streq(name, JAVA_LIBRARY);
-		if (startswith(name, "jit-") && endswith(name, ".dump"))
-			owner.dump_path = path;
-	}
-	jit_read(process->jit, &owner);
 }
 
 void machine_prepare(struct machine *machine, struct process *process)

@@ -107,7 +107,7 @@ void machine_end_process(struct machine *machine, struct process *process, uint6
 	process->end_ns = MAX(time_ns, process->begin_ns);
 	if (process->knowledge == KNOWN_IN_PART)
 		process->knowledge = KNOWN_NO_BETTER;
-	jit_end(process->jit, process->end_ns);
+	process_end_jit(process);
 	if (!process->has_successor)
 		write_obituary(machine, process);
 	machine->counts.running--;

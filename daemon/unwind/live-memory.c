@@ -6,6 +6,10 @@
 #define BYTES_MAX (32 * MIB)
 #define KEEP_NS NS_PER_S
 
+/* Between a sample and a reading. */
+#define DISTANCE_MAX_NS NS_PER_S
+#define ASK_WITHIN_NS (DISTANCE_MAX_NS / 2)
+
 /* A thread is read about once a pass, however often it is sampled. */
 #define INTERVAL_NS (80 * NS_PER_MS)
 
@@ -40,13 +44,25 @@ const struct memory_view *live_memory_find(const struct live_memory *memory, con
 	return find(memory, request);
 }
 
-bool live_memory_ask(struct live_memory *memory, const struct memory_request *request)
+const struct memory_reading *memory_view_after(const struct memory_view *view, uint64_t time_ns)
+{
+	return view && view->latest.read_ns - time_ns < DISTANCE_MAX_NS ? &view->latest : NULL;
+}
+
+const struct memory_reading *memory_view_before(const struct memory_view *view, uint64_t time_ns)
+{
+	if (view && time_ns - view->latest.read_ns < DISTANCE_MAX_NS && view->latest.bytes.n > 0)
+		return &view->latest;
+	return view && view->earlier.read_ns + DISTANCE_MAX_NS - time_ns < 2 * DISTANCE_MAX_NS ? &view->earlier : NULL;
+}
+
+bool live_memory_ask(struct live_memory *memory, const struct memory_request *request, uint64_t sample_ns)
 {
 	struct memory_view *view = find(memory, request);
 	size_t n_pending = 0, n_own = 0, n_bytes = request->size;
 	uint64_t now_ns = monotonic_ns();
 
-	if (!memory->read)
+	if (!memory->read || now_ns > sample_ns + ASK_WITHIN_NS)
 		return false;
 	if (view && !view->is_pending && request->size <= view->request.size && now_ns < view->asked_ns + INTERVAL_NS)
 		return true;

@@ -45,8 +45,12 @@ void live_memory_done(struct live_memory *memory);
 /* NULL if nothing has been asked. Valid until the next change. */
 const struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request);
 
+/* The readings that are near enough to a sample's time, or NULL. `view` may be NULL. */
+const struct memory_reading *memory_view_after(const struct memory_view *view, uint64_t time_ns);
+const struct memory_reading *memory_view_before(const struct memory_view *view, uint64_t time_ns);
+
 /* True if an answer is worth waiting for: to this request, or to another that must come first. */
-bool live_memory_ask(struct live_memory *memory, const struct memory_request *request);
+bool live_memory_ask(struct live_memory *memory, const struct memory_request *request, uint64_t sample_ns);
 
 void live_memory_take_answer(struct live_memory *memory, struct cursor answer);
 void live_memory_expire(struct live_memory *memory, uint64_t now_ns);

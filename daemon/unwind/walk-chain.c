@@ -13,9 +13,11 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 {
 	const int64_t word = arch->word_size;
 
+	/* Whoever made a recording with nothing but the chain has vouched for the runtime. */
 	if (!rule)
-		return frame.image->kind == IMAGE_JIT && (jit_keeps_frame_pointers(walk->request->process->jit) ||
-							  !walk->request->memory->read)
+		return frame.image->kind == IMAGE_JIT &&
+				       (!walk->request->memory->read ||
+					jit_frame_pointer_habit(walk->request->process->jit) == FRAME_POINTERS_KEPT)
 			       ? FP_OWN
 			       : FP_UNKNOWN;
 	if (rule->derived_kind == DERIVED_GO_SWITCH)

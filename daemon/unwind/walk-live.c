@@ -1,7 +1,6 @@
 /* A thread in a steady loop keeps its outer frames, so they can be read after the sample. That is only likely, and only
  * if the thread's memory still agrees with the outer end of the copy. */
 
-#include "common/clock.h"
 #include "daemon/unwind/walk.h"
 
 /* A read stops by itself at the top of an ordinary stack, but not of one that lies in the heap. */
@@ -9,14 +8,13 @@
 #define READ_SIZE_MAX (8 * MIB)
 #define READ_GROWTH 4
 
-#define AGE_MAX_NS NS_PER_S
-
 /* Where a leaf's own frame outgrows the copy, there is no return address to compare. */
 #define JOINT_BYTES_MIN 64
 #define JOINT_BYTES_MAX 256
 
-/* A frame this large is known by its size. */
+/* A frame this large is known by its size, among the functions nearby. */
 #define TELLTALE_FRAME_SIZE 4096
+#define NEARBY_BYTES 512
 
 static bool bytes_agree(const struct frame_state *copied, const struct frame_state *live)
 {
@@ -28,31 +26,41 @@ static bool bytes_agree(const struct frame_state *copied, const struct frame_sta
 
 /* A loop in the function with the large frame may have gone on to its next call. */
 static bool is_in_same_large_frame(struct walk *walk, const struct arch *arch, const struct cfi_rule *rule,
-				   uint64_t address)
+				   uint64_t ours, uint64_t theirs)
 {
 	struct frame frame;
 
 	if (rule->cfa.place != CFI_IS_REGISTER_PLUS || rule->cfa.source != arch->sp ||
-	    rule->cfa.offset < TELLTALE_FRAME_SIZE)
+	    rule->cfa.offset < TELLTALE_FRAME_SIZE || MAX(ours, theirs) - MIN(ours, theirs) > NEARBY_BYTES)
 		return false;
-	frame = walk_locate(walk, address - 1);
+	frame = walk_locate(walk, theirs - 1);
 	return frame.image && frame_rule(frame) == rule;
 }
 
-/* The thread may have left the inner frames, but it must still be in the outer half of those compared. */
+/* The thread may have left the inner frames, but it must still be in the outer half. */
+static size_t count_compared(const struct walk *walk)
+{
+	return MIN((walk->n_return_slots + 1) / 2, JOINT_SLOTS);
+}
+
+static uint64_t slot_from_outside(const struct walk *walk, size_t back)
+{
+	return walk->return_slots[(walk->n_return_slots - back) % JOINT_SLOTS];
+}
+
 static bool agrees(struct walk *walk, const struct frame_state *copied, const struct frame_state *live,
 		   const struct cfi_rule *rule)
 {
-	size_t n_compared = MIN((walk->n_return_slots + 1) / 2, JOINT_SLOTS);
+	size_t n_compared = count_compared(walk);
 	uint64_t ours, theirs;
 
 	for (size_t back = 1; back <= n_compared; back++) {
-		uint64_t slot = walk->return_slots[(walk->n_return_slots - back) % JOINT_SLOTS];
+		uint64_t slot = slot_from_outside(walk, back);
 
 		if (!frame_memory(copied, slot, copied->arch->word_size, &ours) ||
 		    !frame_memory(live, slot, copied->arch->word_size, &theirs))
 			return false;
-		if (back == 1 && is_in_same_large_frame(walk, copied->arch, rule, theirs))
+		if (back == 1 && is_in_same_large_frame(walk, copied->arch, rule, ours, theirs))
 			return true;
 		if (ours != theirs)
 			return false;
@@ -86,38 +94,26 @@ bool walk_live_stack(struct walk *walk, const struct frame_state *last, const st
 	const struct record *record = request->record;
 	struct memory_request wanted = { record->pid, record->tid, 0, last->stack_start, FIRST_READ_SIZE };
 	const struct memory_view *view = live_memory_find(request->memory, &wanted);
+	const struct memory_reading *reading = memory_view_after(view, record->time_ns);
+	uint64_t joint = walk->n_return_slots > 0 ? slot_from_outside(walk, count_compared(walk)) : last->stack_start;
 	bool is_worth_reading = true;
 
-	if (view) {
-		const struct memory_reading *latest = &view->latest;
-		uint64_t joint = walk->n_return_slots > 0
-					 ? walk->return_slots[(walk->n_return_slots -
-							       MIN((walk->n_return_slots + 1) / 2, JOINT_SLOTS)) %
-							      JOINT_SLOTS]
-					 : last->stack_start;
-		bool is_of_this_stack = joint - latest->start < latest->size_asked;
+	if (view)
+		wanted.size = view->request.size;
+	/* A thread can have several stacks, and the reading may be of another. */
+	if (reading && joint - reading->start < reading->size_asked) {
+		enum walk_end end = walk_reading(walk, last, rule, depth, reading);
 
-		wanted.size = MAX(latest->size_asked, FIRST_READ_SIZE);
-		if (is_of_this_stack && latest->read_ns >= record->time_ns) {
-			enum walk_end end = walk_reading(walk, last, rule, depth, latest);
-
-			if (end == END_ROOT || walk->must_wait)
-				return end == END_ROOT;
-			is_worth_reading = end == END_OF_BYTES && latest->bytes.n == latest->size_asked &&
-					   latest->size_asked < READ_SIZE_MAX;
-			wanted.size = MIN(wanted.size * READ_GROWTH, READ_SIZE_MAX);
-		}
+		if (end == END_ROOT || walk->must_wait)
+			return end == END_ROOT;
+		is_worth_reading = end == END_OF_BYTES && reading->bytes.n == reading->size_asked &&
+				   reading->size_asked < READ_SIZE_MAX;
+		wanted.size = MIN(reading->size_asked * READ_GROWTH, READ_SIZE_MAX);
 	}
-	if (is_worth_reading && request->can_wait && live_memory_ask(request->memory, &wanted)) {
-		walk->must_wait = true;
+	if (is_worth_reading && walk_ask_for_memory(walk, &wanted))
 		return false;
-	}
 
-	/* The thread has moved on or ended, so what it did just before the sample is the better guide. */
-	view = live_memory_find(request->memory, &wanted);
-	if (!view)
-		return false;
-	const struct memory_reading *before = view->latest.read_ns < record->time_ns ? &view->latest : &view->earlier;
-	return ns_minus(record->time_ns, before->read_ns) < AGE_MAX_NS &&
-	       walk_reading(walk, last, rule, depth, before) == END_ROOT;
+	/* The thread has moved on or ended, so what it did just before is the better guide. */
+	reading = memory_view_before(live_memory_find(request->memory, &wanted), record->time_ns);
+	return reading && walk_reading(walk, last, rule, depth, reading) == END_ROOT;
 }

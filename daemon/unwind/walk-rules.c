@@ -56,28 +56,30 @@ static bool has_code_address(const struct walk *walk, const struct frame_state *
 	return false;
 }
 
-/* False if the instructions cannot be had, or not yet. */
+/* False if the instructions cannot be had, or not yet. Only announced code is known to stay as it is. */
 static bool look_ahead(struct walk *walk, const struct frame_state *state, struct frame frame, struct derived_rule *ret)
 {
 	const struct unwind_request *request = walk->request;
 	struct memory_request wanted = { request->record->pid, request->record->tid, state->pc, state->pc,
 					 LOOK_AHEAD_SIZE };
+	const struct memory_view *view = live_memory_find(request->memory, &wanted);
 	struct site *site = frame_site(frame);
-	const struct memory_view *view;
+	const struct memory_reading *reading;
 
 	memcpy(ret, &site->rule, sizeof(*ret));
 	if (site->rule != 0)
 		return true;
+	if (!memory_view_after(view, request->record->time_ns) && walk_ask_for_memory(walk, &wanted))
+		return false;
 	view = live_memory_find(request->memory, &wanted);
-	if (!view || view->latest.read_ns < request->record->time_ns) {
-		walk->must_wait |= request->can_wait && live_memory_ask(request->memory, &wanted);
+	reading = memory_view_after(view, request->record->time_ns);
+	if (!reading || reading->bytes.n == 0)
+		reading = memory_view_before(view, request->record->time_ns);
+	if (!reading || reading->bytes.n == 0)
 		return false;
-	}
-	if (view->latest.bytes.n == 0)
-		return false;
-	*ret = code_flow_look_ahead(cursor_over(view->latest.bytes.items, view->latest.bytes.n),
-				    state->arch->word_size);
-	memcpy(&site->rule, ret->kind == DERIVED_NONE ? &nothing_ahead : ret, sizeof(*ret));
+	*ret = code_flow_look_ahead(cursor_over(reading->bytes.items, reading->bytes.n), state->arch->word_size);
+	if (site->name != 0)
+		memcpy(&site->rule, ret->kind == DERIVED_NONE ? &nothing_ahead : ret, sizeof(*ret));
 	return true;
 }
 
@@ -90,22 +92,25 @@ const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_sta
 	uint64_t sp = state->registers[arch->sp], fp = 0;
 	bool points_at_stack = frame_register(state, arch->fp, &fp) && fp >= sp && fp - sp < FRAME_SIZE_MAX &&
 			       fp % arch->word_size == 0;
-	bool is_trusted = frame.image->kind == IMAGE_JIT && jit_keeps_frame_pointers(walk->request->process->jit);
+	enum frame_pointer_habit habit = frame.image->kind == IMAGE_JIT
+						 ? jit_frame_pointer_habit(walk->request->process->jit)
+						 : FRAME_POINTERS_NOT_KEPT;
+	uint64_t checked_end = habit == FRAME_POINTERS_KEPT ? MIN(fp, sp + 2 * (uint64_t)arch->word_size) : fp;
+	const struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
 	struct derived_rule ahead;
+	bool has_looked;
 
-	if (points_at_stack &&
-	    !has_code_address(walk, state, sp, is_trusted ? MIN(fp, sp + 2 * (uint64_t)arch->word_size) : fp))
-		return make_rule(walk, arch, (struct derived_rule){ .kind = DERIVED_BY_FP });
+	if (points_at_stack && !has_code_address(walk, state, sp, checked_end))
+		return make_rule(walk, arch, by_fp);
 	if (frame.image->kind != IMAGE_JIT)
 		return NULL;
-	if (!look_ahead(walk, state, frame, &ahead)) {
-		/* Only a function that was interrupted is likely to be without its frame. */
-		ahead = nothing_ahead;
-		if (walk->must_wait ||
-		    (points_at_stack && is_trusted && was_interrupted && !walk_push(walk, (struct frame){})))
-			return NULL;
-	}
-	if (ahead.kind == DERIVED_NONE && points_at_stack && is_trusted)
-		ahead.kind = DERIVED_BY_FP;
-	return make_rule(walk, arch, ahead);
+	has_looked = look_ahead(walk, state, frame, &ahead);
+	if (has_looked && ahead.kind != DERIVED_NONE)
+		return make_rule(walk, arch, ahead);
+	if (walk->must_wait || !points_at_stack || habit == FRAME_POINTERS_NOT_KEPT)
+		return NULL;
+	/* Where frame pointers are kept, only a function that was interrupted can be without its frame. */
+	if ((habit == FRAME_POINTERS_UNKNOWN || (was_interrupted && !has_looked)) && !walk_push(walk, (struct frame){}))
+		return NULL;
+	return make_rule(walk, arch, by_fp);
 }

@@ -22,6 +22,14 @@ const struct map *walk_map_at(const struct walk *walk, uint64_t address)
 	return request->process ? maps_find(request->process->maps, address, request->record->time_ns) : NULL;
 }
 
+bool walk_ask_for_memory(struct walk *walk, const struct memory_request *wanted)
+{
+	const struct unwind_request *request = walk->request;
+
+	return walk->must_wait |=
+	       request->can_wait && live_memory_ask(request->memory, wanted, request->record->time_ns);
+}
+
 static struct frame locate_generated(struct walk *walk, const struct map *map, uint64_t address)
 {
 	const struct unwind_request *request = walk->request;

@@ -39,6 +39,9 @@ const struct map *walk_map_at(const struct walk *walk, uint64_t address);
 /* The frame has no image if the address is not in code, or if the walk must wait. */
 struct frame walk_locate(struct walk *walk, uint64_t address);
 
+/* True if the walk must now wait for the answer. */
+bool walk_ask_for_memory(struct walk *walk, const struct memory_request *wanted);
+
 /* From the CFI, or else from what else is known of the file. */
 const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch, struct frame frame);
 

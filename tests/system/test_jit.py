@@ -64,6 +64,24 @@ def test_a_stack_crosses_a_stub(profd, rounds, build, kind, flag):
     assert profd.profile().having(r"_\[j\]").count(TRUNCATED) == 0
 
 
+def test_a_caller_that_an_unknown_runtime_may_hide_is_marked(profd, rounds, build):
+    jit = rounds("opaque", build("toy-jit.c", "toy", "-fno-omit-frame-pointer"))
+    jit.run()
+    profd.profile().having("even_inner").assert_all(rf"{TO_MAIN};rounds;\[unknown\];{UNNAMED};even_outer", 150)
+
+
+def test_a_map_that_grows_without_bound_is_given_up_on(profd, rounds):
+    jit = rounds()
+    jit.announce("{:x} 10 even\n")
+    jit.run()
+    profd.profile()
+    os.truncate(jit.map, 2**40)
+    jit.run()
+    profd.profile().having("even_inner").assert_all(r";even_\[j\];", 150)
+    profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
+    assert profd.status()["names_pending"] == 0
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -114,6 +132,17 @@ def test_a_reused_address_takes_the_newest_name_in_little_memory(profd, rounds):
     assert profd.status()["memory_bytes"] - before < 16 * 2**20
 
 
+def test_a_rewrite_that_keeps_the_size_and_the_end_is_noticed(profd, rounds):
+    jit = rounds()
+    jit.announce("{:x} 10 even\n" + "1000 10 other\n" * 100)
+    jit.run()
+    profd.profile()
+    with jit.map.open("r+") as file:
+        file.write(f"{jit.address:x} 10 odd!")
+    jit.run()
+    assert profd.profile().count(r";odd!_\[j\];odd_outer") > 120
+
+
 def test_a_rewritten_map_is_read_again(profd, rounds):
     jit = rounds()
     jit.announce("1000 10 a long name for some other function\n")
@@ -133,10 +162,11 @@ def test_a_reused_address_is_resolved_by_time_or_left_unnamed(cgroup, profd, toy
     assert 1 - profile.share(UNNAMED) >= named
 
 
-def test_the_map_of_the_program_before_an_exec_is_not_used(cgroup, profd, toy):
-    cgroup.run(*isolated(toy, "reborn"))
+@pytest.mark.parametrize("append", ["early", "late"])
+def test_the_map_of_the_program_before_an_exec_is_not_used(cgroup, profd, toy, append):
+    cgroup.run("env", f"APPEND={append}", *isolated(toy, "reborn"))
     profd.profile().having("even_inner").assert_all(r";even_\[j\];", 150)
-    profd.profile().having("odd_inner").assert_all(UNNAMED, 300)
+    profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
 
 
 @pytest.mark.parametrize("fault", ["fifo", "symlink", "another-user", "leftover"])
@@ -269,7 +299,7 @@ def test_java_in_a_container_is_named_by_the_map_that_it_writes_at_exit(cgroup, 
 
 def test_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, profd, java):
     flags = ["-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
-    process = cgroup.start("java", *flags, *java)
+    process = cgroup.start("env", "JAVA_OPTS=-XX:+PreserveFramePointer", "java", *flags, *java)
     process.reached()
     run_phase(process)
     run_phase(process)

@@ -85,6 +85,16 @@ def test_dwz_shares_a_file_without_which_the_symbols_remain(cgroup, profd, scrat
         assert_has_inlined_frames_and_lines(profd)
 
 
+def test_lines_of_a_function_that_the_linker_dropped_are_not_shown(cgroup, profd, scratch):
+    dropped = "void dropped(volatile int *p) {\n" + "++*p;\n" * 3000 + "}\n"
+    hot = "int main(void) { for (volatile int i = 0, j = 0; i < 1e8; i++) j += i / 3; }\n"
+    (scratch / "app.c").write_text(dropped + hot)
+    run("gcc", "-O1", "-g", "-ffunction-sections", "-Wl,--gc-sections", "-o", scratch / "app", scratch / "app.c")
+    cgroup.run(scratch / "app")
+    lines = {frame.lines for sample in pprof.samples(profd.socket) for frame in sample.frames if frame.name == "main"}
+    assert lines and lines <= {(0,), (3003,)}
+
+
 def test_damaged_dwarf_costs_no_names(cgroup, profd, scratch):
     program = compile_app(scratch)
     (scratch / "junk").write_bytes(bytes(range(256)) * 4)

@@ -100,6 +100,20 @@ static void a_look_ahead_finds_prologues_and_epilogues(void **state)
 	assert_ahead(CODE("\x48\x83"), DERIVED_NONE, 0, 0);
 }
 
+static void a_long_run_of_padding_after_a_call_is_crossed(void **state)
+{
+	static uint8_t bytes[1024 * 1024];
+	_cleanup_(function_starts_done) struct function_starts starts = {};
+	_cleanup_(derived_table_done) struct derived_table table = {};
+
+	/* push %rbx; call *%rax; nop...; pop %rbx; ret */
+	memset(mempcpy(bytes, "\x53\xff\xd0", 3), 0x90, sizeof(bytes) - 3);
+	mempcpy(bytes + sizeof(bytes) - 2, "\x5b\xc3", 2);
+	assert_ok(function_starts_add(&starts, 0));
+	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, 8, &starts, &table));
+	assert_int_equal(table.rows.n, 4);
+}
+
 static void random_bytes_give_ordered_rows_within_the_code(void **state)
 {
 	static uint8_t bytes[20000];
@@ -121,4 +135,4 @@ static void random_bytes_give_ordered_rows_within_the_code(void **state)
 }
 
 RUN_TESTS(TEST(derived_rules_agree_with_the_compilers), TEST(a_look_ahead_finds_prologues_and_epilogues),
-	  TEST(random_bytes_give_ordered_rows_within_the_code));
+	  TEST(a_long_run_of_padding_after_a_call_is_crossed), TEST(random_bytes_give_ordered_rows_within_the_code));

@@ -20,12 +20,16 @@ static const char trampoline[] = "\x48\x83\xec\x08\xff\xd6\x48\x83\xc4\x08\xc3";
 /* mov $0x1030d40, %ecx; 1: dec %ecx; jnz 1b; ret */
 static const char frameless[] = "\xb9\x40\x0d\x03\x01\xff\xc9\x75\xfc\xc3";
 
+/* push %rbx; push %r12; push %r13; call *%rsi; lea 24(%rsp), %rdx; mov %rdx, %rsp; ret */
+static const char opaque[] = "\x53\x41\x54\x41\x55\xff\xd6\x48\x8d\x54\x24\x18\x48\x89\xd4\xc3";
+
 static stub generate(const char *kind, int fd)
 {
 	char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
 	const char *bytes = strcmp(kind, "trampoline") == 0  ? trampoline
 			    : strcmp(kind, "frameless") == 0 ? frameless
+			    : strcmp(kind, "opaque") == 0    ? opaque
 							     : framed;
 
 	if (code == MAP_FAILED)
@@ -50,8 +54,11 @@ static void reveal_jitdump(int fd)
 SCENARIO(rounds)
 {
 	int fd = strcmp(arguments[0], "memfd") == 0 ? memfd_create("code", 0) : -1;
-	stub code = fd >= 0 && ftruncate(fd, 4096) < 0 ? NULL : generate(arguments[0], fd);
+	stub code;
 
+	if (fd >= 0 && ftruncate(fd, 4096) < 0)
+		err(EXIT_FAILURE, "memfd");
+	code = generate(arguments[0], fd);
 	for (int round = 0;; round++) {
 		rendezvous((long)code);
 		run_stub(code, MS, round % 2 ? odd_outer : even_outer);
@@ -108,7 +115,8 @@ SCENARIO(churn)
 	fclose(file);
 }
 
-/* Usage: reborn [again]. Announces a stub, then executes itself and runs another at the same address unannounced. */
+/* Usage: APPEND=early|late reborn. Announces a stub, then executes itself and runs another at the same address
+ * unannounced, appending to the map before or after it first does. */
 SCENARIO(reborn)
 {
 	void *place = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
@@ -121,9 +129,10 @@ SCENARIO(reborn)
 	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 	if (!arguments[0])
 		dprintf(fd, "10000000 10 even\n");
-	run_stub((stub)place, MS, arguments[0] ? odd_outer : even_outer);
+	if (!arguments[0] || strcmp(arguments[0], "late") == 0)
+		run_stub((stub)place, MS, arguments[0] ? odd_outer : even_outer);
 	if (!arguments[0])
-		execl("/proc/self/exe", "toy", "reborn", "again", NULL);
+		execl("/proc/self/exe", "toy", "reborn", getenv("APPEND"), NULL);
 	dprintf(fd, "20000000 10 elsewhere\n");
 	run_stub((stub)place, MS, odd_outer);
 }
