@@ -41,6 +41,17 @@ static bool runs(const struct adviser *adviser, const char *prefix)
 	return startswith(path_name(profile_string(adviser->profile, adviser->task->executable)), prefix);
 }
 
+static bool is_go(const struct adviser *adviser, const struct profile_image *image)
+{
+	const struct profile *profile = adviser->profile;
+
+	VEC_FOREACH(function, &profile->functions)
+		if (function->image == image - profile->images.items &&
+		    startswith(profile_string(profile, function->name), "runtime."))
+			return true;
+	return false;
+}
+
 /* Our packages say nothing about the files under another root. */
 static bool is_in_container(const struct adviser *adviser)
 {
@@ -59,12 +70,14 @@ static void advise_debug_file(struct adviser *adviser, const struct profile_imag
 		   *id = profile_string(adviser->profile, image->build_id);
 	_cleanup_free_ char *package = is_in_container(adviser) ? NULL : debug_package_of(path);
 
-	if (package)
+	if (is_go(adviser, image))
+		advise(adviser, "%s lacks %s. Build it without -ldflags='-s -w'.", path, lack);
+	else if (package)
 		advise(adviser, "%s lacks %s. Install %s, or set DebuginfodURLs= for profd.", path, lack, package);
 	else if (strlen(id) > 2)
 		advise(adviser,
 		       "%s lacks %s. Build it with -g and do not strip it, or install its debug package%s. profd looks "
-		       "for /usr/lib/debug/.build-id/%.2s/%s.debug.",
+		       "for /usr/lib/debug/.build-id/%.2s/%s.debug, and logs debug information that it cannot use.",
 		       path, lack, is_in_container(adviser) ? " in the container or on the host" : "", id, id + 2);
 	else
 		advise(adviser, "%s lacks %s. Build it with -g and do not strip it.", path, lack);
@@ -84,7 +97,8 @@ static void advise_on_jit_names(struct adviser *adviser)
 		advise(adviser, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
 	else
 		advise(adviser, "Generated code lacks names. Have the runtime write /tmp/perf-PID.map or a jitdump "
-				"file, owned by its own user.");
+				"file, owned by its own user. If it does, it leaves some code out, or reuses addresses "
+				"faster than a perf map can tell; jitdump has exact times.");
 }
 
 static void advise_on_names(struct adviser *adviser, const struct image_quality *quality,
@@ -97,12 +111,14 @@ static void advise_on_names(struct adviser *adviser, const struct image_quality 
 	else if (streq(path, KERNEL_IMAGE_PATH) && quality->unnamed_frames == quality->frames)
 		advise(adviser,
 		       "The kernel lacks names. Set kernel.kptr_restrict below 2, and start profd with CAP_SYSLOG.");
-	else if (*path == '/')
+	else if (*path == '/' && !quality->has_lines)
 		advise_debug_file(adviser, image, "names");
 }
 
-static void advise_on_cuts(struct adviser *adviser, const char *path)
+static void advise_on_cuts(struct adviser *adviser, const struct profile_image *image)
 {
+	const char *path = profile_string(adviser->profile, image->path);
+
 	if (streq(path, KERNEL_IMAGE_PATH))
 		advise(adviser, "Stacks end in the kernel. Raise kernel.perf_event_max_stack, then restart profd.");
 	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, JAVA_LIBRARY))
@@ -110,11 +126,17 @@ static void advise_on_cuts(struct adviser *adviser, const char *path)
 				", on its command line or in JAVA_TOOL_OPTIONS.");
 	else if (streq(path, JIT_IMAGE_PATH))
 		advise(adviser, "Stacks end in generated code. Have the runtime keep frame pointers.");
+	else if (is_go(adviser, image))
+		advise(adviser,
+		       "Stacks end in %s. Go's switches between stacks are crossed by frame pointers, which 32-bit Go "
+		       "lacks, and which all the C code in between must keep: CGO_CFLAGS='-O2 "
+		       "-fno-omit-frame-pointer'.",
+		       path);
 	else
 		advise(adviser,
-		       "Stacks end in %s. Either they are deeper than profd's StackSize= and change too fast to be "
-		       "inferred, or the code has no unwind tables: build it with -fasynchronous-unwind-tables "
-		       "-fno-omit-frame-pointer.",
+		       "Stacks end in %s. They are too deep for the copy and too changeable to be inferred, go on on "
+		       "another stack, or meet code without unwind tables. Building with -fno-omit-frame-pointer and "
+		       "-fasynchronous-unwind-tables helps with each.",
 		       path);
 }
 
@@ -138,7 +160,7 @@ static void advise_on_image(struct adviser *adviser, const struct image_quality 
 	else if (!quality->has_lines && *path == '/' && quality->self_samples * LINES_RESOLUTION >= samples)
 		advise_debug_file(adviser, image, "lines and inlined frames");
 	if (quality->cut_samples * RESOLUTION >= samples)
-		advise_on_cuts(adviser, path);
+		advise_on_cuts(adviser, image);
 }
 
 void print_advice(const struct profile *profile, const struct quality *quality, FILE *out)
@@ -154,6 +176,10 @@ void print_advice(const struct profile *profile, const struct quality *quality, 
 	if (!has_generated_code && (runs(&adviser, "python") || runs(&adviser, "libpython")))
 		advise(&adviser, "Python's own functions are not shown. From Python 3.12, start it with -X perf or "
 				 "PYTHONPERFSUPPORT=1.");
+	if (quality->totals.inferred_samples * RESOLUTION >= quality->totals.samples)
+		advise(&adviser, "Some stacks reach beyond the copy, so their outer frames are [inferred]: likely, but "
+				 "not certain. With -fno-omit-frame-pointer, the kernel confirms up to "
+				 "kernel.perf_event_max_stack of them.");
 	if (adviser.n_given == 0)
 		fputs("Nothing would improve it much.\n", out);
 }

@@ -14,8 +14,7 @@ layers = [
   ]],
   ['machine', [], [
     'cgroups.c', 'identity.c', 'machine-jit.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c',
-    'maps.c', 'owners.c',
-    'threads.c',
+    'maps.c', 'owners.c', 'threads.c',
   ]],
   ['unwind', [], [
     'arch-x86.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-live.c', 'walk-rules.c',

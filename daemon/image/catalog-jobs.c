@@ -254,12 +254,19 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 		stall(catalog, kind);
 	}
 	if (reply.error == -ENOENT && kind == JOB_LOCATE) {
+		if (!TAKE(file->image->has_lacked_dwarf, true))
+			log_info("%s has no lines or inlined frames while its debug file, or the one that dwz made for "
+				 "it, is missing.",
+				 file->path);
 		stall(catalog, kind);
 		fetch(catalog, file, &file->image->summary.shared_clues.build_id);
 	} else if (reply.error == -ENOMEM) {
 		lose_job(catalog, kind, "reached its memory limit");
 	} else if (reply.error < 0 && kind == JOB_LOCATE) {
 		/* Reading it again for every new address would fail again. */
+		log_info("%s has no lines or inlined frames: its DWARF is damaged, has changed, or is compressed with "
+			 "zstd.",
+			 file->path);
 		file->image->has_unusable_dwarf = true;
 	}
 	if (lane->serial != 0)

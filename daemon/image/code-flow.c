@@ -55,9 +55,14 @@ static struct x86_instruction instruction_at(const struct flow *flow, size_t off
 
 int code_flow_find_starts(struct code_piece piece, unsigned word_size, struct function_starts *starts)
 {
-	while (piece.bytes.left > 0) {
+	for (enum x86_effect last = X86_OTHER; piece.bytes.left > 0;) {
 		struct x86_instruction instruction = x86_decode(piece.bytes, word_size);
 
+		/* However the stack was rearranged before, a frame begins below a return address. A 32-bit main() has
+		 * only a copy of that there. */
+		if (TAKE(last, instruction.effect) == X86_PUSH_FP && instruction.effect == X86_SET_FRAME &&
+		    word_size == 8 && function_starts_add(starts, piece.address - 1) < 0)
+			return -ENOMEM;
 		cursor_take(&piece.bytes, instruction.length);
 		piece.address += instruction.length;
 		if ((instruction.effect == X86_CALL || instruction.effect == X86_TAKE_ADDRESS) &&

@@ -26,7 +26,7 @@ static inline void function_starts_done(struct function_starts *starts)
 	index_hash_done(&starts->addresses);
 }
 
-/* Adds what the piece calls or takes the address of. */
+/* Adds what the piece calls or takes the address of, and where it builds a frame. */
 int code_flow_find_starts(struct code_piece piece, unsigned word_size, struct function_starts *starts);
 
 int code_flow_derive(struct code_piece piece, unsigned word_size, const struct function_starts *starts,

@@ -4,7 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "common/sort.h"
-#include "common/vec.h"
+#include "daemon/image/demangle.h"
 
 #define NESTING_MAX 32
 
@@ -27,12 +27,19 @@ struct unit {
 
 DEFINE_VEC(unit_vec, struct unit);
 
+DEFINE_HASH(scope_hash, uint64_t, uint64_t);
+DEFINE_HASH(name_hash, uint64_t, char *);
+
 struct dwarf_index {
 	struct elf_file file, shared_file;
 	Dwarf *dwarf, *shared;
 	struct unit_vec units;
 	struct span_vec unit_spans;
 	size_t n_bytes;
+
+	/* By offset, for C++ functions that have no mangled name. */
+	struct scope_hash parents;
+	struct name_hash full_names;
 };
 
 void dwarf_index_free(struct dwarf_index *index)
@@ -41,6 +48,10 @@ void dwarf_index_free(struct dwarf_index *index)
 		return;
 	VEC_FOREACH(unit, &index->units)
 		span_vec_done(&unit->functions);
+	HASH_FOREACH(slot, &index->full_names)
+		free(slot->value);
+	name_hash_done(&index->full_names);
+	scope_hash_done(&index->parents);
 	unit_vec_done(&index->units);
 	span_vec_done(&index->unit_spans);
 	dwarf_end(index->dwarf);
@@ -54,7 +65,7 @@ DEFINE_CLEANUP(struct dwarf_index *, dwarf_index_free);
 
 size_t dwarf_index_bytes(const struct dwarf_index *index)
 {
-	return index->n_bytes;
+	return index->n_bytes + scope_hash_bytes(&index->parents);
 }
 
 /* libdw reads and inflates every section that it knows, though those about variables and macros are the larger part. */
@@ -145,8 +156,28 @@ int dwarf_index_new(struct elf_file *file, struct elf_file *shared, struct dwarf
 #define DIE_FOREACH_CHILD(child, parent)                                                                               \
 	for (int end_ = dwarf_child(parent, &(child)); end_ == 0; end_ = dwarf_siblingof(&(child), &(child)))
 
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &(Dwarf_Attribute){}));
+}
+
+/* A C function's linkage name is only an internal alias. */
+static const char *mangled_name_of(Dwarf_Die *function)
+{
+	const char *linkage = string_of(function, DW_AT_linkage_name) ?: string_of(function, DW_AT_MIPS_linkage_name);
+
+	return linkage && (startswith(linkage, "_Z") || startswith(linkage, "_R")) ? linkage : NULL;
+}
+
+static bool is_scope(int tag)
+{
+	return tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+	       tag == DW_TAG_lexical_block || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+	       tag == DW_TAG_union_type;
+}
+
 /* gcc describes a lambda's code inside its class, inside the function that holds it. */
-static int index_functions(struct unit *unit, Dwarf_Die *parent, unsigned nesting)
+static int index_functions(struct dwarf_index *index, struct unit *unit, Dwarf_Die *parent, unsigned nesting)
 {
 	Dwarf_Die child;
 	int r = 0;
@@ -155,13 +186,14 @@ static int index_functions(struct unit *unit, Dwarf_Die *parent, unsigned nestin
 	{
 		int tag = dwarf_tag(&child);
 
+		if (r < 0 || !is_scope(tag) || nesting == NESTING_MAX)
+			continue;
+		if (nesting > 0 && !dwarf_hasattr(&child, DW_AT_linkage_name) &&
+		    dwarf_srclang(&unit->die) != DW_LANG_C11 && dwarf_srclang(&unit->die) != DW_LANG_C99)
+			r = scope_hash_put(&index->parents, dwarf_dieoffset(&child), dwarf_dieoffset(parent));
 		if (tag == DW_TAG_subprogram)
 			r = r ?: add_spans(unit, &unit->functions, &child, dwarf_dieoffset(&child));
-		if (nesting < NESTING_MAX &&
-		    (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
-		     tag == DW_TAG_lexical_block || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
-		     tag == DW_TAG_union_type))
-			r = r ?: index_functions(unit, &child, nesting + 1);
+		r = r ?: index_functions(index, unit, &child, nesting + 1);
 	}
 	return r;
 }
@@ -174,18 +206,51 @@ static const struct span *span_at(const struct span_vec *spans, uint64_t address
 										    : NULL;
 }
 
-static const char *string_of(Dwarf_Die *die, unsigned name)
+static Dwarf_Die declaration_of(Dwarf_Die die)
 {
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &(Dwarf_Attribute){}));
+	Dwarf_Attribute link;
+
+	for (int i = 0; i < 4; i++)
+		if (dwarf_attr(&die, DW_AT_abstract_origin, &link) || dwarf_attr(&die, DW_AT_specification, &link))
+			dwarf_formref_die(&link, &die);
+	return die;
 }
 
-/* Only a mangled name tells the namespace. A C function's linkage name is an internal alias. */
-static const char *name_of(Dwarf_Die *function)
+static void print_scope(struct dwarf_index *index, Dwarf_Die scope, unsigned nesting, FILE *out)
 {
-	const char *linkage = string_of(function, DW_AT_linkage_name) ?: string_of(function, DW_AT_MIPS_linkage_name);
+	const char *mangled = mangled_name_of(&scope), *name = string_of(&scope, DW_AT_name);
+	_cleanup_free_ char *demangled = mangled ? demangle(mangled) : NULL;
+	const uint64_t *parent_offset;
+	Dwarf_Die parent;
 
-	return linkage && (startswith(linkage, "_Z") || startswith(linkage, "_R")) ? linkage
-										   : string_of(function, DW_AT_name);
+	scope = declaration_of(scope);
+	parent_offset = dwarf_cu_getdwarf(scope.cu) == index->dwarf
+				? scope_hash_get(&index->parents, dwarf_dieoffset(&scope))
+				: NULL;
+	if (!demangled && parent_offset && nesting < NESTING_MAX && dwarf_offdie(index->dwarf, *parent_offset, &parent))
+		print_scope(index, parent, nesting + 1, out);
+	if (dwarf_tag(&scope) != DW_TAG_lexical_block)
+		fprintf(out, "%s%s", demangled ?: name ?: dwarf_tag(&scope) == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}", nesting > 0 ? "::" : "");
+}
+
+/* gcc gives no mangled name to a function that only one unit can see, and a lambda would be just "operator()". */
+static const char *name_of(struct dwarf_index *index, Dwarf_Die *function)
+{
+	const char *mangled = mangled_name_of(function), *name = string_of(function, DW_AT_name);
+	Dwarf_Die declaration = declaration_of(*function);
+	FILE *out;
+	char **full_name;
+	size_t size;
+
+	if (mangled || !name || dwarf_cu_getdwarf(declaration.cu) != index->dwarf ||
+	    !scope_hash_get(&index->parents, dwarf_dieoffset(&declaration)))
+		return mangled ?: name;
+	full_name = name_hash_ensure(&index->full_names, dwarf_dieoffset(&declaration));
+	if (full_name && !*full_name && (out = open_memstream(full_name, &size))) {
+		print_scope(index, declaration, 0, out);
+		fclose(out);
+	}
+	return full_name && *full_name ? *full_name : name;
 }
 
 static bool find_inlined(Dwarf_Die *scope, uint64_t address, unsigned nesting, Dwarf_Die *ret)
@@ -225,7 +290,7 @@ static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 	struct unit *unit = span ? &index->units.items[span->subject] : NULL;
 
 	if (unit && !TAKE(unit->is_indexed, true)) {
-		if ((index_functions(unit, &unit->die, 0) ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
+		if ((index_functions(index, unit, &unit->die, 0) ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
 			span_vec_done(&unit->functions);
 		index->n_bytes += UNIT_BYTES;
 	}
@@ -243,10 +308,10 @@ size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct sour
 
 	out[0] = (struct source_level){};
 	if (function && dwarf_offdie(index->dwarf, function->subject, &scope)) {
-		out[0].function = name_of(&scope);
+		out[0].function = name_of(index, &scope);
 		for (; find_inlined(&scope, address, 0, &inlined); scope = inlined) {
 			set_call_site(&out[n - 1], &unit->die, &inlined);
-			out[n] = (struct source_level){ .function = name_of(&inlined) };
+			out[n] = (struct source_level){ .function = name_of(index, &inlined) };
 			/* The line would be of a function that is not shown. */
 			if (!out[n].function || !*out[n].function || n + 1 == INLINE_DEPTH_MAX)
 				return n;

@@ -54,8 +54,8 @@ static bool is_program_or_loader(const struct elf_file *file)
 	return !needs_libraries;
 }
 
-static struct address_range entry_code(const struct elf_file *file, const struct elf_layout *layout,
-				       const struct range_vec *functions)
+struct address_range elf_entry_code(const struct elf_file *file, const struct elf_layout *layout,
+				    const struct range_vec *functions)
 {
 	struct address_range entry = { file->header.e_entry, file->header.e_entry + BARE_ENTRY_SIZE };
 
@@ -91,7 +91,7 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	if (r < 0)
 		return r;
 	if (job->source != FILE_VDSO && job->source != FILE_VDSO_32)
-		layout.entry = entry_code(&file, &layout, &functions);
+		layout.entry = elf_entry_code(&file, &layout, &functions);
 
 	r = unwind_tables_copy(&tables, &derived);
 	*ret_tables_fd = MAX(r, -1);

@@ -3,6 +3,11 @@
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
 
+/* The code that makes room for a frame, saves and sets the frame pointer, and gives the room back. */
+#define ENTRY_SIZE_MAX 12
+#define PROLOGUE_SIZE 10
+#define EPILOGUE_SIZE 4
+
 /* In the runtime's moduledata, which begins with pointers to the table and to its names. */
 #define MODULE_TEXT_WORD 22
 
@@ -179,8 +184,6 @@ static struct derived_rule rule_for(enum derived_kind kind, int64_t frame_size, 
 	/* 32-bit Go keeps no frame pointers, and nothing else leads back from another stack. */
 	if (frame_size < 0 || cfa_words > DERIVED_CFA_WORDS_MAX || (kind == DERIVED_GO_SWITCH && word_size == 4))
 		return (struct derived_rule){};
-	if (kind == DERIVED_GO_SWITCH && frame_size > 0)
-		kind = DERIVED_BY_FP;
 	return (struct derived_rule){ .kind = kind, .cfa_words = (uint32_t)cfa_words };
 }
 
@@ -198,6 +201,21 @@ static uint32_t take_varint(struct cursor *cursor)
 	return value;
 }
 
+/* A function that switches stacks is followed by its frame pointer, but for the instructions that set and restore it.
+ */
+static int add_run(struct derived_table *out, struct address_range run, struct derived_rule rule, bool follows_entry)
+{
+	struct address_range body = { run.start + (follows_entry ? PROLOGUE_SIZE : 0), run.end - EPILOGUE_SIZE };
+	struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
+
+	if (rule.kind != DERIVED_GO_SWITCH || rule.cfa_words == 1)
+		return derived_table_add(out, run.start, rule);
+	rule.kind = DERIVED_GO;
+	if (body.start >= body.end)
+		return derived_table_add(out, run.start, rule);
+	return (follows_entry ? derived_table_add(out, run.start, rule) : 0) ?: derived_table_add(out, body.start, by_fp) ?: derived_table_add(out, body.end, rule);
+}
+
 /* The frame's sizes are pairs: a change in zigzag form, and for how many bytes of code it holds. */
 int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct derived_table *out)
 {
@@ -213,7 +231,9 @@ int go_table_derive_rules(const struct go_table *table, const struct go_function
 		if (change == 0 || length == 0)
 			break;
 		frame_size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
-		if (derived_table_add(out, address, rule_for(kind, frame_size, table->word_size)) < 0)
+		if (add_run(out, (struct address_range){ address, address + length },
+			    rule_for(kind, frame_size, table->word_size),
+			    address - function->range.start < ENTRY_SIZE_MAX) < 0)
 			return -ENOMEM;
 		address += length;
 	}

@@ -62,7 +62,7 @@ struct image {
 
 	struct progress progress[N_JOB_KINDS];
 	struct name_summary summary;
-	bool has_unusable_dwarf;
+	bool has_unusable_dwarf, has_lacked_dwarf;
 
 	char path[];
 };

@@ -2,6 +2,7 @@
 
 #include "daemon/image/bare-code.h"
 #include "daemon/image/debug-match.h"
+#include "daemon/image/elf-load.h"
 #include "daemon/image/go-table.h"
 #include "daemon/image/plt.h"
 #include "daemon/image/symtab.h"
@@ -101,7 +102,7 @@ static int add_function_extents(struct symtab *symtab, const struct elf_file *fi
 		return unwind_tables_list_functions(&tables, functions);
 	bare_code_lay_out(file, &layout);
 	return unwind_tables_list_functions(&tables, functions) ?: range_vec_append(&covered, functions->items, functions->n) ?:
-	       bare_code_derive(file, &layout, &covered, &derived) ?: range_vec_append(functions, derived.functions.items, derived.functions.n);
+	       bare_code_derive(file, &layout, &covered, &derived) ?: range_vec_append(functions, derived.functions.items, derived.functions.n) ?: range_vec_push(functions, elf_entry_code(file, &layout, &covered));
 }
 
 int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files)

@@ -71,9 +71,10 @@ const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t 
 	for (size_t back = 1; back <= MIN(n_symbols, NESTING_MAX); back++) {
 		const struct symbol *symbol = &symtab->symbols.items[n_symbols - back];
 
-		/* A label without a size names the function that the unwind tables say begins there. */
+		/* A label without a size names the function that the unwind tables say begins there, or for a signal's
+		 * trampoline, a byte earlier. */
 		if (address - symbol->start < symbol->size ||
-		    (symbol->size == 0 && in_function && symbol->start == *ret_start)) {
+		    (symbol->size == 0 && in_function && symbol->start - *ret_start <= 1)) {
 			*ret_start = symbol->start;
 			return symtab->names.items + symbol->name;
 		}

@@ -5,6 +5,7 @@
 #define VIEWS_MAX 1024
 #define BYTES_MAX (32 * MIB)
 #define KEEP_NS NS_PER_S
+#define ODDS_MEMORY 256
 
 /* Between a sample and a reading. */
 #define DISTANCE_MAX_NS NS_PER_S
@@ -31,7 +32,7 @@ void live_memory_done(struct live_memory *memory)
 	memory_view_vec_done(&memory->views);
 }
 
-static struct memory_view *find(const struct live_memory *memory, const struct memory_request *request)
+struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request)
 {
 	VEC_FOREACH(view, &memory->views)
 		if (view->request.tid == request->tid && view->request.code_address == request->code_address)
@@ -39,9 +40,11 @@ static struct memory_view *find(const struct live_memory *memory, const struct m
 	return NULL;
 }
 
-const struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request)
+void odds_note(struct odds *odds, bool is_for)
 {
-	return find(memory, request);
+	++*(is_for ? &odds->n_for : &odds->n_against);
+	if (odds->n_for + odds->n_against == ODDS_MEMORY)
+		*odds = (struct odds){ odds->n_for / 2, odds->n_against / 2 };
 }
 
 const struct memory_reading *memory_view_after(const struct memory_view *view, uint64_t time_ns)
@@ -49,16 +52,15 @@ const struct memory_reading *memory_view_after(const struct memory_view *view, u
 	return view && view->latest.read_ns - time_ns < DISTANCE_MAX_NS ? &view->latest : NULL;
 }
 
-const struct memory_reading *memory_view_before(const struct memory_view *view, uint64_t time_ns)
+bool memory_reading_is_near(const struct memory_reading *reading, uint64_t time_ns)
 {
-	if (view && time_ns - view->latest.read_ns < DISTANCE_MAX_NS && view->latest.bytes.n > 0)
-		return &view->latest;
-	return view && view->earlier.read_ns + DISTANCE_MAX_NS - time_ns < 2 * DISTANCE_MAX_NS ? &view->earlier : NULL;
+	return reading->bytes.n > 0 &&
+	       MAX(reading->read_ns, time_ns) - MIN(reading->read_ns, time_ns) < DISTANCE_MAX_NS;
 }
 
 bool live_memory_ask(struct live_memory *memory, const struct memory_request *request, uint64_t sample_ns)
 {
-	struct memory_view *view = find(memory, request);
+	struct memory_view *view = live_memory_find(memory, request);
 	size_t n_pending = 0, n_own = 0, n_bytes = request->size;
 	uint64_t now_ns = monotonic_ns();
 
@@ -93,7 +95,7 @@ void live_memory_take_answer(struct live_memory *memory, struct cursor answer)
 	struct memory_view *view;
 
 	cursor_copy(&answer, &reply, sizeof(reply));
-	view = find(memory, &reply.request);
+	view = live_memory_find(memory, &reply.request);
 	if (!view)
 		return;
 	view->is_pending = false;
@@ -104,7 +106,8 @@ void live_memory_take_answer(struct live_memory *memory, struct cursor answer)
 	}
 	view->latest = (struct memory_reading){ .start = reply.request.start,
 						.size_asked = reply.request.size,
-						.read_ns = reply.read_ns };
+						.read_ns = reply.read_ns,
+						.resting_sp = reply.resting_sp };
 	(void)byte_vec_append(&view->latest.bytes, (const char *)answer.at, answer.left);
 }
 

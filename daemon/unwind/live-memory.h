@@ -10,17 +10,24 @@ struct memory_request {
 	uint32_t pid, tid;
 	uint64_t code_address; /* 0 for the thread's stack */
 	uint64_t start, size;
+	uint64_t ceiling; /* a stack pointer above this has left the frames that the copy had */
 };
 
 /* The bytes follow. */
 struct memory_reply {
 	struct memory_request request;
 	uint64_t read_ns;
+	uint64_t resting_sp; /* 0 unless the thread was blocked */
 };
 
 struct memory_reading {
-	uint64_t start, size_asked, read_ns;
+	uint64_t start, size_asked, read_ns, resting_sp;
 	struct byte_vec bytes;
+};
+
+/* How often something has been so lately. */
+struct odds {
+	uint32_t n_for, n_against;
 };
 
 /* What there is of one thread's stack, or of the code at one address. */
@@ -29,6 +36,10 @@ struct memory_view {
 	uint64_t asked_ns;
 	bool is_pending;
 	struct memory_reading latest, earlier;
+
+	/* Whether the thread keeps its outer frames. */
+	struct odds stays_deep, readings_agree;
+	uint64_t compared_ns; /* the latest reading that has been counted */
 };
 
 DEFINE_VEC(memory_view_vec, struct memory_view);
@@ -43,11 +54,15 @@ struct live_memory {
 void live_memory_done(struct live_memory *memory);
 
 /* NULL if nothing has been asked. Valid until the next change. */
-const struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request);
+struct memory_view *live_memory_find(const struct live_memory *memory, const struct memory_request *request);
 
-/* The readings that are near enough to a sample's time, or NULL. `view` may be NULL. */
+/* The latest reading if it was made soon after a sample, even if it failed; else NULL. `view` may be NULL. */
 const struct memory_reading *memory_view_after(const struct memory_view *view, uint64_t time_ns);
-const struct memory_reading *memory_view_before(const struct memory_view *view, uint64_t time_ns);
+
+/* Whether it has bytes from soon before or after. */
+bool memory_reading_is_near(const struct memory_reading *reading, uint64_t time_ns);
+
+void odds_note(struct odds *odds, bool is_for);
 
 /* True if an answer is worth waiting for: to this request, or to another that must come first. */
 bool live_memory_ask(struct live_memory *memory, const struct memory_request *request, uint64_t sample_ns);

@@ -60,8 +60,9 @@ static bool has_code_address(const struct walk *walk, const struct frame_state *
 static bool look_ahead(struct walk *walk, const struct frame_state *state, struct frame frame, struct derived_rule *ret)
 {
 	const struct unwind_request *request = walk->request;
-	struct memory_request wanted = { request->record->pid, request->record->tid, state->pc, state->pc,
-					 LOOK_AHEAD_SIZE };
+	struct memory_request wanted = {
+		request->record->pid, request->record->tid, state->pc, state->pc, LOOK_AHEAD_SIZE, 0
+	};
 	const struct memory_view *view = live_memory_find(request->memory, &wanted);
 	struct site *site = frame_site(frame);
 	const struct memory_reading *reading;
@@ -72,10 +73,10 @@ static bool look_ahead(struct walk *walk, const struct frame_state *state, struc
 	if (!memory_view_after(view, request->record->time_ns) && walk_ask_for_memory(walk, &wanted))
 		return false;
 	view = live_memory_find(request->memory, &wanted);
-	reading = memory_view_after(view, request->record->time_ns);
-	if (!reading || reading->bytes.n == 0)
-		reading = memory_view_before(view, request->record->time_ns);
-	if (!reading || reading->bytes.n == 0)
+	if (!view)
+		return false;
+	reading = view->latest.bytes.n > 0 ? &view->latest : &view->earlier;
+	if (!memory_reading_is_near(reading, request->record->time_ns))
 		return false;
 	*ret = code_flow_look_ahead(cursor_over(reading->bytes.items, reading->bytes.n), state->arch->word_size);
 	if (site->name != 0)

@@ -73,6 +73,16 @@ struct frame walk_locate(struct walk *walk, uint64_t address)
 	return frame;
 }
 
+/* makecontext() has a coroutine "return" to the first instruction of a function, which no call can precede. */
+static bool is_coroutine_start(struct walk *walk, const struct frame_state *state, struct frame before)
+{
+	struct frame frame = before.image->kind == IMAGE_ELF ? walk_locate(walk, state->pc) : (struct frame){};
+	const struct cfi_rule *rule = frame.image ? frame_rule(frame) : NULL;
+
+	return rule && rule->derived_kind == DERIVED_NONE && !rule->is_signal_frame && !frame_is_root(before, NULL) &&
+	       rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.offset == state->arch->word_size;
+}
+
 enum entry {
 	ENTERED_ROOT,
 	ENTERED_CODE, /* the walk has its rule, or NULL */
@@ -84,6 +94,7 @@ static enum entry enter(struct walk *walk, const struct frame_state *state, bool
 {
 	/* A return address may be past the end of a function that never returns. */
 	struct frame frame = walk_locate(walk, state->pc - !was_interrupted);
+	bool callee_has_cfi = walk->rule && walk->rule->derived_kind == DERIVED_NONE && !was_interrupted;
 	const struct cfi_rule *rule;
 
 	walk->rule = NULL;
@@ -93,6 +104,8 @@ static enum entry enter(struct walk *walk, const struct frame_state *state, bool
 		return ENTERED_NOTHING;
 	}
 	rule = walk_file_rule(walk, state->arch, frame) ?: is_leaf ? walk_rule_in_clone(walk, state) : NULL;
+	if (!rule && callee_has_cfi && is_coroutine_start(walk, state, frame))
+		return walk_push(walk, walk_locate(walk, state->pc)) ? ENTERED_ROOT : ENTERED_CODE;
 	/* A signal handler "returns" to the first instruction of its trampoline. */
 	if (!walk_push(walk, rule && rule->is_signal_frame && !was_interrupted ? walk_locate(walk, state->pc) : frame))
 		return ENTERED_CODE;

@@ -70,6 +70,16 @@ def test_inlined_cpp_agrees_with_addr2line(cgroup, profd, build):
         )
 
 
+def test_an_inlined_function_without_a_mangled_name_has_its_scope(cgroup, profd, scratch):
+    source = """namespace { struct Mixer { static void mix() { for (volatile int i = 0; i < 2e8; i++); } }; }
+        int main() { [] { Mixer::mix(); }(); }"""
+    (scratch / "app.cc").write_text(source)
+    run("g++", "-O2", "-g", "-o", scratch / "app", scratch / "app.cc")
+    cgroup.run(scratch / "app")
+    scoped = r";main;main::[^;]+::operator\(\)_\[i\];\(anonymous namespace\)::Mixer::mix_\[i\]"
+    profd.profile().having("mix_").assert_all(scoped, 20)
+
+
 @pytest.mark.parametrize("link", ["absolute", "relative", "missing"])
 def test_dwz_shares_a_file_without_which_the_symbols_remain(cgroup, profd, scratch, link):
     programs = [compile_app(scratch, name=name) for name in ("app", "twin")]

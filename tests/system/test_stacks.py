@@ -175,6 +175,26 @@ def test_a_frame_larger_than_the_copy_is_crossed(cgroup, profd, build, flag, kin
     profile.lacking(TRUNCATED).assert_all(rf"^shapes;\[inferred\];{TO_MAIN};large_frame", 300)
 
 
+def test_a_loop_that_goes_deep_again_and_again_is_steady(cgroup, profd, shapes):
+    cgroup.run(shapes, "returning", "same")
+    profile = profd.profile().having("left_inner")
+    assert profile.share(rf"^shapes;\[inferred\];{TO_MAIN};returning;left_top(;shared){{400}};left_outer") > 0.8
+
+
+@pytest.mark.parametrize("between", ["both", "shallow", "asleep"])
+def test_outer_frames_that_keep_changing_are_rarely_inferred(cgroup, profd, shapes, between):
+    cgroup.run(shapes, "returning", between)
+    profile = profd.profile().having(r";shared;\w+_outer")
+    false = profile.lacking(rf"{TRUNCATED}|;returning;(left|right)_top(;shared)+;\1_outer")
+    assert profile.total > 100 and false.total < 0.25 * profile.total * (between == "both") + 1, false
+    assert profile.share(TRUNCATED) > 0.4
+
+
+def test_a_coroutine_has_a_root_of_its_own(cgroup, profd, shapes):
+    cgroup.run(shapes, "switched")
+    profd.profile().having("shapes_inner").assert_all(r"^shapes;[^[;]+;coroutine;shapes_outer;shapes_inner", 200)
+
+
 def test_a_deep_stack_that_has_gone_is_cut_marked_and_counted(cgroup, start_profd, shapes):
     profd = start_profd("--frequency", 499, "--ring-size", "8M")
     process = cgroup.start(shapes, "fleeting")

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
 #include "workload.h"
 
@@ -161,6 +162,69 @@ SCENARIO(fleeting)
 	NO_TAIL_CALL();
 }
 
+FRAME static void shared(long depth, void (*leaf)(long))
+{
+	char frame[240];
+
+	memset(frame, 0, sizeof(frame));
+	if (depth > 1)
+		shared(depth - 1, leaf);
+	else
+		leaf(1);
+	__asm__ volatile("" : : "r"(frame) : "memory");
+}
+
+DEFINE_CHAIN(left);
+DEFINE_CHAIN(right);
+
+FRAME static void left_top(void)
+{
+	shared(400, left_outer);
+	NO_TAIL_CALL();
+}
+
+FRAME static void right_top(void)
+{
+	shared(400, right_outer);
+	NO_TAIL_CALL();
+}
+
+/* Usage: returning same|both|shallow|asleep. Goes deep for a millisecond at a time, and does that in between. */
+SCENARIO(returning)
+{
+	FOR_CPU_MS(strcmp(arguments[0], "asleep") == 0 ? MS / 2 : 4 * MS) {
+		left_top();
+		if (strcmp(arguments[0], "both") == 0)
+			right_top();
+		else if (strcmp(arguments[0], "shallow") == 0)
+			right_outer(5);
+		else if (strcmp(arguments[0], "asleep") == 0)
+			usleep(5000);
+	}
+}
+
+FRAME static void coroutine(void)
+{
+	shapes_outer(MS);
+	NO_TAIL_CALL();
+}
+
+SCENARIO(switched)
+{
+#ifdef __GLIBC__
+	static char stack[64 * 1024];
+	ucontext_t ours, theirs;
+
+	getcontext(&theirs);
+	theirs.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	theirs.uc_link = &ours;
+	makecontext(&theirs, coroutine, 0);
+	swapcontext(&ours, &theirs);
+#else
+	(void)coroutine;
+#endif
+}
+
 FRAME static void *in_thread(void *unused)
 {
 	shapes_outer(MS);
@@ -201,5 +265,5 @@ SCENARIO(duty)
 }
 
 DEFINE_MAIN(ENTRY(sort), ENTRY(open_close), ENTRY(tiny), ENTRY(vdso), ENTRY(signalled), ENTRY(vforking),
-	    ENTRY(realigned), ENTRY(deep), ENTRY(large_frame), ENTRY(fleeting), ENTRY(threaded), ENTRY(faults),
-	    ENTRY(duty));
+	    ENTRY(realigned), ENTRY(deep), ENTRY(large_frame), ENTRY(fleeting), ENTRY(returning), ENTRY(switched),
+	    ENTRY(threaded), ENTRY(faults), ENTRY(duty));
