@@ -44,6 +44,9 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 		if (use == FP_UNKNOWN || (use == FP_UNTOUCHED && !is_leaf && !is_in_go))
 			return false;
 		frame = walk_locate(walk, cursor_u64(&chain) - !(rule && rule_interrupts_caller(rule)));
+		/* Go's entry from C builds two frames, of which the inner has no return address. */
+		if (!frame.image && is_in_go && use == FP_OWN && !walk->must_wait)
+			frame = walk_locate(walk, cursor_u64(&chain) - 1);
 		if (!frame.image)
 			return false;
 		rule = walk_file_rule(walk, arch, frame);
