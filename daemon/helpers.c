@@ -8,9 +8,9 @@
 #include "common/io.h"
 #include "daemon/helper/link.h"
 
-#define JOB_CHECK_S 2
+#define JOB_CHECK_NS (500 * NS_PER_MS)
 
-static const time_t job_time_limit_s[N_JOB_KINDS] = { [JOB_LOAD] = 10, [JOB_NAME] = 30, [JOB_LOCATE] = 60 };
+static const uint64_t job_time_limit_s[N_JOB_KINDS] = { [JOB_LOAD] = 10, [JOB_NAME] = 30, [JOB_LOCATE] = 60 };
 
 struct worker {
 	struct helpers *helpers;
@@ -19,7 +19,7 @@ struct worker {
 	struct child *child;
 	struct link *link;
 	struct event *deadline; /* the next check on its job */
-	time_t job_age_s;
+	uint64_t job_age_ns;
 };
 
 struct helpers {
@@ -67,19 +67,27 @@ static void on_worker_exit(void *userdata, int wait_status)
 	fail_job(userdata, fate);
 }
 
+static void check_later(struct worker *worker)
+{
+	struct timeval delay = ns_to_timeval(JOB_CHECK_NS);
+
+	event_add(worker->deadline, &delay);
+}
+
 static void on_worker_deadline(evutil_socket_t unused, short what, void *userdata)
 {
 	struct worker *worker = userdata;
 	struct catalog *catalog = worker->helpers->handlers->catalog;
 
-	worker->job_age_s += JOB_CHECK_S;
-	if (worker->job_age_s >= job_time_limit_s[worker->kind]) {
+	worker->job_age_ns += JOB_CHECK_NS;
+	if (worker->job_age_ns >= job_time_limit_s[worker->kind] * NS_PER_S) {
 		fail_job(worker, "ran out of time");
-	} else if (worker->kind == JOB_LOAD && catalog_load_should_yield(catalog)) {
+	} else if (worker->kind == JOB_LOAD && catalog_load_should_yield(catalog, worker->job_age_ns)) {
 		stop_worker(worker);
 		catalog_yield_load(catalog);
+		worker->helpers->handlers->progress(worker->helpers->handlers->userdata);
 	} else {
-		event_add(worker->deadline, &(struct timeval){ .tv_sec = JOB_CHECK_S });
+		check_later(worker);
 	}
 }
 
@@ -301,9 +309,9 @@ static int start_job(void *userdata, const struct job *job, const uint64_t *addr
 	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
 	int r = link_send(helpers->opener_link, &parcel) ?: worker->child ? 0 : start_worker(worker);
 
-	worker->job_age_s = 0;
+	worker->job_age_ns = 0;
 	if (r == 0)
-		event_add(worker->deadline, &(struct timeval){ .tv_sec = JOB_CHECK_S });
+		check_later(worker);
 	return r;
 }
 

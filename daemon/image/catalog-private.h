@@ -7,6 +7,8 @@
 #include "daemon/image/announced.h"
 #include "daemon/image/jit.h"
 
+#define NO_DEVICE UINT64_MAX
+
 enum file_state {
 	FILE_UNREAD,
 	FILE_LOADING, /* queued, or with the worker */
@@ -25,7 +27,8 @@ struct code_file {
 	unsigned n_lost_jobs; /* that a worker died over, or never got */
 	uint64_t retry_ns;    /* when to try the last of them again, or 0 */
 	uint64_t fetching_until_ns;
-	bool is_queued[N_JOB_KINDS], has_yielded;
+	bool is_queued[N_JOB_KINDS];
+	unsigned n_yields;
 	TAILQ_ENTRY(code_file) by_use, in_queue[N_JOB_KINDS];
 	char path[];
 };
@@ -63,6 +66,7 @@ struct catalog {
 	struct image_hash images;
 
 	struct lane lanes[N_JOB_KINDS];
+	uint64_t slow_device; /* of the last load that had to make way, until another there succeeds */
 };
 
 /* Takes over one hold. NULL without memory. */

@@ -26,6 +26,7 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 		.kernel = image_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
 		.bpf = announced_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
 		.max_held = max_held_files,
+		.slow_device = NO_DEVICE,
 	};
 	TAILQ_INIT(&catalog->held);
 	TAILQ_INIT(&catalog->released);

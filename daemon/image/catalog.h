@@ -101,6 +101,6 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 /* The worker died over its job; `fate` completes "The symbol worker ...". */
 void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char *fate);
 
-/* A slow load goes to the back of the queue once, rather than let the samples of other files give up waiting. */
-bool catalog_load_should_yield(const struct catalog *catalog);
+/* A slow load goes to the back of the queue, rather than let the samples of other files give up waiting. */
+bool catalog_load_should_yield(const struct catalog *catalog, uint64_t age_ns);
 void catalog_yield_load(struct catalog *catalog);

@@ -212,7 +212,7 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 		return false;
 	if (follower->fd >= 0 && is_same_file(&status, &follower->seen))
 		return true;
-	if (status.st_size == 0 || status.st_nlink > 1 || !is_from_owner(follower, request, &status))
+	if ((status.st_size == 0 && !is_jitdump) || status.st_nlink > 1 || !is_from_owner(follower, request, &status))
 		return false;
 	if (predates_program(timespec_to_ns(status.st_mtim), request)) {
 		note_ending(fd, &status);

@@ -179,7 +179,7 @@ bool walk_live_stack(struct walk *walk, const struct frame_state *last, const st
 	if (view)
 		wanted.size = view->request.size;
 	/* It takes one reading after the sample, and another beside it. A thread can have several stacks. */
-	if ((!covers(latest, &joint) || (latest->bytes.n > 0 && view->earlier.read_ns == 0)) &&
+	if ((!view || !covers(latest, &joint) || (latest->bytes.n > 0 && view->earlier.read_ns == 0)) &&
 	    walk_ask_for_memory(walk, &wanted))
 		return false;
 	view = live_memory_find(walk->request->memory, &wanted);

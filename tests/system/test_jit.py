@@ -13,7 +13,6 @@ UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
 
 # Each has a /tmp of its own, so that no map is left behind or met. The programs lie in the real one.
 OWN_TMP = 'exec 9<"$1"; shift; mount -t tmpfs none /tmp; cd /tmp; exec "$@"'
-CONTAINER = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
 
 
 @pytest.fixture
@@ -21,8 +20,8 @@ def toy(build):
     return build("toy-jit.c", "toy")
 
 
-def isolated(program, *arguments, namespaces=("unshare", "--mount")):
-    return [*namespaces, "sh", "-ec", OWN_TMP, "sh", program, "/proc/self/fd/9", *arguments]
+def isolated(program, *arguments):
+    return ["unshare", "--mount", "sh", "-ec", OWN_TMP, "sh", program, "/proc/self/fd/9", *arguments]
 
 
 class Rounds:
@@ -218,14 +217,19 @@ def test_a_recording_is_named_from_the_map(cgroup, daemons, toy, scratch):
     profile.having("even_inner").assert_all(rf"{TO_MAIN};churn;run_stub;even_\[j\];even_outer", 200)
 
 
+def in_container(directory, *command):
+    """Runs on a copy of the directory, which may lie in the real /tmp."""
+    script = 'cd "$1"; shift; mount -t tmpfs none /tmp; cp -r . /tmp; cd /tmp; exec "$@"'
+    return ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", script, "sh", directory, *command]
+
+
 def run_phase(process):
     process.go_on()
     process.reached()
 
 
 def start_node(cgroup, *flags):
-    script = 'mount -t tmpfs none /tmp; cd /tmp; exec node "$@"'
-    process = cgroup.start(*CONTAINER, "sh", "-ec", script, "sh", *flags, WORKLOADS / "phases.js")
+    process = cgroup.start(*in_container(WORKLOADS, "node", *flags, "phases.js"))
     process.reached()
     return process
 
@@ -285,11 +289,9 @@ def test_java_is_named_each_time_that_it_writes_its_map(cgroup, profd, java):
 
 
 def test_java_in_a_container_is_named_by_the_map_that_it_writes_at_exit(cgroup, profd, java):
-    # The classes lie in the real /tmp, which only the working directory still reaches.
-    script = 'cd "$1"; shift; mount -t tmpfs none /tmp; cp * /tmp; cd /tmp; exec java "$@"'
     flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", *java[:2], "Phases"]
     environment = {**os.environ, "JAVA_TOOL_OPTIONS": "-XX:+PreserveFramePointer"}
-    process = cgroup.start(*CONTAINER, "sh", "-ec", script, "sh", java[3], *flags, env=environment)
+    process = cgroup.start(*in_container(java[3], "java", *flags), env=environment)
     process.reached()
     run_phase(process)
     process.stdin.close()

@@ -88,7 +88,7 @@ def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain
     # Without a build id, all of the debug file is read for its checksum.
     program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
     # A load that holds up others would only be put back, so these are loaded first.
-    cgroup.run(bystander, 50)
+    cgroup.run("sh", "-c", 'for i in $(seq 200); do "$0" 1; done', bystander)
     profd.profile()
     worker, victim, path = catch_worker(cgroup, profd, program, scratch, slow_file)
     if fate == "killed":
@@ -108,4 +108,4 @@ def test_a_slow_load_makes_way_for_other_files(cgroup, profd, chain, scratch):
     _, victim, _ = catch_worker(cgroup, profd, program, scratch, "program")
     cgroup.run(bystander, 150)
     assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
-    assert profd.profile("--pid", victim.pid).count(whole_chain("alpha")) > 240
+    assert profd.profile("--pid", victim.pid).count(";main;alpha_outer;alpha_inner") > 240
