@@ -2,7 +2,8 @@ import java.lang.management.ManagementFactory;
 import java.util.zip.Deflater;
 
 /** Each phase waits for a line of input, and then keeps one method hot for a second. */
-public class Phases {
+public class Phases
+{
 	static final byte[] input = "the quick brown fox ".repeat(50).getBytes(), output = new byte[2000];
 	static final Deflater deflater = new Deflater();
 	static long sink;
@@ -36,7 +37,8 @@ public class Phases {
 			System.out.println(0);
 			if (System.in.read() < 0)
 				return;
-			for (long end = threads.getCurrentThreadCpuTime() + 1000000000; threads.getCurrentThreadCpuTime() < end;)
+			for (long end = threads.getCurrentThreadCpuTime() + 1000000000;
+			     threads.getCurrentThreadCpuTime() < end;)
 				for (int i = 0; i < 100; i++)
 					middle(phase);
 		}

@@ -2,9 +2,12 @@
 const fs = require("fs");
 const zlib = require("zlib");
 
-const text = Buffer.from(Array.from({ length: 20000 }, (_, i) => i * i).join());
+const text = Buffer.from(Array.from({ length : 20000 }, (_, i) => i * i).join());
 
-function earlyCompress() { return zlib.deflateSync(text).length; }
+function earlyCompress()
+{
+	return zlib.deflateSync(text).length;
+}
 
 function lateSum()
 {
@@ -15,8 +18,14 @@ function lateSum()
 }
 
 // A generated function calls the helper of its own parity, so that a name from a reused address shows.
-function evenHelper(n) { return zlib.deflateSync(text.subarray(0, 2000 + n % 7)).length; }
-function oddHelper(n) { return zlib.inflateSync(zlib.deflateSync(text.subarray(0, 1000 + n % 7))).length; }
+function evenHelper(n)
+{
+	return zlib.deflateSync(text.subarray(0, 2000 + n % 7)).length;
+}
+function oddHelper(n)
+{
+	return zlib.inflateSync(zlib.deflateSync(text.subarray(0, 1000 + n % 7))).length;
+}
 
 let serial = 0;
 
