@@ -134,7 +134,8 @@ static void advise_on_cuts(struct adviser *adviser, const struct profile_image *
 		       path);
 	else
 		advise(adviser,
-		       "Stacks end in %s. They are too deep for the copy and too changeable to be inferred, go on on "
+		       "Stacks end in %s. They are too deep for the copy and too changeable to be inferred, continue "
+		       "on "
 		       "another stack, or meet code without unwind tables. Building with -fno-omit-frame-pointer and "
 		       "-fasynchronous-unwind-tables helps with each.",
 		       path);

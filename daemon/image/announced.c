@@ -227,10 +227,9 @@ void announced_rename(struct announced *code)
 	}
 }
 
-struct frame announced_frame(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start)
+static struct frame sight(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start,
+			  const struct piece *piece, uint32_t generation)
 {
-	const struct piece *piece = piece_at(code, address, time_ns);
-	uint32_t generation = piece ? piece->generation : present_at(code, address) ? AMBIGUOUS : UNANNOUNCED;
 	struct sighting *sighting = sighting_hash_get(&code->sightings, address);
 	struct site_vec *sites = &code->image->sites;
 
@@ -248,6 +247,23 @@ struct frame announced_frame(struct announced *code, uint64_t address, uint64_t 
 	sighting->first_ns = MIN(sighting->first_ns, time_ns);
 	sighting->last_ns = MAX(sighting->last_ns, time_ns);
 	return (struct frame){ code->image, sighting->site };
+}
+
+struct frame announced_frame(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start)
+{
+	const struct piece *piece = piece_at(code, address, time_ns);
+
+	return sight(code, address, time_ns, region_start, piece,
+		     piece                       ? piece->generation
+		     : present_at(code, address) ? AMBIGUOUS
+						 : UNANNOUNCED);
+}
+
+struct frame announced_frame_for_later(struct announced *code, uint64_t address, uint64_t time_ns,
+				       uint64_t region_start)
+{
+	code->changed_ns = MIN(code->changed_ns, time_ns);
+	return sight(code, address, time_ns, region_start, NULL, UNANNOUNCED);
 }
 
 bool announced_lacks_names(const struct announced *code)

@@ -37,6 +37,10 @@ bool announced_covers(const struct announced *code, uint64_t address);
 /* Unnamed code is shown by `region_start`. */
 struct frame announced_frame(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start);
 
+/* For when announcements up to that time are still to come: it has no name until the next renaming. */
+struct frame announced_frame_for_later(struct announced *code, uint64_t address, uint64_t time_ns,
+				       uint64_t region_start);
+
 bool announced_lacks_names(const struct announced *code);
 
 /* Forgets code that went before `horizon_ns`. Frames from earlier calls are then no longer valid. */

@@ -122,7 +122,8 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
-	return announced_frame(jit->code, address, time_ns, region_start);
+	return (jit_is_behind(jit, time_ns) ? announced_frame_for_later : announced_frame)(jit->code, address, time_ns,
+											   region_start);
 }
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit)

@@ -4,9 +4,10 @@ import contextlib
 import os
 import pathlib
 import shutil
+import time
 
 import pytest
-from rig import IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, run
+from rig import IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, run, wait_until
 
 WORKLOADS = TOP / "tests/workloads"
 UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
@@ -124,10 +125,13 @@ def test_a_reused_address_takes_the_newest_name_in_little_memory(profd, rounds):
     with jit.map.open("a") as file:
         file.writelines(f"{jit.address + i % 64:x} 20 passing function {i}\n" for i in range(1000000))
     jit.announce("{:x} 80 odd\n")
+    # A file's time does not tell which came first within a few ticks.
+    time.sleep(0.1)
     jit.run()
+    wait_until(lambda: profd.profile().count(r";odd_\[j\]"), "the last line")
     profile = profd.profile()
     profile.having("even_inner").assert_all(r";even_\[j\];", 150)
-    profile.having("odd_inner").lacking(UNNAMED).assert_all(r";odd_\[j\];", 150)
+    profile.having("odd_inner").assert_all(r";odd_\[j\];", 150)
     assert profd.status()["memory_bytes"] - before < 16 * 2**20
 
 

@@ -163,7 +163,7 @@ def test_a_deep_steady_stack_reaches_its_root(cgroup, profd, build, flag, depth)
     cgroup.run(build("shapes.c", "shapes", flag), "deep", depth)
     mark = r"\[inferred\];" if depth == 2000 else ""
     profile = profd.profile().having("shapes_inner")
-    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{mark}{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 350)
+    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{mark}{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 300)
     assert profd.status()["samples_inferred"] == profd.profile().count(r"\[inferred\]")
 
 

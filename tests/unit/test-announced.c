@@ -57,6 +57,24 @@ static void late_news_renames_only_the_samples_that_it_is_about(void **state)
 	assert_false(announced_lacks_names(code));
 }
 
+static void a_frame_for_later_never_gets_the_name_of_the_moment(void **state)
+{
+	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	struct frame replaced, unchanged;
+
+	add(code, 0x100, 0x300, "old", 10, 20);
+	announced_rename(code);
+	unchanged = announced_frame_for_later(code, 0x200, 70, 0);
+	announced_rename(code);
+	assert_string_equal(name_of(unchanged), "old");
+
+	replaced = announced_frame_for_later(code, 0x100, 70, 0);
+	assert_string_equal(name_of(replaced), "");
+	add(code, 0x100, 0x200, "new", 50, 60);
+	announced_rename(code);
+	assert_string_equal(name_of(replaced), "new");
+}
+
 static void code_that_has_gone_names_only_earlier_samples(void **state)
 {
 	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_KERNEL, ""));
@@ -130,5 +148,6 @@ static void a_damaged_jitdump_keeps_the_records_before_the_damage(void **state)
 
 RUN_TESTS(TEST(a_sample_from_the_time_of_a_change_gets_neither_name),
 	  TEST(late_news_renames_only_the_samples_that_it_is_about),
+	  TEST(a_frame_for_later_never_gets_the_name_of_the_moment),
 	  TEST(code_that_has_gone_names_only_earlier_samples), TEST(files_read_the_same_wherever_they_are_cut),
 	  TEST(a_damaged_jitdump_keeps_the_records_before_the_damage));
