@@ -36,6 +36,7 @@ libprotobuf_c = dependency('libprotobuf-c')
 libseccomp = dependency('libseccomp')
 libsystemd = dependency('libsystemd')
 libxxhash = dependency('libxxhash').partial_dependency(compile_args: true)  # it is inlined
+libzstd = dependency('libzstd')
 
 # An install under /usr/local is still the machine's own, and is configured in /etc.
 prefix = get_option('prefix')

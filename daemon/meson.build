@@ -5,7 +5,7 @@ layers = [
     'bpf-list.c', 'cgroup-lookup.c', 'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c',
     'event-spec.c', 'notices.c', 'recording-header.c', 'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
   ]],
-  ['image', [libelf, libdw, libiberty, liblzma], [
+  ['image', [libelf, libdw, libiberty, liblzma, libzstd], [
     'announced.c', 'answer-texts.c', 'bare-code.c', 'catalog-answers.c', 'catalog-jobs.c', 'catalog.c', 'cfi.c',
     'code-flow.c', 'debug-file.c', 'debug-match.c', 'demangle.c', 'derived-rule.c', 'dwarf-index.c', 'elf-file.c',
     'elf-load.c', 'file-open.c', 'go-table.c', 'image.c', 'jit-follow.c', 'jit-parse.c', 'jit.c', 'kernel-code.c',

@@ -300,9 +300,7 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 		lose_job(catalog, kind, "reached its memory limit");
 	} else if (reply.error < 0 && kind == JOB_LOCATE) {
 		/* Reading it again for every new address would fail again. */
-		log_info("%s has no lines or inlined frames: its DWARF is damaged, has changed, or is compressed with "
-			 "zstd.",
-			 file->path);
+		log_info("%s has no lines or inlined frames: its DWARF is damaged, or has changed.", file->path);
 		file->image->has_unusable_dwarf = true;
 	}
 	if (lane->serial != 0)

@@ -2,11 +2,15 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <zstd.h>
 
 #include "common/sort.h"
 #include "daemon/image/demangle.h"
 
 #define NESTING_MAX 32
+
+/* ELFCOMPRESS_ZSTD, which older headers lack. */
+#define COMPRESSED_WITH_ZSTD 2
 
 /* libdw's own tables, for each unit that has been asked about. */
 #define UNIT_BYTES (256 * KIB)
@@ -27,12 +31,14 @@ struct unit {
 
 DEFINE_VEC(unit_vec, struct unit);
 
+DEFINE_VEC(buffer_vec, void *);
 DEFINE_HASH(scope_hash, uint64_t, uint64_t);
 DEFINE_HASH(name_hash, uint64_t, char *);
 
 struct dwarf_index {
 	struct elf_file file, shared_file;
 	Dwarf *dwarf, *shared;
+	struct buffer_vec inflated;
 	struct unit_vec units;
 	struct span_vec unit_spans;
 	size_t n_bytes;
@@ -58,6 +64,9 @@ void dwarf_index_free(struct dwarf_index *index)
 	dwarf_end(index->shared);
 	elf_file_done(&index->file);
 	elf_file_done(&index->shared_file);
+	VEC_FOREACH(buffer, &index->inflated)
+		free(*buffer);
+	buffer_vec_done(&index->inflated);
 	free(index);
 }
 
@@ -88,12 +97,41 @@ static void hide_unneeded_sections(const struct elf_file *file)
 	}
 }
 
+/* libelf 0.188 knows only zlib. A section that cannot be inflated stays as it is, and libdw ignores it. */
+static void inflate_zstd(struct dwarf_index *index, const struct elf_file *file, Elf_Scn *section)
+{
+	_cleanup_free_ void *bytes = NULL;
+	GElf_Chdr compression;
+	struct cursor packed;
+	GElf_Shdr header;
+	Elf_Data *data;
+
+	if (!gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS || !gelf_getchdr(section, &compression) ||
+	    compression.ch_type != COMPRESSED_WITH_ZSTD || buffer_vec_reserve(&index->inflated, 1) < 0)
+		return;
+	data = elf_getdata(section, NULL);
+	packed = elf_section_cursor((struct elf_section){ .data = data });
+	cursor_take(&packed, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
+	bytes = malloc(compression.ch_size);
+	if (!bytes || packed.failed ||
+	    ZSTD_decompress(bytes, compression.ch_size, packed.at, packed.left) != compression.ch_size)
+		return;
+	data->d_buf = bytes;
+	data->d_size = header.sh_size = compression.ch_size;
+	data->d_type = ELF_T_BYTE;
+	header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+	gelf_update_shdr(section, &header);
+	buffer_vec_push(&index->inflated, TAKE_PTR(bytes));
+}
+
 static Dwarf *begin(struct dwarf_index *index, const struct elf_file *file)
 {
 	Dwarf *dwarf;
 	GElf_Shdr header;
 
 	hide_unneeded_sections(file);
+	ELF_FOREACH_SECTION(section, file)
+		inflate_zstd(index, file, section);
 	dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 	ELF_FOREACH_SECTION(section, file)
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS && !(header.sh_flags & SHF_ALLOC))

@@ -7,7 +7,7 @@ import shutil
 import time
 
 import pytest
-from rig import IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, run, wait_until
+from rig import BUILD, IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, run, wait_until
 
 WORKLOADS = TOP / "tests/workloads"
 UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
@@ -132,7 +132,8 @@ def test_a_reused_address_takes_the_newest_name_in_little_memory(profd, rounds):
     profile = profd.profile()
     profile.having("even_inner").assert_all(r";even_\[j\];", 150)
     profile.having("odd_inner").assert_all(r";odd_\[j\];", 150)
-    assert profd.status()["memory_bytes"] - before < 16 * 2**20
+    # The address sanitizer keeps what is freed.
+    assert profd.status()["memory_bytes"] - before < 16 * 2**20 or BUILD.name == "sanitized"
 
 
 def test_a_rewrite_that_keeps_the_size_and_the_end_is_noticed(profd, rounds):

@@ -45,6 +45,7 @@ def assert_has_inlined_frames_and_lines(profd):
         ("clang", "gcc", []),
         ("gcc", "clang", []),
         ("gcc", "gcc", ["-gdwarf-4", "-gz"]),
+        ("gcc", "gcc", ["-Wl,--compress-debug-sections=zstd"]),
         ("gcc", "gcc", ["-m32"]),
     ],
 )
