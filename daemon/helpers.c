@@ -19,7 +19,7 @@ struct worker {
 	struct child *child;
 	struct link *link;
 	struct event *deadline; /* the next check on its job */
-	uint64_t job_age_ns;
+	uint64_t job_age_ns, blocked_ns, cpu_ns;
 };
 
 struct helpers {
@@ -74,6 +74,22 @@ static void check_later(struct worker *worker)
 	event_add(worker->deadline, &delay);
 }
 
+static uint64_t cpu_ns_of(pid_t pid)
+{
+	clockid_t clock;
+
+	return pid > 0 && clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
+/* Samples wait for a load, so all its time counts. Other jobs may take long, as long as they are at work. */
+static uint64_t delay_of(struct worker *worker)
+{
+	uint64_t cpu_ns = worker->child ? cpu_ns_of(child_pid(worker->child)) : 0;
+
+	worker->blocked_ns = TAKE(worker->cpu_ns, cpu_ns) == cpu_ns ? worker->blocked_ns + JOB_CHECK_NS : 0;
+	return worker->kind == JOB_LOAD ? worker->job_age_ns : worker->blocked_ns;
+}
+
 static void on_worker_deadline(evutil_socket_t unused, short what, void *userdata)
 {
 	struct worker *worker = userdata;
@@ -82,9 +98,9 @@ static void on_worker_deadline(evutil_socket_t unused, short what, void *userdat
 	worker->job_age_ns += JOB_CHECK_NS;
 	if (worker->job_age_ns >= job_time_limit_s[worker->kind] * NS_PER_S) {
 		fail_job(worker, "ran out of time");
-	} else if (worker->kind == JOB_LOAD && catalog_load_should_yield(catalog, worker->job_age_ns)) {
+	} else if (catalog_job_should_yield(catalog, worker->kind, delay_of(worker))) {
 		stop_worker(worker);
-		catalog_yield_load(catalog);
+		catalog_yield_job(catalog, worker->kind);
 		worker->helpers->handlers->progress(worker->helpers->handlers->userdata);
 	} else {
 		check_later(worker);
@@ -309,7 +325,7 @@ static int start_job(void *userdata, const struct job *job, const uint64_t *addr
 	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
 	int r = link_send(helpers->opener_link, &parcel) ?: worker->child ? 0 : start_worker(worker);
 
-	worker->job_age_ns = 0;
+	worker->job_age_ns = worker->blocked_ns = 0;
 	if (r == 0)
 		check_later(worker);
 	return r;
@@ -324,10 +340,8 @@ struct catalog_host helpers_catalog_host(struct helpers *helpers)
 static void add_usage(struct usage_totals *totals, pid_t pid)
 {
 	char line[128], *resident;
-	clockid_t clock;
 
-	if (pid > 0 && clock_getcpuclockid(pid, &clock) == 0)
-		totals->cpu_ns += clock_ns(clock);
+	totals->cpu_ns += cpu_ns_of(pid);
 	if (read_line(line, sizeof(line), "/proc/%d/statm", pid) == 0 && (resident = strchr(line, ' ')))
 		totals->resident_bytes += strtoull(resident, NULL, 10) * (uint64_t)getpagesize();
 }

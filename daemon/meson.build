@@ -6,15 +6,15 @@ layers = [
     'event-spec.c', 'notices.c', 'recording-header.c', 'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
   ]],
   ['image', [libelf, libdw, libiberty, liblzma, libzstd], [
-    'announced.c', 'answer-texts.c', 'bare-code.c', 'catalog-answers.c', 'catalog-jobs.c', 'catalog.c', 'cfi.c',
-    'code-flow.c', 'debug-file.c', 'debug-match.c', 'demangle.c', 'derived-rule.c', 'dwarf-index.c', 'elf-file.c',
-    'elf-load.c', 'file-open.c', 'go-table.c', 'image.c', 'jit-follow.c', 'jit-parse.c', 'jit.c', 'kernel-code.c',
-    'locator.c', 'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c', 'symtab.c', 'table-cache.c',
-    'unwind-tables.c', 'x86-decode.c',
+    'announced.c', 'answer-texts.c', 'bare-code.c', 'catalog-answers.c', 'catalog-jobs.c', 'catalog-order.c',
+    'catalog.c', 'cfi.c', 'code-flow.c', 'debug-file.c', 'debug-match.c', 'demangle.c', 'derived-rule.c',
+    'dwarf-index.c', 'elf-file.c', 'elf-load.c', 'file-open.c', 'go-table.c', 'image.c', 'jit-follow.c', 'jit-parse.c',
+    'jit.c', 'kernel-code.c', 'locator.c', 'mapping.c', 'namer.c', 'plt.c', 'symtab-elf.c', 'symtab-kernel.c',
+    'symtab.c', 'table-cache.c', 'unwind-tables.c', 'x86-decode.c',
   ]],
   ['machine', [], [
-    'cgroups.c', 'identity.c', 'machine-jit.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c',
-    'maps.c', 'owners.c', 'threads.c',
+    'cgroups.c', 'identity.c', 'machine-jit.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c',
+    'owners.c', 'threads.c',
   ]],
   ['unwind', [], [
     'arch-x86.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-live.c', 'walk-rules.c',

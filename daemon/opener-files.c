@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/sysmacros.h>
 
 #include "common/clock.h"
 #include "daemon/image/debug-file.h"
@@ -122,7 +123,8 @@ void opener_pass_on_job(struct cursor body)
 	if (job.kind >= N_JOB_KINDS)
 		return;
 	file = borrow(&job.stamp);
-	if (job.kind != JOB_LOAD)
+	if (job.kind != JOB_LOAD && opener_enter_device((struct inode_id){ .major = major(job.stamp.device),
+									   .minor = minor(job.stamp.device) }) == 0)
 		send_debug_files(&job, &file);
 	(void)message_send(OPENER_JOBS_FD((int)job.kind), &parcel);
 }

@@ -8,8 +8,6 @@
 #define FIRST_RETRY_NS (30 * NS_PER_S)
 #define RETRY_DOUBLINGS_MAX 10
 
-/* A slow load makes way for those that have not been slow, and sooner if it was suspect already. */
-#define YIELD_AFTER_NS (1500 * NS_PER_MS)
 #define YIELDS_MAX 5
 
 /* For how long a file is held while its debug file is fetched. */
@@ -33,8 +31,6 @@ static void finish_load(struct catalog *catalog, struct code_file *file, struct 
 	struct cfi *cfi;
 
 	catalog->has_new_images = !catalog->is_recording;
-	if (answer.left > 0 && file->stamp.device == catalog->slow_device)
-		catalog->slow_device = NO_DEVICE;
 	cursor_copy(&answer, &layout, sizeof(layout));
 	code_file_set_image(file, catalog_intern_image(catalog, file->path, answer.failed ? NULL : &layout));
 	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
@@ -94,6 +90,10 @@ static void finish(struct catalog *catalog, enum job_kind kind, struct cursor an
 	TAILQ_REMOVE(&lane->queue, file, in_queue[kind]);
 	file->is_queued[kind] = false;
 	lane->serial = 0;
+	if (answer.left > 0 && file->stamp.device == catalog->slow_device)
+		catalog->slow_device = NO_DEVICE;
+	if (answer.left > 0)
+		file->n_yields = 0;
 	if (kind == JOB_LOAD)
 		finish_load(catalog, file, answer, fd);
 	else
@@ -166,43 +166,13 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 	return catalog->host.start_job(catalog->host.userdata, &job, addresses.items, addresses.n);
 }
 
-enum suspicion {
-	NOT_SUSPECT,
-	ON_SLOW_DEVICE,
-	HAS_BEEN_SLOW
-};
-
-static enum suspicion suspicion_of(const struct catalog *catalog, const struct code_file *file)
-{
-	return file->n_yields > 0                           ? HAS_BEEN_SLOW
-	       : file->stamp.device == catalog->slow_device ? ON_SLOW_DEVICE
-							    : NOT_SUSPECT;
-}
-
-static void put_least_suspect_first(struct catalog *catalog)
-{
-	struct code_file_list *queue = &catalog->lanes[JOB_LOAD].queue;
-	struct code_file *best = TAILQ_FIRST(queue);
-
-	for (struct code_file *file = best; file && suspicion_of(catalog, best) != NOT_SUSPECT;
-	     file = TAILQ_NEXT(file, in_queue[JOB_LOAD]))
-		if (suspicion_of(catalog, file) < suspicion_of(catalog, best))
-			best = file;
-	if (best) {
-		TAILQ_REMOVE(queue, best, in_queue[JOB_LOAD]);
-		TAILQ_INSERT_HEAD(queue, best, in_queue[JOB_LOAD]);
-	}
-}
-
 static void keep_busy(struct catalog *catalog)
 {
 	for (enum job_kind kind = 0; kind < N_JOB_KINDS; kind++) {
 		struct lane *lane = &catalog->lanes[kind];
 
-		if (kind == JOB_LOAD && lane->serial == 0)
-			put_least_suspect_first(catalog);
 		while (lane->serial == 0 && !TAILQ_EMPTY(&lane->queue)) {
-			int r = start_job(catalog, kind, TAILQ_FIRST(&lane->queue));
+			int r = start_job(catalog, kind, catalog_put_least_suspect_first(catalog, kind));
 
 			if (r == -ENODATA)
 				finish(catalog, kind, (struct cursor){}, -1);
@@ -317,31 +287,18 @@ void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char 
 	keep_busy(catalog);
 }
 
-bool catalog_load_should_yield(const struct catalog *catalog, uint64_t age_ns)
+void catalog_yield_job(struct catalog *catalog, enum job_kind kind)
 {
-	const struct code_file *file = TAILQ_FIRST(&catalog->lanes[JOB_LOAD].queue), *other = file;
-
-	if (!file || catalog->is_recording)
-		return false;
-	while ((other = TAILQ_NEXT(other, in_queue[JOB_LOAD])))
-		if (suspicion_of(catalog, other) <
-		    (age_ns < YIELD_AFTER_NS ? suspicion_of(catalog, file) : HAS_BEEN_SLOW))
-			return true;
-	return false;
-}
-
-void catalog_yield_load(struct catalog *catalog)
-{
-	struct lane *lane = &catalog->lanes[JOB_LOAD];
+	struct lane *lane = &catalog->lanes[kind];
 	struct code_file *file = TAILQ_FIRST(&lane->queue);
 
 	catalog->slow_device = file->stamp.device;
 	if (++file->n_yields % YIELDS_MAX == 0) {
-		lose_job(catalog, JOB_LOAD, "ran out of time");
+		lose_job(catalog, kind, "ran out of time");
 	} else {
 		lane->serial = 0;
-		TAILQ_REMOVE(&lane->queue, file, in_queue[JOB_LOAD]);
-		TAILQ_INSERT_TAIL(&lane->queue, file, in_queue[JOB_LOAD]);
+		TAILQ_REMOVE(&lane->queue, file, in_queue[kind]);
+		TAILQ_INSERT_TAIL(&lane->queue, file, in_queue[kind]);
 	}
 	keep_busy(catalog);
 }

@@ -66,7 +66,7 @@ struct catalog {
 	struct image_hash images;
 
 	struct lane lanes[N_JOB_KINDS];
-	uint64_t slow_device; /* of the last load that had to make way, until another there succeeds */
+	uint64_t slow_device; /* of the last job that had to make way, until another there succeeds */
 };
 
 /* Takes over one hold. NULL without memory. */
@@ -96,6 +96,9 @@ static inline bool code_file_is_queued(const struct code_file *file)
 
 void image_take_names(struct image *image, struct site *sites, size_t n_sites, struct cursor answer);
 void image_take_places(struct image *image, struct site *sites, size_t n_sites, struct cursor answer);
+
+/* Returns the head of the queue, which is not empty. */
+struct code_file *catalog_put_least_suspect_first(struct catalog *catalog, enum job_kind kind);
 
 void catalog_queue_load(struct catalog *catalog, struct code_file *file);
 void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file);

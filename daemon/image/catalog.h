@@ -101,6 +101,6 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 /* The worker died over its job; `fate` completes "The symbol worker ...". */
 void catalog_job_failed(struct catalog *catalog, enum job_kind kind, const char *fate);
 
-/* A slow load goes to the back of the queue, rather than let the samples of other files give up waiting. */
-bool catalog_load_should_yield(const struct catalog *catalog, uint64_t age_ns);
-void catalog_yield_load(struct catalog *catalog);
+/* A job that has been delayed for so long may have to go to the back of the queue. The caller stops its worker. */
+bool catalog_job_should_yield(const struct catalog *catalog, enum job_kind kind, uint64_t delay_ns);
+void catalog_yield_job(struct catalog *catalog, enum job_kind kind);

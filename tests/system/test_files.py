@@ -442,4 +442,5 @@ def test_a_hung_mount_costs_no_other_programs_names(
         wait_until(lambda: select.select([process.stdout], [], [], 0)[0], "the crowd to have run")
         bystander = cgroup.run(fresh, 200)
         assert profd.status()["samples_lost"] == 0
-        assert profd.profile("--pid", bystander.pid).count(whole_chain("alpha")) > 150
+        # A worker that is lost to the mount takes a moment to be found out, but far less than its time limit.
+        wait_until(lambda: profd.profile("--pid", bystander.pid).count(whole_chain("alpha")) > 150, "the names", 12)

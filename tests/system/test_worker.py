@@ -109,3 +109,11 @@ def test_a_slow_load_makes_way_for_other_files(cgroup, profd, chain, scratch):
     cgroup.run(bystander, 150)
     assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
     assert profd.profile("--pid", victim.pid).count(";main;alpha_outer;alpha_inner") > 240
+
+
+def test_a_blocked_search_for_names_makes_way_for_other_files(cgroup, profd, chain, scratch):
+    program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
+    _, victim, _ = catch_worker(cgroup, profd, program, scratch, "debug-file")
+    cgroup.run(bystander, 150)
+    assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
+    assert profd.profile("--pid", victim.pid).count(";main;alpha_outer;alpha_inner") > 240
