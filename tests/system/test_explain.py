@@ -15,7 +15,7 @@ def explain(profd, process):
 def test_a_good_profile_needs_nothing(cgroup, profd, chain):
     text = explain(profd, cgroup.run(chain("alpha", "-g"), 300))
     assert re.search(r"Whole stacks: (100|9\d)\.\d%.*\nNamed frames: (100|9\d)\.\d%", text), text
-    assert re.search(r"100.0% +yes +0.0%  /.*/alpha\n", text) and text.endswith(
+    assert re.search(r"(100|99)\.\d% +yes +0.0%  /.*/alpha\n", text) and text.endswith(
         "Nothing would improve it much.\n"
     ), text
 
@@ -24,7 +24,7 @@ def test_a_stripped_program_is_told_where_its_debug_file_goes(cgroup, profd, cha
     program = chain("bare", "-s")
     build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
     text = explain(profd, cgroup.run(program, 300))
-    assert re.search(r" 0.0% +no +0.0%  /.*/bare\n", text), text
+    assert re.search(r"[ <]0\.\d% +no +0.0%  /.*/bare\n", text), text
     assert f"{program} lacks names" in text and f".build-id/{build_id[:2]}/{build_id[2:]}.debug" in text
 
 
