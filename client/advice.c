@@ -60,8 +60,8 @@ static bool is_in_container(const struct adviser *adviser)
 
 	snprintf(root, sizeof(root), "/proc/%u/root", adviser->task->pid);
 	return adviser->task->container != 0 ||
-	       (adviser->profile->begin_wall_ns != 0 && stat("/", &ours) == 0 && stat(root, &theirs) == 0 &&
-		(ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino));
+	       (!coverage_is_recording(&adviser->profile->coverage) && stat("/", &ours) == 0 &&
+		stat(root, &theirs) == 0 && (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino));
 }
 
 static void advise_debug_file(struct adviser *adviser, const struct profile_image *image, const char *lack)

@@ -12,5 +12,7 @@ extern const struct opt client_opts[];
 
 int command_top(struct client *client, int argc, char **argv);
 int command_dump(struct client *client, int argc, char **argv);
+int command_timeline(struct client *client, int argc, char **argv);
+int command_diff(struct client *client, int argc, char **argv);
 int command_status(struct client *client, int argc, char **argv);
 int command_explain(struct client *client, int argc, char **argv);

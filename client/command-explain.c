@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "client/advice.h"
+#include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/query.h"
 #include "client/table.h"
@@ -28,18 +29,25 @@ static int print_images(const struct profile *profile, const struct quality *qua
 	return table_print(&table, 0, stdout);
 }
 
-static int print_explanation(const struct profile *profile)
+static int print_explanation(const struct profile *profile, const struct filter *filter)
 {
 	_cleanup_(quality_done) struct quality quality = {};
 	const struct totals *totals = &quality.totals;
+	const struct coverage *coverage = &profile->coverage;
 	const struct profile_task *task;
 
 	if (profile_quality(profile, &quality) < 0)
 		return -ENOMEM;
 	task = &profile->tasks.items[quality.task];
 	printf("Process %u (%s): %" PRIu64 " samples in %s%s\n", task->pid, profile_string(profile, task->process_name),
-	       totals->samples, profile->begin_wall_ns ? "the last " : "a recording of ",
-	       format_duration(profile_seconds(profile)).text);
+	       totals->samples,
+	       coverage_is_recording(coverage) ? "a recording of "
+	       : coverage->ends_now            ? "the last "
+					       : "",
+	       format_duration((double)coverage->duration_ns / 1e9).text);
+	if (filter_has_period(filter) && !coverage_is_recording(coverage))
+		printf("Period: %s\n", format_period(coverage).text);
+	print_period_notes(coverage, filter, 0, "", stdout);
 	printf("Whole stacks: %s",
 	       format_share((double)(totals->samples - totals->truncated_samples - totals->inferred_samples),
 			    (double)totals->samples)
@@ -61,18 +69,19 @@ int command_explain(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl explain",
-		.synopsis = "--pid PID",
+		.synopsis = "--pid PID [--since TIME] [--until TIME]",
 		.summary = "Tells how good a process's profile of the last 5 minutes is, and what would improve it.",
 	};
-	struct profile_request request = { .detail = DETAIL_ADDRESSES,
-					   .span_s = DUMP_SPAN_S,
-					   .wait_ms = DUMP_NAMES_WAIT_MS };
+	struct profile_request request = {
+		.detail = DETAIL_ADDRESSES, .is_brief = true, .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS
+	};
 	_cleanup_(profile_done) struct profile profile = {};
 	const struct opt opts[] = { { "pid", 'p', "PID", "The process", filter_set_pid }, {} };
 	struct complaint why;
 
 	if (options_parse(argc, argv, &usage,
 			  (struct opt_group[]){ { "Options", opts, &request.filter },
+						{ "Period", period_opts, &request.filter },
 						{ "Connection", client_opts, client },
 						{} }) < 0)
 		return EXIT_USAGE;
@@ -81,9 +90,13 @@ int command_explain(struct client *client, int argc, char **argv)
 			"Give one process, as in 'profctl explain --pid 1234'. 'profctl top --by process' lists them.");
 		return EXIT_USAGE;
 	}
+	if (filter_validate(&request.filter, &why) < 0) {
+		log_error("%s", why.text);
+		return EXIT_USAGE;
+	}
 	if (request_samples(client, &request, &profile, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}
-	return print_explanation(&profile) < 0 && log_oom() ? EXIT_FAILURE : EXIT_SUCCESS;
+	return print_explanation(&profile, &request.filter) < 0 && log_oom() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,5 +1,7 @@
+#include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/request.h"
+#include "common/clock.h"
 
 static double number(const json_t *object, const char *key)
 {
@@ -31,6 +33,31 @@ static void print_event(const json_t *event, bool is_first)
 	putchar('\n');
 }
 
+static void print_history(const json_t *status)
+{
+	const json_t *store = json_object_get(status, "store");
+
+	printf("History:   %s", format_duration(number(status, "history_seconds")).text);
+	if (json_is_number(json_object_get(status, "history_since")))
+		printf(", since %s", format_moment((uint64_t)number(status, "history_since") * NS_PER_S).text);
+	printf("; %s in memory\n", format_bytes(number(status, "history_bytes")).text);
+	if (!json_is_object(store)) {
+		if (!string(status, "recording"))
+			printf("Store:     off\n");
+		return;
+	}
+	printf("Store:     %s in %s; keeps up to %s within %s\n", format_bytes(number(store, "bytes")).text,
+	       string(store, "directory") ?: "",
+	       format_round_duration((uint64_t)MAX(number(store, "max_age_seconds"), 1)).text,
+	       format_bytes(number(store, "max_bytes")).text);
+	if (!streq(string(store, "state") ?: "", "writing"))
+		printf("           Not being written: %s. The last %s are not stored.\n",
+		       string(store, "problem") ?: "the disk is slow to respond",
+		       format_duration(number(store, "unwritten_seconds")).text);
+	if (string(store, "set_aside"))
+		printf("           A damaged store was set aside as %s.\n", string(store, "set_aside"));
+}
+
 static void print_status(const json_t *status)
 {
 	double samples = number(status, "samples"), lost = number(status, "samples_lost");
@@ -51,8 +78,7 @@ static void print_status(const json_t *status)
 	printf("Samples:   %.0f taken, %.0f lost (%s), %.0f throttled, %.0f truncated (%s)\n", samples, lost,
 	       format_share(lost, samples + lost).text, number(status, "samples_throttled"),
 	       number(status, "samples_truncated"), format_share(number(status, "samples_truncated"), samples).text);
-	printf("History:   %s, in %s\n", format_duration(number(status, "history_seconds")).text,
-	       format_bytes(number(status, "history_bytes")).text);
+	print_history(status);
 	printf("Model:     %.0f processes, %.0f images", number(status, "processes"), number(status, "images"));
 	if (number(status, "model_gaps") > 0)
 		printf("; rebuilt %.0f times after lost records", number(status, "model_gaps"));

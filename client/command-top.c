@@ -1,10 +1,11 @@
 #include <inttypes.h>
 
+#include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/query.h"
 #include "client/ranking-table.h"
 #include "client/screen.h"
-#include "common/parse.h"
+#include "common/clock.h"
 #include "common/text.h"
 
 #define SPAN_S 10
@@ -12,25 +13,14 @@
 #define REFRESH_MS 1000
 #define PRINTED_ROWS 25
 
-/* Two lines of totals, a blank one, and the titles. */
-#define HEADER_ROWS 4
+/* The view of a long period changes slowly, and takes longer to build. */
+#define REFRESHES_PER_PERIOD 300
 
 struct top {
 	struct profile_request request;
-	enum grouping grouping;
-	uint64_t max_rows; /* 0 for as many as fit */
+	struct ranking_choice choice;
 	bool once;
 };
-
-static int set_by(void *target, const char *value, struct complaint *why)
-{
-	return grouping_parse(value, &((struct top *)target)->grouping, why);
-}
-
-static int set_rows(void *target, const char *value, struct complaint *why)
-{
-	return parse_bounded(value, "a number of rows", 1, INT32_MAX, &((struct top *)target)->max_rows, why);
-}
 
 static int set_once(void *target, const char *value, struct complaint *why)
 {
@@ -38,14 +28,21 @@ static int set_once(void *target, const char *value, struct complaint *why)
 	return 0;
 }
 
-static void print_totals(const struct profile *profile, const char *keys, FILE *out)
+static void print_totals(const struct top *top, const struct profile *profile, const char *keys, FILE *out)
 {
 	double due = (double)(profile->samples_taken + profile->samples_lost + profile->samples_throttled);
 	struct totals totals = profile_totals(profile);
-	double per_second = profile->duration_ns > 0 ? (double)totals.weight / profile_seconds(profile) : 0;
+	double per_second = profile_rate(profile, totals.weight);
+	const struct coverage *coverage = &profile->coverage;
+	enum grouping grouping = top->choice.grouping;
 
-	fprintf(out, "%s %s: ", profile->begin_wall_ns ? "Last" : "Recording of",
-		format_duration(profile_seconds(profile)).text);
+	if (filter_has_period(&top->request.filter) && !coverage_is_recording(coverage))
+		fprintf(out, "Period: %s\n", format_period(coverage).text);
+	fprintf(out, "%s %s: ",
+		coverage_is_recording(coverage) ? "Recording of"
+		: coverage->ends_now            ? "Last"
+						: "In",
+		format_duration((double)coverage->duration_ns / NS_PER_S).text);
 	if (profile->weighs_time)
 		fprintf(out, "%.2f cores busy", per_second / 1e9);
 	else
@@ -55,21 +52,24 @@ static void print_totals(const struct profile *profile, const char *keys, FILE *
 	fprintf(out, "Lost %s, ", format_share((double)profile->samples_lost, due).text);
 	if (profile->samples_throttled > 0)
 		fprintf(out, "throttled %s, ", format_share((double)profile->samples_throttled, due).text);
-	fprintf(out, "truncated %s, unnamed %s%s\n\n",
+	fprintf(out, "truncated %s, unnamed %s%s\n",
 		format_share((double)totals.truncated_samples, (double)totals.samples).text,
 		format_share((double)totals.unnamed_frames, (double)totals.frames).text,
 		profile->names_pending > 0 ? " (still reading names)" : "");
+	print_period_notes(coverage, &top->request.filter,
+			   MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0), "", out);
+	fputc('\n', out);
 }
 
 static int print_once(const struct client *client, const struct top *top, struct complaint *why)
 {
 	_cleanup_(profile_done) struct profile profile = {};
-	size_t width = isatty(STDOUT_FILENO) ? screen_size().columns : 0;
 
 	if (request_samples(client, &top->request, &profile, why) < 0)
 		return -ENODATA;
-	print_totals(&profile, "", stdout);
-	return print_ranking(&profile, top->grouping, top->max_rows ?: PRINTED_ROWS, width, stdout);
+	print_totals(top, &profile, "", stdout);
+	return print_ranking(&profile, top->choice.grouping, top->choice.max_rows ?: PRINTED_ROWS, screen_width(),
+			     stdout);
 }
 
 /* A sentence to a line, since the screen does not wrap. */
@@ -84,7 +84,8 @@ static void print_waiting(const char *reason, FILE *out)
 }
 
 /* Returns the view's lines in `ret`. */
-static int render(const struct client *client, const struct top *top, char **ret, struct complaint *why)
+static int render(const struct client *client, const struct top *top, char **ret, int *ret_refresh_ms,
+		  struct complaint *why)
 {
 	_cleanup_(profile_done) struct profile profile = {};
 	_cleanup_(fclosep) FILE *out = NULL;
@@ -94,6 +95,7 @@ static int render(const struct client *client, const struct top *top, char **ret
 
 	if (r < 0 && r != -ENODATA)
 		return r;
+	*ret_refresh_ms = (int)MAX(profile.coverage.duration_ns / NS_PER_MS / REFRESHES_PER_PERIOD, REFRESH_MS);
 	out = open_memstream(ret, &length);
 	if (!out)
 		return -ENOMEM;
@@ -101,27 +103,26 @@ static int render(const struct client *client, const struct top *top, char **ret
 		print_waiting(why->text, out);
 		return 0;
 	}
-	print_totals(&profile, " (q quits)", out);
-	return print_ranking(&profile, top->grouping,
-			     MIN(top->max_rows ?: size.rows, MAX(size.rows, HEADER_ROWS) - HEADER_ROWS), size.columns,
-			     out);
+	print_totals(top, &profile, " (q quits)", out);
+	return print_ranking(&profile, top->choice.grouping, MIN(top->choice.max_rows ?: size.rows, size.rows),
+			     size.columns, out);
 }
 
 static int refresh_until_quit(const struct client *client, const struct top *top, struct complaint *why)
 {
 	bool has_screen = false;
-	int r;
+	int r, refresh_ms = REFRESH_MS;
 
 	do {
 		_cleanup_free_ char *lines = NULL;
 
-		r = render(client, top, &lines, why);
+		r = render(client, top, &lines, &refresh_ms, why);
 		if (r < 0 || !lines)
 			break;
 		if (!TAKE(has_screen, true))
 			screen_enter();
 		screen_draw(lines);
-	} while (screen_wait(REFRESH_MS));
+	} while (screen_wait(refresh_ms));
 	if (has_screen)
 		screen_leave();
 	return r;
@@ -131,26 +132,28 @@ int command_top(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl top",
-		.synopsis = "[FILTER] [--by WHAT] [-n ROWS] [--once]",
+		.synopsis = "[FILTER] [--since TIME] [--until TIME] [--by WHAT] [-n ROWS] [--once]",
 		.summary =
 			"Shows what used the CPU in the last 10 seconds. On a terminal it refreshes until you press q.",
 	};
 	static const struct opt opts[] = {
-		{ "by", 0, "WHAT", GROUPING_NAMES, set_by },
-		{ "rows", 'n', "ROWS", "Show at most this many rows", set_rows },
 		{ "once", 0, NULL, "Print once, even on a terminal", set_once },
 		{},
 	};
-	struct top top = { .request = { .detail = DETAIL_THREADS, .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS } };
+	struct top top = { .request = { .is_brief = true, .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS } };
+	struct filter *filter = &top.request.filter;
+	const struct opt_group groups[] = {
+		{ "Rows", ranking_opts, &top.choice }, { "Options", opts, &top }, { "Period", period_opts, filter }, {}
+	};
 	struct complaint why;
 	int r;
 
-	if (query_options_parse(argc, argv, &usage, opts, &top, &top.request.filter, client) < 0)
+	if (query_options_parse(argc, argv, &usage, groups, filter, client) < 0)
 		return EXIT_USAGE;
-	if (top.grouping == BY_LINE)
-		top.request.detail = DETAIL_ADDRESSES;
-	r = top.once || !screen_is_available() ? print_once(client, &top, &why)
-					       : refresh_until_quit(client, &top, &why);
+	top.request.detail = detail_for(top.choice.grouping);
+	r = top.once || filter->until.kind != MOMENT_UNSET || !screen_is_available()
+		    ? print_once(client, &top, &why)
+		    : refresh_until_quit(client, &top, &why);
 	if (r < 0)
 		log_error("%s", r == -ENOMEM ? "Out of memory." : why.text);
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

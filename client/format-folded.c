@@ -8,7 +8,8 @@ struct folder {
 	uint64_t period;
 	uint64_t remainder; /* carried from line to line, so that rounding keeps the total */
 	struct byte_vec line;
-	FILE *out;
+	folded_line_visitor visit;
+	void *userdata;
 };
 
 static int fold(struct folder *folder, const struct call_node *node)
@@ -21,27 +22,39 @@ static int fold(struct folder *folder, const struct call_node *node)
 		uint64_t weight = child->self + folder->remainder;
 
 		folder->line.n = parent_length;
-		if (byte_vec_append(&folder->line, label, strlen(label)) < 0)
+		if (byte_vec_append(&folder->line, label, strlen(label) + 1) < 0)
 			return -ENOMEM;
 		folder->remainder = weight % folder->period;
-		if (weight >= folder->period) {
-			fwrite(folder->line.items, 1, folder->line.n, folder->out);
-			fprintf(folder->out, " %" PRIu64 "\n", weight / folder->period);
-		}
-		if (byte_vec_push(&folder->line, ';') < 0 || fold(folder, child) < 0)
+		if (weight >= folder->period &&
+		    folder->visit(folder->userdata, folder->line.items, weight / folder->period) < 0)
+			return -ENOMEM;
+		VEC_LAST(&folder->line) = ';';
+		if (fold(folder, child) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-int format_folded(const struct profile *profile, FILE *out)
+int fold_stacks(const struct profile *profile, uint64_t period, folded_line_visitor visit, void *userdata)
 {
 	_cleanup_(call_tree_done) struct call_tree tree = {};
 	struct folder folder = {
-		.tree = &tree, .period = profile->period, .remainder = profile->period / 2, .out = out
+		.tree = &tree, .period = period, .remainder = period / 2, .visit = visit, .userdata = userdata
 	};
 	int r = call_tree_build(profile, CALLS_BY_NAME, &tree) ?: fold(&folder, &tree.nodes.items[0]);
 
 	byte_vec_done(&folder.line);
 	return r;
+}
+
+static int print_line(void *out, const char *line, uint64_t count)
+{
+	fputs(line, out);
+	fprintf(out, " %" PRIu64 "\n", count);
+	return 0;
+}
+
+int format_folded(const struct profile *profile, FILE *out)
+{
+	return fold_stacks(profile, profile->period, print_line, out);
 }

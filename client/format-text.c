@@ -1,11 +1,10 @@
 #include <inttypes.h>
-#include <time.h>
 
 #include "client/call-tree.h"
 #include "client/format.h"
+#include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/ranking-table.h"
-#include "common/clock.h"
 
 #define PROCESS_ROWS 10
 #define FUNCTION_ROWS 30
@@ -13,30 +12,14 @@
 /* The tree leaves out calls below one part in this many. That also bounds how often a path can branch. */
 #define TREE_RESOLUTION 200
 
-static void print_period(const struct profile *profile, FILE *out)
-{
-	time_t begin = (time_t)(profile->begin_wall_ns / NS_PER_S),
-	       end = (time_t)((profile->begin_wall_ns + profile->duration_ns) / NS_PER_S);
-	char begin_text[40], end_text[40];
-	struct tm local;
-
-	if (profile->begin_wall_ns == 0) {
-		fprintf(out, "Period:     the recording (%s)\n", format_duration(profile_seconds(profile)).text);
-		return;
-	}
-	strftime(begin_text, sizeof(begin_text), "%F %T", localtime_r(&begin, &local));
-	strftime(end_text, sizeof(end_text), "%F %T %Z", localtime_r(&end, &local));
-	fprintf(out, "Period:     %s to %s (%s)\n", begin_text, end_text,
-		format_duration(profile_seconds(profile)).text);
-}
-
-static void print_header(const struct profile *profile, FILE *out)
+static void print_header(const struct profile *profile, const struct filter *filter, FILE *out)
 {
 	double due = (double)(profile->samples_taken + profile->samples_lost + profile->samples_throttled);
 	struct totals totals = profile_totals(profile);
-	double per_second = profile->duration_ns > 0 ? (double)totals.weight / profile_seconds(profile) : 0;
+	double per_second = profile_rate(profile, totals.weight);
 
-	print_period(profile, out);
+	fprintf(out, "Period:     %s\n", format_period(&profile->coverage).text);
+	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES, "            ", out);
 	fprintf(out, "Samples:    %" PRIu64 " of %s\n", totals.samples, profile_string(profile, profile->event));
 	if (profile->weighs_time)
 		fprintf(out, "CPU time:   %.2f s (%.3f cores on average)\n", (double)totals.weight / 1e9,
@@ -120,9 +103,9 @@ static int print_tree(const struct profile *profile, FILE *out)
 	return 0;
 }
 
-int format_text(const struct profile *profile, FILE *out)
+int format_text(const struct profile *profile, const struct filter *filter, FILE *out)
 {
-	print_header(profile, out);
+	print_header(profile, filter, out);
 	fputs("\nBusiest processes\n", out);
 	if (print_ranking(profile, BY_PROCESS, PROCESS_ROWS, 0, out) < 0)
 		return -ENOMEM;

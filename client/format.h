@@ -1,8 +1,13 @@
-/* format: the ways to write a profile, each in a file of its own. They fail only for lack of memory; the caller checks
- * the stream. */
+/* format: the ways to write a profile. */
 #pragma once
 
+#include "common/filter.h"
 #include "common/profile.h"
 
-int format_text(const struct profile *profile, FILE *out);
+/* The filter is the one that was asked for. */
+int format_text(const struct profile *profile, const struct filter *filter, FILE *out);
 int format_folded(const struct profile *profile, FILE *out);
+
+/* Gives each folded line and its count, in units of `period`. */
+typedef int (*folded_line_visitor)(void *userdata, const char *line, uint64_t count);
+int fold_stacks(const struct profile *profile, uint64_t period, folded_line_visitor visit, void *userdata);

@@ -7,8 +7,10 @@ static const struct command {
 	const char *name, *help;
 	int (*run)(struct client *client, int argc, char **argv);
 } commands[] = {
-	{ "top", "Show what is using the CPU now", command_top },
-	{ "dump", "Write the profile of the last 5 minutes", command_dump },
+	{ "top", "Show what is using the CPU now, or was at any time", command_top },
+	{ "dump", "Write the profile of the last 5 minutes, or of any period", command_dump },
+	{ "timeline", "Chart CPU use over time, and tell what caused each peak", command_timeline },
+	{ "diff", "Compare two periods in cores used", command_diff },
 	{ "explain", "Tell how good a process's profile is, and what would improve it", command_explain },
 	{ "status", "Show what profd samples, and what that costs", command_status },
 };
@@ -50,13 +52,13 @@ static int run(int argc, char **argv)
 	if (first < 0)
 		return EXIT_USAGE;
 	if (first == argc) {
-		log_error("Say what to do: top, dump, explain or status. See 'profctl --help'.");
+		log_error("Say what to do: top, dump, timeline, diff, explain or status. See 'profctl --help'.");
 		return EXIT_USAGE;
 	}
 	ARRAY_FOREACH(command, commands)
 		if (streq(argv[first], command->name))
 			return command->run(&client, argc - first, argv + first);
-	log_error("Unknown command '%s'. Use top, dump, explain or status.", argv[first]);
+	log_error("Unknown command '%s'. Use top, dump, timeline, diff, explain or status.", argv[first]);
 	return EXIT_USAGE;
 }
 

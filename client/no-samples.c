@@ -1,16 +1,58 @@
 #include "client/no-samples.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 
+#include "client/period-text.h"
 #include "client/quantity.h"
+
+#define SIGHTINGS_TOLD 3
 
 struct inquiry {
 	const struct client *client;
 	const struct filter *filter;
 	json_t *status;
 	bool is_recording;
-	char period[64];
+	bool is_past; /* the state of things now tells little about it */
+	char period[200];
 };
+
+_printf_(2, 3) static void add_sentence(struct complaint *why, const char *format, ...)
+{
+	size_t used = strlen(why->text);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(why->text + used, sizeof(why->text) - used, format, arguments);
+	va_end(arguments);
+}
+
+/* False if history has no samples of it at all. */
+static bool tell_when_it_ran(const struct inquiry *inquiry, const char *noun, uint32_t id, struct complaint *why)
+{
+	struct filter filter = { .pids = inquiry->filter->pids, .tids = inquiry->filter->tids };
+	_cleanup_(json_decrefp) json_t *sightings = NULL;
+	const json_t *processes, *process;
+	size_t index;
+
+	if (inquiry->is_recording ||
+	    request_filtered_json(inquiry->client, "/v1/sightings", &filter, "", &sightings, why) < 0 ||
+	    json_array_size(processes = json_object_get(sightings, "processes")) == 0)
+		return false;
+	complaint_set(why, "%s %u has no samples %s.", noun, id, inquiry->period);
+	json_array_foreach(processes, index, process)
+		if (index < SIGHTINGS_TOLD)
+			add_sentence(why, " %s ran as %s from %s.", index == 0 ? "It" : "An earlier one with that id",
+				     json_string_value(json_object_get(process, "name")) ?: UNKNOWN_NAME,
+				     format_wall_range(json_unsigned_at(process, "first_ns"),
+						       json_unsigned_at(process, "last_ns"))
+					     .text);
+	process = json_array_get(processes, 0);
+	add_sentence(why, " Ask with %s.",
+		     format_period_options(json_unsigned_at(process, "first_ns"), json_unsigned_at(process, "last_ns"))
+			     .text);
+	return true;
+}
 
 static void explain_id(const struct inquiry *inquiry, struct complaint *why)
 {
@@ -22,6 +64,8 @@ static void explain_id(const struct inquiry *inquiry, struct complaint *why)
 	_cleanup_(json_decrefp) json_t *report = NULL;
 	char target[48];
 
+	if (tell_when_it_ran(inquiry, noun, id, why))
+		return;
 	snprintf(target, sizeof(target), "/v1/process?pid=%u", id);
 	if (request_json(inquiry->client, target, &report, why) < 0)
 		return;
@@ -31,6 +75,9 @@ static void explain_id(const struct inquiry *inquiry, struct complaint *why)
 	if (streq(state, "thread") && is_pid)
 		complaint_set(why, "%u is a thread of %s, not a process. Use --tid %u, or --pid %lld.", id, name, id,
 			      json_integer_value(json_object_get(report, "process")));
+	else if (inquiry->is_past && !streq(state, "unknown"))
+		complaint_set(why, "%s %u has no samples %s, or at any other time that history reaches.%s", noun, id,
+			      inquiry->period, children);
 	else if (streq(state, "running") || streq(state, "thread"))
 		complaint_set(
 			why,
@@ -51,7 +98,7 @@ static void explain_id(const struct inquiry *inquiry, struct complaint *why)
 	else
 		complaint_set(why, "%s %u is unknown: %s. Check the id, or use --comm NAME.", noun, id,
 			      inquiry->is_recording ? "it is not in the recording"
-						    : "it is not running, and profd has not seen it lately");
+						    : "it is not running, and history has no samples of it");
 }
 
 static bool samples_any_of(const json_t *status, const struct cpuset *cpus)
@@ -66,17 +113,20 @@ static bool samples_any_of(const json_t *status, const struct cpuset *cpus)
 	return false;
 }
 
-static void explain(const struct inquiry *inquiry, const struct profile *profile, struct complaint *why)
+static void explain(const struct inquiry *inquiry, const struct coverage *coverage, struct complaint *why)
 {
 	const struct filter *filter = inquiry->filter;
 	bool selects_only_ids = !filter_selects_more_than_ids(filter);
 
-	if (json_is_true(json_object_get(inquiry->status, "cgroup_removed")))
+	if (inquiry->is_past && coverage->duration_ns == 0 && filter->pids.n + filter->tids.n != 1)
+		complaint_set(why, "No samples: nothing was recorded %s.", inquiry->period);
+	else if (!inquiry->is_past && json_is_true(json_object_get(inquiry->status, "cgroup_removed")))
 		complaint_set(why,
 			      "No samples %s match, and the sampled cgroup has been removed. Restart profd to sample a "
 			      "new one of that name.",
 			      inquiry->period);
-	else if (filter->has_cpus && !inquiry->is_recording && !samples_any_of(inquiry->status, &filter->cpus))
+	else if (filter->has_cpus && !inquiry->is_recording && !inquiry->is_past &&
+		 !samples_any_of(inquiry->status, &filter->cpus))
 		complaint_set(why, "profd does not sample CPU %s. 'profctl status' lists those that it does.",
 			      cpuset_format(&filter->cpus).text);
 	else if (filter->pids.n + filter->tids.n == 1 && selects_only_ids)
@@ -91,6 +141,10 @@ static void explain(const struct inquiry *inquiry, const struct profile *profile
 			      filter->has_cpus && inquiry->is_recording
 				      ? " A recording has CPU numbers only if it was made with -a or --sample-cpu."
 				      : "");
+	else if (inquiry->is_past)
+		complaint_set(why,
+			      "No samples %s: what profd watched was idle. 'profctl timeline' shows when it was busy.",
+			      inquiry->period);
 	else if (inquiry->is_recording)
 		complaint_set(why, "No samples in the recording. Record for longer, or at a higher rate.");
 	else
@@ -98,23 +152,41 @@ static void explain(const struct inquiry *inquiry, const struct profile *profile
 			      inquiry->period);
 }
 
-void explain_no_samples(const struct client *client, const struct filter *filter, const struct profile *profile,
-			struct complaint *why)
+static void add_notes(const struct coverage *coverage, const struct filter *filter, struct complaint *why)
 {
-	struct inquiry inquiry = { client, filter, NULL, profile->begin_wall_ns == 0, "in the recording" };
-	size_t used;
+	_cleanup_free_ char *notes = NULL;
+	size_t size;
+	FILE *out = open_memstream(&notes, &size);
 
-	if (!inquiry.is_recording)
+	if (!out)
+		return;
+	print_period_notes(coverage, filter, 0, "", out);
+	if (fclose(out) == 0)
+		for (char *rest = notes, *note; (note = strtok_r(rest, "\n", &rest));)
+			add_sentence(why, " %s", note);
+}
+
+void explain_no_samples(const struct client *client, const struct filter *filter, const struct coverage *coverage,
+			uint64_t n_lost, struct complaint *why)
+{
+	struct inquiry inquiry = {
+		client, filter, NULL, coverage_is_recording(coverage), !coverage->ends_now, "in the recording"
+	};
+
+	if (inquiry.is_recording && filter_has_period(filter))
+		STRING_SET(inquiry.period, "in that part of the recording");
+	else if (!inquiry.is_recording && inquiry.is_past)
+		snprintf(inquiry.period, sizeof(inquiry.period), "from %s",
+			 format_wall_range(coverage->begin_wall_ns, coverage->end_wall_ns).text);
+	else if (!inquiry.is_recording)
 		snprintf(inquiry.period, sizeof(inquiry.period), "in the last %s",
-			 format_duration(profile_seconds(profile)).text);
+			 format_duration((double)coverage->duration_ns / 1e9).text);
 	if (request_json(client, "/v1/status", &inquiry.status, why) < 0)
 		return;
-	explain(&inquiry, profile, why);
+	explain(&inquiry, coverage, why);
 	json_decref(inquiry.status);
-
-	used = strlen(why->text);
-	if (profile->samples_lost > 0)
-		snprintf(why->text + used, sizeof(why->text) - used,
-			 " However, %" PRIu64 " samples were lost in that time, and may have matched.",
-			 profile->samples_lost);
+	add_notes(coverage, filter, why);
+	if (n_lost > 0)
+		add_sentence(why, " However, %" PRIu64 " samples were lost in that time, and may have matched.",
+			     n_lost);
 }

@@ -3,5 +3,5 @@
 
 #include "client/request.h"
 
-void explain_no_samples(const struct client *client, const struct filter *filter, const struct profile *profile,
-			struct complaint *why);
+void explain_no_samples(const struct client *client, const struct filter *filter, const struct coverage *coverage,
+			uint64_t n_lost, struct complaint *why);

@@ -26,8 +26,21 @@ struct quantity format_duration(double seconds)
 	return quantity("%lu days %lu h", hours / 24, hours % 24);
 }
 
+struct quantity format_round_duration(uint64_t seconds)
+{
+	unsigned long whole = seconds;
+
+	if (whole % 86400 == 0)
+		return quantity("%lu day%s", whole / 86400, whole == 86400 ? "" : "s");
+	if (whole % 3600 == 0)
+		return quantity("%lu h", whole / 3600);
+	return whole % 60 == 0 ? quantity("%lu min", whole / 60) : quantity("%lu s", whole);
+}
+
 struct quantity format_bytes(double bytes)
 {
+	if (bytes >= 1024 * MIB)
+		return quantity("%.1f GiB", bytes / (1024 * MIB));
 	return bytes < MIB ? quantity("%.0f KiB", bytes / KIB) : quantity("%.1f MiB", bytes / MIB);
 }
 
@@ -40,6 +53,11 @@ struct quantity format_count(double count)
 	for (; count >= 999.5 && prefix[1]; prefix++)
 		count /= 1000;
 	return quantity("%.3g%c", count, *prefix);
+}
+
+struct quantity format_rate(const struct profile *profile, double weight_a_second)
+{
+	return profile->weighs_time ? quantity("%.3f", weight_a_second / 1e9) : format_count(weight_a_second);
 }
 
 struct quantity format_share(double part, double whole)

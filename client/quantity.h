@@ -8,6 +8,10 @@ struct quantity {
 };
 
 struct quantity format_duration(double seconds);
+
+/* For a whole number of its unit: "10 s", "5 min". */
+struct quantity format_round_duration(uint64_t seconds);
+
 struct quantity format_bytes(double bytes);
 
 /* 1234, 12.3k, 1.23G. */
@@ -16,7 +20,16 @@ struct quantity format_count(double count);
 /* Never rounds something to 0.0%, or less than everything to 100.0%. */
 struct quantity format_share(double part, double whole);
 
+/* Cores for a clock, or else events a second. */
+struct quantity format_rate(const struct profile *profile, double weight_a_second);
+
+/* Without the gaps. */
 static inline double profile_seconds(const struct profile *profile)
 {
-	return (double)profile->duration_ns / 1e9;
+	return coverage_recorded_seconds(&profile->coverage);
+}
+
+static inline double profile_rate(const struct profile *profile, uint64_t weight)
+{
+	return profile_seconds(profile) > 0 ? (double)weight / profile_seconds(profile) : 0;
 }

@@ -1,6 +1,26 @@
 #include "client/query.h"
 
 #include "client/no-samples.h"
+#include "common/parse.h"
+
+#define GROUPS_MAX 8
+
+static int set_by(void *target, const char *value, struct complaint *why)
+{
+	return grouping_parse(value, &((struct ranking_choice *)target)->grouping, why);
+}
+
+static int set_rows(void *target, const char *value, struct complaint *why)
+{
+	return parse_bounded(value, "a number of rows", 1, INT32_MAX, &((struct ranking_choice *)target)->max_rows,
+			     why);
+}
+
+const struct opt ranking_opts[] = {
+	{ "by", 0, "WHAT", GROUPING_NAMES, set_by },
+	{ "rows", 'n', "ROWS", "Show at most this many rows", set_rows },
+	{},
+};
 
 int request_samples(const struct client *client, const struct profile_request *request, struct profile *profile,
 		    struct complaint *why)
@@ -9,21 +29,20 @@ int request_samples(const struct client *client, const struct profile_request *r
 
 	if (r < 0 || profile->stacks.n > 0)
 		return r;
-	explain_no_samples(client, &request->filter, profile, why);
+	explain_no_samples(client, &request->filter, &profile->coverage, profile->samples_lost, why);
 	return -ENODATA;
 }
 
-int query_options_parse(int argc, char **argv, const struct usage *usage, const struct opt *opts, void *target,
+int query_options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *own_groups,
 			struct filter *filter, struct client *client)
 {
-	const struct opt_group groups[] = {
-		{ "Options", opts, target },
-		{ "Filter", filter_opts, filter },
-		{ "Connection", client_opts, client },
-		{},
-	};
+	struct opt_group groups[GROUPS_MAX] = {}, *group = groups;
 	struct complaint why;
 
+	while (own_groups->title)
+		*group++ = *own_groups++;
+	*group++ = (struct opt_group){ "Filter", filter_opts, filter };
+	*group = (struct opt_group){ "Connection", client_opts, client };
 	if (options_parse(argc, argv, usage, groups) < 0)
 		return -EINVAL;
 	return filter_validate(filter, &why) < 0 ? log_error_errno(EINVAL, "%s", why.text) : 0;

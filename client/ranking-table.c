@@ -1,7 +1,5 @@
 #include "client/ranking-table.h"
 
-#include <pwd.h>
-
 #include "client/quantity.h"
 #include "client/table.h"
 
@@ -27,21 +25,13 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 	[BY_THREAD] = { { "", true }, { "SHARE", true }, { "TID", true }, { "THREAD", false }, { "PROCESS", false } },
 };
 
-static void add_rate(struct table *table, const struct profile *profile, uint64_t weight)
-{
-	double per_second = profile->duration_ns > 0 ? (double)weight / profile_seconds(profile) : 0;
-
-	if (profile->weighs_time)
-		table_add(table, "%.3f", per_second / 1e9);
-	else
-		table_add(table, "%s", format_count(per_second).text);
-}
-
 static void add_process(struct table *table, const struct profile *profile, const struct ranked_row *row)
 {
 	const struct profile_task *task = &profile->tasks.items[row->task];
 
-	if (row->n_processes > 1)
+	if (row->has_merged_processes)
+		table_add(table, "%s (many pids)", profile_string(profile, task->process_name));
+	else if (row->n_processes > 1)
 		table_add(table, "%s (%u pids)", profile_string(profile, task->process_name), row->n_processes);
 	else
 		table_add(table, "%s[%u]", profile_string(profile, task->process_name), task->pid);
@@ -61,14 +51,10 @@ static void add_command(struct table *table, const struct profile *profile, cons
 		table_add(table, "%s (%s)", command_line, executable);
 }
 
-static const char *owner_of(const struct profile *profile, enum grouping grouping, const struct profile_task *task)
+/* Old history has none for what it has merged. */
+static void add_id(struct table *table, uint32_t id, bool is_merged)
 {
-	const char *owner = profile_string(profile, grouping == BY_UNIT   ? task->unit
-						    : grouping == BY_USER ? task->uid
-									  : task->container);
-	const struct passwd *user = grouping == BY_USER && *owner ? getpwuid((uid_t)strtoul(owner, NULL, 10)) : NULL;
-
-	return user ? user->pw_name : *owner ? owner : "-";
+	table_add(table, is_merged ? "-" : "%u", id);
 }
 
 static void add_function(struct table *table, const struct profile *profile, const struct profile_function *function)
@@ -85,7 +71,7 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 				    ? UNKNOWN_NAME
 				    : profile_string(profile, profile->images.items[function->image].path);
 
-	add_rate(table, profile, row->self);
+	table_add(table, "%s", format_rate(profile, profile_rate(profile, row->self)).text);
 	table_add(table, "%s", format_share((double)row->self, (double)whole).text);
 	switch (grouping) {
 	case BY_FUNCTION:
@@ -106,17 +92,17 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 		table_add(table, "%s", image);
 		break;
 	case BY_THREAD:
-		table_add(table, "%u", task->tid);
+		add_id(table, task->tid, task->merged);
 		table_add(table, "%s", profile_string(profile, task->thread_name));
 		break;
 	case BY_UNIT:
 	case BY_CONTAINER:
 	case BY_USER:
-		table_add(table, "%u", row->n_processes);
-		table_add(table, "%s", owner_of(profile, grouping, task));
+		table_add(table, "%u%s", row->n_processes, row->has_merged_processes ? "+" : "");
+		table_add(table, "%s", task_label(profile, grouping, task));
 		return;
 	case BY_PROCESS:
-		table_add(table, "%u", task->pid);
+		add_id(table, task->pid, row->has_merged_processes);
 		table_add(table, "%s", profile_string(profile, task->process_name));
 		add_command(table, profile, task);
 		return;

@@ -1,5 +1,6 @@
 #include "client/request.h"
 
+#include <inttypes.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -126,24 +127,42 @@ int request_json(const struct client *client, const char *target, json_t **ret, 
 	return *ret ? 0 : complain_of_answer(client, why);
 }
 
+static int make_target(const char *route, const struct filter *filter, const char *parameters, char **ret,
+		       struct complaint *why)
+{
+	size_t size;
+	FILE *out = open_memstream(ret, &size);
+
+	if (!out)
+		return complain(why, "Out of memory.");
+	fprintf(out, "%s?", route);
+	filter_write_query(filter, out);
+	fputs(parameters, out);
+	return fclose(out) == 0 ? 0 : complain(why, "Out of memory.");
+}
+
+int request_filtered_json(const struct client *client, const char *route, const struct filter *filter,
+			  const char *parameters, json_t **ret, struct complaint *why)
+{
+	_cleanup_free_ char *target = NULL;
+
+	return make_target(route, filter, parameters, &target, why) ?: request_json(client, target, ret, why);
+}
+
 int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
 		    struct complaint *why)
 {
 	_cleanup_(answer_done) struct answer answer = {};
 	_cleanup_free_ char *target = NULL;
-	size_t size;
-	FILE *out = open_memstream(&target, &size);
-	int r;
+	char parameters[160];
+	int r = snprintf(parameters, sizeof(parameters), "detail=%s&last=%u&wait_ms=%u%s", detail_names[wanted->detail],
+			 wanted->span_s, wanted->wait_ms, wanted->is_brief ? "&brief=1" : "");
 
-	if (!out)
-		return complain(why, "Out of memory.");
-	fputs("/v1/profile?", out);
-	filter_write_query(&wanted->filter, out);
-	fprintf(out, "detail=%s&last=%u&wait_ms=%u", detail_names[wanted->detail], wanted->span_s, wanted->wait_ms);
-	if (fclose(out) != 0)
-		return complain(why, "Out of memory.");
-
-	r = request(client, target, &answer, why);
+	if (wanted->end_position != 0)
+		snprintf(parameters + r, sizeof(parameters) - (size_t)r, "&position=%" PRIu64 "-%" PRIu64,
+			 wanted->begin_position, wanted->end_position);
+	r = make_target("/v1/profile", &wanted->filter, parameters, &target, why)
+		    ?: request(client, target, &answer, why);
 	if (r < 0)
 		return r;
 	r = pprof_decode(answer.body, answer.body_size, profile);

@@ -10,11 +10,17 @@
 
 int request_json(const struct client *client, const char *target, json_t **ret, struct complaint *why);
 
+/* `parameters` are the route's own, as in a query string. */
+int request_filtered_json(const struct client *client, const char *route, const struct filter *filter,
+			  const char *parameters, json_t **ret, struct complaint *why);
+
 struct profile_request {
 	struct filter filter;
 	enum detail detail;
-	unsigned span_s;
-	unsigned wait_ms; /* for names that are still being read */
+	bool is_brief;
+	unsigned span_s;                       /* unless the filter has a beginning */
+	unsigned wait_ms;                      /* for names that are still being read */
+	uint64_t begin_position, end_position; /* of a timeline, or 0 */
 };
 
 /* `profile` starts empty and is the caller's to free, also after a failure. */

@@ -79,6 +79,11 @@ struct screen_size screen_size(void)
 	return (struct screen_size){ size.ws_col ?: 80, size.ws_row ?: 24 };
 }
 
+size_t screen_width(void)
+{
+	return isatty(STDOUT_FILENO) ? screen_size().columns : 0;
+}
+
 void screen_draw(const char *lines)
 {
 	size_t rows_left = screen_size().rows;

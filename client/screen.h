@@ -15,6 +15,9 @@ void screen_enter(void);
 void screen_leave(void);
 struct screen_size screen_size(void);
 
+/* 0 unless stdout is a terminal. */
+size_t screen_width(void);
+
 /* Replaces what is shown by these lines. */
 void screen_draw(const char *lines);
 

@@ -1,8 +1,16 @@
 #include "client/summary.h"
 
+#include <pwd.h>
+
 bool function_is_mark(const struct profile *profile, const struct profile_function *function, const char *name)
 {
 	return function->image == PROFILE_NO_IMAGE && streq(profile_string(profile, function->name), name);
+}
+
+bool function_is_outer_mark(const struct profile *profile, uint32_t function)
+{
+	return function_is_mark(profile, &profile->functions.items[function], TRUNCATED_NAME) ||
+	       function_is_mark(profile, &profile->functions.items[function], INFERRED_NAME);
 }
 
 struct totals profile_totals(const struct profile *profile)
@@ -44,6 +52,19 @@ int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 	return complain(why, "Cannot group by '%s'. Use " GROUPING_NAMES ".", text);
 }
 
+const char *task_label(const struct profile *profile, enum grouping grouping, const struct profile_task *task)
+{
+	const uint32_t labels[] = { [BY_PROCESS] = task->process_name,
+				    [BY_THREAD] = task->thread_name,
+				    [BY_UNIT] = task->unit,
+				    [BY_CONTAINER] = task->container,
+				    [BY_USER] = task->uid };
+	const char *label = profile_string(profile, labels[grouping]);
+	const struct passwd *user = grouping == BY_USER && *label ? getpwuid((uid_t)strtoul(label, NULL, 10)) : NULL;
+
+	return user ? user->pw_name : *label ? label : "-";
+}
+
 struct row_key {
 	uint64_t process;
 	uint32_t subject, name;
@@ -67,7 +88,7 @@ static void ranker_done(struct ranker *ranker)
 
 static uint64_t process_key(const struct profile_task *task)
 {
-	return task->process_serial << 32 | task->pid;
+	return task->process_serial ? task->process_serial << 1 | 1 : (uint64_t)task->pid << 1;
 }
 
 static struct row_key key_of(const struct ranker *ranker, const struct profile_task *task, uint32_t function,
@@ -97,14 +118,14 @@ static struct row_key key_of(const struct ranker *ranker, const struct profile_t
 static int count_frame(struct ranker *ranker, uint32_t stack_index, uint32_t level)
 {
 	const struct profile *profile = ranker->profile;
-	const struct profile_stack *stack = &profile->stacks.items[stack_index];
+	const struct profile_stack *stack = &stacks_for(profile, ranker->grouping)->items[stack_index];
 	const struct profile_task *task = &profile->tasks.items[stack->task];
-	uint32_t function = profile_function_at(profile, stack, level),
-		 line = profile_frame_at(profile, stack, level)->line, *id, *seen;
+	const struct profile_frame *frame =
+		stack->depth > 0 ? profile_frame_at(profile, stack, level) : &(struct profile_frame){};
+	uint32_t function = frame->function, line = frame->line, *id, *seen;
 	struct ranked_row *row;
 
-	if (function_is_mark(profile, &profile->functions.items[function], TRUNCATED_NAME) ||
-	    function_is_mark(profile, &profile->functions.items[function], INFERRED_NAME))
+	if (stack->depth > 0 && function_is_outer_mark(profile, function))
 		return 0;
 	id = row_hash_ensure(&ranker->row_ids, key_of(ranker, task, function, line));
 	if (!id || (*id == 0 &&
@@ -120,7 +141,8 @@ static int count_frame(struct ranker *ranker, uint32_t stack_index, uint32_t lev
 			       (struct row_key){ .process = process_key(task), .subject = *id });
 	if (!seen)
 		return -ENOMEM;
-	row->n_processes += !TAKE(*seen, true);
+	row->n_processes += TAKE(*seen, true) ? 0 : (uint32_t)MAX(task->n_processes, 1);
+	row->has_merged_processes |= (task->merged & MERGED_PROCESSES) != 0;
 	if (profile->tasks.items[row->task].command_line == 0)
 		row->task = stack->task;
 	row->total += stack->weight;
@@ -138,11 +160,10 @@ static int compare_rows(const void *left, const void *right)
 int profile_rank(const struct profile *profile, enum grouping grouping, struct ranking *out)
 {
 	_cleanup_(ranker_done) struct ranker ranker = { .profile = profile, .grouping = grouping, .rows = out };
+	const struct profile_stack_vec *stacks = stacks_for(profile, grouping);
 
-	for (uint32_t i = 0; i < profile->stacks.n; i++) {
-		uint32_t depth = grouping == BY_FUNCTION || grouping == BY_IMAGE || grouping == BY_LINE
-					 ? profile->stacks.items[i].depth
-					 : 1;
+	for (uint32_t i = 0; i < stacks->n; i++) {
+		uint32_t depth = grouping_is_by_code(grouping) ? stacks->items[i].depth : 1;
 
 		for (uint32_t level = 0; level < depth; level++)
 			if (count_frame(&ranker, i, level) < 0)

@@ -7,6 +7,9 @@
 
 bool function_is_mark(const struct profile *profile, const struct profile_function *function, const char *name);
 
+/* [truncated] and [inferred] are remarks on a stack rather than places in it. */
+bool function_is_outer_mark(const struct profile *profile, uint32_t function);
+
 struct totals {
 	uint64_t samples, weight;
 	uint64_t truncated_samples, inferred_samples;
@@ -30,13 +33,33 @@ enum grouping {
 
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why);
 
+static inline bool grouping_is_by_code(enum grouping grouping)
+{
+	return grouping == BY_FUNCTION || grouping == BY_IMAGE || grouping == BY_LINE;
+}
+
+static inline enum detail detail_for(enum grouping grouping)
+{
+	return grouping == BY_LINE ? DETAIL_ADDRESSES : DETAIL_THREADS;
+}
+
+/* Those that tell the grouping's things apart, also in a brief answer. */
+static inline const struct profile_stack_vec *stacks_for(const struct profile *profile, enum grouping grouping)
+{
+	return !grouping_is_by_code(grouping) && profile->task_totals.n > 0 ? &profile->task_totals : &profile->stacks;
+}
+
+/* The name that a grouping which is not by code goes by. Valid until the next call. */
+const char *task_label(const struct profile *profile, enum grouping grouping, const struct profile_task *task);
+
 /* Functions and images are counted apart for each process name, so that a hundred compiler runs make one row. */
 struct ranked_row {
 	uint32_t function; /* the first one met, when grouping by image */
 	uint32_t line;
 	uint32_t task; /* the first one met, or else one with a command line */
 	uint32_t n_processes;
-	uint32_t last_stack; /* plus one; a recursive function counts once in its total */
+	bool has_merged_processes; /* which count as one */
+	uint32_t last_stack;       /* plus one; a recursive function counts once in its total */
 	uint64_t self, total;
 };
 

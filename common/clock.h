@@ -29,9 +29,14 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return timespec_to_ns(time);
 }
 
+/* A time namespace shifts the clock that we read, but not the times in the kernel's records. Call it first in main().
+ */
+void clock_see_through_time_namespace(void);
+extern uint64_t time_namespace_offset_ns;
+
 static inline uint64_t monotonic_ns(void)
 {
-	return clock_ns(CLOCK_MONOTONIC);
+	return clock_ns(CLOCK_MONOTONIC) - time_namespace_offset_ns;
 }
 
 static inline uint64_t monotonic_to_wall_ns(uint64_t ns)

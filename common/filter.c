@@ -3,6 +3,7 @@
 #include <event2/http.h>
 #include <pwd.h>
 
+#include "common/clock.h"
 #include "common/parse.h"
 
 /* PID_MAX_LIMIT in the kernel. */
@@ -126,6 +127,29 @@ const struct opt filter_opts[] = {
 	{},
 };
 
+static int set_moment(struct moment *moment, const char *value, struct complaint *why)
+{
+	if (moment->kind != MOMENT_UNSET)
+		return complain(why, "It is given twice, and takes only one time.");
+	return parse_moment(value, clock_ns(CLOCK_REALTIME), moment, why);
+}
+
+static int set_since(void *target, const char *value, struct complaint *why)
+{
+	return set_moment(&((struct filter *)target)->since, value, why);
+}
+
+static int set_until(void *target, const char *value, struct complaint *why)
+{
+	return set_moment(&((struct filter *)target)->until, value, why);
+}
+
+const struct opt period_opts[] = {
+	{ "since", 'S', "TIME", "From this time, such as 10m, 14:03 or 'yesterday 03:12'", set_since },
+	{ "until", 'U', "TIME", "Up to this time instead of now", set_until },
+	{},
+};
+
 bool filter_selects_more_than_ids(const struct filter *filter)
 {
 	return *filter->comm || *filter->event || *filter->unit || *filter->cgroup || *filter->container ||
@@ -136,6 +160,8 @@ int filter_validate(const struct filter *filter, struct complaint *why)
 {
 	if (filter->children && filter->pids.n == 0)
 		return complain(why, "--children needs --pid, to say whose children.");
+	if (moments_are_out_of_order(filter->since, filter->until))
+		return complain(why, "--since must be before --until, as in --since 10m --until 5m.");
 	return 0;
 }
 
@@ -163,6 +189,10 @@ void filter_write_query(const struct filter *filter, FILE *out)
 	write_name(out, "cgroup", filter->cgroup);
 	write_name(out, "container", filter->container);
 	write_name(out, "event", filter->event);
+	if (filter->since.kind != MOMENT_UNSET)
+		fprintf(out, "since=%s&", moment_format(filter->since).text);
+	if (filter->until.kind != MOMENT_UNSET)
+		fprintf(out, "until=%s&", moment_format(filter->until).text);
 	if (filter->has_uid)
 		fprintf(out, "user=%u&", filter->uid);
 	if (filter->children)

@@ -4,6 +4,7 @@
 
 #include "common/cpuset.h"
 #include "common/options.h"
+#include "common/time-expr.h"
 
 #define FILTER_IDS_MAX 64
 
@@ -20,10 +21,11 @@ struct filter {
 	struct cpuset cpus;
 	char comm[256], event[256], unit[256], container[256];
 	char cgroup[4096];
+	struct moment since, until;
 };
 
 /* Their target is a struct filter. */
-extern const struct opt filter_opts[];
+extern const struct opt filter_opts[], period_opts[];
 int filter_set_pid(void *target, const char *value, struct complaint *why);
 
 /* Looking up a name can block, so only profctl turns this on. The socket takes a user's number. */

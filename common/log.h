@@ -32,7 +32,7 @@ void log_message(int priority, int error, const char *format, ...) _printf_(3, 4
 
 /* Why input was refused, for a caller that knows where the input came from and who should hear of it. */
 struct complaint {
-	char text[512];
+	char text[1536];
 };
 
 void complaint_set(struct complaint *complaint, const char *format, ...) _printf_(2, 3);

@@ -7,6 +7,8 @@ pprof_schema = custom_target(
 
 common_sources = files(
   'cgroup-path.c',
+  'clock.c',
+  'coverage.c',
   'cpuset.c',
   'filter.c',
   'hash.c',
@@ -22,9 +24,10 @@ common_sources = files(
   'sort.c',
   'strtab.c',
   'text.c',
+  'time-expr.c',
   'vec.c',
 )
-common_needs = [libevent, libprotobuf_c, libxxhash]
+common_needs = [libevent, libjansson, libprotobuf_c, libxxhash]
 common_dep = declare_dependency(
   link_with: static_library('common', common_sources, pprof_schema, include_directories: top, dependencies: common_needs),
   include_directories: top,

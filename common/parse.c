@@ -38,7 +38,7 @@ int parse_bounded(const char *text, const char *what, uint64_t min, uint64_t max
 
 static int unit_shift(const char *unit)
 {
-	static const char prefixes[] = "KMG";
+	static const char prefixes[] = "KMGT";
 	const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
 
 	if (prefix)
@@ -48,6 +48,20 @@ static int unit_shift(const char *unit)
 	return prefix ? 10 * (int)(prefix - prefixes + 1) : 0;
 }
 
+/* In its largest whole unit. */
+static struct size_text {
+	char text[24];
+} format_size(uint64_t bytes)
+{
+	const char *prefix = "KMGT";
+	struct size_text out;
+
+	for (bytes /= KIB; bytes % KIB == 0 && prefix[1]; prefix++)
+		bytes /= KIB;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%c", bytes, *prefix);
+	return out;
+}
+
 int parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *ret, struct complaint *why)
 {
 	uint64_t value;
@@ -55,9 +69,8 @@ int parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *ret, stru
 	int shift = parse_prefix(text, &value, &unit) < 0 ? -EINVAL : unit_shift(unit + strspn(unit, " "));
 
 	if (shift < 0 || value > max >> shift || value << shift < min)
-		return complain(why,
-				"'%s' is not a size from %" PRIu64 "K to %" PRIu64 "K. Write it like %" PRIu64 "K.",
-				text, min / KIB, max / KIB, min / KIB * 2);
+		return complain(why, "'%s' is not a size from %s to %s. Write it like %s.", text, format_size(min).text,
+				format_size(max).text, format_size(2 * min).text);
 	*ret = value << shift;
 	return 0;
 }

@@ -9,5 +9,5 @@ int parse_u64(const char *text, uint64_t *ret);
 /* `what` names the value in the complaint, as in "a process id". */
 int parse_bounded(const char *text, const char *what, uint64_t min, uint64_t max, uint64_t *ret, struct complaint *why);
 
-/* Bytes, with an optional K, M or G (powers of 1024; KB and KiB mean the same). */
+/* Bytes, with an optional K, M, G or T (powers of 1024; KB and KiB mean the same). */
 int parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *ret, struct complaint *why);

@@ -77,6 +77,12 @@ static void decode_strings(struct decoder *decoder)
 
 static void decode_comment(struct decoder *decoder, const char *comment)
 {
+	if (startswith(comment, PPROF_COVERAGE)) {
+		_cleanup_(json_decrefp) json_t *json = json_loads(comment + strlen(PPROF_COVERAGE), 0, NULL);
+
+		check(decoder, json ? 0 : -EBADMSG);
+		coverage_from_json(json, &decoder->profile->coverage);
+	}
 	ARRAY_FOREACH(field, pprof_comments) {
 		const char *rest = startswith(comment, field->key);
 		uint64_t number = 0;
@@ -100,8 +106,6 @@ static void decode_header(struct decoder *decoder)
 	profile->weighs_time =
 		streq(profile_string(profile, string_of(decoder, message->period_type->unit)), "nanoseconds");
 	profile->period = (uint64_t)MAX(message->period, 1);
-	profile->begin_wall_ns = (uint64_t)message->begin_wall_ns;
-	profile->duration_ns = (uint64_t)message->duration_ns;
 	for (size_t i = 0; i < message->n_comments; i++)
 		decode_comment(
 			decoder,
@@ -142,7 +146,7 @@ static void decode_sample(struct decoder *decoder, const Pprof__Sample *sample)
 	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n };
 	struct profile_task task = {};
 
-	if (sample->n_values != 2 || sample->n_location_ids == 0) {
+	if (sample->n_values != 2) {
 		check(decoder, -EBADMSG);
 		return;
 	}
@@ -159,7 +163,12 @@ static void decode_sample(struct decoder *decoder, const Pprof__Sample *sample)
 
 	for (size_t i = 0; i < sample->n_labels; i++) {
 		const Pprof__Label *label = sample->labels[i];
+		const char *key = profile_string(profile, string_of(decoder, label->key));
 
+		if (stack.depth == 0 && streq(key, PPROF_TASK_SAMPLES))
+			stack.samples = (uint64_t)label->number;
+		if (stack.depth == 0 && streq(key, PPROF_TASK_WEIGHT))
+			stack.weight = (uint64_t)label->number;
 		for (size_t k = 0; k < PPROF_N_LABELS; k++)
 			if (decoder->label_keys[k] == string_of(decoder, label->key))
 				set_field(&task, &pprof_labels[k],
@@ -167,7 +176,7 @@ static void decode_sample(struct decoder *decoder, const Pprof__Sample *sample)
 									       : (uint64_t)label->number);
 	}
 	check(decoder, profile_add_task(profile, task, &stack.task));
-	check(decoder, profile_stack_vec_push(&profile->stacks, stack));
+	check(decoder, profile_stack_vec_push(stack.depth > 0 ? &profile->stacks : &profile->task_totals, stack));
 }
 
 int pprof_decode(const void *data, size_t size, struct profile *profile)

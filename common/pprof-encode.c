@@ -14,6 +14,8 @@ const struct pprof_field pprof_labels[] = {
 	{ "unit", offsetof(struct profile_task, unit), PPROF_STRING },
 	{ "container", offsetof(struct profile_task, container), PPROF_STRING },
 	{ "uid", offsetof(struct profile_task, uid), PPROF_STRING },
+	{ "merged", offsetof(struct profile_task, merged), PPROF_U32 },
+	{ "processes", offsetof(struct profile_task, n_processes), PPROF_U64 },
 };
 
 const struct pprof_field pprof_comments[] = {
@@ -83,8 +85,8 @@ static void emit_header(struct encoder *encoder)
 	header.sample_types = types;
 	header.period_type = &weight;
 	header.period = (int64_t)profile->period;
-	header.begin_wall_ns = (int64_t)profile->begin_wall_ns;
-	header.duration_ns = (int64_t)profile->duration_ns;
+	header.begin_wall_ns = (int64_t)profile->coverage.begin_wall_ns;
+	header.duration_ns = (int64_t)profile->coverage.duration_ns;
 	emit(encoder, &header);
 
 	ARRAY_FOREACH(field, pprof_comments) {
@@ -98,6 +100,17 @@ static void emit_header(struct encoder *encoder)
 			snprintf(comment, sizeof(comment), "%s=%" PRIu64, field->key, value);
 		EMIT_ENTRY(encoder, comments, string_id(encoder, comment));
 	}
+}
+
+static void emit_coverage(struct encoder *encoder)
+{
+	_cleanup_(json_decrefp) json_t *json = coverage_to_json(&encoder->profile->coverage);
+	_cleanup_free_ char *text = json_dumps(json, JSON_COMPACT), *comment = NULL;
+
+	if (!text || asprintf(&comment, PPROF_COVERAGE "%s", text) < 0)
+		encoder->failed = true;
+	else
+		EMIT_ENTRY(encoder, comments, string_id(encoder, comment));
 }
 
 static void emit_location(struct encoder *encoder, uint32_t index)
@@ -150,39 +163,59 @@ static void emit_code(struct encoder *encoder)
 		emit_location(encoder, i);
 }
 
-static void emit_stacks(struct encoder *encoder)
+/* The task's labels, and then the two of a total. */
+struct labels {
+	Pprof__Label all[PPROF_N_LABELS + 2];
+};
+
+/* A task's total has no locations, and values of 0 so that no reader counts its samples twice. */
+static void emit_sample(struct encoder *encoder, const struct profile_stack *stack, struct labels *labels,
+			struct u64_vec *location_ids)
 {
 	const struct profile *profile = encoder->profile;
-	_cleanup_(u64_vec_done) struct u64_vec location_ids = {};
-	Pprof__Label labels[PPROF_N_LABELS], *used_labels[PPROF_N_LABELS];
+	int64_t counts[] = { (int64_t)stack->samples, (int64_t)stack->weight }, zeroes[ARRAY_SIZE(counts)] = {};
+	Pprof__Label *used_labels[ARRAY_SIZE(labels->all)];
+	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
+	location_ids->n = 0;
+	for (uint32_t level = 0; level < stack->depth; level++)
+		if ((level == 0 || !profile_frame_at(profile, stack, level - 1)->inlined_into) &&
+		    u64_vec_push(location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
+			encoder->failed = true;
 	for (size_t i = 0; i < PPROF_N_LABELS; i++) {
-		pprof__label__init(&labels[i]);
-		labels[i].key = string_id(encoder, pprof_labels[i].key);
-	}
-	VEC_FOREACH(stack, &profile->stacks) {
-		int64_t values[] = { (int64_t)stack->samples, (int64_t)stack->weight };
-		Pprof__Sample sample = PPROF__SAMPLE__INIT;
+		int64_t value = (int64_t)field_value(&profile->tasks.items[stack->task], &pprof_labels[i]);
 
-		location_ids.n = 0;
-		for (uint32_t level = 0; level < stack->depth; level++)
-			if ((level == 0 || !profile_frame_at(profile, stack, level - 1)->inlined_into) &&
-			    u64_vec_push(&location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
-				encoder->failed = true;
-		for (size_t i = 0; i < PPROF_N_LABELS; i++) {
-			int64_t value = (int64_t)field_value(&profile->tasks.items[stack->task], &pprof_labels[i]);
-
-			*(pprof_labels[i].type == PPROF_STRING ? &labels[i].text : &labels[i].number) = value;
-			if (value != 0)
-				used_labels[sample.n_labels++] = &labels[i];
-		}
-		sample.labels = used_labels;
-		sample.n_location_ids = location_ids.n;
-		sample.location_ids = location_ids.items;
-		sample.n_values = ARRAY_SIZE(values);
-		sample.values = values;
-		EMIT_ENTRY(encoder, samples, &sample);
+		*(pprof_labels[i].type == PPROF_STRING ? &labels->all[i].text : &labels->all[i].number) = value;
+		if (value != 0)
+			used_labels[sample.n_labels++] = &labels->all[i];
 	}
+	for (size_t i = 0; stack->depth == 0 && i < ARRAY_SIZE(counts); i++) {
+		labels->all[PPROF_N_LABELS + i].number = counts[i];
+		used_labels[sample.n_labels++] = &labels->all[PPROF_N_LABELS + i];
+	}
+	sample.labels = used_labels;
+	sample.n_location_ids = location_ids->n;
+	sample.location_ids = location_ids->items;
+	sample.n_values = ARRAY_SIZE(counts);
+	sample.values = stack->depth == 0 ? zeroes : counts;
+	EMIT_ENTRY(encoder, samples, &sample);
+}
+
+static void emit_stacks(struct encoder *encoder)
+{
+	_cleanup_(u64_vec_done) struct u64_vec location_ids = {};
+	struct labels labels;
+
+	ARRAY_FOREACH(label, labels.all)
+		pprof__label__init(label);
+	for (size_t i = 0; i < PPROF_N_LABELS; i++)
+		labels.all[i].key = string_id(encoder, pprof_labels[i].key);
+	labels.all[PPROF_N_LABELS].key = string_id(encoder, PPROF_TASK_SAMPLES);
+	labels.all[PPROF_N_LABELS + 1].key = string_id(encoder, PPROF_TASK_WEIGHT);
+	VEC_FOREACH(stack, &encoder->profile->stacks)
+		emit_sample(encoder, stack, &labels, &location_ids);
+	VEC_FOREACH(total, &encoder->profile->task_totals)
+		emit_sample(encoder, total, &labels, &location_ids);
 }
 
 int pprof_encode(struct profile *profile, struct byte_vec *out)
@@ -190,6 +223,7 @@ int pprof_encode(struct profile *profile, struct byte_vec *out)
 	struct encoder encoder = { .profile = profile, .out = out };
 
 	emit_header(&encoder);
+	emit_coverage(&encoder);
 	emit_code(&encoder);
 	emit_stacks(&encoder);
 	for (uint32_t id = 0; id < strtab_count(&profile->strings); id++)

@@ -24,7 +24,11 @@ struct pprof_field {
 	} type;
 };
 
-#define PPROF_N_LABELS 10
+#define PPROF_COVERAGE "coverage="
+#define PPROF_TASK_SAMPLES "task_samples"
+#define PPROF_TASK_WEIGHT "task_weight"
+
+#define PPROF_N_LABELS 12
 #define PPROF_N_COMMENTS 5
 
 extern const struct pprof_field pprof_labels[PPROF_N_LABELS];     /* of struct profile_task */

@@ -13,6 +13,7 @@ void profile_done(struct profile *profile)
 	profile_task_vec_done(&profile->tasks);
 	profile_stack_vec_done(&profile->stacks);
 	u32_vec_done(&profile->stack_frames);
+	profile_stack_vec_done(&profile->task_totals);
 	digest_hash_done(&profile->image_ids);
 	digest_hash_done(&profile->function_ids);
 	digest_hash_done(&profile->task_ids);

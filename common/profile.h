@@ -3,6 +3,7 @@
  * indexes one of its vectors. A zeroed profile is empty. */
 #pragma once
 
+#include "common/coverage.h"
 #include "common/strtab.h"
 
 #define PROFILE_NO_IMAGE UINT32_MAX
@@ -21,6 +22,9 @@
 #define TRUNCATED_NAME "[truncated]"
 #define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"
+
+/* The name of the threads that old history has merged. */
+#define MERGED_NAME "[merged]"
 
 /* How finely an answer tells stacks apart. Each step makes it larger. */
 enum detail {
@@ -55,7 +59,9 @@ struct profile_task {
 	uint32_t pid, tid;
 	uint32_t process_name, thread_name, executable, command_line;
 	uint32_t unit, container;
-	uint32_t uid, unused; /* the first in decimal; a key must have no padding */
+	uint32_t uid;         /* in decimal */
+	uint32_t merged;      /* MERGED_THREADS and MERGED_PROCESSES */
+	uint64_t n_processes; /* if it stands for all of its name, in a brief answer */
 };
 
 struct profile_stack {
@@ -72,10 +78,9 @@ DEFINE_VEC(profile_stack_vec, struct profile_stack);
 
 struct profile {
 	uint32_t event;
-	bool weighs_time;       /* weights are nanoseconds, not counts of the event */
-	uint64_t period;        /* the weight of a nominal sample */
-	uint64_t begin_wall_ns; /* 0 for a recording */
-	uint64_t duration_ns;
+	bool weighs_time; /* weights are nanoseconds, not counts of the event */
+	uint64_t period;  /* the weight of a nominal sample */
+	struct coverage coverage;
 	/* In the period, whatever the filter: the kernel does not say whose samples it dropped. */
 	uint64_t samples_taken, samples_lost, samples_throttled;
 	uint64_t names_pending;
@@ -87,6 +92,8 @@ struct profile {
 	struct profile_task_vec tasks;
 	struct profile_stack_vec stacks;
 	struct u32_vec stack_frames;
+	/* Without frames. Only in a brief answer, whose stacks no longer tell processes of one name apart. */
+	struct profile_stack_vec task_totals;
 
 	struct digest_hash image_ids, function_ids, task_ids;
 };

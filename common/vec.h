@@ -66,6 +66,17 @@ void vec_fit(void *items_pointer, size_t *capacity, size_t n, size_t item_size);
 	{                                                                                                              \
 		return name##_splice(vec, vec->n, 0, added, n_added);                                                  \
 	}                                                                                                              \
+	/* Appends zeroed items until there are at least `n`. */                                                       \
+	static inline __attribute__((unused)) int name##_extend_to(struct name *vec, size_t n)                         \
+	{                                                                                                              \
+		if (n <= vec->n)                                                                                       \
+			return 0;                                                                                      \
+		if (name##_reserve(vec, n - vec->n) < 0)                                                               \
+			return -ENOMEM;                                                                                \
+		memset(vec->items + vec->n, 0, (n - vec->n) * sizeof(type));                                           \
+		vec->n = n;                                                                                            \
+		return 0;                                                                                              \
+	}                                                                                                              \
 	static inline                                                                                                  \
 		__attribute__((unused)) void name##_sort(struct name *vec, int (*compare)(const void *, const void *)) \
 	{                                                                                                              \

@@ -53,7 +53,7 @@ static char *next_line(char *line, int size, void *userdata)
 
 static int apply(struct reading *reading, const char *section, const char *name, const char *value)
 {
-	char known[128] = "", *end = known;
+	char known[256] = "", *end = known;
 
 	if (*section && strcasecmp(section, SECTION) != 0)
 		return complain(&reading->why, "'%s' is in the unknown section [%s]. Put it under [" SECTION "].", name,

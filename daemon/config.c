@@ -1,9 +1,15 @@
 #include "daemon/config.h"
 
+#include <strings.h>
+
+#include "common/clock.h"
 #include "common/parse.h"
 #include "common/socket-path.h"
+#include "common/time-expr.h"
 
 #define DEFAULT_FREQUENCY 99
+#define DEFAULT_HISTORY_AGE_NS (NS_PER_S * 7 * 86400)
+#define DEFAULT_HISTORY_SIZE (1024 * MIB)
 
 /* The most that fits in a record. */
 #define STACK_SIZE_MAX 65528
@@ -93,6 +99,35 @@ static int set_ring_size(void *target, const char *value, struct complaint *why)
 		       : complain(why, "'%s' is not a power of two. Use a size such as 512K or 4M.", value);
 }
 
+static bool turns_off(uint64_t *setting, const char *value)
+{
+	if (strcasecmp(value, "off") != 0 && strcasecmp(value, "no") != 0 && !streq(value, "0"))
+		return false;
+	*setting = HISTORY_OFF;
+	return true;
+}
+
+static int set_history_age(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (restores_default(config, &config->history_age_ns, value) || turns_off(&config->history_age_ns, value))
+		return 0;
+	if (parse_span(value, &config->history_age_ns, why) < 0)
+		return -EINVAL;
+	config->history_age_ns = config->history_age_ns ?: HISTORY_OFF;
+	return 0;
+}
+
+static int set_history_size(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (restores_default(config, &config->history_size, value) || turns_off(&config->history_size, value))
+		return 0;
+	return parse_size(value, MIB, MIB * MIB, &config->history_size, why);
+}
+
 static int set_debuginfod_urls(void *target, const char *value, struct complaint *why)
 {
 	struct config *config = target;
@@ -127,8 +162,10 @@ static int add_event(void *target, const char *value, struct complaint *why)
 static const struct opt opts[] = {
 	{ "config", 'c', "FILE", "Read this file instead of " PROFD_CONFIG_PATH, set_file },
 	{ "socket", 0, "PATH", "Listen here instead of " DEFAULT_SOCKET_PATH, set_socket },
-	{ "state-dir", 0, "DIR", "Keep fetched debug files here instead of " DEFAULT_STATE_DIRECTORY,
+	{ "state-dir", 0, "DIR", "Keep history and debug files here instead of " DEFAULT_STATE_DIRECTORY,
 	  set_state_directory },
+	{ "history-age", 0, "SPAN", "Keep history on disk for this long (7d), or not at all (off)", set_history_age },
+	{ "history-size", 0, "SIZE", "The most disk space that history may take (1G)", set_history_size },
 	{ "frequency", 'F', "HZ", "Samples a second on each busy CPU (99)", set_frequency },
 	{ "event", 'e', "SPEC", "Sample this event or {group} instead of cpu-clock; may be repeated", add_event },
 	{ "cgroup", 0, "DIR", "Sample only this cgroup v2 directory and what is below it", set_cgroup },
@@ -147,6 +184,8 @@ static const struct config_key keys[] = {
 	{ "RingSize", set_ring_size },
 	{ "Socket", set_socket },
 	{ "StateDirectory", set_state_directory },
+	{ "HistoryAge", set_history_age },
+	{ "HistorySize", set_history_size },
 	{ "DebuginfodURLs", set_debuginfod_urls },
 	{},
 };
@@ -160,6 +199,8 @@ static void fill_unset(struct config *config, struct config *from)
 	config->frequency = config->frequency ?: from->frequency ?: DEFAULT_FREQUENCY;
 	config->stack_size = config->stack_size ?: from->stack_size ?: STACK_SIZE_MAX;
 	config->ring_size = config->ring_size ?: from->ring_size;
+	config->history_age_ns = config->history_age_ns ?: from->history_age_ns ?: DEFAULT_HISTORY_AGE_NS;
+	config->history_size = config->history_size ?: from->history_size ?: DEFAULT_HISTORY_SIZE;
 	if (config->events.n == 0)
 		config->events = TAKE(from->events, (struct event_setting_vec){});
 }

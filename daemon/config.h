@@ -5,6 +5,7 @@
 #include "common/vec.h"
 
 #define DEFAULT_STATE_DIRECTORY "/var/lib/profd"
+#define HISTORY_OFF UINT64_MAX
 
 struct event_setting {
 	char *spec;
@@ -17,6 +18,7 @@ DEFINE_VEC(event_setting_vec, struct event_setting);
 struct config {
 	char *file, *socket, *state_directory, *cgroup, *replay, *debuginfod_urls;
 	uint64_t frequency, stack_size, ring_size;
+	uint64_t history_age_ns, history_size; /* either may be HISTORY_OFF */
 	struct event_setting_vec events;
 	unsigned line; /* that is being read */
 };

@@ -10,10 +10,50 @@
 
 #define HELD_FILES_MAX 2048
 
+/* At a stop, for the last samples' names and then for the disk. */
+#define STOP_NAMES_NS (3 * NS_PER_S)
+#define STOP_STORE_NS (30 * NS_PER_S)
+#define STOP_POLL_NS (2 * NS_PER_MS)
+
+static void on_stopping(evutil_socket_t unused, short what, void *userdata)
+{
+	struct daemon *daemon = userdata;
+	struct recorder *recorder = &daemon->recorder;
+	uint64_t waited_ns = monotonic_ns() - daemon->stopping_ns;
+	struct timeval delay = ns_to_timeval(STOP_POLL_NS);
+
+	if (!daemon->is_storing_the_rest) {
+		daemon->source->catch_up(daemon->source);
+		catalog_request_names(daemon->catalog);
+		daemon->is_storing_the_rest = recorder->n_waiting + recorder_names_pending(recorder) == 0 ||
+					      waited_ns > STOP_NAMES_NS || daemon->exit_status != EXIT_SUCCESS;
+		if (daemon->is_storing_the_rest) {
+			recorder_retry(recorder, FOREVER_NS);
+			archive_finish(daemon->archive, daemon->served.until_ns);
+		}
+	}
+	if (waited_ns > STOP_STORE_NS)
+		log_warning("The disk has not responded, so the last samples may not be stored.");
+	if (archive_has_finished(daemon->archive) || waited_ns > STOP_STORE_NS)
+		event_base_loopbreak(daemon->base);
+	else
+		event_add(daemon->stopping, &delay);
+}
+
 static void stop(struct daemon *daemon, int exit_status)
 {
-	daemon->exit_status = exit_status;
-	event_base_loopbreak(daemon->base);
+	daemon->exit_status = daemon->exit_status ?: exit_status;
+	if (daemon->stopping_ns != 0)
+		return;
+	daemon->stopping_ns = monotonic_ns();
+	service_notify_stopping();
+	if (!daemon->archive) {
+		event_base_loopbreak(daemon->base);
+		return;
+	}
+	daemon->source->stop_sampling(daemon->source);
+	catalog_look_for_jit_names(daemon->catalog);
+	event_active(daemon->stopping, 0, 0);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *userdata)
@@ -23,6 +63,8 @@ static void on_signal(evutil_socket_t number, short what, void *userdata)
 
 static void on_opener_lost(void *userdata)
 {
+	if (((struct daemon *)userdata)->exit_status != EXIT_SUCCESS)
+		return;
 	log_error("The opener process has died, and only a new start can regain its privileges. Start profd again.");
 	stop(userdata, EXIT_FAILURE);
 }
@@ -62,7 +104,7 @@ static void catch_up(void *userdata)
 static void describe(void *userdata, json_t *status)
 {
 	struct daemon *daemon = userdata;
-	struct usage_totals usage = helpers_usage(daemon->helpers);
+	struct usage_totals usage = helpers_usage(daemon->helpers, archive_keeper_pid(daemon->archive));
 
 	daemon->source->describe(daemon->source, status);
 	json_object_set_new(status, "cpu_seconds", json_real((double)usage.cpu_ns / NS_PER_S));
@@ -93,6 +135,11 @@ static char *choose_socket_path(const struct config *config)
 													     : path;
 }
 
+static const char *state_directory(const struct config *config)
+{
+	return config->state_directory ?: DEFAULT_STATE_DIRECTORY;
+}
+
 int daemon_prepare(struct daemon *daemon)
 {
 	int r;
@@ -104,11 +151,23 @@ int daemon_prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 	raise_descriptor_limit();
-	if (fetcher_configure(daemon->config->debuginfod_urls,
-			      daemon->config->state_directory ?: DEFAULT_STATE_DIRECTORY) < 0)
+	if (fetcher_configure(daemon->config->debuginfod_urls, state_directory(daemon->config)) < 0)
 		return log_oom();
 	r = helpers_new(daemon->base, &daemon->helpers);
 	return r < 0 ? log_error_errno(r, "Cannot start the opener process: %m") : 0;
+}
+
+static int start_archive(struct daemon *daemon)
+{
+	const struct config *config = daemon->config;
+	int r = history_start_clock(&daemon->history, clocks_read());
+
+	if (r == 0 && config->history_age_ns != HISTORY_OFF && config->history_size != HISTORY_OFF)
+		r = archive_new(daemon->base, state_directory(config),
+				(struct store_limits){ config->history_size, config->history_age_ns }, &daemon->history,
+				&daemon->events, on_progress, daemon, &daemon->archive);
+	daemon->served.archive = daemon->archive;
+	return r < 0 ? log_oom() : 0;
 }
 
 int daemon_create_model(struct daemon *daemon, struct model_settings settings)
@@ -130,7 +189,7 @@ int daemon_create_model(struct daemon *daemon, struct model_settings settings)
 	catalog_expire(daemon->catalog, monotonic_ns());
 	history_init(&daemon->history, settings.begin_ns, settings.history_bytes);
 	recorder_init(&daemon->recorder, daemon->catalog, daemon->machine, &daemon->history);
-	return 0;
+	return settings.origin ? 0 : start_archive(daemon);
 }
 
 void daemon_ready(struct daemon *daemon, const char *status)
@@ -154,6 +213,7 @@ static void daemon_free(struct daemon *daemon)
 	server_free(daemon->server);
 	if (daemon->source)
 		daemon->source->free(daemon->source);
+	archive_free(daemon->archive);
 	recorder_done(&daemon->recorder);
 	history_done(&daemon->history);
 	machine_free(daemon->machine);
@@ -161,6 +221,7 @@ static void daemon_free(struct daemon *daemon)
 	catalog_free(daemon->catalog);
 	helpers_free(daemon->helpers);
 	event_freep(&daemon->retry);
+	event_freep(&daemon->stopping);
 	event_freep(&daemon->watchdog);
 	ARRAY_FOREACH(event, daemon->signals)
 		event_freep(event);
@@ -178,7 +239,8 @@ static int create_loop(struct daemon *daemon)
 
 	daemon->base = event_base_new();
 	daemon->retry = daemon->base ? event_new(daemon->base, -1, 0, on_retry, daemon) : NULL;
-	if (!daemon->retry)
+	daemon->stopping = daemon->base ? evtimer_new(daemon->base, on_stopping, daemon) : NULL;
+	if (!daemon->retry || !daemon->stopping)
 		return -ENOMEM;
 	for (size_t i = 0; i < ARRAY_SIZE(stopping_signals); i++) {
 		/* Under nohup, SIGHUP stays ignored. */
@@ -224,8 +286,5 @@ int daemon_run(const struct config *config)
 	status = config->replay ? replay_start(daemon) : live_start(daemon);
 	if (status != EXIT_SUCCESS)
 		return status;
-	if (event_base_dispatch(daemon->base) < 0)
-		return EXIT_FAILURE;
-	service_notify_stopping();
-	return daemon->exit_status;
+	return event_base_dispatch(daemon->base) < 0 ? EXIT_FAILURE : daemon->exit_status;
 }

@@ -11,8 +11,9 @@ struct daemon;
 /* A source's state begins with this. Hooks that it does not need are NULL. */
 struct source {
 	void (*catch_up)(struct source *source);
-	void (*progress)(struct source *source); /* samples may have stopped waiting */
+	void (*progress)(struct source *source); /* a helper has answered */
 	void (*process_answer)(struct source *source, struct message *message);
+	void (*stop_sampling)(struct source *source);
 	void (*describe)(struct source *source, json_t *status);
 	void (*free)(struct source *source);
 };
@@ -30,12 +31,15 @@ struct daemon {
 	struct machine *machine;
 	struct history history;
 	struct recorder recorder;
+	struct archive *archive; /* NULL if history is only in memory */
 
 	char *socket_path;
 	struct served served;
 	struct server *server;
 
-	struct event *retry, *watchdog, *signals[3];
+	struct event *retry, *watchdog, *signals[3], *stopping;
+	uint64_t stopping_ns; /* since when, or 0 */
+	bool is_storing_the_rest;
 	bool is_ready;
 	int exit_status;
 };
@@ -57,7 +61,7 @@ struct model_settings {
 /* Claims the socket and starts the opener. Logs its failures. */
 int daemon_prepare(struct daemon *daemon);
 
-/* Gives up the capabilities and creates everything from the catalog to the history. Logs its failures. */
+/* Gives up the capabilities and creates everything from the catalog to the archive. Logs its failures. */
 int daemon_create_model(struct daemon *daemon, struct model_settings settings);
 
 /* Starts answering, and tells the log and systemd what is being served. */

@@ -1,7 +1,6 @@
 #include "daemon/helpers.h"
 
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
@@ -30,17 +29,6 @@ struct helpers {
 	struct link *opener_link;
 	struct worker workers[N_JOB_KINDS];
 };
-
-static int make_pair(int *ret_ours, int *ret_theirs)
-{
-	int pair[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return negative_errno();
-	*ret_ours = pair[0];
-	*ret_theirs = pair[1];
-	return 0;
-}
 
 static void stop_worker(struct worker *worker)
 {
@@ -128,7 +116,7 @@ static int start_worker(struct worker *worker)
 {
 	_cleanup_close_ int ours = -1, theirs = -1;
 	struct event_base *base = worker->helpers->base;
-	int r = make_pair(&ours, &theirs);
+	int r = message_socket_pair(&ours, &theirs);
 
 	r = r
 		    ?: child_spawn(base, WORKER_ROLE, (int[]){ theirs, worker->jobs_fd }, 2, on_worker_exit, worker,
@@ -203,13 +191,13 @@ int helpers_new(struct event_base *base, struct helpers **ret)
 		return -ENOMEM;
 	*helpers = (struct helpers){ .base = base, .opener_fd = -1 };
 	memset(opener_fds, -1, sizeof(opener_fds));
-	r = make_pair(&helpers->opener_fd, &opener_fds[0]);
+	r = message_socket_pair(&helpers->opener_fd, &opener_fds[0]);
 	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
 		struct worker *worker = &helpers->workers[kind];
 
 		*worker = (struct worker){ helpers, (enum job_kind)kind, -1,
 					   .deadline = evtimer_new(base, on_worker_deadline, worker) };
-		r = r ?: worker->deadline ? make_pair(&worker->jobs_fd, &opener_fds[1 + kind]) : -ENOMEM;
+		r = r ?: worker->deadline ? message_socket_pair(&worker->jobs_fd, &opener_fds[1 + kind]) : -ENOMEM;
 	}
 	r = r
 		    ?: child_spawn(base, OPENER_ROLE, opener_fds, ARRAY_SIZE(opener_fds), on_opener_exit, helpers,
@@ -346,7 +334,7 @@ static void add_usage(struct usage_totals *totals, pid_t pid)
 		totals->resident_bytes += strtoull(resident, NULL, 10) * (uint64_t)getpagesize();
 }
 
-struct usage_totals helpers_usage(const struct helpers *helpers)
+struct usage_totals helpers_usage(const struct helpers *helpers, pid_t keeper)
 {
 	struct usage_totals totals = {};
 	struct rusage dead = {};
@@ -356,6 +344,7 @@ struct usage_totals helpers_usage(const struct helpers *helpers)
 	totals.cpu_ns = (uint64_t)dead.ru_utime.tv_sec * NS_PER_S + (uint64_t)dead.ru_utime.tv_usec * NS_PER_US;
 	add_usage(&totals, getpid());
 	add_usage(&totals, child_pid(helpers->opener));
+	add_usage(&totals, keeper);
 	ARRAY_FOREACH(worker, helpers->workers)
 		if (worker->child)
 			add_usage(&totals, child_pid(worker->child));

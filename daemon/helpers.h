@@ -36,8 +36,8 @@ int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_de
 int helpers_list_bpf(struct helpers *helpers);
 int helpers_read_memory(void *helpers, const struct memory_request *request);
 
-/* Of the loop and all its children, the dead included. */
+/* Of the loop and all its children, the dead included. `keeper` is 0 if there is none. */
 struct usage_totals {
 	uint64_t cpu_ns, resident_bytes;
 };
-struct usage_totals helpers_usage(const struct helpers *helpers);
+struct usage_totals helpers_usage(const struct helpers *helpers, pid_t keeper);

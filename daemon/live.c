@@ -24,7 +24,6 @@
 
 #define KERNEL_CHAIN_MAX 512
 
-#define HISTORY_NS (300 * NS_PER_S)
 #define HISTORY_BYTES_BASE (32 * MIB)
 #define HISTORY_BYTES_PER_CPU (2 * MIB)
 
@@ -99,6 +98,8 @@ static void tidy(struct live *live, uint64_t now_ns)
 	machine_expire(daemon->machine, MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)));
 	catalog_request_names(daemon->catalog);
 	catalog_expire(daemon->catalog, now_ns);
+	if (daemon->archive)
+		archive_tick(daemon->archive, recorder_oldest_waiting_ns(&daemon->recorder), now_ns);
 	history_expire(&daemon->history, ns_minus(now_ns, HISTORY_NS));
 	if (TAKE(live->n_gaps_seen, n_gaps) < n_gaps &&
 	    is_due(&live->next_gap_warning_ns, now_ns, GAP_WARNING_INTERVAL_NS))
@@ -120,6 +121,14 @@ static void announce(struct live *live)
 	daemon_ready(daemon, status);
 }
 
+static bool has_started_up(const struct live *live)
+{
+	const struct archive *archive = live->daemon->archive;
+
+	return live->has_listed_pids && scanner_is_idle(&live->scanner) &&
+	       (!archive || archive_state(archive)->has_reported);
+}
+
 static void run_pass(struct source *source)
 {
 	struct timeval interval = ns_to_timeval(PASS_INTERVAL_NS);
@@ -127,6 +136,7 @@ static void run_pass(struct source *source)
 	struct daemon *daemon = live->daemon;
 	uint64_t now_ns;
 
+	timebase_observe(&daemon->history.timebase, clocks_read());
 	drain_pass(&live->drain);
 	now_ns = daemon->served.until_ns = live->drain.done_ns;
 	owner_feed_end_pass(&live->owners, daemon->machine, now_ns);
@@ -136,8 +146,8 @@ static void run_pass(struct source *source)
 
 	if (is_due(&live->next_tidy_ns, now_ns, TIDY_INTERVAL_NS))
 		tidy(live, now_ns);
-	if (!daemon->is_ready &&
-	    ((live->has_listed_pids && scanner_is_idle(&live->scanner)) || now_ns > live->begin_ns + FIRST_SCAN_MAX_NS))
+	if (!daemon->is_ready && daemon->stopping_ns == 0 &&
+	    (has_started_up(live) || now_ns > live->begin_ns + FIRST_SCAN_MAX_NS))
 		announce(live);
 	event_add(live->pass, &interval);
 }
@@ -145,6 +155,19 @@ static void run_pass(struct source *source)
 static void on_pass(evutil_socket_t unused, short what, void *userdata)
 {
 	run_pass(userdata);
+}
+
+static void on_progress(struct source *source)
+{
+	struct live *live = (struct live *)source;
+
+	if (!live->daemon->is_ready && has_started_up(live))
+		event_active(live->pass, 0, 0);
+}
+
+static void stop_sampling(struct source *source)
+{
+	(void)counters_stop_sampling(&((struct live *)source)->counters);
 }
 
 /* Many rings can wake at once, and one pass serves them all. */
@@ -332,6 +355,8 @@ int live_start(struct daemon *daemon)
 	}
 	*live = (struct live){
 		.source = { .catch_up = run_pass,
+			    .progress = on_progress,
+			    .stop_sampling = stop_sampling,
 			    .process_answer = on_process_answer,
 			    .describe = describe,
 			    .free = live_free },

@@ -9,12 +9,17 @@ int main(int argc, char **argv)
 
 	if (argc < 1 || confine_forbid_core_dumps() < 0)
 		return EXIT_FAILURE;
+	clock_see_through_time_namespace();
 	if (streq(argv[0], OPENER_ROLE))
 		return opener_main();
 	if (streq(argv[0], WORKER_ROLE))
 		return worker_main();
 	if (streq(argv[0], DOWNLOAD_ROLE))
 		return download_main();
+	if (streq(argv[0], KEEPER_ROLE))
+		return keeper_main();
+	if (streq(argv[0], RENAMER_ROLE))
+		return renamer_main();
 
 	text_setup();
 	service_choose_log();

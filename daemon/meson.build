@@ -20,8 +20,15 @@ layers = [
     'arch-x86.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-live.c', 'walk-rules.c',
     'walk.c',
   ]],
-  ['history', [], ['frame-table.c', 'history.c', 'query.c', 'recorder.c', 'segment.c']],
-  ['serve', [libjansson], ['http.c', 'listener.c', 'route-profile.c', 'route-status.c', 'server.c']],
+  ['history', [libm], ['history.c', 'recorder.c', 'segment.c', 'stack-tree.c', 'timebase.c']],
+  ['store', [libsqlite], [
+    'archive.c', 'batch.c', 'block-reader.c', 'block-writer.c', 'coarsen.c', 'code-dictionary.c', 'columns.c', 'keeper.c',
+    'late-names.c', 'sql.c', 'store.c', 'task-dictionary.c', 'upkeep.c',
+  ]],
+  ['query', [], [
+    'frame-table.c', 'period.c', 'profile-builder.c', 'scan.c', 'selection.c', 'sightings.c', 'timeline.c',
+  ]],
+  ['serve', [], ['http.c', 'listener.c', 'questions.c', 'route-history.c', 'route-status.c', 'server.c']],
 ]
 
 layer_deps = {'common': common_dep}
@@ -38,8 +45,9 @@ endforeach
 
 executable(
   'profd',
-  'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'live.c', 'main.c', 'opener-files.c',
-  'opener-threads.c', 'opener.c', 'owner-feed.c', 'replay.c', 'scanner.c', 'service.c', 'worker.c',
+  'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'keeper-role.c', 'live.c', 'main.c',
+  'opener-files.c', 'opener-threads.c', 'opener.c', 'owner-feed.c', 'renamer.c', 'replay.c', 'scanner.c', 'service.c',
+  'worker.c',
   c_args: '-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'),
   dependencies: [below, libdebuginfod, libinih, libsystemd, dependency('threads')],
   install: true,

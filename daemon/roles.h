@@ -54,3 +54,7 @@ struct process_request {
 int opener_main(void);
 int worker_main(void);
 int download_main(void);
+
+/* daemon/store/archive.h has what the loop says to these. */
+int keeper_main(void);
+int renamer_main(void);

@@ -2,3 +2,4 @@ cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   subdir('unit')
 endif
+subdir('bench')

@@ -147,11 +147,22 @@ TRUNCATED = r";\[truncated\]"
 
 
 class Daemon:
-    def __init__(self, directory, *options, prefix=(), **popen_options):
+    def __init__(self, directory, *options, prefix=(), state=None, **popen_options):
         name = f"profd-{next(serials)}"
         self.socket = pathlib.Path(directory) / f"{name}.sock"
         self.log_path = self.socket.with_suffix(".log")
-        command = [*prefix, PROFD, "--config", "/dev/null", "--socket", self.socket, *options]
+        self.state = pathlib.Path(state or self.socket.with_suffix(".state"))
+        command = [
+            *prefix,
+            PROFD,
+            "--config",
+            "/dev/null",
+            "--socket",
+            self.socket,
+            "--state-dir",
+            self.state,
+            *options,
+        ]
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(strings(command), stderr=log, **popen_options)
 

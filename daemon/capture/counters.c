@@ -312,6 +312,18 @@ int counters_open(struct counters *counters, struct perf_host host, struct event
 	return 0;
 }
 
+static int control_samplers(struct counters *counters, unsigned long request)
+{
+	const struct perf_host *host = &counters->host;
+	int r = 0;
+
+	VEC_FOREACH(cpu, &counters->cpus)
+		VEC_FOREACH(counter, &cpu->counters)
+			if (counter->samples)
+				r = r ?: host->control(host->userdata, counter->fd, request, 0);
+	return r;
+}
+
 int counters_enable(struct counters *counters)
 {
 	const struct perf_host *host = &counters->host;
@@ -320,11 +332,12 @@ int counters_enable(struct counters *counters)
 	/* Every CPU's side-band first, so that no sample precedes a record that it depends on. */
 	VEC_FOREACH(cpu, &counters->cpus)
 		r = r ?: host->control(host->userdata, cpu->sideband_fd, PERF_EVENT_IOC_ENABLE, 0);
-	VEC_FOREACH(cpu, &counters->cpus)
-		VEC_FOREACH(counter, &cpu->counters)
-			if (counter->samples)
-				r = r ?: host->control(host->userdata, counter->fd, PERF_EVENT_IOC_ENABLE, 0);
-	return r;
+	return r ?: control_samplers(counters, PERF_EVENT_IOC_ENABLE);
+}
+
+int counters_stop_sampling(struct counters *counters)
+{
+	return control_samplers(counters, PERF_EVENT_IOC_DISABLE);
 }
 
 uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu)

@@ -58,6 +58,7 @@ struct counters {
 int counters_open(struct counters *counters, struct perf_host host, struct event_list *events,
 		  const struct event_context *context, struct counter_settings settings);
 int counters_enable(struct counters *counters);
+int counters_stop_sampling(struct counters *counters);
 void counters_done(struct counters *counters);
 
 /* How many samples the kernel has dropped on this CPU so far; 0 if it cannot say. */

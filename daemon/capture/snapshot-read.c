@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 
 #include "common/clock.h"
@@ -120,10 +121,11 @@ static int append_threads(struct byte_vec *out, int process_fd)
 	return r;
 }
 
-static int append_files(struct byte_vec *out, uint32_t pid, enum snapshot_depth depth)
+static int append_files(struct byte_vec *out, uint32_t pid, enum snapshot_depth depth, uint32_t *ret_files_uid)
 {
 	_cleanup_close_ int process_fd = -1, task_fd = -1;
 	char path[32], executable[PATH_MAX] = "";
+	struct stat status;
 	int r;
 
 	snprintf(path, sizeof(path), "/proc/%u", pid);
@@ -131,8 +133,9 @@ static int append_files(struct byte_vec *out, uint32_t pid, enum snapshot_depth 
 	if (process_fd < 0)
 		return negative_errno();
 	task_fd = open_live_task(process_fd, executable);
-	if (task_fd < 0)
+	if (task_fd < 0 || fstatat(task_fd, "status", &status, 0) < 0)
 		return negative_errno();
+	*ret_files_uid = status.st_uid;
 
 	r = append_file(out, process_fd, "stat", STAT_MAX) ?: append_file(out, task_fd, "status", STAT_MAX) ?: append_section(out, executable, strlen(executable)) ?:
 	    append_file(out, task_fd, "cmdline", COMMAND_LINE_MAX);
@@ -148,7 +151,7 @@ int snapshot_read(uint32_t pid, enum snapshot_depth depth, struct byte_vec *out)
 
 	if (byte_vec_append(out, (const char *)&header, sizeof(header)) < 0)
 		return -ENOMEM;
-	header.error = append_files(out, pid, depth);
+	header.error = append_files(out, pid, depth, &header.files_uid);
 	if (header.error == -ENOENT)
 		header.error = -ESRCH;
 	header.read_end_ns = monotonic_ns();

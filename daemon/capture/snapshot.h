@@ -18,9 +18,10 @@ enum snapshot_depth {
 struct snapshot_header {
 	uint32_t pid;
 	uint32_t depth;
-	int32_t error; /* -ESRCH if the process has gone */
+	int32_t error;      /* -ESRCH if the process has gone */
+	uint32_t files_uid; /* the owner of its files in /proc, which is root unless it is dumpable */
 	uint64_t read_begin_ns, read_end_ns;
-	uint64_t suspended_ns; /* CLOCK_BOOTTIME less CLOCK_MONOTONIC */
+	uint64_t suspended_ns; /* CLOCK_BOOTTIME less CLOCK_MONOTONIC, modulo 2^64 */
 };
 
 struct snapshot_thread {

@@ -25,6 +25,17 @@ union control {
 	char bytes[CMSG_SPACE(N_FDS * sizeof(int))];
 };
 
+int message_socket_pair(int *ret_ours, int *ret_theirs)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return negative_errno();
+	*ret_ours = pair[0];
+	*ret_theirs = pair[1];
+	return 0;
+}
+
 static int spill_body(const struct parcel *parcel)
 {
 	_cleanup_close_ int fd = memfd_create("profd-message", MFD_CLOEXEC);

@@ -24,6 +24,8 @@ struct parcel {
 	const int *fd; /* or NULL */
 };
 
+int message_socket_pair(int *ret_ours, int *ret_theirs);
+
 /* Both block if the socket does. */
 int message_send(int socket, const struct parcel *parcel);
 

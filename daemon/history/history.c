@@ -8,7 +8,15 @@
 
 void history_init(struct history *history, uint64_t begin_ns, size_t max_bytes)
 {
-	*history = (struct history){ .begin_ns = begin_ns, .max_bytes = max_bytes };
+	*history = (struct history){ .begin_at = begin_ns, .max_bytes = max_bytes };
+}
+
+int history_start_clock(struct history *history, struct clock_reading now)
+{
+	int r = timebase_start(&history->timebase, history->begin_at, now);
+
+	history->begin_at = history->timebase.run.begin_at;
+	return r;
 }
 
 void history_done(struct history *history)
@@ -16,6 +24,7 @@ void history_done(struct history *history)
 	VEC_FOREACH(segment, &history->segments)
 		segment_done(segment);
 	segment_vec_done(&history->segments);
+	timebase_done(&history->timebase);
 }
 
 size_t history_bytes(const struct history *history)
@@ -31,15 +40,19 @@ static void drop_oldest(struct history *history)
 {
 	struct segment *oldest = &history->segments.items[0];
 
-	history->begin_ns = MAX(history->begin_ns, (oldest->last_second + UINT64_C(1)) * NS_PER_S);
+	history->begin_at = MAX(history->begin_at, (oldest->last_second + UINT64_C(1)) * NS_PER_S);
 	segment_done(oldest);
 	segment_vec_splice(&history->segments, 0, 1, NULL, 0);
 }
 
 void history_expire(struct history *history, uint64_t oldest_ns)
 {
-	while (history->segments.n > 0 && history->segments.items[0].last_second < oldest_ns / NS_PER_S)
+	uint64_t oldest_second = timebase_at(&history->timebase, oldest_ns) / NS_PER_S;
+
+	while (history->segments.n > 0 && history->segments.items[0].last_second < oldest_second)
 		drop_oldest(history);
+	history->begin_at = MAX(history->begin_at, oldest_second * NS_PER_S);
+	timebase_expire(&history->timebase, history->begin_at);
 }
 
 static bool has_room(const struct history *history, const struct segment *segment, uint32_t second)
@@ -66,15 +79,16 @@ static struct segment *open_segment(struct history *history, uint32_t second)
 	return &VEC_LAST(segments);
 }
 
-static uint32_t second_of(const struct record *record)
+static uint32_t second_of(const struct history *history, const struct record *record)
 {
-	return (uint32_t)(record->time_ns / NS_PER_S);
+	return (uint32_t)(MAX(timebase_at(&history->timebase, record->time_ns), history->closed_at) / NS_PER_S);
 }
 
 void history_add_missing(struct history *history, const struct record *record)
 {
-	struct segment *segment = open_segment(history, second_of(record));
-	struct tally *tally = segment ? segment_tally(segment, second_of(record)) : NULL;
+	uint32_t second = second_of(history, record);
+	struct segment *segment = open_segment(history, second);
+	struct tally *tally = segment ? segment_tally(segment, second) : NULL;
 
 	*(record->type == RECORD_LOST ? &history->totals.lost : &history->totals.throttled) += record->n_samples;
 	if (tally)
@@ -84,7 +98,8 @@ void history_add_missing(struct history *history, const struct record *record)
 void history_add_sample(struct history *history, const struct record *record, const struct process *process,
 			struct cgroup *cgroup, const struct stack *stack)
 {
-	struct segment *segment = open_segment(history, second_of(record));
+	uint32_t second = second_of(history, record);
+	struct segment *segment = open_segment(history, second);
 	struct task task = { .cgroup = cgroup, .pid = record->pid, .tid = record->tid, .uid = UID_UNKNOWN };
 
 	if (process) {
@@ -93,7 +108,7 @@ void history_add_sample(struct history *history, const struct record *record, co
 		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
 		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
 	}
-	if (!segment || segment_add(segment, second_of(record), &task, stack, &record->sample) < 0) {
+	if (!segment || segment_add(segment, second, &task, stack, &record->sample) < 0) {
 		history_add_missing(
 			history, &(struct record){ .type = RECORD_LOST, .time_ns = record->time_ns, .n_samples = 1 });
 		return;

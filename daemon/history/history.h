@@ -2,6 +2,9 @@
 #pragma once
 
 #include "daemon/history/segment.h"
+#include "daemon/history/timebase.h"
+
+#define HISTORY_NS (300 * NS_PER_S)
 
 DEFINE_VEC(segment_vec, struct segment);
 
@@ -12,12 +15,16 @@ struct history_totals {
 
 struct history {
 	struct segment_vec segments; /* oldest first; only the last takes samples */
-	uint64_t begin_ns;           /* nothing has been dropped from here on */
+	struct timebase timebase;
+	uint64_t begin_at;  /* nothing has been dropped from here on */
+	uint64_t closed_at; /* what is earlier has gone to the store, so a late sample counts as of this time */
 	size_t max_bytes;
 	struct history_totals totals;
 };
 
+/* Its clock is that of the records, until history_start_clock(). */
 void history_init(struct history *history, uint64_t begin_ns, size_t max_bytes);
+int history_start_clock(struct history *history, struct clock_reading now);
 void history_done(struct history *history);
 
 /* `process` and `cgroup` are NULL if they are not known. A sample for which there is no memory counts as lost. */
@@ -27,7 +34,7 @@ void history_add_sample(struct history *history, const struct record *record, co
 /* For RECORD_LOST and RECORD_THROTTLED. */
 void history_add_missing(struct history *history, const struct record *record);
 
-/* Drops what is wholly older than `oldest_ns`. */
+/* Drops what is older than `oldest_ns`, on the records' clock. */
 void history_expire(struct history *history, uint64_t oldest_ns);
 
 size_t history_bytes(const struct history *history);

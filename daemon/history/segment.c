@@ -6,7 +6,7 @@
 static void drop_indexes(struct segment *segment)
 {
 	index_hash_done(&segment->image_ids);
-	node_hash_done(&segment->node_ids);
+	node_hash_done(&segment->stacks.ids);
 	task_hash_done(&segment->task_ids);
 	row_hash_done(&segment->row_ids);
 }
@@ -14,7 +14,7 @@ static void drop_indexes(struct segment *segment)
 void segment_seal(struct segment *segment)
 {
 	drop_indexes(segment);
-	stack_node_vec_fit(&segment->nodes);
+	stack_node_vec_fit(&segment->stacks.nodes);
 	task_vec_fit(&segment->tasks);
 	row_vec_fit(&segment->rows);
 }
@@ -29,7 +29,7 @@ void segment_done(struct segment *segment)
 	}
 	drop_indexes(segment);
 	image_vec_done(&segment->images);
-	stack_node_vec_done(&segment->nodes);
+	stack_node_vec_done(&segment->stacks.nodes);
 	task_vec_done(&segment->tasks);
 	row_vec_done(&segment->rows);
 	tally_hash_done(&segment->tallies);
@@ -37,10 +37,10 @@ void segment_done(struct segment *segment)
 
 size_t segment_bytes(const struct segment *segment)
 {
-	return image_vec_bytes(&segment->images) + stack_node_vec_bytes(&segment->nodes) +
+	return image_vec_bytes(&segment->images) + stack_node_vec_bytes(&segment->stacks.nodes) +
 	       task_vec_bytes(&segment->tasks) + segment->tasks.n * IDENTITY_BYTES + row_vec_bytes(&segment->rows) +
 	       tally_hash_bytes(&segment->tallies) + index_hash_bytes(&segment->image_ids) +
-	       node_hash_bytes(&segment->node_ids) + task_hash_bytes(&segment->task_ids) +
+	       node_hash_bytes(&segment->stacks.ids) + task_hash_bytes(&segment->task_ids) +
 	       row_hash_bytes(&segment->row_ids);
 }
 
@@ -51,6 +51,15 @@ struct tally *segment_tally(struct segment *segment, uint32_t second)
 	segment->first_second = segment->tallies.n == 0 ? second : MIN(segment->first_second, second);
 	segment->last_second = MAX(segment->last_second, second);
 	return tally_hash_ensure(&segment->tallies, second);
+}
+
+int segment_push_task(struct segment *segment, const struct task *task)
+{
+	if (task_vec_push(&segment->tasks, *task) < 0)
+		return -ENOMEM;
+	identity_ref(task->identity);
+	cgroup_ref(task->cgroup);
+	return 0;
 }
 
 /* These return an id plus one, or 0 without memory. */
@@ -66,27 +75,12 @@ static uint32_t intern_image(struct segment *segment, struct image *image)
 	return id ? *id : 0;
 }
 
-static uint32_t intern_node(struct segment *segment, struct stack_node node)
-{
-	struct stack_node_vec *nodes = &segment->nodes;
-	uint32_t *id;
-
-	if (node.caller == nodes->n)
-		return stack_node_vec_push(nodes, node) < 0 ? 0 : (uint32_t)nodes->n;
-	if (memcmp(&nodes->items[node.caller], &node, sizeof(node)) == 0)
-		return node.caller + 1;
-	id = node_hash_ensure(&segment->node_ids, node);
-	if (id && *id == 0 && stack_node_vec_push(nodes, node) == 0)
-		*id = (uint32_t)nodes->n;
-	return id ? *id : 0;
-}
-
 static uint32_t intern_stack(struct segment *segment, const struct stack *stack)
 {
 	struct stack_node node = { .site = stack->is_truncated ? MARK_TRUNCATED : MARK_INFERRED };
 	const struct image *last_image = NULL;
 
-	if ((stack->is_truncated || stack->is_inferred) && !(node.caller = intern_node(segment, node)))
+	if ((stack->is_truncated || stack->is_inferred) && !(node.caller = stack_tree_intern(&segment->stacks, node)))
 		return 0;
 	for (size_t level = stack->depth; level > 0; level--) {
 		const struct frame *frame = &stack->frames[level - 1];
@@ -94,7 +88,7 @@ static uint32_t intern_stack(struct segment *segment, const struct stack *stack)
 		if (TAKE(last_image, frame->image) != frame->image)
 			node.image = frame->image ? intern_image(segment, frame->image) : 0;
 		node.site = frame->site;
-		if ((frame->image && !node.image) || !(node.caller = intern_node(segment, node)))
+		if ((frame->image && !node.image) || !(node.caller = stack_tree_intern(&segment->stacks, node)))
 			return 0;
 	}
 	return node.caller;
@@ -104,11 +98,8 @@ static uint32_t intern_task(struct segment *segment, const struct task *task)
 {
 	uint32_t *id = task_hash_ensure(&segment->task_ids, *task);
 
-	if (id && *id == 0 && task_vec_push(&segment->tasks, *task) == 0) {
+	if (id && *id == 0 && segment_push_task(segment, task) == 0)
 		*id = (uint32_t)segment->tasks.n;
-		identity_ref(task->identity);
-		cgroup_ref(task->cgroup);
-	}
 	return id ? *id : 0;
 }
 

@@ -2,26 +2,21 @@
  * A segment shares no tables with another, so that old samples are freed by dropping a whole one. */
 #pragma once
 
+#include "daemon/history/stack-tree.h"
 #include "daemon/unwind/unwind.h"
-
-/* A stack is the id of its innermost node. Id 0 is the empty stack, and has no node. */
-struct stack_node {
-	uint32_t caller;
-	uint32_t image; /* an index plus one, or 0 for a mark */
-	uint32_t site;
-};
 
 /* A thread under the names that it had at the time. */
 struct task {
 	struct identity *identity; /* NULL if it is not known */
 	struct cgroup *cgroup;     /* likewise */
 	uint32_t pid, tid;
-	uint32_t uid, unused; /* see identity_uid(); a key must have no padding */
+	uint32_t uid;    /* see identity_uid() */
+	uint32_t merged; /* in old history: MERGED_THREADS and MERGED_PROCESSES */
 	char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
 };
 
 struct row_key {
-	uint32_t second;
+	uint32_t second; /* on history's clock */
 	uint32_t task, stack;
 	uint16_t cpu, event;
 };
@@ -37,10 +32,8 @@ struct tally {
 };
 
 DEFINE_VEC(image_vec, struct image *);
-DEFINE_VEC(stack_node_vec, struct stack_node);
 DEFINE_VEC(task_vec, struct task);
 DEFINE_VEC(row_vec, struct row);
-DEFINE_HASH(node_hash, struct stack_node, uint32_t);
 DEFINE_HASH(task_hash, struct task, uint32_t);
 DEFINE_HASH(row_hash, struct row_key, uint32_t);
 DEFINE_HASH(tally_hash, uint32_t, struct tally);
@@ -48,7 +41,7 @@ DEFINE_HASH(tally_hash, uint32_t, struct tally);
 /* A zeroed segment is empty. */
 struct segment {
 	struct image_vec images;
-	struct stack_node_vec nodes;
+	struct stack_tree stacks; /* a node's image is an index plus one, or 0 for a mark */
 	struct task_vec tasks;
 	struct row_vec rows;
 	struct tally_hash tallies; /* by second */
@@ -56,7 +49,6 @@ struct segment {
 
 	/* These hold ids plus one, and go when the segment is sealed. */
 	struct index_hash image_ids;
-	struct node_hash node_ids; /* without the nodes that directly follow their callers, which most do */
 	struct task_hash task_ids;
 	struct row_hash row_ids; /* only since the latest second began; a late sample may get a row of its own */
 };
@@ -70,7 +62,23 @@ struct tally *segment_tally(struct segment *segment, uint32_t second);
 int segment_add(struct segment *segment, uint32_t second, const struct task *task, const struct stack *stack,
 		const struct sample *sample);
 
-static inline const struct stack_node *segment_node(const struct segment *segment, uint32_t stack)
+/* Appends it even if there is an equal one. */
+int segment_push_task(struct segment *segment, const struct task *task);
+
+/* By a node's number for it. */
+static inline struct image *segment_image(const struct segment *segment, uint32_t id)
 {
-	return &segment->nodes.items[stack - 1];
+	return id == 0 ? NULL : segment->images.items[id - 1];
+}
+
+static inline const char *task_cgroup_path(const struct task *task)
+{
+	return task->cgroup && task->cgroup->path ? task->cgroup->path : "";
+}
+
+static inline void tally_add(struct tally *sum, const struct tally *tally)
+{
+	sum->taken += tally->taken;
+	sum->lost += tally->lost;
+	sum->throttled += tally->throttled;
 }

@@ -1,8 +1,7 @@
-/* Takes what the workers have found about sites into their image. A second answer about a site only ever adds. */
+#include "daemon/image/catalog-answers.h"
 
 #include "common/profile.h"
 #include "daemon/image/answer-texts.h"
-#include "daemon/image/catalog-private.h"
 
 void image_take_names(struct image *image, struct site *sites, size_t n_sites, struct cursor answer)
 {

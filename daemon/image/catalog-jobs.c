@@ -1,7 +1,6 @@
 #include "common/clock.h"
+#include "daemon/image/catalog-answers.h"
 #include "daemon/image/catalog-private.h"
-
-#define SITES_PER_JOB 65536
 
 /* A worker may have died of the machine's troubles rather than of the file, so the file gets further chances, ever
  * later. */

@@ -1,5 +1,5 @@
-/* The catalog's parts: mapping.c opens mappings, catalog.c keeps the files, and catalog-jobs.c has them read.
- * jit.c and kernel-code.c look after the code that has no file. */
+/* The catalog's parts: mapping.c opens mappings, catalog.c keeps the files, and catalog-jobs.c has them read in the
+ * order that catalog-order.c chooses. jit.c and kernel-code.c look after the code that has no file. */
 #pragma once
 
 #include <sys/queue.h>
@@ -93,9 +93,6 @@ static inline bool code_file_is_queued(const struct code_file *file)
 {
 	return memchr(file->is_queued, true, sizeof(file->is_queued));
 }
-
-void image_take_names(struct image *image, struct site *sites, size_t n_sites, struct cursor answer);
-void image_take_places(struct image *image, struct site *sites, size_t n_sites, struct cursor answer);
 
 /* Returns the head of the queue, which is not empty. */
 struct code_file *catalog_put_least_suspect_first(struct catalog *catalog, enum job_kind kind);

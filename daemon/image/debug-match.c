@@ -31,19 +31,24 @@ static bool has_build_id(const struct elf_file *file, struct build_id wanted)
 	return memcmp(&wanted, &found, sizeof(wanted)) == 0;
 }
 
-/* The debug link's checksum takes reading the whole debug file, so it is only for a file without a build id. */
-static bool is_same_build(const struct elf_file *file, const struct elf_file *debug, int debug_fd)
+struct debug_clues debug_clues_of(const struct elf_file *file)
 {
-	struct build_id wanted = elf_file_build_id(file);
-	GElf_Word checksum;
+	struct debug_clues clues = { .build_id = elf_file_build_id(file) };
 
-	if (wanted.size > 0)
-		return has_build_id(debug, wanted);
-	return dwelf_elf_gnu_debuglink(file->elf, &checksum) && checksum_of(debug_fd) == checksum;
+	STRING_SET(clues.link, dwelf_elf_gnu_debuglink(file->elf, &clues.checksum) ?: "");
+	return clues;
+}
+
+/* The debug link's checksum takes reading the whole debug file, so it is only for a file without a build id. */
+static bool is_same_build(const struct debug_clues *clues, const struct elf_file *debug, int debug_fd)
+{
+	if (clues->build_id.size > 0)
+		return has_build_id(debug, clues->build_id);
+	return *clues->link && checksum_of(debug_fd) == clues->checksum;
 }
 
 /* A link may lead back to the stripped file itself, which has neither. */
-int debug_match_file(const struct elf_file *file, const struct debug_files *candidates, struct elf_file *ret)
+int debug_match_file(struct debug_clues clues, const struct debug_files *candidates, struct elf_file *ret)
 {
 	for (int needs_dwarf = 1; needs_dwarf >= 0; needs_dwarf--)
 		for (size_t i = 0; i < candidates->n; i++) {
@@ -51,7 +56,7 @@ int debug_match_file(const struct elf_file *file, const struct debug_files *cand
 
 			if (elf_file_open(&debug, candidates->fds[i]) == 0 &&
 			    (needs_dwarf ? elf_file_has_dwarf(&debug) : has_section(&debug, ".symtab")) &&
-			    is_same_build(file, &debug, candidates->fds[i])) {
+			    is_same_build(&clues, &debug, candidates->fds[i])) {
 				*ret = TAKE(debug, (struct elf_file){});
 				return 0;
 			}

@@ -6,8 +6,10 @@
 
 bool elf_file_has_dwarf(const struct elf_file *file);
 
+struct debug_clues debug_clues_of(const struct elf_file *file);
+
 /* Opens the candidate of the same build, and one with DWARF rather than one without. -ENOENT if there is none. */
-int debug_match_file(const struct elf_file *file, const struct debug_files *candidates, struct elf_file *ret);
+int debug_match_file(struct debug_clues clues, const struct debug_files *candidates, struct elf_file *ret);
 
 /* The file into which dwz has moved what several share. Its build id is empty if the DWARF is complete. */
 struct shared_clues debug_shared_clues(const struct elf_file *file);

@@ -1,9 +1,8 @@
 #include "daemon/image/elf-load.h"
 
-#include <elfutils/libdwelf.h>
-
 #include "daemon/image/bare-code.h"
 #include "daemon/image/code-flow.h"
+#include "daemon/image/debug-match.h"
 
 /* Reading more than this would disturb the machine, so a larger file is known by its stamp. So is a recording's, which
  * has one file for each path anyway. */
@@ -84,8 +83,7 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	if (r < 0)
 		return r;
 	tables = unwind_tables_find(&file);
-	layout.clues.build_id = elf_file_build_id(&file);
-	STRING_SET(layout.clues.link, dwelf_elf_gnu_debuglink(file.elf, &(GElf_Word){ 0 }) ?: "");
+	layout.clues = debug_clues_of(&file);
 	bare_code_lay_out(&file, &layout);
 	r = unwind_tables_list_functions(&tables, &functions) ?: bare_code_derive(&file, &layout, &functions, &derived);
 	if (r < 0)

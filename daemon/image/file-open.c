@@ -243,8 +243,9 @@ int file_open(const struct open_request *request, const char *path, struct open_
 		return stamped(copy_vdso_of(request), &reply->stamp);
 	case FILE_KALLSYMS:
 		return stamped(open("/proc/kallsyms", O_RDONLY | O_CLOEXEC), &reply->stamp);
+	default:
+		return -EINVAL;
 	}
-	return -EINVAL;
 }
 
 int job_check_file(const struct job *job, int fd)

@@ -11,6 +11,7 @@
 /* The catalog replaces an image by an empty one when it has half as many. */
 #define SITES_MAX (1024 * 1024)
 
+/* These numbers are stored, as are those of the marks. */
 enum image_kind {
 	IMAGE_ELF,
 	IMAGE_UNREAD, /* a file that could not be read; its addresses are file offsets */

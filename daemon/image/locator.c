@@ -15,16 +15,17 @@ static int read_index(const struct job *job, int fd, const struct debug_files *d
 	_cleanup_(elf_file_done) struct elf_file file = {}, debug = {}, shared = {};
 	struct elf_file *source = &file;
 	struct shared_clues clues;
-	int r = elf_file_open(&file, fd);
+	bool is_gone = job->source == FILE_GONE;
+	int r = is_gone ? 0 : elf_file_open(&file, fd);
 
 	if (r == 0 && !elf_file_has_dwarf(&file))
-		r = debug_match_file(&file, debug_files, source = &debug);
+		r = debug_match_file(is_gone ? job->clues : debug_clues_of(&file), debug_files, source = &debug);
 	if (r < 0)
 		return r;
 	clues = debug_shared_clues(source);
 	if (clues.build_id.size > 0)
 		r = debug_match_shared(&clues, debug_files, &shared);
-	return r ?: dwarf_index_new(source, &shared, ret) ?: job_check_file(job, fd);
+	return r ?: dwarf_index_new(source, &shared, ret) ?: is_gone ? 0 : job_check_file(job, fd);
 }
 
 static int put_levels(struct dwarf_index *index, struct cursor addresses, struct byte_vec *out)

@@ -30,6 +30,8 @@ static int read_symtab(const struct job *job, int fd, const struct debug_files *
 {
 	if (job->source == FILE_KALLSYMS)
 		return symtab_read_kallsyms(symtab, fd, job->kernel_text);
+	if (job->source == FILE_GONE)
+		return symtab_read_debug_file(symtab, job->clues, debug_files);
 	return symtab_read_elf(symtab, fd, debug_files) ?: job_check_file(job, fd);
 }
 

@@ -10,6 +10,7 @@
 #define REACH_TASKS_MAX 4
 #define SEGMENTS_MAX 16
 #define PLTS_MAX 4
+#define SITES_PER_JOB 65536
 
 /* One state of one file. */
 struct file_stamp {
@@ -23,6 +24,7 @@ enum file_source {
 	FILE_VDSO,
 	FILE_VDSO_32, /* copied from the process, since ours is another */
 	FILE_KALLSYMS,
+	FILE_GONE, /* only in history: a job has nothing but its clues, and the debug files */
 };
 
 /* Tasks through which a mapped file may be reached: the one that ran it, then its ancestors. 0 ends the list. */
@@ -74,8 +76,21 @@ struct jit_reply {
 /* What a file says about where its separate symbols are. */
 struct debug_clues {
 	struct build_id build_id;
-	char link[107]; /* a file name, or empty; not always terminated */
+	char link[111];    /* a file name, or empty; not always terminated */
+	uint32_t checksum; /* of the file that the link names */
 };
+
+struct debug_link {
+	char text[sizeof(((struct debug_clues *)NULL)->link)];
+};
+
+static inline struct debug_link debug_link_of(const struct debug_clues *clues)
+{
+	struct debug_link link;
+
+	STRING_SET(link.text, clues->link);
+	return link;
+}
 
 /* What a file's DWARF says about the file into which dwz has moved part of it. */
 struct shared_clues {

@@ -74,11 +74,11 @@ static int add_embedded_symbols(struct symtab *symtab, const struct elf_file *fi
 	return add_symbol_sections(symtab, &embedded);
 }
 
-static int add_separate_symbols(struct symtab *symtab, const struct elf_file *file,
+static int add_separate_symbols(struct symtab *symtab, const struct elf_file *file, struct debug_clues clues,
 				const struct debug_files *candidates)
 {
 	_cleanup_(elf_file_done) struct elf_file debug = {};
-	bool has_debug_file = debug_match_file(file, candidates, &debug) == 0;
+	bool has_debug_file = debug_match_file(clues, candidates, &debug) == 0;
 	const struct elf_file *dwarf_file = has_debug_file && !elf_file_has_dwarf(file) ? &debug : file;
 
 	symtab->summary = (struct name_summary){
@@ -112,6 +112,11 @@ int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *deb
 
 	if (r < 0)
 		return r;
-	return add_symbol_sections(symtab, &file) ?: add_embedded_symbols(symtab, &file) ?: add_go_functions(symtab, &file) ?: add_separate_symbols(symtab, &file, debug_files) ?:
+	return add_symbol_sections(symtab, &file) ?: add_embedded_symbols(symtab, &file) ?: add_go_functions(symtab, &file) ?: add_separate_symbols(symtab, &file, debug_clues_of(&file), debug_files) ?:
 	       add_function_extents(symtab, &file) ?: plt_add_symbols(&file, symtab) ?: symtab_finish(symtab);
+}
+
+int symtab_read_debug_file(struct symtab *symtab, struct debug_clues clues, const struct debug_files *debug_files)
+{
+	return add_separate_symbols(symtab, &(struct elf_file){}, clues, debug_files) ?: symtab_finish(symtab);
 }

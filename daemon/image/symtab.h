@@ -42,5 +42,8 @@ size_t symtab_bytes(const struct symtab *symtab);
  * the first debug file that is of the same build. */
 int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files);
 
+/* For a file that has gone. */
+int symtab_read_debug_file(struct symtab *symtab, struct debug_clues clues, const struct debug_files *debug_files);
+
 /* -EPERM if the addresses are hidden. A nonzero `kernel_text` moves the kernel to where it was on another boot. */
 int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text);

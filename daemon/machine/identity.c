@@ -1,8 +1,5 @@
 #include "daemon/machine/identity.h"
 
-/* A program that keeps forking and exiting has endless ancestors. Those in the middle are forgotten. */
-#define ANCESTORS_MAX 64
-
 struct identity *identity_new(uint32_t pid, uint64_t serial, uint64_t seen_ns)
 {
 	struct identity *identity = malloc(sizeof(*identity));

@@ -4,6 +4,9 @@
 
 #include "daemon/machine/owners.h"
 
+/* A program that keeps forking and exiting has endless ancestors. Those in the middle are forgotten. */
+#define ANCESTORS_MAX 64
+
 struct ancestor {
 	uint32_t pid;
 	uint64_t serial; /* 0 if it is not known */
@@ -11,10 +14,18 @@ struct ancestor {
 
 DEFINE_VEC(ancestor_vec, struct ancestor);
 
+/* Whether the process's own user could have debugged it. The numbers are stored. */
+enum dumpable {
+	DUMPABLE_UNKNOWN,
+	DUMPABLE_YES,
+	DUMPABLE_NO, /* at any time that it was looked at */
+};
+
 struct identity {
 	unsigned n_refs;
 	uint32_t pid;
-	uint32_t uid;                    /* when the program began */
+	uint32_t uid; /* when the program began */
+	enum dumpable dumpable;
 	uint64_t serial;                 /* the same across an exec, different when the pid is reused */
 	uint64_t seen_ns;                /* the process existed by then */
 	char *executable, *command_line; /* NULL if unknown */

@@ -12,7 +12,7 @@ struct time_range {
 struct obituary {
 	uint32_t pid;
 	char name[TASK_NAME_SIZE];
-	uint64_t serial, exit_ns;
+	uint64_t serial, seen_ns, exit_ns;
 };
 
 TAILQ_HEAD(process_list, process);

@@ -106,6 +106,9 @@ static void apply_identity(struct machine *machine, struct process *process, con
 		link_ancestors(machine, identity, 0);
 	}
 	apply_owner(process, snapshot);
+	/* The files of a process that is exiting belong to root too. It has no executable by then. */
+	if (*snapshot->executable && identity->dumpable != DUMPABLE_NO)
+		identity->dumpable = snapshot->header.files_uid == snapshot->uid ? DUMPABLE_YES : DUMPABLE_NO;
 	identity_describe(identity, identity->executable ? NULL : snapshot->executable, snapshot->command_line);
 	process->is_described =
 		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;

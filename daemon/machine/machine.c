@@ -91,6 +91,7 @@ static void write_obituary(struct machine *machine, const struct process *proces
 {
 	struct obituary obituary = { .pid = process->pid,
 				     .serial = process->identity->serial,
+				     .seen_ns = process->identity->seen_ns,
 				     .exit_ns = process->end_ns };
 
 	STRING_SET(obituary.name, threads_name_at(&process->threads, process->pid, process->end_ns));
@@ -307,14 +308,16 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 	}
 }
 
-int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, struct ancestor_vec *out)
+int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,
+			 struct ancestor_vec *out)
 {
 	const struct process *latest = machine_latest(machine, pid);
-	int r = process_is_running(latest) ? ancestor_vec_push(out, (struct ancestor){ pid, latest->identity->serial })
-					   : 0;
+	int r = process_is_running(latest) && latest->identity->seen_ns <= until_ns
+			? ancestor_vec_push(out, (struct ancestor){ pid, latest->identity->serial })
+			: 0;
 
 	VEC_FOREACH(obituary, &machine->obituaries)
-		if (obituary->pid == pid && obituary->exit_ns >= since_ns)
+		if (obituary->pid == pid && obituary->exit_ns >= since_ns && obituary->seen_ns <= until_ns)
 			r = r ?: ancestor_vec_push(out, (struct ancestor){ pid, obituary->serial });
 	return r;
 }

@@ -91,8 +91,9 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 struct jit *process_jit(struct process *process, struct catalog *catalog);
 void process_read_jit(const struct process *process);
 
-/* Appends the processes that have had the pid at any time from `since_ns` on. */
-int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, struct ancestor_vec *out);
+/* Appends the processes that have had the pid at any time in the period. */
+int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,
+			 struct ancestor_vec *out);
 
 enum pid_state {
 	PID_UNKNOWN,

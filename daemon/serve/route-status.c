@@ -54,6 +54,41 @@ static json_t *json_seconds(uint64_t ns)
 	return json_real((double)(uint64_t)(ns / NS_PER_MS) / 1000);
 }
 
+static json_t *describe_store(const struct archive *archive, uint64_t since_at, uint64_t now_at)
+{
+	const struct archive_state *state = archive_state(archive);
+
+	return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o, s:o, s:o}", "directory", json_text(state->directory), "state",
+			 *state->problem                                    ? "failing"
+			 : archive_is_slow(archive) || !state->has_reported ? "slow"
+									    : "writing",
+			 "problem", json_text(*state->problem ? state->problem : NULL), "bytes",
+			 (json_int_t)state->report.n_bytes, "max_bytes", (json_int_t)state->limits.bytes,
+			 "max_age_seconds", json_seconds(state->limits.age_ns), "unwritten_seconds",
+			 json_seconds(ns_minus(now_at, MAX(state->stored_until_at, since_at))), "set_aside",
+			 json_text(*state->report.set_aside ? state->report.set_aside : NULL));
+}
+
+static void set_history(json_t *status, const struct served *served)
+{
+	const struct history *history = served->recorder->history;
+	const struct timebase *timebase = &history->timebase;
+	const struct keeper_report *report = served->archive ? &archive_state(served->archive)->report : NULL;
+	uint64_t now_at = timebase_at(timebase, served->until_ns), oldest_at = history->begin_at;
+	uint64_t oldest_wall_ns =
+		served->recording ? 0 : shifted(oldest_at, timebase->stretches.items[0].wall_offset_s);
+
+	if (report && report->oldest_wall_ns != 0 && (int64_t)report->oldest_at < (int64_t)oldest_at) {
+		oldest_at = report->oldest_at;
+		oldest_wall_ns = report->oldest_wall_ns;
+	}
+	json_object_set_new(status, "history_seconds", json_seconds((uint64_t)MAX((int64_t)(now_at - oldest_at), 0)));
+	json_object_set_new(status, "history_since",
+			    served->recording ? json_null() : json_integer((json_int_t)(oldest_wall_ns / NS_PER_S)));
+	json_object_set_new(status, "store",
+			    report ? describe_store(served->archive, timebase->run.begin_at, now_at) : json_null());
+}
+
 void route_status(const struct served *served, struct evhttp_request *request)
 {
 	json_t *events, *status;
@@ -64,11 +99,10 @@ void route_status(const struct served *served, struct evhttp_request *request)
 	events = json_array();
 	for (size_t i = 0; i < served->events->n; i++)
 		json_array_append_new(events, describe_event(served->events, i));
-	status = json_pack("{s:s, s:i, s:o, s:o, s:o, s:o, s:o}", "version", PROFD_VERSION, "pid", getpid(),
+	status = json_pack("{s:s, s:i, s:o, s:o, s:o, s:o}", "version", PROFD_VERSION, "pid", getpid(),
 			   "uptime_seconds", json_seconds(monotonic_ns() - served->started_ns), "recording",
-			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events,
-			   "history_seconds",
-			   json_seconds(ns_minus(served->until_ns, served->recorder->history->begin_ns)));
+			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events);
+	set_history(status, served);
 	set_counts(status, served->recorder);
 	served->describe(served->userdata, status);
 	http_send_json(request, status);

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "daemon/serve/listener.h"
-#include "daemon/serve/route-profile.h"
+#include "daemon/serve/route-history.h"
 #include "daemon/serve/route-status.h"
 
 #define REQUEST_SIZE_MAX (64 * 1024)
@@ -15,7 +15,7 @@ struct server {
 	const char *path; /* once the socket is ours */
 	int listener;     /* until evhttp takes it */
 	struct evhttp *http;
-	struct profile_route *profiles;
+	struct questions *questions;
 };
 
 void server_free(struct server *server)
@@ -24,7 +24,7 @@ void server_free(struct server *server)
 		return;
 	if (server->path)
 		unlink(server->path);
-	profile_route_free(server->profiles);
+	questions_free(server->questions);
 	if (server->http)
 		evhttp_free(server->http);
 	closep(&server->listener);
@@ -53,14 +53,20 @@ static void on_request(struct evhttp_request *request, void *userdata)
 	else if (evhttp_request_get_command(request) != EVHTTP_REQ_GET)
 		http_send_error(request, HTTP_BADMETHOD, "Every route takes GET.");
 	else if (streq(path, "/v1/profile"))
-		route_profile(server->profiles, request);
+		route_profile(server->questions, request);
+	else if (streq(path, "/v1/timeline"))
+		route_timeline(server->questions, request);
+	else if (streq(path, "/v1/sightings"))
+		route_sightings(server->questions, request);
 	else if (streq(path, "/v1/status"))
 		route_status(server->served, request);
 	else if (streq(path, "/v1/process"))
 		route_process(server->served, request);
 	else
 		http_send_error(request, HTTP_NOTFOUND,
-				"There is no route %s. Try /v1/status, /v1/profile or /v1/process.", path);
+				"There is no route %s. Try /v1/status, /v1/profile, /v1/timeline, /v1/sightings or "
+				"/v1/process.",
+				path);
 }
 
 int server_new(struct event_base *base, const char *path, const struct served *served, struct server **ret)
@@ -74,8 +80,8 @@ int server_new(struct event_base *base, const char *path, const struct served *s
 		return server->listener;
 	server->path = path;
 	server->http = evhttp_new(base);
-	server->profiles = profile_route_new(base, served);
-	if (!server->http || !server->profiles)
+	server->questions = questions_new(base, served);
+	if (!server->http || !server->questions)
 		return log_oom();
 
 	evhttp_set_max_headers_size(server->http, REQUEST_SIZE_MAX);

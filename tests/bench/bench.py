@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 
+from history import bench_history
 from rig import PROFCTL, Cgroup, Daemon, Profile, reap, run, strings
 from stacks import SECONDS, bench_stacks, perf_stacks, perf_whole_share, whole_share
 from targets import missed, report
@@ -20,7 +21,7 @@ SAMPLES_WANTED = 30000
 LIVE_SAMPLES_WANTED = 6000
 RECORDING_HZ = 999
 RUNS = 5
-SECTIONS = ("replay", "live", "stacks")
+SECTIONS = ("replay", "live", "stacks", "history")
 
 
 def cpu_seconds_of(command, output):
@@ -135,6 +136,8 @@ def main():
                 bench_live(gcc, seconds)
     if names := [name for name in WORKLOADS if name in parts or "stacks" in parts]:
         bench_stacks(names, seconds or SECONDS)
+    if "history" in parts:
+        bench_history(seconds)
     return 1 if missed else 0
 
 

@@ -24,7 +24,16 @@ def fail_profd(cgroup, scratch):
     """Runs a daemon that should refuse to start. Should it start after all, it samples only the test's cgroup."""
 
     def fail(*options, program=PROFD, **keywords):
-        common = ["--config", "/dev/null", "--socket", scratch / "sock", "--cgroup", cgroup.path]
+        common = [
+            "--config",
+            "/dev/null",
+            "--socket",
+            scratch / "sock",
+            "--cgroup",
+            cgroup.path,
+            "--state-dir",
+            scratch / "state",
+        ]
         return run(program, *common, *options, check=False, timeout=10, **keywords)
 
     return fail

@@ -18,7 +18,7 @@ unit_tests = {
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],
   'step': ['unwind', []],
-  'history': ['history', ['sim']],
+  'history': ['query', ['sim']],
   'rendering': ['client', []],
 }
 

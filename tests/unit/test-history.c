@@ -1,5 +1,5 @@
-#include "daemon/history/query.h"
 #include "daemon/history/recorder.h"
+#include "daemon/query/query.h"
 #include "tests/unit/support/sim.h"
 #include "tests/unit/support/test.h"
 
@@ -10,7 +10,7 @@ static struct sim *sim;
 static struct history history;
 static struct recorder recorder;
 static struct profile profile;
-static const struct event event = { .name = "cycles", .frequency = 99 };
+static const struct event_list events = { { { .name = "cycles", .frequency = 99 } }, 1 };
 
 static int start(void **state)
 {
@@ -66,12 +66,18 @@ static void load_app(void)
 /* The total weight. */
 static uint64_t query(struct filter filter, uint64_t span_s)
 {
-	struct query query = { filter,      0,     &event,         ns_minus(sim->now_ns, span_s * NS_PER_S),
-			       sim->now_ns, false, DETAIL_THREADS, sim->machine };
+	struct query query = { .filter = filter,
+			       .detail = DETAIL_THREADS,
+			       .events = &events,
+			       .history = &history,
+			       .machine = sim->machine,
+			       .now_ns = sim->now_ns };
+	struct complaint why;
 	uint64_t weight = 0;
 
 	profile_done(&profile);
-	assert_ok(history_query(&history, &query, &profile));
+	query.filter.since = (struct moment){ MOMENT_AGO, span_s * NS_PER_S };
+	assert_ok(query_profile(&query, &profile, &why));
 	VEC_FOREACH(stack, &profile.stacks)
 		weight += stack->weight;
 	return weight;
@@ -170,7 +176,7 @@ static void over_its_budget_history_shortens_and_says_so(void **state)
 	assert_true(history_bytes(&history) < BUDGET + BUDGET / 8);
 	weight = query((struct filter){}, 300);
 	assert_in_range(weight, 10000, 100000);
-	assert_in_range(profile.duration_ns / NS_PER_MS, weight - 2, weight + 2);
+	assert_in_range(profile.coverage.duration_ns / NS_PER_MS, weight - 2, weight + 2);
 }
 
 static void idle_is_left_out(void **state)

@@ -4,7 +4,7 @@
 static void encode_example(struct byte_vec *out)
 {
 	_cleanup_(profile_done) struct profile profile = {
-		.weighs_time = true, .period = 10, .duration_ns = 5, .samples_lost = 3
+		.weighs_time = true, .period = 10, .coverage.duration_ns = 5, .samples_lost = 3
 	};
 
 	assert_ok(profile_add_string(&profile, "cpu-clock", &profile.event));

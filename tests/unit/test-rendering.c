@@ -20,6 +20,11 @@ static const char *formatted(const struct profile *profile, int (*format)(const 
 	return output;
 }
 
+static int format_unfiltered_text(const struct profile *profile, FILE *out)
+{
+	return format_text(profile, &(struct filter){}, out);
+}
+
 static const char *ranked(const struct profile *profile, enum grouping grouping, size_t width)
 {
 	_cleanup_(fclosep) FILE *out = open_output();
@@ -32,7 +37,7 @@ static struct profile example(void)
 {
 	struct profile profile = { .weighs_time = true,
 				   .period = SECOND,
-				   .duration_ns = 10ULL * SECOND,
+				   .coverage.duration_ns = 10ULL * SECOND,
 				   .samples_taken = 10,
 				   .samples_lost = 10 };
 
@@ -81,7 +86,7 @@ static void a_recursive_function_counts_once_in_its_total(void **state)
 
 static void a_narrow_table_cuts_between_characters(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .duration_ns = SECOND };
+	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .coverage.duration_ns = SECOND };
 
 	add_stack(&profile, "app", 7, "漢字漢字漢字漢字漢字漢字", 1, SECOND);
 	assert_string_equal(ranked(&profile, BY_FUNCTION, 51), "CORES    SELF   TOTAL  FUNCTION      IMAGE  PROCESS\n"
@@ -92,7 +97,7 @@ static void the_text_has_the_shares_and_the_tree(void **state)
 {
 	_cleanup_(profile_done) struct profile profile = example();
 
-	formatted(&profile, format_text);
+	formatted(&profile, format_unfiltered_text);
 	assert_contains(output, "CPU time:   10.00 s (1.000 cores on average)\n"
 				"Lost:       50.0% of all samples in the period\n"
 				"Truncated:  10.0% of stacks\n"

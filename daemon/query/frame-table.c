@@ -1,4 +1,4 @@
-#include "daemon/history/frame-table.h"
+#include "daemon/query/frame-table.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -9,7 +9,7 @@ static const char *const mark_names[] = {
 	[MARK_INFERRED] = INFERRED_NAME,
 };
 
-void frame_table_done(struct frame_table *table)
+void frame_table_forget_images(struct frame_table *table)
 {
 	VEC_FOREACH(entry, &table->images) {
 		free(entry->frames);
@@ -17,18 +17,30 @@ void frame_table_done(struct frame_table *table)
 		index_hash_done(&entry->by_inlined);
 	}
 	image_frames_vec_done(&table->images);
-	index_hash_done(&table->image_indexes);
+	index_hash_done(&table->image_ids);
 }
 
-int frame_table_add_image(struct frame_table *table, const struct image *image, uint32_t *ret_index)
+void frame_table_done(struct frame_table *table)
 {
-	const uint32_t *known = index_hash_get(&table->image_indexes, (uintptr_t)image);
+	frame_table_forget_images(table);
+	digest_hash_done(&table->frame_ids);
+}
 
-	*ret_index = known ? *known : (uint32_t)table->images.n;
-	if (known)
-		return 0;
-	return image_frames_vec_push(&table->images, (struct image_frames){ .image = image })
-		       ?: index_hash_put(&table->image_indexes, (uintptr_t)image, *ret_index);
+static uint32_t intern_image(struct frame_table *table, const struct image *image, uint32_t late_id)
+{
+	uint32_t *id = index_hash_ensure(&table->image_ids, (uintptr_t)image);
+
+	if (id && *id == 0 &&
+	    image_frames_vec_push(&table->images, (struct image_frames){ .image = image, .late_id = late_id }) == 0)
+		*id = (uint32_t)table->images.n;
+	return id ? *id : 0;
+}
+
+uint32_t frame_table_add_image(struct frame_table *table, const struct image *image)
+{
+	const struct image *late = image && table->late_names ? late_names_find(table->late_names, image) : NULL;
+
+	return intern_image(table, image, late ? intern_image(table, late, 0) : 0);
 }
 
 static int add_image(struct profile *profile, struct image_frames *entry)
@@ -68,14 +80,25 @@ static int add_function_of(struct profile *profile, struct image_frames *entry, 
 
 /* These return a frame plus one, or 0 without memory. */
 
-static uint32_t add_mark(struct profile *profile, enum frame_mark mark)
+static uint32_t add_frame(struct frame_table *table, struct profile_frame frame)
+{
+	struct profile_frame_vec *frames = &table->profile->frames;
+	uint64_t key[] = { frame.address, pair_key(frame.function, frame.line), frame.inlined_into };
+	uint32_t *id = digest_hash_ensure(&table->frame_ids, digest_of(key, sizeof(key)));
+
+	if (id && *id == 0 && profile_frame_vec_push(frames, frame) == 0)
+		*id = (uint32_t)frames->n;
+	return id ? *id : 0;
+}
+
+static uint32_t add_mark(struct frame_table *table, enum frame_mark mark)
 {
 	struct profile_frame frame = {};
 
-	if (add_function(profile, mark_names[mark], (struct profile_function){ .image = PROFILE_NO_IMAGE },
+	if (add_function(table->profile, mark_names[mark], (struct profile_function){ .image = PROFILE_NO_IMAGE },
 			 &frame.function) < 0)
 		return 0;
-	return profile_frame_vec_push(&profile->frames, frame) < 0 ? 0 : (uint32_t)profile->frames.n;
+	return add_frame(table, frame);
 }
 
 /* The frame for one place of a site, or for all of it if that is NULL, after the frames that it was inlined into. */
@@ -110,19 +133,24 @@ static uint32_t add_place(struct frame_table *table, struct image_frames *entry,
 		r = r ?: add_function(profile, strtab_get(&image->texts, place->function), function, &frame.function);
 	else
 		r = r ?: add_function_of(profile, entry, site, function, &frame.function);
-	return *known = r < 0 || profile_frame_vec_push(&profile->frames, frame) < 0 ? 0 : (uint32_t)profile->frames.n;
+	return *known = r < 0 ? 0 : add_frame(table, frame);
 }
 
 static uint32_t add_site(struct frame_table *table, struct image_frames *entry, const struct site *site)
 {
+	struct image_frames *late = entry->late_id ? &table->images.items[entry->late_id - 1] : NULL;
+	const struct site *better = late ? late_names_improve(late->image, site) : NULL;
+
+	if (better)
+		return add_site(table, late, better);
 	if (entry->profile_image == 0 && add_image(table->profile, entry) < 0)
 		return 0;
 	return add_place(table, entry, site, site->place ? &entry->image->places.items[site->place - 1] : NULL);
 }
 
-int frame_table_translate(struct frame_table *table, uint32_t image_index, uint32_t site, uint32_t *ret_frame)
+int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t site, uint32_t *ret_frame)
 {
-	struct image_frames *entry = &table->images.items[image_index];
+	struct image_frames *entry = &table->images.items[image_id - 1];
 
 	if (!entry->frames)
 		entry->frames =
@@ -131,7 +159,7 @@ int frame_table_translate(struct frame_table *table, uint32_t image_index, uint3
 		return -ENOMEM;
 	if (entry->frames[site] == 0)
 		entry->frames[site] = entry->image ? add_site(table, entry, &entry->image->sites.items[site])
-						   : add_mark(table->profile, (enum frame_mark)site);
+						   : add_mark(table, (enum frame_mark)site);
 	*ret_frame = entry->frames[site] - 1;
 	return entry->frames[site] == 0 ? -ENOMEM : 0;
 }

@@ -1,0 +1,108 @@
+#include "client/format-diff.h"
+#include "client/no-samples.h"
+#include "client/output.h"
+#include "client/quantity.h"
+#include "client/query.h"
+#include "client/screen.h"
+#include "common/clock.h"
+#include "common/heap.h"
+
+#define PRINTED_ROWS 25
+
+struct sides {
+	struct moment from[N_SIDES], to[N_SIDES];
+};
+
+static int set_side(struct sides *sides, enum side side, const char *value, struct complaint *why)
+{
+	if (sides->from[side].kind != MOMENT_UNSET)
+		return complain(why, "It is given twice, and takes only one period.");
+	return parse_moment_range(value, clock_ns(CLOCK_REALTIME), &sides->from[side], &sides->to[side], why);
+}
+
+static int set_before(void *target, const char *value, struct complaint *why)
+{
+	return set_side(target, BEFORE, value, why);
+}
+
+static int set_after(void *target, const char *value, struct complaint *why)
+{
+	return set_side(target, AFTER, value, why);
+}
+
+static void diff_done(struct diff *diff)
+{
+	ARRAY_FOREACH(profile, diff->profiles)
+		profile_done(profile);
+}
+
+/* A side without samples is fine, as long as profd was watching. */
+static int request_sides(const struct client *client, struct profile_request *request, const struct sides *sides,
+			 struct diff *diff)
+{
+	struct complaint why;
+
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		struct profile *profile = &diff->profiles[side];
+		int r;
+
+		request->filter.since = sides->from[side];
+		request->filter.until = sides->to[side];
+		diff->filters[side] = request->filter;
+		r = request_profile(client, request, profile, &why);
+		if (r == 0 && (profile_seconds(profile) <= 0 ||
+			       (side == AFTER && profile->stacks.n + diff->profiles[BEFORE].stacks.n == 0))) {
+			explain_no_samples(client, &request->filter, &profile->coverage, profile->samples_lost, &why);
+			r = -ENODATA;
+		}
+		if (r < 0)
+			return log_error_errno(r, "--%s: %s", side == BEFORE ? "before" : "after", why.text);
+	}
+	return 0;
+}
+
+int command_diff(struct client *client, int argc, char **argv)
+{
+	static const struct usage usage = {
+		.command = "profctl diff",
+		.synopsis = "[FILTER] --before FROM..TO --after FROM..TO [--by WHAT] [-n ROWS] [--format text|folded] "
+			    "[-o FILE]",
+		.summary = "Compares two periods in cores used, largest changes first.",
+	};
+	static const struct opt opts[] = {
+		{ "before", 'b', "FROM..TO", "The first period, such as 14:00..14:05 or 20m..10m", set_before },
+		{ "after", 'a', "FROM..TO", "The second; without TO it ends now", set_after },
+		{},
+	};
+	struct profile_request request = { .is_brief = true, .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS };
+	_cleanup_(diff_done) struct diff diff = {};
+	struct ranking_choice choice = {};
+	struct output output = {};
+	struct sides sides = {};
+	const struct opt_group groups[] = {
+		{ "Periods", opts, &sides },
+		{ "Rows", ranking_opts, &choice },
+		{ "Output", output_opts, &output },
+		{},
+	};
+
+	if (query_options_parse(argc, argv, &usage, groups, &request.filter, client) < 0 ||
+	    output_choose_format(&output) < 0)
+		return EXIT_USAGE;
+	if (sides.from[BEFORE].kind == MOMENT_UNSET || sides.from[AFTER].kind == MOMENT_UNSET) {
+		log_error("Give both periods, as in 'profctl diff --before 14:00..14:05 --after 14:10..14:15'.");
+		return EXIT_USAGE;
+	}
+	heap_favour_speed();
+	request.detail = output.format == FORMAT_FOLDED ? DETAIL_NAMES : detail_for(choice.grouping);
+	if (request_sides(client, &request, &sides, &diff) < 0)
+		return EXIT_FAILURE;
+	diff.grouping = choice.grouping;
+	diff.max_rows = choice.max_rows ?: output.path ? SIZE_MAX : PRINTED_ROWS;
+	diff.width = output.path ? 0 : screen_width();
+	if (output.format == FORMAT_FOLDED)
+		print_diff_periods(&diff, stderr);
+	return output_write(&output, output.format == FORMAT_FOLDED ? format_diff_folded : format_diff_text, &diff) < 0
+		       ? EXIT_FAILURE
+		       : EXIT_SUCCESS;
+}

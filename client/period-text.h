@@ -1,0 +1,32 @@
+/* period-text: what an answer covers, as people read it, in local time. */
+#pragma once
+
+#include "common/coverage.h"
+#include "common/filter.h"
+
+struct time_text {
+	char text[160];
+};
+
+/* With strftime()'s format. */
+struct time_text format_wall_time(uint64_t wall_ns, const char *format);
+
+/* "2026-12-25 14:03:20 CET" */
+struct time_text format_moment(uint64_t wall_ns);
+
+/* Both times, and how long it was. */
+struct time_text format_wall_range(uint64_t begin_wall_ns, uint64_t end_wall_ns);
+struct time_text format_period(const struct coverage *coverage);
+
+/* The options that select just that period, whatever daylight saving has done. */
+struct time_text format_period_options(uint64_t begin_wall_ns, uint64_t end_wall_ns);
+
+/* A line for each thing that the reader should know: gaps, and what is left out or merged. `shown` has the MERGED_ bits
+ * of what the output would tell apart. */
+void print_period_notes(const struct coverage *coverage, const struct filter *filter, unsigned shown,
+			const char *prefix, FILE *out);
+
+static inline bool filter_has_period(const struct filter *filter)
+{
+	return filter->since.kind != MOMENT_UNSET || filter->until.kind != MOMENT_UNSET;
+}

@@ -1,0 +1,83 @@
+#include "common/coverage.h"
+
+#include <stddef.h>
+
+#include "common/text.h"
+
+static const char *const cause_names[] = {
+	[GAP_NOT_RUNNING] = "not_running",   [GAP_SUSPENDED] = "suspended", [GAP_NOT_STORED] = "not_stored",
+	[GAP_OTHER_EVENTS] = "other_events", [GAP_CLOCK_SET] = "clock_set",
+};
+
+/* By bit. */
+static const char *const merged_names[] = { "threads", "processes", "cpus" };
+
+static const struct {
+	const char *key;
+	size_t offset;
+} numbers[] = {
+	{ "begin_ns", offsetof(struct coverage, begin_wall_ns) },
+	{ "end_ns", offsetof(struct coverage, end_wall_ns) },
+	{ "duration_ns", offsetof(struct coverage, duration_ns) },
+	{ "missing_ns", offsetof(struct coverage, missing_ns) },
+	{ "resolution_ns", offsetof(struct coverage, resolution_ns) },
+	{ "oldest_ns", offsetof(struct coverage, oldest_wall_ns) },
+	{ "gap_count", offsetof(struct coverage, n_gaps) },
+};
+
+void coverage_add_gap(struct coverage *coverage, struct gap gap)
+{
+	if (coverage->n_gaps < GAPS_LISTED_MAX)
+		coverage->gaps[coverage->n_gaps] = gap;
+	coverage->n_gaps++;
+}
+
+json_t *coverage_to_json(const struct coverage *coverage)
+{
+	json_t *gaps = json_array(), *merged = json_array(), *json;
+	char problem[TEXT_ESCAPED_SIZE(sizeof(coverage->problem))];
+
+	for (const struct gap *gap = coverage->gaps; gap < coverage->gaps + MIN(coverage->n_gaps, GAPS_LISTED_MAX);
+	     gap++)
+		json_array_append_new(gaps,
+				      json_pack("{s:I, s:I, s:s}", "begin_ns", (json_int_t)gap->begin_wall_ns, "end_ns",
+						(json_int_t)gap->end_wall_ns, "cause", cause_names[gap->cause]));
+	for (size_t bit = 0; bit < ARRAY_SIZE(merged_names); bit++)
+		if (coverage->merged >> bit & 1)
+			json_array_append_new(merged, json_string(merged_names[bit]));
+	text_escape(coverage->problem, problem);
+	json = json_pack("{s:b, s:b, s:o, s:o, s:s?}", "ends_now", coverage->ends_now, "is_repeated",
+			 coverage->is_repeated, "gaps", gaps, "merged", merged, "problem", *problem ? problem : NULL);
+	ARRAY_FOREACH(number, numbers)
+		json_object_set_new(json, number->key,
+				    json_integer(*(const json_int_t *)((const char *)coverage + number->offset)));
+	return json;
+}
+
+/* One that is not known counts as the first. */
+static unsigned index_of(const json_t *name, const char *const *names, size_t n_names)
+{
+	for (unsigned i = 0; i < n_names; i++)
+		if (streq(json_string_value(name) ?: "", names[i]))
+			return i;
+	return 0;
+}
+
+void coverage_from_json(const json_t *json, struct coverage *ret)
+{
+	const json_t *entry;
+	size_t index;
+
+	*ret = (struct coverage){ .ends_now = json_is_true(json_object_get(json, "ends_now")),
+				  .is_repeated = json_is_true(json_object_get(json, "is_repeated")) };
+	json_array_foreach(json_object_get(json, "gaps"), index, entry)
+		coverage_add_gap(ret,
+				 (struct gap){ json_unsigned_at(entry, "begin_ns"), json_unsigned_at(entry, "end_ns"),
+					       index_of(json_object_get(entry, "cause"), cause_names,
+							ARRAY_SIZE(cause_names)) });
+	json_array_foreach(json_object_get(json, "merged"), index, entry)
+		ret->merged |= 1U << index_of(entry, merged_names, ARRAY_SIZE(merged_names));
+	STRING_SET(ret->problem, json_string_value(json_object_get(json, "problem")) ?: "");
+	ARRAY_FOREACH(number, numbers)
+		*(uint64_t *)((char *)ret + number->offset) = json_unsigned_at(json, number->key);
+}

@@ -1,0 +1,65 @@
+/* The keeper's process. It has no capabilities, and has seen no stack. */
+
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "daemon/helper/message.h"
+#include "daemon/roles.h"
+#include "daemon/store/archive.h"
+
+static int report(const struct keeper *keeper, uint32_t type)
+{
+	return message_send(
+		HELPER_FIRST_FD,
+		&(struct parcel){ .type = type, .head = &keeper->report, .head_size = sizeof(keeper->report) });
+}
+
+static void serve(struct keeper *keeper, const struct message *message)
+{
+	if (message->type == KEEPER_WRITE)
+		keeper_write(keeper, message_cursor(message));
+	else if (message->type == KEEPER_VERIFY)
+		keeper_verify(keeper);
+	else
+		keeper_open(keeper);
+}
+
+/* A batch must not wait for more than one step. */
+static void tidy_until_needed(struct keeper *keeper)
+{
+	while (keeper->has_upkeep && poll(&(struct pollfd){ .fd = HELPER_FIRST_FD, .events = POLLIN }, 1, 0) == 0) {
+		keeper_tidy(keeper);
+		if (keeper->has_upkeep)
+			continue;
+		(void)report(keeper, KEEPER_TIDIED);
+		malloc_trim(0);
+	}
+}
+
+int keeper_main(void)
+{
+	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
+	const char *directory = getenv(STORE_DIRECTORY_VARIABLE);
+	struct keeper_settings settings;
+	struct keeper keeper;
+	struct cursor body;
+
+	helper_begin(KEEPER_ROLE);
+	/* History holds every user's command lines. */
+	umask(0077);
+	signal(SIGXFSZ, SIG_IGN);
+	if (!directory || message_receive(HELPER_FIRST_FD, &message) <= 0)
+		return EXIT_FAILURE;
+	body = message_cursor(&message);
+	cursor_copy(&body, &settings, sizeof(settings));
+	keeper_init(&keeper, directory, settings);
+	do {
+		serve(&keeper, &message);
+		if (report(&keeper, message.type) == 0)
+			tidy_until_needed(&keeper);
+	} while (message_receive(HELPER_FIRST_FD, &message) > 0);
+	keeper_done(&keeper);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,330 @@
+#include "daemon/query/period.h"
+
+struct interval {
+	uint64_t begin_at, end_at;
+};
+
+void period_done(struct period *period)
+{
+	store_close(&period->store);
+	span_vec_done(&period->spans);
+}
+
+static uint64_t whole_second(uint64_t at)
+{
+	return at / NS_PER_S * NS_PER_S;
+}
+
+static uint64_t now_at(const struct query *query)
+{
+	return timebase_at(&query->history->timebase, query->now_ns);
+}
+
+static bool is_recording(const struct query *query)
+{
+	return query->history->timebase.stretches.n == 0;
+}
+
+static bool may_read_store(const struct query *query)
+{
+	return query->archive && query->archive->report.is_readable && !query->store_problem;
+}
+
+/* After a suspend memory has what the store has already coarsened, and no step may be divided between the two. */
+static uint64_t memory_begin_at(const struct query *query)
+{
+	uint64_t stored_until_at = may_read_store(query) ? query->archive->stored_until_at : 0;
+
+	return MAX(query->history->begin_at, MIN(stored_until_at, whole_second(ns_minus(now_at(query), HISTORY_NS))));
+}
+
+static int current_event(const struct query *query)
+{
+	return *query->filter.event ? MAX(event_list_find(query->events, query->filter.event), NO_EVENT) : 0;
+}
+
+static int complain_of_event(const struct query *query, struct complaint *why)
+{
+	const struct event_list *events = query->events;
+	char names[256] = "";
+
+	for (size_t i = 0, used = 0; i < events->n; i++, used = strlen(names))
+		snprintf(names + used, sizeof(names) - used, "%s%s", i > 0 ? ", " : "", events->events[i].name);
+	return complain(why, "profd has no event named '%s'. Choose from %s.", query->filter.event, names);
+}
+
+/* There is always one, though it may be empty. */
+static int add_memory_spans(const struct query *query, struct span_vec *spans)
+{
+	const struct timebase *timebase = &query->history->timebase;
+	const struct stretch whole = { .end_at = FOREVER_NS },
+			     *stretches = is_recording(query) ? &whole : timebase->stretches.items;
+	uint64_t first_at = memory_begin_at(query);
+
+	for (const struct stretch *stretch = stretches; stretch < stretches + MAX(timebase->stretches.n, 1);
+	     stretch++) {
+		uint64_t begin_at = MAX(stretch->begin_at, first_at),
+			 end_at = MAX(MIN(stretch->end_at, now_at(query)), begin_at);
+		struct span span = { begin_at,
+				     end_at,
+				     { begin_at, end_at, stretch->wall_offset_s, 1 },
+				     .run = timebase->run.id,
+				     .n_sleeps = stretch->n_sleeps,
+				     .event = current_event(query) };
+
+		if (stretch->end_at > first_at && span_vec_push(spans, span) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_stored_spans(struct period *period)
+{
+	const struct query *query = period->query;
+	struct sql *store = &period->store;
+	uint64_t end_at = memory_begin_at(query);
+	struct span span = {};
+
+	period->shift_s = store_shift_of(store, &query->history->timebase.run);
+	/* A run that began long after the last may not have dropped its blocks yet. */
+	SQL_FOREACH(row, store,
+		    "SELECT " BLOCK_FIELDS " FROM blocks WHERE begin_ns > ? AND begin_ns < ? ORDER BY begin_ns",
+		    SQL_INT(shifted(0, period->shift_s)), SQL_INT(shifted(end_at, period->shift_s))) {
+		struct stored_block block = store_block_of(store, row);
+
+		if (TAKE(span.epoch, block.epoch) != block.epoch) {
+			span.run = SQL_GET(store, "SELECT run FROM epochs WHERE id = ?", SQL_INT(block.epoch));
+			span.event = NO_EVENT;
+			SQL_FOREACH(event, store,
+				    "SELECT number, is_clock, period FROM events WHERE epoch = ? AND name = ?",
+				    SQL_INT(block.epoch), SQL_TEXT(period->event.name)) {
+				span.event = sqlite3_column_int(event, 0);
+				if (current_event(query) != NO_EVENT)
+					continue;
+				period->event.is_clock = sql_unsigned(event, 1) != 0;
+				period->event.period = sql_unsigned(event, 2);
+			}
+		}
+		span.times = (struct block_times){ shifted(block.times.begin_at, -period->shift_s),
+						   shifted(block.times.end_at, -period->shift_s),
+						   block.times.wall_offset_s + period->shift_s, block.times.step_s };
+		span.begin_at = span.times.begin_at;
+		span.end_at = MIN(span.times.end_at, end_at);
+		span.n_sleeps = block.n_sleeps;
+		sql_note_errno(store, span_vec_push(&period->spans, span));
+	}
+	return store->error;
+}
+
+static bool has_wall_time(const struct span *span, uint64_t wall_ns)
+{
+	return wall_ns >= span_wall_ns(span, span->begin_at) && wall_ns < span_wall_ns(span, span->end_at);
+}
+
+static size_t count_occurrences(const struct span_vec *spans, uint64_t wall_ns)
+{
+	size_t n = 0;
+
+	VEC_FOREACH(span, spans)
+		n += has_wall_time(span, wall_ns);
+	return n;
+}
+
+/* A clock that was set back shows some times twice. This takes the first after `after_at`, or the last if that is 0. A
+ * time that no span has goes by the offset of the span before it. */
+static uint64_t find_wall_time(const struct span_vec *spans, uint64_t wall_ns, uint64_t after_at)
+{
+	uint64_t found_at = 0, nearest_at = shifted(wall_ns, -spans->items[0].times.wall_offset_s);
+
+	nearest_at = (int64_t)nearest_at < 0 ? 0 : MIN(nearest_at, spans->items[0].begin_at);
+	VEC_FOREACH(span, spans) {
+		uint64_t at = shifted(wall_ns, -span->times.wall_offset_s);
+
+		if (wall_ns < span_wall_ns(span, span->begin_at))
+			continue;
+		nearest_at = span < &VEC_LAST(spans) ? MIN(at, span[1].begin_at) : at;
+		if (at <= span->end_at - (after_at == 0) && at > after_at && (after_at == 0 || found_at == 0))
+			found_at = at;
+	}
+	return found_at ?: nearest_at;
+}
+
+/* An end that is a span ago is a whole second, like a beginning, so that 20s..10s and 10s..now do not overlap. */
+static uint64_t resolve_moment(const struct query *query, const struct span_vec *spans, struct moment moment,
+			       uint64_t after_at)
+{
+	if (moment.kind == MOMENT_WALL)
+		return find_wall_time(spans, moment.ns, after_at);
+	return moment.ns == 0 ? now_at(query) : whole_second(ns_minus(now_at(query), moment.ns));
+}
+
+static struct interval resolve(const struct query *query, const struct span_vec *spans)
+{
+	const struct filter *filter = &query->filter;
+	struct interval asked = { query->begin_at, query->end_at };
+
+	if (asked.end_at != 0)
+		return asked;
+	if (filter->since.kind != MOMENT_UNSET)
+		asked.begin_at = resolve_moment(query, spans, filter->since, 0);
+	asked.end_at = MIN(resolve_moment(query, spans, filter->until, asked.begin_at), now_at(query));
+	if (filter->since.kind == MOMENT_UNSET && !is_recording(query))
+		asked.begin_at = whole_second(ns_minus(asked.end_at, query->span_ns));
+	return asked;
+}
+
+struct query_reach query_reach_of(const struct query *query)
+{
+	_cleanup_(span_vec_done) struct span_vec spans = {};
+	const struct filter *filter = &query->filter;
+	struct moment first = filter->since.kind != MOMENT_UNSET ? filter->since : filter->until;
+	struct interval asked;
+
+	if (add_memory_spans(query, &spans) < 0 || spans.n == 0)
+		return (struct query_reach){ true, true, FOREVER_NS };
+	asked = resolve(query, &spans);
+	return (struct query_reach){
+		.needs_memory = asked.end_at > spans.items[0].begin_at,
+		.needs_store =
+			query->archive && (asked.begin_at < spans.items[0].begin_at ||
+					   (first.kind == MOMENT_WALL && count_occurrences(&spans, first.ns) == 0)),
+		.age_ns = ns_minus(now_at(query), asked.begin_at),
+	};
+}
+
+static int check_times(const struct period *period, struct interval asked, struct complaint *why)
+{
+	const struct query *query = period->query;
+	const struct filter *filter = &query->filter;
+
+	if (is_recording(query) && (filter->since.kind == MOMENT_WALL || filter->until.kind == MOMENT_WALL))
+		return complain(why,
+				"A recording has no dates. Count back from its end, as in --since 20s --until 10s.");
+	if (filter->since.kind == MOMENT_WALL && asked.begin_at > now_at(query) + NS_PER_S)
+		return complain(why,
+				"The period begins in the future. A time of day alone means today: for the day before, "
+				"write it like 'yesterday 23:50'.");
+	if (filter->since.kind != filter->until.kind && asked.begin_at > asked.end_at + NS_PER_S)
+		return complain(
+			why,
+			"The period ends before it begins. Put the earlier time first, as in --since 10m --until 5m.");
+	return 0;
+}
+
+static void keep_spans_of_event(struct span_vec *spans)
+{
+	bool has_skipped = false;
+	size_t n_kept = 0;
+
+	VEC_FOREACH(span, spans) {
+		span->follows_other_events = TAKE(has_skipped, span->event == NO_EVENT);
+		if (!has_skipped)
+			spans->items[n_kept++] = *span;
+	}
+	spans->n = n_kept;
+}
+
+static void note_gap(struct coverage *coverage, const struct span *before, const struct span *after,
+		     struct interval asked)
+{
+	uint64_t begin_at = MAX(before->end_at, asked.begin_at), end_at = MIN(after->begin_at, asked.end_at);
+	struct gap gap = { span_wall_ns(before, begin_at), span_wall_ns(after, end_at), GAP_CLOCK_SET };
+
+	if (begin_at < end_at)
+		gap.cause = after->follows_other_events           ? GAP_OTHER_EVENTS
+			    : before->run != after->run           ? GAP_NOT_RUNNING
+			    : before->n_sleeps != after->n_sleeps ? GAP_SUSPENDED
+								  : GAP_NOT_STORED;
+	if (begin_at < end_at || (gap.begin_wall_ns != gap.end_wall_ns && asked.begin_at < after->begin_at &&
+				  after->begin_at < asked.end_at))
+		coverage_add_gap(coverage, gap);
+}
+
+/* Keeps what overlaps the question, widened to whole steps. */
+static void narrow(struct period *period, struct interval asked)
+{
+	struct coverage *coverage = &period->coverage;
+	struct span_vec *spans = &period->spans;
+	uint64_t recorded_ns = 0;
+	size_t n_kept = 0;
+
+	for (size_t i = 1; i < spans->n; i++)
+		note_gap(coverage, &spans->items[i - 1], &spans->items[i], asked);
+	if (spans->n > 0 && asked.begin_at < spans->items[0].begin_at)
+		coverage->oldest_wall_ns = span_wall_ns(&spans->items[0], spans->items[0].begin_at);
+	VEC_FOREACH(span, spans) {
+		const struct block_times *times = &span->times;
+
+		if (span->end_at <= asked.begin_at || span->begin_at >= asked.end_at)
+			continue;
+		span->begin_at = MAX(span->begin_at, grid_floor(asked.begin_at, times->wall_offset_s, times->step_s));
+		span->end_at = MIN(span->end_at, grid_floor(asked.end_at - 1, times->wall_offset_s, times->step_s) +
+							 times->step_s * NS_PER_S);
+		recorded_ns += span->end_at - span->begin_at;
+		coverage->resolution_ns = MAX(coverage->resolution_ns, times->step_s * NS_PER_S);
+		spans->items[n_kept++] = *span;
+	}
+	spans->n = n_kept;
+	if (n_kept == 0)
+		return;
+	coverage->begin_wall_ns = span_wall_ns(&spans->items[0], spans->items[0].begin_at);
+	coverage->end_wall_ns = span_wall_ns(&VEC_LAST(spans), VEC_LAST(spans).end_at);
+	coverage->duration_ns = VEC_LAST(spans).end_at - spans->items[0].begin_at;
+	coverage->missing_ns = ns_minus(coverage->duration_ns, recorded_ns);
+}
+
+static int open_store(struct period *period, bool is_needed)
+{
+	const struct query *query = period->query;
+	int r;
+
+	if (is_needed && !may_read_store(query))
+		STRING_SET(period->coverage.problem, query->store_problem
+							     ?: *query->archive->problem ? query->archive->problem
+											 : "it is still being opened");
+	if (!may_read_store(query) || (!is_needed && !query->archive->report.has_late_names))
+		return 0;
+	r = store_open(&period->store, query->archive->directory, STORE_READ);
+	if (r < 0)
+		return r;
+	SQL_RUN(&period->store, "BEGIN");
+	return is_needed ? add_stored_spans(period) : period->store.error;
+}
+
+int period_open(struct period *period, const struct query *query, struct complaint *why)
+{
+	struct coverage *coverage = &period->coverage;
+	const struct filter *filter = &query->filter;
+	struct span_vec *spans = &period->spans;
+	struct interval asked;
+	int r;
+
+	period->query = query;
+	if (current_event(query) != NO_EVENT)
+		period->event = stored_event_of(query->events, (size_t)current_event(query));
+	else
+		STRING_SET(period->event.name, filter->event);
+	r = open_store(period, query_reach_of(query).needs_store) ?: add_memory_spans(query, spans);
+	if (r < 0 || spans->n == 0)
+		return r ?: -ENOMEM;
+	asked = resolve(query, spans);
+	r = check_times(period, asked, why);
+	if (r < 0)
+		return r;
+	asked.end_at = MAX(asked.end_at, asked.begin_at + 1);
+	coverage->is_repeated = filter->since.kind == MOMENT_WALL && count_occurrences(spans, filter->since.ns) > 1;
+	/* These stand if nothing is covered. */
+	coverage->begin_wall_ns =
+		filter->since.kind == MOMENT_WALL ? filter->since.ns : span_wall_ns(&VEC_LAST(spans), asked.begin_at);
+	coverage->end_wall_ns = MAX(
+		filter->until.kind == MOMENT_WALL ? filter->until.ns : span_wall_ns(&VEC_LAST(spans), asked.end_at), 1);
+
+	keep_spans_of_event(spans);
+	if (spans->n == 0)
+		return complain_of_event(query, why);
+	narrow(period, asked);
+	coverage->ends_now = spans->n > 0 ? VEC_LAST(spans).end_at >= now_at(query) : asked.end_at >= now_at(query);
+	if (is_recording(query))
+		coverage->begin_wall_ns = coverage->end_wall_ns = coverage->oldest_wall_ns = 0;
+	return 0;
+}

@@ -1,0 +1,316 @@
+#include "common/cgroup-path.h"
+#include "daemon/query/frame-table.h"
+#include "daemon/query/scan.h"
+
+/* Summed over all distinct stacks. */
+#define STACK_FRAMES_MAX (64 * 1024 * 1024)
+#define STACKS_MAX (8 * 1024 * 1024)
+
+/* Beyond this many stacks, a brief answer merges processes of one name. */
+#define BRIEF_STACKS_MAX 16384
+
+struct task_total {
+	uint64_t samples, weight;
+	uint32_t program; /* the task that stands for all of its name, plus one */
+};
+
+/* Most paths are only ever seen under one task. */
+struct last_use {
+	uint32_t task, stack_id;
+};
+
+DEFINE_VEC(task_total_vec, struct task_total);
+DEFINE_VEC(last_use_vec, struct last_use);
+
+/* Ids are the profile's indexes plus one, so that 0 means not translated yet. Until the end, a stack's `first` is its
+ * path. */
+struct builder {
+	const struct query *query;
+	struct profile *profile;
+	struct late_names late_names;
+	struct frame_table frames;
+	struct stack_tree paths;       /* a node's site is the profile's frame */
+	struct last_use_vec last_uses; /* by path */
+	struct index_hash stack_ids;
+	struct task_total_vec totals; /* by task */
+	bool merges;
+
+	const struct segment *segment;
+	struct u32_vec task_ids, image_ids;
+	struct stack_map stacks;
+};
+
+static void builder_done(struct builder *builder)
+{
+	frame_table_done(&builder->frames);
+	late_names_done(&builder->late_names);
+	stack_tree_done(&builder->paths);
+	last_use_vec_done(&builder->last_uses);
+	index_hash_done(&builder->stack_ids);
+	task_total_vec_done(&builder->totals);
+	u32_vec_done(&builder->task_ids);
+	u32_vec_done(&builder->image_ids);
+	stack_map_done(&builder->stacks);
+}
+
+static void begin_part(void *userdata, const struct segment *segment, bool is_stored)
+{
+	struct builder *builder = userdata;
+
+	builder->segment = segment;
+	builder->task_ids.n = builder->image_ids.n = 0;
+	builder->stacks.from = NULL;
+	if (is_stored)
+		frame_table_forget_images(&builder->frames);
+}
+
+static int describe_task(struct profile *profile, const struct task *task, struct profile_task *out)
+{
+	const struct identity *identity = task->identity ?: &(struct identity){};
+	struct cgroup_name unit = cgroup_path_unit(task_cgroup_path(task)),
+			   container = cgroup_path_container(task_cgroup_path(task));
+	uint32_t uid = identity_uid(identity, task->uid);
+	char uid_text[16] = "";
+
+	out->merged = task->merged;
+	if ((int32_t)task->pid > 0) {
+		out->pid = task->pid;
+		out->tid = task->tid;
+	}
+	if (uid != UID_UNKNOWN)
+		snprintf(uid_text, sizeof(uid_text), "%u", uid);
+	return profile_add_string(profile, uid_text, &out->uid) ?:
+	       profile_add_string(profile, task->merged ? MERGED_NAME : *task->thread_name ? task->thread_name : UNKNOWN_NAME, &out->thread_name) ?:
+	       profile_add_string(profile, identity->executable ?: "", &out->executable) ?:
+	       profile_add_string(profile, identity->command_line ?: "", &out->command_line) ?:
+	       profile_add_string(profile, unit.text, &out->unit) ?: profile_add_string(profile, container.text, &out->container);
+}
+
+static uint32_t add_task(struct builder *builder, struct scan *scan, uint32_t index)
+{
+	const struct task *task = scan_task(scan, index);
+	struct profile *profile = builder->profile;
+	struct profile_task added = {};
+	uint32_t id = 0;
+	int r = u32_vec_extend_to(&builder->task_ids, index + 1)
+			?: profile_add_string(profile, *task->process_name ? task->process_name : UNKNOWN_NAME,
+					      &added.process_name);
+
+	if (builder->query->detail != DETAIL_NAMES) {
+		added.process_serial = scan_process_serial(scan, index);
+		r = r ?: describe_task(profile, task, &added);
+	}
+	r = r ?: profile_add_task(profile, added, &id) ?: task_total_vec_extend_to(&builder->totals, id + 1);
+	return r < 0 ? 0 : (builder->task_ids.items[index] = id + 1);
+}
+
+/* These return an id, or 0 without memory. */
+
+static uint32_t task_id_of(struct builder *builder, struct scan *scan, uint32_t index)
+{
+	return (index < builder->task_ids.n ? builder->task_ids.items[index] : 0) ?: add_task(builder, scan, index);
+}
+
+static uint32_t program_id_of(struct builder *builder, uint32_t task)
+{
+	uint32_t *id = &builder->totals.items[task].program, index;
+	struct profile *profile = builder->profile;
+
+	if (*id == 0 && profile_add_task(profile,
+					 (struct profile_task){ .process_name = profile->tasks.items[task].process_name,
+								.n_processes = 1 },
+					 &index) == 0)
+		*id = index + 1;
+	return *id;
+}
+
+static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_node *node)
+{
+	struct builder *builder = userdata;
+	uint32_t *image_id = &builder->image_ids.items[node->image], frame;
+
+	*image_id = *image_id ?: frame_table_add_image(&builder->frames, segment_image(builder->segment, node->image));
+	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
+		return 0;
+	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, 0, frame });
+}
+
+static int count_task(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count)
+{
+	struct builder *builder = userdata;
+	uint32_t id = task_id_of(builder, scan, task);
+
+	if (id == 0)
+		return -ENOMEM;
+	builder->totals.items[id - 1].samples += count->samples;
+	builder->totals.items[id - 1].weight += count->weight;
+	return 0;
+}
+
+/* The table has only the stacks that have had to give up their path's last use. */
+static int find_stack(struct builder *builder, uint32_t task, uint32_t path)
+{
+	struct profile_stack_vec *stacks = &builder->profile->stacks;
+	struct last_use *use;
+	uint32_t *id = &(uint32_t){ 0 };
+
+	if (last_use_vec_extend_to(&builder->last_uses, path + 1) < 0)
+		return -ENOMEM;
+	use = &builder->last_uses.items[path];
+	if (use->stack_id != 0 && (index_hash_put(&builder->stack_ids, pair_key(use->task, path), use->stack_id) < 0 ||
+				   !(id = index_hash_ensure(&builder->stack_ids, pair_key(task, path)))))
+		return -ENOMEM;
+	if (*id == 0 && profile_stack_vec_push(stacks, (struct profile_stack){ .task = task, .first = path }) < 0)
+		return -ENOMEM;
+	*id = *id ?: (uint32_t)stacks->n;
+	*use = (struct last_use){ task, *id };
+	return stacks->n > STACKS_MAX ? -E2BIG : 0;
+}
+
+static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path, uint64_t samples, uint64_t weight)
+{
+	const struct last_use *use = path < builder->last_uses.n ? &builder->last_uses.items[path] : NULL;
+	struct profile_stack *stack;
+	int r;
+
+	if (task_id != 0 && builder->merges)
+		task_id = program_id_of(builder, task_id - 1);
+	if (task_id == 0 || path == 0)
+		return -ENOMEM;
+	r = use && use->stack_id != 0 && use->task == task_id - 1 ? 0 : find_stack(builder, task_id - 1, path);
+	if (r < 0)
+		return r;
+	stack = &builder->profile->stacks.items[builder->last_uses.items[path].stack_id - 1];
+	stack->samples += samples;
+	stack->weight += weight;
+	return 0;
+}
+
+static int begin_merging(struct builder *builder)
+{
+	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks =
+		TAKE(builder->profile->stacks, (struct profile_stack_vec){});
+	int r = 0;
+
+	builder->merges = true;
+	builder->last_uses.n = 0;
+	index_hash_done(&builder->stack_ids);
+	VEC_FOREACH(stack, &stacks)
+		r = r ?: add_to_stack(builder, stack->task + 1, stack->first, stack->samples, stack->weight);
+	return r;
+}
+
+static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples,
+		       uint64_t weight)
+{
+	struct builder *builder = userdata;
+	const struct segment *segment = builder->segment;
+	int r = builder->stacks.from ? 0 : u32_vec_extend_to(&builder->image_ids, segment->images.n + 1) ?: stack_map_begin(&builder->stacks, &segment->stacks);
+
+	r = r
+		    ?: add_to_stack(builder, task_id_of(builder, scan, task), stack_map_get(&builder->stacks, stack),
+				    samples, weight);
+	if (r == 0 && !builder->merges && builder->profile->stacks.n > BRIEF_STACKS_MAX && builder->query->is_brief &&
+	    builder->query->detail != DETAIL_NAMES)
+		return begin_merging(builder);
+	return r;
+}
+
+static bool needs_rows(void *userdata, const struct span *span)
+{
+	const struct builder *builder = userdata;
+
+	return !builder->merges && builder->query->detail != DETAIL_NAMES;
+}
+
+/* Lists the tasks' totals, and tells each program how many processes it stands for, or which one. */
+static int finish_merging(struct builder *builder)
+{
+	_cleanup_(digest_hash_done) struct digest_hash seen = {};
+	struct profile *profile = builder->profile;
+
+	for (uint32_t i = 0; i < builder->totals.n; i++)
+		if (builder->totals.items[i].samples > 0 && program_id_of(builder, i) == 0)
+			return -ENOMEM;
+	VEC_FOREACH(task, &profile->tasks)
+		task->n_processes = 0;
+	for (uint32_t i = 0; i < builder->totals.n; i++) {
+		const struct task_total *total = &builder->totals.items[i];
+		const struct profile_task *task = &profile->tasks.items[i];
+		struct profile_task *program;
+		uint32_t *is_counted;
+
+		if (total->samples == 0)
+			continue;
+		program = &profile->tasks.items[total->program - 1];
+		is_counted = digest_hash_ensure(
+			&seen, (struct digest){ task->process_serial, pair_key(total->program, task->pid) });
+		if (!is_counted ||
+		    profile_stack_vec_push(&profile->task_totals,
+					   (struct profile_stack){
+						   .task = i, .samples = total->samples, .weight = total->weight }) < 0)
+			return -ENOMEM;
+		program->n_processes += !TAKE(*is_counted, true);
+		program->merged |= task->merged & MERGED_PROCESSES;
+		program->pid = program->n_processes == 1 ? task->pid : 0;
+		program->process_serial = program->n_processes == 1 ? task->process_serial : 0;
+	}
+	return 0;
+}
+
+static int spell_out_stacks(struct builder *builder)
+{
+	struct profile *profile = builder->profile;
+
+	VEC_FOREACH(stack, &profile->stacks) {
+		uint32_t path = TAKE(stack->first, (uint32_t)profile->stack_frames.n);
+
+		if (profile->stack_frames.n > STACK_FRAMES_MAX)
+			return -E2BIG;
+		for (; path != 0; path = stack_tree_node(&builder->paths, path)->caller)
+			if (profile_push_frame(profile, stack_tree_node(&builder->paths, path)->site) < 0)
+				return -ENOMEM;
+		stack->depth = (uint32_t)profile->stack_frames.n - stack->first;
+	}
+	return 0;
+}
+
+/* An event that keeps a frequency has no period of its own, so the mean stands in. */
+static uint64_t mean_period(const struct profile *profile)
+{
+	uint64_t samples = 0, weight = 0;
+
+	VEC_FOREACH(stack, &profile->stacks) {
+		samples += stack->samples;
+		weight += stack->weight;
+	}
+	return samples > 0 ? MAX(weight / samples, 1) : 1;
+}
+
+int query_profile(const struct query *query, struct profile *profile, struct complaint *why)
+{
+	_cleanup_(period_done) struct period period = {};
+	_cleanup_(builder_done) struct builder builder = {
+		.query = query,
+		.profile = profile,
+		.late_names.store = &period.store,
+		.frames = { .profile = profile, .with_addresses = query->detail == DETAIL_ADDRESSES },
+		.stacks = { extend_path, &builder },
+	};
+	const struct scan_visitor visitor = { begin_part, count_task, count_stack, needs_rows, &builder };
+	struct tally tally = {};
+	int r = period_open(&period, query, why);
+
+	if (period.store.db && query->archive->report.has_late_names)
+		builder.frames.late_names = &builder.late_names;
+	r = r ?: profile_add_string(profile, period.event.name, &profile->event) ?: scan_period(&period, &visitor, &tally) ?:
+	    builder.merges ? finish_merging(&builder) : 0;
+	profile->weighs_time = period.event.is_clock;
+	profile->period = period.event.period ?: mean_period(profile);
+	profile->coverage = period.coverage;
+	profile->samples_taken = tally.taken;
+	profile->samples_lost = tally.lost;
+	profile->samples_throttled = tally.throttled;
+	profile->names_pending = query->n_names_pending;
+	return r ?: spell_out_stacks(&builder);
+}

@@ -1,0 +1,43 @@
+/* query: history, in memory and on disk -> an answer.
+ * Its work grows with the history and it reads the disk, so the daemon runs it in a forked child. */
+#pragma once
+
+#include "common/filter.h"
+#include "common/profile.h"
+#include "daemon/store/archive.h"
+
+struct query {
+	struct filter filter;
+	uint64_t span_ns;          /* for a filter that has no beginning */
+	uint64_t begin_at, end_at; /* unless the end is 0, these stand for the filter's times */
+	enum detail detail;
+	bool is_brief; /* the stacks of a large answer need not tell processes of one name apart */
+	uint64_t n_buckets_max;
+
+	const struct event_list *events;
+	const struct history *history;
+	const struct machine *machine;
+	uint64_t now_ns;
+	uint64_t n_names_pending;
+	const struct archive_state *archive; /* NULL if there is no store */
+	const char *store_problem;           /* if set, the store is left alone, and the answer says why */
+};
+
+/* These fail with -EINVAL and a complaint, with -E2BIG if the answer would be too large, with -ENOMEM, or else for the
+ * store's sake. docs/socket.md describes the answers. */
+
+/* `profile` starts empty and is the caller's to free, also after a failure. */
+int query_profile(const struct query *query, struct profile *profile, struct complaint *why);
+
+int query_timeline(const struct query *query, json_t **ret, struct complaint *why);
+
+/* When each process was first and last sampled. */
+int query_sightings(const struct query *query, json_t **ret, struct complaint *why);
+
+/* What a query will need, found without waiting. */
+struct query_reach {
+	bool needs_memory, needs_store;
+	uint64_t age_ns; /* of its beginning */
+};
+
+struct query_reach query_reach_of(const struct query *query);

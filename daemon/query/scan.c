@@ -1,0 +1,380 @@
+#include "daemon/query/scan.h"
+
+#include "daemon/query/selection.h"
+
+/* /proc and a fork's record disagree a little on when a process started. */
+#define START_TOLERANCE_NS (100 * NS_PER_MS)
+
+enum verdict {
+	UNJUDGED,
+	SELECTED,
+	EXCLUDED
+};
+
+struct birth {
+	uint64_t boot, pid;
+	uint64_t when; /* in units of the tolerance */
+};
+
+struct known_process {
+	int64_t run;
+	uint64_t serial, shown_serial;
+};
+
+DEFINE_HASH(birth_hash, struct birth, struct known_process);
+
+#define NO_TASK UINT32_MAX
+
+struct scan {
+	struct period *period;
+	const struct scan_visitor *visitor;
+	struct selection selection;
+	struct birth_hash processes;
+	struct tally tally;
+
+	/* The part. */
+	const struct segment *segment;
+	int64_t run;
+	uint64_t boot, suspended_ns;
+	struct byte_vec verdicts; /* by task */
+
+	/* If it is stored. */
+	int64_t epoch;
+	struct segment dictionaries;
+	size_t n_stored_tasks;
+	bool has_stacks;
+	struct member_hash merged_tasks;
+
+	/* The block. */
+	struct block_reader block;
+	struct byte_vec blobs[N_BLOBS];
+	struct u32_vec member_tasks; /* NO_TASK for those that are not selected */
+	struct u64_vec step_begins;
+	uint32_t first_step, last_step;
+	bool counts_tasks_by_row;
+};
+
+static void scan_done(struct scan *scan)
+{
+	selection_done(&scan->selection);
+	birth_hash_done(&scan->processes);
+	byte_vec_done(&scan->verdicts);
+	segment_done(&scan->dictionaries);
+	member_hash_done(&scan->merged_tasks);
+	block_reader_done(&scan->block);
+	ARRAY_FOREACH(blob, scan->blobs)
+		byte_vec_done(blob);
+	u32_vec_done(&scan->member_tasks);
+	u64_vec_done(&scan->step_begins);
+}
+
+const struct task *scan_task(const struct scan *scan, uint32_t task)
+{
+	return &scan->segment->tasks.items[task];
+}
+
+static bool is_this_run(const struct scan *scan)
+{
+	return scan->run == scan->period->query->history->timebase.run.id;
+}
+
+uint64_t scan_process_serial(struct scan *scan, uint32_t task)
+{
+	const struct identity *identity = scan_task(scan, task)->identity;
+	struct known_process process;
+	struct birth birth;
+
+	if (!identity || identity->serial == 0)
+		return 0;
+	process = (struct known_process){ scan->run, identity->serial,
+					  identity->serial +
+						  (is_this_run(scan) ? 0 : (uint64_t)scan->run % (1 << 20) << 32) };
+	if (!scan->period->store.db)
+		return process.shown_serial;
+	birth = (struct birth){ scan->boot, identity->pid,
+				(identity->seen_ns + scan->suspended_ns) / START_TOLERANCE_NS };
+	for (uint64_t i = 0; i < 3; i++) {
+		const struct known_process *known =
+			birth_hash_get(&scan->processes, (struct birth){ birth.boot, birth.pid, birth.when + i - 1 });
+
+		if (known)
+			return known->run != process.run || known->serial == process.serial ? known->shown_serial
+											    : process.shown_serial;
+	}
+	(void)birth_hash_put(&scan->processes, birth, process);
+	return process.shown_serial;
+}
+
+static int begin_part(struct scan *scan, const struct segment *segment, int64_t run, const char *boot,
+		      uint64_t suspended_ns)
+{
+	scan->segment = segment;
+	scan->run = run;
+	scan->boot = digest_of(boot, strlen(boot)).low;
+	scan->suspended_ns = suspended_ns;
+	scan->verdicts.n = 0;
+	if (scan->visitor->begin_part)
+		scan->visitor->begin_part(scan->visitor->userdata, segment, segment == &scan->dictionaries);
+	return byte_vec_extend_to(&scan->verdicts, segment->tasks.n);
+}
+
+static bool is_selected(struct scan *scan, uint32_t task)
+{
+	char *verdict = &scan->verdicts.items[task];
+
+	if (*verdict == UNJUDGED)
+		*verdict = selection_judge(&scan->selection, scan_task(scan, task), is_this_run(scan)) ? SELECTED
+												       : EXCLUDED;
+	return *verdict == SELECTED;
+}
+
+static bool is_on_wanted_cpu(const struct scan *scan, uint16_t cpu)
+{
+	return !scan->selection.filter->has_cpus || cpuset_has(&scan->selection.filter->cpus, cpu);
+}
+
+static int count_stack(struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples, uint64_t weight)
+{
+	const struct scan_visitor *visitor = scan->visitor;
+
+	return visitor->count_stack ? visitor->count_stack(visitor->userdata, scan, task, stack, samples, weight) : 0;
+}
+
+static int scan_segment(struct scan *scan, const struct segment *segment, const struct span *span)
+{
+	const struct timebase *timebase = &scan->period->query->history->timebase;
+	bool ends_now = span == &VEC_LAST(&scan->period->spans) && scan->period->coverage.ends_now;
+	uint64_t first = span->begin_at / NS_PER_S, last = ends_now ? UINT32_MAX : (span->end_at - 1) / NS_PER_S;
+	int r;
+
+	if (segment->last_second < first || segment->first_second > last)
+		return 0;
+	r = begin_part(scan, segment, timebase->run.id, timebase->run.boot, timebase->suspended_ns);
+	HASH_FOREACH(slot, &segment->tallies)
+		if (slot->key >= first && slot->key <= last)
+			tally_add(&scan->tally, &slot->value);
+	VEC_FOREACH(row, &segment->rows) {
+		const struct row_key *key = &row->key;
+		uint64_t at = key->second * NS_PER_S;
+
+		if (r < 0 || key->second < first || key->second > last || key->event != span->event ||
+		    !is_on_wanted_cpu(scan, key->cpu) || !is_selected(scan, key->task))
+			continue;
+		r = scan->visitor->count_task(scan->visitor->userdata, scan, key->task,
+					      &(struct scan_count){ MIN(MAX(at, span->begin_at), span->end_at - 1),
+								    MIN(at + NS_PER_S, span->end_at),
+								    span->times.wall_offset_s, row->samples,
+								    row->weight })
+			    ?: count_stack(scan, key->task, key->stack, row->samples, row->weight);
+	}
+	return r;
+}
+
+static int begin_epoch(struct scan *scan, const struct span *span)
+{
+	struct sql *store = &scan->period->store;
+	struct segment earlier = TAKE(scan->dictionaries, (struct segment){});
+	char boot[sizeof(((struct run *)NULL)->boot)] = "";
+	int r;
+
+	segment_done(&earlier);
+	member_hash_done(&scan->merged_tasks);
+	scan->epoch = span->epoch;
+	scan->has_stacks = false;
+	SQL_FOREACH(row, store, "SELECT boot FROM epochs WHERE id = ?", SQL_INT(span->epoch))
+		STRING_SET(boot, sql_text(row, 0));
+	r = store_read_dictionary(store, span->epoch, DICTIONARY_TASKS, &scan->dictionaries);
+	scan->n_stored_tasks = scan->dictionaries.tasks.n;
+	return r ?: begin_part(scan, &scan->dictionaries, span->run, boot, 0);
+}
+
+/* It has only what those that it stands for have in common. */
+static int add_merged_task(struct scan *scan, struct member_key key)
+{
+	struct task task = *scan_task(scan, key.task - 1);
+	const struct identity *original = task.identity;
+	size_t n_ancestors = MIN(key.n_ancestors, original->ancestors.n);
+	struct identity *common = NULL;
+	int r = 0;
+
+	task.merged = key.merged;
+	task.tid = 0;
+	STRING_SET(task.thread_name, "");
+	if (key.merged & MERGED_PROCESSES) {
+		task.pid = 0;
+		task.identity = common = identity_new(0, 0, 0);
+		if (!common)
+			return -ENOMEM;
+		common->dumpable = original->dumpable;
+		identity_describe(common, original->executable, NULL);
+		if (n_ancestors > 0)
+			r = ancestor_vec_append(&common->ancestors, &VEC_LAST(&original->ancestors) + 1 - n_ancestors,
+						n_ancestors);
+	}
+	r = r ?: byte_vec_push(&scan->verdicts, UNJUDGED) ?: segment_push_task(&scan->dictionaries, &task);
+	identity_unref(common);
+	return r;
+}
+
+static int find_task(struct scan *scan, struct member_key key, uint32_t *ret_task)
+{
+	uint32_t *id = key.merged ? member_hash_ensure(&scan->merged_tasks, key) : &key.task;
+
+	if (!id || (*id == 0 && add_merged_task(scan, key) < 0))
+		return -ENOMEM;
+	*id = *id ?: (uint32_t)scan->dictionaries.tasks.n;
+	*ret_task = is_selected(scan, *id - 1) ? *id - 1 : NO_TASK;
+	return 0;
+}
+
+static int count_steps(struct scan *scan, uint32_t task, uint32_t first, uint32_t last, uint64_t samples,
+		       uint64_t weight)
+{
+	return scan->visitor->count_task(scan->visitor->userdata, scan, task,
+					 &(struct scan_count){ scan->step_begins.items[first],
+							       scan->step_begins.items[last + 1],
+							       scan->block.times.wall_offset_s, samples, weight });
+}
+
+static int take_total(void *userdata, const struct block_row *row)
+{
+	struct scan *scan = userdata;
+	uint32_t task = scan->member_tasks.items[row->member];
+
+	return task == NO_TASK ? 0 : count_stack(scan, task, row->stack, row->samples, row->weight);
+}
+
+static int take_row(void *userdata, const struct block_row *row)
+{
+	struct scan *scan = userdata;
+	uint32_t task = scan->member_tasks.items[row->member];
+
+	if (task == NO_TASK || row->step < scan->first_step || row->step > scan->last_step)
+		return 0;
+	if (!is_on_wanted_cpu(scan, row->cpu)) {
+		scan->selection.merged |= row->cpu == CPU_UNKNOWN ? MERGED_CPUS : 0;
+		return 0;
+	}
+	return (scan->counts_tasks_by_row ? count_steps(scan, task, row->step, row->step, row->samples, row->weight)
+					  : 0)
+		       ?: count_stack(scan, task, row->stack, row->samples, row->weight);
+}
+
+static struct cursor read_blob(struct scan *scan, const struct span *span, enum block_blob kind)
+{
+	return store_read_blob(&scan->period->store, shifted(span->times.begin_at, scan->period->shift_s), kind,
+			       &scan->blobs[kind]);
+}
+
+static int open_block(struct scan *scan, const struct span *span)
+{
+	struct cursor members = read_blob(scan, span, BLOB_MEMBERS);
+	struct block_reader *block = &scan->block;
+	int r = scan->period->store.error ?: block_reader_open(block, span->times, members, scan->n_stored_tasks) ?:
+		u32_vec_extend_to(&scan->member_tasks, block->members.n) ?: u64_vec_extend_to(&scan->step_begins, block->tallies.n + 1);
+
+	if (r < 0)
+		return r;
+	scan->first_step = block_step_of(&span->times, span->begin_at);
+	scan->last_step = block_step_of(&span->times, span->end_at - 1);
+	for (uint32_t step = 0; step <= block->tallies.n; step++)
+		scan->step_begins.items[step] = block_step_begin(&span->times, step);
+	for (uint32_t step = scan->first_step; step <= scan->last_step; step++)
+		tally_add(&scan->tally, &block->tallies.items[step]);
+	return 0;
+}
+
+struct choice {
+	bool has_any, divides_a_group;
+};
+
+static int choose_members(struct scan *scan, int event, struct choice *ret)
+{
+	VEC_FOREACH(group, &scan->block.groups) {
+		uint32_t n_selected = 0;
+
+		for (uint32_t i = group->first; i < group->first + group->n_members; i++) {
+			const struct member *member = &scan->block.members.items[i];
+			uint32_t *task = &scan->member_tasks.items[i];
+
+			*task = NO_TASK;
+			if ((int)member->key.event == event && member->first_step <= scan->last_step &&
+			    member->last_step >= scan->first_step && find_task(scan, member->key, task) < 0)
+				return -ENOMEM;
+			n_selected += *task != NO_TASK;
+		}
+		ret->has_any |= n_selected > 0;
+		ret->divides_a_group |= n_selected > 0 && n_selected < group->n_members;
+	}
+	return 0;
+}
+
+static int visit_block(struct scan *scan, const struct span *span, bool by_row)
+{
+	struct cursor stacks = read_blob(scan, span, BLOB_STACKS),
+		      rows = by_row ? read_blob(scan, span, BLOB_ROWS) : (struct cursor){};
+	struct sql *store = &scan->period->store;
+
+	if (scan->visitor->count_stack && !TAKE(scan->has_stacks, true))
+		store_read_dictionary(store, span->epoch, DICTIONARY_CODE, &scan->dictionaries);
+	return store->error
+		       ?: block_reader_visit(&scan->block, stacks, by_row ? &rows : NULL,
+					     scan->has_stacks ? scan->dictionaries.stacks.nodes.n : UINT32_MAX,
+					     by_row ? take_row : take_total, scan);
+}
+
+static int scan_block(struct scan *scan, const struct span *span)
+{
+	const struct scan_visitor *visitor = scan->visitor;
+	struct choice choice = {};
+	int r = (scan->epoch != span->epoch ? begin_epoch(scan, span) : 0) ?: open_block(scan, span) ?: choose_members(scan, span->event, &choice);
+
+	if (r < 0 || !choice.has_any)
+		return r;
+	scan->counts_tasks_by_row = span->begin_at != span->times.begin_at || span->end_at != span->times.end_at ||
+				    scan->selection.filter->has_cpus || visitor->needs_rows(visitor->userdata, span);
+	if (scan->counts_tasks_by_row)
+		return visit_block(scan, span, true);
+	for (size_t i = 0; i < scan->block.members.n && r == 0; i++) {
+		const struct member *member = &scan->block.members.items[i];
+
+		if (scan->member_tasks.items[i] != NO_TASK)
+			r = count_steps(scan, scan->member_tasks.items[i], member->first_step, member->last_step,
+					member->samples, member->weight);
+	}
+	return r ?: visitor->count_stack ? visit_block(scan, span, choice.divides_a_group) : 0;
+}
+
+static int list_holders(struct scan *scan)
+{
+	const struct query *query = scan->period->query;
+	const struct span_vec *spans = &scan->period->spans;
+	uint64_t now_at = timebase_at(&query->history->timebase, query->now_ns);
+	int r = 0;
+
+	for (size_t i = 0; query->filter.children && spans->n > 0 && i < query->filter.pids.n; i++)
+		r = r
+			    ?: machine_list_holders(query->machine, query->filter.pids.ids[i],
+						    ns_minus(query->now_ns, ns_minus(now_at, spans->items[0].begin_at)),
+						    ns_minus(query->now_ns, ns_minus(now_at, VEC_LAST(spans).end_at)),
+						    &scan->selection.holders);
+	return r;
+}
+
+int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally)
+{
+	_cleanup_(scan_done) struct scan scan = { period, visitor, .selection.filter = &period->query->filter };
+	int r = list_holders(&scan);
+
+	/* Memory first, so that a process that is still running keeps the serial that it has now. */
+	VEC_FOREACH(span, &period->spans)
+		VEC_FOREACH(segment, &period->query->history->segments)
+			if (span->epoch == 0)
+				r = r ?: scan_segment(&scan, segment, span);
+	VEC_FOREACH(span, &period->spans)
+		if (span->epoch != 0)
+			r = r ?: scan_block(&scan, span);
+	period->coverage.merged = scan.selection.merged;
+	*ret_tally = scan.tally;
+	return r ?: period->store.error;
+}

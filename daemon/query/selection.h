@@ -1,0 +1,16 @@
+/* selection: which tasks a filter selects. Zeroed apart from the filter to begin with. */
+#pragma once
+
+#include "common/filter.h"
+#include "daemon/history/segment.h"
+
+struct selection {
+	const struct filter *filter;
+	struct ancestor_vec holders; /* of the filter's pids in the period, as far as this run knows */
+	unsigned merged;             /* of the tasks that were selected, or might have been if they were not merged */
+};
+
+void selection_done(struct selection *selection);
+
+/* Serials mean something only within a run. */
+bool selection_judge(struct selection *selection, const struct task *task, bool is_of_this_run);

@@ -1,0 +1,244 @@
+#include "daemon/serve/questions.h"
+
+#include <event2/buffer.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "common/io.h"
+
+#define QUESTIONS_MAX 64
+#define CHILD_TIME_LIMIT_S 30
+#define POLL_NS (2 * NS_PER_MS)
+
+/* For each of the two kinds, so that those which wait for the disk never hold up the others. */
+#define CHILDREN_MAX 2
+
+/* What is younger than this is still named from the files in use. */
+#define RENAMED_FROM_NS (12 * NS_PER_S)
+
+/* A child exits with an errno, or with this if it has answered without the store because that is damaged. */
+#define EXIT_DAMAGED 200
+
+struct question {
+	TAILQ_ENTRY(question) entry;
+	struct questions *questions;
+	struct evhttp_request *request;
+	const struct answer_form *form;
+	struct query query;
+	struct query_reach reach;
+	uint64_t asked_ns, deadline_ns;
+	struct child *child;
+	int answer_fd;
+};
+
+struct questions {
+	struct event_base *base;
+	const struct served *served;
+	struct event *poll;
+	TAILQ_HEAD(, question) all;
+	size_t n_questions;
+	size_t n_children[2]; /* by whether they need the store */
+};
+
+static void question_free(struct question *question)
+{
+	struct questions *questions = question->questions;
+
+	TAILQ_REMOVE(&questions->all, question, entry);
+	questions->n_questions--;
+	questions->n_children[question->reach.needs_store] -= question->child != NULL;
+	child_free(question->child);
+	closep(&question->answer_fd);
+	free(question);
+}
+
+static void refuse(struct question *question, int code, const char *message)
+{
+	http_send_error(question->request, code, "%s", message);
+	question_free(question);
+}
+
+static bool wants_renaming(const struct question *question)
+{
+	return question->query.archive && question->form->has_names && question->reach.age_ns > RENAMED_FROM_NS;
+}
+
+/* In the child. A complaint takes the place of the answer. */
+static int write_answer(void *userdata)
+{
+	struct question *question = userdata;
+	const struct served *served = question->questions->served;
+	struct recorder *recorder = served->recorder;
+	struct query *query = &question->query;
+	struct byte_vec answer = {};
+	int r, status = EXIT_SUCCESS;
+	struct complaint why;
+
+	alarm(CHILD_TIME_LIMIT_S);
+	if (question->reach.needs_memory)
+		query->n_names_pending = recorder_names_pending(recorder) + recorder->n_waiting;
+	query->n_names_pending += wants_renaming(question) && archive_is_renaming(served->archive);
+	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
+	recorder_retry(recorder, FOREVER_NS);
+	query->now_ns = served->until_ns;
+
+	r = question->form->write(query, &answer, &why);
+	if (r < 0 && r != -EINVAL && r != -E2BIG && r != -ENOMEM) {
+		query->store_problem = r == -EBADMSG ? "it is damaged" : strerror(-r);
+		status = r == -EBADMSG ? EXIT_DAMAGED : EXIT_SUCCESS;
+		r = question->form->write(query, &answer, &why);
+	}
+	if (r == -EINVAL)
+		return -write_all(question->answer_fd, why.text, strlen(why.text)) ?: EINVAL;
+	return -(r ?: write_all(question->answer_fd, answer.items, answer.n)) ?: status;
+}
+
+static void schedule(struct questions *questions, uint64_t delay_ns)
+{
+	struct timeval delay = ns_to_timeval(delay_ns);
+
+	event_add(questions->poll, &delay);
+}
+
+static void on_answered(void *userdata, int wait_status)
+{
+	struct question *question = userdata;
+	struct evhttp_request *request = question->request;
+	int status = WIFEXITED(wait_status)             ? WEXITSTATUS(wait_status)
+		     : WTERMSIG(wait_status) == SIGALRM ? ETIME
+							: EINTR;
+	off_t size = lseek(question->answer_fd, 0, SEEK_END);
+	struct complaint why = {};
+
+	schedule(question->questions, 0);
+	if (status == EXIT_DAMAGED)
+		archive_suspect_damage(question->questions->served->archive);
+	if (status == EINVAL && pread(question->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0) {
+		refuse(question, HTTP_BADREQUEST, why.text);
+	} else if (status == E2BIG || status == ETIME) {
+		refuse(question, HTTP_SERVUNAVAIL,
+		       status == E2BIG
+			       ? "The answer would be too large. Narrow the query, with --since or --pid for instance."
+			       : "The answer would take too long. Narrow the query, with --since or --pid for "
+				 "instance.");
+	} else if ((status != EXIT_SUCCESS && status != EXIT_DAMAGED) || size <= 0 ||
+		   evbuffer_add_file(evhttp_request_get_output_buffer(request), question->answer_fd, 0, size) < 0) {
+		refuse(question, HTTP_INTERNAL,
+		       "profd could not build the answer, most likely for lack of memory. Narrow the query, with --pid "
+		       "for instance.");
+	} else {
+		TAKE_FD(question->answer_fd);
+		evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
+				  question->form->content_type);
+		evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+		question_free(question);
+	}
+}
+
+static void start_answering(struct question *question)
+{
+	struct questions *questions = question->questions;
+
+	question->answer_fd = memfd_create("profd-answer", MFD_CLOEXEC);
+	if (question->answer_fd < 0 ||
+	    child_fork(questions->base, write_answer, question->answer_fd, on_answered, question, &question->child) < 0)
+		refuse(question, HTTP_SERVUNAVAIL,
+		       "profd is out of processes, descriptors or memory. Try again, or raise its limits.");
+	else
+		questions->n_children[question->reach.needs_store]++;
+}
+
+static void on_poll(evutil_socket_t unused, short what, void *userdata)
+{
+	struct questions *questions = userdata;
+	const struct served *served = questions->served;
+	uint64_t oldest_waiting_ns = recorder_oldest_waiting_ns(served->recorder);
+	bool names_ready;
+
+	catalog_request_names(served->recorder->catalog);
+	names_ready = recorder_names_pending(served->recorder) == 0;
+	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
+		bool is_ready =
+			!question->reach.needs_memory || (names_ready && oldest_waiting_ns > question->asked_ns);
+
+		next = TAILQ_NEXT(question, entry);
+		if (question->child || questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
+			continue;
+		if (wants_renaming(question) && !archive_rename(served->archive, question->asked_ns))
+			is_ready = false;
+		if (is_ready || monotonic_ns() >= question->deadline_ns)
+			start_answering(question);
+		else
+			schedule(questions, POLL_NS);
+	}
+}
+
+struct questions *questions_new(struct event_base *base, const struct served *served)
+{
+	struct questions *questions = malloc(sizeof(*questions));
+
+	if (!questions)
+		return NULL;
+	*questions =
+		(struct questions){ .base = base, .served = served, .poll = evtimer_new(base, on_poll, questions) };
+	TAILQ_INIT(&questions->all);
+	if (!questions->poll)
+		free(TAKE_PTR(questions));
+	return questions;
+}
+
+void questions_free(struct questions *questions)
+{
+	if (!questions)
+		return;
+	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
+		next = TAILQ_NEXT(question, entry);
+		refuse(question, HTTP_SERVUNAVAIL, "profd is stopping.");
+	}
+	event_free(questions->poll);
+	free(questions);
+}
+
+static void complete_query(const struct served *served, struct query *query)
+{
+	const struct filter *filter = &query->filter;
+
+	query->events = served->events;
+	query->history = served->recorder->history;
+	query->machine = served->recorder->machine;
+	query->now_ns = served->until_ns;
+	query->archive = served->archive ? archive_state(served->archive) : NULL;
+	/* Only a question that asks for the past waits for a disk that is known to be slow. */
+	if (served->archive && archive_is_slow(served->archive) &&
+	    (!query_reach_of(query).needs_store ||
+	     (filter->since.kind == MOMENT_UNSET && filter->until.kind == MOMENT_UNSET && query->end_at == 0)))
+		query->store_problem = "the disk is slow to respond";
+}
+
+void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
+		   const struct query *query, uint64_t wait_ms)
+{
+	struct question *question = questions->n_questions < QUESTIONS_MAX ? malloc(sizeof(*question)) : NULL;
+	const struct served *served = questions->served;
+
+	if (!question) {
+		http_send_error(request, HTTP_SERVUNAVAIL,
+				"profd is busy with %zu other queries. Try again in a moment.", questions->n_questions);
+		return;
+	}
+	served->catch_up(served->userdata);
+	catalog_look_for_jit_names(served->recorder->catalog);
+	*question = (struct question){ .questions = questions,
+				       .request = request,
+				       .form = form,
+				       .query = *query,
+				       .asked_ns = served->until_ns,
+				       .deadline_ns = monotonic_ns() + wait_ms * NS_PER_MS,
+				       .answer_fd = -1 };
+	complete_query(served, &question->query);
+	question->reach = query_reach_of(&question->query);
+	question->reach.needs_store &= !question->query.store_problem;
+	TAILQ_INSERT_TAIL(&questions->all, question, entry);
+	questions->n_questions++;
+	schedule(questions, 0);
+}

@@ -1,0 +1,25 @@
+/* questions: the requests that history answers.
+ * One first waits for pending names. A forked child then builds the answer from its own frozen copy of memory and its
+ * own connection to the store, so that a long query costs the loop nothing and needs no locks. */
+#pragma once
+
+#include "daemon/query/query.h"
+#include "daemon/serve/http.h"
+#include "daemon/serve/served.h"
+
+struct questions;
+
+struct answer_form {
+	const char *content_type;
+	bool has_names;
+	/* In the child. Fails as a query does. */
+	int (*write)(const struct query *query, struct byte_vec *out, struct complaint *why);
+};
+
+/* NULL without memory. */
+struct questions *questions_new(struct event_base *base, const struct served *served);
+void questions_free(struct questions *questions);
+
+/* Completes the query with what the daemon has, and answers the request in time. */
+void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
+		   const struct query *query, uint64_t wait_ms);

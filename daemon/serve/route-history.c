@@ -1,0 +1,150 @@
+#include "daemon/serve/route-history.h"
+
+#include "common/parse.h"
+#include "common/pprof.h"
+
+#define SPAN_MAX_S (UINT64_C(100) * 365 * 86400)
+#define WAIT_MAX_MS 5000
+#define BUCKETS_MAX 10000
+
+struct parameters {
+	struct query query;
+	uint64_t span_s, wait_ms;
+};
+
+static int set_last(void *target, const char *value, struct complaint *why)
+{
+	return parse_bounded(value, "a number of seconds", 1, SPAN_MAX_S, &((struct parameters *)target)->span_s, why);
+}
+
+static int set_position(void *target, const char *value, struct complaint *why)
+{
+	struct query *query = &((struct parameters *)target)->query;
+	uint64_t begin_s, end_s;
+	char text[48], *end = text;
+
+	STRING_SET(text, value);
+	if (parse_u64(strsep(&end, "-"), &begin_s) < 0 || !end || parse_u64(end, &end_s) < 0 || begin_s >= end_s ||
+	    end_s > UINT32_MAX)
+		return complain(why, "'%s' is not a position. Take one from a bucket of /v1/timeline.", value);
+	query->begin_at = begin_s * NS_PER_S;
+	query->end_at = end_s * NS_PER_S;
+	return 0;
+}
+
+static int set_wait(void *target, const char *value, struct complaint *why)
+{
+	return parse_bounded(value, "a number of milliseconds", 0, WAIT_MAX_MS, &((struct parameters *)target)->wait_ms,
+			     why);
+}
+
+static int set_detail(void *target, const char *value, struct complaint *why)
+{
+	ARRAY_FOREACH(name, detail_names)
+		if (streq(value, *name)) {
+			((struct parameters *)target)->query.detail = (enum detail)(name - detail_names);
+			return 0;
+		}
+	return complain(why, "Unknown detail '%s'. Use names, threads or addresses.", value);
+}
+
+static int set_brief(void *target, const char *value, struct complaint *why)
+{
+	((struct parameters *)target)->query.is_brief = true;
+	return 0;
+}
+
+static int set_buckets(void *target, const char *value, struct complaint *why)
+{
+	return parse_bounded(value, "a number of buckets", 2, BUCKETS_MAX,
+			     &((struct parameters *)target)->query.n_buckets_max, why);
+}
+
+static void ask(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
+		const struct opt *own_opts, struct parameters *parameters)
+{
+	static const struct opt opts[] = {
+		{ .name = "last", .value_name = "SECONDS", .set = set_last },
+		{ .name = "position", .value_name = "POSITION", .set = set_position },
+		{ .name = "wait_ms", .value_name = "MS", .set = set_wait },
+		{},
+	};
+	struct query *query = &parameters->query;
+	const struct opt_group groups[] = {
+		{ "", filter_opts, &query->filter },
+		{ "", period_opts, &query->filter },
+		{ "", opts, parameters },
+		{ "", own_opts, parameters },
+		{},
+	};
+	struct complaint why;
+
+	if (!http_read_parameters(request, groups))
+		return;
+	query->span_ns = parameters->span_s * NS_PER_S;
+	if (filter_validate(&query->filter, &why) < 0)
+		http_send_error(request, HTTP_BADREQUEST, "%s", why.text);
+	else
+		questions_add(questions, request, form, query, parameters->wait_ms);
+}
+
+/* These run in a child that is about to exit, and free nothing. */
+
+static int write_profile(const struct query *query, struct byte_vec *out, struct complaint *why)
+{
+	struct profile profile = {};
+
+	return query_profile(query, &profile, why) ?: pprof_encode(&profile, out);
+}
+
+static int append_text(const char *text, size_t size, void *out)
+{
+	return byte_vec_append(out, text, size) < 0 ? -1 : 0;
+}
+
+static int write_json(const json_t *json, struct byte_vec *out)
+{
+	return json_dump_callback(json, append_text, out, JSON_INDENT(2)) < 0 ? -ENOMEM : byte_vec_push(out, '\n');
+}
+
+static int write_timeline(const struct query *query, struct byte_vec *out, struct complaint *why)
+{
+	json_t *json = NULL;
+
+	return query_timeline(query, &json, why) ?: write_json(json, out);
+}
+
+static int write_sightings(const struct query *query, struct byte_vec *out, struct complaint *why)
+{
+	json_t *json = NULL;
+
+	return query_sightings(query, &json, why) ?: write_json(json, out);
+}
+
+void route_profile(struct questions *questions, struct evhttp_request *request)
+{
+	static const struct answer_form form = { "application/octet-stream", true, write_profile };
+	static const struct opt opts[] = {
+		{ .name = "detail", .value_name = "DETAIL", .set = set_detail },
+		{ .name = "brief", .set = set_brief },
+		{},
+	};
+
+	ask(questions, request, &form, opts,
+	    &(struct parameters){ .query.detail = DETAIL_ADDRESSES, .span_s = 300, .wait_ms = WAIT_MAX_MS });
+}
+
+void route_timeline(struct questions *questions, struct evhttp_request *request)
+{
+	static const struct answer_form form = { "application/json", false, write_timeline };
+	static const struct opt opts[] = { { .name = "buckets", .value_name = "N", .set = set_buckets }, {} };
+
+	ask(questions, request, &form, opts, &(struct parameters){ .query.n_buckets_max = 100, .span_s = 3600 });
+}
+
+void route_sightings(struct questions *questions, struct evhttp_request *request)
+{
+	static const struct answer_form form = { "application/json", false, write_sightings };
+
+	ask(questions, request, &form, &(struct opt){}, &(struct parameters){ .span_s = SPAN_MAX_S });
+}

@@ -1,0 +1,346 @@
+#include "daemon/store/archive.h"
+
+#include <sys/wait.h>
+
+#include "common/log.h"
+#include "daemon/helper/link.h"
+
+/* Names, command lines and cgroups reach history a moment after their samples. */
+#define SETTLE_NS NS_PER_S
+
+/* A crash may cost 10 s. A batch is due at this length, or when its oldest sample is this old. */
+#define BATCH_NS (5 * NS_PER_S)
+#define BATCH_AGE_MAX_NS (7 * NS_PER_S)
+#define EMPTY_BATCH_NS (60 * NS_PER_S)
+
+#define RETRY_NS (2 * NS_PER_S)
+#define SLOW_NS (5 * NS_PER_S)
+#define VERIFY_INTERVAL_NS (600 * NS_PER_S)
+
+struct archive {
+	struct event_base *base;
+	struct history *history;
+	void (*progress)(void *userdata);
+	void *userdata;
+	struct archive_state state;
+
+	struct child *keeper;
+	struct link *link;
+	struct event *advance; /* since a message's handler must not free the link */
+	uint64_t asked_ns;     /* 0 unless an answer is due */
+	uint64_t retry_ns, next_verify_ns;
+	bool wants_verifying, is_finishing, has_finished;
+
+	struct batcher batcher;
+	struct byte_vec batch; /* until it is stored */
+	uint64_t batch_end_at, until_at, now_at;
+
+	struct child *renamer;
+	uint64_t renaming_ns; /* when the last renamer started */
+};
+
+static void set_problem(struct archive *archive, int error)
+{
+	struct archive_state *state = &archive->state;
+	const char *problem = error == -ENOSPC || error == -EDQUOT ? "the disk is full"
+			      : error == -EROFS                    ? "it is read-only"
+			      : error == -STORE_TOO_NEW            ? "the store is from a newer release of profd"
+			      : error == -STORE_IN_USE             ? "another profd is using it"
+			      : error == -EPIPE                    ? "the process that writes it has died"
+			      : error < 0                          ? strerror(-error)
+								   : "";
+
+	if (streq(problem, state->problem))
+		return;
+	if (error == -STORE_TOO_NEW)
+		log_error("%s/" STORE_FILE_NAME
+			  " is from a newer release of profd, so it is left untouched and only the last "
+			  "5 minutes are kept. Upgrade profd, or move that file away.",
+			  state->directory);
+	else if (error < 0)
+		log_warning(
+			"Cannot write history in %s: %s. The last 5 minutes are kept in memory, and writing resumes by "
+			"itself. Put that right, or choose another place with --state-dir.",
+			state->directory, problem);
+	else
+		log_notice("History is being written in %s again.", state->directory);
+	STRING_SET(state->problem, problem);
+}
+
+static void note_failure(struct archive *archive, int error)
+{
+	set_problem(archive, error);
+	archive->retry_ns = monotonic_ns() + RETRY_NS;
+}
+
+/* The keeper closes the store when it finds its socket closed. */
+static void end(struct archive *archive)
+{
+	if (archive->state.stored_until_at < archive->until_at)
+		log_warning("The last samples could not be stored: %s.", archive->state.problem);
+	archive->until_at = 0;
+	link_free(TAKE_PTR(archive->link));
+	archive->has_finished = !archive->keeper;
+	archive->progress(archive->userdata);
+}
+
+static void on_keeper_exit(void *userdata, int wait_status)
+{
+	struct archive *archive = userdata;
+
+	child_free(TAKE_PTR(archive->keeper));
+	link_free(TAKE_PTR(archive->link));
+	archive->asked_ns = 0;
+	if (!archive->is_finishing || archive->until_at != 0)
+		note_failure(archive, -EPIPE);
+	if (archive->is_finishing)
+		end(archive);
+}
+
+static void on_keeper_hangup(void *userdata)
+{
+	child_kill(((struct archive *)userdata)->keeper);
+}
+
+/* Whatever memory still has is written again, to a store that has been replaced. */
+static void start_over(struct archive *archive)
+{
+	batcher_end_epoch(&archive->batcher);
+	byte_vec_done(&archive->batch);
+	archive->state.stored_until_at = archive->state.report.run_until_at;
+}
+
+static void take_report(struct archive *archive, const struct keeper_report *report)
+{
+	struct archive_state *state = &archive->state;
+	bool has_late_names = report->has_late_names || state->report.has_late_names;
+
+	if (*report->set_aside && !streq(report->set_aside, state->report.set_aside))
+		log_warning("The history in %s was damaged. It has been set aside as %s, and a new one begins.",
+			    state->directory, report->set_aside);
+	state->report = *report;
+	state->report.has_late_names = has_late_names;
+	if (report->error == -ESTALE || (report->is_readable && report->run_until_at < state->stored_until_at))
+		start_over(archive);
+}
+
+static void on_keeper_message(void *userdata, struct message *message)
+{
+	struct archive *archive = userdata;
+	struct cursor body = message_cursor(message);
+	struct keeper_report report;
+
+	cursor_copy(&body, &report, sizeof(report));
+	if (message->type == KEEPER_WRITE && report.error == 0) {
+		archive->state.stored_until_at = archive->batch_end_at;
+		byte_vec_done(&archive->batch);
+	}
+	/* The answer that is due tells the same, and more. */
+	if (message->type == KEEPER_TIDIED && archive->asked_ns != 0)
+		return;
+	take_report(archive, &report);
+	archive->asked_ns = 0;
+	if (report.error < 0 && report.error != -ESTALE)
+		note_failure(archive, report.error);
+	else if (message->type == KEEPER_WRITE)
+		set_problem(archive, 0);
+	archive->state.has_reported = true;
+	event_active(archive->advance, 0, 0);
+}
+
+static int ask(struct archive *archive, enum keeper_message type, const void *body, size_t size)
+{
+	int r = link_send(archive->link, &(struct parcel){ .type = type, .head = body, .head_size = size });
+
+	archive->asked_ns = r < 0 ? 0 : monotonic_ns();
+	return r;
+}
+
+static int start_keeper(struct archive *archive)
+{
+	struct keeper_settings settings = { archive->state.limits, archive->history->timebase.run };
+	_cleanup_close_ int ours = -1, theirs = -1;
+	int r = message_socket_pair(&ours, &theirs) ?: child_spawn(archive->base, KEEPER_ROLE, &theirs, 1, on_keeper_exit, archive, &archive->keeper) ?:
+		link_new(archive->base, TAKE_FD(ours), (struct link_handlers){ on_keeper_message, on_keeper_hangup, archive }, &archive->link) ?:
+		ask(archive, KEEPER_OPEN, &settings, sizeof(settings));
+
+	if (r < 0) {
+		link_free(TAKE_PTR(archive->link));
+		child_abandon(TAKE_PTR(archive->keeper));
+	}
+	return r;
+}
+
+static bool is_due(const struct archive *archive, const struct block_times *times, bool is_empty)
+{
+	if (times->end_at <= times->begin_at)
+		return false;
+	if (archive->is_finishing || *archive->state.problem || times->end_at < archive->until_at)
+		return true;
+	return times->end_at - times->begin_at >= (is_empty ? EMPTY_BATCH_NS : BATCH_NS) ||
+	       (!is_empty && archive->now_at - times->begin_at >= BATCH_AGE_MAX_NS);
+}
+
+static int pack_if_due(struct archive *archive)
+{
+	struct history *history = archive->history;
+	bool is_empty;
+	struct batch_head head = batch_plan(history, archive->state.stored_until_at, archive->until_at, &is_empty);
+	int r;
+
+	if (!is_due(archive, &head.times, is_empty))
+		return 0;
+	r = batcher_pack(&archive->batcher, history, head, &archive->batch);
+	if (r < 0)
+		byte_vec_done(&archive->batch);
+	archive->batch_end_at = head.times.end_at;
+	history->closed_at =
+		MAX(history->closed_at, batch_plan(history, head.times.end_at, 0, &is_empty).times.begin_at);
+	return r;
+}
+
+static int send_next(struct archive *archive)
+{
+	if (!archive->keeper)
+		return start_keeper(archive);
+	if (TAKE(archive->wants_verifying, false))
+		return ask(archive, KEEPER_VERIFY, NULL, 0);
+	return (archive->batch.n == 0 ? pack_if_due(archive) : 0)
+		       ?: archive->batch.n > 0 ? ask(archive, KEEPER_WRITE, archive->batch.items, archive->batch.n)
+					       : 0;
+}
+
+static void advance(struct archive *archive)
+{
+	int r;
+
+	if (archive->asked_ns != 0 || (archive->is_finishing && archive->until_at == 0))
+		return;
+	r = monotonic_ns() >= archive->retry_ns ? send_next(archive) : 0;
+	if (r < 0)
+		note_failure(archive, r);
+	if (archive->is_finishing && archive->asked_ns == 0)
+		end(archive);
+}
+
+static void on_advance(evutil_socket_t unused, short what, void *userdata)
+{
+	struct archive *archive = userdata;
+
+	advance(archive);
+	archive->progress(archive->userdata);
+}
+
+void archive_tick(struct archive *archive, uint64_t complete_ns, uint64_t now_ns)
+{
+	const struct timebase *timebase = &archive->history->timebase;
+
+	if (archive->is_finishing)
+		return;
+	archive->until_at = timebase_at(timebase, MIN(complete_ns, ns_minus(now_ns, SETTLE_NS))) / NS_PER_S * NS_PER_S;
+	archive->now_at = timebase_at(timebase, now_ns);
+	advance(archive);
+}
+
+void archive_finish(struct archive *archive, uint64_t end_ns)
+{
+	archive->is_finishing = true;
+	archive->until_at = timebase_at(&archive->history->timebase, end_ns) + 1;
+	archive->retry_ns = 0;
+	archive->wants_verifying = false;
+	child_abandon(TAKE_PTR(archive->renamer));
+	advance(archive);
+}
+
+bool archive_has_finished(const struct archive *archive)
+{
+	return archive->has_finished;
+}
+
+void archive_free(struct archive *archive)
+{
+	if (!archive)
+		return;
+	link_free(archive->link);
+	child_free(archive->keeper);
+	child_free(archive->renamer);
+	batcher_end_epoch(&archive->batcher);
+	byte_vec_done(&archive->batch);
+	if (archive->advance)
+		event_free(archive->advance);
+	free(archive);
+}
+
+int archive_new(struct event_base *base, const char *directory, struct store_limits limits, struct history *history,
+		const struct event_list *events, void (*progress)(void *userdata), void *userdata, struct archive **ret)
+{
+	struct archive *archive = malloc(sizeof(*archive));
+
+	if (!archive)
+		return -ENOMEM;
+	*archive = (struct archive){
+		.base = base,
+		.history = history,
+		.progress = progress,
+		.userdata = userdata,
+		.state = { .directory = directory, .limits = limits },
+		.advance = event_new(base, -1, 0, on_advance, archive),
+		.batcher = { .events = events, .store_bytes_max = limits.bytes },
+	};
+	if (!archive->advance || setenv(STORE_DIRECTORY_VARIABLE, directory, true) < 0) {
+		archive_free(archive);
+		return -ENOMEM;
+	}
+	advance(archive);
+	*ret = archive;
+	return 0;
+}
+
+const struct archive_state *archive_state(const struct archive *archive)
+{
+	return &archive->state;
+}
+
+pid_t archive_keeper_pid(const struct archive *archive)
+{
+	return archive && archive->keeper ? child_pid(archive->keeper) : 0;
+}
+
+bool archive_is_slow(const struct archive *archive)
+{
+	return archive->asked_ns != 0 && monotonic_ns() > archive->asked_ns + SLOW_NS;
+}
+
+void archive_suspect_damage(struct archive *archive)
+{
+	if (monotonic_ns() < archive->next_verify_ns || archive->is_finishing)
+		return;
+	archive->next_verify_ns = monotonic_ns() + VERIFY_INTERVAL_NS;
+	archive->wants_verifying = true;
+	advance(archive);
+}
+
+static void on_renamer_exit(void *userdata, int wait_status)
+{
+	struct archive *archive = userdata;
+
+	child_free(TAKE_PTR(archive->renamer));
+	archive->state.report.has_late_names |= !WIFEXITED(wait_status) || WEXITSTATUS(wait_status) == EXIT_RENAMED;
+}
+
+/* One that takes long is left to go on by itself. */
+bool archive_rename(struct archive *archive, uint64_t as_of_ns)
+{
+	if (archive->renamer)
+		return monotonic_ns() > archive->renaming_ns + SLOW_NS;
+	if (archive->renaming_ns >= as_of_ns || *archive->state.problem || archive->is_finishing ||
+	    archive_is_slow(archive))
+		return true;
+	archive->renaming_ns = monotonic_ns();
+	return child_spawn(archive->base, RENAMER_ROLE, NULL, 0, on_renamer_exit, archive, &archive->renamer) < 0;
+}
+
+bool archive_is_renaming(const struct archive *archive)
+{
+	return archive->renamer;
+}

@@ -1,0 +1,63 @@
+/* archive: the loop's side of the store. It hands history to the keeper's process one batch at a time, and never waits.
+ * While the keeper is slow or fails, history waits in memory for as long as it is kept there anyway. */
+#pragma once
+
+#include "daemon/helper/child.h"
+#include "daemon/store/batch.h"
+#include "daemon/store/keeper.h"
+
+#define KEEPER_ROLE "profd-store"
+#define RENAMER_ROLE "profd-renamer"
+#define STORE_DIRECTORY_VARIABLE "PROFD_STATE_DIRECTORY"
+
+/* The keeper answers each with a keeper_report of the same type. */
+enum keeper_message {
+	KEEPER_OPEN, /* struct keeper_settings */
+	KEEPER_WRITE,
+	KEEPER_VERIFY,
+	KEEPER_TIDIED, /* only from the keeper, unasked */
+};
+
+/* What the renamer exits with if it has stored any names. */
+#define EXIT_RENAMED 3
+
+struct archive;
+
+struct archive_state {
+	const char *directory;
+	struct store_limits limits;
+	struct keeper_report report;
+	bool has_reported;
+	uint64_t stored_until_at;
+	char problem[256]; /* why nothing is being written, or "" */
+};
+
+/* `progress` is called after each of the keeper's reports, and when archive_finish() is through. */
+int archive_new(struct event_base *base, const char *directory, struct store_limits limits, struct history *history,
+		const struct event_list *events, void (*progress)(void *userdata), void *userdata,
+		struct archive **ret);
+void archive_free(struct archive *archive);
+
+const struct archive_state *archive_state(const struct archive *archive);
+
+/* 0 if there is none, or no archive. */
+pid_t archive_keeper_pid(const struct archive *archive);
+
+/* Whether the keeper has left a request unanswered for long. */
+bool archive_is_slow(const struct archive *archive);
+
+/* About once a second. History has every sample before `complete_ns`. */
+void archive_tick(struct archive *archive, uint64_t complete_ns, uint64_t now_ns);
+
+/* Stores all that is left, and closes the store. */
+void archive_finish(struct archive *archive, uint64_t end_ns);
+bool archive_has_finished(const struct archive *archive);
+
+/* A reader has met damage. */
+void archive_suspect_damage(struct archive *archive);
+
+/* Has the store's code named from debug files that had turned up by `as_of_ns`. Call it until it says that this is
+ * done.
+ */
+bool archive_rename(struct archive *archive, uint64_t as_of_ns);
+bool archive_is_renaming(const struct archive *archive);

@@ -1,0 +1,211 @@
+#include "daemon/store/batch.h"
+
+/* The keeper joins batches by the minute. */
+#define BATCH_GRID_S 60
+
+/* A batch ends with the second in which it reaches this, so that catching up does not hold up the loop. */
+#define BATCH_SAMPLES 65536
+
+#define EPOCH_NS (6 * 3600 * NS_PER_S)
+#define EPOCH_NODES_MAX (384 * 1024)
+#define EPOCH_TASKS_MAX (32 * 1024)
+#define EPOCH_UNPACKED_BYTES_MAX (16 * MIB)
+#define EPOCHS_PER_STORE 8
+
+/* A group's member is only counted. */
+struct stored_event stored_event_of(const struct event_list *events, size_t index)
+{
+	const struct event *event = &events->events[index];
+	struct stored_event stored = { .is_clock = event_is_clock(event) };
+
+	STRING_SET(stored.name, event->name);
+	stored.period = event->leader != index && !stored.is_clock ? 1 : event_fixed_period(event);
+	return stored;
+}
+
+void batcher_end_epoch(struct batcher *batcher)
+{
+	code_writer_done(&batcher->code);
+	task_writer_done(&batcher->tasks);
+	*batcher = (struct batcher){ .events = batcher->events,
+				     .store_bytes_max = batcher->store_bytes_max,
+				     .epoch_number = batcher->epoch_number + 1 };
+}
+
+static struct tally tally_of(const struct history *history, uint64_t second)
+{
+	struct tally sum = {};
+
+	VEC_FOREACH(segment, &history->segments)
+		tally_add(&sum, tally_hash_get(&segment->tallies, (uint32_t)second) ?: &(struct tally){});
+	return sum;
+}
+
+struct batch_head batch_plan(const struct history *history, uint64_t from_at, uint64_t until_at, bool *ret_is_empty)
+{
+	const struct stretch_vec *stretches = &history->timebase.stretches;
+	uint64_t kept_at = MAX(from_at, history->begin_at), second;
+	const struct stretch *stretch = &stretches->items[VEC_PARTITION(each, stretches, each->end_at <= kept_at)];
+	struct batch_head head = { .times = { MAX(kept_at, stretch->begin_at), 0, stretch->wall_offset_s, 1 },
+				   .n_sleeps = stretch->n_sleeps };
+
+	until_at = MIN(MIN(until_at, stretch->end_at),
+		       grid_floor(head.times.begin_at, stretch->wall_offset_s, BATCH_GRID_S) + BATCH_GRID_S * NS_PER_S);
+	*ret_is_empty = true;
+	for (second = head.times.begin_at / NS_PER_S; second * NS_PER_S < until_at && head.n_samples < BATCH_SAMPLES;
+	     second++) {
+		struct tally tally = tally_of(history, second);
+
+		head.n_samples += tally.taken;
+		*ret_is_empty &= tally.taken + tally.lost + tally.throttled == 0;
+	}
+	head.times.end_at = MIN(until_at, second * NS_PER_S);
+	return head;
+}
+
+DEFINE_VEC(written_task_vec, struct written_task);
+
+struct packer {
+	struct batcher *batcher;
+	const struct segment *segment;
+	struct stack_map stacks;
+	struct written_task_vec tasks; /* for each of the segment's */
+	struct block_writer block;
+	struct byte_vec parts[N_PARTS];
+};
+
+static void packer_done(struct packer *packer)
+{
+	stack_map_done(&packer->stacks);
+	written_task_vec_done(&packer->tasks);
+	block_writer_done(&packer->block);
+	ARRAY_FOREACH(part, packer->parts)
+		byte_vec_done(part);
+}
+
+static uint32_t extend_stack(void *userdata, uint32_t caller, const struct stack_node *node)
+{
+	struct packer *packer = userdata;
+
+	return code_writer_add(&packer->batcher->code, caller,
+			       (struct frame){ segment_image(packer->segment, node->image), node->site });
+}
+
+static int add_row(struct packer *packer, const struct row *row, uint16_t step, uint64_t suspended_ns)
+{
+	struct written_task *task = &packer->tasks.items[row->key.task];
+	struct block_row added = {
+		0, stack_map_get(&packer->stacks, row->key.stack), step, row->key.cpu, row->samples, row->weight
+	};
+
+	if (task->task == 0)
+		*task = task_writer_add(&packer->batcher->tasks, &packer->segment->tasks.items[row->key.task],
+					suspended_ns);
+	if (task->task == 0 || added.stack == 0)
+		return -ENOMEM;
+	return block_writer_add_member(&packer->block,
+				       (struct member_key){ row->key.event, task->program, task->task, 0, 0 },
+				       &added.member)
+		       ?: block_writer_add_row(&packer->block, &added);
+}
+
+static int add_segment(struct packer *packer, const struct segment *segment, uint64_t suspended_ns)
+{
+	const struct block_times *times = &packer->block.times;
+	uint32_t first = (uint32_t)(times->begin_at / NS_PER_S), last = (uint32_t)((times->end_at - 1) / NS_PER_S);
+	int r;
+
+	if (segment->last_second < first || segment->first_second > last)
+		return 0;
+	packer->segment = segment;
+	packer->tasks.n = 0;
+	r = stack_map_begin(&packer->stacks, &segment->stacks)
+		    ?: written_task_vec_extend_to(&packer->tasks, segment->tasks.n);
+	HASH_FOREACH(slot, &segment->tallies)
+		if (r == 0 && slot->key >= first && slot->key <= last)
+			r = block_writer_add_tally(&packer->block, slot->key - first, &slot->value);
+	VEC_FOREACH(row, &segment->rows)
+		if (r == 0 && row->key.second >= first && row->key.second <= last)
+			r = add_row(packer, row, (uint16_t)(row->key.second - first), suspended_ns);
+	return r;
+}
+
+static int list_builds(struct image_vec *images, struct byte_vec *out)
+{
+	int r = 0;
+
+	VEC_FOREACH(entry, images) {
+		const struct image *image = *entry;
+		struct stored_build build = { image->layout.clues, image->summary.has_debug_file };
+
+		if (!image->summary.has_dwarf && (build.clues.build_id.size > 0 || *build.clues.link))
+			r = r ?: byte_vec_append(out, (const char *)&build, sizeof(build)) ?: byte_vec_append(out, image->path, strlen(image->path) + 1);
+	}
+	images->n = 0;
+	return r;
+}
+
+static int pack_dictionary(struct batcher *batcher, struct columns *columns, struct byte_vec *out)
+{
+	int r = columns_pack(columns, PACK_TEXTS, out);
+
+	batcher->unpacked_bytes += columns_bytes(columns);
+	batcher->dictionary_bytes += out->n;
+	columns_clear(columns);
+	return r;
+}
+
+static int pack_parts(struct packer *packer, const struct history *history)
+{
+	struct batcher *batcher = packer->batcher;
+	struct byte_vec *parts = packer->parts;
+	int r = 0;
+
+	for (size_t i = 0; batcher->n_batches == 0 && i < batcher->events->n; i++) {
+		struct stored_event event = stored_event_of(batcher->events, i);
+
+		r = r ?: byte_vec_append(&parts[PART_EVENTS], (const char *)&event, sizeof(event));
+	}
+	VEC_FOREACH(segment, &history->segments)
+		r = r ?: add_segment(packer, segment, history->timebase.suspended_ns);
+	r = r ?: list_builds(&batcher->code.new_images, &parts[PART_BUILDS]);
+	code_writer_restate(&batcher->code);
+	return r ?: block_writer_pack(&packer->block, parts) ?: pack_dictionary(batcher, &batcher->tasks.columns, &parts[PART_TASKS]) ?:
+	       pack_dictionary(batcher, &batcher->code.columns, &parts[PART_CODE]);
+}
+
+/* A block cannot span two epochs, so one ends between minutes if it can. */
+static bool epoch_is_over(const struct batcher *batcher, const struct block_times *next)
+{
+	uint64_t slack = grid_floor(next->begin_at, next->wall_offset_s, BATCH_GRID_S) == next->begin_at ? 2 : 3;
+
+	return 2 * batcher->code.stacks.nodes.n > slack * EPOCH_NODES_MAX ||
+	       2 * batcher->tasks.n_tasks > slack * EPOCH_TASKS_MAX ||
+	       2 * batcher->unpacked_bytes > slack * EPOCH_UNPACKED_BYTES_MAX ||
+	       batcher->dictionary_bytes > batcher->store_bytes_max / EPOCHS_PER_STORE ||
+	       (batcher->n_batches > 0 && next->begin_at / EPOCH_NS != batcher->epoch_begin_at / EPOCH_NS);
+}
+
+int batcher_pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out)
+{
+	_cleanup_(packer_done) struct packer packer = { .batcher = batcher,
+							.stacks = { extend_stack, &packer },
+							.block.times = head.times };
+	int r;
+
+	if (epoch_is_over(batcher, &head.times))
+		batcher_end_epoch(batcher);
+	if (batcher->n_batches == 0)
+		batcher->epoch_begin_at = head.times.begin_at;
+	r = pack_parts(&packer, history);
+	head.epoch_number = batcher->epoch_number;
+	head.number = batcher->n_batches++;
+	for (size_t i = 0; i < N_PARTS; i++)
+		head.sizes[i] = packer.parts[i].n;
+	r = r ?: byte_vec_append(out, (const char *)&head, sizeof(head));
+	ARRAY_FOREACH(part, packer.parts)
+		r = r ?: byte_vec_append(out, part->items, part->n);
+	if (r < 0)
+		batcher_end_epoch(batcher);
+	return r;
+}

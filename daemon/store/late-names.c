@@ -1,0 +1,83 @@
+#include "daemon/store/late-names.h"
+
+#include "daemon/store/code-dictionary.h"
+
+struct image *late_names_new_image(sqlite3_stmt *row)
+{
+	struct image *image = image_new(IMAGE_ELF, sql_text(row, 0));
+	struct cursor id = sql_blob(row, 1);
+	struct debug_clues *clues;
+
+	if (!image)
+		return NULL;
+	clues = &image->layout.clues;
+	clues->build_id.size = (uint8_t)MIN(id.left, BUILD_ID_MAX);
+	cursor_copy(&id, clues->build_id.bytes, clues->build_id.size);
+	STRING_SET(clues->link, sql_text(row, 2));
+	clues->checksum = (uint32_t)sql_unsigned(row, 3);
+	return image;
+}
+
+bool images_are_one_build(const struct image *a, const struct image *b)
+{
+	return memcmp(&a->layout.clues, &b->layout.clues, sizeof(a->layout.clues)) == 0 && streq(a->path, b->path);
+}
+
+/* A code dictionary in which each site is a stack. */
+int late_names_pack(struct image *image, struct byte_vec *out)
+{
+	_cleanup_(code_writer_done) struct code_writer writer = {};
+
+	for (uint32_t site = 0; site < image->sites.n; site++)
+		code_writer_add(&writer, 0, (struct frame){ image, site });
+	return columns_pack(&writer.columns, PACK_TEXTS, out);
+}
+
+void late_names_done(struct late_names *names)
+{
+	segment_done(&names->read);
+	index_hash_done(&names->ids);
+}
+
+static int unpack(struct cursor blob, struct image_vec *out)
+{
+	_cleanup_(columns_done) struct columns columns = {};
+	_cleanup_(segment_done) struct segment segment = {};
+	int r = columns_unpack(blob, &columns) ?: code_dictionary_read(&columns, &segment) ?: segment.images.n != 1 ? -EBADMSG : image_vec_push(out, segment.images.items[0]);
+	struct image *image;
+
+	if (r < 0)
+		return r;
+	image = image_ref(VEC_LAST(out));
+	for (uint32_t i = 0; i < image->sites.n && r == 0; i++)
+		r = index_hash_put(&image->site_ids, image->sites.items[i].address, i + 1);
+	return r;
+}
+
+const struct image *late_names_find(struct late_names *names, const struct image *image)
+{
+	const struct debug_clues *clues = &image->layout.clues;
+	struct debug_link link = debug_link_of(clues);
+	int64_t build = image->kind != IMAGE_ELF
+				? 0
+				: SQL_GET(names->store,
+					  "SELECT rowid FROM builds WHERE (" BUILD_FIELDS
+					  ") = (?, ?, ?, ?) AND length(names) > 0",
+					  SQL_TEXT(image->path),
+					  SQL_BLOB(clues->build_id.bytes, MIN(clues->build_id.size, BUILD_ID_MAX)),
+					  SQL_TEXT(link.text), SQL_INT(clues->checksum));
+	uint32_t *id = build ? index_hash_ensure(&names->ids, (uint64_t)build) : NULL;
+
+	if (id && *id == 0)
+		SQL_FOREACH(row, names->store, "SELECT names FROM builds WHERE rowid = ?", SQL_INT(build))
+			if (sql_note_errno(names->store, unpack(sql_blob(row, 0), &names->read.images)) == 0)
+				*id = (uint32_t)names->read.images.n;
+	return id ? segment_image(&names->read, *id) : NULL;
+}
+
+const struct site *late_names_improve(const struct image *late, const struct site *site)
+{
+	const uint32_t *id = site->place ? NULL : index_hash_get(&late->site_ids, site->address);
+
+	return id && late->sites.items[*id - 1].name ? &late->sites.items[*id - 1] : NULL;
+}

@@ -1,0 +1,211 @@
+#include "daemon/store/task-dictionary.h"
+
+#include "common/clock.h"
+
+enum {
+	COLUMN_PROCESS = COLUMN_STRINGS + 1,
+	COLUMN_TID,
+	COLUMN_NAME,
+	COLUMN_OWNER,
+	COLUMN_PID,
+	COLUMN_SERIAL,
+	COLUMN_STARTED,
+	COLUMN_COMMAND,
+	COLUMN_LINEAGE,
+};
+
+void task_writer_done(struct task_writer *writer)
+{
+	columns_done(&writer->columns);
+	digest_hash_done(&writer->task_ids);
+	digest_hash_done(&writer->process_ids);
+	digest_hash_done(&writer->lineage_ids);
+	digest_hash_done(&writer->program_ids);
+}
+
+static struct digest with_text(struct digest digest, const char *text)
+{
+	return digest_extend(digest, text ?: "", strlen(text ?: ""));
+}
+
+static struct digest with_numbers(struct digest digest, uint64_t first, uint64_t second)
+{
+	return digest_extend(digest, (uint64_t[]){ first, second }, 2 * sizeof(uint64_t));
+}
+
+static struct digest digest_of_lineage(const struct ancestor_vec *ancestors, size_t first)
+{
+	struct digest digest = {};
+
+	for (size_t i = first; i < ancestors->n; i++)
+		digest = with_numbers(digest, ancestors->items[i].pid, ancestors->items[i].serial);
+	return digest;
+}
+
+/* Nearest first, up to one that has been written before. */
+static void put_lineage(struct task_writer *writer, const struct ancestor_vec *ancestors)
+{
+	struct columns *columns = &writer->columns;
+
+	for (size_t i = 0; i < ancestors->n; i++) {
+		if (!columns_put_reference(columns, COLUMN_LINEAGE,
+					   digest_hash_ensure(&writer->lineage_ids, digest_of_lineage(ancestors, i)),
+					   &writer->n_lineages))
+			return;
+		columns_put_difference(columns, COLUMN_PID, ancestors->items[i].pid, writer->last.pid);
+		columns_put_difference(columns, COLUMN_SERIAL, ancestors->items[i].serial, writer->last.serial);
+	}
+	columns_put(columns, COLUMN_LINEAGE, REFERENCE_NONE);
+}
+
+static void put_process(struct task_writer *writer, const struct identity *identity, uint64_t suspended_ns)
+{
+	struct process_numbers numbers = { identity->pid, identity->serial,
+					   (identity->seen_ns + suspended_ns) / NS_PER_MS };
+	struct process_numbers last = TAKE(writer->last, numbers);
+	struct columns *columns = &writer->columns;
+
+	columns_put_difference(columns, COLUMN_PID, numbers.pid, last.pid);
+	columns_put_difference(columns, COLUMN_SERIAL, numbers.serial, last.serial);
+	columns_put_difference(columns, COLUMN_STARTED, numbers.started_ms, last.started_ms);
+	columns_put(columns, COLUMN_OWNER, identity->dumpable);
+	columns_put_text(columns, COLUMN_NAME, identity->executable ?: "");
+	columns_put_text(columns, COLUMN_COMMAND, identity->command_line ?: "");
+	put_lineage(writer, &identity->ancestors);
+}
+
+struct written_task task_writer_add(struct task_writer *writer, const struct task *task, uint64_t suspended_ns)
+{
+	const struct identity *identity = task->identity ?: &(struct identity){ .pid = task->pid };
+	uint32_t uid = identity_uid(identity, task->uid), *program_id, *task_id;
+	struct digest executable = with_text((struct digest){ identity->dumpable, 0 }, identity->executable);
+	struct digest program =
+		with_numbers(with_text(with_text(executable, task->process_name), task_cgroup_path(task)), uid, 0);
+	struct digest process = with_numbers(
+		digest_extend(with_text(digest_of_lineage(&identity->ancestors, 0), identity->command_line),
+			      &executable, sizeof(executable)),
+		identity->pid, identity->serial);
+	struct columns *columns = &writer->columns;
+
+	program_id = digest_hash_ensure(&writer->program_ids, program);
+	task_id = digest_hash_ensure(
+		&writer->task_ids,
+		with_numbers(with_text(digest_extend(process, &program, sizeof(program)), task->thread_name), task->tid,
+			     0));
+	columns->failed |= !program_id || !task_id;
+	if (!program_id || !task_id)
+		return (struct written_task){};
+	*program_id = *program_id ?: writer->program_ids.n;
+	if (*task_id != 0)
+		return (struct written_task){ *task_id, *program_id };
+
+	if (columns_put_reference(columns, COLUMN_PROCESS, digest_hash_ensure(&writer->process_ids, process),
+				  &writer->n_processes))
+		put_process(writer, identity, suspended_ns);
+	columns_put_difference(columns, COLUMN_TID, task->tid, task->pid);
+	columns_put(columns, COLUMN_OWNER, uid + 1);
+	columns_put_text(columns, COLUMN_NAME, task->process_name);
+	columns_put_text(columns, COLUMN_NAME, task->thread_name);
+	columns_put_text(columns, COLUMN_NAME, task_cgroup_path(task));
+	return (struct written_task){ *task_id = ++writer->n_tasks, *program_id };
+}
+
+struct lineage {
+	struct ancestor ancestor;
+	uint32_t further; /* an id, or 0 */
+};
+
+DEFINE_VEC(lineage_vec, struct lineage);
+DEFINE_VEC(identity_vec, struct identity *);
+
+struct task_reader {
+	struct column_reader in;
+	struct identity_vec processes;
+	struct lineage_vec lineages;
+	struct cgroups cgroups; /* by the address of the path */
+	struct process_numbers last;
+};
+
+static void task_reader_done(struct task_reader *reader)
+{
+	VEC_FOREACH(process, &reader->processes)
+		identity_unref(*process);
+	column_reader_done(&reader->in);
+	identity_vec_done(&reader->processes);
+	lineage_vec_done(&reader->lineages);
+	cgroups_done(&reader->cgroups);
+}
+
+static void read_lineage(struct task_reader *reader, struct ancestor_vec *ancestors)
+{
+	struct lineage_vec *lineages = &reader->lineages;
+	struct column_reader *in = &reader->in;
+	uint32_t first = column_read_reference(in, COLUMN_LINEAGE, lineages->n);
+
+	for (uint32_t id = first; id > lineages->n && in->error == 0;) {
+		struct lineage lineage = { .ancestor.pid =
+						   (uint32_t)column_read_difference(in, COLUMN_PID, reader->last.pid) };
+
+		lineage.ancestor.serial = column_read_difference(in, COLUMN_SERIAL, reader->last.serial);
+		id = lineage.further = column_read_reference(in, COLUMN_LINEAGE, lineages->n + 1);
+		column_reader_note(in, lineage_vec_push(lineages, lineage));
+	}
+	for (uint32_t id = first; id != 0 && in->error == 0; id = lineages->items[id - 1].further)
+		column_reader_note(in, ancestors->n == ANCESTORS_MAX
+					       ? -EBADMSG
+					       : ancestor_vec_push(ancestors, lineages->items[id - 1].ancestor));
+}
+
+static void read_process(struct task_reader *reader)
+{
+	struct process_numbers *last = &reader->last;
+	struct column_reader *in = &reader->in;
+	struct identity *identity;
+	const char *executable;
+
+	last->pid = column_read_difference(in, COLUMN_PID, last->pid);
+	last->serial = column_read_difference(in, COLUMN_SERIAL, last->serial);
+	last->started_ms = column_read_difference(in, COLUMN_STARTED, last->started_ms);
+	identity = identity_new((uint32_t)last->pid, last->serial, last->started_ms * NS_PER_MS);
+	if (!identity || identity_vec_push(&reader->processes, identity) < 0) {
+		identity_unref(identity);
+		column_reader_note(in, -ENOMEM);
+		return;
+	}
+	identity->dumpable = column_read_below(in, COLUMN_OWNER, DUMPABLE_NO + 1);
+	executable = column_read_text(in, COLUMN_NAME);
+	identity_describe(identity, executable, column_read_text(in, COLUMN_COMMAND));
+	read_lineage(reader, &identity->ancestors);
+}
+
+static void read_task(struct task_reader *reader, struct segment *segment)
+{
+	struct column_reader *in = &reader->in;
+	uint32_t process = column_read_reference(in, COLUMN_PROCESS, reader->processes.n);
+	struct task task = {};
+	const char *cgroup;
+
+	if (process > reader->processes.n)
+		read_process(reader);
+	if (!column_reader_note(in, process == 0 ? -EBADMSG : 0))
+		return;
+	task.identity = reader->processes.items[process - 1];
+	task.pid = task.identity->pid;
+	task.tid = (uint32_t)column_read_difference(in, COLUMN_TID, task.pid);
+	task.uid = (uint32_t)column_read(in, COLUMN_OWNER) - 1;
+	STRING_SET(task.process_name, column_read_text(in, COLUMN_NAME));
+	STRING_SET(task.thread_name, column_read_text(in, COLUMN_NAME));
+	cgroup = column_read_text(in, COLUMN_NAME);
+	cgroups_name(&reader->cgroups, (uintptr_t)cgroup, cgroup, 0);
+	task.cgroup = cgroups_resolve(&reader->cgroups, (uintptr_t)cgroup, 0);
+	column_reader_note(in, segment_push_task(segment, &task));
+}
+
+int task_dictionary_read(const struct columns *columns, struct segment *segment)
+{
+	_cleanup_(task_reader_done) struct task_reader reader = { .in = column_reader_over(columns) };
+
+	while (column_has_more(&reader.in, COLUMN_PROCESS))
+		read_task(&reader, segment);
+	return reader.in.error;
+}

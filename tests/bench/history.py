@@ -1,0 +1,99 @@
+"""How large history gets on disk, and how fast a week of it answers."""
+
+import contextlib
+import random
+import re
+import statistics
+import time
+
+from rig import BUILD, Cgroup, Daemon, Profile, run
+from targets import report
+from workloads import Gcc, PostgreSQL
+
+SECONDS = 600
+DAY = 86400
+CAP = 2**30
+QUERIES = 20
+
+
+def size_of(directory):
+    return sum(path.stat().st_size for path in directory.iterdir())
+
+
+def bench_growth(load, seconds, target):
+    """Returns the state directory."""
+    with contextlib.closing(Cgroup()) as cgroup:
+        empty = Daemon(load.directory, "--cgroup", cgroup.path).wait_until_ready()
+        empty.stop()
+        daemon = Daemon(load.directory, "--cgroup", cgroup.path).wait_until_ready()
+        try:
+            load.run(cgroup, seconds)
+            samples, while_running = daemon.status()["samples"], size_of(daemon.state)
+        finally:
+            daemon.stop()
+        growth = (size_of(daemon.state) - size_of(empty.state)) / samples
+        with contextlib.ExitStack() as cleanup:
+            reader = Daemon(load.directory, "--cgroup", cgroup.path, state=daemon.state).wait_until_ready()
+            cleanup.callback(reader.stop)
+            stored = reader.profile("--since", "1d").total
+
+    print(f"The store after {seconds} s of {type(load).__name__}, at default settings")
+    report("Samples", samples)
+    report("Samples read back after a restart", stored, "the same", stored == samples)
+    report("Bytes a sample, names included", f"{growth:.2f}", f"{target} or fewer", growth <= target)
+    report("The same before the stop, with SQLite's log and index", f"{while_running / samples:.2f}")
+    return daemon.state
+
+
+def time_top(daemon, begin, seconds, *options):
+    """Start to exit, in ms."""
+    start = time.monotonic()
+    result = daemon.ask("top", "--since", f"@{begin}", "--until", f"@{begin + seconds}", *options)
+    elapsed = 1000 * (time.monotonic() - start)
+    assert options or 15.5 < float(re.search(r"([\d.]+) cores busy", result.stdout)[1]) < 16.5, result.stdout
+    return elapsed
+
+
+def bench_queries(daemon, end):
+    """Half of the periods are in the last day, whose blocks are the finest."""
+    choose = random.Random(1).randrange
+    for name, seconds, target in ("5 minutes", 300, 100), ("hour", 3600, 300), ("day", DAY, 1000):
+        latest = end - seconds
+        begins = [latest - choose(7 * DAY - seconds - 7200) for _ in range(QUERIES)]
+        begins += [latest, *(latest - choose(DAY) for _ in range(QUERIES - 1))]
+        times = [time_top(daemon, begin, seconds) for begin in begins]
+        figure = f"{statistics.median(times):.0f} ({max(times):.0f})"
+        report(f"top for any {name}, ms: median (worst)", figure, f"{target} at worst", max(times) <= target)
+    report(
+        "top --cpu 3 for the last day, which reads every row, ms", f"{time_top(daemon, end - DAY, DAY, '--cpu', 3):.0f}"
+    )
+    for since in "1d", "7d":
+        start = time.monotonic()
+        daemon.ask("timeline", "--since", since)
+        report(f"timeline --since {since}, ms", f"{1000 * (time.monotonic() - start):.0f}")
+
+
+def bench_week(real, directory):
+    end = int(time.time()) // 300 * 300
+    simulated = run(BUILD / "tests/bench/week", real, directory / "week", end, timeout=3600).stdout
+    samples, stacks = map(int, simulated.split())
+    with contextlib.closing(Cgroup()) as cgroup, contextlib.ExitStack() as cleanup:
+        # A little more than a week, so that only the size can shorten it.
+        daemon = Daemon(directory, "--cgroup", cgroup.path, "--history-age", "8d", state=directory / "week")
+        cleanup.callback(daemon.stop)
+        status = daemon.wait_until_ready().status()
+        stored = Profile(daemon.ask("dump", "--format", "folded", "--since", "8d").stdout).total
+
+        print("A simulated week of a database server with 16 busy CPUs")
+        report("Samples", samples)
+        report("Distinct stacks to draw from, by address", stacks)
+        report("Samples read back", stored, "the same", stored == samples)
+        report("Size, MiB", f"{status['store']['bytes'] / 2**20:.0f}", "1024 or less", status["store"]["bytes"] <= CAP)
+        bench_queries(daemon, end)
+
+
+def bench_history(seconds):
+    with PostgreSQL() as load:
+        bench_week(bench_growth(load, seconds or SECONDS, 4), load.directory)
+    with Gcc() as load:
+        bench_growth(load, seconds or SECONDS, 12)

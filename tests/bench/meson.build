@@ -1,0 +1,1 @@
+executable('week', 'week.c', dependencies: layer_deps['store'])
