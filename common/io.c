@@ -1,8 +1,10 @@
 #include "common/io.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
 int read_to_end(int fd, size_t limit, struct byte_vec *out)
 {
@@ -63,4 +65,15 @@ int write_all(int fd, const void *data, size_t size)
 		done += (size_t)n_written;
 	}
 	return 0;
+}
+
+int make_directories(const char *path, mode_t mode)
+{
+	_cleanup_free_ char *parent = strdup(path);
+
+	if (mkdir(path, mode) == 0 || errno == EEXIST)
+		return 0;
+	if (errno != ENOENT || !parent || streq(dirname(parent), path))
+		return negative_errno();
+	return make_directories(parent, 0755) ?: mkdir(path, mode) < 0 ? negative_errno() : 0;
 }

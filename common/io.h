@@ -12,3 +12,6 @@ int read_file_at(int dir_fd, const char *path, size_t limit, struct byte_vec *ou
 int read_line(char *out, size_t size, const char *path_format, ...) _printf_(3, 4);
 
 int write_all(int fd, const void *data, size_t size);
+
+/* Like mkdir -p. The mode is for the last. */
+int make_directories(const char *path, mode_t mode);

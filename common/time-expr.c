@@ -216,8 +216,10 @@ static int find_local(const char *text, const struct calendar *calendar, time_t 
 	}
 	*ret = n_found > 0 ? found[0] : guesses[0];
 	if (n_found == 0 && *calendar->zone)
-		return complain(why, "In '%s', '%s' is not the local time zone of that moment. Write it like %s.", text,
-				calendar->zone, spell_out(guesses[0]).text);
+		return complain(why,
+				"In '%s', '%s' is not the local time zone of that moment. Write it like 15:12, or "
+				"2026-12-25T15:12+01:00.",
+				text, calendar->zone);
 	/* Some zones change at midnight. A day still has one beginning. */
 	if (n_found == 1 || !calendar->has_time)
 		return 0;

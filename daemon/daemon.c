@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "common/clock.h"
+#include "common/io.h"
 #include "common/socket-path.h"
 #include "daemon/helper/confine.h"
 #include "daemon/service.h"
@@ -140,6 +141,11 @@ static const char *state_directory(const struct config *config)
 	return config->state_directory ?: DEFAULT_STATE_DIRECTORY;
 }
 
+static bool stores_history(const struct config *config)
+{
+	return !config->replay && config->history_age_ns != HISTORY_OFF && config->history_size != HISTORY_OFF;
+}
+
 int daemon_prepare(struct daemon *daemon)
 {
 	int r;
@@ -151,6 +157,9 @@ int daemon_prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 	raise_descriptor_limit();
+	/* In another user's directory, this takes the capabilities. The keeper reports any failure. */
+	if (stores_history(daemon->config))
+		(void)make_directories(state_directory(daemon->config), STORE_DIRECTORY_MODE);
 	if (fetcher_configure(daemon->config->debuginfod_urls, state_directory(daemon->config)) < 0)
 		return log_oom();
 	r = helpers_new(daemon->base, &daemon->helpers);
@@ -162,7 +171,7 @@ static int start_archive(struct daemon *daemon)
 	const struct config *config = daemon->config;
 	int r = history_start_clock(&daemon->history, clocks_read());
 
-	if (r == 0 && config->history_age_ns != HISTORY_OFF && config->history_size != HISTORY_OFF)
+	if (r == 0 && stores_history(config))
 		r = archive_new(daemon->base, state_directory(config),
 				(struct store_limits){ config->history_size, config->history_age_ns }, &daemon->history,
 				&daemon->events, on_progress, daemon, &daemon->archive);

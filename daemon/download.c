@@ -7,6 +7,7 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "common/io.h"
 #include "daemon/roles.h"
 
 #define TIME_LIMIT_S 600
@@ -28,10 +29,11 @@ static int add_size(const char *path, const struct stat *status, int kind, struc
 static int prepare_cache(const char *cache)
 {
 	_cleanup_free_ char *parent = strdup(cache);
+	int r = parent ? make_directories(dirname(parent), 0700) : -ENOMEM;
 	char room[32];
 
-	if (!parent || (mkdir(dirname(parent), 0700) < 0 && errno != EEXIST))
-		return negative_errno();
+	if (r < 0)
+		return r;
 	(void)nftw(cache, add_size, 4, FTW_PHYS);
 	snprintf(room, sizeof(room), "%jd", (intmax_t)MAX(CACHE_BYTES_MAX - cache_bytes, 1));
 	return setenv("DEBUGINFOD_MAXSIZE", room, true) < 0 || setenv("DEBUGINFOD_TIMEOUT", STALL_LIMIT_S, false) < 0

@@ -47,8 +47,7 @@ int keeper_main(void)
 	struct cursor body;
 
 	helper_begin(KEEPER_ROLE);
-	/* History holds every user's command lines. */
-	umask(0077);
+	umask(~STORE_DIRECTORY_MODE & 0777);
 	signal(SIGXFSZ, SIG_IGN);
 	if (!directory || message_receive(HELPER_FIRST_FD, &message) <= 0)
 		return EXIT_FAILURE;

@@ -243,7 +243,7 @@ int renamer_main(void)
 	}
 	ARRAY_FOREACH(worker, renamer.workers)
 		child_free(*worker);
-	store_close(&renamer.store);
+	sql_close(&renamer.store);
 	if (renamer.base)
 		event_base_free(renamer.base);
 	return renamer.has_renamed ? EXIT_RENAMED : EXIT_SUCCESS;

@@ -1,13 +1,15 @@
 import contextlib
 import os
 import pathlib
+import subprocess
 import tempfile
 
 import pytest
 
 pytest.register_assert_rewrite("rig")
 
-from rig import TOP, Cgroup, Daemon, cgroup_root, run, serials  # noqa: E402
+from files import Mounts, in_namespace, require_filesystem  # noqa: E402
+from rig import TOP, Cgroup, Daemon, cgroup_root, run, serials, strings, wait_until  # noqa: E402
 
 
 @contextlib.contextmanager
@@ -97,3 +99,41 @@ def start_profd(cgroup, daemons):
 @pytest.fixture
 def profd(start_profd):
     return start_profd()
+
+
+@pytest.fixture
+def mounts(cgroup, scratch):
+    with subprocess.Popen(in_namespace("echo; exec cat"), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        yield Mounts(holder.pid)
+
+
+@pytest.fixture
+def fuse(mounts, scratch):
+    """The server's pid, the directory that it serves, and where that is mounted."""
+    require_filesystem("fuse")
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("needs /dev/fuse")
+    served, mounted = scratch / "served", scratch / "fuse"
+    served.mkdir()
+    mounted.mkdir()
+    # Mapped code keeps running from the cache, while each stat() has to ask the server.
+    bindfs = ["bindfs", "-f", "-o", "kernel_cache,attr_timeout=0,entry_timeout=0", served, mounted]
+    with subprocess.Popen(strings([*mounts.enter, "setpriv", "--pdeathsig", "KILL", *bindfs])) as server:
+        try:
+            wait_until(lambda: mounts.seen(mounted).stat().st_dev != served.stat().st_dev, "the mount")
+            yield server.pid, served, mounted
+        finally:
+            mounts.run("umount", "--lazy", mounted, check=False)
+            server.kill()
+
+
+@pytest.fixture
+def restart(start_profd):
+    """restart(daemon, options...) stops it, and starts another with the same history."""
+
+    def start_again(daemon, *options, **keywords):
+        daemon.stop()
+        return start_profd(*options, state=daemon.state, **keywords)
+
+    return start_again

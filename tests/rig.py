@@ -30,12 +30,23 @@ def run(*command, check=True, timeout=300, **options):
     return result
 
 
-def wait_until(condition, what, seconds=20):
+def wait_until(condition, what, seconds=20, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"Timed out waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
+
+
+@contextlib.contextmanager
+def stopped(*pids):
+    try:
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
 
 
 def cgroup_root():
@@ -183,10 +194,18 @@ class Daemon:
     def profile(self, *filters):
         return Profile(self.ask("dump", "--format", "folded", *filters).stdout)
 
+    def wait_until_stored(self):
+        asked = time.monotonic()
+        wait_until(lambda: self.status()["store"]["unwritten_seconds"] < time.monotonic() - asked - 0.1, "the store")
+
     def helpers(self):
         """{pid: name}"""
         children = pathlib.Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
         return {int(pid): pathlib.Path(f"/proc/{pid}/comm").read_text().strip() for pid in children}
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
 
     def stop(self):
         """Returns the CPU seconds of all its processes."""

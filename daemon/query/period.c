@@ -6,7 +6,7 @@ struct interval {
 
 void period_done(struct period *period)
 {
-	store_close(&period->store);
+	sql_close(&period->store);
 	span_vec_done(&period->spans);
 }
 

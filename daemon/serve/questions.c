@@ -201,18 +201,11 @@ void questions_free(struct questions *questions)
 
 static void complete_query(const struct served *served, struct query *query)
 {
-	const struct filter *filter = &query->filter;
-
 	query->events = served->events;
 	query->history = served->recorder->history;
 	query->machine = served->recorder->machine;
 	query->now_ns = served->until_ns;
 	query->archive = served->archive ? archive_state(served->archive) : NULL;
-	/* Only a question that asks for the past waits for a disk that is known to be slow. */
-	if (served->archive && archive_is_slow(served->archive) &&
-	    (!query_reach_of(query).needs_store ||
-	     (filter->since.kind == MOMENT_UNSET && filter->until.kind == MOMENT_UNSET && query->end_at == 0)))
-		query->store_problem = "the disk is slow to respond";
 }
 
 void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
@@ -237,7 +230,11 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 				       .answer_fd = -1 };
 	complete_query(served, &question->query);
 	question->reach = query_reach_of(&question->query);
-	question->reach.needs_store &= !question->query.store_problem;
+	/* Only a question about more than memory would hold waits for a disk that is known to be slow. */
+	if (served->archive && archive_is_slow(served->archive) && question->reach.age_ns <= HISTORY_NS + NS_PER_S) {
+		question->query.store_problem = "the disk is slow to respond";
+		question->reach.needs_store = false;
+	}
 	TAILQ_INSERT_TAIL(&questions->all, question, entry);
 	questions->n_questions++;
 	schedule(questions, 0);

@@ -46,9 +46,11 @@ static void set_problem(struct archive *archive, int error)
 			      : error == -EROFS                    ? "it is read-only"
 			      : error == -STORE_TOO_NEW            ? "the store is from a newer release of profd"
 			      : error == -STORE_IN_USE             ? "another profd is using it"
-			      : error == -EPIPE                    ? "the process that writes it has died"
-			      : error < 0                          ? strerror(-error)
-								   : "";
+			      : error == -EACCES
+				      ? "without root's capabilities, profd needs to own it and be able to reach it"
+			      : error == -EPIPE ? "the process that writes it has died"
+			      : error < 0       ? strerror(-error)
+						: "";
 
 	if (streq(problem, state->problem))
 		return;

@@ -1,10 +1,10 @@
 #include "daemon/store/keeper.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "common/io.h"
 #include "daemon/store/batch.h"
 
 /* A larger store is verified only once damage has shown, since that would hold up the first batches. */
@@ -25,7 +25,7 @@ void keeper_init(struct keeper *keeper, const char *directory, struct keeper_set
 
 static void close_store(struct keeper *keeper)
 {
-	store_close(&keeper->store);
+	sql_close(&keeper->store);
 	closep(&keeper->lock_fd);
 }
 
@@ -36,20 +36,9 @@ void keeper_done(struct keeper *keeper)
 	close_store(keeper);
 }
 
-static int make_directory(const char *path, mode_t mode)
-{
-	_cleanup_free_ char *parent = strdup(path);
-
-	if (mkdir(path, mode) == 0 || errno == EEXIST)
-		return 0;
-	if (errno != ENOENT || !parent || streq(dirname(parent), path))
-		return negative_errno();
-	return make_directory(parent, 0755) ?: mkdir(path, mode) < 0 ? negative_errno() : 0;
-}
-
 static int lock_directory(struct keeper *keeper)
 {
-	int r = make_directory(keeper->directory, 0700);
+	int r = make_directories(keeper->directory, STORE_DIRECTORY_MODE);
 	_cleanup_close_ int fd = r < 0 ? -1 : open(keeper->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0)
@@ -61,6 +50,12 @@ static int lock_directory(struct keeper *keeper)
 	}
 	keeper->lock_fd = TAKE_FD(fd);
 	return 0;
+}
+
+/* SQLite would say only that it cannot find its log. */
+static int check_writable(const struct keeper *keeper)
+{
+	return faccessat(keeper->lock_fd, ".", W_OK, AT_EACCESS) < 0 ? negative_errno() : 0;
 }
 
 static uint64_t count_bytes(const struct keeper *keeper)
@@ -90,7 +85,7 @@ static int open_store(struct keeper *keeper)
 		close_store(keeper);
 	if (store->db)
 		return 0;
-	r = (keeper->lock_fd < 0 ? lock_directory(keeper) : 0) ?: store_open(store, keeper->directory, STORE_OWN) ?:
+	r = (keeper->lock_fd < 0 ? lock_directory(keeper) : 0) ?: check_writable(keeper) ?: store_open(store, keeper->directory, STORE_OWN) ?:
 	    count_bytes(keeper) <= VERIFIED_BYTES_MAX ? store_verify(store) : 0;
 	if (r < 0)
 		return r;
@@ -120,7 +115,7 @@ static int describe(struct keeper *keeper, struct sql *store)
 /* What cannot be written may still be read. */
 static void update_report(struct keeper *keeper, bool is_freshly_opened)
 {
-	_cleanup_(store_close) struct sql reader = {};
+	_cleanup_(sql_close) struct sql reader = {};
 	struct keeper_report *report = &keeper->report;
 	struct sql *store = keeper->store.db ? &keeper->store : &reader;
 
@@ -139,7 +134,7 @@ static int conclude(struct keeper *keeper, int r, bool was_open)
 	char name[NAME_MAX + 1];
 
 	if (r == -EBADMSG) {
-		store_close(&keeper->store);
+		sql_close(&keeper->store);
 		r = store_set_aside(keeper->directory, name);
 		if (r == 0)
 			STRING_SET(keeper->report.set_aside, name);
@@ -148,7 +143,7 @@ static int conclude(struct keeper *keeper, int r, bool was_open)
 	}
 	/* On a full disk the log's index could not be made again, and readers need it. */
 	if (r < 0 && r != -ESTALE && r != -ENOSPC && r != -EDQUOT && r != -EBUSY)
-		store_close(&keeper->store);
+		sql_close(&keeper->store);
 	update_report(keeper, !was_open);
 	if (!keeper->store.db)
 		close_store(keeper);

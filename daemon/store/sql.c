@@ -31,6 +31,15 @@ static int errno_of(sqlite3 *db, int result)
 	}
 }
 
+void sql_close(struct sql *sql)
+{
+	HASH_FOREACH(slot, &sql->statements)
+		sqlite3_finalize(slot->value);
+	statement_hash_done(&sql->statements);
+	sqlite3_close(sql->db);
+	*sql = (struct sql){};
+}
+
 int sql_note(struct sql *sql, int result)
 {
 	return sql_note_errno(sql, errno_of(sql->db, result));
@@ -38,10 +47,12 @@ int sql_note(struct sql *sql, int result)
 
 sqlite3_stmt *sql_prepare(struct sql *sql, const char *text, const struct sql_value *values)
 {
-	sqlite3_stmt *statement = NULL;
+	sqlite3_stmt **known = statement_hash_ensure(&sql->statements, (uintptr_t)text), *statement;
 
-	if (sql->error || sql_note(sql, sqlite3_prepare_v2(sql->db, text, -1, &statement, NULL)))
+	if (sql_note_errno(sql, known ? 0 : -ENOMEM) || !known ||
+	    (!*known && sql_note(sql, sqlite3_prepare_v3(sql->db, text, -1, SQLITE_PREPARE_PERSISTENT, known, NULL))))
 		return NULL;
+	statement = *known;
 	for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
 		const struct sql_value *value = &values[i];
 
@@ -64,7 +75,7 @@ bool sql_step(struct sql *sql, sqlite3_stmt *statement)
 
 int64_t sql_evaluate(struct sql *sql, const char *text, const struct sql_value *values)
 {
-	_cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = sql_prepare(sql, text, values);
+	_cleanup_(sqlite3_resetp) sqlite3_stmt *statement = sql_prepare(sql, text, values);
 
 	return sql_step(sql, statement) ? sqlite3_column_int64(statement, 0) : 0;
 }

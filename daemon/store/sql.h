@@ -5,11 +5,17 @@
 #include <sqlite3.h>
 
 #include "common/cursor.h"
+#include "common/hash.h"
+
+DEFINE_HASH(statement_hash, uintptr_t, sqlite3_stmt *);
 
 struct sql {
 	sqlite3 *db;
 	int error;
+	struct statement_hash statements; /* by the address of their text */
 };
+
+void sql_close(struct sql *sql);
 
 struct sql_value {
 	int type; /* SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB; 0 for NULL */
@@ -23,7 +29,7 @@ struct sql_value {
 #define SQL_BLOB(bytes, n) ((struct sql_value){ .type = SQLITE_BLOB, .data = (bytes), .size = (n) })
 #define SQL_VALUES(...) ((const struct sql_value[]){ {}, __VA_ARGS__ })
 
-DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize);
+DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_reset);
 
 /* Notes one of SQLite's results, and returns the connection's error. */
 int sql_note(struct sql *sql, int result);
@@ -34,7 +40,8 @@ static inline int sql_note_errno(struct sql *sql, int r)
 	return sql->error = sql->error ?: r;
 }
 
-/* The values are from SQL_VALUES(). NULL after a failure, which is fine to step. */
+/* The text is a constant, and the values are from SQL_VALUES(). The caller resets the statement. It is NULL after a
+ * failure, which is fine to step. */
 sqlite3_stmt *sql_prepare(struct sql *sql, const char *text, const struct sql_value *values);
 
 /* True if there is a row. */
@@ -46,7 +53,7 @@ int64_t sql_evaluate(struct sql *sql, const char *text, const struct sql_value *
 #define SQL_GET(sql, text, ...) sql_evaluate(sql, text, SQL_VALUES(__VA_ARGS__))
 #define SQL_RUN(sql, text, ...) ((void)SQL_GET(sql, text, __VA_ARGS__))
 #define SQL_FOREACH(row, sql, text, ...)                                                                               \
-	for (_cleanup_(sqlite3_finalizep) sqlite3_stmt *row = sql_prepare(sql, text, SQL_VALUES(__VA_ARGS__));         \
+	for (_cleanup_(sqlite3_resetp) sqlite3_stmt *row = sql_prepare(sql, text, SQL_VALUES(__VA_ARGS__));            \
 	     sql_step(sql, row);)
 
 /* Commits, or rolls back after a failure. Returns the error and clears it. */

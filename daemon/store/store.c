@@ -72,7 +72,7 @@ static int connect_to(struct sql *store, const char *path, const char *options, 
 				     SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE };
 	_cleanup_free_ char *encoded = evhttp_uriencode(path, -1, false), *uri = NULL;
 
-	store_close(store);
+	sql_close(store);
 	if (!encoded || asprintf(&uri, "file:%s%s", encoded, options) < 0)
 		return -ENOMEM;
 	if (sql_note(store,
@@ -116,14 +116,8 @@ int store_open(struct sql *store, const char *directory, enum store_access acces
 	if (r == 0 && access == STORE_OWN)
 		r = sqlite3_db_readonly(store->db, "main") ? -EROFS : sql_note(store, sqlite3_exec(store->db, owner_settings, NULL, NULL, NULL)) ?: store_migrate(store, released_migrations, VERSION);
 	if (r < 0)
-		store_close(store);
+		sql_close(store);
 	return r;
-}
-
-void store_close(struct sql *store)
-{
-	sqlite3_close(TAKE_PTR(store->db));
-	store->error = 0;
 }
 
 static void verify_blobs(struct sql *store, const char *selection)

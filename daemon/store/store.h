@@ -8,6 +8,9 @@
 
 #define STORE_FILE_NAME "history.db"
 
+/* History holds every user's command lines. */
+#define STORE_DIRECTORY_MODE 0700
+
 /* What opening fails with if a newer release has written the store. Nothing has touched it then. */
 #define STORE_TOO_NEW EPROTONOSUPPORT
 
@@ -18,7 +21,6 @@ enum store_access {
 };
 
 int store_open(struct sql *store, const char *directory, enum store_access access);
-void store_close(struct sql *store);
 
 /* Each takes a store from the version that is its index to the next. For tests; store_open() applies the real ones. */
 int store_migrate(struct sql *store, const char *const *migrations, int n_migrations);

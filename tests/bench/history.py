@@ -1,9 +1,11 @@
 """How large history gets on disk, and how fast a week of it answers."""
 
 import contextlib
+import pathlib
 import random
 import re
 import statistics
+import tempfile
 import time
 
 from rig import BUILD, Cgroup, Daemon, Profile, run
@@ -20,12 +22,12 @@ def size_of(directory):
     return sum(path.stat().st_size for path in directory.iterdir())
 
 
-def bench_growth(load, seconds, target):
+def bench_growth(load, directory, seconds, target):
     """Returns the state directory."""
     with contextlib.closing(Cgroup()) as cgroup:
-        empty = Daemon(load.directory, "--cgroup", cgroup.path).wait_until_ready()
+        empty = Daemon(directory, "--cgroup", cgroup.path).wait_until_ready()
         empty.stop()
-        daemon = Daemon(load.directory, "--cgroup", cgroup.path).wait_until_ready()
+        daemon = Daemon(directory, "--cgroup", cgroup.path).wait_until_ready()
         try:
             load.run(cgroup, seconds)
             samples, while_running = daemon.status()["samples"], size_of(daemon.state)
@@ -33,7 +35,7 @@ def bench_growth(load, seconds, target):
             daemon.stop()
         growth = (size_of(daemon.state) - size_of(empty.state)) / samples
         with contextlib.ExitStack() as cleanup:
-            reader = Daemon(load.directory, "--cgroup", cgroup.path, state=daemon.state).wait_until_ready()
+            reader = Daemon(directory, "--cgroup", cgroup.path, state=daemon.state).wait_until_ready()
             cleanup.callback(reader.stop)
             stored = reader.profile("--since", "1d").total
 
@@ -93,7 +95,10 @@ def bench_week(real, directory):
 
 
 def bench_history(seconds):
-    with PostgreSQL() as load:
-        bench_week(bench_growth(load, seconds or SECONDS, 4), load.directory)
-    with Gcc() as load:
-        bench_growth(load, seconds or SECONDS, 12)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        directory = pathlib.Path(name)
+        with PostgreSQL() as load:
+            real = bench_growth(load, directory, seconds or SECONDS, 4)
+        with Gcc() as load:
+            bench_growth(load, directory, seconds or SECONDS, 12)
+        bench_week(real, directory)

@@ -10,7 +10,7 @@
 #include "daemon/store/keeper.h"
 
 #define CPUS 16
-#define HZ 99
+#define FREQUENCY 99
 #define BACKENDS 64
 #define BACKEND_LIFE_S 3600
 #define DAY_S 86400
@@ -61,7 +61,7 @@ static void read_real_samples(const char *directory)
 {
 	_cleanup_(block_reader_done) struct block_reader reader = {};
 	_cleanup_(byte_vec_done) struct byte_vec blob = {};
-	_cleanup_(store_close) struct sql store = {};
+	_cleanup_(sql_close) struct sql store = {};
 	int64_t epoch;
 
 	CHECK(store_open(&store, directory, STORE_READ));
@@ -156,14 +156,14 @@ static void sample_minute(struct segment *segment, uint32_t first_second, uint32
 	for (uint32_t second = first_second; second < first_second + 60; second++) {
 		struct tally *tally = segment_tally(segment, second);
 
-		CHECK(tally ? row_vec_reserve(&segment->rows, CPUS * HZ) : -ENOMEM);
-		for (tally->taken = 0; tally->taken < CPUS * HZ; tally->taken++) {
+		CHECK(tally ? row_vec_reserve(&segment->rows, CPUS * FREQUENCY) : -ENOMEM);
+		for (tally->taken = 0; tally->taken < CPUS * FREQUENCY; tally->taken++) {
 			const struct u32_vec *source =
 				random_below(1 << 20) < novelty * (1 << 20) ? &grafts : &real_samples;
 			struct row_key key = { second, random_below(BACKENDS), source->items[random_below(source->n)],
 					       (uint16_t)(tally->taken % CPUS), 0 };
 
-			row_vec_push(&segment->rows, (struct row){ key, 1, NS_PER_S / HZ });
+			row_vec_push(&segment->rows, (struct row){ key, 1, NS_PER_S / FREQUENCY });
 		}
 	}
 }
@@ -183,7 +183,7 @@ static void store_minute(struct keeper *keeper, struct batcher *batcher, const s
 int main(int argc, char **argv)
 {
 	static const struct event_list events = {
-		{ { .name = "cpu-clock", .frequency = HZ, .variants = { { .type = 1 } }, .n_variants = 1 } }, 1
+		{ { .name = "cpu-clock", .frequency = FREQUENCY, .variants = { { .type = 1 } }, .n_variants = 1 } }, 1
 	};
 	static struct batcher batcher = { .events = &events, .store_bytes_max = 1024 * MIB };
 	static struct history history;
@@ -217,6 +217,6 @@ int main(int argc, char **argv)
 			CHECK(keeper_tidy(&keeper));
 	}
 	keeper_done(&keeper);
-	printf("%" PRIu64 " %zu\n", (uint64_t)WEEK_S * CPUS * HZ, n_stacks);
+	printf("%" PRIu64 " %zu\n", (uint64_t)WEEK_S * CPUS * FREQUENCY, n_stacks);
 	return 0;
 }

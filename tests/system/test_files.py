@@ -13,7 +13,8 @@ import subprocess
 import types
 
 import pytest
-from rig import TO_MAIN, run, strings, wait_until
+from files import build_id_path, in_namespace, split
+from rig import TO_MAIN, run, stopped, wait_until
 
 NO_BUILD_ID = "-Wl,--build-id=none"
 PROFD_FIRST = pytest.mark.parametrize("profd_first", [True, False], ids=["profd-first", "workload-first"])
@@ -21,68 +22,6 @@ PROFD_FIRST = pytest.mark.parametrize("profd_first", [True, False], ids=["profd-
 
 def whole_chain(name):
     return rf";{TO_MAIN};{name}_outer;{name}_inner(;|$)"
-
-
-def in_namespace(script, *arguments):
-    """A command that runs a script with mounts of its own."""
-    return ["unshare", "--mount", "sh", "-ec", script, "sh", *arguments]
-
-
-def split(program, directory):
-    """Returns a stripped copy of the program, named app, and its debug file."""
-    stripped, debug = directory / "app", directory / "app.debug"
-    run("objcopy", "--only-keep-debug", program, debug)
-    run("strip", "-o", stripped, program)
-    return stripped, debug
-
-
-def build_id_path(program):
-    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
-    return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
-
-
-class Mounts:
-    """A private mount namespace that lasts as long as the process that holds it."""
-
-    def __init__(self, pid):
-        self.enter = ["nsenter", f"--mount=/proc/{pid}/ns/mnt"]
-        self.root = pathlib.Path(f"/proc/{pid}/root")
-
-    def run(self, *command, **options):
-        return run(*self.enter, *command, **options)
-
-    def seen(self, path):
-        """How the test reaches a path inside."""
-        return self.root / path.relative_to("/")
-
-    def mount(self, kind, target, options="rw", source="none"):
-        require_filesystem(kind)
-        self.seen(target).mkdir(exist_ok=True)
-        self.run("mount", "-t", kind, "-o", options, source, target)
-        return target
-
-
-def require_filesystem(kind):
-    if kind not in pathlib.Path("/proc/filesystems").read_text().split():
-        pytest.skip(f"needs {kind} in the kernel")
-
-
-@pytest.fixture
-def mounts(cgroup, scratch):
-    with subprocess.Popen(in_namespace("echo; exec cat"), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.readline()
-        yield Mounts(holder.pid)
-
-
-@contextlib.contextmanager
-def stopped(*pids):
-    try:
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        yield
-    finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
 
 
 def too_late(profd):
@@ -403,26 +342,6 @@ def test_a_file_rewritten_under_queries_costs_only_its_own_names(cgroup, profd, 
     assert profile.count("gamma") == 0 and "worker" not in profd.log()
     assert profile.count(rf"^crowd;{TO_MAIN};member;[^;]+;[^;]+;") > 80
     assert profile.count(whole_chain("beta")) > 60
-
-
-@pytest.fixture
-def fuse(mounts, scratch):
-    """The server's pid, the directory that it serves, and where that is mounted."""
-    require_filesystem("fuse")
-    if not os.path.exists("/dev/fuse"):
-        pytest.skip("needs /dev/fuse")
-    served, mounted = scratch / "served", scratch / "fuse"
-    served.mkdir()
-    mounted.mkdir()
-    # Mapped code keeps running from the cache, while each stat() has to ask the server.
-    bindfs = ["bindfs", "-f", "-o", "kernel_cache,attr_timeout=0,entry_timeout=0", served, mounted]
-    with subprocess.Popen(strings([*mounts.enter, "setpriv", "--pdeathsig", "KILL", *bindfs])) as server:
-        try:
-            wait_until(lambda: mounts.seen(mounted).stat().st_dev != served.stat().st_dev, "the mount")
-            yield server.pid, served, mounted
-        finally:
-            mounts.run("umount", "--lazy", mounted, check=False)
-            server.kill()
 
 
 @PROFD_FIRST

@@ -103,17 +103,10 @@ def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain
     assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
 
 
-def test_a_slow_load_makes_way_for_other_files(cgroup, profd, chain, scratch):
+@pytest.mark.parametrize("blocked_on", ["program", "debug-file"])
+def test_a_slow_job_makes_way_for_other_files(cgroup, profd, chain, scratch, blocked_on):
     program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
-    _, victim, _ = catch_worker(cgroup, profd, program, scratch, "program")
-    cgroup.run(bystander, 150)
-    assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
-    assert profd.profile("--pid", victim.pid).count(";main;alpha_outer;alpha_inner") > 240
-
-
-def test_a_blocked_search_for_names_makes_way_for_other_files(cgroup, profd, chain, scratch):
-    program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
-    _, victim, _ = catch_worker(cgroup, profd, program, scratch, "debug-file")
+    _, victim, _ = catch_worker(cgroup, profd, program, scratch, blocked_on)
     cgroup.run(bystander, 150)
     assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
     assert profd.profile("--pid", victim.pid).count(";main;alpha_outer;alpha_inner") > 240

@@ -3,6 +3,7 @@ unit_tests = {
   'containers': ['common', []],
   'parsing': ['common', []],
   'cgroup-path': ['common', []],
+  'time-expr': ['common', []],
   'pprof': ['common', []],
   'link': ['helper', []],
   'ring': ['capture', []],
@@ -19,6 +20,8 @@ unit_tests = {
   'machine-random': ['machine', ['sim']],
   'step': ['unwind', []],
   'history': ['query', ['sim']],
+  'store': ['query', ['sim', 'station']],
+  'store-random': ['query', ['sim', 'station']],
   'rendering': ['client', []],
 }
 

@@ -40,6 +40,15 @@ kill -USR1 $early
 wait $early
 profctl dump --comm in-kernel --format folded >out/kernel.folded
 
+date +%s >out/before-sleep
+echo +4 >/sys/class/rtc/rtc0/wakealarm
+echo freeze >/sys/power/state
+sleep 2
+profctl top --since 1s >out/awake
+date -s '+1 day' >/dev/null
+sleep 2
+profctl top >out/stepped
+
 systemctl stop profd
 systemctl show profd >out/stopped
 ls /run >out/run
@@ -54,7 +63,9 @@ systemctl daemon-reload
 systemctl start profd
 sleep 3
 profctl status --json >out/throttled.json
-profctl dump --format folded >out/hidden.folded
+profctl dump --since 2s --format folded >out/hidden.folded
+profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
+profctl top --since "@$(cat out/before-sleep)" >out/past
 kill $chain
 sleep 4
 systemctl show profd >out/fed

@@ -107,3 +107,14 @@ def test_messages_reach_the_journal_with_their_priority(out):
         entry["MESSAGE"][:24]: entry["PRIORITY"] for entry in entries if entry["SYSLOG_IDENTIFIER"] == "profd"
     }
     assert priorities["This machine has no PMU "] == "4" and priorities["Sampling cpu-clock on CP"] == "6"
+
+
+def test_after_a_suspend_and_a_step_of_the_clock_the_last_seconds_are_still_there(out):
+    assert " chain_inner " in out["awake"] and "Gap" not in out["awake"]
+    assert " chain_inner " in out["stepped"] and "The clock was set from" in out["stepped"]
+    assert float(re.match(r"Last ([\d.]+) s", out["stepped"])[1]) <= 11
+
+
+def test_history_outlives_the_service_with_its_gaps(out):
+    assert re.search("Gap: the machine was suspended.*\nThe clock was set.*\nGap: profd was not running", out["past"])
+    assert Profile(out["stored-kernel.folded"]).lines == Profile(out["kernel.folded"]).lines

@@ -104,7 +104,8 @@ void sim_snapshot(struct sim *sim, uint32_t pid, uint32_t parent_pid, uint64_t s
 	_cleanup_free_ char *maps_copy = strdup(maps ?: "");
 	struct snapshot_thread leader = { .tid = pid };
 	struct snapshot snapshot = {
-		.header = { pid, SNAPSHOT_FULL, maps ? 0 : -ESRCH, sim->now_ns + 1, sim->now_ns + 2, 0 },
+		.header = { pid, SNAPSHOT_FULL, maps ? 0 : -ESRCH, .read_begin_ns = sim->now_ns + 1,
+			    .read_end_ns = sim->now_ns + 2 },
 		.parent_pid = parent_pid,
 		.started_ns = started_ns,
 		.executable = name,
