@@ -59,7 +59,12 @@ static void stop(struct daemon *daemon, int exit_status)
 
 static void on_signal(evutil_socket_t number, short what, void *userdata)
 {
-	stop(userdata, EXIT_SUCCESS);
+	struct daemon *daemon = userdata;
+
+	/* One that follows at once is only the same again, from sudo for instance. */
+	if (daemon->stopping_ns != 0 && monotonic_ns() > daemon->stopping_ns + STOP_NAMES_NS)
+		event_base_loopbreak(daemon->base);
+	stop(daemon, EXIT_SUCCESS);
 }
 
 static void on_opener_lost(void *userdata)

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pathlib
+import struct
 import subprocess
 import tempfile
 
@@ -137,3 +138,17 @@ def restart(start_profd):
         return start_profd(*options, state=daemon.state, **keywords)
 
     return start_again
+
+
+@pytest.fixture
+def shifted_clock(build, scratch):
+    """A prefix for the daemon, and a function that sets how far its wall clock is ahead."""
+    path = scratch / "shift"
+    path.write_bytes(bytes(8))
+
+    def shift(seconds):
+        with path.open("r+b") as file:
+            file.write(struct.pack("q", seconds))
+
+    library = build("clock-shim.c", "clock-shim.so")
+    return ["env", f"LD_PRELOAD={library}", f"CLOCK_SHIFT_FILE={path}", "ASAN_OPTIONS=verify_asan_link_order=0"], shift

@@ -105,9 +105,7 @@ static int add_stored_spans(struct period *period)
 				period->event.period = sql_unsigned(event, 2);
 			}
 		}
-		span.times = (struct block_times){ shifted(block.times.begin_at, -period->shift_s),
-						   shifted(block.times.end_at, -period->shift_s),
-						   block.times.wall_offset_s + period->shift_s, block.times.step_s };
+		span.times = block_times_shifted(block.times, -period->shift_s);
 		span.begin_at = span.times.begin_at;
 		span.end_at = MIN(span.times.end_at, end_at);
 		span.n_sleeps = block.n_sleeps;

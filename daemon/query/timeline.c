@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "common/text.h"
 #include "daemon/query/scan.h"
 
 struct bucket {
@@ -107,6 +108,7 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 	const struct scan_visitor visitor = { .count_task = count_task,
 					      .needs_rows = needs_rows,
 					      .userdata = &timeline };
+	char name[TEXT_ESCAPED_SIZE(EVENT_NAME_SIZE)];
 	struct tally tally = {};
 	int r = period_open(&period, query, why);
 
@@ -114,7 +116,8 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 		r = lay_out(&timeline, &period) ?: scan_period(&period, &visitor, &tally);
 	if (r < 0)
 		return r;
-	*ret = json_pack("{s:s, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", period.event.name, "weighs_time",
+	text_escape(period.event.name, name);
+	*ret = json_pack("{s:s, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", name, "weighs_time",
 			 period.event.is_clock, "coverage", coverage_to_json(&period.coverage), "samples_taken",
 			 (json_int_t)tally.taken, "samples_lost", (json_int_t)tally.lost, "samples_throttled",
 			 (json_int_t)tally.throttled, "bucket_ns", (json_int_t)timeline.width_ns, "buckets",

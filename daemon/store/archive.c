@@ -107,7 +107,7 @@ static void on_keeper_hangup(void *userdata)
 /* Whatever memory still has is written again, to a store that has been replaced. */
 static void start_over(struct archive *archive)
 {
-	batcher_end_epoch(&archive->batcher);
+	batcher_start_over(&archive->batcher);
 	byte_vec_done(&archive->batch);
 	archive->state.stored_until_at = archive->state.report.run_until_at;
 }
@@ -266,7 +266,7 @@ void archive_free(struct archive *archive)
 	link_free(archive->link);
 	child_free(archive->keeper);
 	child_free(archive->renamer);
-	batcher_end_epoch(&archive->batcher);
+	batcher_start_over(&archive->batcher);
 	byte_vec_done(&archive->batch);
 	if (archive->advance)
 		event_free(archive->advance);

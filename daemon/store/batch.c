@@ -23,13 +23,23 @@ struct stored_event stored_event_of(const struct event_list *events, size_t inde
 	return stored;
 }
 
-void batcher_end_epoch(struct batcher *batcher)
+void batcher_start_over(struct batcher *batcher)
 {
+	code_writer_done(&batcher->earlier_code);
 	code_writer_done(&batcher->code);
 	task_writer_done(&batcher->tasks);
 	*batcher = (struct batcher){ .events = batcher->events,
 				     .store_bytes_max = batcher->store_bytes_max,
 				     .epoch_number = batcher->epoch_number + 1 };
+}
+
+static void begin_next_epoch(struct batcher *batcher)
+{
+	struct code_writer code = TAKE(batcher->code, (struct code_writer){});
+
+	batcher_start_over(batcher);
+	code_writer_retire(&code);
+	batcher->earlier_code = code;
 }
 
 static struct tally tally_of(const struct history *history, uint64_t second)
@@ -169,7 +179,9 @@ static int pack_parts(struct packer *packer, const struct history *history)
 	VEC_FOREACH(segment, &history->segments)
 		r = r ?: add_segment(packer, segment, history->timebase.suspended_ns);
 	r = r ?: list_builds(&batcher->code.new_images, &parts[PART_BUILDS]);
-	code_writer_restate(&batcher->code);
+	code_writer_restate(&batcher->earlier_code, &batcher->code);
+	code_writer_restate(&batcher->code, &batcher->earlier_code);
+	r = r ?: pack_dictionary(batcher, &batcher->earlier_code.columns, &parts[PART_EARLIER_CODE]);
 	return r ?: block_writer_pack(&packer->block, parts) ?: pack_dictionary(batcher, &batcher->tasks.columns, &parts[PART_TASKS]) ?:
 	       pack_dictionary(batcher, &batcher->code.columns, &parts[PART_CODE]);
 }
@@ -194,7 +206,7 @@ int batcher_pack(struct batcher *batcher, const struct history *history, struct 
 	int r;
 
 	if (epoch_is_over(batcher, &head.times))
-		batcher_end_epoch(batcher);
+		begin_next_epoch(batcher);
 	if (batcher->n_batches == 0)
 		batcher->epoch_begin_at = head.times.begin_at;
 	r = pack_parts(&packer, history);
@@ -206,6 +218,6 @@ int batcher_pack(struct batcher *batcher, const struct history *history, struct 
 	ARRAY_FOREACH(part, packer.parts)
 		r = r ?: byte_vec_append(out, part->items, part->n);
 	if (r < 0)
-		batcher_end_epoch(batcher);
+		batcher_start_over(batcher);
 	return r;
 }

@@ -12,8 +12,9 @@
 enum batch_part {
 	PART_TASKS = N_BLOBS,
 	PART_CODE,
-	PART_EVENTS, /* of struct stored_event; only in an epoch's first batch */
-	PART_BUILDS, /* of struct stored_build, each followed by its path */
+	PART_EARLIER_CODE, /* for the epoch before: names that have come since it ended */
+	PART_EVENTS,       /* of struct stored_event; only in an epoch's first batch */
+	PART_BUILDS,       /* of struct stored_build, each followed by its path */
 	N_PARTS
 };
 
@@ -48,12 +49,12 @@ struct batcher {
 
 	uint32_t epoch_number, n_batches;
 	uint64_t epoch_begin_at, dictionary_bytes, unpacked_bytes;
-	struct code_writer code;
+	struct code_writer code, earlier_code;
 	struct task_writer tasks;
 };
 
 /* Frees all that it holds. The next batch refers to no earlier one. */
-void batcher_end_epoch(struct batcher *batcher);
+void batcher_start_over(struct batcher *batcher);
 
 /* The times of the next batch from `from_at` on, whose end is not after its beginning if there is none. `until_at` is a
  * whole second, or the end of the run. */

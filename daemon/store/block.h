@@ -16,6 +16,13 @@ struct block_times {
 	uint32_t step_s;
 };
 
+/* The same times on a clock that is so many seconds ahead. */
+static inline struct block_times block_times_shifted(struct block_times times, int64_t seconds)
+{
+	return (struct block_times){ shifted(times.begin_at, seconds), shifted(times.end_at, seconds),
+				     times.wall_offset_s - seconds, times.step_s };
+}
+
 /* The start of the cell of a grid on the wall clock. */
 static inline uint64_t grid_floor(uint64_t at, int64_t wall_offset_s, uint64_t cell_s)
 {

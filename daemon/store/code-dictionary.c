@@ -33,18 +33,23 @@ static void written_image_done(struct written_image *written)
 	u32_vec_done(&written->places);
 }
 
+void code_writer_retire(struct code_writer *writer)
+{
+	stack_tree_done(&writer->stacks);
+	function_hash_done(&writer->function_ids);
+	u32_vec_done(&writer->function_sizes);
+}
+
 void code_writer_done(struct code_writer *writer)
 {
+	code_writer_retire(writer);
 	VEC_FOREACH(written, &writer->images)
 		written_image_done(written);
 	columns_done(&writer->columns);
-	stack_tree_done(&writer->stacks);
 	written_image_vec_done(&writer->images);
 	index_hash_done(&writer->image_indexes);
 	image_vec_done(&writer->new_images);
 	written_site_vec_done(&writer->sites);
-	function_hash_done(&writer->function_ids);
-	u32_vec_done(&writer->function_sizes);
 }
 
 static struct written_image *find_image(struct code_writer *writer, struct image *image)
@@ -199,14 +204,16 @@ static void restate_image(struct code_writer *writer, struct written_image *writ
 	}
 }
 
-void code_writer_restate(struct code_writer *writer)
+void code_writer_restate(struct code_writer *writer, const struct code_writer *other)
 {
 	size_t n_kept = 0;
 
 	VEC_FOREACH(written, &writer->images) {
 		if (!writer->columns.failed)
 			restate_image(writer, written);
-		if (written->image && written->image->n_refs == 1) {
+		if (written->image &&
+		    written->image->n_refs ==
+			    (index_hash_get(&other->image_indexes, (uintptr_t)written->image) ? 2 : 1)) {
 			index_hash_remove(&writer->image_indexes, (uintptr_t)written->image);
 			written_image_done(written);
 			continue;

@@ -44,8 +44,11 @@ void code_writer_done(struct code_writer *writer);
 /* The id of the stack in which `caller` calls the frame; 0 without memory. */
 uint32_t code_writer_add(struct code_writer *writer, uint32_t caller, struct frame frame);
 
-/* Writes the names that have changed since, and lets go of the images that nothing else holds. */
-void code_writer_restate(struct code_writer *writer);
+/* Writes the names that have changed since, and lets go of the images that nothing holds but it and `other`. */
+void code_writer_restate(struct code_writer *writer, const struct code_writer *other);
+
+/* Frees what only code_writer_add() needs. */
+void code_writer_retire(struct code_writer *writer);
 
 /* Fills the images and stacks of a segment that has none. */
 int code_dictionary_read(const struct columns *columns, struct segment *segment);

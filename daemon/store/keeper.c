@@ -199,33 +199,48 @@ static void note_builds(struct sql *store, int64_t epoch, struct cursor builds)
 	}
 }
 
+struct epoch {
+	int64_t id; /* 0 if the store does not have it */
+	int64_t n_batches;
+};
+
+static struct epoch find_epoch(struct keeper *keeper, int64_t number)
+{
+	SQL_FOREACH(row, &keeper->store, "SELECT id, batches FROM epochs WHERE run = ? AND number = ?",
+		    SQL_INT(keeper->settings.run.id), SQL_INT(number))
+		return (struct epoch){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) };
+	return (struct epoch){};
+}
+
+static void extend_epoch(struct sql *store, struct epoch epoch, struct cursor tasks, struct cursor code)
+{
+	if (tasks.left + code.left > 0)
+		store_write_dictionaries(store, epoch.id, epoch.n_batches, tasks, code);
+	SQL_RUN(store, "UPDATE epochs SET batches = batches + 1 WHERE id = ?", SQL_INT(epoch.id));
+}
+
 static void insert_batch(struct keeper *keeper, const struct batch_head *head, const struct cursor parts[N_PARTS])
 {
 	struct sql *store = &keeper->store;
-	int64_t shift_s = store_shift_of(store, &keeper->settings.run), n_batches = 0;
-	struct stored_block block = { head->times, .n_sleeps = head->n_sleeps, .n_samples = head->n_samples };
+	int64_t shift_s = store_shift_of(store, &keeper->settings.run);
+	struct epoch epoch = find_epoch(keeper, head->epoch_number), earlier = {};
 
-	SQL_FOREACH(row, store, "SELECT id, batches FROM epochs WHERE run = ? AND number = ? ORDER BY id DESC LIMIT 1",
-		    SQL_INT(keeper->settings.run.id), SQL_INT(head->epoch_number)) {
-		block.epoch = sqlite3_column_int64(row, 0);
-		n_batches = sqlite3_column_int64(row, 1);
-	}
-	if (head->number != n_batches) {
-		sql_note_errno(store, head->number > n_batches ? -ESTALE : 0);
+	if (head->number != epoch.n_batches) {
+		sql_note_errno(store, head->number > epoch.n_batches ? -ESTALE : 0);
 		return;
 	}
-	block.epoch = block.epoch ?: begin_epoch(keeper, head->epoch_number, shift_s, parts[PART_EVENTS]);
-	block.times.begin_at = shifted(block.times.begin_at, shift_s);
-	block.times.end_at = shifted(block.times.end_at, shift_s);
-	block.times.wall_offset_s -= shift_s;
-	store_write_block(store, &block, parts);
-	if (parts[PART_TASKS].left + parts[PART_CODE].left > 0)
-		SQL_RUN(store, "INSERT INTO dictionaries VALUES(?, ?, ?, ?)", SQL_INT(block.epoch),
-			SQL_INT(head->number), SQL_BLOB(parts[PART_TASKS].at, parts[PART_TASKS].left),
-			SQL_BLOB(parts[PART_CODE].at, parts[PART_CODE].left));
-	note_builds(store, block.epoch, parts[PART_BUILDS]);
-	SQL_RUN(store, "UPDATE epochs SET batches = batches + 1 WHERE id = ?", SQL_INT(block.epoch));
-	upkeep_enforce_limits(store, keeper->settings.limits, block.times.end_at);
+	if (parts[PART_EARLIER_CODE].left > 0)
+		earlier = find_epoch(keeper, (int64_t)head->epoch_number - 1);
+	if (earlier.id != 0)
+		extend_epoch(store, earlier, (struct cursor){}, parts[PART_EARLIER_CODE]);
+	epoch.id = epoch.id ?: begin_epoch(keeper, head->epoch_number, shift_s, parts[PART_EVENTS]);
+	extend_epoch(store, epoch, parts[PART_TASKS], parts[PART_CODE]);
+	store_write_block(store,
+			  &(struct stored_block){ block_times_shifted(head->times, shift_s), epoch.id, head->n_sleeps,
+						  0, head->n_samples },
+			  parts);
+	note_builds(store, epoch.id, parts[PART_BUILDS]);
+	upkeep_enforce_limits(store, keeper->settings.limits, shifted(head->times.end_at, shift_s));
 }
 
 int keeper_write(struct keeper *keeper, struct cursor batch)

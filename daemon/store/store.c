@@ -82,6 +82,8 @@ static int connect_to(struct sql *store, const char *path, const char *options, 
 	sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
 	sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
 	SQL_RUN(store, "PRAGMA cache_size = -256");
+	/* The service may not write in /tmp. */
+	SQL_RUN(store, "PRAGMA temp_store = MEMORY");
 	return check_version(store, access);
 }
 
@@ -232,6 +234,12 @@ void store_delete_blocks(struct sql *store, uint64_t begin_ns, uint64_t end_ns)
 {
 	SQL_RUN(store, "DELETE FROM blocks WHERE begin_ns >= ? AND begin_ns < ?", SQL_INT(begin_ns), SQL_INT(end_ns));
 	SQL_RUN(store, "DELETE FROM counts WHERE begin_ns >= ? AND begin_ns < ?", SQL_INT(begin_ns), SQL_INT(end_ns));
+}
+
+void store_write_dictionaries(struct sql *store, int64_t epoch, int64_t batch, struct cursor tasks, struct cursor code)
+{
+	SQL_RUN(store, "INSERT INTO dictionaries VALUES(?, ?, ?, ?)", SQL_INT(epoch), SQL_INT(batch),
+		SQL_BLOB(tasks.at, tasks.left), SQL_BLOB(code.at, code.left));
 }
 
 int store_read_columns(struct sql *store, int64_t epoch, int64_t first_batch, enum dictionary kind, struct columns *out)

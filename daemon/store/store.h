@@ -61,6 +61,8 @@ enum dictionary {
 	DICTIONARY_CODE
 };
 
+void store_write_dictionaries(struct sql *store, int64_t epoch, int64_t batch, struct cursor tasks, struct cursor code);
+
 /* Appends what the epoch's batches from `first_batch` on have added. */
 int store_read_columns(struct sql *store, int64_t epoch, int64_t first_batch, enum dictionary kind,
 		       struct columns *out);

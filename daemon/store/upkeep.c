@@ -199,8 +199,8 @@ static void join_pieces(struct sql *store, int64_t epoch, int64_t first_batch)
 							      kind == DICTIONARY_TASKS ? &tasks : &code));
 	}
 	SQL_RUN(store, "DELETE FROM dictionaries WHERE epoch = ? AND batch >= ?", SQL_INT(epoch), SQL_INT(first_batch));
-	SQL_RUN(store, "INSERT INTO dictionaries VALUES(?, ?, ?, ?)", SQL_INT(epoch), SQL_INT(first_batch),
-		SQL_BLOB(tasks.items, tasks.n), SQL_BLOB(code.items, code.n));
+	store_write_dictionaries(store, epoch, first_batch, cursor_over(tasks.items, tasks.n),
+				 cursor_over(code.items, code.n));
 }
 
 /* A piece of the open epoch is written again only when as much has followed it, so that happens a few times at most. */

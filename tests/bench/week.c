@@ -16,7 +16,7 @@
 #define DAY_S 86400
 #define WEEK_S (7 * DAY_S)
 #define GRAFTS 1000000
-#define GRAFT_DEPTH_MAX 3
+#define GRAFT_DEPTH_MAX 8
 
 #define CHECK(expression) ((expression) < 0 ? errx(1, "Failed: %s", #expression) : (void)0)
 
@@ -27,7 +27,7 @@ struct function_node {
 DEFINE_VEC(function_node_vec, struct function_node);
 
 static struct segment real;
-static struct u32_vec real_samples, grafts;
+static struct u32_vec real_samples, rare_samples, grafts;
 static double novelty;
 
 static uint32_t random_below(size_t limit)
@@ -53,8 +53,11 @@ static void estimate_novelty(void)
 	CHECK(u32_vec_extend_to(&counts, real.stacks.nodes.n + 1));
 	VEC_FOREACH(stack, &real_samples)
 		counts.items[*stack]++;
-	VEC_FOREACH(count, &counts)
-		novelty += (*count == 1) / (double)real_samples.n;
+	VEC_FOREACH(stack, &real_samples)
+		if (counts.items[*stack] == 1)
+			CHECK(u32_vec_push(&rare_samples, *stack));
+	CHECK(rare_samples.n > 0 ? 0 : -ENODATA);
+	novelty = (double)rare_samples.n / (double)real_samples.n;
 }
 
 static void read_real_samples(const char *directory)
@@ -87,10 +90,10 @@ static uint64_t function_of(const struct stack_node *node)
 	return (site->address - site->distance) * 64 + node->image;
 }
 
-/* The inner frames of one real sample, under the callers that another had for the same function. */
+/* The inner frames of one such sample, under the callers that another had for the same function. */
 static uint32_t graft(const struct function_node_vec *by_function)
 {
-	uint32_t stack = real_samples.items[random_below(real_samples.n)], depth = 0;
+	uint32_t stack = rare_samples.items[random_below(rare_samples.n)], depth = 0;
 	struct stack_node inner[GRAFT_DEPTH_MAX];
 	uint64_t function;
 	size_t first, end;
@@ -98,7 +101,7 @@ static uint32_t graft(const struct function_node_vec *by_function)
 	do {
 		inner[depth] = *stack_tree_node(&real.stacks, stack);
 		stack = inner[depth++].caller;
-	} while (stack != 0 && depth < GRAFT_DEPTH_MAX && random_below(2));
+	} while (stack != 0 && depth < GRAFT_DEPTH_MAX && random_below(4));
 	function = function_of(&inner[depth - 1]);
 	first = VEC_PARTITION(entry, by_function, entry->function < function);
 	end = VEC_PARTITION(entry, by_function, entry->function <= function);

@@ -7,7 +7,6 @@ import os
 import pathlib
 import re
 import shutil
-import struct
 import time
 
 import pytest
@@ -137,20 +136,6 @@ def test_a_bad_time_gets_an_example(scratch, arguments, message):
 def test_a_beginning_in_the_future_gets_an_example(profd):
     result = profd.ask("top", "--since", "tomorrow 12:00", check=False)
     assert result.returncode == 1 and "future" in result.stderr and "'yesterday 23:50'" in result.stderr
-
-
-@pytest.fixture
-def shifted_clock(build, scratch):
-    """A prefix for the daemon, and a function that sets how far its wall clock is ahead."""
-    path = scratch / "shift"
-    path.write_bytes(bytes(8))
-
-    def shift(seconds):
-        with path.open("r+b") as file:
-            file.write(struct.pack("q", seconds))
-
-    library = build("clock-shim.c", "clock-shim.so")
-    return ["env", f"LD_PRELOAD={library}", f"CLOCK_SHIFT_FILE={path}", "ASAN_OPTIONS=verify_asan_link_order=0"], shift
 
 
 @pytest.mark.parametrize("step", [3600, -3600, 30 * 86400])

@@ -1,17 +1,20 @@
 """The history on disk through stops, crashes, and disks that are full, slow or damaged."""
 
 import contextlib
+import datetime
 import errno
 import json
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import stat
+import subprocess
 import time
 
 import pytest
-from rig import Daemon, run, stopped, wait_until
+from rig import BUILD, PROFCTL, TOP, Daemon, Profile, run, stopped, wait_until
 
 
 def store_of(profd):
@@ -156,15 +159,23 @@ def test_a_disk_that_fails_from_the_start_can_still_be_read(
     assert restart(profd, prefix=mounts.enter).profile().count("(alpha|beta)_inner") > 360
 
 
-def test_a_disk_that_hangs_costs_no_samples_and_no_recent_answers(cgroup, mounts, fuse, start_profd, restart, chain):
+def test_a_hung_disk_and_queries_that_wait_for_it_cost_no_samples_and_no_recent_answers(
+    cgroup, mounts, fuse, start_profd, restart, chain
+):
     server, _, mounted = fuse
     profd = start_profd(prefix=mounts.enter, state=mounted / "state")
     with stopped(server):
+        waiting = [
+            subprocess.Popen([PROFCTL, "--socket", profd.socket, "dump", "-S", "1d", "-o", "/dev/null"])
+            for _ in range(3)
+        ]
         cgroup.run(chain("alpha"), 300)
         wait_until(lambda: store_of(profd)["state"] == "slow", "the status to notice")
         assert "alpha_inner" in profd.ask("top", "--since", "13s", "--comm", "alpha", timeout=5).stdout
         meanwhile = profd.profile()
         assert profd.status()["samples_lost"] == 0 and meanwhile.count("alpha_inner") > 280
+        assert [query.poll() for query in waiting] == [None] * 3
+    assert [query.wait() for query in waiting] == [0] * 3
     assert restart(profd, prefix=mounts.enter).profile().lines == meanwhile.lines
 
 
@@ -269,3 +280,49 @@ def test_the_routes_of_the_past_answer_curl(cgroup, profd, chain):
     assert sum(bucket["samples"] for bucket in buckets) == profd.status()["samples"]
     assert [(each["pid"], each["name"]) for each in get("sightings")["processes"]] == [(process.pid, "alpha")]
     assert "Write it like" in get("profile?since=soon")["error"] and "position" in get("profile?position=2-1")["error"]
+
+
+SCENE = {
+    "server;f1;f2;hash_[i]": 70,
+    "cc;[truncated];f3": 5,
+    "server;[inferred];[unknown];schedule_[k]": 1,
+    "server;[inferred];[unknown];Orders.total()_[j]": 1,
+    "server;[inferred];[unknown];unread.so+0x40": 1,
+    "server;[inferred];[unknown];named_late": 1,
+}
+COARSE, MIDDLE, FINE = "2026-01-05T00:00Z", "2026-01-07T00:00Z", "2026-01-07T01:00Z"
+
+
+@pytest.mark.parametrize("version", ["1", "today"])
+def test_the_sample_store_of_every_version_opens_whole(start_profd, shifted_clock, scratch, version):
+    """The samples are from tests/stores/make-sample.c: one scene at each of three ages."""
+    state = scratch / "state"
+    state.mkdir()
+    if version == "today":
+        run(BUILD / "tests/stores/make-sample", state / "history.db")
+    else:
+        shutil.copyfile(TOP / f"tests/stores/version-{version}.db", state / "history.db")
+    # Its clock is what it was then, or the store would be coarsened while it is read.
+    prefix, shift = shifted_clock
+    shift(int(datetime.datetime.fromisoformat("2026-01-07T01:02Z").timestamp() - time.time()))
+    profd = start_profd("--frequency", 100, state=state, prefix=prefix)
+
+    def total(since, *filters):
+        result = profd.ask("dump", "-f", "folded", "--since", since, *filters, check=False)
+        return Profile(result.stdout).total
+
+    assert profd.profile("--since", COARSE).lines == {stack: 3 * count for stack, count in SCENE.items()}
+    assert total(COARSE, "--unit", "web") == 210 and total(COARSE, "--container", "c0ffee") == 15
+    assert total(COARSE, "--user", 1001) == total(COARSE, "--pid", 200, "--children") == 15
+    assert total(COARSE, "--pid", 100) == 222 and total(COARSE, "--pid", 302) == 2
+    assert total(COARSE, "--tid", 101) == total(COARSE, "--comm", "worker") == total(COARSE, "--cpu", 1) == 70
+    assert (
+        total(MIDDLE, "--until", "2026-01-07T00:00:03Z") == 15 and total(FINE, "--until", "2026-01-07T01:00:03Z") == 6
+    )
+
+    text = profd.ask("dump", "--since", COARSE, "--event", "cycles", env={"TZ": "UTC"}).stdout
+    assert f"Events:     {3 * sum(range(1000, 1070))} " in text and "/bin/server --id 100" in text
+    assert "Period:     2026-01-05 00:00:00 to 2026-01-07 01:01:11 UTC" in text and "Lost:       3.7%" in text
+    assert "Gap: profd was not running from 2026-01-05 00:01:11 to 2026-01-07 00:00:00" in text
+    assert " app.c:20 " in profd.ask("top", "--since", COARSE, "--by", "line").stdout
+    assert store_of(profd)["set_aside"] is None

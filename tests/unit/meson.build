@@ -22,6 +22,9 @@ unit_tests = {
   'history': ['query', ['sim']],
   'store': ['query', ['sim', 'station']],
   'store-random': ['query', ['sim', 'station']],
+  'store-kills': ['query', ['sim', 'station']],
+  'comparison': ['client', []],
+  'timeline': ['client', []],
   'rendering': ['client', []],
 }
 

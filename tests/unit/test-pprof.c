@@ -10,6 +10,10 @@ static void encode_example(struct byte_vec *out)
 	assert_ok(profile_add_string(&profile, "cpu-clock", &profile.event));
 	add_stack(&profile, "app", 7, "main/work", 2, 20);
 	add_stack(&profile, "other", 8, "[truncated]/app+0x10", 1, 10);
+	coverage_add_gap(&profile.coverage, (struct gap){ 1, 3, GAP_SUSPENDED });
+	profile.coverage.merged = MERGED_CPUS;
+	assert_ok(profile_stack_vec_push(&profile.task_totals,
+					 (struct profile_stack){ .task = 1, .samples = 4, .weight = 40 }));
 	assert_ok(pprof_encode(&profile, out));
 }
 
@@ -26,6 +30,10 @@ static void a_profile_survives_the_wire(void **state)
 	assert_int_equal(profile.period, 10);
 	assert_int_equal(profile.samples_lost, 3);
 	assert_string_equal(profile_string(&profile, profile.event), "cpu-clock");
+	assert_true(profile.coverage.duration_ns == 5 && profile.coverage.merged == MERGED_CPUS);
+	assert_true(profile.coverage.n_gaps == 1 && profile.coverage.gaps[0].cause == GAP_SUSPENDED);
+	assert_int_equal(profile.task_totals.n, 1);
+	assert_true(profile.task_totals.items[0].samples == 4 && profile.task_totals.items[0].weight == 40);
 
 	assert_int_equal(profile.stacks.n, 2);
 	stack = &profile.stacks.items[1];

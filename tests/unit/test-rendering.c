@@ -1,4 +1,5 @@
 #include "client/format.h"
+#include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/ranking-table.h"
 #include "tests/unit/support/profiles.h"
@@ -118,7 +119,41 @@ static void a_share_never_rounds_to_nothing_or_everything(void **state)
 	assert_string_equal(format_share(0, 0).text, "0.0%");
 }
 
-RUN_TESTS(TEST(folded_lines_merge_equal_stacks), TEST(folded_counts_are_weights_and_keep_their_total),
+static const char *notes(struct filter filter, unsigned shown)
+{
+	_cleanup_(fclosep) FILE *out = open_output();
+
+	*output = '\0';
+	print_period_notes(&(struct coverage){ .merged = MERGED_THREADS }, &filter, shown, "", out);
+	return output;
+}
+
+static void merging_is_told_only_where_it_affects_the_answer(void **state)
+{
+	assert_string_equal(notes((struct filter){ .unit = "web" }, MERGED_PROCESSES), "");
+	assert_string_equal(notes((struct filter){}, MERGED_THREADS),
+			    "Beyond a day, a process's threads are merged.\n");
+	assert_contains(notes((struct filter){ .tids.n = 1 }, 0), "no thread's id or name selects them");
+}
+
+static void a_brief_answer_ranks_processes_by_their_totals(void **state)
+{
+	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .coverage.duration_ns = SECOND };
+
+	add_stack(&profile, "db", 7, "work", 3, SECOND / 10 * 3);
+	add_stack(&profile, "db", 8, "work", 1, SECOND / 10);
+	profile.task_totals = TAKE(profile.stacks, (struct profile_stack_vec){});
+	VEC_FOREACH(total, &profile.task_totals)
+		total->depth = 0;
+	add_stack(&profile, "db", 0, "work", 4, SECOND / 10 * 4);
+	VEC_LAST(&profile.tasks).n_processes = 2;
+	assert_contains(ranked(&profile, BY_FUNCTION, 0), "0.400  100.0%  100.0%  work      app    db (2 pids)\n");
+	assert_contains(ranked(&profile, BY_PROCESS, 0),
+			"0.300  75.0%    7  db       -\n0.100  25.0%    8  db       -\n");
+}
+
+RUN_TESTS(TEST(merging_is_told_only_where_it_affects_the_answer), TEST(a_brief_answer_ranks_processes_by_their_totals),
+	  TEST(folded_lines_merge_equal_stacks), TEST(folded_counts_are_weights_and_keep_their_total),
 	  TEST(names_cannot_split_a_folded_line), TEST(a_recursive_function_counts_once_in_its_total),
 	  TEST(a_narrow_table_cuts_between_characters), TEST(the_text_has_the_shares_and_the_tree),
 	  TEST(a_share_never_rounds_to_nothing_or_everything));

@@ -250,13 +250,17 @@ static void a_name_that_comes_after_its_samples_are_stored_reaches_them(void **s
 	start_with_app();
 	image = station->image;
 	run(PID, 60);
+	/* The second minute is in another epoch. */
+	station_suspend(station, DAY_S / 2);
+	run(PID, 60);
 	frame_site(image_frame(image, 0x210))->name = image_add_text(image, "better");
 	frame_site(image_frame(image, 0x100))->place =
 		image_add_place(image, (struct place){ image_add_text(image, "inlined"), 0, 7,
 						       image_add_place(image, (struct place){ .line = 3 }) });
 	station_wait(station, 1);
 	restart(0);
-	assert_int_equal(ask("1h", NULL), 60);
+	assert_int_equal(ask("1d", NULL), 120);
+	assert_int_equal(profile->stacks.n, 1);
 	assert_string_equal(leaf_name(), "better");
 	assert_true(profile->functions.items[profile_function_at(profile, profile->stacks.items, 1)].inlined);
 }

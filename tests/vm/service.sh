@@ -40,9 +40,12 @@ kill -USR1 $early
 wait $early
 profctl dump --comm in-kernel --format folded >out/kernel.folded
 
+# Only the first CPU keeps its events through a suspend.
+taskset -p 1 $chain
+sync
 date +%s >out/before-sleep
-echo +4 >/sys/class/rtc/rtc0/wakealarm
-echo freeze >/sys/power/state
+echo +6 >/sys/class/rtc/rtc0/wakealarm
+echo mem >/sys/power/state
 sleep 2
 profctl top --since 1s >out/awake
 date -s '+1 day' >/dev/null

@@ -89,7 +89,7 @@ void station_stop(struct station *station)
 {
 	store_until(station, timebase_at(&station->history.timebase, now_ns(station)));
 	keeper_done(&station->keeper);
-	batcher_end_epoch(&station->batcher);
+	batcher_start_over(&station->batcher);
 	history_done(&station->history);
 	image_unref(station->image);
 	sim_free(TAKE_PTR(station->sim));
