@@ -49,6 +49,17 @@ def test_a_dwarf_recording_needs_no_privileges(record, daemons, chain, scratch, 
     assert top.startswith("Recording of 0.") and f"{profile.total} samples" in top
 
 
+def test_a_recording_is_divided_by_spans_from_its_end_and_stores_nothing(record, daemons, chain):
+    path = record(*DWARF, "--", "sh", "-c", '"$0" 200; sleep 2; exec "$1" 200', chain("alpha"), chain("beta"))
+    profd = daemons("--replay", path)
+    early, late = profd.profile("--until", "1s"), profd.profile("--since", "1s")
+    assert early.count("alpha_inner") > 150 and late.count("beta_inner") > 150
+    assert early.total + late.total == count_samples(path) and early.count("beta") + late.count("alpha") == 0
+    assert "alpha_inner" in profd.ask("timeline").stdout
+    assert "A recording has no dates" in profd.ask("top", "--since", "yesterday", check=False).stderr
+    assert not profd.state.exists()
+
+
 def test_a_frame_pointer_recording_keeps_only_true_callers(record, daemons, chain):
     path = record("-g", "--", chain("kept", "-fno-omit-frame-pointer"), 200, chain("omitted"), 200)
     profile = daemons("--replay", path).profile()
