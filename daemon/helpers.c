@@ -254,17 +254,14 @@ int helpers_list_pids(struct helpers *helpers, const char *cgroup)
 
 int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id)
 {
-	return link_send(helpers->opener_link,
-			 &(struct parcel){ .type = MESSAGE_LOOK_UP_CGROUP, .head = &id, .head_size = sizeof(id) });
+	return link_send_body(helpers->opener_link, MESSAGE_LOOK_UP_CGROUP, &id, sizeof(id));
 }
 
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth)
 {
 	struct process_request request = { pid, depth };
 
-	return link_send(
-		helpers->opener_link,
-		&(struct parcel){ .type = MESSAGE_READ_PROCESS, .head = &request, .head_size = sizeof(request) });
+	return link_send_body(helpers->opener_link, MESSAGE_READ_PROCESS, &request, sizeof(request));
 }
 
 int helpers_list_bpf(struct helpers *helpers)
@@ -274,9 +271,7 @@ int helpers_list_bpf(struct helpers *helpers)
 
 int helpers_read_memory(void *helpers, const struct memory_request *request)
 {
-	return link_send(
-		((struct helpers *)helpers)->opener_link,
-		&(struct parcel){ .type = MESSAGE_READ_MEMORY, .head = request, .head_size = sizeof(*request) });
+	return link_send_body(((struct helpers *)helpers)->opener_link, MESSAGE_READ_MEMORY, request, sizeof(*request));
 }
 
 static int read_jit(void *userdata, const struct jit_request *request, const char *dump_path)
@@ -288,8 +283,7 @@ static int read_jit(void *userdata, const struct jit_request *request, const cha
 
 static void release_jit(void *userdata, uint64_t serial)
 {
-	(void)link_send(((struct helpers *)userdata)->opener_link,
-			&(struct parcel){ .type = MESSAGE_RELEASE_JIT, .head = &serial, .head_size = sizeof(serial) });
+	(void)link_send_body(((struct helpers *)userdata)->opener_link, MESSAGE_RELEASE_JIT, &serial, sizeof(serial));
 }
 
 static int open_file(void *userdata, const struct open_request *request, const char *path)
@@ -301,9 +295,8 @@ static int open_file(void *userdata, const struct open_request *request, const c
 
 static void release_file(void *userdata, const struct release_request *request)
 {
-	(void)link_send(
-		((struct helpers *)userdata)->opener_link,
-		&(struct parcel){ .type = MESSAGE_RELEASE_FILE, .head = request, .head_size = sizeof(*request) });
+	(void)link_send_body(((struct helpers *)userdata)->opener_link, MESSAGE_RELEASE_FILE, request,
+			     sizeof(*request));
 }
 
 static int start_job(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses)

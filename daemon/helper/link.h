@@ -22,3 +22,8 @@ void link_free(struct link *link);
 
 /* The parcel has no descriptor. -ENOBUFS when the queue is full. */
 int link_send(struct link *link, const struct parcel *parcel);
+
+static inline int link_send_body(struct link *link, uint32_t type, const void *body, size_t size)
+{
+	return link_send(link, &(struct parcel){ .type = type, .head = body, .head_size = size });
+}

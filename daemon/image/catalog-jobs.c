@@ -89,10 +89,11 @@ static void finish(struct catalog *catalog, enum job_kind kind, struct cursor an
 	TAILQ_REMOVE(&lane->queue, file, in_queue[kind]);
 	file->is_queued[kind] = false;
 	lane->serial = 0;
-	if (answer.left > 0 && file->stamp.device == catalog->slow_device)
-		catalog->slow_device = NO_DEVICE;
-	if (answer.left > 0)
+	if (answer.left > 0) {
 		file->n_yields = 0;
+		if (file->stamp.device == catalog->slow_device)
+			catalog->slow_device = NO_DEVICE;
+	}
 	if (kind == JOB_LOAD)
 		finish_load(catalog, file, answer, fd);
 	else

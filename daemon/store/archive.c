@@ -152,7 +152,7 @@ static void on_keeper_message(void *userdata, struct message *message)
 
 static int ask(struct archive *archive, enum keeper_message type, const void *body, size_t size)
 {
-	int r = link_send(archive->link, &(struct parcel){ .type = type, .head = body, .head_size = size });
+	int r = link_send_body(archive->link, type, body, size);
 
 	archive->asked_ns = r < 0 ? 0 : monotonic_ns();
 	return r;

@@ -87,8 +87,7 @@ bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const
 	    cursor_u64(&chain) != leaf->pc)
 		return false;
 	/* A Go function's pointer is not its own yet in the first instructions, nor after assembly has used it. */
-	if (rule_is_go(rule) && rule->cfa.offset > arch->word_size &&
-	    wanted != last->registers[arch->sp] + (uint64_t)rule->cfa.offset - 2 * (uint64_t)arch->word_size)
+	if (rule_is_go(rule) && rule->cfa.offset > arch->word_size && wanted != go_frame_pointer_slot(last, rule))
 		return false;
 	for (; fp != wanted; cursor_u64(&chain))
 		if (chain.left == 0 || !frame_memory(leaf, fp, arch->word_size, &fp))

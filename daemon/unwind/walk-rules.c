@@ -63,13 +63,14 @@ static bool look_ahead(struct walk *walk, const struct frame_state *state, struc
 	struct memory_request wanted = {
 		request->record->pid, request->record->tid, state->pc, state->pc, LOOK_AHEAD_SIZE, 0
 	};
-	const struct memory_view *view = live_memory_find(request->memory, &wanted);
 	struct site *site = frame_site(frame);
 	const struct memory_reading *reading;
+	const struct memory_view *view;
 
 	memcpy(ret, &site->rule, sizeof(*ret));
 	if (site->rule != 0)
 		return true;
+	view = live_memory_find(request->memory, &wanted);
 	if (!memory_view_after(view, request->record->time_ns) && walk_ask_for_memory(walk, &wanted))
 		return false;
 	view = live_memory_find(request->memory, &wanted);

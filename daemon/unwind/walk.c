@@ -119,7 +119,7 @@ static enum entry enter(struct walk *walk, const struct frame_state *state, bool
 static void restore_go_frame_pointer(struct frame_state *state, const struct cfi_rule *rule)
 {
 	const struct arch *arch = state->arch;
-	uint64_t slot = state->registers[arch->sp] + (uint64_t)rule->cfa.offset - 2 * (uint64_t)arch->word_size;
+	uint64_t slot = go_frame_pointer_slot(state, rule);
 
 	if (state->registers[arch->fp] == slot)
 		(void)frame_memory(state, slot, arch->word_size, &state->registers[arch->fp]);

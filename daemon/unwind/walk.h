@@ -81,3 +81,9 @@ static inline bool rule_is_go(const struct cfi_rule *rule)
 {
 	return rule->derived_kind == DERIVED_GO || rule->derived_kind == DERIVED_GO_INTERRUPT;
 }
+
+/* Where a Go function that has a frame saves its caller's frame pointer, and points its own. */
+static inline uint64_t go_frame_pointer_slot(const struct frame_state *state, const struct cfi_rule *rule)
+{
+	return state->registers[state->arch->sp] + (uint64_t)rule->cfa.offset - 2 * (uint64_t)state->arch->word_size;
+}

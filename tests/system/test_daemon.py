@@ -1,4 +1,4 @@
-"""Starting, configuring and stopping profd, its three roles, and what it says to bad input."""
+"""Starting, configuring and stopping profd, its roles, and what it says to bad input."""
 
 import os
 import pathlib
