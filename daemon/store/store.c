@@ -23,6 +23,7 @@ static const char *const released_migrations[] = {
 	"CREATE TABLE dictionaries(epoch INT, batch INT, tasks BLOB, code BLOB, PRIMARY KEY(epoch, batch));"
 	"CREATE TABLE blocks(begin_ns INTEGER PRIMARY KEY, end_ns INT, wall_offset_s INT, step_s INT, epoch INT,"
 	" sleeps INT, tier INT, samples INT);"
+	"CREATE INDEX blocks_by_tier ON blocks(tier);"
 	"CREATE TABLE counts(begin_ns INTEGER PRIMARY KEY, members BLOB, stacks BLOB, details BLOB);"
 	"CREATE TABLE builds(path TEXT, build_id BLOB, link TEXT, checksum INT, has_symbols INT, last_epoch INT,"
 	" tried INT, names BLOB, UNIQUE(path, build_id, link, checksum));",

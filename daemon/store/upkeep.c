@@ -65,7 +65,9 @@ static void gather(struct sql *store, const struct tier *tier, struct store_limi
 {
 	uint64_t window_end_ns = 0, n_samples = 0, n_bytes = 0;
 
-	SQL_FOREACH(row, store, "SELECT " BLOCK_FIELDS " FROM blocks WHERE tier <= ? ORDER BY begin_ns",
+	SQL_FOREACH(row, store,
+		    "SELECT " BLOCK_FIELDS " FROM blocks WHERE +tier <= ?1 AND begin_ns >="
+		    " (SELECT min(begin_ns) FROM blocks INDEXED BY blocks_by_tier WHERE tier <= ?1) ORDER BY begin_ns",
 		    SQL_INT(tier - tiers)) {
 		struct stored_block block = store_block_of(store, row);
 
