@@ -1,6 +1,7 @@
 #include "client/format-diff.h"
 #include "client/no-samples.h"
 #include "client/output.h"
+#include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/query.h"
 #include "client/screen.h"
@@ -40,6 +41,7 @@ static void diff_done(struct diff *diff)
 static int request_sides(const struct client *client, struct profile_request *request, const struct sides *sides,
 			 struct diff *diff)
 {
+	const struct coverage *coverage = &diff->profiles[AFTER].coverage;
 	struct complaint why;
 
 	for (enum side side = BEFORE; side < N_SIDES; side++) {
@@ -58,6 +60,12 @@ static int request_sides(const struct client *client, struct profile_request *re
 		if (r < 0)
 			return log_error_errno(r, "--%s: %s", side == BEFORE ? "before" : "after", why.text);
 	}
+	if (coverage->resolution_ns > NS_PER_S &&
+	    diff_shared_ns(diff) == MAX(coverage->duration_ns, diff->profiles[BEFORE].coverage.duration_ns))
+		return log_error_errno(
+			EINVAL,
+			"History of that age is coarser than these periods: both are %s. Choose periods further apart.",
+			format_period(coverage).text);
 	return 0;
 }
 

@@ -119,8 +119,10 @@ static void print_header(const struct timeline *timeline, const json_t *json, co
 	       format_round_duration(timeline->bucket_ns / NS_PER_S).text);
 }
 
-static void print_next_step(const struct timeline *timeline)
+static void print_next_step(const struct timeline *timeline, const struct filter *filter)
 {
+	bool is_filtered =
+		filter->pids.n + filter->tids.n > 0 || *filter->event || filter_selects_more_than_ids(filter);
 	const struct peak *highest = timeline->peaks;
 	struct wall_range range;
 
@@ -131,7 +133,8 @@ static void print_next_step(const struct timeline *timeline)
 	if (highest->usual == SIZE_MAX)
 		printf("\nNo peak stands out.\n");
 	else if (!coverage_is_recording(&timeline->coverage))
-		printf("\nFor peak %zu: profctl top %s\n", (size_t)(highest - timeline->peaks) + 1,
+		printf("\nFor peak %zu%s: profctl top %s\n", (size_t)(highest - timeline->peaks) + 1,
+		       is_filtered ? ", add your filter to" : "",
 		       format_period_options(range.begin_ns, range.end_ns).text);
 }
 
@@ -170,7 +173,7 @@ static int print_timeline(const struct client *client, const struct filter *filt
 	columns[3].title = timeline.weighs_time ? "CORES" : "PER SEC";
 	if (table_print(&table, screen_width(), stdout) < 0)
 		return complain(why, "Out of memory.");
-	print_next_step(&timeline);
+	print_next_step(&timeline, filter);
 	return 0;
 }
 

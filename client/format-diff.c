@@ -7,6 +7,7 @@
 #include "client/period-text.h"
 #include "client/quantity.h"
 #include "client/table.h"
+#include "common/clock.h"
 
 #define NOISE_MARK "~"
 
@@ -30,6 +31,13 @@ static struct quantity format_factor(const double rates[N_SIDES])
 	return out;
 }
 
+uint64_t diff_shared_ns(const struct diff *diff)
+{
+	const struct coverage *a = &diff->profiles[BEFORE].coverage, *b = &diff->profiles[AFTER].coverage;
+
+	return ns_minus(MIN(a->end_wall_ns, b->end_wall_ns), MAX(a->begin_wall_ns, b->begin_wall_ns));
+}
+
 void print_diff_periods(const struct diff *diff, FILE *out)
 {
 	for (enum side side = BEFORE; side < N_SIDES; side++) {
@@ -44,6 +52,9 @@ void print_diff_periods(const struct diff *diff, FILE *out)
 		if (profile->names_pending > 0)
 			fprintf(out, "        Some names are still being read.\n");
 	}
+	if (diff_shared_ns(diff) > 0)
+		fprintf(out, "The periods share %s, which makes changes look smaller.\n",
+			format_duration((double)diff_shared_ns(diff) / 1e9).text);
 }
 
 static void print_whole(const struct profile *profile, const struct change *whole, FILE *out)

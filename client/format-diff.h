@@ -15,5 +15,8 @@ struct diff {
 int format_diff_text(const void *diff, FILE *out);
 int format_diff_folded(const void *diff, FILE *out);
 
+/* Widening to whole steps can make periods overlap that did not as they were asked for. */
+uint64_t diff_shared_ns(const struct diff *diff);
+
 /* The periods, and what is missing in them. */
 void print_diff_periods(const struct diff *diff, FILE *out);

@@ -35,6 +35,7 @@ static bool tell_when_it_ran(const struct inquiry *inquiry, const char *noun, ui
 	const json_t *processes, *process;
 	size_t index;
 
+	STRING_SET(filter.event, inquiry->filter->event);
 	if (inquiry->is_recording ||
 	    request_filtered_json(inquiry->client, "/v1/sightings", &filter, "", &sightings, why) < 0 ||
 	    json_array_size(processes = json_object_get(sightings, "processes")) == 0)
@@ -116,9 +117,10 @@ static bool samples_any_of(const json_t *status, const struct cpuset *cpus)
 static void explain(const struct inquiry *inquiry, const struct coverage *coverage, struct complaint *why)
 {
 	const struct filter *filter = inquiry->filter;
-	bool selects_only_ids = !filter_selects_more_than_ids(filter);
+	bool selects_only_ids = !filter_selects_more_than_ids(filter),
+	     has_one_id = filter->pids.n + filter->tids.n == 1;
 
-	if (inquiry->is_past && coverage->duration_ns == 0 && filter->pids.n + filter->tids.n != 1)
+	if (inquiry->is_past && coverage->duration_ns == 0 && !has_one_id)
 		complaint_set(why, "No samples: nothing was recorded %s.", inquiry->period);
 	else if (!inquiry->is_past && json_is_true(json_object_get(inquiry->status, "cgroup_removed")))
 		complaint_set(why,
@@ -129,7 +131,7 @@ static void explain(const struct inquiry *inquiry, const struct coverage *covera
 		 !samples_any_of(inquiry->status, &filter->cpus))
 		complaint_set(why, "profd does not sample CPU %s. 'profctl status' lists those that it does.",
 			      cpuset_format(&filter->cpus).text);
-	else if (filter->pids.n + filter->tids.n == 1 && selects_only_ids)
+	else if (has_one_id && selects_only_ids)
 		explain_id(inquiry, why);
 	else if (filter->pids.n + filter->tids.n > 0 || !selects_only_ids)
 		complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.%s",

@@ -79,6 +79,7 @@ static void print_gap(const struct gap *gap, const char *prefix, FILE *out)
 {
 	static const char *const causes[] = {
 		[GAP_NOT_RUNNING] = "profd was not running",
+		[GAP_CUT_SHORT] = "profd was not running, or did not get to store its samples,",
 		[GAP_SUSPENDED] = "the machine was suspended",
 		[GAP_NOT_STORED] = "history could not be written",
 		[GAP_OTHER_EVENTS] = "this event was not sampled",
@@ -87,6 +88,9 @@ static void print_gap(const struct gap *gap, const char *prefix, FILE *out)
 	if (gap->cause == GAP_CLOCK_SET)
 		fprintf(out, "%sThe clock was set from %s to %s.\n", prefix, format_moment(gap->begin_wall_ns).text,
 			format_moment(gap->end_wall_ns).text);
+	else if (gap->end_wall_ns < gap->begin_wall_ns)
+		fprintf(out, "%sGap: %s from %s, and the clock was then set back to %s.\n", prefix, causes[gap->cause],
+			format_moment(gap->begin_wall_ns).text, format_moment(gap->end_wall_ns).text);
 	else
 		fprintf(out, "%sGap: %s from %s.\n", prefix, causes[gap->cause],
 			format_wall_range(gap->begin_wall_ns, gap->end_wall_ns).text);
@@ -97,12 +101,15 @@ static void print_gaps(const struct coverage *coverage, const struct filter *fil
 	/* Whoever gave no beginning does not miss what was before it. */
 	size_t first = filter->since.kind == MOMENT_UNSET && coverage->n_gaps > 0 && coverage->duration_ns > 0 &&
 		       coverage->gaps[0].end_wall_ns == coverage->begin_wall_ns;
-	size_t end = MIN(coverage->n_gaps, first + GAPS_SHOWN_MAX);
+	size_t end = MIN(coverage->n_gaps, GAPS_LISTED_MAX);
+	struct coverage shown = *coverage;
 
+	for (; end > first + GAPS_SHOWN_MAX; end--)
+		gaps_drop_shortest(shown.gaps + first, end - first);
 	for (size_t i = first; i < end; i++)
-		print_gap(&coverage->gaps[i], prefix, out);
+		print_gap(&shown.gaps[i], prefix, out);
 	if (end < coverage->n_gaps)
-		fprintf(out, "%sThere are %" PRIu64 " more gaps.\n", prefix, coverage->n_gaps - end);
+		fprintf(out, "%sShorter gaps: %" PRIu64 ".\n", prefix, coverage->n_gaps - end);
 	if (coverage->missing_ns > 0)
 		fprintf(out, "%sRates are over the %s that were recorded.\n", prefix,
 			format_duration(coverage_recorded_seconds(coverage)).text);

@@ -1,8 +1,10 @@
 #include "common/clock.h"
 
+#include <fcntl.h>
+
 #include "common/io.h"
 
-uint64_t time_namespace_offset_ns;
+uint64_t namespace_monotonic_offset_ns, namespace_boot_offset_ns;
 
 /* The offsets shown are those of our children's namespace, which need not be ours. */
 static bool shares_namespace_with_children(void)
@@ -13,14 +15,22 @@ static bool shares_namespace_with_children(void)
 	       readlink("/proc/self/ns/time_for_children", theirs, sizeof(theirs) - 1) > 0 && streq(ours, theirs);
 }
 
+/* The lines are "CLOCK SECONDS NANOSECONDS". */
+static uint64_t offset_of(char *lines, const char *clock)
+{
+	char *rest = strstr(lines, clock);
+	uint64_t seconds = rest ? (uint64_t)strtoll(rest + strlen(clock), &rest, 10) : 0;
+
+	return rest ? seconds * NS_PER_S + strtoull(rest, NULL, 10) : 0;
+}
+
 void clock_see_through_time_namespace(void)
 {
-	char line[128], *rest;
+	_cleanup_(byte_vec_done) struct byte_vec text = {};
 
-	/* "monotonic SECONDS NANOSECONDS" */
-	if (!shares_namespace_with_children() || read_line(line, sizeof(line), "/proc/self/timens_offsets") < 0 ||
-	    !(rest = strchr(line, ' ')))
+	if (!shares_namespace_with_children() || read_file_at(AT_FDCWD, "/proc/self/timens_offsets", KIB, &text) < 0 ||
+	    byte_vec_push(&text, '\0') < 0)
 		return;
-	time_namespace_offset_ns = (uint64_t)strtoll(rest, &rest, 10) * NS_PER_S;
-	time_namespace_offset_ns += strtoull(rest, NULL, 10);
+	namespace_monotonic_offset_ns = offset_of(text.items, "monotonic");
+	namespace_boot_offset_ns = offset_of(text.items, "boottime");
 }

@@ -29,14 +29,20 @@ static inline uint64_t clock_ns(clockid_t clock)
 	return timespec_to_ns(time);
 }
 
-/* A time namespace shifts the clock that we read, but not the times in the kernel's records. Call it first in main().
+/* A time namespace shifts the clocks that we read, but not the times in the kernel's records. Call it first in main().
  */
 void clock_see_through_time_namespace(void);
-extern uint64_t time_namespace_offset_ns;
+extern uint64_t namespace_monotonic_offset_ns, namespace_boot_offset_ns;
 
 static inline uint64_t monotonic_ns(void)
 {
-	return clock_ns(CLOCK_MONOTONIC) - time_namespace_offset_ns;
+	return clock_ns(CLOCK_MONOTONIC) - namespace_monotonic_offset_ns;
+}
+
+/* It goes on in a suspend. */
+static inline uint64_t since_boot_ns(void)
+{
+	return clock_ns(CLOCK_BOOTTIME) - namespace_boot_offset_ns;
 }
 
 static inline uint64_t monotonic_to_wall_ns(uint64_t ns)

@@ -5,8 +5,8 @@
 #include "common/text.h"
 
 static const char *const cause_names[] = {
-	[GAP_NOT_RUNNING] = "not_running",   [GAP_SUSPENDED] = "suspended", [GAP_NOT_STORED] = "not_stored",
-	[GAP_OTHER_EVENTS] = "other_events", [GAP_CLOCK_SET] = "clock_set",
+	[GAP_NOT_RUNNING] = "not_running", [GAP_CUT_SHORT] = "cut_short",       [GAP_SUSPENDED] = "suspended",
+	[GAP_NOT_STORED] = "not_stored",   [GAP_OTHER_EVENTS] = "other_events", [GAP_CLOCK_SET] = "clock_set",
 };
 
 /* By bit. */
@@ -25,11 +25,25 @@ static const struct {
 	{ "gap_count", offsetof(struct coverage, n_gaps) },
 };
 
+static int64_t length_of(const struct gap *gap)
+{
+	return llabs((int64_t)(gap->end_wall_ns - gap->begin_wall_ns));
+}
+
+void gaps_drop_shortest(struct gap *gaps, size_t n)
+{
+	struct gap *shortest = gaps;
+
+	for (struct gap *gap = gaps; gap < gaps + n; gap++)
+		shortest = length_of(gap) < length_of(shortest) ? gap : shortest;
+	memmove(shortest, shortest + 1, (size_t)(gaps + n - 1 - shortest) * sizeof(*gaps));
+}
+
 void coverage_add_gap(struct coverage *coverage, struct gap gap)
 {
-	if (coverage->n_gaps < GAPS_LISTED_MAX)
-		coverage->gaps[coverage->n_gaps] = gap;
-	coverage->n_gaps++;
+	if (coverage->n_gaps >= GAPS_LISTED_MAX)
+		gaps_drop_shortest(coverage->gaps, GAPS_LISTED_MAX);
+	coverage->gaps[MIN(coverage->n_gaps++, GAPS_LISTED_MAX - 1)] = gap;
 }
 
 json_t *coverage_to_json(const struct coverage *coverage)

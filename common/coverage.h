@@ -9,6 +9,7 @@
 
 enum gap_cause {
 	GAP_NOT_RUNNING,
+	GAP_CUT_SHORT, /* the same, after a run whose last samples were not stored */
 	GAP_SUSPENDED,
 	GAP_NOT_STORED,
 	GAP_OTHER_EVENTS,
@@ -36,12 +37,15 @@ struct coverage {
 	bool ends_now;
 	bool is_repeated; /* the clock showed the beginning more than once, and this is the last time */
 	unsigned merged;  /* among the samples that the filter selects, or might have */
-	uint64_t n_gaps;  /* only the first are listed. One may adjoin the period, if the question reached into it. */
+	uint64_t n_gaps;  /* only the longest are listed. One may adjoin the period, if the question reached into it. */
 	struct gap gaps[GAPS_LISTED_MAX];
 	char problem[256]; /* why the history on disk is left out, or "" */
 };
 
 void coverage_add_gap(struct coverage *coverage, struct gap gap);
+
+/* Removes the shortest, and keeps the order of the rest. */
+void gaps_drop_shortest(struct gap *gaps, size_t n);
 
 /* NULL without memory. */
 json_t *coverage_to_json(const struct coverage *coverage);

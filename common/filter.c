@@ -152,8 +152,8 @@ const struct opt period_opts[] = {
 
 bool filter_selects_more_than_ids(const struct filter *filter)
 {
-	return *filter->comm || *filter->event || *filter->unit || *filter->cgroup || *filter->container ||
-	       filter->has_cpus || filter->has_uid;
+	return *filter->comm || *filter->unit || *filter->cgroup || *filter->container || filter->has_cpus ||
+	       filter->has_uid;
 }
 
 int filter_validate(const struct filter *filter, struct complaint *why)

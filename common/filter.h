@@ -34,7 +34,7 @@ extern bool filter_takes_user_names;
 /* Checks what no single option can. */
 int filter_validate(const struct filter *filter, struct complaint *why);
 
-/* Whether anything but process or thread ids narrows it. */
+/* Whether anything but process or thread ids narrows the samples of its event. */
 bool filter_selects_more_than_ids(const struct filter *filter);
 
 bool id_list_has(const struct id_list *list, uint32_t id);

@@ -23,7 +23,7 @@ static int parse_stat(char *stat, struct snapshot *snapshot)
 {
 	/* The name can hold anything, brackets included. */
 	char *rest = strrchr(stat, ')'), *fields[STAT_START_TICKS + 1];
-	uint64_t since_boot_ns;
+	uint64_t start_ns;
 
 	if (!rest)
 		return -EBADMSG;
@@ -33,10 +33,10 @@ static int parse_stat(char *stat, struct snapshot *snapshot)
 		if (!*field)
 			return -EBADMSG;
 	}
-	since_boot_ns = strtoull(fields[STAT_START_TICKS], NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+	start_ns = strtoull(fields[STAT_START_TICKS], NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
 	snapshot->leader_exited = strpbrk(fields[STAT_STATE], "ZX");
 	snapshot->parent_pid = (uint32_t)strtoul(fields[STAT_PARENT], NULL, 10);
-	snapshot->started_ns = (uint64_t)MAX((int64_t)(since_boot_ns - snapshot->header.suspended_ns), 0);
+	snapshot->started_ns = (uint64_t)MAX((int64_t)(start_ns - snapshot->header.suspended_ns), 0);
 	return 0;
 }
 

@@ -17,10 +17,10 @@ struct clock_reading clocks_read(void)
 
 	/* A suspend in between, or being preempted, would look like a step. */
 	do {
-		now.boot_ns = clock_ns(CLOCK_BOOTTIME);
+		now.boot_ns = since_boot_ns();
 		now.monotonic_ns = monotonic_ns();
 		now.wall_ns = clock_ns(CLOCK_REALTIME);
-	} while (clock_ns(CLOCK_BOOTTIME) - now.boot_ns > NS_PER_MS);
+	} while (since_boot_ns() - now.boot_ns > NS_PER_MS);
 	return now;
 }
 

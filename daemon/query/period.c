@@ -82,18 +82,24 @@ static int add_stored_spans(struct period *period)
 {
 	const struct query *query = period->query;
 	struct sql *store = &period->store;
-	uint64_t end_at = memory_begin_at(query);
+	uint64_t end_at = memory_begin_at(query), oldest_at = now_at(query) - query->archive->limits.age_ns;
 	struct span span = {};
 
 	period->shift_s = store_shift_of(store, &query->history->timebase.run);
-	/* A run that began long after the last may not have dropped its blocks yet. */
 	SQL_FOREACH(row, store,
-		    "SELECT " BLOCK_FIELDS " FROM blocks WHERE begin_ns > ? AND begin_ns < ? ORDER BY begin_ns",
+		    "SELECT " BLOCK_FIELDS " FROM blocks WHERE " BLOCK_IS_KEPT
+		    " AND begin_ns > ?3 AND begin_ns < ?4 ORDER BY begin_ns",
+		    SQL_INT(shifted(oldest_at, period->shift_s)),
+		    SQL_INT(shifted(oldest_at, VEC_LAST(&query->history->timebase.stretches).wall_offset_s)),
 		    SQL_INT(shifted(0, period->shift_s)), SQL_INT(shifted(end_at, period->shift_s))) {
 		struct stored_block block = store_block_of(store, row);
 
 		if (TAKE(span.epoch, block.epoch) != block.epoch) {
-			span.run = SQL_GET(store, "SELECT run FROM epochs WHERE id = ?", SQL_INT(block.epoch));
+			SQL_FOREACH(epoch, store, "SELECT run, ends_run FROM epochs WHERE id = ?",
+				    SQL_INT(block.epoch)) {
+				span.run = sqlite3_column_int64(epoch, 0);
+				span.run_ends_cleanly = sql_unsigned(epoch, 1) != 0;
+			}
 			span.event = NO_EVENT;
 			SQL_FOREACH(event, store,
 				    "SELECT number, is_clock, period FROM events WHERE epoch = ? AND name = ?",
@@ -209,17 +215,24 @@ static int check_times(const struct period *period, struct interval asked, struc
 	return 0;
 }
 
-static void keep_spans_of_event(struct span_vec *spans)
+/* The first and the last stay, without any length, to bound the gaps. False if none has the event. */
+static bool keep_spans_of_event(struct span_vec *spans)
 {
-	bool has_skipped = false;
+	bool has_skipped = false, has_event = false;
 	size_t n_kept = 0;
 
 	VEC_FOREACH(span, spans) {
-		span->follows_other_events = TAKE(has_skipped, span->event == NO_EVENT);
-		if (!has_skipped)
+		bool is_other = span->event == NO_EVENT, is_first = span == spans->items;
+
+		span->follows_other_events = TAKE(has_skipped, is_other) || is_other;
+		has_event |= !is_other;
+		if (is_other)
+			span->begin_at = span->end_at = is_first ? span->begin_at : span->end_at;
+		if (!is_other || is_first || span == &VEC_LAST(spans))
 			spans->items[n_kept++] = *span;
 	}
 	spans->n = n_kept;
+	return has_event;
 }
 
 static void note_gap(struct coverage *coverage, const struct span *before, const struct span *after,
@@ -229,8 +242,8 @@ static void note_gap(struct coverage *coverage, const struct span *before, const
 	struct gap gap = { span_wall_ns(before, begin_at), span_wall_ns(after, end_at), GAP_CLOCK_SET };
 
 	if (begin_at < end_at)
-		gap.cause = after->follows_other_events           ? GAP_OTHER_EVENTS
-			    : before->run != after->run           ? GAP_NOT_RUNNING
+		gap.cause = after->follows_other_events ? GAP_OTHER_EVENTS
+			    : before->run != after->run ? (before->run_ends_cleanly ? GAP_NOT_RUNNING : GAP_CUT_SHORT)
 			    : before->n_sleeps != after->n_sleeps ? GAP_SUSPENDED
 								  : GAP_NOT_STORED;
 	if (begin_at < end_at || (gap.begin_wall_ns != gap.end_wall_ns && asked.begin_at < after->begin_at &&
@@ -253,7 +266,7 @@ static void narrow(struct period *period, struct interval asked)
 	VEC_FOREACH(span, spans) {
 		const struct block_times *times = &span->times;
 
-		if (span->end_at <= asked.begin_at || span->begin_at >= asked.end_at)
+		if (span->event == NO_EVENT || span->end_at <= asked.begin_at || span->begin_at >= asked.end_at)
 			continue;
 		span->begin_at = MAX(span->begin_at, grid_floor(asked.begin_at, times->wall_offset_s, times->step_s));
 		span->end_at = MIN(span->end_at, grid_floor(asked.end_at - 1, times->wall_offset_s, times->step_s) +
@@ -317,8 +330,7 @@ int period_open(struct period *period, const struct query *query, struct complai
 	coverage->end_wall_ns = MAX(
 		filter->until.kind == MOMENT_WALL ? filter->until.ns : span_wall_ns(&VEC_LAST(spans), asked.end_at), 1);
 
-	keep_spans_of_event(spans);
-	if (spans->n == 0)
+	if (!keep_spans_of_event(spans))
 		return complain_of_event(query, why);
 	narrow(period, asked);
 	coverage->ends_now = spans->n > 0 ? VEC_LAST(spans).end_at >= now_at(query) : asked.end_at >= now_at(query);

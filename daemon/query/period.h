@@ -15,6 +15,7 @@ struct span {
 	uint32_t n_sleeps;
 	int event; /* the number that the query's event has there */
 	bool follows_other_events;
+	bool run_ends_cleanly; /* if it is in the run's last epoch */
 };
 
 DEFINE_VEC(span_vec, struct span);

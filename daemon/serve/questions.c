@@ -6,12 +6,13 @@
 
 #include "common/io.h"
 
-#define QUESTIONS_MAX 64
 #define CHILD_TIME_LIMIT_S 30
+#define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
 #define POLL_NS (2 * NS_PER_MS)
 
 /* For each of the two kinds, so that those which wait for the disk never hold up the others. */
 #define CHILDREN_MAX 2
+#define QUESTIONS_MAX 64
 
 /* What is younger than this is still named from the files in use. */
 #define RENAMED_FROM_NS (12 * NS_PER_S)
@@ -36,8 +37,7 @@ struct questions {
 	const struct served *served;
 	struct event *poll;
 	TAILQ_HEAD(, question) all;
-	size_t n_questions;
-	size_t n_children[2]; /* by whether they need the store */
+	size_t n_questions[2], n_children[2]; /* by whether they need the store */
 };
 
 static void question_free(struct question *question)
@@ -45,7 +45,7 @@ static void question_free(struct question *question)
 	struct questions *questions = question->questions;
 
 	TAILQ_REMOVE(&questions->all, question, entry);
-	questions->n_questions--;
+	questions->n_questions[question->reach.needs_store]--;
 	questions->n_children[question->reach.needs_store] -= question->child != NULL;
 	child_free(question->child);
 	closep(&question->answer_fd);
@@ -162,7 +162,14 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 			!question->reach.needs_memory || (names_ready && oldest_waiting_ns > question->asked_ns);
 
 		next = TAILQ_NEXT(question, entry);
-		if (question->child || questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
+		if (question->child)
+			continue;
+		/* Its client has given up by then. */
+		if (monotonic_ns() > question->asked_ns + 2 * NS_PER_S * CHILD_TIME_LIMIT_S) {
+			refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
+			continue;
+		}
+		if (questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
 			continue;
 		if (wants_renaming(question) && !archive_rename(served->archive, question->asked_ns))
 			is_ready = false;
@@ -211,12 +218,11 @@ static void complete_query(const struct served *served, struct query *query)
 void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
 		   const struct query *query, uint64_t wait_ms)
 {
-	struct question *question = questions->n_questions < QUESTIONS_MAX ? malloc(sizeof(*question)) : NULL;
+	struct question *question = malloc(sizeof(*question));
 	const struct served *served = questions->served;
 
 	if (!question) {
-		http_send_error(request, HTTP_SERVUNAVAIL,
-				"profd is busy with %zu other queries. Try again in a moment.", questions->n_questions);
+		http_send_error(request, HTTP_INTERNAL, "Out of memory.");
 		return;
 	}
 	served->catch_up(served->userdata);
@@ -236,6 +242,8 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 		question->reach.needs_store = false;
 	}
 	TAILQ_INSERT_TAIL(&questions->all, question, entry);
-	questions->n_questions++;
-	schedule(questions, 0);
+	if (++questions->n_questions[question->reach.needs_store] > QUESTIONS_MAX)
+		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
+	else
+		schedule(questions, 0);
 }

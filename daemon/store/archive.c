@@ -122,8 +122,11 @@ static void take_report(struct archive *archive, const struct keeper_report *rep
 			    state->directory, report->set_aside);
 	state->report = *report;
 	state->report.has_late_names = has_late_names;
-	if (report->error == -ESTALE || (report->is_readable && report->run_until_at < state->stored_until_at))
+	if (report->error == -ESTALE || (report->is_complete && report->run_until_at < state->stored_until_at))
 		start_over(archive);
+	/* The daemon that had the directory until now has stored that time already. */
+	if (report->is_complete && report->others_until_at > archive->history->begin_at)
+		archive->history->begin_at = roundup(report->others_until_at, NS_PER_S);
 }
 
 static void on_keeper_message(void *userdata, struct message *message)
@@ -192,6 +195,7 @@ static int pack_if_due(struct archive *archive)
 
 	if (!is_due(archive, &head.times, is_empty))
 		return 0;
+	head.ends_run = archive->is_finishing && head.times.end_at == archive->until_at;
 	r = batcher_pack(&archive->batcher, history, head, &archive->batch);
 	if (r < 0)
 		byte_vec_done(&archive->batch);

@@ -24,6 +24,7 @@ struct batch_head {
 	uint32_t number;       /* in its epoch */
 	struct block_times times;
 	uint32_t n_sleeps;
+	bool ends_run;
 	uint64_t n_samples;
 	uint64_t sizes[N_PARTS];
 };

@@ -16,11 +16,16 @@
 
 #define UPKEEP_INTERVAL_S 60
 
+/* After a boot, the wall clock is usually set within this time. */
+#define CLOCK_SETTLES_NS (600 * NS_PER_S)
+
 void keeper_init(struct keeper *keeper, const char *directory, struct keeper_settings settings)
 {
-	*keeper = (struct keeper){
-		.directory = directory, .settings = settings, .lock_fd = -1, .now_at = settings.run.begin_at
-	};
+	*keeper = (struct keeper){ .directory = directory,
+				   .settings = settings,
+				   .lock_fd = -1,
+				   .now_at = settings.run.begin_at,
+				   .wall_offset_s = settings.run.first_wall_offset_s };
 }
 
 static void close_store(struct keeper *keeper)
@@ -70,9 +75,28 @@ static uint64_t count_bytes(const struct keeper *keeper)
 	return n_bytes;
 }
 
-static uint64_t store_now_ns(struct keeper *keeper)
+static bool clock_may_be_wrong(const struct keeper *keeper)
 {
-	return shifted(keeper->now_at, store_shift_of(&keeper->store, &keeper->settings.run));
+	return keeper->now_at < keeper->settings.run.begin_at + CLOCK_SETTLES_NS;
+}
+
+static struct upkeep_time upkeep_time_of(struct keeper *keeper)
+{
+	const struct run *run = &keeper->settings.run;
+	int64_t shift_s = store_shift_of(&keeper->store, run);
+	struct upkeep_time time = { shifted(keeper->now_at, shift_s), shifted(keeper->now_at, keeper->wall_offset_s),
+				    shifted(run->begin_at, shift_s), 0 };
+
+	if (clock_may_be_wrong(keeper))
+		time.doubtful_ns = ns_minus(time.run_begin_ns, store_place_run(&keeper->store, run, 0).earlier_end_ns);
+	return time;
+}
+
+static void enforce_limits(struct keeper *keeper)
+{
+	struct upkeep_time time = upkeep_time_of(keeper);
+
+	upkeep_enforce_limits(&keeper->store, keeper->settings.limits, &time);
 }
 
 static int open_store(struct keeper *keeper)
@@ -91,24 +115,28 @@ static int open_store(struct keeper *keeper)
 		return r;
 	keeper->has_upkeep = true;
 	SQL_RUN(store, "BEGIN IMMEDIATE");
-	upkeep_enforce_limits(store, keeper->settings.limits, store_now_ns(keeper));
+	enforce_limits(keeper);
 	return sql_end_transaction(store);
 }
 
 static int describe(struct keeper *keeper, struct sql *store)
 {
 	struct keeper_report *report = &keeper->report;
-	int64_t shift_s = store_shift_of(store, &keeper->settings.run);
+	const struct run *run = &keeper->settings.run;
+	uint64_t oldest_at = keeper->now_at - keeper->settings.limits.age_ns;
+	int64_t shift_s = store_shift_of(store, run);
 
-	SQL_FOREACH(row, store, "SELECT begin_ns, wall_offset_s FROM blocks ORDER BY begin_ns LIMIT 1") {
+	SQL_FOREACH(row, store,
+		    "SELECT begin_ns, wall_offset_s FROM blocks WHERE " BLOCK_IS_KEPT " ORDER BY begin_ns LIMIT 1",
+		    SQL_INT(shifted(oldest_at, shift_s)), SQL_INT(shifted(oldest_at, keeper->wall_offset_s))) {
 		report->oldest_at = shifted(sql_unsigned(row, 0), -shift_s);
 		report->oldest_wall_ns = shifted(sql_unsigned(row, 0), sqlite3_column_int64(row, 1));
 	}
-	SQL_FOREACH(
-		row, store,
-		"SELECT end_ns, (SELECT run FROM epochs WHERE id = epoch) FROM blocks ORDER BY begin_ns DESC LIMIT 1")
-		if (sqlite3_column_int64(row, 1) == keeper->settings.run.id)
-			report->run_until_at = shifted(sql_unsigned(row, 0), -shift_s);
+	SQL_FOREACH(row, store,
+		    "SELECT end_ns, run FROM blocks CROSS JOIN epochs ON epoch = id ORDER BY begin_ns DESC LIMIT 1")
+		if (sql_unsigned(row, 0) > shifted(run->begin_at, shift_s))
+			*(sqlite3_column_int64(row, 1) == run->id ? &report->run_until_at : &report->others_until_at) =
+				shifted(sql_unsigned(row, 0), -shift_s);
 	return TAKE(store->error, 0);
 }
 
@@ -119,11 +147,12 @@ static void update_report(struct keeper *keeper, bool is_freshly_opened)
 	struct keeper_report *report = &keeper->report;
 	struct sql *store = keeper->store.db ? &keeper->store : &reader;
 
-	report->oldest_at = report->oldest_wall_ns = report->run_until_at = 0;
+	report->oldest_at = report->oldest_wall_ns = report->run_until_at = report->others_until_at = 0;
 	report->n_bytes = count_bytes(keeper);
 	report->is_readable = keeper->lock_fd >= 0 &&
 			      (store->db || store_open(store, keeper->directory, STORE_READ) == 0) &&
 			      describe(keeper, store) == 0;
+	report->is_complete = report->is_readable && store == &keeper->store;
 	if (report->is_readable && is_freshly_opened)
 		report->has_late_names = SQL_GET(store, "SELECT 1 FROM builds WHERE names IS NOT NULL LIMIT 1");
 	store->error = 0;
@@ -167,7 +196,7 @@ static int64_t begin_epoch(struct keeper *keeper, uint32_t number, int64_t shift
 	struct sql *store = &keeper->store;
 	int64_t epoch;
 
-	SQL_RUN(store, "INSERT INTO epochs VALUES(NULL, ?, ?, ?, ?, ?, 0)", SQL_INT(run->id), SQL_INT(number),
+	SQL_RUN(store, "INSERT INTO epochs VALUES(NULL, ?, ?, ?, ?, ?, 0, 0)", SQL_INT(run->id), SQL_INT(number),
 		SQL_TEXT(run->boot), SQL_INT(shifted(run->boot_at, shift_s)), SQL_INT(shift_s));
 	epoch = sqlite3_last_insert_rowid(store->db);
 	for (int i = 0; events.left > 0; i++) {
@@ -219,16 +248,33 @@ static void extend_epoch(struct sql *store, struct epoch epoch, struct cursor ta
 	SQL_RUN(store, "UPDATE epochs SET batches = batches + 1 WHERE id = ?", SQL_INT(epoch.id));
 }
 
+/* A clock that is set soon after the start was wrong then, and so was the length of the pause that it gave. */
+static int64_t place_run(struct keeper *keeper)
+{
+	const struct run *run = &keeper->settings.run;
+	int64_t shift_s = store_shift_of(&keeper->store, run);
+	struct placing placing = {};
+
+	if (clock_may_be_wrong(keeper))
+		placing = store_place_run(&keeper->store, run, keeper->wall_offset_s);
+	if (placing.earlier_end_ns == 0 || placing.shift_s == shift_s)
+		return shift_s;
+	store_move_run(&keeper->store, run, placing.shift_s - shift_s);
+	return placing.shift_s;
+}
+
 static void insert_batch(struct keeper *keeper, const struct batch_head *head, const struct cursor parts[N_PARTS])
 {
 	struct sql *store = &keeper->store;
-	int64_t shift_s = store_shift_of(store, &keeper->settings.run);
+	int64_t shift_s = place_run(keeper);
 	struct epoch epoch = find_epoch(keeper, head->epoch_number), earlier = {};
 
-	if (head->number != epoch.n_batches) {
-		sql_note_errno(store, head->number > epoch.n_batches ? -ESTALE : 0);
+	if (head->number < epoch.n_batches)
 		return;
-	}
+	if (head->number > epoch.n_batches ||
+	    shifted(head->times.begin_at, shift_s) <
+		    (uint64_t)SQL_GET(store, "SELECT end_ns FROM blocks ORDER BY begin_ns DESC LIMIT 1"))
+		sql_note_errno(store, -ESTALE);
 	if (parts[PART_EARLIER_CODE].left > 0)
 		earlier = find_epoch(keeper, (int64_t)head->epoch_number - 1);
 	if (earlier.id != 0)
@@ -240,7 +286,9 @@ static void insert_batch(struct keeper *keeper, const struct batch_head *head, c
 						  0, head->n_samples },
 			  parts);
 	note_builds(store, epoch.id, parts[PART_BUILDS]);
-	upkeep_enforce_limits(store, keeper->settings.limits, shifted(head->times.end_at, shift_s));
+	if (head->ends_run)
+		SQL_RUN(store, "UPDATE epochs SET ends_run = 1 WHERE id = ?", SQL_INT(epoch.id));
+	enforce_limits(keeper);
 }
 
 int keeper_write(struct keeper *keeper, struct cursor batch)
@@ -255,21 +303,24 @@ int keeper_write(struct keeper *keeper, struct cursor batch)
 		parts[i] = cursor_take(&batch, head.sizes[i]);
 	if (r < 0 || batch.failed)
 		return conclude(keeper, r ?: -EINVAL, was_open);
-	SQL_RUN(&keeper->store, "BEGIN IMMEDIATE");
-	insert_batch(keeper, &head, parts);
 	keeper->has_upkeep |=
 		grid_floor(head.times.end_at, head.times.wall_offset_s, UPKEEP_INTERVAL_S) > keeper->now_at;
 	keeper->now_at = head.times.end_at;
+	keeper->wall_offset_s = head.times.wall_offset_s;
+	SQL_RUN(&keeper->store, "BEGIN IMMEDIATE");
+	insert_batch(keeper, &head, parts);
 	return conclude(keeper, sql_end_transaction(&keeper->store), was_open);
 }
 
 int keeper_tidy(struct keeper *keeper)
 {
+	struct upkeep_time time;
 	int r = open_store(keeper);
 
 	if (r == 0) {
 		SQL_RUN(&keeper->store, "BEGIN IMMEDIATE");
-		keeper->has_upkeep = upkeep_step(&keeper->store, keeper->settings.limits, store_now_ns(keeper));
+		time = upkeep_time_of(keeper);
+		keeper->has_upkeep = upkeep_step(&keeper->store, keeper->settings.limits, &time);
 		r = sql_end_transaction(&keeper->store);
 	}
 	return conclude(keeper, r, true);

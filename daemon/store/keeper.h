@@ -16,9 +16,11 @@ struct keeper_settings {
 struct keeper_report {
 	int error;
 	bool is_readable, has_late_names;
+	bool is_complete; /* or else the rest may lack what is only in the log */
 	uint64_t n_bytes;
 	uint64_t oldest_at, oldest_wall_ns; /* 0 if it is empty */
 	uint64_t run_until_at;              /* the end of what it has of this run, or 0 */
+	uint64_t others_until_at;           /* likewise of other runs, if one went on after this began */
 	char set_aside[NAME_MAX + 1];       /* the name of the last store that was */
 };
 
@@ -27,7 +29,8 @@ struct keeper {
 	struct keeper_settings settings;
 	int lock_fd;
 	struct sql store;
-	uint64_t now_at; /* the end of the last batch */
+	uint64_t now_at;       /* the end of the last batch */
+	int64_t wall_offset_s; /* of that */
 	bool has_upkeep;
 	struct keeper_report report;
 };
@@ -39,7 +42,7 @@ void keeper_done(struct keeper *keeper);
 
 int keeper_open(struct keeper *keeper);
 
-/* A batch that is there already is skipped. -ESTALE if the one before it is not there. */
+/* A batch that is there already is skipped. -ESTALE if it does not follow on from what is there. */
 int keeper_write(struct keeper *keeper, struct cursor batch);
 
 /* One step, while `has_upkeep`. */

@@ -9,6 +9,7 @@
 
 #define APPLICATION_ID 0x70726664 /* "prfd" */
 #define BUSY_TIMEOUT_MS 5000
+#define CLOCK_READING_ERROR_NS (3 * NS_PER_MS)
 
 /* In SQLite's header. */
 #define VERSION_OFFSET 60
@@ -17,7 +18,7 @@
 /* A released entry never changes. A new format is a new entry, and a new sample in tests/stores. */
 static const char *const released_migrations[] = {
 	"CREATE TABLE epochs(id INTEGER PRIMARY KEY, run INT, number INT, boot TEXT, boot_ns INT, shift_s INT,"
-	" batches INT);"
+	" batches INT, ends_run INT);"
 	"CREATE TABLE events(epoch INT, number INT, name TEXT, is_clock INT, period INT, PRIMARY KEY(epoch, number))"
 	" WITHOUT ROWID;"
 	"CREATE TABLE dictionaries(epoch INT, batch INT, tasks BLOB, code BLOB, PRIMARY KEY(epoch, batch));"
@@ -170,18 +171,57 @@ int store_set_aside(const char *directory, char ret_name[NAME_MAX + 1])
 	return 0;
 }
 
+static int64_t seconds_up(uint64_t difference_ns)
+{
+	int64_t ns = (int64_t)difference_ns, second = NS_PER_S;
+
+	return ns / second + (ns % second > 0);
+}
+
+struct placing store_place_run(struct sql *store, const struct run *run, int64_t wall_offset_s)
+{
+	SQL_FOREACH(
+		row, store,
+		"SELECT end_ns, wall_offset_s, boot, boot_ns FROM blocks CROSS JOIN epochs ON epoch = id WHERE run != ?"
+		" ORDER BY begin_ns DESC LIMIT 1",
+		SQL_INT(run->id)) {
+		uint64_t end_ns = sql_unsigned(row, 0);
+		/* Within a boot it is known how much time has passed at least, and that two runs really overlapped. */
+		int64_t least_s = *run->boot && streq(sql_text(row, 2), run->boot)
+					  ? seconds_up(sql_unsigned(row, 3) - run->boot_at - CLOCK_READING_ERROR_NS)
+					  : seconds_up(end_ns - run->begin_at);
+
+		return (struct placing){ MAX(wall_offset_s - sqlite3_column_int64(row, 1), least_s), end_ns };
+	}
+	return (struct placing){};
+}
+
 int64_t store_shift_of(struct sql *store, const struct run *run)
 {
 	SQL_FOREACH(row, store, "SELECT shift_s FROM epochs WHERE run = ? LIMIT 1", SQL_INT(run->id))
 		return sqlite3_column_int64(row, 0);
-	/* The wall clock tells how long the pause was, unless it has gone back. */
-	SQL_FOREACH(row, store, "SELECT end_ns, wall_offset_s FROM blocks ORDER BY begin_ns DESC LIMIT 1") {
-		int64_t overlap_ns = (int64_t)(sql_unsigned(row, 0) - run->begin_at), second = NS_PER_S;
+	return store_place_run(store, run, run->first_wall_offset_s).shift_s;
+}
 
-		return MAX(run->first_wall_offset_s - sqlite3_column_int64(row, 1),
-			   overlap_ns / second + (overlap_ns % second > 0));
-	}
-	return 0;
+/* By way of negative keys, since a row must not land on another that has yet to move. */
+void store_move_run(struct sql *store, const struct run *run, int64_t seconds)
+{
+	struct sql_value first = SQL_INT(SQL_GET(store,
+						 "SELECT begin_ns FROM blocks CROSS JOIN epochs ON epoch = id WHERE "
+						 "run = ? ORDER BY begin_ns LIMIT 1",
+						 SQL_INT(run->id))
+						 ?: INT64_MAX);
+	struct sql_value distance = SQL_INT(shifted(0, seconds));
+
+	SQL_RUN(store,
+		"UPDATE blocks SET begin_ns = -begin_ns - ?2, end_ns = end_ns + ?2, wall_offset_s = wall_offset_s - ?3 "
+		"WHERE begin_ns >= ?1",
+		first, distance, SQL_INT(seconds));
+	SQL_RUN(store, "UPDATE counts SET begin_ns = -begin_ns - ?2 WHERE begin_ns >= ?1", first, distance);
+	SQL_RUN(store, "UPDATE blocks SET begin_ns = -begin_ns WHERE begin_ns < 0");
+	SQL_RUN(store, "UPDATE counts SET begin_ns = -begin_ns WHERE begin_ns < 0");
+	SQL_RUN(store, "UPDATE epochs SET shift_s = shift_s + ?, boot_ns = boot_ns + ? WHERE run = ?", SQL_INT(seconds),
+		distance, SQL_INT(run->id));
 }
 
 struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row)
@@ -196,7 +236,7 @@ struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row)
 	};
 	const struct block_times *times = &block.times;
 
-	if (times->step_s > 0 && times->begin_at < times->end_at &&
+	if (times->step_s > 0 && times->begin_at < times->end_at && times->end_at <= INT64_MAX &&
 	    (times->end_at - times->begin_at) / NS_PER_S / times->step_s < BLOCK_STEPS_MAX)
 		return block;
 	sql_note_errno(store, -EBADMSG);

@@ -31,8 +31,19 @@ int store_verify(struct sql *store);
 /* Renames the closed store's files, and gives the new name. */
 int store_set_aside(const char *directory, char ret_name[NAME_MAX + 1]);
 
-/* The seconds to add to the run's clock for the store's. */
+struct placing {
+	int64_t shift_s;         /* to add to the run's clock for the store's */
+	uint64_t earlier_end_ns; /* of the run before it, or 0 */
+};
+
+/* Where a run belongs if the wall clock, with that offset, is right about how long the pause before it was. */
+struct placing store_place_run(struct sql *store, const struct run *run, int64_t wall_offset_s);
+
+/* The shift that its blocks have, or will get. */
 int64_t store_shift_of(struct sql *store, const struct run *run);
+
+/* It is the last run, and has few blocks. */
+void store_move_run(struct sql *store, const struct run *run, int64_t seconds);
 
 struct stored_block {
 	struct block_times times;
@@ -43,7 +54,10 @@ struct stored_block {
 
 /* For selecting a stored_block. */
 #define BLOCK_FIELDS "begin_ns, end_ns, wall_offset_s, step_s, epoch, sleeps, tier, samples"
-#define N_BLOCK_FIELDS 8
+
+/* Of a block, given the oldest time that is kept on the store's clock as ?1 and on the wall's as ?2. The others are
+ * hidden, since they are dropped only once the clock can be trusted. */
+#define BLOCK_IS_KEPT "(end_ns > ?1 OR end_ns + wall_offset_s * 1000000000 > ?2)"
 
 /* A row that makes no sense fails the store. */
 struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row);

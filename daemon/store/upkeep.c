@@ -44,13 +44,30 @@ static void drop_until(struct sql *store, uint64_t end_ns)
 	SQL_RUN(store, "DELETE FROM builds WHERE last_epoch < ?", SQL_INT(first_epoch));
 }
 
-void upkeep_enforce_limits(struct sql *store, struct store_limits limits, uint64_t now_ns)
+static bool has_age(const struct upkeep_time *time, uint64_t ns, int64_t wall_offset_s, uint64_t age_ns)
 {
-	uint64_t room = limits.bytes - MIN(limits.bytes / 4, RESERVE_BYTES_MAX), end_ns;
+	return MAX(ns, time->run_begin_ns) + age_ns <= time->now_ns ||
+	       (ns + age_ns + time->doubtful_ns <= time->now_ns &&
+		shifted(ns, wall_offset_s) + age_ns <= time->wall_ns);
+}
 
-	while ((end_ns = (uint64_t)SQL_GET(store, "SELECT end_ns FROM blocks ORDER BY begin_ns LIMIT 1")) != 0 &&
-	       (end_ns + limits.age_ns <= now_ns || (end_ns < now_ns && used_bytes(store) > room)))
-		drop_until(store, MAX(end_ns, (uint64_t)SQL_GET(store, "SELECT min(begin_ns) + 1 FROM blocks")));
+static bool find_oldest(struct sql *store, struct block_times *ret)
+{
+	SQL_FOREACH(row, store, "SELECT " BLOCK_FIELDS " FROM blocks ORDER BY begin_ns LIMIT 1") {
+		*ret = store_block_of(store, row).times;
+		return store->error == 0;
+	}
+	return false;
+}
+
+void upkeep_enforce_limits(struct sql *store, struct store_limits limits, const struct upkeep_time *time)
+{
+	uint64_t room = limits.bytes - MIN(limits.bytes / 4, RESERVE_BYTES_MAX);
+	struct block_times oldest;
+
+	while (find_oldest(store, &oldest) && (has_age(time, oldest.end_at, oldest.wall_offset_s, limits.age_ns) ||
+					       (oldest.end_at < time->now_ns && used_bytes(store) > room)))
+		drop_until(store, oldest.end_at);
 }
 
 static bool continues(const struct stored_block *last, const struct stored_block *next)
@@ -60,8 +77,8 @@ static bool continues(const struct stored_block *last, const struct stored_block
 }
 
 /* The oldest blocks that are due for the tier, as far as they can be joined. */
-static void gather(struct sql *store, const struct tier *tier, struct store_limits limits, uint64_t now_ns,
-		   struct stored_block_vec *out)
+static void gather(struct sql *store, const struct tier *tier, struct store_limits limits,
+		   const struct upkeep_time *time, struct stored_block_vec *out)
 {
 	uint64_t window_end_ns = 0, n_samples = 0, n_bytes = 0;
 
@@ -75,7 +92,7 @@ static void gather(struct sql *store, const struct tier *tier, struct store_limi
 			window_end_ns = grid_floor(block.times.begin_at, block.times.wall_offset_s, tier->window_s) +
 					tier->window_s * NS_PER_S;
 		n_samples += block.n_samples;
-		if (window_end_ns + tier->age_s * NS_PER_S > now_ns ||
+		if (!has_age(time, window_end_ns, block.times.wall_offset_s, tier->age_s * NS_PER_S) ||
 		    (out->n > 0 && (block.times.end_at > window_end_ns || !continues(&VEC_LAST(out), &block) ||
 				    n_samples > JOINED_SAMPLES_MAX || n_bytes > limits.bytes / BLOCKS_PER_STORE)))
 			return;
@@ -230,13 +247,13 @@ static bool tidy_dictionaries(struct sql *store)
 	return true;
 }
 
-bool upkeep_step(struct sql *store, struct store_limits limits, uint64_t now_ns)
+bool upkeep_step(struct sql *store, struct store_limits limits, const struct upkeep_time *time)
 {
 	/* The coarsest first, so that what has waited through a long pause is written only once. */
 	for (size_t i = ARRAY_SIZE(tiers); i > 0; i--) {
 		_cleanup_(stored_block_vec_done) struct stored_block_vec blocks = {};
 
-		gather(store, &tiers[i - 1], limits, now_ns, &blocks);
+		gather(store, &tiers[i - 1], limits, time, &blocks);
 		if (blocks.n > 0) {
 			join_blocks(store, &tiers[i - 1], &blocks);
 			return true;

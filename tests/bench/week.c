@@ -202,6 +202,7 @@ int main(int argc, char **argv)
 	n_stacks = make_grafts();
 	CHECK(task_vec_extend_to(&real.tasks, BACKENDS) ?: segment_vec_push(&history.segments, real) ?:
 	      history_start_clock(&history, (struct clock_reading){ .wall_ns = begin_s * NS_PER_S }));
+	*history.timebase.run.boot = '\0';
 	keeper_init(&keeper, argv[2],
 		    (struct keeper_settings){ { batcher.store_bytes_max, NS_PER_S * WEEK_S }, history.timebase.run });
 

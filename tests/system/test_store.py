@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
@@ -250,8 +251,25 @@ def test_two_daemons_never_share_a_store(cgroup, profd, start_profd, restart, ch
     second = start_profd(state=profd.state)
     cgroup.run(chain("beta"), 100)
     assert store_of(second)["problem"] == "another profd is using it" and second.profile().count("alpha") == 0
-    second.stop()
-    assert 90 < restart(profd).profile().count("beta_inner") < 130
+    profd.stop()
+    wait_until(lambda: store_of(second)["state"] == "writing", "the second to take over")
+    profile = second.profile()
+    assert restart(second).profile().lines == profile.lines
+    assert 90 < profile.count("alpha_inner") < 130 and 90 < profile.count("beta_inner") < 130
+
+
+def test_a_write_error_that_passes_costs_nothing(cgroup, profd, restart, chain):
+    cgroup.run(chain("alpha"), 100)
+    profd.wait_until_stored()
+    keeper = next(pid for pid, role in profd.helpers().items() if role == "profd-store")
+    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
+    cgroup.run(chain("beta"), 100)
+    wait_until(lambda: store_of(profd)["state"] == "failing", "a write to fail")
+    time.sleep(3)
+    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    samples = profd.status()["samples"]
+    profd = restart(profd)
+    assert stored_samples(profd) == samples and not list(profd.state.glob("*damaged*"))
 
 
 @pytest.mark.parametrize(
@@ -325,4 +343,8 @@ def test_the_sample_store_of_every_version_opens_whole(start_profd, shifted_cloc
     assert "Period:     2026-01-05 00:00:00 to 2026-01-07 01:01:11 UTC" in text and "Lost:       3.7%" in text
     assert "Gap: profd was not running from 2026-01-05 00:01:11 to 2026-01-07 00:00:00" in text
     assert " app.c:20 " in profd.ask("top", "--since", COARSE, "--by", "line").stdout
+    within = profd.ask(
+        "diff", "-b", f"{COARSE}..00:00:30Z", "-a", "2026-01-05T00:00:30Z..00:01Z", check=False, env={"TZ": "UTC"}
+    )
+    assert within.returncode == 1 and "coarser than these periods" in within.stderr
     assert store_of(profd)["set_aside"] is None

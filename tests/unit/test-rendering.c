@@ -136,6 +136,21 @@ static void merging_is_told_only_where_it_affects_the_answer(void **state)
 	assert_contains(notes((struct filter){ .tids.n = 1 }, 0), "no thread's id or name selects them");
 }
 
+static void of_many_gaps_the_longest_are_shown(void **state)
+{
+	struct coverage coverage = {};
+	FILE *out = open_output();
+
+	for (uint64_t i = 1; i <= 100; i++)
+		coverage_add_gap(&coverage,
+				 (struct gap){ i * 10000 * SECOND, (i * 10000 + (i == 80 ? 7200 : 1)) * SECOND,
+					       GAP_NOT_RUNNING });
+	print_period_notes(&coverage, &(struct filter){}, 0, "", out);
+	fclose(out);
+	assert_contains(output, "(2 h 0 min)");
+	assert_contains(output, "Shorter gaps: 95.");
+}
+
 static void a_brief_answer_ranks_processes_by_their_totals(void **state)
 {
 	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .coverage.duration_ns = SECOND };
@@ -152,8 +167,8 @@ static void a_brief_answer_ranks_processes_by_their_totals(void **state)
 			"0.300  75.0%    7  db       -\n0.100  25.0%    8  db       -\n");
 }
 
-RUN_TESTS(TEST(merging_is_told_only_where_it_affects_the_answer), TEST(a_brief_answer_ranks_processes_by_their_totals),
-	  TEST(folded_lines_merge_equal_stacks), TEST(folded_counts_are_weights_and_keep_their_total),
-	  TEST(names_cannot_split_a_folded_line), TEST(a_recursive_function_counts_once_in_its_total),
-	  TEST(a_narrow_table_cuts_between_characters), TEST(the_text_has_the_shares_and_the_tree),
-	  TEST(a_share_never_rounds_to_nothing_or_everything));
+RUN_TESTS(TEST(of_many_gaps_the_longest_are_shown), TEST(merging_is_told_only_where_it_affects_the_answer),
+	  TEST(a_brief_answer_ranks_processes_by_their_totals), TEST(folded_lines_merge_equal_stacks),
+	  TEST(folded_counts_are_weights_and_keep_their_total), TEST(names_cannot_split_a_folded_line),
+	  TEST(a_recursive_function_counts_once_in_its_total), TEST(a_narrow_table_cuts_between_characters),
+	  TEST(the_text_has_the_shares_and_the_tree), TEST(a_share_never_rounds_to_nothing_or_everything));

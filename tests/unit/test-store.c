@@ -182,6 +182,66 @@ static void a_run_whose_clock_begins_in_1970_still_comes_after_the_last(void **s
 	assert_int_equal(ask(wall_time(640), NULL), 10);
 }
 
+static void a_wrong_clock_at_a_boot_costs_no_history_and_is_made_up_for_once_it_is_set(void **state)
+{
+	static const int64_t errors_s[] = { INT64_C(30) * DAY_S, -INT64_C(30) * DAY_S, -3000 };
+
+	start_with_app();
+	run(PID, 60);
+	for (size_t i = 0; i < ARRAY_SIZE(errors_s); i++) {
+		station_stop(station);
+		station_wait(station, 1800);
+		station_reboot(station);
+		station_set_clock(station, errors_s[i]);
+		start_with_app();
+		run(PID, 120);
+		station_set_clock(station, -errors_s[i]);
+		station_wait(station, 1680);
+		assert_int_equal(ask("59min", NULL), 120);
+		assert_int_equal(ask("1d", NULL), 60 + 120 * (i + 1));
+		assert_int_equal(profile->coverage.duration_ns / NS_PER_S, 60 + 3600 * (i + 1));
+		assert_int_equal(profile->coverage.resolution_ns, 10 * NS_PER_S);
+	}
+}
+
+static void history_that_a_pause_has_aged_is_hidden_at_once_and_dropped_later(void **state)
+{
+	struct sql *store = &station->keeper.store;
+
+	start_with_app();
+	run(PID, 60);
+	restart(UINT64_C(8) * DAY_S);
+	station_wait(station, 60);
+	assert_int_equal(ask("9d", NULL), 0);
+	assert_int_equal(SQL_GET(store, "SELECT sum(samples) FROM blocks"), 60);
+	station_wait(station, 600);
+	assert_int_equal(SQL_GET(store, "SELECT sum(samples) FROM blocks"), 0);
+}
+
+static void a_run_under_a_clock_that_is_behind_does_not_age_the_one_before(void **state)
+{
+	start_with_app();
+	run(PID, 60);
+	for (int sign = -1; sign <= 1; sign += 2) {
+		station_stop(station);
+		station_set_clock(station, INT64_C(30) * DAY_S * sign);
+		station_start(station);
+		station_wait(station, 1200);
+	}
+	assert_int_equal(ask(wall_time(0), wall_time(60)), 60);
+}
+
+static void a_gap_after_a_crash_does_not_claim_to_know_when_that_was(void **state)
+{
+	start_with_app();
+	run(PID, 65);
+	station->is_writing = false;
+	restart(10);
+	run(1, 5);
+	assert_int_equal(ask("1h", NULL), 65);
+	assert_gap(0, GAP_CUT_SHORT, 60, 75);
+}
+
 static size_t count_processes(void)
 {
 	_cleanup_(index_hash_done) struct index_hash serials = {};
@@ -278,8 +338,10 @@ static void an_event_that_is_no_longer_sampled_can_still_be_asked_for(void **sta
 	run(PID, 5);
 	assert_int_equal(ask_filtered("1h", NULL, (struct filter){ .event = "cpu-clock" }), 10);
 	assert_true(profile->weighs_time && profile->period == SAMPLE_NS);
+	assert_gap(0, GAP_OTHER_EVENTS, 10, 15);
 	assert_int_equal(ask("1h", NULL), 5);
 	assert_int_equal(profile->coverage.duration_ns, 5 * NS_PER_S);
+	assert_gap(0, GAP_OTHER_EVENTS, 0, 10);
 
 	query = station_query(station, "1h", NULL);
 	STRING_SET(query.filter.event, "branches");
@@ -439,7 +501,11 @@ static void any_damage_is_either_harmless_or_sets_the_store_aside(void **state)
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
-RUN_TESTS(TEST(the_resolution_falls_with_age_and_the_period_is_widened_to_it),
+RUN_TESTS(TEST(a_wrong_clock_at_a_boot_costs_no_history_and_is_made_up_for_once_it_is_set),
+	  TEST(history_that_a_pause_has_aged_is_hidden_at_once_and_dropped_later),
+	  TEST(a_run_under_a_clock_that_is_behind_does_not_age_the_one_before),
+	  TEST(a_gap_after_a_crash_does_not_claim_to_know_when_that_was),
+	  TEST(the_resolution_falls_with_age_and_the_period_is_widened_to_it),
 	  TEST(gaps_are_told_with_their_causes_and_left_out_of_rates),
 	  TEST(after_a_suspend_the_last_ten_seconds_are_those_of_the_wall),
 	  TEST(a_clock_set_forward_neither_ages_history_nor_moves_its_times),

@@ -67,7 +67,7 @@ void station_start(struct station *station)
 	station->is_writing = true;
 }
 
-static void store_until(struct station *station, uint64_t until_at)
+static void store_until(struct station *station, uint64_t until_at, bool ends_run)
 {
 	while (station->is_writing) {
 		_cleanup_(byte_vec_done) struct byte_vec batch = {};
@@ -76,6 +76,7 @@ static void store_until(struct station *station, uint64_t until_at)
 
 		if (head.times.end_at <= head.times.begin_at)
 			break;
+		head.ends_run = ends_run && head.times.end_at == until_at;
 		assert_ok(batcher_pack(&station->batcher, &station->history, head, &batch));
 		assert_ok(keeper_write(&station->keeper, cursor_over(batch.items, batch.n)));
 		station->state.stored_until_at = head.times.end_at;
@@ -87,7 +88,7 @@ static void store_until(struct station *station, uint64_t until_at)
 
 void station_stop(struct station *station)
 {
-	store_until(station, timebase_at(&station->history.timebase, now_ns(station)));
+	store_until(station, timebase_at(&station->history.timebase, now_ns(station)), true);
 	keeper_done(&station->keeper);
 	batcher_start_over(&station->batcher);
 	history_done(&station->history);
@@ -168,7 +169,7 @@ void station_wait(struct station *station, uint64_t seconds)
 		timebase_observe(&station->history.timebase, read_clocks(station));
 		if (station->wall_ns / NS_PER_S % 60 != 0)
 			continue;
-		store_until(station, timebase_at(&station->history.timebase, station->monotonic_ns));
+		store_until(station, timebase_at(&station->history.timebase, station->monotonic_ns), false);
 		history_expire(&station->history, ns_minus(station->monotonic_ns, HISTORY_NS));
 		machine_expire(station->sim->machine, station->monotonic_ns);
 	}
