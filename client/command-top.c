@@ -6,6 +6,7 @@
 #include "client/ranking-table.h"
 #include "client/screen.h"
 #include "common/clock.h"
+#include "common/heap.h"
 #include "common/text.h"
 
 #define SPAN_S 10
@@ -65,6 +66,7 @@ static int print_once(const struct client *client, const struct top *top, struct
 {
 	_cleanup_(profile_done) struct profile profile = {};
 
+	heap_favour_speed();
 	if (request_samples(client, &top->request, &profile, why) < 0)
 		return -ENODATA;
 	print_totals(top, &profile, "", stdout);

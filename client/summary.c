@@ -72,18 +72,27 @@ struct row_key {
 
 DEFINE_HASH(row_hash, struct row_key, uint32_t);
 
+/* Most frames are only ever seen under one process name, and most rows under one process. */
+struct last_row {
+	uint32_t id, process_name;
+};
+
+DEFINE_VEC(last_row_vec, struct last_row);
+
 struct ranker {
 	const struct profile *profile;
 	enum grouping grouping;
 	struct ranking *rows;
 	struct row_hash row_ids; /* plus one */
 	struct row_hash processes_seen;
+	struct last_row_vec last_rows; /* by frame */
 };
 
 static void ranker_done(struct ranker *ranker)
 {
 	row_hash_done(&ranker->row_ids);
 	row_hash_done(&ranker->processes_seen);
+	last_row_vec_done(&ranker->last_rows);
 }
 
 static uint64_t process_key(const struct profile_task *task)
@@ -115,39 +124,68 @@ static struct row_key key_of(const struct ranker *ranker, const struct profile_t
 	}
 }
 
-static int count_frame(struct ranker *ranker, uint32_t stack_index, uint32_t level)
+/* Returns its index plus one, or 0 without memory. */
+static uint32_t find_row(struct ranker *ranker, uint32_t task, struct profile_frame frame)
 {
-	const struct profile *profile = ranker->profile;
-	const struct profile_stack *stack = &stacks_for(profile, ranker->grouping)->items[stack_index];
-	const struct profile_task *task = &profile->tasks.items[stack->task];
-	const struct profile_frame *frame =
-		stack->depth > 0 ? profile_frame_at(profile, stack, level) : &(struct profile_frame){};
-	uint32_t function = frame->function, line = frame->line, *id, *seen;
-	struct ranked_row *row;
+	uint32_t *id = row_hash_ensure(&ranker->row_ids,
+				       key_of(ranker, &ranker->profile->tasks.items[task], frame.function, frame.line));
 
-	if (stack->depth > 0 && function_is_outer_mark(profile, function))
-		return 0;
-	id = row_hash_ensure(&ranker->row_ids, key_of(ranker, task, function, line));
-	if (!id || (*id == 0 &&
-		    ranking_push(ranker->rows,
-				 (struct ranked_row){ .function = function, .line = line, .task = stack->task }) < 0))
-		return -ENOMEM;
-	*id = *id ?: (uint32_t)ranker->rows->n;
-	row = &ranker->rows->items[*id - 1];
-	if (TAKE(row->last_stack, stack_index + 1) == stack_index + 1)
-		return 0;
+	if (id && *id == 0 &&
+	    ranking_push(ranker->rows,
+			 (struct ranked_row){ .function = frame.function, .line = frame.line, .task = task }) == 0)
+		*id = (uint32_t)ranker->rows->n;
+	return id ? *id : 0;
+}
 
-	seen = row_hash_ensure(&ranker->processes_seen,
-			       (struct row_key){ .process = process_key(task), .subject = *id });
+static int count_process(struct ranker *ranker, uint32_t id, uint32_t task_index)
+{
+	const struct profile_task *tasks = ranker->profile->tasks.items, *task = &tasks[task_index];
+	uint32_t *seen = row_hash_ensure(&ranker->processes_seen,
+					 (struct row_key){ .process = process_key(task), .subject = id });
+	struct ranked_row *row = &ranker->rows->items[id - 1];
+
 	if (!seen)
 		return -ENOMEM;
 	row->n_processes += TAKE(*seen, true) ? 0 : (uint32_t)MAX(task->n_processes, 1);
 	row->has_merged_processes |= (task->merged & MERGED_PROCESSES) != 0;
-	if (profile->tasks.items[row->task].command_line == 0)
-		row->task = stack->task;
-	row->total += stack->weight;
-	row->self += level == 0 ? stack->weight : 0;
+	if (tasks[row->task].command_line == 0)
+		row->task = task_index;
 	return 0;
+}
+
+/* `serial` is the stack's index plus one. */
+static int count_in_row(struct ranker *ranker, uint32_t id, const struct profile_stack *stack, uint32_t serial,
+			bool is_self)
+{
+	struct ranked_row *row = id ? &ranker->rows->items[id - 1] : NULL;
+
+	if (!row)
+		return -ENOMEM;
+	if (TAKE(row->last_stack, serial) == serial)
+		return 0;
+	row->total += stack->weight;
+	row->self += is_self ? stack->weight : 0;
+	return TAKE(row->last_task, stack->task + 1) == stack->task + 1 ? 0 : count_process(ranker, id, stack->task);
+}
+
+static int count_frames(struct ranker *ranker, const struct profile_stack *stack, uint32_t serial)
+{
+	const struct profile *profile = ranker->profile;
+	uint32_t process_name = profile->tasks.items[stack->task].process_name;
+	int r = 0;
+
+	for (uint32_t level = 0; level < stack->depth && r == 0; level++) {
+		const struct profile_frame *frame = profile_frame_at(profile, stack, level);
+		struct last_row *last = &ranker->last_rows.items[frame - profile->frames.items];
+
+		if (last->id == 0 || last->process_name != process_name) {
+			if (function_is_outer_mark(profile, frame->function))
+				continue;
+			*last = (struct last_row){ find_row(ranker, stack->task, *frame), process_name };
+		}
+		r = count_in_row(ranker, last->id, stack, serial, level == 0);
+	}
+	return r;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -161,14 +199,16 @@ int profile_rank(const struct profile *profile, enum grouping grouping, struct r
 {
 	_cleanup_(ranker_done) struct ranker ranker = { .profile = profile, .grouping = grouping, .rows = out };
 	const struct profile_stack_vec *stacks = stacks_for(profile, grouping);
+	int r = last_row_vec_extend_to(&ranker.last_rows, profile->frames.n);
 
-	for (uint32_t i = 0; i < stacks->n; i++) {
-		uint32_t depth = grouping_is_by_code(grouping) ? stacks->items[i].depth : 1;
+	for (uint32_t i = 0; i < stacks->n && r == 0; i++) {
+		const struct profile_stack *stack = &stacks->items[i];
 
-		for (uint32_t level = 0; level < depth; level++)
-			if (count_frame(&ranker, i, level) < 0)
-				return -ENOMEM;
+		r = grouping_is_by_code(grouping)
+			    ? count_frames(&ranker, stack, i + 1)
+			    : count_in_row(&ranker, find_row(&ranker, stack->task, (struct profile_frame){}), stack,
+					   i + 1, true);
 	}
 	ranking_sort(out, compare_rows);
-	return 0;
+	return r;
 }

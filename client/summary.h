@@ -60,6 +60,7 @@ struct ranked_row {
 	uint32_t n_processes;
 	bool has_merged_processes; /* which count as one */
 	uint32_t last_stack;       /* plus one; a recursive function counts once in its total */
+	uint32_t last_task;        /* plus one */
 	uint64_t self, total;
 };
 

@@ -24,7 +24,7 @@ struct time_text timeline_format_time(const struct timeline *timeline, uint64_t 
 	struct time_text out;
 
 	if (!coverage_is_recording(&timeline->coverage))
-		return format_wall_time(wall_ns, is_long                               ? "%a %H:%M"
+		return format_wall_time(wall_ns, is_long                               ? "%b %d %H:%M"
 						 : timeline->bucket_ns < 60 * NS_PER_S ? "%T"
 										       : "%H:%M");
 	snprintf(out.text, sizeof(out.text), "%u s", (unsigned)(wall_ns / NS_PER_S));

@@ -107,7 +107,7 @@ static bool describe_peak(const struct finder *finder, size_t top, double highes
 		     !is_within_noise((double[]){ base->rate, summit->rate },
 				      (double[]){ base->seconds, summit->seconds }, base->samples + summit->samples);
 	if (!stands_out) {
-		*ret = (struct peak){ 0, finder->n - 1, top, SIZE_MAX, summit->rate };
+		*ret = (struct peak){ top, top, top, SIZE_MAX, summit->rate };
 		return is_highest;
 	}
 	level = summit->rate - ret->prominence / 3;

@@ -3,6 +3,9 @@
 #include "common/pprof-schema.pb-c.h"
 #include "common/pprof.h"
 
+/* With its field's tag. */
+#define NUMBER_SIZE_MAX 11
+
 const struct pprof_field pprof_labels[] = {
 	{ "pid", offsetof(struct profile_task, pid), PPROF_U32 },
 	{ "tid", offsetof(struct profile_task, tid), PPROF_U32 },
@@ -34,14 +37,19 @@ struct encoder {
 	bool failed;
 };
 
-static void emit(struct encoder *encoder, const Pprof__Profile *part)
+static void emit_within(struct encoder *encoder, const Pprof__Profile *part, size_t size_max)
 {
 	struct byte_vec *out = encoder->out;
 
-	if (byte_vec_reserve(out, pprof__profile__get_packed_size(part)) < 0)
+	if (byte_vec_reserve(out, size_max) < 0)
 		encoder->failed = true;
 	else
 		out->n += pprof__profile__pack(part, (uint8_t *)out->items + out->n);
+}
+
+static void emit(struct encoder *encoder, const Pprof__Profile *part)
+{
+	emit_within(encoder, part, pprof__profile__get_packed_size(part));
 }
 
 #define EMIT_ENTRY(encoder, field, entry)                                                                              \
@@ -176,6 +184,7 @@ static void emit_sample(struct encoder *encoder, const struct profile_stack *sta
 	int64_t counts[] = { (int64_t)stack->samples, (int64_t)stack->weight }, zeroes[ARRAY_SIZE(counts)] = {};
 	Pprof__Label *used_labels[ARRAY_SIZE(labels->all)];
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
+	Pprof__Profile part = PPROF__PROFILE__INIT;
 
 	location_ids->n = 0;
 	for (uint32_t level = 0; level < stack->depth; level++)
@@ -198,7 +207,10 @@ static void emit_sample(struct encoder *encoder, const struct profile_stack *sta
 	sample.location_ids = location_ids->items;
 	sample.n_values = ARRAY_SIZE(counts);
 	sample.values = stack->depth == 0 ? zeroes : counts;
-	EMIT_ENTRY(encoder, samples, &sample);
+	part.n_samples = 1;
+	part.samples = (Pprof__Sample *[]){ &sample };
+	/* Measuring it would take as long as packing it. */
+	emit_within(encoder, &part, NUMBER_SIZE_MAX * (location_ids->n + 4 * sample.n_labels + 8));
 }
 
 static void emit_stacks(struct encoder *encoder)

@@ -203,6 +203,10 @@ class Daemon:
         children = pathlib.Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
         return {int(pid): pathlib.Path(f"/proc/{pid}/comm").read_text().strip() for pid in children}
 
+    def helper(self, role):
+        (pid,) = (pid for pid, name in self.helpers().items() if name == role)
+        return pid
+
     def kill(self):
         self.process.kill()
         self.process.wait()

@@ -6,8 +6,9 @@
 #define STACK_FRAMES_MAX (64 * 1024 * 1024)
 #define STACKS_MAX (8 * 1024 * 1024)
 
-/* Beyond this many stacks, a brief answer merges processes of one name. */
+/* A brief answer merges processes of one name beyond this many stacks, or samples in one block. */
 #define BRIEF_STACKS_MAX 16384
+#define BRIEF_SAMPLES_MAX 100000
 
 struct task_total {
 	uint64_t samples, weight;
@@ -19,6 +20,13 @@ struct last_use {
 	uint32_t task, stack_id;
 };
 
+/* Blocks list their stacks in order, so adding up by those first spares a cache miss for each. */
+struct subtotal {
+	uint32_t task_id;
+	uint64_t samples, weight;
+};
+
+DEFINE_VEC(subtotal_vec, struct subtotal);
 DEFINE_VEC(task_total_vec, struct task_total);
 DEFINE_VEC(last_use_vec, struct last_use);
 
@@ -34,10 +42,12 @@ struct builder {
 	struct index_hash stack_ids;
 	struct task_total_vec totals; /* by task */
 	bool merges;
+	int error; /* where it could not be returned */
 
 	const struct segment *segment;
 	struct u32_vec task_ids, image_ids;
 	struct stack_map stacks;
+	struct subtotal_vec subtotals; /* by the segment's stack, once processes are merged */
 };
 
 static void builder_done(struct builder *builder)
@@ -51,6 +61,7 @@ static void builder_done(struct builder *builder)
 	u32_vec_done(&builder->task_ids);
 	u32_vec_done(&builder->image_ids);
 	stack_map_done(&builder->stacks);
+	subtotal_vec_done(&builder->subtotals);
 }
 
 static void begin_part(void *userdata, const struct segment *segment, bool is_stored)
@@ -58,7 +69,7 @@ static void begin_part(void *userdata, const struct segment *segment, bool is_st
 	struct builder *builder = userdata;
 
 	builder->segment = segment;
-	builder->task_ids.n = builder->image_ids.n = 0;
+	builder->task_ids.n = builder->image_ids.n = builder->subtotals.n = 0;
 	builder->stacks.from = NULL;
 	if (is_stored)
 		frame_table_forget_images(&builder->frames);
@@ -173,8 +184,6 @@ static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path
 	struct profile_stack *stack;
 	int r;
 
-	if (task_id != 0 && builder->merges)
-		task_id = program_id_of(builder, task_id - 1);
 	if (task_id == 0 || path == 0)
 		return -ENOMEM;
 	r = use && use->stack_id != 0 && use->task == task_id - 1 ? 0 : find_stack(builder, task_id - 1, path);
@@ -184,6 +193,11 @@ static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path
 	stack->samples += samples;
 	stack->weight += weight;
 	return 0;
+}
+
+static bool may_merge(const struct builder *builder)
+{
+	return builder->query->is_brief && builder->query->detail != DETAIL_NAMES;
 }
 
 static int begin_merging(struct builder *builder)
@@ -196,7 +210,33 @@ static int begin_merging(struct builder *builder)
 	builder->last_uses.n = 0;
 	index_hash_done(&builder->stack_ids);
 	VEC_FOREACH(stack, &stacks)
-		r = r ?: add_to_stack(builder, stack->task + 1, stack->first, stack->samples, stack->weight);
+		r = r
+			    ?: add_to_stack(builder, program_id_of(builder, stack->task), stack->first, stack->samples,
+					    stack->weight);
+	return r;
+}
+
+static int add_subtotal(struct builder *builder, uint32_t stack)
+{
+	struct subtotal subtotal = TAKE(builder->subtotals.items[stack], (struct subtotal){});
+
+	return subtotal.samples == 0 ? 0
+				     : add_to_stack(builder, subtotal.task_id, stack_map_get(&builder->stacks, stack),
+						    subtotal.samples, subtotal.weight);
+}
+
+static int count_by_program(struct builder *builder, uint32_t task, uint32_t stack, uint64_t samples, uint64_t weight)
+{
+	uint32_t program_id = builder->totals.items[task].program ?: program_id_of(builder, task);
+	int r = subtotal_vec_extend_to(&builder->subtotals, builder->segment->stacks.nodes.n + 1);
+	struct subtotal *subtotal;
+
+	if (r < 0)
+		return r;
+	subtotal = &builder->subtotals.items[stack];
+	if (subtotal->task_id != program_id)
+		r = add_subtotal(builder, stack);
+	*subtotal = (struct subtotal){ program_id, subtotal->samples + samples, subtotal->weight + weight };
 	return r;
 }
 
@@ -205,21 +245,35 @@ static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_
 {
 	struct builder *builder = userdata;
 	const struct segment *segment = builder->segment;
+	uint32_t task_id = task_id_of(builder, scan, task);
 	int r = builder->stacks.from ? 0 : u32_vec_extend_to(&builder->image_ids, segment->images.n + 1) ?: stack_map_begin(&builder->stacks, &segment->stacks);
 
-	r = r
-		    ?: add_to_stack(builder, task_id_of(builder, scan, task), stack_map_get(&builder->stacks, stack),
-				    samples, weight);
-	if (r == 0 && !builder->merges && builder->profile->stacks.n > BRIEF_STACKS_MAX && builder->query->is_brief &&
-	    builder->query->detail != DETAIL_NAMES)
+	if (r < 0 || task_id == 0)
+		return -ENOMEM;
+	if (builder->merges)
+		return count_by_program(builder, task_id - 1, stack, samples, weight);
+	r = add_to_stack(builder, task_id, stack_map_get(&builder->stacks, stack), samples, weight);
+	if (r == 0 && builder->profile->stacks.n > BRIEF_STACKS_MAX && may_merge(builder))
 		return begin_merging(builder);
 	return r;
 }
 
-static bool needs_rows(void *userdata, const struct span *span)
+static int end_part(void *userdata)
 {
-	const struct builder *builder = userdata;
+	struct builder *builder = userdata;
+	int r = 0;
 
+	for (uint32_t stack = 1; stack < builder->subtotals.n && r == 0; stack++)
+		r = add_subtotal(builder, stack);
+	return r;
+}
+
+static bool needs_rows(void *userdata, const struct span *span, uint64_t n_samples)
+{
+	struct builder *builder = userdata;
+
+	if (!builder->merges && n_samples > BRIEF_SAMPLES_MAX && may_merge(builder))
+		builder->error = begin_merging(builder);
 	return !builder->merges && builder->query->detail != DETAIL_NAMES;
 }
 
@@ -297,13 +351,13 @@ int query_profile(const struct query *query, struct profile *profile, struct com
 		.frames = { .profile = profile, .with_addresses = query->detail == DETAIL_ADDRESSES },
 		.stacks = { extend_path, &builder },
 	};
-	const struct scan_visitor visitor = { begin_part, count_task, count_stack, needs_rows, &builder };
+	const struct scan_visitor visitor = { begin_part, end_part, count_task, count_stack, needs_rows, &builder };
 	struct tally tally = {};
 	int r = period_open(&period, query, why);
 
 	if (period.store.db && query->archive->report.has_late_names)
 		builder.frames.late_names = &builder.late_names;
-	r = r ?: profile_add_string(profile, period.event.name, &profile->event) ?: scan_period(&period, &visitor, &tally) ?:
+	r = r ?: profile_add_string(profile, period.event.name, &profile->event) ?: scan_period(&period, &visitor, &tally) ?: builder.error ?:
 	    builder.merges ? finish_merging(&builder) : 0;
 	profile->weighs_time = period.event.is_clock;
 	profile->period = period.event.period ?: mean_period(profile);

@@ -50,8 +50,8 @@ struct scan {
 	struct byte_vec blobs[N_BLOBS];
 	struct u32_vec member_tasks; /* NO_TASK for those that are not selected */
 	struct u64_vec step_begins;
-	uint32_t first_step, last_step;
-	bool counts_tasks_by_row;
+	struct u32_vec group_tasks; /* by the group's first member: any one that is selected, or NO_TASK */
+	struct step_range steps;
 };
 
 static void scan_done(struct scan *scan)
@@ -65,6 +65,7 @@ static void scan_done(struct scan *scan)
 	ARRAY_FOREACH(blob, scan->blobs)
 		byte_vec_done(blob);
 	u32_vec_done(&scan->member_tasks);
+	u32_vec_done(&scan->group_tasks);
 	u64_vec_done(&scan->step_begins);
 }
 
@@ -118,6 +119,12 @@ static int begin_part(struct scan *scan, const struct segment *segment, int64_t 
 	return byte_vec_extend_to(&scan->verdicts, segment->tasks.n);
 }
 
+static int end_part(struct scan *scan)
+{
+	return TAKE_PTR(scan->segment) && scan->visitor->end_part ? scan->visitor->end_part(scan->visitor->userdata)
+								  : 0;
+}
+
 static bool is_selected(struct scan *scan, uint32_t task)
 {
 	char *verdict = &scan->verdicts.items[task];
@@ -167,7 +174,7 @@ static int scan_segment(struct scan *scan, const struct segment *segment, const 
 								    row->weight })
 			    ?: count_stack(scan, key->task, key->stack, row->samples, row->weight);
 	}
-	return r;
+	return r ?: end_part(scan);
 }
 
 static int begin_epoch(struct scan *scan, const struct span *span)
@@ -239,7 +246,7 @@ static int count_steps(struct scan *scan, uint32_t task, uint32_t first, uint32_
 static int take_total(void *userdata, const struct block_row *row)
 {
 	struct scan *scan = userdata;
-	uint32_t task = scan->member_tasks.items[row->member];
+	uint32_t task = scan->group_tasks.items[row->member];
 
 	return task == NO_TASK ? 0 : count_stack(scan, task, row->stack, row->samples, row->weight);
 }
@@ -249,14 +256,13 @@ static int take_row(void *userdata, const struct block_row *row)
 	struct scan *scan = userdata;
 	uint32_t task = scan->member_tasks.items[row->member];
 
-	if (task == NO_TASK || row->step < scan->first_step || row->step > scan->last_step)
+	if (task == NO_TASK || row->step < scan->steps.first || row->step > scan->steps.last)
 		return 0;
 	if (!is_on_wanted_cpu(scan, row->cpu)) {
 		scan->selection.merged |= row->cpu == CPU_UNKNOWN ? MERGED_CPUS : 0;
 		return 0;
 	}
-	return (scan->counts_tasks_by_row ? count_steps(scan, task, row->step, row->step, row->samples, row->weight)
-					  : 0)
+	return count_steps(scan, task, row->step, row->step, row->samples, row->weight)
 		       ?: count_stack(scan, task, row->stack, row->samples, row->weight);
 }
 
@@ -271,78 +277,98 @@ static int open_block(struct scan *scan, const struct span *span)
 	struct cursor members = read_blob(scan, span, BLOB_MEMBERS);
 	struct block_reader *block = &scan->block;
 	int r = scan->period->store.error ?: block_reader_open(block, span->times, members, scan->n_stored_tasks) ?:
-		u32_vec_extend_to(&scan->member_tasks, block->members.n) ?: u64_vec_extend_to(&scan->step_begins, block->tallies.n + 1);
+		u32_vec_extend_to(&scan->member_tasks, block->members.n) ?: u32_vec_extend_to(&scan->group_tasks, block->members.n) ?: u64_vec_extend_to(&scan->step_begins, block->tallies.n + 1);
 
 	if (r < 0)
 		return r;
-	scan->first_step = block_step_of(&span->times, span->begin_at);
-	scan->last_step = block_step_of(&span->times, span->end_at - 1);
+	scan->steps.first = block_step_of(&span->times, span->begin_at);
+	scan->steps.last = block_step_of(&span->times, span->end_at - 1);
 	for (uint32_t step = 0; step <= block->tallies.n; step++)
 		scan->step_begins.items[step] = block_step_begin(&span->times, step);
-	for (uint32_t step = scan->first_step; step <= scan->last_step; step++)
+	for (uint32_t step = scan->steps.first; step <= scan->steps.last; step++)
 		tally_add(&scan->tally, &block->tallies.items[step]);
 	return 0;
 }
 
 struct choice {
-	bool has_any, divides_a_group;
+	uint64_t n_samples; /* of the selected members, in all of the block */
+	bool divides_a_group;
 };
 
 static int choose_members(struct scan *scan, int event, struct choice *ret)
 {
 	VEC_FOREACH(group, &scan->block.groups) {
-		uint32_t n_selected = 0;
+		uint32_t *group_task = &scan->group_tasks.items[group->first];
+		bool excludes_any = false;
 
+		*group_task = NO_TASK;
 		for (uint32_t i = group->first; i < group->first + group->n_members; i++) {
 			const struct member *member = &scan->block.members.items[i];
 			uint32_t *task = &scan->member_tasks.items[i];
 
 			*task = NO_TASK;
-			if ((int)member->key.event == event && member->first_step <= scan->last_step &&
-			    member->last_step >= scan->first_step && find_task(scan, member->key, task) < 0)
+			if ((int)member->key.event != event || member->first_step > scan->steps.last ||
+			    member->last_step < scan->steps.first)
+				continue;
+			if (find_task(scan, member->key, task) < 0)
 				return -ENOMEM;
-			n_selected += *task != NO_TASK;
+			excludes_any |= *task == NO_TASK;
+			*group_task = MIN(*group_task, *task);
+			ret->n_samples += *task == NO_TASK ? 0 : member->samples;
 		}
-		ret->has_any |= n_selected > 0;
-		ret->divides_a_group |= n_selected > 0 && n_selected < group->n_members;
+		ret->divides_a_group |= excludes_any && *group_task != NO_TASK;
 	}
 	return 0;
 }
 
+static int count_members(struct scan *scan)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < scan->block.members.n && r == 0; i++) {
+		const struct member *member = &scan->block.members.items[i];
+
+		if (scan->member_tasks.items[i] != NO_TASK && member->samples > 0)
+			r = count_steps(scan, scan->member_tasks.items[i], member->first_step, member->last_step,
+					member->samples, member->weight);
+	}
+	return r;
+}
+
 static int visit_block(struct scan *scan, const struct span *span, bool by_row)
 {
-	struct cursor stacks = read_blob(scan, span, BLOB_STACKS),
-		      rows = by_row ? read_blob(scan, span, BLOB_ROWS) : (struct cursor){};
+	bool is_whole = span->begin_at == span->times.begin_at && span->end_at == span->times.end_at;
 	struct sql *store = &scan->period->store;
+	struct cursor stacks, rows = {};
+	size_t n_stacks;
 
+	if (!by_row && is_whole && !scan->visitor->count_stack)
+		return count_members(scan);
 	if (scan->visitor->count_stack && !TAKE(scan->has_stacks, true))
 		store_read_dictionary(store, span->epoch, DICTIONARY_CODE, &scan->dictionaries);
-	return store->error
-		       ?: block_reader_visit(&scan->block, stacks, by_row ? &rows : NULL,
-					     scan->has_stacks ? scan->dictionaries.stacks.nodes.n : UINT32_MAX,
-					     by_row ? take_row : take_total, scan);
+	n_stacks = scan->has_stacks ? scan->dictionaries.stacks.nodes.n : UINT32_MAX;
+	stacks = read_blob(scan, span, BLOB_STACKS);
+	if (by_row || !is_whole)
+		rows = read_blob(scan, span, BLOB_ROWS);
+	if (store->error || by_row)
+		return store->error ?: block_reader_visit_rows(&scan->block, stacks, rows, n_stacks, take_row, scan);
+	return (is_whole ? block_reader_visit_totals(&scan->block, stacks, n_stacks, take_total, scan)
+			 : block_reader_visit_part(&scan->block, stacks, rows, scan->steps, n_stacks, take_total, scan))
+		       ?: count_members(scan);
 }
 
 static int scan_block(struct scan *scan, const struct span *span)
 {
 	const struct scan_visitor *visitor = scan->visitor;
 	struct choice choice = {};
-	int r = (scan->epoch != span->epoch ? begin_epoch(scan, span) : 0) ?: open_block(scan, span) ?: choose_members(scan, span->event, &choice);
+	int r = (scan->epoch != span->epoch ? end_part(scan) ?: begin_epoch(scan, span) : 0) ?: open_block(scan, span) ?: choose_members(scan, span->event, &choice);
 
-	if (r < 0 || !choice.has_any)
+	if (r < 0 || choice.n_samples == 0)
 		return r;
-	scan->counts_tasks_by_row = span->begin_at != span->times.begin_at || span->end_at != span->times.end_at ||
-				    scan->selection.filter->has_cpus || visitor->needs_rows(visitor->userdata, span);
-	if (scan->counts_tasks_by_row)
-		return visit_block(scan, span, true);
-	for (size_t i = 0; i < scan->block.members.n && r == 0; i++) {
-		const struct member *member = &scan->block.members.items[i];
-
-		if (scan->member_tasks.items[i] != NO_TASK)
-			r = count_steps(scan, scan->member_tasks.items[i], member->first_step, member->last_step,
-					member->samples, member->weight);
-	}
-	return r ?: visitor->count_stack ? visit_block(scan, span, choice.divides_a_group) : 0;
+	return visit_block(scan, span,
+			   scan->selection.filter->has_cpus ||
+				   visitor->needs_rows(visitor->userdata, span, choice.n_samples) ||
+				   (choice.divides_a_group && visitor->count_stack));
 }
 
 static int list_holders(struct scan *scan)
@@ -376,5 +402,5 @@ int scan_period(struct period *period, const struct scan_visitor *visitor, struc
 			r = r ?: scan_block(&scan, span);
 	period->coverage.merged = scan.selection.merged;
 	*ret_tally = scan.tally;
-	return r ?: period->store.error;
+	return r ?: end_part(&scan) ?: period->store.error;
 }

@@ -16,15 +16,16 @@ struct scan_count {
 /* Each sample is counted once by its task and once by its stack. A task is an index in the part's segment, which may
  * gain more; its stacks are there by the time that the first is counted. */
 struct scan_visitor {
-	/* The segment of a stored part, and its images, are gone when the next begins. May be NULL. */
+	/* Both may be NULL. The segment of a stored part, and its images, are gone after its end. */
 	void (*begin_part)(void *userdata, const struct segment *segment, bool is_stored);
+	int (*end_part)(void *userdata);
 	int (*count_task)(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count);
 	/* NULL if stacks are of no interest. */
 	int (*count_stack)(void *userdata, struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples,
 			   uint64_t weight);
 	/* False if it will do that a block's tasks are counted over all its time, and its stacks under any one task of
-	 * their program, which is far quicker. */
-	bool (*needs_rows)(void *userdata, const struct span *span);
+	 * their program, which is far quicker. It is told about how many samples there are. */
+	bool (*needs_rows)(void *userdata, const struct span *span, uint64_t n_samples);
 	void *userdata;
 };
 

@@ -46,7 +46,7 @@ static int count_task(void *userdata, struct scan *scan, uint32_t index, const s
 	return 0;
 }
 
-static bool needs_rows(void *userdata, const struct span *span)
+static bool needs_rows(void *userdata, const struct span *span, uint64_t n_samples)
 {
 	return false;
 }

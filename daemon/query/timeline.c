@@ -77,7 +77,7 @@ static int count_task(void *userdata, struct scan *scan, uint32_t task, const st
 	return 0;
 }
 
-static bool needs_rows(void *userdata, const struct span *span)
+static bool needs_rows(void *userdata, const struct span *span, uint64_t n_samples)
 {
 	return bucket_at(userdata, span->begin_at) != bucket_at(userdata, span->end_at - 1);
 }

@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "common/heap.h"
 #include "common/io.h"
 
 #define CHILD_TIME_LIMIT_S 30
+#define QUEUE_TIME_LIMIT_NS (60 * NS_PER_S) /* profctl has given up by then */
 #define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
 #define POLL_NS (2 * NS_PER_MS)
 
@@ -29,7 +31,11 @@ struct question {
 	struct query_reach reach;
 	uint64_t asked_ns, deadline_ns;
 	struct child *child;
-	int answer_fd;
+	int answer_fd, status;
+
+	/* The renamer rarely finds anything, so an answer is drafted while it looks. */
+	bool is_draft, has_answer;
+	uint64_t n_renamings; /* when it was begun */
 };
 
 struct questions {
@@ -75,9 +81,11 @@ static int write_answer(void *userdata)
 	struct complaint why;
 
 	alarm(CHILD_TIME_LIMIT_S);
+	heap_favour_speed();
 	if (question->reach.needs_memory)
 		query->n_names_pending = recorder_names_pending(recorder) + recorder->n_waiting;
-	query->n_names_pending += wants_renaming(question) && archive_is_renaming(served->archive);
+	query->n_names_pending +=
+		wants_renaming(question) && !question->is_draft && archive_is_renaming(served->archive);
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	recorder_retry(recorder, FOREVER_NS);
 	query->now_ns = served->until_ns;
@@ -103,14 +111,23 @@ static void schedule(struct questions *questions, uint64_t delay_ns)
 static void on_answered(void *userdata, int wait_status)
 {
 	struct question *question = userdata;
+
+	question->status = WIFEXITED(wait_status)             ? WEXITSTATUS(wait_status)
+			   : WTERMSIG(wait_status) == SIGALRM ? ETIME
+							      : EINTR;
+	question->has_answer = true;
+	child_free(TAKE_PTR(question->child));
+	question->questions->n_children[question->reach.needs_store]--;
+	schedule(question->questions, 0);
+}
+
+static void deliver(struct question *question)
+{
 	struct evhttp_request *request = question->request;
-	int status = WIFEXITED(wait_status)             ? WEXITSTATUS(wait_status)
-		     : WTERMSIG(wait_status) == SIGALRM ? ETIME
-							: EINTR;
 	off_t size = lseek(question->answer_fd, 0, SEEK_END);
+	int status = question->status;
 	struct complaint why = {};
 
-	schedule(question->questions, 0);
 	if (status == EXIT_DAMAGED)
 		archive_suspect_damage(question->questions->served->archive);
 	if (status == EINVAL && pread(question->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0) {
@@ -135,10 +152,13 @@ static void on_answered(void *userdata, int wait_status)
 	}
 }
 
-static void start_answering(struct question *question)
+static void start_answering(struct question *question, bool is_draft)
 {
 	struct questions *questions = question->questions;
 
+	question->is_draft = is_draft;
+	question->n_renamings = is_draft ? question->query.archive->n_renamings : 0;
+	closep(&question->answer_fd);
 	question->answer_fd = memfd_create("profd-answer", MFD_CLOEXEC);
 	if (question->answer_fd < 0 ||
 	    child_fork(questions->base, write_answer, question->answer_fd, on_answered, question, &question->child) < 0)
@@ -148,34 +168,43 @@ static void start_answering(struct question *question)
 		questions->n_children[question->reach.needs_store]++;
 }
 
+/* Returns whether it waits for something that will not schedule a poll. */
+static bool advance(struct question *question, bool has_live_names)
+{
+	struct questions *questions = question->questions;
+	struct archive *archive = questions->served->archive;
+	bool is_overdue = monotonic_ns() >= question->deadline_ns;
+	bool is_renaming = !question->child && wants_renaming(question) && !archive_rename(archive, question->asked_ns);
+
+	if (question->child || (question->has_answer && question->is_draft && is_renaming && !is_overdue))
+		return !question->child;
+	if (TAKE(question->has_answer, false) &&
+	    (!question->is_draft || (!is_renaming && !archive_is_renaming(archive) &&
+				     question->n_renamings == question->query.archive->n_renamings)))
+		deliver(question);
+	else if (monotonic_ns() > question->asked_ns + QUEUE_TIME_LIMIT_NS)
+		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
+	else if (questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
+		return false;
+	else if (has_live_names || !question->reach.needs_memory || is_overdue)
+		start_answering(question, is_renaming && !is_overdue);
+	else
+		return true;
+	return false;
+}
+
 static void on_poll(evutil_socket_t unused, short what, void *userdata)
 {
 	struct questions *questions = userdata;
-	const struct served *served = questions->served;
-	uint64_t oldest_waiting_ns = recorder_oldest_waiting_ns(served->recorder);
+	struct recorder *recorder = questions->served->recorder;
+	uint64_t oldest_waiting_ns = recorder_oldest_waiting_ns(recorder);
 	bool names_ready;
 
-	catalog_request_names(served->recorder->catalog);
-	names_ready = recorder_names_pending(served->recorder) == 0;
+	catalog_request_names(recorder->catalog);
+	names_ready = recorder_names_pending(recorder) == 0;
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
-		bool is_ready =
-			!question->reach.needs_memory || (names_ready && oldest_waiting_ns > question->asked_ns);
-
 		next = TAILQ_NEXT(question, entry);
-		if (question->child)
-			continue;
-		/* Its client has given up by then. */
-		if (monotonic_ns() > question->asked_ns + 2 * NS_PER_S * CHILD_TIME_LIMIT_S) {
-			refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
-			continue;
-		}
-		if (questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
-			continue;
-		if (wants_renaming(question) && !archive_rename(served->archive, question->asked_ns))
-			is_ready = false;
-		if (is_ready || monotonic_ns() >= question->deadline_ns)
-			start_answering(question);
-		else
+		if (advance(question, names_ready && oldest_waiting_ns > question->asked_ns))
 			schedule(questions, POLL_NS);
 	}
 }

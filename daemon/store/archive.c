@@ -331,7 +331,10 @@ static void on_renamer_exit(void *userdata, int wait_status)
 	struct archive *archive = userdata;
 
 	child_free(TAKE_PTR(archive->renamer));
-	archive->state.report.has_late_names |= !WIFEXITED(wait_status) || WEXITSTATUS(wait_status) == EXIT_RENAMED;
+	if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != EXIT_RENAMED)
+		return;
+	archive->state.report.has_late_names = true;
+	archive->state.n_renamings++;
 }
 
 /* One that takes long is left to go on by itself. */

@@ -28,6 +28,7 @@ struct archive_state {
 	struct store_limits limits;
 	struct keeper_report report;
 	bool has_reported;
+	uint64_t n_renamings; /* that have stored names */
 	uint64_t stored_until_at;
 	char problem[256]; /* why nothing is being written, or "" */
 };

@@ -67,56 +67,117 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 	return in.error;
 }
 
-static int visit_rows(struct block_reader *reader, struct column_reader *in, const struct member_group *group,
-		      struct block_row left, block_visitor visit, void *userdata)
+struct visit {
+	struct block_reader *reader;
+	struct column_reader totals, rows;
+	struct step_range steps;
+	block_visitor take;
+	void *userdata;
+};
+
+/* `left` is what remains of the stack's total, and `row` is the last row of it, or has no samples. */
+static inline __attribute__((always_inline)) void read_row(struct visit *visit, const struct member_group *group,
+							   struct block_row *left, struct block_row *row)
 {
-	struct block_row row = { .stack = left.stack };
-	uint32_t index = 0;
+	struct column_reader *in = &visit->rows;
+	size_t n_steps = visit->reader->tallies.n;
+	uint64_t later = n_steps > 1 ? column_read(in, COLUMN_STEP) : 0;
+	bool is_next = row->samples > 0 && later == 0;
+
+	row->step = (uint16_t)column_check(in, row->step + later, n_steps);
+	if (group->n_members > 1)
+		row->member = group->first + column_check(in,
+							  (is_next ? row->member - group->first : 0) +
+								  column_read(in, COLUMN_MEMBER + is_next),
+							  group->n_members);
+	row->samples = left->samples > 1 ? column_read_below(in, COLUMN_SAMPLES, left->samples) + UINT64_C(1) : 1;
+	left->samples -= row->samples;
+	row->weight = group->period       ? row->samples * group->period
+		      : left->samples > 0 ? column_read(in, COLUMN_WEIGHT)
+					  : left->weight;
+	left->weight -= row->weight;
+}
+
+static int take_total(struct visit *visit, const struct member_group *group, struct block_row total)
+{
+	return visit->take(visit->userdata, &total);
+}
+
+static int take_rows(struct visit *visit, const struct member_group *group, struct block_row left)
+{
+	struct block_row row = { .member = group->first, .stack = left.stack };
 	int r = 0;
 
 	while (left.samples > 0 && r == 0) {
-		uint64_t n_steps = reader->tallies.n > 1 ? column_read(in, COLUMN_STEP) : 0;
-
-		row.step = (uint16_t)column_check(in, row.step + n_steps, reader->tallies.n);
-		if (group->n_members > 1)
-			index = column_check(in,
-					     row.samples > 0 && n_steps == 0
-						     ? index + column_read(in, COLUMN_NEXT_MEMBER)
-						     : column_read(in, COLUMN_MEMBER),
-					     group->n_members);
-		row.member = group->first + index;
-		row.cpu = reader->members.items[row.member].last_cpu ^= (uint16_t)column_read(in, COLUMN_CPU);
-		row.samples = left.samples > 1 ? column_read_below(in, COLUMN_SAMPLES, left.samples) + UINT64_C(1) : 1;
-		left.samples -= row.samples;
-		row.weight = group->period      ? row.samples * group->period
-			     : left.samples > 0 ? column_read(in, COLUMN_WEIGHT)
-						: left.weight;
-		left.weight -= row.weight;
-		r = in->error ?: visit(userdata, &row);
+		read_row(visit, group, &left, &row);
+		row.cpu = visit->reader->members.items[row.member].last_cpu ^=
+			(uint16_t)column_read(&visit->rows, COLUMN_CPU);
+		r = visit->rows.error ?: visit->take(visit->userdata, &row);
 	}
 	return r;
 }
 
-int block_reader_visit(struct block_reader *reader, struct cursor stacks, const struct cursor *rows, size_t n_stacks,
-		       block_visitor visit, void *userdata)
+static int take_part(struct visit *visit, const struct member_group *group, struct block_row left)
 {
-	struct column_reader totals = unpack(reader, BLOB_STACKS, stacks);
-	struct column_reader details = unpack(reader, BLOB_ROWS, rows ? *rows : (struct cursor){});
-	int r = totals.error ?: details.error;
+	struct block_row row = { .member = group->first, .stack = left.stack }, sum = row;
 
-	VEC_FOREACH(group, &reader->groups) {
+	while (left.samples > 0 && visit->rows.error == 0) {
+		read_row(visit, group, &left, &row);
+		if (row.step < visit->steps.first || row.step > visit->steps.last)
+			continue;
+		visit->reader->members.items[row.member].samples += row.samples;
+		visit->reader->members.items[row.member].weight += row.weight;
+		sum.samples += row.samples;
+		sum.weight += row.weight;
+	}
+	return visit->rows.error ?: sum.samples > 0 ? take_total(visit, group, sum) : 0;
+}
+
+static int visit_stacks(struct visit *visit, struct cursor stacks, struct cursor rows, size_t n_stacks,
+			int (*take_stack)(struct visit *, const struct member_group *, struct block_row))
+{
+	struct column_reader *in = &visit->totals;
+	int r;
+
+	visit->totals = unpack(visit->reader, BLOB_STACKS, stacks);
+	visit->rows = unpack(visit->reader, BLOB_ROWS, rows);
+	r = in->error ?: visit->rows.error;
+	VEC_FOREACH(group, &visit->reader->groups) {
 		struct block_row total = { .member = group->first };
 
 		for (uint64_t i = 0; i < group->n_stacks && r == 0; i++) {
-			total.stack =
-				column_check(&totals, total.stack + column_read(&totals, COLUMN_STACK), n_stacks) + 1;
-			total.samples = column_read(&totals, COLUMN_STACK_SAMPLES) + 1;
-			total.weight = group->period ? total.samples * group->period
-						     : column_read(&totals, COLUMN_STACK_WEIGHT);
-			r = totals.error
-				    ?: rows ? visit_rows(reader, &details, group, total, visit, userdata)
-					    : visit(userdata, &total);
+			total.stack = column_check(in, total.stack + column_read(in, COLUMN_STACK), n_stacks) + 1;
+			total.samples = column_read(in, COLUMN_STACK_SAMPLES) + 1;
+			total.weight =
+				group->period ? total.samples * group->period : column_read(in, COLUMN_STACK_WEIGHT);
+			r = in->error ?: take_stack(visit, group, total);
 		}
 	}
 	return r;
+}
+
+int block_reader_visit_rows(struct block_reader *reader, struct cursor stacks, struct cursor rows, size_t n_stacks,
+			    block_visitor visit, void *userdata)
+{
+	return visit_stacks(&(struct visit){ reader, .take = visit, .userdata = userdata }, stacks, rows, n_stacks,
+			    take_rows);
+}
+
+int block_reader_visit_totals(struct block_reader *reader, struct cursor stacks, size_t n_stacks, block_visitor visit,
+			      void *userdata)
+{
+	return visit_stacks(&(struct visit){ reader, .take = visit, .userdata = userdata }, stacks, (struct cursor){},
+			    n_stacks, take_total);
+}
+
+int block_reader_visit_part(struct block_reader *reader, struct cursor stacks, struct cursor rows,
+			    struct step_range steps, size_t n_stacks, block_visitor visit, void *userdata)
+{
+	VEC_FOREACH(member, &reader->members) {
+		member->samples = member->weight = 0;
+		member->first_step = MAX(member->first_step, steps.first);
+		member->last_step = MIN(member->last_step, steps.last);
+	}
+	return visit_stacks(&(struct visit){ reader, .steps = steps, .take = visit, .userdata = userdata }, stacks,
+			    rows, n_stacks, take_part);
 }

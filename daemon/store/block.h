@@ -125,6 +125,19 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 
 typedef int (*block_visitor)(void *userdata, const struct block_row *row);
 
-/* Once for each opening. Without `rows` the visitor gets each stack's total, as a row of its group's first member. */
-int block_reader_visit(struct block_reader *reader, struct cursor stacks, const struct cursor *rows, size_t n_stacks,
-		       block_visitor visit, void *userdata);
+/* One of these for each opening. */
+
+int block_reader_visit_rows(struct block_reader *reader, struct cursor stacks, struct cursor rows, size_t n_stacks,
+			    block_visitor visit, void *userdata);
+
+/* The visitor gets each stack's total, as a row of its group's first member. */
+int block_reader_visit_totals(struct block_reader *reader, struct cursor stacks, size_t n_stacks, block_visitor visit,
+			      void *userdata);
+
+struct step_range {
+	uint32_t first, last;
+};
+
+/* The same for only these steps. The members' totals are then of those too. */
+int block_reader_visit_part(struct block_reader *reader, struct cursor stacks, struct cursor rows,
+			    struct step_range steps, size_t n_stacks, block_visitor visit, void *userdata);

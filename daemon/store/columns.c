@@ -161,7 +161,7 @@ int columns_pack(const struct columns *columns, enum packing packing, struct byt
 
 	ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, true);
 	ZSTD_CCtx_setPledgedSrcSize(context, sizes.n + columns_bytes(columns));
-	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, packing == PACK_TEXTS ? 5 : 1);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, packing == PACK_TEXTS ? 8 : 1);
 	/* Among numbers, a short match is chance, and costs more than it saves. */
 	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, packing == PACK_TEXTS ? 5 : 7);
 	r = compress(context, &sizes, ZSTD_e_flush, out);

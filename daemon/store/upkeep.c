@@ -164,7 +164,7 @@ static int copy_block(struct joiner *joiner, const struct stored_block *block)
 		r = block_writer_add_member(&joiner->out,
 					    coarsener_key_for(&joiner->coarsener, in->members.items[i].key),
 					    &joiner->members.items[i]);
-	return r ?: block_reader_visit(in, stacks, &rows, UINT32_MAX, copy_row, joiner);
+	return r ?: block_reader_visit_rows(in, stacks, rows, UINT32_MAX, copy_row, joiner);
 }
 
 static int plan_merging(struct joiner *joiner, const struct stored_block_vec *blocks)

@@ -75,8 +75,8 @@ static void read_real_samples(const char *directory)
 
 		CHECK(block_reader_open(&reader, times, store_read_blob(&store, times.begin_at, BLOB_MEMBERS, &blob),
 					UINT32_MAX));
-		CHECK(block_reader_visit(&reader, store_read_blob(&store, times.begin_at, BLOB_STACKS, &blob), NULL,
-					 real.stacks.nodes.n, take_real_stack, NULL));
+		CHECK(block_reader_visit_totals(&reader, store_read_blob(&store, times.begin_at, BLOB_STACKS, &blob),
+						real.stacks.nodes.n, take_real_stack, NULL));
 	}
 	CHECK(real_samples.n > 0 ? store.error : -ENODATA);
 	estimate_novelty();

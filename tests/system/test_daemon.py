@@ -221,7 +221,7 @@ def test_only_the_opener_has_capabilities_and_files(cgroup, profd, chain):
     cgroup.run(program, 100)
     profd.profile()
     roles = {profd.process.pid: "profd", **profd.helpers()}
-    assert set(roles.values()) == {"profd", "profd-opener", "profd-symbols"}
+    assert set(roles.values()) == {"profd", "profd-opener", "profd-symbols", "profd-store"}
     for pid, role in roles.items():
         status = process_status(pid)
         files = {os.readlink(link) for link in pathlib.Path(f"/proc/{pid}/fd").iterdir() if link.exists()}
@@ -231,7 +231,7 @@ def test_only_the_opener_has_capabilities_and_files(cgroup, profd, chain):
 
 def test_a_stuck_opener_stalls_neither_sampling_nor_answers(cgroup, start_profd, chain):
     profd = start_profd("--frequency", 199)
-    (opener,) = profd.helpers()
+    opener = profd.helper("profd-opener")
     os.kill(opener, signal.SIGSTOP)
     try:
         cgroup.run(chain("alpha"), 500)
@@ -249,13 +249,13 @@ def test_a_dead_worker_is_replaced(cgroup, profd, chain):
     for pid, role in profd.helpers().items():
         if role == "profd-symbols":
             os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: len(profd.helpers()) == 1, "the workers to be reaped")
+    wait_until(lambda: "profd-symbols" not in profd.helpers().values(), "the workers to be reaped")
     cgroup.run(chain("beta"), 100)
     profd.profile().having("beta_inner").assert_all(rf"^beta;{TO_MAIN};beta_outer", 50)
 
 
 def test_without_its_opener_profd_fails(profd):
-    (opener,) = profd.helpers()
+    opener = profd.helper("profd-opener")
     os.kill(opener, signal.SIGKILL)
     assert profd.process.wait(10) == 1
     assert profd.log().count("opener process has died") == 1

@@ -26,7 +26,7 @@ def whole_chain(name):
 
 def too_late(profd):
     """Whatever runs in this context has ended before profd opens its files."""
-    return stopped(*(pid for pid, role in profd.helpers().items() if role == "profd-opener"))
+    return stopped(profd.helper("profd-opener"))
 
 
 @pytest.fixture
@@ -191,7 +191,7 @@ def test_a_replaced_binary_keeps_its_own_names(cgroup, start_profd, chain, scrat
 
 def test_a_file_is_let_go_soon_after_its_process_and_keeps_its_names(cgroup, profd, chain, scratch):
     def opener_holds_it():
-        (opener,) = (pid for pid, role in profd.helpers().items() if role == "profd-opener")
+        opener = profd.helper("profd-opener")
         return str(path) in run("ls", "-l", f"/proc/{opener}/fd", check=False).stdout
 
     path = pathlib.Path(shutil.copy(chain("alpha"), scratch))

@@ -182,7 +182,7 @@ def test_a_hung_disk_and_queries_that_wait_for_it_cost_no_samples_and_no_recent_
 
 def test_a_keeper_that_dies_is_replaced(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 200)
-    os.kill(next(pid for pid, role in profd.helpers().items() if role == "profd-store"), signal.SIGKILL)
+    os.kill(profd.helper("profd-store"), signal.SIGKILL)
     wait_until(lambda: "has died" in profd.log(), "the death to be noticed")
     assert restart(profd).profile().count("alpha_inner") > 180
 
@@ -261,7 +261,7 @@ def test_two_daemons_never_share_a_store(cgroup, profd, start_profd, restart, ch
 def test_a_write_error_that_passes_costs_nothing(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 100)
     profd.wait_until_stored()
-    keeper = next(pid for pid, role in profd.helpers().items() if role == "profd-store")
+    keeper = profd.helper("profd-store")
     resource.prlimit(keeper, resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
     cgroup.run(chain("beta"), 100)
     wait_until(lambda: store_of(profd)["state"] == "failing", "a write to fail")

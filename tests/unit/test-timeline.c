@@ -36,7 +36,7 @@ static void peaks_are_what_stands_out_from_its_surroundings(void **state)
 	assert_int_equal(timeline.buckets.items[timeline.peaks[0].usual].rate, 1e9);
 	assert_string_equal(peaks_of("900002", 60), "0-0 5-5");
 	assert_string_equal(peaks_of("0444884440", 60), "4-5");
-	assert_string_equal(peaks_of("33..333", 60), "0-6 steady");
+	assert_string_equal(peaks_of("33..333", 60), "0-0 steady");
 	assert_string_equal(peaks_of("5", 60), "0-0 steady");
 	assert_string_equal(peaks_of("00.0", 60), "");
 }
@@ -48,7 +48,7 @@ static void only_the_most_prominent_are_kept_in_order_of_time(void **state)
 
 static void a_rise_that_few_samples_show_is_no_peak(void **state)
 {
-	assert_string_equal(peaks_of("1121", 0.05), "0-3 steady");
+	assert_string_equal(peaks_of("1121", 0.05), "2-2 steady");
 }
 
 static void the_chart_has_a_scale_its_gaps_and_round_times(void **state)
