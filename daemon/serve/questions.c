@@ -83,9 +83,7 @@ static int write_answer(void *userdata)
 	alarm(CHILD_TIME_LIMIT_S);
 	heap_favour_speed();
 	if (question->reach.needs_memory)
-		query->n_names_pending = recorder_names_pending(recorder) + recorder->n_waiting;
-	query->n_names_pending +=
-		wants_renaming(question) && !question->is_draft && archive_is_renaming(served->archive);
+		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	recorder_retry(recorder, FOREVER_NS);
 	query->now_ns = served->until_ns;
@@ -152,12 +150,13 @@ static void deliver(struct question *question)
 	}
 }
 
-static void start_answering(struct question *question, bool is_draft)
+static void start_answering(struct question *question, enum renaming renaming)
 {
 	struct questions *questions = question->questions;
 
-	question->is_draft = is_draft;
-	question->n_renamings = is_draft ? question->query.archive->n_renamings : 0;
+	question->is_draft = renaming == RENAMING_UNDER_WAY;
+	question->query.n_names_pending = renaming == RENAMING_SLOW;
+	question->n_renamings = question->is_draft ? question->query.archive->n_renamings : 0;
 	closep(&question->answer_fd);
 	question->answer_fd = memfd_create("profd-answer", MFD_CLOEXEC);
 	if (question->answer_fd < 0 ||
@@ -172,22 +171,25 @@ static void start_answering(struct question *question, bool is_draft)
 static bool advance(struct question *question, bool has_live_names)
 {
 	struct questions *questions = question->questions;
-	struct archive *archive = questions->served->archive;
 	bool is_overdue = monotonic_ns() >= question->deadline_ns;
-	bool is_renaming = !question->child && wants_renaming(question) && !archive_rename(archive, question->asked_ns);
+	enum renaming renaming = wants_renaming(question)
+					 ? archive_rename(questions->served->archive, question->asked_ns)
+					 : RENAMING_DONE;
 
-	if (question->child || (question->has_answer && question->is_draft && is_renaming && !is_overdue))
+	if (renaming == RENAMING_UNDER_WAY && is_overdue)
+		renaming = RENAMING_SLOW;
+	if (question->child || (question->has_answer && renaming == RENAMING_UNDER_WAY))
 		return !question->child;
 	if (TAKE(question->has_answer, false) &&
-	    (!question->is_draft || (!is_renaming && !archive_is_renaming(archive) &&
-				     question->n_renamings == question->query.archive->n_renamings)))
+	    (!question->is_draft ||
+	     (renaming == RENAMING_DONE && question->n_renamings == question->query.archive->n_renamings)))
 		deliver(question);
 	else if (monotonic_ns() > question->asked_ns + QUEUE_TIME_LIMIT_NS)
 		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
 	else if (questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
 		return false;
 	else if (has_live_names || !question->reach.needs_memory || is_overdue)
-		start_answering(question, is_renaming && !is_overdue);
+		start_answering(question, renaming);
 	else
 		return true;
 	return false;

@@ -36,7 +36,7 @@ struct archive {
 	uint64_t batch_end_at, until_at, now_at;
 
 	struct child *renamer;
-	uint64_t renaming_ns; /* when the last renamer started */
+	uint64_t renaming_ns, renamed_ns; /* when the last renamer started, and the last that has ended */
 };
 
 static void set_problem(struct archive *archive, int error)
@@ -331,25 +331,22 @@ static void on_renamer_exit(void *userdata, int wait_status)
 	struct archive *archive = userdata;
 
 	child_free(TAKE_PTR(archive->renamer));
+	archive->renamed_ns = archive->renaming_ns;
 	if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != EXIT_RENAMED)
 		return;
 	archive->state.report.has_late_names = true;
 	archive->state.n_renamings++;
 }
 
-/* One that takes long is left to go on by itself. */
-bool archive_rename(struct archive *archive, uint64_t as_of_ns)
+enum renaming archive_rename(struct archive *archive, uint64_t as_of_ns)
 {
+	if (archive->renamed_ns >= as_of_ns)
+		return RENAMING_DONE;
 	if (archive->renamer)
-		return monotonic_ns() > archive->renaming_ns + SLOW_NS;
-	if (archive->renaming_ns >= as_of_ns || *archive->state.problem || archive->is_finishing ||
-	    archive_is_slow(archive))
-		return true;
+		return monotonic_ns() > archive->renaming_ns + SLOW_NS ? RENAMING_SLOW : RENAMING_UNDER_WAY;
 	archive->renaming_ns = monotonic_ns();
-	return child_spawn(archive->base, RENAMER_ROLE, NULL, 0, on_renamer_exit, archive, &archive->renamer) < 0;
-}
-
-bool archive_is_renaming(const struct archive *archive)
-{
-	return archive->renamer;
+	if (*archive->state.problem || archive->is_finishing || archive_is_slow(archive) ||
+	    child_spawn(archive->base, RENAMER_ROLE, NULL, 0, on_renamer_exit, archive, &archive->renamer) < 0)
+		return RENAMING_DONE;
+	return RENAMING_UNDER_WAY;
 }

@@ -57,8 +57,12 @@ bool archive_has_finished(const struct archive *archive);
 /* A reader has met damage. */
 void archive_suspect_damage(struct archive *archive);
 
-/* Has the store's code named from debug files that had turned up by `as_of_ns`. Call it until it says that this is
- * done.
+enum renaming {
+	RENAMING_DONE, /* or impossible */
+	RENAMING_UNDER_WAY,
+	RENAMING_SLOW, /* it is left to go on by itself */
+};
+
+/* Has the store's code named from debug files that had turned up by `as_of_ns`. Call it again while that is under way.
  */
-bool archive_rename(struct archive *archive, uint64_t as_of_ns);
-bool archive_is_renaming(const struct archive *archive);
+enum renaming archive_rename(struct archive *archive, uint64_t as_of_ns);
