@@ -78,7 +78,7 @@ static void note_failure(struct archive *archive, int error)
 /* The keeper closes the store when it finds its socket closed. */
 static void end(struct archive *archive)
 {
-	if (archive->state.stored_until_at < archive->until_at)
+	if (archive->state.stored_until_at < archive->until_at && *archive->state.problem)
 		log_warning("The last samples could not be stored: %s.", archive->state.problem);
 	archive->until_at = 0;
 	link_free(TAKE_PTR(archive->link));
@@ -150,7 +150,9 @@ static void on_keeper_message(void *userdata, struct message *message)
 	else if (message->type == KEEPER_WRITE)
 		set_problem(archive, 0);
 	archive->state.has_reported = true;
-	event_active(archive->advance, 0, 0);
+	/* A refusal is followed up at the next tick, so that one which recurs cannot make the loop spin. */
+	if (report.error != -ESTALE || archive->is_finishing || message->type == KEEPER_OPEN)
+		event_active(archive->advance, 0, 0);
 }
 
 static int ask(struct archive *archive, enum keeper_message type, const void *body, size_t size)

@@ -1,15 +1,11 @@
 """The right file and all of its names, for programs as they ship."""
 
 import concurrent.futures
-import contextlib
 import os
 import pathlib
-import re
 import select
 import shutil
-import signal
 import stat
-import subprocess
 import types
 
 import pytest

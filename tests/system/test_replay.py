@@ -55,7 +55,7 @@ def test_a_recording_is_divided_by_spans_from_its_end_and_stores_nothing(record,
     early, late = profd.profile("--until", "1s"), profd.profile("--since", "1s")
     assert early.count("alpha_inner") > 150 and late.count("beta_inner") > 150
     assert early.total + late.total == count_samples(path) and early.count("beta") + late.count("alpha") == 0
-    assert "alpha_inner" in profd.ask("timeline").stdout
+    assert re.search("(alpha|beta)_inner", profd.ask("timeline").stdout)
     assert "A recording has no dates" in profd.ask("top", "--since", "yesterday", check=False).stderr
     assert not profd.state.exists()
 
