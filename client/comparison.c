@@ -193,12 +193,12 @@ static int compare_changes(const void *left, const void *right)
 int comparison_make(struct comparison *comparison)
 {
 	_cleanup_(comparer_done) struct comparer comparer = { .comparison = comparison };
-	double seconds[N_SIDES];
+	const double seconds[N_SIDES] = { profile_seconds(comparison->profiles[BEFORE]),
+					  profile_seconds(comparison->profiles[AFTER]) };
 	int r = 0;
 
 	for (comparer.side = BEFORE; comparer.side < N_SIDES; comparer.side++) {
 		comparer.profile = comparison->profiles[comparer.side];
-		seconds[comparer.side] = profile_seconds(comparer.profile);
 		comparer.frame_changes.n = 0;
 		r = r ?: u32_vec_extend_to(&comparer.frame_changes, comparer.profile->frames.n);
 		VEC_FOREACH(stack, stacks_for(comparer.profile, comparison->grouping))

@@ -88,13 +88,13 @@ int format_diff_text(const void *what, FILE *out)
 	columns[6 + has_total] = (struct column){ has_process ? "PROCESS" : NULL, false };
 	if (comparison_make(&comparison) < 0)
 		return -ENOMEM;
-	comparison.changes.n = MIN(VEC_PARTITION(change, &comparison.changes,
-						 change_of(change->self) != 0 || change_of(change->total) != 0),
-				   diff->max_rows);
+	comparison.changes.n = MIN(comparison.changes.n, diff->max_rows);
 	VEC_FOREACH(change, &comparison.changes) {
 		/* A function that only calls others has no change of its own to doubt. */
 		bool is_noise = change->is_noise && change->n_samples > 0;
 
+		if (change_of(change->self) == 0 && change_of(change->total) == 0)
+			break;
 		has_noise |= is_noise;
 		table_add(&table, "%s", format_change(profile, change->self).text);
 		table_add(&table, "%s", is_noise ? NOISE_MARK : "");

@@ -12,8 +12,8 @@ struct diff {
 };
 
 /* Each takes a struct diff. */
-int format_diff_text(const void *diff, FILE *out);
-int format_diff_folded(const void *diff, FILE *out);
+int format_diff_text(const void *what, FILE *out);
+int format_diff_folded(const void *what, FILE *out);
 
 /* Widening to whole steps can make periods overlap that did not as they were asked for. */
 uint64_t diff_shared_ns(const struct diff *diff);

@@ -22,7 +22,7 @@ static int fold(struct folder *folder, const struct call_node *node)
 		uint64_t weight = child->self + folder->remainder;
 
 		folder->line.n = parent_length;
-		if (byte_vec_append(&folder->line, label, strlen(label) + 1) < 0)
+		if (byte_vec_append(&folder->line, label, strlen(label)) < 0 || byte_vec_push(&folder->line, '\0') < 0)
 			return -ENOMEM;
 		folder->remainder = weight % folder->period;
 		if (weight >= folder->period &&

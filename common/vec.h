@@ -69,12 +69,13 @@ void vec_fit(void *items_pointer, size_t *capacity, size_t n, size_t item_size);
 	/* Appends zeroed items until there are at least `n`. */                                                       \
 	static inline __attribute__((unused)) int name##_extend_to(struct name *vec, size_t n)                         \
 	{                                                                                                              \
-		if (n <= vec->n)                                                                                       \
+		size_t n_added = n > vec->n ? n - vec->n : 0;                                                          \
+		if (n_added == 0 && vec->items)                                                                        \
 			return 0;                                                                                      \
-		if (name##_reserve(vec, n - vec->n) < 0)                                                               \
+		if (name##_reserve(vec, n_added ?: 1) < 0)                                                             \
 			return -ENOMEM;                                                                                \
-		memset(vec->items + vec->n, 0, (n - vec->n) * sizeof(type));                                           \
-		vec->n = n;                                                                                            \
+		memset(vec->items + vec->n, 0, n_added * sizeof(type));                                                \
+		vec->n += n_added;                                                                                     \
 		return 0;                                                                                              \
 	}                                                                                                              \
 	static inline                                                                                                  \
