@@ -105,6 +105,7 @@ static uint32_t graft(const struct function_node_vec *by_function)
 	function = function_of(&inner[depth - 1]);
 	first = VEC_PARTITION(entry, by_function, entry->function < function);
 	end = VEC_PARTITION(entry, by_function, entry->function <= function);
+	assert(by_function->items && first < end);
 	stack = stack_tree_node(&real.stacks, (uint32_t)by_function->items[first + random_below(end - first)].node)
 			->caller;
 	while (depth-- > 0)

@@ -106,7 +106,7 @@ static void a_time_is_local_unless_it_says_otherwise(void **state)
 
 static void daylight_saving_never_picks_a_time_silently(void **state)
 {
-	const uint64_t fall_s = 1792890000; /* 2026-10-25 01:00 UTC, when 03:00 becomes 02:00 */
+	const uint32_t fall_s = 1792890000; /* 2026-10-25 01:00 UTC, when 03:00 becomes 02:00 */
 
 	setenv("TZ", BERLIN, true);
 	assert_refused("2026-10-25 02:30", "came twice. Write 2026-10-25T02:30:00+0200 or 2026-10-25T02:30:00+0100.");

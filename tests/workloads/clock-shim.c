@@ -22,7 +22,9 @@ __attribute__((constructor)) static void map_shift(void)
 	close(fd);
 }
 
-int clock_gettime(clockid_t clock, struct timespec *time)
+int shifted_clock_gettime(clockid_t clock, struct timespec *time) __asm__("clock_gettime");
+
+int shifted_clock_gettime(clockid_t clock, struct timespec *time)
 {
 	int r;
 
