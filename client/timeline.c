@@ -5,6 +5,8 @@
 /* Of the highest rate. A smaller rise is no peak, however many samples show it. */
 #define PROMINENCE_MIN 0.1
 
+#define USUAL_CANDIDATES 3
+
 void timeline_done(struct timeline *timeline)
 {
 	bucket_vec_done(&timeline->buckets);
@@ -77,20 +79,21 @@ static size_t find_base(const struct finder *finder, size_t top, bool *ret_is_hi
 	return is_higher(finder, left, right) == has_left ? left : right;
 }
 
-/* The median of the buckets that are not above the level. */
-static size_t find_usual(const struct finder *finder, double level)
+/* The median of the nearest buckets that are not above the level, since the very next may hold some of the peak. */
+static size_t find_usual(const struct finder *finder, size_t edge, int direction, double level)
 {
-	size_t n_low = 0;
+	size_t nearest[USUAL_CANDIDATES], n = 0;
 
-	for (size_t i = 0; i < finder->n; i++)
-		n_low += is_sound(finder, i) && finder->buckets[i].rate <= level;
-	for (size_t i = 0; i < finder->n; i++) {
+	for (size_t i = edge + (size_t)direction; i < finder->n && n < USUAL_CANDIDATES; i += (size_t)direction)
+		if (is_sound(finder, i) && finder->buckets[i].rate <= level)
+			nearest[n++] = i;
+	for (size_t i = 0; i < n; i++) {
 		size_t n_lower = 0;
 
-		for (size_t k = 0; k < finder->n; k++)
-			n_lower += is_sound(finder, k) && is_higher(finder, i, k);
-		if (is_sound(finder, i) && n_lower == (n_low - 1) / 2)
-			return i;
+		for (size_t k = 0; k < n; k++)
+			n_lower += is_higher(finder, nearest[i], nearest[k]);
+		if (n_lower == (n - 1) / 2)
+			return nearest[i];
 	}
 	return SIZE_MAX;
 }
@@ -115,7 +118,9 @@ static bool describe_peak(const struct finder *finder, size_t top, double highes
 		ret->first--;
 	while (ret->last + 1 < finder->n && finder->buckets[ret->last + 1].rate > level)
 		ret->last++;
-	ret->usual = find_usual(finder, level);
+	ret->usual = find_usual(finder, ret->first, -1, level);
+	if (ret->usual == SIZE_MAX)
+		ret->usual = find_usual(finder, ret->last, 1, level);
 	return true;
 }
 
