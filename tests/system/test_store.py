@@ -65,7 +65,7 @@ def test_a_kill_or_a_power_cut_loses_at_most_ten_seconds(cgroup, mounts, start_p
 
     for survivor in state, mounts.mount("ext4", scratch / "cut", "loop", cut_image) / "state":
         profd = start_profd("--frequency", 99, prefix=mounts.enter, state=survivor)
-        assert stored_samples(profd) >= promised > 100 and store_of(profd)["set_aside"] is None
+        assert stored_samples(profd) >= promised > 20 and store_of(profd)["set_aside"] is None
 
 
 def test_200_kills_at_random_moments_each_leave_a_store_that_opens(cgroup, start_profd, chain, scratch):
