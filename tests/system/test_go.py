@@ -54,7 +54,10 @@ def test_the_allocator_keeps_its_callers_across_the_switch_of_stacks(cgroup, pro
 def test_a_deep_goroutine_is_followed_along_the_kernels_chain(cgroup, profd, go):
     cgroup.run(go("-ldflags=-s -w"), "deep")
     whole = r"^app;runtime\.goexit;main\.main\.func1;[^;]+(;main\.recurse){50};(main\.repeat;)?main\.outer;main\.inner$"
-    profd.profile().having(r"main\.inner$").assert_all(whole, 400)
+    profile = profd.profile().having(r"main\.inner$")
+    # Rarely the chain does not serve, and the same frames come from the live thread.
+    profile.assert_all(whole.replace("^app;", r"^app;(\[inferred\];)?"), 400)
+    assert profile.share(whole) > 0.99
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
