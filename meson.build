@@ -24,20 +24,23 @@ add_project_arguments(
   language: 'c',
 )
 
+libcurl = dependency('libcurl').partial_dependency(compile_args: true)  # it is loaded on demand
 libdebuginfod = dependency('libdebuginfod').partial_dependency(compile_args: true)  # it is loaded on demand
 libdw = dependency('libdw')
 libelf = dependency('libelf')
 libevent = dependency('libevent', version: '>= 2.1')
 libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 libinih = dependency('inih')
-libjansson = dependency('jansson')
+libjansson = dependency('jansson', version: '>= 2.13')
 liblzma = dependency('liblzma')
 libm = cc.find_library('m')
+libncurses = dependency('ncursesw')
 libprotobuf_c = dependency('libprotobuf-c')
 libseccomp = dependency('libseccomp')
 libsqlite = dependency('sqlite3', version: '>= 3.35')
 libsystemd = dependency('libsystemd')
 libxxhash = dependency('libxxhash').partial_dependency(compile_args: true)  # it is inlined
+libz = dependency('zlib')
 libzstd = dependency('libzstd')
 
 # An install under /usr/local is still the machine's own, and is configured in /etc.

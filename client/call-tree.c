@@ -1,43 +1,57 @@
 #include "client/call-tree.h"
 
+#include "client/lasting-name.h"
+
 void call_tree_done(struct call_tree *tree)
 {
 	strtab_done(&tree->labels);
 	call_node_vec_done(&tree->nodes);
 	u32_vec_done(&tree->children);
+	index_hash_done(&tree->ids);
 }
 
-static int add_label(struct call_tree *tree, const char *name, const char *suffix, struct u32_vec *labels)
+/* No name has a tab in it. */
+static int add_label(struct call_tree *tree, enum frame_kind kind, const char *name, const char *image,
+		     struct u32_vec *labels)
 {
 	_cleanup_free_ char *label = NULL;
 	uint32_t id;
 
-	if (asprintf(&label, "%s%s", name, suffix) < 0)
+	if ((tree->is_tagged ? asprintf(&label, "%s\t%c%s", name, kind, image)
+			     : asprintf(&label, "%s%s", name, frame_kind_suffix(kind))) < 0)
 		return -ENOMEM;
-	for (char *separator = label; (separator = strchr(separator, ';'));)
+	for (char *separator = label; !tree->is_tagged && (separator = strchr(separator, ';'));)
 		*separator = ':';
 	return strtab_add(&tree->labels, label, &id) ?: u32_vec_push(labels, id);
 }
 
-static const char *suffix_of(const struct profile *profile, const struct profile_function *function)
+struct call_label call_label_of(const struct call_tree *tree, uint32_t label)
 {
-	const char *image = function->image == PROFILE_NO_IMAGE
-				    ? ""
-				    : profile_string(profile, profile->images.items[function->image].path);
+	const char *name = strtab_get(&tree->labels, label), *tab = strchrnul(name, '\t');
 
-	if (function->inlined)
-		return "_[i]";
-	return streq(image, KERNEL_IMAGE_PATH) ? "_[k]" : streq(image, JIT_IMAGE_PATH) ? "_[j]" : "";
+	return (struct call_label){ (enum frame_kind)tab[1], name, tab + 2, (int)(tab - name) };
+}
+
+static int label_function(struct call_tree *tree, const struct profile *profile,
+			  const struct profile_function *function, struct u32_vec *labels)
+{
+	_cleanup_free_ char *lasting = tree->compared ? lasting_name(tree->compared, profile, function) : NULL;
+	enum frame_kind kind = function_kind(profile, function);
+
+	if (tree->compared && !lasting)
+		return -ENOMEM;
+	return add_label(tree, kind, lasting ?: profile_string(profile, function->name),
+			 kind == KIND_MARK ? "" : path_name(function_image_path(profile, function)), labels);
 }
 
 /* Moves `node` to its child of that label. A child that directly follows its parent, as most do, is not in `ids`. */
-static int descend(struct call_tree *tree, struct index_hash *ids, uint32_t *node, uint32_t label, uint64_t weight)
+static int descend(struct call_tree *tree, uint32_t *node, uint32_t label, uint64_t weight)
 {
 	struct call_node_vec *nodes = &tree->nodes;
 	uint32_t child = *node + 1;
 
 	if (child < nodes->n && (nodes->items[child].parent != *node || nodes->items[child].label != label)) {
-		uint32_t *id = index_hash_ensure(ids, pair_key(*node, label));
+		uint32_t *id = index_hash_ensure(&tree->ids, pair_key(*node, label));
 
 		if (!id)
 			return -ENOMEM;
@@ -53,58 +67,53 @@ static int descend(struct call_tree *tree, struct index_hash *ids, uint32_t *nod
 	return 0;
 }
 
-static int add_stacks(const struct profile *profile, struct call_tree *tree)
+int call_tree_add(struct call_tree *tree, const struct profile *profile)
 {
 	_cleanup_(u32_vec_done) struct u32_vec function_labels = {}, task_labels = {};
-	_cleanup_(index_hash_done) struct index_hash ids = {};
-	int r = call_node_vec_push(&tree->nodes, (struct call_node){});
+	int r = call_node_vec_extend_to(&tree->nodes, 1);
 
 	VEC_FOREACH(function, &profile->functions)
-		r = r
-			    ?: add_label(tree, profile_string(profile, function->name), suffix_of(profile, function),
-					 &function_labels);
+		r = r ?: label_function(tree, profile, function, &function_labels);
 	VEC_FOREACH(task, &profile->tasks)
-		r = r ?: add_label(tree, profile_string(profile, task->process_name), "", &task_labels);
+		r = r ?: add_label(tree, KIND_PROCESS, profile_string(profile, task->process_name), "", &task_labels);
 	if (r < 0 || task_labels.n == 0 || function_labels.n == 0)
 		return r;
 
 	VEC_FOREACH(stack, &profile->stacks) {
 		uint32_t node = 0;
 
-		r = descend(tree, &ids, &node, task_labels.items[stack->task], stack->weight);
-		for (uint32_t level = stack->depth; level > 0 && r == 0; level--)
-			r = descend(tree, &ids, &node,
-				    function_labels.items[profile_function_at(profile, stack, level - 1)],
-				    stack->weight);
-		if (r < 0)
-			return r;
+		/* The process is one level beyond the outermost frame. */
+		for (uint32_t step = 0; step <= stack->depth; step++) {
+			uint32_t level = tree->is_inverted ? step : stack->depth - step;
+			uint32_t label = level == stack->depth
+						 ? task_labels.items[stack->task]
+						 : function_labels.items[profile_function_at(profile, stack, level)];
+
+			if (descend(tree, &node, label, stack->weight) < 0)
+				return -ENOMEM;
+		}
 		tree->nodes.items[0].total += stack->weight;
 		tree->nodes.items[node].self += stack->weight;
 	}
 	return 0;
 }
 
-struct sorting {
-	const struct call_tree *tree;
-	enum call_order order;
-};
-
 static int compare_nodes(const void *left, const void *right, void *userdata)
 {
-	const struct sorting *sorting = userdata;
-	const struct call_tree *tree = sorting->tree;
+	const struct call_tree *tree = userdata;
 	const struct call_node *a = &tree->nodes.items[*(const uint32_t *)left],
 			       *b = &tree->nodes.items[*(const uint32_t *)right];
 
-	return (sorting->order == CALLS_BY_WEIGHT ? CMP(b->total, a->total) : 0)
+	return (tree->order == CALLS_BY_WEIGHT ? CMP(b->total, a->total) : 0)
 		       ?: strcmp(strtab_get(&tree->labels, a->label), strtab_get(&tree->labels, b->label));
 }
 
-int call_tree_build(const struct profile *profile, enum call_order order, struct call_tree *tree)
+int call_tree_finish(struct call_tree *tree)
 {
 	struct u32_vec *children = &tree->children;
 
-	if (add_stacks(profile, tree) < 0 || u32_vec_reserve(children, tree->nodes.n) < 0)
+	index_hash_done(&tree->ids);
+	if (u32_vec_reserve(children, tree->nodes.n) < 0)
 		return -ENOMEM;
 	/* A parent comes before its children, so its run is laid out by the time they are put in it. */
 	for (uint32_t id = 0; id < tree->nodes.n; id++) {
@@ -118,6 +127,6 @@ int call_tree_build(const struct profile *profile, enum call_order order, struct
 	VEC_FOREACH(node, &tree->nodes)
 		if (node->n_children > 1)
 			qsort_r(children->items + node->first_child, node->n_children, sizeof(uint32_t), compare_nodes,
-				&(struct sorting){ tree, order });
+				tree);
 	return 0;
 }

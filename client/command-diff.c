@@ -73,15 +73,20 @@ int command_diff(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl diff",
-		.synopsis = "[FILTER] --before FROM..TO --after FROM..TO [--by WHAT] [-n ROWS] [--format text|folded] "
-			    "[-o FILE]",
+		.synopsis = "[FILTER] --before FROM..TO --after FROM..TO [--by WHAT] [-n ROWS] [--format FORMAT] [-o FILE]",
 		.summary = "Compares two periods in cores used, largest changes first.",
+		.examples = "profctl diff --before 14:00..14:05 --after 14:10..14:15\n"
+			    "profctl diff --unit nginx --before 20m..10m --after 10m.. -o diff.html\n",
 	};
 	static const struct opt opts[] = {
 		{ "before", 'b', "FROM..TO", "The first period, such as 14:00..14:05 or 20m..10m", set_before },
 		{ "after", 'a', "FROM..TO", "The second; without TO it ends now", set_after },
 		{},
 	};
+	static int (*const writers[])(const void *, FILE *) = { [FORMAT_TEXT] = format_diff_text,
+								[FORMAT_FOLDED] = format_diff_folded,
+								[FORMAT_JSON] = format_diff_json,
+								[FORMAT_HTML] = format_diff_html };
 	struct profile_request request = { .is_brief = true, .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS };
 	_cleanup_(diff_done) struct diff diff = {};
 	struct ranking_choice choice = {};
@@ -101,16 +106,22 @@ int command_diff(struct client *client, int argc, char **argv)
 		log_error("Give both periods, as in 'profctl diff --before 14:00..14:05 --after 14:10..14:15'.");
 		return EXIT_USAGE;
 	}
+	if (!writers[output.format]) {
+		log_error("A pprof file holds one period. Write each with 'profctl dump', and compare them with "
+			  "'go tool pprof -diff_base'.");
+		return EXIT_USAGE;
+	}
 	heap_favour_speed();
-	request.detail = output.format == FORMAT_FOLDED ? DETAIL_NAMES : detail_for(choice.grouping);
+	request.detail =
+		output.format == FORMAT_FOLDED || output.format == FORMAT_HTML ? DETAIL_NAMES : detail_for(choice.grouping);
 	if (request_sides(client, &request, &sides, &diff) < 0)
 		return EXIT_FAILURE;
 	diff.grouping = choice.grouping;
-	diff.max_rows = choice.max_rows ?: output.path ? SIZE_MAX : PRINTED_ROWS;
+	diff.max_rows = choice.max_rows ?: output.path || output.format != FORMAT_TEXT ? SIZE_MAX : PRINTED_ROWS;
 	diff.width = output.path ? 0 : screen_width();
 	if (output.format == FORMAT_FOLDED)
 		print_diff_periods(&diff, stderr);
-	return output_write(&output, output.format == FORMAT_FOLDED ? format_diff_folded : format_diff_text, &diff) < 0
+	return output_write(&output, writers[output.format], &diff) < 0
 		       ? EXIT_FAILURE
 		       : EXIT_SUCCESS;
 }

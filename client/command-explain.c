@@ -71,6 +71,7 @@ int command_explain(struct client *client, int argc, char **argv)
 		.command = "profctl explain",
 		.synopsis = "--pid PID [--since TIME] [--until TIME]",
 		.summary = "Tells how good a process's profile of the last 5 minutes is, and what would improve it.",
+		.examples = "profctl explain --pid 1234\n",
 	};
 	struct profile_request request = {
 		.detail = DETAIL_ADDRESSES, .is_brief = true, .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS

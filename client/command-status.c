@@ -102,6 +102,7 @@ int command_status(struct client *client, int argc, char **argv)
 		.command = "profctl status",
 		.synopsis = "[--json]",
 		.summary = "Shows what profd samples, what it has lost, and what it costs.",
+		.examples = "profctl status\n" "profctl status --json | jq .samples_lost\n",
 	};
 	static const struct opt opts[] = { { "json", 0, NULL, "Print JSON", set_json }, {} };
 	_cleanup_(json_decrefp) json_t *status = NULL;

@@ -122,7 +122,7 @@ static void print_header(const struct timeline *timeline, const json_t *json, co
 static void print_next_step(const struct timeline *timeline, const struct filter *filter)
 {
 	bool is_filtered =
-		filter->pids.n + filter->tids.n > 0 || *filter->event || filter_selects_more_than_ids(filter);
+		*filter->event || !filter_selects_all(filter);
 	const struct peak *highest = timeline->peaks;
 	struct wall_range range;
 
@@ -183,6 +183,7 @@ int command_timeline(struct client *client, int argc, char **argv)
 		.command = "profctl timeline",
 		.synopsis = "[FILTER] [--since TIME] [--until TIME]",
 		.summary = "Charts the CPU use of the last hour, and tells what caused each peak.",
+		.examples = "profctl timeline --since 12h\n" "profctl timeline --unit nginx --since yesterday\n",
 	};
 	struct filter filter = {};
 	struct complaint why;

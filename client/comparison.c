@@ -1,8 +1,8 @@
 #include "client/comparison.h"
 
-#include <ctype.h>
 #include <math.h>
 
+#include "client/lasting-name.h"
 #include "client/quantity.h"
 
 /* Standard errors. With fewer, some of a hundred rows would always look real. */
@@ -45,57 +45,21 @@ bool is_within_noise(const double rates[N_SIDES], const double seconds[N_SIDES],
 	       NOISE_LIMIT * weight / sqrt((double)n_samples * seconds[BEFORE] * seconds[AFTER]);
 }
 
-static const char *image_name(const struct profile *profile, const struct profile_image *image)
-{
-	return path_name(profile_string(profile, image->path));
-}
-
-/* Whether an offset into this file may be other code on the other side. */
-static bool was_rebuilt(const struct comparer *comparer, const struct profile_image *image)
-{
-	const char *name = image_name(comparer->profile, image),
-		   *build_id = profile_string(comparer->profile, image->build_id);
-
-	ARRAY_FOREACH(profile, comparer->comparison->profiles)
-		VEC_FOREACH(other, &(*profile)->images)
-			if (streq(name, image_name(*profile, other)) &&
-			    !streq(build_id, profile_string(*profile, other->build_id)))
-				return true;
-	return streq(name, JIT_IMAGE_PATH);
-}
-
-/* Without what the compiler adds to a copy of a function, which differs from build to build. */
-static int plain_length(const char *name)
-{
-	static const char *const suffixes[] = { ".isra.", ".constprop.", ".part.", ".lto_priv.", " [clone " };
-	size_t length = strlen(name) - (endswith(name, ".cold") ? strlen(".cold") : 0);
-
-	ARRAY_FOREACH(suffix, suffixes) {
-		const char *found = strstr(name, *suffix);
-
-		if (found && (**suffix != '.' || isdigit((unsigned char)found[strlen(*suffix)])))
-			length = MIN(length, (size_t)(found - name));
-	}
-	return (int)length;
-}
-
 static int label_frame(const struct comparer *comparer, const struct profile_frame *frame, char **ret)
 {
 	const struct profile *profile = comparer->profile;
 	const struct profile_function *function = &profile->functions.items[frame->function];
-	const struct profile_image *image =
-		function->image == PROFILE_NO_IMAGE ? NULL : &profile->images.items[function->image];
-	const char *name = profile_string(profile, function->name);
-	const char *suffix = image && streq(image_name(profile, image), KERNEL_IMAGE_PATH) ? "_[k]" : "";
+	const char *image = function_image_path(profile, function);
+	_cleanup_free_ char *name = NULL;
 
 	if (comparer->comparison->grouping == BY_IMAGE)
-		return asprintf(ret, "%s", image ? image_name(profile, image) : UNKNOWN_NAME);
-	if (image && !function->named && was_rebuilt(comparer, image))
-		return asprintf(ret, "%s (unnamed code)", image_name(profile, image));
-	if (comparer->comparison->grouping == BY_LINE && frame->line > 0)
-		return asprintf(ret, "%s:%u %.*s", path_name(profile_string(profile, function->file)), frame->line,
-				plain_length(name), name);
-	return asprintf(ret, "%.*s%s", plain_length(name), name, suffix);
+		return asprintf(ret, "%s", path_name(image));
+	name = lasting_name(comparer->comparison->profiles, profile, function);
+	if (!name)
+		return -ENOMEM;
+	if (comparer->comparison->grouping == BY_LINE && frame->line > 0 && function->named)
+		return asprintf(ret, "%s:%u %s", path_name(profile_string(profile, function->file)), frame->line, name);
+	return asprintf(ret, "%s%s", name, streq(image, KERNEL_IMAGE_PATH) ? "_[k]" : "");
 }
 
 /* These return a change's index plus one, or 0 without memory. */

@@ -44,13 +44,8 @@ void print_diff_periods(const struct diff *diff, FILE *out)
 		const struct profile *profile = &diff->profiles[side];
 
 		fprintf(out, "%-8s%s\n", side == BEFORE ? "Before:" : "After:", format_period(&profile->coverage).text);
-		print_period_notes(&profile->coverage, &diff->filters[side],
-				   diff->grouping == BY_THREAD ? MERGED_THREADS : 0, "        ", out);
-		if (profile->samples_lost + profile->samples_throttled > 0)
-			fprintf(out, "        %" PRIu64 " samples were lost or throttled, beside %" PRIu64 " taken.\n",
-				profile->samples_lost + profile->samples_throttled, profile->samples_taken);
-		if (profile->names_pending > 0)
-			fprintf(out, "        Some names are still being read.\n");
+		print_profile_notes(profile, &diff->filters[side], diff->grouping == BY_THREAD ? MERGED_THREADS : 0,
+				    "        ", out);
 	}
 	if (diff_shared_ns(diff) > 0)
 		fprintf(out, "The periods share %s, which makes changes look smaller.\n",

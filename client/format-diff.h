@@ -1,4 +1,4 @@
-/* format-diff: two periods, as a table of changes or as folded lines with two counts. */
+/* format-diff: two periods, as a table of changes, as folded lines with two counts, as JSON or as a page. */
 #pragma once
 
 #include "client/comparison.h"
@@ -14,6 +14,8 @@ struct diff {
 /* Each takes a struct diff. */
 int format_diff_text(const void *what, FILE *out);
 int format_diff_folded(const void *what, FILE *out);
+int format_diff_json(const void *what, FILE *out);
+int format_diff_html(const void *what, FILE *out);
 
 /* Widening to whole steps can make periods overlap that did not as they were asked for. */
 uint64_t diff_shared_ns(const struct diff *diff);

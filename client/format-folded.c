@@ -37,11 +37,11 @@ static int fold(struct folder *folder, const struct call_node *node)
 
 int fold_stacks(const struct profile *profile, uint64_t period, folded_line_visitor visit, void *userdata)
 {
-	_cleanup_(call_tree_done) struct call_tree tree = {};
+	_cleanup_(call_tree_done) struct call_tree tree = { .order = CALLS_BY_NAME };
 	struct folder folder = {
 		.tree = &tree, .period = period, .remainder = period / 2, .visit = visit, .userdata = userdata
 	};
-	int r = call_tree_build(profile, CALLS_BY_NAME, &tree) ?: fold(&folder, &tree.nodes.items[0]);
+	int r = call_tree_build(&tree, profile) ?: fold(&folder, &tree.nodes.items[0]);
 
 	byte_vec_done(&folder.line);
 	return r;

@@ -84,9 +84,9 @@ static void print_callees(struct tree_printer *printer, const struct call_node *
 
 static int print_tree(const struct profile *profile, FILE *out)
 {
-	_cleanup_(call_tree_done) struct call_tree tree = {};
+	_cleanup_(call_tree_done) struct call_tree tree = { .order = CALLS_BY_WEIGHT };
 	struct tree_printer printer = { .tree = &tree, .out = out };
-	int r = call_tree_build(profile, CALLS_BY_WEIGHT, &tree);
+	int r = call_tree_build(&tree, profile);
 
 	if (r < 0)
 		return r;

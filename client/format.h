@@ -7,6 +7,12 @@
 /* The filter is the one that was asked for. */
 int format_text(const struct profile *profile, const struct filter *filter, FILE *out);
 int format_folded(const struct profile *profile, FILE *out);
+int format_json(const struct profile *profile, FILE *out);
+int format_pprof(const struct profile *profile, const struct filter *filter, FILE *out);
+int format_html(const struct profile *profile, const struct filter *filter, FILE *out);
+
+/* How a pprof file is packed. Appends to `out`. */
+int gzip(const struct byte_vec *bytes, struct byte_vec *out);
 
 /* Gives each folded line and its count, in units of `period`. */
 typedef int (*folded_line_visitor)(void *userdata, const char *line, uint64_t count);

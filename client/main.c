@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "client/client.h"
 #include "common/filter.h"
 #include "common/socket-path.h"
@@ -36,12 +38,27 @@ static void print_commands(const struct usage *usage)
 	printf("\n'profctl COMMAND --help' lists a command's options.\n");
 }
 
+static void refuse_unknown(const char *word)
+{
+	struct guess guess = { .typed = word };
+
+	ARRAY_FOREACH(command, commands)
+		guess_consider(&guess, command->name);
+	if (guess.best)
+		log_error("Unknown command '%s'. Did you mean '%s'?", word, guess.best);
+	else
+		log_error("Unknown command '%s'. 'profctl --help' lists them.", word);
+}
+
 static int run(int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl",
 		.synopsis = "[--socket PATH] COMMAND [OPTION]...",
 		.summary = "Asks profd what the machine's CPUs have been doing.",
+		.examples = "profctl top\n"
+			    "profctl dump --pid 1234 -o flame.html\n"
+			    "profctl timeline --since 12h\n",
 		.print_more = print_commands,
 		.takes_operands = true,
 	};
@@ -52,13 +69,13 @@ static int run(int argc, char **argv)
 	if (first < 0)
 		return EXIT_USAGE;
 	if (first == argc) {
-		log_error("Say what to do: top, dump, timeline, diff, explain or status. See 'profctl --help'.");
+		log_error("Say what to do, as in 'profctl top'. 'profctl --help' lists the commands.");
 		return EXIT_USAGE;
 	}
 	ARRAY_FOREACH(command, commands)
 		if (streq(argv[first], command->name))
 			return command->run(&client, argc - first, argv + first);
-	log_error("Unknown command '%s'. Use top, dump, timeline, diff, explain or status.", argv[first]);
+	refuse_unknown(argv[first]);
 	return EXIT_USAGE;
 }
 
@@ -66,6 +83,9 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	/* A reader that has had enough ends us silently, whatever our parent has arranged. */
+	signal(SIGPIPE, SIG_DFL);
+	signal(SIGXFSZ, SIG_IGN);
 	text_setup();
 	filter_takes_user_names = true;
 	status = run(argc, argv);

@@ -1,8 +1,25 @@
-client_needs = [common_dep, libm]
+# format-html.c includes the page's files, as lists of numbers.
+page = []
+foreach part, sources : {
+  'markup': files('page/page.html'),
+  'style': files('page/page.css'),
+  'script': files('page/tree.js', 'page/words.js', 'page/flame.js', 'page/table.js', 'page/page.js'),
+}
+  page += custom_target(
+    input: sources,
+    output: 'page-' + part + '.inc',
+    command: ['sh', '-c', 'od -An -v -tu1 "$@" | sed -E "s/[0-9]+/&,/g"', 'sh', '@INPUT@'],
+    capture: true,
+  )
+endforeach
+
+client_needs = [common_dep, libm, libz]
 rendering = static_library(
   'rendering',
-  'call-tree.c', 'comparison.c', 'format-diff.c', 'format-folded.c', 'format-text.c', 'period-text.c', 'quality.c',
-  'quantity.c', 'ranking-table.c', 'summary.c', 'table.c', 'timeline-chart.c', 'timeline.c',
+  'call-tree.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
+  'format-pprof.c', 'format-text.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c', 'ranking-table.c',
+  'summary.c', 'table.c', 'timeline-chart.c', 'timeline.c',
+  page,
   dependencies: client_needs,
 )
 layer_deps += {'client': declare_dependency(link_with: rendering, dependencies: client_needs)}
@@ -10,7 +27,7 @@ layer_deps += {'client': declare_dependency(link_with: rendering, dependencies: 
 executable(
   'profctl',
   'advice.c', 'command-diff.c', 'command-dump.c', 'command-explain.c', 'command-status.c', 'command-timeline.c',
-  'command-top.c', 'debug-package.c', 'main.c', 'no-samples.c', 'output.c', 'query.c', 'request.c', 'screen.c',
+  'command-top.c', 'debug-package.c', 'dump.c', 'main.c', 'no-samples.c', 'output.c', 'query.c', 'request.c', 'screen.c',
   dependencies: layer_deps['client'],
   install: true,
 )

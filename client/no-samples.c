@@ -133,7 +133,7 @@ static void explain(const struct inquiry *inquiry, const struct coverage *covera
 			      cpuset_format(&filter->cpus).text);
 	else if (has_one_id && selects_only_ids)
 		explain_id(inquiry, why);
-	else if (filter->pids.n + filter->tids.n > 0 || !selects_only_ids)
+	else if (!filter_selects_all(filter))
 		complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.%s",
 			      inquiry->period,
 			      *filter->container                 ? "container"

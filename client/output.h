@@ -3,10 +3,15 @@
 
 #include "common/options.h"
 
+#define OUTPUT_EXTENSIONS ".txt, .folded, .json, .pb.gz or .html"
+
 enum output_format {
 	FORMAT_UNSET,
 	FORMAT_TEXT,
-	FORMAT_FOLDED
+	FORMAT_FOLDED,
+	FORMAT_JSON,
+	FORMAT_PPROF,
+	FORMAT_HTML,
 };
 
 struct output {
@@ -17,6 +22,9 @@ struct output {
 /* Their target is a struct output. */
 extern const struct opt output_opts[];
 
-/* Both log their failures. */
+/* These log their failures. */
 int output_choose_format(struct output *output);
 int output_write(const struct output *output, int (*write)(const void *what, FILE *out), const void *what);
+
+/* Finds out beforehand whether the file can be written, and changes nothing. */
+int output_try(const struct output *output);

@@ -141,3 +141,28 @@ void print_period_notes(const struct coverage *coverage, const struct filter *fi
 	if (merged & MERGED_CPUS)
 		fprintf(out, "%sBeyond a day, CPUs are merged, so --cpu selects nothing there.\n", prefix);
 }
+
+void print_profile_notes(const struct profile *profile, const struct filter *filter, unsigned shown, const char *prefix,
+			 FILE *out)
+{
+	print_period_notes(&profile->coverage, filter, shown, prefix, out);
+	if (profile->samples_lost + profile->samples_throttled > 0)
+		fprintf(out,
+			"%sIn this period %" PRIu64 " samples were lost and about %" PRIu64 " throttled, beside %" PRIu64
+			" taken.\n",
+			prefix, profile->samples_lost, profile->samples_throttled, profile->samples_taken);
+	if (profile->names_pending > 0)
+		fprintf(out, "%sSome names are still being read.\n", prefix);
+}
+
+char *profile_notes(const struct profile *profile, const struct filter *filter, unsigned shown)
+{
+	_cleanup_free_ char *notes = NULL;
+	size_t size;
+	FILE *out = open_memstream(&notes, &size);
+
+	if (!out)
+		return NULL;
+	print_profile_notes(profile, filter, shown, "", out);
+	return fclose(out) == 0 ? TAKE_PTR(notes) : NULL;
+}

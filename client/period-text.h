@@ -1,8 +1,8 @@
 /* period-text: what an answer covers, as people read it, in local time. */
 #pragma once
 
-#include "common/coverage.h"
 #include "common/filter.h"
+#include "common/profile.h"
 
 struct time_text {
 	char text[160];
@@ -26,7 +26,9 @@ struct time_text format_period_options(uint64_t begin_wall_ns, uint64_t end_wall
 void print_period_notes(const struct coverage *coverage, const struct filter *filter, unsigned shown,
 			const char *prefix, FILE *out);
 
-static inline bool filter_has_period(const struct filter *filter)
-{
-	return filter->since.kind != MOMENT_UNSET || filter->until.kind != MOMENT_UNSET;
-}
+/* Those, and the samples and names that are missing. */
+void print_profile_notes(const struct profile *profile, const struct filter *filter, unsigned shown, const char *prefix,
+			 FILE *out);
+
+/* The same, allocated; NULL without memory. */
+char *profile_notes(const struct profile *profile, const struct filter *filter, unsigned shown);

@@ -67,9 +67,7 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 {
 	const struct profile_function *function = &profile->functions.items[row->function];
 	const struct profile_task *task = &profile->tasks.items[row->task];
-	const char *image = function->image == PROFILE_NO_IMAGE
-				    ? UNKNOWN_NAME
-				    : profile_string(profile, profile->images.items[function->image].path);
+	const char *image = function_image_path(profile, function);
 
 	table_add(table, "%s", format_rate(profile, profile_rate(profile, row->self)).text);
 	table_add(table, "%s", format_share((double)row->self, (double)whole).text);

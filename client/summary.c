@@ -13,6 +13,29 @@ bool function_is_outer_mark(const struct profile *profile, uint32_t function)
 	       function_is_mark(profile, &profile->functions.items[function], INFERRED_NAME);
 }
 
+const char *function_image_path(const struct profile *profile, const struct profile_function *function)
+{
+	return function->image == PROFILE_NO_IMAGE
+		       ? UNKNOWN_NAME
+		       : profile_string(profile, profile->images.items[function->image].path);
+}
+
+enum frame_kind function_kind(const struct profile *profile, const struct profile_function *function)
+{
+	const char *image = function_image_path(profile, function);
+
+	if (function->image == PROFILE_NO_IMAGE)
+		return KIND_MARK;
+	if (function->inlined)
+		return KIND_INLINED;
+	return streq(image, KERNEL_IMAGE_PATH) ? KIND_KERNEL : streq(image, JIT_IMAGE_PATH) ? KIND_JIT : KIND_NATIVE;
+}
+
+const char *frame_kind_suffix(enum frame_kind kind)
+{
+	return kind == KIND_KERNEL ? "_[k]" : kind == KIND_JIT ? "_[j]" : kind == KIND_INLINED ? "_[i]" : "";
+}
+
 struct totals profile_totals(const struct profile *profile)
 {
 	struct totals totals = {};
@@ -37,16 +60,16 @@ struct totals profile_totals(const struct profile *profile)
 	return totals;
 }
 
+const char *const grouping_names[] = {
+	[BY_FUNCTION] = "function", [BY_PROCESS] = "process",     [BY_THREAD] = "thread", [BY_IMAGE] = "image",
+	[BY_UNIT] = "unit",         [BY_CONTAINER] = "container", [BY_USER] = "user",     [BY_LINE] = "line",
+};
+
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 {
-	static const char *const names[] = {
-		[BY_FUNCTION] = "function", [BY_PROCESS] = "process",     [BY_THREAD] = "thread", [BY_IMAGE] = "image",
-		[BY_UNIT] = "unit",         [BY_CONTAINER] = "container", [BY_USER] = "user",     [BY_LINE] = "line"
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (streq(text, names[i])) {
-			*ret = (enum grouping)i;
+	ARRAY_FOREACH(name, grouping_names)
+		if (streq(text, *name)) {
+			*ret = (enum grouping)(name - grouping_names);
 			return 0;
 		}
 	return complain(why, "Cannot group by '%s'. Use " GROUPING_NAMES ".", text);

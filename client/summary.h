@@ -10,6 +10,24 @@ bool function_is_mark(const struct profile *profile, const struct profile_functi
 /* [truncated] and [inferred] are remarks on a stack rather than places in it. */
 bool function_is_outer_mark(const struct profile *profile, uint32_t function);
 
+/* As letters, which stand for them in tagged labels. */
+enum frame_kind {
+	KIND_PROCESS = 'p',
+	KIND_NATIVE = 'n',
+	KIND_KERNEL = 'k',
+	KIND_JIT = 'j',
+	KIND_INLINED = 'i',
+	KIND_MARK = 'm', /* such as [truncated] */
+};
+
+enum frame_kind function_kind(const struct profile *profile, const struct profile_function *function);
+
+/* As in folded lines, such as "_[k]". */
+const char *frame_kind_suffix(enum frame_kind kind);
+
+/* UNKNOWN_NAME if it has none. */
+const char *function_image_path(const struct profile *profile, const struct profile_function *function);
+
 struct totals {
 	uint64_t samples, weight;
 	uint64_t truncated_samples, inferred_samples;
@@ -30,6 +48,8 @@ enum grouping {
 };
 
 #define GROUPING_NAMES "function, line, process, thread, image, unit, container or user"
+
+extern const char *const grouping_names[BY_LINE + 1];
 
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why);
 

@@ -37,6 +37,16 @@ int filter_validate(const struct filter *filter, struct complaint *why);
 /* Whether anything but process or thread ids narrows the samples of its event. */
 bool filter_selects_more_than_ids(const struct filter *filter);
 
+static inline bool filter_selects_all(const struct filter *filter)
+{
+	return filter->pids.n + filter->tids.n == 0 && !filter_selects_more_than_ids(filter);
+}
+
+static inline bool filter_has_period(const struct filter *filter)
+{
+	return filter->since.kind != MOMENT_UNSET || filter->until.kind != MOMENT_UNSET;
+}
+
 bool id_list_has(const struct id_list *list, uint32_t id);
 
 /* The filter as a query string, ending in '&' unless it is empty. */

@@ -1,8 +1,11 @@
 #include "common/options.h"
 
+#include <event2/http.h>
+#include <event2/keyvalq_struct.h>
 #include <getopt.h>
 
 #define OPTIONS_MAX 48
+#define GUESSED_LENGTH_MAX 32
 
 /* What getopt_long() returns for options without a letter. */
 enum {
@@ -63,6 +66,53 @@ void options_print_help(const struct usage *usage, const struct opt_group *group
 	}
 	if (usage->print_more)
 		usage->print_more(usage);
+	if (usage->examples)
+		printf("\nExamples:\n");
+	for (const char *line = usage->examples; line && *line; line = strchr(line, '\n') + 1)
+		printf("  %.*s\n", (int)strcspn(line, "\n"), line);
+}
+
+/* Letters added, dropped, changed or swapped. */
+static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+	size_t costs[GUESSED_LENGTH_MAX + 1][GUESSED_LENGTH_MAX + 1] = {};
+
+	for (size_t i = 0; i <= a_length; i++)
+		for (size_t k = 0; k <= b_length; k++) {
+			size_t cost = i + k;
+
+			if (i > 0 && k > 0)
+				cost = MIN(MIN(costs[i - 1][k], costs[i][k - 1]) + 1,
+					   costs[i - 1][k - 1] + (a[i - 1] != b[k - 1]));
+			if (i > 1 && k > 1 && a[i - 1] == b[k - 2] && a[i - 2] == b[k - 1])
+				cost = MIN(cost, costs[i - 2][k - 2] + 1);
+			costs[i][k] = cost;
+		}
+	return costs[a_length][b_length];
+}
+
+void guess_consider(struct guess *guess, const char *candidate)
+{
+	size_t length = MIN(strcspn(guess->typed, "="), GUESSED_LENGTH_MAX);
+	size_t distance = length > 1 && strncmp(candidate, guess->typed, length) == 0
+				  ? 1
+				  : edit_distance(guess->typed, length, candidate, strnlen(candidate, GUESSED_LENGTH_MAX));
+
+	if (distance <= (length > 4 ? 2 : 1) && (!guess->best || distance < guess->distance)) {
+		guess->best = candidate;
+		guess->distance = distance;
+	}
+}
+
+static int refuse_unknown(const struct parser *parser, const struct usage *usage, const char *word)
+{
+	struct guess guess = { .typed = word + strspn(word, "-") };
+
+	for (int row = 0; row < parser->n; row++)
+		guess_consider(&guess, parser->opts[row]->name);
+	if (guess.best)
+		return log_error_errno(EINVAL, "Unknown option '%s'. Did you mean '--%s'?", word, guess.best);
+	return log_error_errno(EINVAL, "Unknown option '%s'. See '%s --help'.", word, usage->command);
 }
 
 int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups)
@@ -91,7 +141,7 @@ int options_parse(int argc, char **argv, const struct usage *usage, const struct
 			return log_error_errno(EINVAL, "Option '%s' needs a value. See '%s --help'.", word,
 					       usage->command);
 		if (row < 0)
-			return log_error_errno(EINVAL, "Unknown option '%s'. See '%s --help'.", word, usage->command);
+			return refuse_unknown(&parser, usage, word);
 		if (parser.opts[row]->set(parser.targets[row], optarg, &why) < 0)
 			return log_error_errno(EINVAL, "--%s: %s", parser.opts[row]->name, why.text);
 	}
@@ -99,4 +149,32 @@ int options_parse(int argc, char **argv, const struct usage *usage, const struct
 		return log_error_errno(EINVAL, "Unexpected argument '%s'. See '%s --help'.", argv[optind],
 				       usage->command);
 	return optind;
+}
+
+static int apply_parameter(const struct opt_group *groups, const char *key, const char *value, struct complaint *why)
+{
+	struct complaint cause = { "Out of memory." };
+
+	for (const struct opt_group *group = groups; group->title; group++)
+		for (const struct opt *opt = group->opts; opt->name; opt++) {
+			if (!streq(opt->name, key))
+				continue;
+			if (!opt->value_name && !streq(value, "1"))
+				return complain(why, "%s: This is a switch. Give it as %s=1, or leave it out.", key, key);
+			return opt->set(group->target, value, &cause) < 0 ? complain(why, "%s: %s", key, cause.text) : 0;
+		}
+	complaint_set(why, "%s: This route has no such parameter.", key);
+	return -ENOENT;
+}
+
+int options_apply_query(const char *query, const struct opt_group *groups, struct complaint *why)
+{
+	_cleanup_(evhttp_clear_headers) struct evkeyvalq parameters = {};
+	int r = 0;
+
+	if (evhttp_parse_query_str(query ?: "", &parameters) < 0)
+		return complain(why, "The query cannot be read. Write it like pid=1234&children=1.");
+	for (struct evkeyval *parameter = parameters.tqh_first; parameter; parameter = parameter->next.tqe_next)
+		r = r ?: apply_parameter(groups, parameter->key, parameter->value, why);
+	return r;
 }

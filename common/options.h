@@ -22,6 +22,7 @@ struct usage {
 	const char *command;  /* "profctl top" */
 	const char *synopsis; /* what follows the command */
 	const char *summary;
+	const char *examples;                          /* lines; may be NULL */
 	void (*print_more)(const struct usage *usage); /* the end of --help; may be NULL */
 	bool takes_operands;
 };
@@ -31,3 +32,15 @@ struct usage {
 int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups);
 
 void options_print_help(const struct usage *usage, const struct opt_group *groups);
+
+/* Applies a URL's query as if its parameters were options. `query` may be NULL. -ENOENT for an unknown one. */
+int options_apply_query(const char *query, const struct opt_group *groups, struct complaint *why);
+
+/* Finds what a mistyped word was most likely meant to be. Zeroed apart from the word to begin with. */
+struct guess {
+	const char *typed;
+	const char *best; /* NULL while none is close */
+	size_t distance;
+};
+
+void guess_consider(struct guess *guess, const char *candidate);

@@ -34,7 +34,7 @@ const struct pprof_field pprof_comments[] = {
 struct encoder {
 	struct profile *profile;
 	struct byte_vec *out;
-	bool failed;
+	bool is_for_others, failed;
 };
 
 static void emit_within(struct encoder *encoder, const Pprof__Profile *part, size_t size_max)
@@ -96,6 +96,11 @@ static void emit_header(struct encoder *encoder)
 	header.begin_wall_ns = (int64_t)profile->coverage.begin_wall_ns;
 	header.duration_ns = (int64_t)profile->coverage.duration_ns;
 	emit(encoder, &header);
+}
+
+static void emit_counts(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
 
 	ARRAY_FOREACH(field, pprof_comments) {
 		uint64_t value = field_value(profile, field);
@@ -119,6 +124,15 @@ static void emit_coverage(struct encoder *encoder)
 		encoder->failed = true;
 	else
 		EMIT_ENTRY(encoder, comments, string_id(encoder, comment));
+}
+
+static void emit_notes(struct encoder *encoder, const char *notes)
+{
+	_cleanup_free_ char *copy = strdup(notes);
+
+	encoder->failed |= !copy;
+	for (char *rest = copy, *note; rest && (note = strtok_r(rest, "\n", &rest));)
+		EMIT_ENTRY(encoder, comments, string_id(encoder, note));
 }
 
 static void emit_location(struct encoder *encoder, uint32_t index)
@@ -145,25 +159,46 @@ static void emit_location(struct encoder *encoder, uint32_t index)
 	EMIT_ENTRY(encoder, locations, &location);
 }
 
+/* Each begins at 0, since addresses are the file's own, and reaches as far as its frames do. */
+static void emit_mappings(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	_cleanup_free_ Pprof__Mapping *mappings = calloc(profile->images.n + 1, sizeof(*mappings));
+
+	if (!mappings) {
+		encoder->failed = true;
+		return;
+	}
+	for (size_t i = 0; i < profile->images.n; i++) {
+		pprof__mapping__init(&mappings[i]);
+		mappings[i].id = i + 1;
+		mappings[i].path = profile->images.items[i].path;
+		mappings[i].build_id = profile->images.items[i].build_id;
+		mappings[i].has_functions = encoder->is_for_others || !profile->images.items[i].unread;
+	}
+	VEC_FOREACH(frame, &profile->frames) {
+		Pprof__Mapping *mapping =
+			&mappings[MIN(profile->functions.items[frame->function].image, profile->images.n)];
+
+		mapping->limit = MAX(mapping->limit, frame->address + 1);
+		mapping->has_files = mapping->has_lines |= frame->line != 0;
+		mapping->has_inlined_frames |= frame->inlined_into != 0;
+	}
+	for (size_t i = 0; i < profile->images.n; i++)
+		EMIT_ENTRY(encoder, mappings, &mappings[i]);
+}
+
 static void emit_code(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
 
-	for (size_t i = 0; i < profile->images.n; i++) {
-		Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-
-		mapping.id = i + 1;
-		mapping.path = profile->images.items[i].path;
-		mapping.build_id = profile->images.items[i].build_id;
-		mapping.has_functions = !profile->images.items[i].unread;
-		EMIT_ENTRY(encoder, mappings, &mapping);
-	}
 	for (size_t i = 0; i < profile->functions.n; i++) {
 		Pprof__Function function = PPROF__FUNCTION__INIT;
 
 		function.id = i + 1;
 		function.name = profile->functions.items[i].name;
-		function.system_name = profile->functions.items[i].named ? function.name : 0;
+		/* Where the two names are equal, pprof cuts out whatever is in brackets, such as a Rust method's type. */
+		function.system_name = profile->functions.items[i].named && !encoder->is_for_others ? function.name : 0;
 		function.file = profile->functions.items[i].file;
 		EMIT_ENTRY(encoder, functions, &function);
 	}
@@ -230,15 +265,30 @@ static void emit_stacks(struct encoder *encoder)
 		emit_sample(encoder, total, &labels, &location_ids);
 }
 
+static int emit_profile(struct encoder *encoder)
+{
+	emit_header(encoder);
+	emit_mappings(encoder);
+	emit_code(encoder);
+	emit_stacks(encoder);
+	for (uint32_t id = 0; id < strtab_count(&encoder->profile->strings); id++)
+		EMIT_ENTRY(encoder, strings, (char *)profile_string(encoder->profile, id));
+	return encoder->failed ? -ENOMEM : 0;
+}
+
 int pprof_encode(struct profile *profile, struct byte_vec *out)
 {
 	struct encoder encoder = { .profile = profile, .out = out };
 
-	emit_header(&encoder);
+	emit_counts(&encoder);
 	emit_coverage(&encoder);
-	emit_code(&encoder);
-	emit_stacks(&encoder);
-	for (uint32_t id = 0; id < strtab_count(&profile->strings); id++)
-		EMIT_ENTRY(&encoder, strings, (char *)profile_string(profile, id));
-	return encoder.failed ? -ENOMEM : 0;
+	return emit_profile(&encoder);
+}
+
+int pprof_encode_for_others(struct profile *profile, const char *notes, struct byte_vec *out)
+{
+	struct encoder encoder = { .profile = profile, .out = out, .is_for_others = true };
+
+	emit_notes(&encoder, notes);
+	return emit_profile(&encoder);
 }

@@ -13,6 +13,12 @@ void text_setup(void)
 	setlocale(LC_CTYPE, "C.UTF-8");
 }
 
+/* These would reverse the rest of a line. */
+static bool overrides_direction(wchar_t character)
+{
+	return (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+}
+
 /* The length of the character at `text` if it may be shown, else 0. */
 static size_t printable_length(const char *text)
 {
@@ -23,7 +29,9 @@ static size_t printable_length(const char *text)
 	if (*text >= ' ' && *text <= '~')
 		return 1;
 	length = mbrtowc(&character, text, strnlen(text, 4), &state);
-	return length <= 4 && character <= UNICODE_MAX && !iswcntrl((wint_t)character) ? length : 0;
+	if (length > 4 || character > UNICODE_MAX)
+		return 0;
+	return iswcntrl((wint_t)character) || overrides_direction(character) ? 0 : length;
 }
 
 void text_escape(const char *text, char *out)

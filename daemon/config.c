@@ -211,6 +211,7 @@ int config_load(int argc, char **argv, struct config *config)
 		.command = "profd",
 		.synopsis = "[OPTION]...",
 		.summary = "Samples every CPU and serves the profiles to profctl. Stays in the foreground.",
+		.examples = "profd --frequency 49 --history-age 30d\n" "profd --event '{cycles,instructions}'\n" "profd --replay perf.data\n",
 	};
 	_cleanup_(config_done) struct config from_file = {};
 	bool file_is_required;

@@ -1,7 +1,6 @@
 #include "daemon/serve/http.h"
 
 #include <event2/buffer.h>
-#include <event2/keyvalq_struct.h>
 #include <stdarg.h>
 
 #include "common/text.h"
@@ -40,37 +39,13 @@ void http_send_error(struct evhttp_request *request, int code, const char *forma
 	send_json(request, code, json_pack("{s:o}", "error", json_text(message)));
 }
 
-static int apply_parameter(const struct opt_group *groups, const char *key, const char *value, struct complaint *why)
-{
-	for (const struct opt_group *group = groups; group->title; group++)
-		for (const struct opt *opt = group->opts; opt->name; opt++) {
-			if (!streq(opt->name, key))
-				continue;
-			if (!opt->value_name && !streq(value, "1"))
-				return complain(why, "This is a switch. Give it as %s=1, or leave it out.", key);
-			return opt->set(group->target, value, why);
-		}
-	return complain(why, "This route has no such parameter. If profctl sent it, restart profd so that both are the "
-			     "same version.");
-}
-
 bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups)
 {
-	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
-	_cleanup_(evhttp_clear_headers) struct evkeyvalq parameters = {};
+	struct complaint why;
+	int r = options_apply_query(evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)), groups, &why);
 
-	if (evhttp_parse_query_str(query ?: "", &parameters) < 0) {
-		http_send_error(request, HTTP_BADREQUEST,
-				"The query cannot be read. Write it like pid=1234&children=1.");
-		return false;
-	}
-	for (struct evkeyval *parameter = parameters.tqh_first; parameter; parameter = parameter->next.tqe_next) {
-		struct complaint why = { "Out of memory." };
-
-		if (apply_parameter(groups, parameter->key, parameter->value, &why) < 0) {
-			http_send_error(request, HTTP_BADREQUEST, "%s: %s", parameter->key, why.text);
-			return false;
-		}
-	}
-	return true;
+	if (r < 0)
+		http_send_error(request, HTTP_BADREQUEST, "%s%s", why.text,
+				r == -ENOENT ? " If profctl sent it, restart profd so that both are the same version." : "");
+	return r == 0;
 }

@@ -48,6 +48,7 @@ def test_top_prints_once_without_a_terminal(profd, alpha):
     assert len(rest) == 2 and "\033" not in text
 
 
+@pytest.mark.waits
 def test_top_covers_ten_seconds_and_dump_more(profd, alpha):
     time.sleep(11.2)
     assert "in the last 1" in profd.ask("top", check=False).stderr

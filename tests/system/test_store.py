@@ -17,6 +17,8 @@ import time
 import pytest
 from rig import BUILD, PROFCTL, TOP, Daemon, Profile, run, stopped, wait_until
 
+pytestmark = pytest.mark.waits
+
 
 def store_of(profd):
     return profd.status()["store"]

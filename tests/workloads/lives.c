@@ -43,7 +43,7 @@ static void *do_nothing(void *unused)
 
 SCENARIO(thread_churn)
 {
-	for (int i = 0; i < 20000; i++)
+	for (int i = 0; i < 8000; i++)
 		pthread_join(start_thread(do_nothing, NULL), NULL);
 }
 

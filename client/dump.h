@@ -1,0 +1,14 @@
+/* dump: a profile in the format that was chosen, for the commands that write one. */
+#pragma once
+
+#include "client/output.h"
+#include "client/request.h"
+
+/* Asks for as much as the format shows. */
+void dump_set_detail(struct profile_request *request, enum output_format format);
+
+/* The filter is the one that was asked for. Logs its failures. */
+int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter);
+
+/* For a format that has no place for them, tells stderr of the period and of what is missing. */
+void dump_tell_notes(const struct output *output, const struct profile *profile, const struct filter *filter);

@@ -1,0 +1,151 @@
+/* One file: the page from client/page/, with a call tree as its data. page/tree.js describes that. */
+
+#include <inttypes.h>
+
+#include "client/call-tree.h"
+#include "client/format-diff.h"
+#include "client/format.h"
+#include "client/period-text.h"
+#include "client/quantity.h"
+
+/* The build turns each into a list of numbers. */
+static const unsigned char markup[] = {
+#include "client/page-markup.inc"
+};
+static const unsigned char style[] = {
+#include "client/page-style.inc"
+};
+static const unsigned char script[] = {
+#include "client/page-script.inc"
+};
+
+/* Even if a name did get out of its string, the page could not load or send anything. */
+#define HEAD                                                                                                           \
+	"<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"                                              \
+	"<meta http-equiv=\"Content-Security-Policy\" "                                                                \
+	"content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'\">\n"
+
+struct page {
+	const struct profile *profiles[N_SIDES];
+	const struct filter *filters;
+	size_t n_sides;
+	struct call_tree tree;
+	struct u64_vec first_selves; /* by node, when only the first side had been added */
+	uint64_t step;               /* divides every weight, which keeps the numbers short */
+};
+
+static void page_done(struct page *page)
+{
+	call_tree_done(&page->tree);
+	u64_vec_done(&page->first_selves);
+}
+
+/* In a script element only a '<' can begin markup, and JSON has one only in a string. */
+static int print_inert(const char *text, size_t size, void *out)
+{
+	for (const char *bracket; (bracket = memchr(text, '<', size)); text = bracket + 1) {
+		fwrite(text, 1, (size_t)(bracket - text), out);
+		fputs("\\u003c", out);
+		size -= (size_t)(bracket + 1 - text);
+	}
+	fwrite(text, 1, size, out);
+	return 0;
+}
+
+static json_t *describe_side(const struct profile *profile, const struct filter *filter)
+{
+	_cleanup_free_ char *notes = profile_notes(profile, filter, 0);
+	struct totals totals = profile_totals(profile);
+
+	return json_pack("{s:s, s:s, s:f, s:I, s:s, s:s}", "period", format_period(&profile->coverage).text, "notes",
+			 notes, "seconds", profile_seconds(profile), "samples", (json_int_t)totals.samples, "truncated",
+			 format_share((double)totals.truncated_samples, (double)totals.samples).text, "unnamed",
+			 format_share((double)totals.unnamed_frames, (double)totals.frames).text);
+}
+
+static json_t *describe_page(const struct page *page)
+{
+	_cleanup_(json_decrefp) json_t *sides = json_array(), *labels = json_pack("[[s, s, s]]", "all", "p", "");
+	const struct profile *last = page->profiles[page->n_sides - 1];
+	int r = 0;
+
+	for (size_t side = 0; side < page->n_sides; side++)
+		r = r ?: json_array_append_new(sides, describe_side(page->profiles[side], &page->filters[side]));
+	for (uint32_t id = 1; id < strtab_count(&page->tree.labels) && r == 0; id++) {
+		struct call_label label = call_label_of(&page->tree, id);
+
+		r = json_array_append_new(labels, json_pack("[s#, s#, s]", label.name, label.name_length,
+							    &(char){ (char)label.kind }, 1, label.image));
+	}
+	return r < 0 ? NULL
+		     : json_pack("{s:s, s:b, s:I, s:O, s:O}", "event", profile_string(last, last->event), "weighsTime",
+				 last->weighs_time, "step", (json_int_t)page->step, "sides", sides, "labels", labels);
+}
+
+static void print_nodes(const struct page *page, const struct call_node *node, uint32_t depth, FILE *out)
+{
+	size_t id = (size_t)(node - page->tree.nodes.items);
+	uint64_t first = id < page->first_selves.n ? page->first_selves.items[id] : 0;
+
+	fprintf(out, "%s%u,%u,%" PRIu64, id > 0 ? "," : "", node->label, depth, first / page->step);
+	if (page->n_sides > 1)
+		fprintf(out, ",%" PRIu64, (node->self - first) / page->step);
+	for (size_t i = 0; i < node->n_children; i++)
+		print_nodes(page, call_tree_child(&page->tree, node, i), depth + 1, out);
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+	return b == 0 ? a : common_divisor(b, a % b);
+}
+
+static int build_tree(struct page *page)
+{
+	int r = call_tree_add(&page->tree, page->profiles[0]);
+
+	VEC_FOREACH(node, &page->tree.nodes)
+		r = r ?: u64_vec_push(&page->first_selves, node->self);
+	for (size_t side = 0; side < page->n_sides; side++)
+		VEC_FOREACH(stack, &page->profiles[side]->stacks)
+			page->step = common_divisor(stack->weight, page->step);
+	page->step = MAX(page->step, 1);
+	if (r == 0 && page->n_sides > 1)
+		r = call_tree_add(&page->tree, page->profiles[AFTER]);
+	return r ?: call_tree_finish(&page->tree);
+}
+
+static int print_page(struct page *page, FILE *out)
+{
+	_cleanup_(json_decrefp) json_t *about = NULL;
+
+	page->tree = (struct call_tree){ .order = CALLS_BY_NAME,
+					 .is_tagged = true,
+					 .compared = page->n_sides > 1 ? page->profiles : NULL };
+	if (build_tree(page) < 0 || !(about = describe_page(page)))
+		return -ENOMEM;
+	fprintf(out, HEAD "<style>\n%.*s</style>\n%.*s", (int)sizeof(style), style, (int)sizeof(markup), markup);
+	fputs("<script type=\"application/json\" id=\"about\">", out);
+	if (json_dump_callback(about, print_inert, out, JSON_COMPACT) < 0)
+		return -ENOMEM;
+	fputs("</script>\n<script type=\"application/json\" id=\"nodes\">[", out);
+	print_nodes(page, page->tree.nodes.items, 0, out);
+	fprintf(out, "]</script>\n<script>\n%.*s</script>\n</html>\n", (int)sizeof(script), script);
+	return 0;
+}
+
+int format_html(const struct profile *profile, const struct filter *filter, FILE *out)
+{
+	_cleanup_(page_done) struct page page = { { profile }, filter, .n_sides = 1 };
+
+	return print_page(&page, out);
+}
+
+int format_diff_html(const void *what, FILE *out)
+{
+	const struct diff *diff = what;
+	_cleanup_(page_done) struct page page = { { &diff->profiles[BEFORE], &diff->profiles[AFTER] },
+						  diff->filters,
+						  .n_sides = N_SIDES };
+
+	return print_page(&page, out);
+}
