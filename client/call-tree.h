@@ -20,8 +20,8 @@ enum call_order {
  * before its children. */
 struct call_tree {
 	enum call_order order;
-	bool is_inverted; /* from each innermost function down to the process */
-	bool is_tagged;   /* labels are for call_label_of(), and not as in folded lines */
+	bool is_inverted;                      /* from each innermost function down to the process */
+	bool is_tagged;                        /* labels are for call_label_of(), and not as in folded lines */
 	const struct profile *const *compared; /* two whose functions get their lasting names, or NULL */
 
 	struct strtab labels;

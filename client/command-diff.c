@@ -73,7 +73,8 @@ int command_diff(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl diff",
-		.synopsis = "[FILTER] --before FROM..TO --after FROM..TO [--by WHAT] [-n ROWS] [--format FORMAT] [-o FILE]",
+		.synopsis =
+			"[FILTER] --before FROM..TO --after FROM..TO [--by WHAT] [-n ROWS] [--format FORMAT] [-o FILE]",
 		.summary = "Compares two periods in cores used, largest changes first.",
 		.examples = "profctl diff --before 14:00..14:05 --after 14:10..14:15\n"
 			    "profctl diff --unit nginx --before 20m..10m --after 10m.. -o diff.html\n",
@@ -112,8 +113,8 @@ int command_diff(struct client *client, int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	heap_favour_speed();
-	request.detail =
-		output.format == FORMAT_FOLDED || output.format == FORMAT_HTML ? DETAIL_NAMES : detail_for(choice.grouping);
+	request.detail = output.format == FORMAT_FOLDED || output.format == FORMAT_HTML ? DETAIL_NAMES
+											: detail_for(choice.grouping);
 	if (request_sides(client, &request, &sides, &diff) < 0)
 		return EXIT_FAILURE;
 	diff.grouping = choice.grouping;
@@ -121,7 +122,5 @@ int command_diff(struct client *client, int argc, char **argv)
 	diff.width = output.path ? 0 : screen_width();
 	if (output.format == FORMAT_FOLDED)
 		print_diff_periods(&diff, stderr);
-	return output_write(&output, writers[output.format], &diff) < 0
-		       ? EXIT_FAILURE
-		       : EXIT_SUCCESS;
+	return output_write(&output, writers[output.format], &diff) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

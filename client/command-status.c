@@ -74,6 +74,9 @@ static void print_status(const json_t *status)
 		       json_is_true(json_object_get(status, "cgroup_removed")) ? ", which has been removed" : "");
 	json_array_foreach(json_object_get(status, "events"), index, event)
 		print_event(event, index == 0);
+	json_array_foreach(json_object_get(status, "closeups"), index, event)
+		printf("Record:    %s at %.0f Hz for pid %.0f, %.0f samples so far\n", string(event, "event") ?: "",
+		       number(event, "frequency"), number(event, "client"), number(event, "samples"));
 
 	printf("Samples:   %.0f taken, %.0f lost (%s), %.0f throttled, %.0f truncated (%s)\n", samples, lost,
 	       format_share(lost, samples + lost).text, number(status, "samples_throttled"),
@@ -102,7 +105,8 @@ int command_status(struct client *client, int argc, char **argv)
 		.command = "profctl status",
 		.synopsis = "[--json]",
 		.summary = "Shows what profd samples, what it has lost, and what it costs.",
-		.examples = "profctl status\n" "profctl status --json | jq .samples_lost\n",
+		.examples = "profctl status\n"
+			    "profctl status --json | jq .samples_lost\n",
 	};
 	static const struct opt opts[] = { { "json", 0, NULL, "Print JSON", set_json }, {} };
 	_cleanup_(json_decrefp) json_t *status = NULL;

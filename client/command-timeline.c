@@ -62,7 +62,7 @@ static int request_buckets(const struct client *client, const struct filter *fil
 			   const struct bucket *last, struct profile *profile, struct complaint *why)
 {
 	struct profile_request request = {
-		*filter, DETAIL_THREADS, true, SPAN_S, NAMES_WAIT_MS, first->begin_position, last->end_position
+		*filter, DETAIL_THREADS, true, SPAN_S, NAMES_WAIT_MS, first->begin_position, last->end_position, 0
 	};
 
 	request.filter.since = request.filter.until = (struct moment){};
@@ -121,8 +121,7 @@ static void print_header(const struct timeline *timeline, const json_t *json, co
 
 static void print_next_step(const struct timeline *timeline, const struct filter *filter)
 {
-	bool is_filtered =
-		*filter->event || !filter_selects_all(filter);
+	bool is_filtered = *filter->event || !filter_selects_all(filter);
 	const struct peak *highest = timeline->peaks;
 	struct wall_range range;
 
@@ -183,7 +182,8 @@ int command_timeline(struct client *client, int argc, char **argv)
 		.command = "profctl timeline",
 		.synopsis = "[FILTER] [--since TIME] [--until TIME]",
 		.summary = "Charts the CPU use of the last hour, and tells what caused each peak.",
-		.examples = "profctl timeline --since 12h\n" "profctl timeline --unit nginx --since yesterday\n",
+		.examples = "profctl timeline --since 12h\n"
+			    "profctl timeline --unit nginx --since yesterday\n",
 	};
 	struct filter filter = {};
 	struct complaint why;

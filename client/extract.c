@@ -81,8 +81,9 @@ static void push_mark(struct extractor *extractor, const char *name)
 	struct profile_frame frame = {};
 
 	check(extractor, profile_add_function(extractor->to, function, &frame.function));
-	check(extractor, u32_vec_push(&extractor->to->stack_frames,
-				      known ? *known - 1 : add_frame(extractor, &extractor->marks, function.name, frame)));
+	check(extractor,
+	      u32_vec_push(&extractor->to->stack_frames,
+			   known ? *known - 1 : add_frame(extractor, &extractor->marks, function.name, frame)));
 }
 
 static uint32_t copy_task(struct extractor *extractor, uint32_t id)
@@ -135,7 +136,8 @@ static void copy_frames(struct extractor *extractor, const struct profile_stack 
 static int copy_stack(struct extractor *extractor, const struct profile_stack *stack)
 {
 	struct profile *to = extractor->to;
-	struct profile_stack copy = { .task = copy_task(extractor, stack->task), .first = (uint32_t)to->stack_frames.n };
+	struct profile_stack copy = { .task = copy_task(extractor, stack->task),
+				      .first = (uint32_t)to->stack_frames.n };
 	uint32_t *id;
 
 	copy_frames(extractor, stack);
@@ -143,8 +145,8 @@ static int copy_stack(struct extractor *extractor, const struct profile_stack *s
 		return extractor->error;
 	copy.depth = (uint32_t)to->stack_frames.n - copy.first;
 	id = digest_hash_ensure(&extractor->stacks,
-				digest_extend(digest_of(&copy.task, sizeof(copy.task)), to->stack_frames.items + copy.first,
-					      copy.depth * sizeof(uint32_t)));
+				digest_extend(digest_of(&copy.task, sizeof(copy.task)),
+					      to->stack_frames.items + copy.first, copy.depth * sizeof(uint32_t)));
 	if (!id || (*id == 0 && profile_stack_vec_push(&to->stacks, copy) < 0))
 		return -ENOMEM;
 	if (*id == 0)

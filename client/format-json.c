@@ -47,8 +47,11 @@ static json_t *describe_image(const struct profile *profile, size_t index)
 
 static json_t *describe_frame(const struct profile *profile, size_t index)
 {
-	static const char *const kind_names[] = { [KIND_NATIVE] = "native",   [KIND_KERNEL] = "kernel", [KIND_JIT] = "jit",
-						  [KIND_INLINED] = "inlined", [KIND_MARK] = "mark" };
+	static const char *const kind_names[] = { [KIND_NATIVE] = "native",
+						  [KIND_KERNEL] = "kernel",
+						  [KIND_JIT] = "jit",
+						  [KIND_INLINED] = "inlined",
+						  [KIND_MARK] = "mark" };
 	const struct profile_frame *frame = &profile->frames.items[index];
 	const struct profile_function *function = &profile->functions.items[frame->function];
 	bool has_image = function->image != PROFILE_NO_IMAGE;
@@ -66,9 +69,10 @@ static json_t *describe_thread(const struct profile *profile, size_t index)
 
 	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "pid", number_or_null(task->pid), "tid",
 			 number_or_null(task->tid), "process", string_or_null(profile, task->process_name), "thread",
-			 string_or_null(profile, task->thread_name), "executable", string_or_null(profile, task->executable),
-			 "command_line", string_or_null(profile, task->command_line), "unit",
-			 string_or_null(profile, task->unit), "container", string_or_null(profile, task->container), "uid",
+			 string_or_null(profile, task->thread_name), "executable",
+			 string_or_null(profile, task->executable), "command_line",
+			 string_or_null(profile, task->command_line), "unit", string_or_null(profile, task->unit),
+			 "container", string_or_null(profile, task->container), "uid",
 			 task->uid ? json_integer(strtoll(profile_string(profile, task->uid), NULL, 10)) : json_null());
 }
 
@@ -78,10 +82,11 @@ static json_t *describe_stack(const struct profile *profile, size_t index)
 	_cleanup_(json_decrefp) json_t *frames = json_array();
 
 	for (uint32_t level = stack->depth; level > 0; level--)
-		if (json_array_append_new(frames, json_integer(profile->stack_frames.items[stack->first + level - 1])) < 0)
+		if (json_array_append_new(frames, json_integer(profile->stack_frames.items[stack->first + level - 1])) <
+		    0)
 			return NULL;
-	return json_pack("{s:I, s:I, s:I, s:O}", "thread", (json_int_t)stack->task, "samples", (json_int_t)stack->samples,
-			 "weight", (json_int_t)stack->weight, "frames", frames);
+	return json_pack("{s:I, s:I, s:I, s:O}", "thread", (json_int_t)stack->task, "samples",
+			 (json_int_t)stack->samples, "weight", (json_int_t)stack->weight, "frames", frames);
 }
 
 /* Takes the reference. Whoever opened `out` learns of a failed write. */
@@ -142,9 +147,10 @@ int format_diff_json(const void *what, FILE *out)
 
 	for (size_t i = 0; i < MIN(comparison.changes.n, diff->max_rows) && r == 0; i++)
 		r = json_array_append_new(changes, describe_change(&comparison, &comparison.changes.items[i]));
-	if (r < 0 || json_object_update_new(json, json_pack("{s:s, s:o, s:o, s:O}", "by", grouping_names[diff->grouping],
-							    "before", describe_period(&diff->profiles[BEFORE]), "after",
-							    describe_period(&diff->profiles[AFTER]), "changes", changes)) < 0)
+	if (r < 0 ||
+	    json_object_update_new(json, json_pack("{s:s, s:o, s:o, s:O}", "by", grouping_names[diff->grouping],
+						   "before", describe_period(&diff->profiles[BEFORE]), "after",
+						   describe_period(&diff->profiles[AFTER]), "changes", changes)) < 0)
 		return -ENOMEM;
 	r = print_json(TAKE_PTR(json), JSON_INDENT(2), out);
 	fputc('\n', out);

@@ -10,7 +10,8 @@ static const char *image_name(const struct profile *profile, const struct profil
 static bool has_other_build(const struct profile *profile, const char *name, const char *build_id)
 {
 	VEC_FOREACH(image, &profile->images)
-		if (streq(name, image_name(profile, image)) && !streq(build_id, profile_string(profile, image->build_id)))
+		if (streq(name, image_name(profile, image)) &&
+		    !streq(build_id, profile_string(profile, image->build_id)))
 			return true;
 	return false;
 }

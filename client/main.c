@@ -13,6 +13,9 @@ static const struct command {
 	{ "dump", "Write the profile of the last 5 minutes, or of any period", command_dump },
 	{ "timeline", "Chart CPU use over time, and tell what caused each peak", command_timeline },
 	{ "diff", "Compare two periods in cores used", command_diff },
+	{ "record", "Take a close look at a command or a service, at a higher rate", command_record },
+	{ "serve", "Offer profiles to Parca and Alloy, and metrics to Prometheus", command_serve },
+	{ "push", "Send profiles to Pyroscope", command_push },
 	{ "explain", "Tell how good a process's profile is, and what would improve it", command_explain },
 	{ "status", "Show what profd samples, and what that costs", command_status },
 };

@@ -19,6 +19,7 @@ rendering = static_library(
   'call-tree.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
   'format-pprof.c', 'format-text.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c', 'ranking-table.c',
   'summary.c', 'table.c', 'timeline-chart.c', 'timeline.c',
+  'fleet/metrics.c', 'fleet/series.c',
   page,
   dependencies: client_needs,
 )
@@ -26,8 +27,11 @@ layer_deps += {'client': declare_dependency(link_with: rendering, dependencies: 
 
 executable(
   'profctl',
-  'advice.c', 'command-diff.c', 'command-dump.c', 'command-explain.c', 'command-status.c', 'command-timeline.c',
-  'command-top.c', 'debug-package.c', 'dump.c', 'main.c', 'no-samples.c', 'output.c', 'query.c', 'request.c', 'screen.c',
-  dependencies: layer_deps['client'],
+  'advice.c', 'command-diff.c', 'command-dump.c', 'command-explain.c', 'command-push.c', 'command-record.c',
+  'command-serve.c', 'command-status.c', 'command-timeline.c', 'command-top.c', 'debug-package.c', 'dump.c', 'launch.c',
+  'main.c', 'no-samples.c', 'output.c', 'progress.c', 'query.c', 'request.c', 'screen.c',
+  'fleet/bookmark.c', 'fleet/destination.c', 'fleet/pusher.c', 'fleet/pyroscope.c', 'fleet/scrape-server.c',
+  'fleet/scrape.c',
+  dependencies: [layer_deps['client'], libcurl],
   install: true,
 )

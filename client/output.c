@@ -9,10 +9,8 @@
 static const struct {
 	const char *name, *extensions[3];
 } formats[] = {
-	[FORMAT_TEXT] = { "text", { ".txt" } },
-	[FORMAT_FOLDED] = { "folded", { ".folded" } },
-	[FORMAT_JSON] = { "json", { ".json" } },
-	[FORMAT_PPROF] = { "pprof", { ".pb.gz", ".pprof" } },
+	[FORMAT_TEXT] = { "text", { ".txt" } },          [FORMAT_FOLDED] = { "folded", { ".folded" } },
+	[FORMAT_JSON] = { "json", { ".json" } },         [FORMAT_PPROF] = { "pprof", { ".pb.gz", ".pprof" } },
 	[FORMAT_HTML] = { "html", { ".html", ".htm" } },
 };
 
@@ -51,7 +49,8 @@ int output_choose_format(struct output *output)
 {
 	output->format = output->format ?: format_of(output->path ?: "");
 	if (output->format == FORMAT_UNSET)
-		return log_error_errno(EINVAL, "profctl cannot write .svg files. For a flame graph, end the name in .html.");
+		return log_error_errno(EINVAL,
+				       "profctl cannot write .svg files. For a flame graph, end the name in .html.");
 	if (output->format == FORMAT_PPROF && !output->path && isatty(STDOUT_FILENO))
 		return log_error_errno(EINVAL, "pprof is not for a terminal. Add -o profile.pb.gz, or redirect it.");
 	return 0;
@@ -113,7 +112,8 @@ static int replace(const struct target *target, const void *what, int (*write)(c
 	_cleanup_free_ char *temporary = NULL;
 	int fd, r;
 
-	if (asprintf(&temporary, "%.*s.profctl-XXXXXX", (int)(path_name(target->path) - target->path), target->path) < 0)
+	if (asprintf(&temporary, "%.*s.profctl-XXXXXX", (int)(path_name(target->path) - target->path), target->path) <
+	    0)
 		return -ENOMEM;
 	fd = mkostemp(temporary, O_CLOEXEC);
 	if (fd < 0)

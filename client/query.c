@@ -38,12 +38,12 @@ int query_options_parse(int argc, char **argv, const struct usage *usage, const 
 {
 	struct opt_group groups[GROUPS_MAX] = {}, *group = groups;
 	struct complaint why;
+	int r;
 
 	while (own_groups->title)
 		*group++ = *own_groups++;
 	*group++ = (struct opt_group){ "Filter", filter_opts, filter };
 	*group = (struct opt_group){ "Connection", client_opts, client };
-	if (options_parse(argc, argv, usage, groups) < 0)
-		return -EINVAL;
-	return filter_validate(filter, &why) < 0 ? log_error_errno(EINVAL, "%s", why.text) : 0;
+	r = options_parse(argc, argv, usage, groups);
+	return r >= 0 && filter_validate(filter, &why) < 0 ? log_error_errno(EINVAL, "%s", why.text) : r;
 }

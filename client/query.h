@@ -15,7 +15,7 @@ struct ranking_choice {
 /* Their target is a struct ranking_choice. */
 extern const struct opt ranking_opts[];
 
-/* Parses the command's own options, the filter and the client's. Logs wrong usage. */
+/* Parses the command's own options, the filter and the client's. Returns as options_parse() does. */
 int query_options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *own_groups,
 			struct filter *filter, struct client *client);
 

@@ -36,7 +36,10 @@ static int explain_connect_failure(int error, const char *path, struct complaint
 			return complain(why, "%s is not a socket. Check the path.", path);
 		return complain(why, "profd is not running: nothing listens on the stale socket %s. %s", path, start);
 	case EACCES:
-		return complain(why, "No permission to connect to %s: only root may query profd. Use sudo.", path);
+		return complain(why,
+				"No permission to connect to %s: only root and the group " DEFAULT_GROUP
+				" may query profd. Use sudo.",
+				path);
 	default:
 		return complain(why, "Cannot connect to %s: %s. Check the path, and 'systemctl status profd'.", path,
 				strerror(error));
@@ -86,28 +89,45 @@ static int explain_refusal(const struct answer *answer, int status, struct compl
 				  status);
 }
 
-static int request(const struct client *client, const char *target, struct answer *answer, struct complaint *why)
+static int explain_silence(const struct client *client, int error, struct complaint *why)
 {
-	_cleanup_close_ int fd = connect_to_daemon(client->socket_path, why);
-	_cleanup_free_ char *text = NULL;
-	int r;
-
-	if (fd < 0)
-		return fd;
-	r = asprintf(&text, "GET %s HTTP/1.1\r\nHost: profd\r\nConnection: close\r\n\r\n", target);
-	if (r < 0)
-		return complain(why, "Out of memory.");
-	r = send(fd, text, (size_t)r, MSG_NOSIGNAL) != r ? negative_errno() : read_to_end(fd, ANSWER_SIZE_MAX, &answer->bytes) ?: split_answer(answer);
-	if (r == -EAGAIN)
+	if (error == EAGAIN)
 		return complain(
 			why,
 			"profd did not answer within %d s. Check that it is not stopped, or still reading a recording.",
 			TIMEOUT_S);
-	if (r < 0)
-		return complain(why,
-				"The answer from %s broke off. Check that profd is still running, and see its log.",
-				client->socket_path);
-	return r == 200 ? 0 : explain_refusal(answer, r, why);
+	return complain(why, "The answer from %s broke off. Check that profd is still running, and see its log.",
+			client->socket_path);
+}
+
+/* Returns the connection. */
+static int send_request(const struct client *client, const char *target, struct complaint *why)
+{
+	_cleanup_close_ int fd = connect_to_daemon(client->socket_path, why);
+	_cleanup_free_ char *text = NULL;
+	int length;
+
+	if (fd < 0)
+		return fd;
+	length = asprintf(&text, "GET %s HTTP/1.1\r\nHost: profd\r\nConnection: close\r\n\r\n", target);
+	if (length < 0)
+		return complain(why, "Out of memory.");
+	return send(fd, text, (size_t)length, MSG_NOSIGNAL) == length ? TAKE_FD(fd)
+								      : explain_silence(client, errno, why);
+}
+
+static int read_answer(const struct client *client, int fd, struct answer *answer, struct complaint *why)
+{
+	int r = read_to_end(fd, ANSWER_SIZE_MAX, &answer->bytes) ?: split_answer(answer);
+
+	return r < 0 ? explain_silence(client, -r, why) : r == 200 ? 0 : explain_refusal(answer, r, why);
+}
+
+static int request(const struct client *client, const char *target, struct answer *answer, struct complaint *why)
+{
+	_cleanup_close_ int fd = send_request(client, target, why);
+
+	return fd < 0 ? fd : read_answer(client, fd, answer, why);
 }
 
 static int complain_of_answer(const struct client *client, struct complaint *why)
@@ -149,6 +169,32 @@ int request_filtered_json(const struct client *client, const char *route, const 
 	return make_target(route, filter, parameters, &target, why) ?: request_json(client, target, ret, why);
 }
 
+int request_and_hold(const struct client *client, const char *route, const struct filter *filter,
+		     const char *parameters, json_t **ret, struct complaint *why)
+{
+	_cleanup_(answer_done) struct answer answer = {};
+	_cleanup_free_ char *target = NULL;
+	_cleanup_close_ int fd =
+		make_target(route, filter, parameters, &target, why) ?: send_request(client, target, why);
+	char text[4 * KIB] = "";
+	size_t size = 0;
+
+	if (fd < 0)
+		return fd;
+	while (!strstr(text, "}\n")) {
+		ssize_t n_read = TEMP_FAILURE_RETRY(read(fd, text + size, sizeof(text) - 1 - size));
+
+		if (n_read <= 0)
+			return explain_silence(client, n_read < 0 ? errno : EPIPE, why);
+		size += (size_t)n_read;
+		if (strchr(text, '\n') && !startswith(text, "HTTP/1.1 200"))
+			return byte_vec_append(&answer.bytes, text, size) < 0 ? complain(why, "Out of memory.")
+									      : read_answer(client, fd, &answer, why);
+	}
+	*ret = json_loads(strchrnul(text, '{'), JSON_DISABLE_EOF_CHECK, NULL);
+	return *ret ? TAKE_FD(fd) : complain_of_answer(client, why);
+}
+
 int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
 		    struct complaint *why)
 {
@@ -161,6 +207,8 @@ int request_profile(const struct client *client, const struct profile_request *w
 	if (wanted->end_position != 0)
 		snprintf(parameters + r, sizeof(parameters) - (size_t)r, "&position=%" PRIu64 "-%" PRIu64,
 			 wanted->begin_position, wanted->end_position);
+	else if (wanted->closeup != 0)
+		snprintf(parameters + r, sizeof(parameters) - (size_t)r, "&closeup=%" PRIu64, wanted->closeup);
 	r = make_target("/v1/profile", &wanted->filter, parameters, &target, why)
 		    ?: request(client, target, &answer, why);
 	if (r < 0)

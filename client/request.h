@@ -14,6 +14,10 @@ int request_json(const struct client *client, const char *target, json_t **ret, 
 int request_filtered_json(const struct client *client, const char *route, const struct filter *filter,
 			  const char *parameters, json_t **ret, struct complaint *why);
 
+/* For a route that answers with one line and stays open. Returns the connection. */
+int request_and_hold(const struct client *client, const char *route, const struct filter *filter,
+		     const char *parameters, json_t **ret, struct complaint *why);
+
 struct profile_request {
 	struct filter filter;
 	enum detail detail;
@@ -21,6 +25,7 @@ struct profile_request {
 	unsigned span_s;                       /* unless the filter has a beginning */
 	unsigned wait_ms;                      /* for names that are still being read */
 	uint64_t begin_position, end_position; /* of a timeline, or 0 */
+	uint64_t closeup;                      /* whose samples are wanted instead of history's, or 0 */
 };
 
 /* `profile` starts empty and is the caller's to free, also after a failure. */

@@ -134,7 +134,7 @@ static int set_moment(struct moment *moment, const char *value, struct complaint
 	return parse_moment(value, clock_ns(CLOCK_REALTIME), moment, why);
 }
 
-static int set_since(void *target, const char *value, struct complaint *why)
+int filter_set_since(void *target, const char *value, struct complaint *why)
 {
 	return set_moment(&((struct filter *)target)->since, value, why);
 }
@@ -145,7 +145,7 @@ static int set_until(void *target, const char *value, struct complaint *why)
 }
 
 const struct opt period_opts[] = {
-	{ "since", 'S', "TIME", "From this time, such as 10m, 14:03 or 'yesterday 03:12'", set_since },
+	{ "since", 'S', "TIME", "From this time, such as 10m, 14:03 or 'yesterday 03:12'", filter_set_since },
 	{ "until", 'U', "TIME", "Up to this time instead of now", set_until },
 	{},
 };

@@ -27,6 +27,7 @@ struct filter {
 /* Their target is a struct filter. */
 extern const struct opt filter_opts[], period_opts[];
 int filter_set_pid(void *target, const char *value, struct complaint *why);
+int filter_set_since(void *target, const char *value, struct complaint *why);
 
 /* Looking up a name can block, so only profctl turns this on. The socket takes a user's number. */
 extern bool filter_takes_user_names;

@@ -33,6 +33,9 @@
 		a_##serial comparison b_##serial ? a_##serial : b_##serial;                                            \
 	})
 
+/* A function of a library from dlopen(), with the type that its header gives it. */
+#define SYMBOL(library, name) ((typeof(&(name)))dlsym(library, #name))
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 

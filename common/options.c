@@ -94,9 +94,10 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 void guess_consider(struct guess *guess, const char *candidate)
 {
 	size_t length = MIN(strcspn(guess->typed, "="), GUESSED_LENGTH_MAX);
-	size_t distance = length > 1 && strncmp(candidate, guess->typed, length) == 0
-				  ? 1
-				  : edit_distance(guess->typed, length, candidate, strnlen(candidate, GUESSED_LENGTH_MAX));
+	size_t distance =
+		length > 1 && strncmp(candidate, guess->typed, length) == 0
+			? 1
+			: edit_distance(guess->typed, length, candidate, strnlen(candidate, GUESSED_LENGTH_MAX));
 
 	if (distance <= (length > 4 ? 2 : 1) && (!guess->best || distance < guess->distance)) {
 		guess->best = candidate;
@@ -160,8 +161,10 @@ static int apply_parameter(const struct opt_group *groups, const char *key, cons
 			if (!streq(opt->name, key))
 				continue;
 			if (!opt->value_name && !streq(value, "1"))
-				return complain(why, "%s: This is a switch. Give it as %s=1, or leave it out.", key, key);
-			return opt->set(group->target, value, &cause) < 0 ? complain(why, "%s: %s", key, cause.text) : 0;
+				return complain(why, "%s: This is a switch. Give it as %s=1, or leave it out.", key,
+						key);
+			return opt->set(group->target, value, &cause) < 0 ? complain(why, "%s: %s", key, cause.text)
+									  : 0;
 		}
 	complaint_set(why, "%s: This route has no such parameter.", key);
 	return -ENOENT;

@@ -197,7 +197,8 @@ static void emit_code(struct encoder *encoder)
 
 		function.id = i + 1;
 		function.name = profile->functions.items[i].name;
-		/* Where the two names are equal, pprof cuts out whatever is in brackets, such as a Rust method's type. */
+		/* Where the two names are equal, pprof cuts out whatever is in brackets, such as a Rust method's type.
+		 */
 		function.system_name = profile->functions.items[i].named && !encoder->is_for_others ? function.name : 0;
 		function.file = profile->functions.items[i].file;
 		EMIT_ENTRY(encoder, functions, &function);

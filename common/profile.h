@@ -8,6 +8,10 @@
 
 #define PROFILE_NO_IMAGE UINT32_MAX
 
+/* Of "profctl record", in Hz. The kernel's timer goes no faster than the second. */
+#define CLOSEUP_FREQUENCY 999
+#define CLOSEUP_FREQUENCY_MAX 100000
+
 /* The most frames that one address stands for. */
 #define INLINE_DEPTH_MAX 64
 

@@ -7,4 +7,7 @@
 
 #define DEFAULT_SOCKET_PATH "/run/profd/profd.sock"
 
+/* Its members may ask, as root may. */
+#define DEFAULT_GROUP "profd"
+
 int socket_address_from_path(const char *path, struct sockaddr_un *ret, struct complaint *why);

@@ -25,6 +25,7 @@ void config_done(struct config *config)
 {
 	free(config->file);
 	free(config->socket);
+	free(config->group);
 	free(config->state_directory);
 	free(config->cgroup);
 	free(config->replay);
@@ -56,6 +57,17 @@ DEFINE_PATH_SETTER(socket);
 DEFINE_PATH_SETTER(state_directory);
 DEFINE_PATH_SETTER(cgroup);
 DEFINE_PATH_SETTER(replay);
+
+static int set_group(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (config->line == 0 && !*value)
+		return complain(why, "The value is empty. Give a group's name or number.");
+	free(config->group);
+	config->group = *value ? strdup(value) : NULL;
+	return *value && !config->group ? -ENOMEM : 0;
+}
 
 static bool restores_default(const struct config *config, uint64_t *setting, const char *value)
 {
@@ -162,6 +174,7 @@ static int add_event(void *target, const char *value, struct complaint *why)
 static const struct opt opts[] = {
 	{ "config", 'c', "FILE", "Read this file instead of " PROFD_CONFIG_PATH, set_file },
 	{ "socket", 0, "PATH", "Listen here instead of " DEFAULT_SOCKET_PATH, set_socket },
+	{ "group", 0, "NAME", "Let this group ask instead of the group " DEFAULT_GROUP, set_group },
 	{ "state-dir", 0, "DIR", "Keep history and debug files here instead of " DEFAULT_STATE_DIRECTORY,
 	  set_state_directory },
 	{ "history-age", 0, "SPAN", "Keep history on disk for this long (7d), or not at all (off)", set_history_age },
@@ -183,6 +196,7 @@ static const struct config_key keys[] = {
 	{ "StackSize", set_stack_size },
 	{ "RingSize", set_ring_size },
 	{ "Socket", set_socket },
+	{ "Group", set_group },
 	{ "StateDirectory", set_state_directory },
 	{ "HistoryAge", set_history_age },
 	{ "HistorySize", set_history_size },
@@ -193,6 +207,7 @@ static const struct config_key keys[] = {
 static void fill_unset(struct config *config, struct config *from)
 {
 	config->socket = config->socket ?: TAKE_PTR(from->socket);
+	config->group = config->group ?: TAKE_PTR(from->group) ?: strdup(DEFAULT_GROUP);
 	config->state_directory = config->state_directory ?: TAKE_PTR(from->state_directory);
 	config->cgroup = config->cgroup ?: TAKE_PTR(from->cgroup);
 	config->debuginfod_urls = config->debuginfod_urls ?: TAKE_PTR(from->debuginfod_urls);
@@ -211,7 +226,9 @@ int config_load(int argc, char **argv, struct config *config)
 		.command = "profd",
 		.synopsis = "[OPTION]...",
 		.summary = "Samples every CPU and serves the profiles to profctl. Stays in the foreground.",
-		.examples = "profd --frequency 49 --history-age 30d\n" "profd --event '{cycles,instructions}'\n" "profd --replay perf.data\n",
+		.examples = "profd --frequency 49 --history-age 30d\n"
+			    "profd --event '{cycles,instructions}'\n"
+			    "profd --replay perf.data\n",
 	};
 	_cleanup_(config_done) struct config from_file = {};
 	bool file_is_required;

@@ -16,7 +16,7 @@ DEFINE_VEC(event_setting_vec, struct event_setting);
 
 /* Zero and NULL mean not set. */
 struct config {
-	char *file, *socket, *state_directory, *cgroup, *replay, *debuginfod_urls;
+	char *file, *socket, *group, *state_directory, *cgroup, *replay, *debuginfod_urls;
 	uint64_t frequency, stack_size, ring_size;
 	uint64_t history_age_ns, history_size; /* either may be HISTORY_OFF */
 	struct event_setting_vec events;

@@ -158,7 +158,7 @@ int daemon_prepare(struct daemon *daemon)
 	daemon->socket_path = choose_socket_path(daemon->config);
 	if (!daemon->socket_path)
 		return log_oom();
-	r = server_new(daemon->base, daemon->socket_path, &daemon->served, &daemon->server);
+	r = server_new(daemon->base, daemon->socket_path, daemon->config->group, &daemon->served, &daemon->server);
 	if (r < 0)
 		return r;
 	raise_descriptor_limit();
@@ -199,10 +199,10 @@ int daemon_create_model(struct daemon *daemon, struct model_settings settings)
 	if (daemon->config->debuginfod_urls && !(daemon->fetcher = fetcher_new(daemon->base, daemon->catalog)))
 		return log_oom();
 	daemon->handlers.catalog = daemon->catalog;
-	daemon->handlers.memory = &daemon->recorder.memory;
+	daemon->handlers.memory = &daemon->memory;
 	catalog_expire(daemon->catalog, monotonic_ns());
 	history_init(&daemon->history, settings.begin_ns, settings.history_bytes);
-	recorder_init(&daemon->recorder, daemon->catalog, daemon->machine, &daemon->history);
+	recorder_init(&daemon->recorder, daemon->catalog, daemon->machine, &daemon->memory, &daemon->history);
 	return settings.origin ? 0 : start_archive(daemon);
 }
 
@@ -229,6 +229,7 @@ static void daemon_free(struct daemon *daemon)
 		daemon->source->free(daemon->source);
 	archive_free(daemon->archive);
 	recorder_done(&daemon->recorder);
+	live_memory_done(&daemon->memory);
 	history_done(&daemon->history);
 	machine_free(daemon->machine);
 	fetcher_free(daemon->fetcher);

@@ -30,6 +30,7 @@ struct daemon {
 	struct fetcher *fetcher; /* NULL unless it is configured */
 	struct machine *machine;
 	struct history history;
+	struct live_memory memory; /* nothing is read until its host is set */
 	struct recorder recorder;
 	struct archive *archive; /* NULL if history is only in memory */
 

@@ -16,8 +16,6 @@
 /* The library removes files that have not been used for a week. */
 #define CACHE_BYTES_MAX ((off_t)4 * 1024 * 1024 * 1024)
 
-#define SYMBOL(library, name) ((typeof(&(name)))dlsym(library, #name))
-
 static off_t cache_bytes;
 
 static int add_size(const char *path, const struct stat *status, int kind, struct FTW *position)

@@ -264,6 +264,18 @@ int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_de
 	return link_send_body(helpers->opener_link, MESSAGE_READ_PROCESS, &request, sizeof(request));
 }
 
+int helpers_open_ring(struct helpers *helpers, const struct ring_request *request, const char *cgroup)
+{
+	struct parcel parcel = with_path(MESSAGE_OPEN_RING, request, sizeof(*request), cgroup);
+
+	return link_send(helpers->opener_link, &parcel);
+}
+
+int helpers_release_rings(struct helpers *helpers, uint32_t closeup)
+{
+	return link_send_body(helpers->opener_link, MESSAGE_RELEASE_RINGS, &closeup, sizeof(closeup));
+}
+
 int helpers_list_bpf(struct helpers *helpers)
 {
 	return link_send(helpers->opener_link, &(struct parcel){ .type = MESSAGE_LIST_BPF });

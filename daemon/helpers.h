@@ -6,6 +6,7 @@
 #include "daemon/capture/snapshot.h"
 #include "daemon/image/catalog.h"
 #include "daemon/roles.h"
+#include "daemon/serve/closeup.h"
 #include "daemon/unwind/live-memory.h"
 
 struct helpers;
@@ -33,6 +34,8 @@ struct catalog_host helpers_catalog_host(struct helpers *helpers);
 int helpers_list_pids(struct helpers *helpers, const char *cgroup);
 int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id);
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth);
+int helpers_open_ring(struct helpers *helpers, const struct ring_request *request, const char *cgroup);
+int helpers_release_rings(struct helpers *helpers, uint32_t closeup);
 int helpers_list_bpf(struct helpers *helpers);
 int helpers_read_memory(void *helpers, const struct memory_request *request);
 

@@ -6,10 +6,9 @@
 #include <sys/vfs.h>
 
 #include "common/clock.h"
-#include "common/io.h"
-#include "common/parse.h"
 #include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/drain.h"
+#include "daemon/capture/event-probe.h"
 #include "daemon/daemon.h"
 #include "daemon/owner-feed.h"
 #include "daemon/scanner.h"
@@ -27,13 +26,12 @@
 #define HISTORY_BYTES_BASE (32 * MIB)
 #define HISTORY_BYTES_PER_CPU (2 * MIB)
 
-DEFINE_VEC(watch_vec, struct event *);
-
 struct live {
 	struct source source;
 	struct daemon *daemon;
 	struct counters counters;
 	struct drain drain;
+	struct closeups closeups;
 	struct scanner scanner;
 	struct owner_feed owners;
 	int modules_fd;
@@ -94,8 +92,9 @@ static void tidy(struct live *live, uint64_t now_ns)
 		machine_sweep(daemon->machine, now_ns);
 		catalog_look_for_debug_files(daemon->catalog, ns_minus(now_ns, SWEEP_INTERVAL_NS + TIDY_INTERVAL_NS));
 	}
-	live_memory_expire(&daemon->recorder.memory, now_ns);
-	machine_expire(daemon->machine, MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)));
+	live_memory_expire(&daemon->memory, now_ns);
+	machine_expire(daemon->machine, MIN(MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)),
+					    closeups_oldest_waiting_ns(&live->closeups)));
 	catalog_request_names(daemon->catalog);
 	catalog_expire(daemon->catalog, now_ns);
 	if (daemon->archive)
@@ -134,15 +133,18 @@ static void run_pass(struct source *source)
 	struct timeval interval = ns_to_timeval(PASS_INTERVAL_NS);
 	struct live *live = (struct live *)source;
 	struct daemon *daemon = live->daemon;
+	struct clock_reading clocks = clocks_read();
 	uint64_t now_ns;
 
-	timebase_observe(&daemon->history.timebase, clocks_read());
+	timebase_observe(&daemon->history.timebase, clocks);
 	drain_pass(&live->drain);
 	now_ns = daemon->served.until_ns = live->drain.done_ns;
 	owner_feed_end_pass(&live->owners, daemon->machine, now_ns);
+	closeups_pass(&live->closeups, clocks, now_ns);
 	machine_settle(daemon->machine, now_ns);
 	scanner_apply_answers(&live->scanner, daemon->machine);
 	recorder_retry(&daemon->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
+	closeups_retry(&live->closeups, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
 
 	if (is_due(&live->next_tidy_ns, now_ns, TIDY_INTERVAL_NS))
 		tidy(live, now_ns);
@@ -161,6 +163,7 @@ static void on_progress(struct source *source)
 {
 	struct live *live = (struct live *)source;
 
+	closeups_retry(&live->closeups, 0);
 	if (!live->daemon->is_ready && has_started_up(live))
 		event_active(live->pass, 0, 0);
 }
@@ -197,6 +200,11 @@ static void on_process_answer(struct source *source, struct message *message)
 		uint64_t id = cursor_u64(&body);
 
 		cgroups_name(machine_cgroups(machine), id, cursor_string(&body), live->drain.done_ns);
+	} else if (message->type == MESSAGE_OPEN_RING) {
+		struct ring_reply reply;
+
+		cursor_copy(&body, &reply, sizeof(reply));
+		closeups_take_ring(&live->closeups, &reply, TAKE_FD(message->fd));
 	} else if (message->type == MESSAGE_LIST_BPF) {
 		catalog_add_earlier_kernel_code(live->daemon->catalog, body);
 	} else if (message->type == MESSAGE_LIST_PIDS) {
@@ -265,13 +273,16 @@ static int open_counter(void *userdata, const struct perf_event_attr *attr, unsi
 				    attr->ksymbol ? NULL : daemon->config->cgroup);
 }
 
-static uint64_t read_kernel_limit(const char *name, uint64_t otherwise)
+static int open_ring(void *userdata, const struct ring_request *request)
 {
-	char line[32];
+	struct daemon *daemon = ((struct live *)userdata)->daemon;
 
-	if (read_line(line, sizeof(line), "/proc/sys/kernel/%s", name) == 0)
-		(void)parse_u64(line, &otherwise);
-	return otherwise;
+	return helpers_open_ring(daemon->helpers, request, daemon->config->cgroup);
+}
+
+static void release_rings(void *userdata, uint32_t closeup)
+{
+	(void)helpers_release_rings(((struct live *)userdata)->daemon->helpers, closeup);
 }
 
 static int open_counters(struct live *live, const struct event_context *context)
@@ -336,7 +347,7 @@ static int start_sampling(struct live *live)
 			});
 	if (r < 0)
 		return r;
-	daemon->recorder.memory = (struct live_memory){ .read = helpers_read_memory, .userdata = daemon->helpers };
+	daemon->memory = (struct live_memory){ .read = helpers_read_memory, .userdata = daemon->helpers };
 	event_active(live->pass, 0, 0);
 	r = helpers_list_bpf(daemon->helpers) ?: helpers_list_pids(daemon->helpers, daemon->config->cgroup);
 	return r < 0 ? log_error_errno(r, "Cannot reach the opener process: %m") : 0;
@@ -361,10 +372,16 @@ int live_start(struct daemon *daemon)
 			    .describe = describe,
 			    .free = live_free },
 		.daemon = daemon,
+		.closeups = { .base = daemon->base,
+			      .host = { open_ring, release_rings, on_watermark, live },
+			      .events = &daemon->events,
+			      .counters = &live->counters,
+			      .recorder = &daemon->recorder },
 		.owners.fd = -1,
 		.modules_fd = -1,
 	};
 	daemon->source = &live->source;
+	daemon->served.closeups = &live->closeups;
 
 	r = event_context_init(&context, "/sys", config->frequency);
 	if (r < 0) {

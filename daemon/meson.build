@@ -28,7 +28,10 @@ layers = [
   ['query', [], [
     'frame-table.c', 'period.c', 'profile-builder.c', 'scan.c', 'selection.c', 'sightings.c', 'timeline.c',
   ]],
-  ['serve', [], ['http.c', 'listener.c', 'questions.c', 'route-history.c', 'route-status.c', 'server.c']],
+  ['serve', [], [
+    'closeup.c', 'http.c', 'listener.c', 'questions.c', 'route-closeup.c', 'route-history.c', 'route-status.c',
+    'server.c',
+  ]],
 ]
 
 layer_deps = {'common': common_dep}
@@ -46,8 +49,8 @@ endforeach
 executable(
   'profd',
   'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'keeper-role.c', 'live.c', 'main.c',
-  'opener-files.c', 'opener-threads.c', 'opener.c', 'owner-feed.c', 'renamer.c', 'replay.c', 'scanner.c', 'service.c',
-  'worker.c',
+  'opener-counters.c', 'opener-files.c', 'opener-threads.c', 'opener.c', 'owner-feed.c', 'renamer.c', 'replay.c',
+  'scanner.c', 'service.c', 'worker.c',
   c_args: '-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'),
   dependencies: [below, libdebuginfod, libinih, libsystemd, dependency('threads')],
   install: true,

@@ -1,12 +1,9 @@
-#include <fcntl.h>
-#include <sys/syscall.h>
-
+#include "daemon/opener.h"
 #include "common/clock.h"
 #include "daemon/capture/bpf-list.h"
 #include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/snapshot.h"
 #include "daemon/helper/message.h"
-#include "daemon/opener.h"
 #include "daemon/unwind/live-memory.h"
 
 void opener_answer(enum message_type type, const void *body, size_t size, int fd)
@@ -20,33 +17,6 @@ void opener_answer_with_bytes(enum message_type type, const void *head, size_t h
 	/* The loop needs an answer even if there is no descriptor left to carry a large one. */
 	if (message_send(OPENER_LOOP_FD, &(struct parcel){ type, head, bytes->items, head_size, bytes->n, NULL }) < 0)
 		opener_answer(type, head, head_size, -1);
-}
-
-static int open_counter(struct cursor body, int group_fd)
-{
-	_cleanup_close_ int cgroup_fd = -1;
-	struct counter_request request;
-	const char *cgroup;
-	long fd;
-
-	cursor_copy(&body, &request, sizeof(request));
-	cgroup = cursor_string(&body);
-	if (*cgroup) {
-		cgroup_fd = open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (cgroup_fd < 0)
-			return negative_errno();
-	}
-	fd = syscall(SYS_perf_event_open, &request.attr, cgroup_fd, (int)request.cpu, group_fd,
-		     PERF_FLAG_FD_CLOEXEC | (*cgroup ? PERF_FLAG_PID_CGROUP : 0));
-	return fd < 0 ? negative_errno() : (int)fd;
-}
-
-static void serve_open_counter(const struct message *message)
-{
-	_cleanup_close_ int fd = open_counter(message_cursor(message), message->fd);
-	int32_t error = MIN(fd, 0);
-
-	opener_answer(MESSAGE_OPEN_COUNTER, &error, sizeof(error), fd);
 }
 
 static void serve_list_pids(struct cursor body)
@@ -113,10 +83,12 @@ void opener_serve(const struct message *message)
 		[MESSAGE_RELEASE_JIT] = opener_release_jit,
 		[MESSAGE_READ_MEMORY] = serve_read_memory,
 		[MESSAGE_LIST_BPF] = serve_list_bpf,
+		[MESSAGE_OPEN_RING] = opener_open_ring,
+		[MESSAGE_RELEASE_RINGS] = opener_release_rings,
 	};
 
 	if (message->type == MESSAGE_OPEN_COUNTER)
-		serve_open_counter(message);
+		opener_open_counter(message);
 	else if (message->type < ARRAY_SIZE(servers))
 		servers[message->type](message_cursor(message));
 }

@@ -39,6 +39,8 @@ enum message_type {
 	MESSAGE_RELEASE_JIT,    /* a 64-bit serial */
 	MESSAGE_READ_MEMORY,    /* memory_request -> memory_reply, bytes */
 	MESSAGE_LIST_BPF,       /* -> as bpf-list.h describes */
+	MESSAGE_OPEN_RING,      /* ring_request, a cgroup's path or "" -> ring_reply, a descriptor */
+	MESSAGE_RELEASE_RINGS,  /* a closeup's 32-bit id */
 	MESSAGE_DEBUG_FILE,     /* from the opener to a worker: a descriptor that may have symbols for the next job */
 };
 

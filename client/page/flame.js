@@ -5,19 +5,21 @@ const ROW_HEIGHT = 19, BOX_WIDTH_MIN = 0.6, LABEL_WIDTH_MIN = 26, LABEL_LENGTH_M
 
 /** @typedef {{box: Box, x: number, width: number}} Placed */
 
-class Flame {
+class Flame
+{
 	/**
 	 * @param {Tree} tree
 	 * @param {() => void} onZoom
 	 */
-	constructor(tree, onZoom) {
+	constructor(tree, onZoom)
+	{
 		this.tree = tree;
 		this.onZoom = onZoom;
 		this.pane = element('flame');
 		this.canvas = /** @type {HTMLCanvasElement} */ (element('canvas'));
 		this.root = this.zoomed = this.selected = rootBox(tree, 0, false);
 		/** @type {Pair} How much each side counts in a width. */
-		this.mix = [1, 1];
+		this.mix = [ 1, 1 ];
 		/** @type {?boolean[]} By label. */
 		this.matches = null;
 		/** @type {Placed[][]} By depth, from left to right. */
@@ -31,14 +33,17 @@ class Flame {
 	}
 
 	/** @param {Box} root */
-	show(root) {
+	show(root)
+	{
 		this.root = root;
 		this.zoom(root);
 	}
 
 	/** @param {?Box} box */
-	zoom(box) {
-		if (!box) return;
+	zoom(box)
+	{
+		if (!box)
+			return;
 		this.zoomed = box;
 		element('tooltip').hidden = true;
 		this.layOut();
@@ -47,11 +52,14 @@ class Flame {
 	}
 
 	/** @param {?Box | undefined} box */
-	select(box) {
-		if (!box) return;
+	select(box)
+	{
+		if (!box)
+			return;
 		const pane = this.pane, top = box.depth * ROW_HEIGHT;
 		this.selected = box;
-		pane.scrollTop = Math.min(Math.max(pane.scrollTop, top + 2 * ROW_HEIGHT - pane.clientHeight), Math.max(top - ROW_HEIGHT, 0));
+		pane.scrollTop = Math.min(Math.max(pane.scrollTop, top + 2 * ROW_HEIGHT - pane.clientHeight),
+					  Math.max(top - ROW_HEIGHT, 0));
 		describeFrame('detail', this.tree, box.label, box.total, box.self());
 		this.paint();
 	}
@@ -60,26 +68,31 @@ class Flame {
 	 * @param {Box} box
 	 * @returns {number}
 	 */
-	sizeOf(box) {
+	sizeOf(box)
+	{
 		const [before, after] = this.tree.rates(box.total);
 		return before * this.mix[0] + after * this.mix[1];
 	}
 
-	layOut() {
+	layOut()
+	{
 		const full = this.pane.clientWidth, scale = full / (this.sizeOf(this.zoomed) || 1);
 		this.rows = [];
-		for (let box = /** @type {?Box} */ (this.zoomed); box; box = box.parent) this.rows[box.depth] = [{box, x: 0, width: full}];
+		for (let box = /** @type {?Box} */ (this.zoomed); box; box = box.parent)
+			this.rows[box.depth] = [ { box, x : 0, width : full } ];
 		for (let depth = this.zoomed.depth; depth < this.rows.length; depth++) {
 			const row = [];
 			for (const parent of this.rows[depth]) {
 				let x = parent.x;
 				for (const box of parent.box.children()) {
 					const width = this.sizeOf(box) * scale;
-					if (width >= BOX_WIDTH_MIN) row.push({box, x, width});
+					if (width >= BOX_WIDTH_MIN)
+						row.push({ box, x, width });
 					x += width;
 				}
 			}
-			if (row.length > 0) this.rows.push(row);
+			if (row.length > 0)
+				this.rows.push(row);
 		}
 		element('extent').style.height = `${Math.max(this.rows.length * ROW_HEIGHT, this.pane.clientHeight)}px`;
 		this.paint();
@@ -89,9 +102,12 @@ class Flame {
 	 * @param {Box} box
 	 * @returns {string}
 	 */
-	colourOf(box) {
-		if (this.matches?.[box.label]) return shade(MATCH_HUE, 85, 0.9);
-		return this.tree.isDiff ? changeColour(this.tree, box.total) : kindColour(this.tree.about.labels[box.label]);
+	colourOf(box)
+	{
+		if (this.matches?.[box.label])
+			return shade(MATCH_HUE, 85, 0.9);
+		return this.tree.isDiff ? changeColour(this.tree, box.total)
+					: kindColour(this.tree.about.labels[box.label]);
 	}
 
 	/**
@@ -99,7 +115,8 @@ class Flame {
 	 * @param {Placed} placed
 	 * @param {number} y
 	 */
-	paintBox(context, {box, x, width}, y) {
+	paintBox(context, { box, x, width }, y)
+	{
 		const isMuted = box.depth < this.zoomed.depth || (this.matches && !this.matches[box.label]);
 		context.globalAlpha = isMuted ? 0.45 : 1;
 		context.fillStyle = this.colourOf(box);
@@ -107,12 +124,16 @@ class Flame {
 		context.globalAlpha = isMuted ? 0.75 : 1;
 		context.fillStyle = context.strokeStyle = isDark() ? '#f4f6f9' : '#14171c';
 		if (width >= LABEL_WIDTH_MIN)
-			context.fillText(fitText(context, this.tree.about.labels[box.label][0], width - 8), x + 4, y + ROW_HEIGHT / 2);
-		if (box === this.selected && box.depth > 0) context.strokeRect(x + 1, y + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
+			context.fillText(fitText(context, this.tree.about.labels[box.label][0], width - 8), x + 4,
+					 y + ROW_HEIGHT / 2);
+		if (box === this.selected && box.depth > 0)
+			context.strokeRect(x + 1, y + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
 	}
 
-	paint() {
-		const {canvas, pane} = this, context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+	paint()
+	{
+		const { canvas, pane } = this,
+				     context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
 		canvas.width = Math.round(pane.clientWidth * devicePixelRatio);
 		canvas.height = Math.round(pane.clientHeight * devicePixelRatio);
 		canvas.style.width = `${pane.clientWidth}px`;
@@ -123,24 +144,28 @@ class Flame {
 		context.lineWidth = 2;
 		const first = Math.floor(pane.scrollTop / ROW_HEIGHT);
 		for (const row of this.rows.slice(first, first + pane.clientHeight / ROW_HEIGHT + 2))
-			for (const placed of row) this.paintBox(context, placed, placed.box.depth * ROW_HEIGHT - pane.scrollTop);
+			for (const placed of row)
+				this.paintBox(context, placed, placed.box.depth * ROW_HEIGHT - pane.scrollTop);
 	}
 
 	/**
 	 * @param {MouseEvent} event
 	 * @returns {?Box}
 	 */
-	boxAt(event) {
+	boxAt(event)
+	{
 		const row = this.rows[Math.floor((event.offsetY + this.pane.scrollTop) / ROW_HEIGHT)] ?? [];
-		return row.find(({x, width}) => event.offsetX >= x && event.offsetX < x + width)?.box ?? null;
+		return row.find(({ x, width }) => event.offsetX >= x && event.offsetX < x + width)?.box ?? null;
 	}
 
 	/** @param {MouseEvent} event */
-	hover(event) {
+	hover(event)
+	{
 		const box = this.boxAt(event), tooltip = element('tooltip');
 		tooltip.hidden = !box;
 		this.canvas.style.cursor = box ? 'pointer' : '';
-		if (!box) return;
+		if (!box)
+			return;
 		describeFrame('tooltip', this.tree, box.label, box.total, box.self());
 		const below = event.clientY + 18, above = event.clientY - 10 - tooltip.offsetHeight;
 		tooltip.style.left = `${Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 4)}px`;
@@ -148,20 +173,26 @@ class Flame {
 	}
 
 	/** @param {number} direction */
-	moveSideways(direction) {
+	moveSideways(direction)
+	{
 		const row = this.rows[this.selected.depth] ?? [];
-		this.select(row[row.findIndex(({box}) => box === this.selected) + direction]?.box);
+		this.select(row[row.findIndex(({ box }) => box === this.selected) + direction]?.box);
 	}
 
-	moveDown() {
-		const below = (this.rows[this.selected.depth + 1] ?? []).filter(({box}) => box.parent === this.selected);
+	moveDown()
+	{
+		const below =
+			(this.rows[this.selected.depth + 1] ?? []).filter(({ box }) => box.parent === this.selected);
 		this.select(below.sort((a, b) => b.width - a.width)[0]?.box);
 	}
 
 	/** @param {number} direction */
-	moveToMatch(direction) {
-		const found = this.rows.flat().filter(({box}) => this.matches?.[box.label]).sort((a, b) => b.width - a.width);
-		const current = found.findIndex(({box}) => box === this.selected);
+	moveToMatch(direction)
+	{
+		const found = this.rows.flat()
+				      .filter(({ box }) => this.matches?.[box.label])
+				      .sort((a, b) => b.width - a.width);
+		const current = found.findIndex(({ box }) => box === this.selected);
 		this.select(found[current < 0 ? 0 : (current + direction + found.length) % found.length]?.box);
 	}
 }
@@ -173,14 +204,18 @@ class Flame {
  * @param {number} room
  * @returns {string}
  */
-function fitText(context, text, room) {
-	const letters = [...text];
+function fitText(context, text, room)
+{
+	const letters = [...text ];
 	let shown = text;
 	for (let n = Math.min(letters.length, LABEL_LENGTH_MAX); n > 1;) {
 		const tail = n < 12 ? 0 : Math.floor(n / 2);
-		if (n < letters.length) shown = `${letters.slice(0, n - tail).join('')}…${letters.slice(letters.length - tail).join('')}`;
+		if (n < letters.length)
+			shown = `${letters.slice(0, n - tail).join('')}…${
+				letters.slice(letters.length - tail).join('')}`;
 		const width = context.measureText(shown).width;
-		if (width <= room) return shown;
+		if (width <= room)
+			return shown;
 		n = Math.min(n - 1, Math.floor(n * room / width));
 	}
 	return letters.length === 1 ? text : '';

@@ -17,13 +17,14 @@ const ROWS_AT_ONCE = 200;
  * @param {'self' | 'total'} part
  * @returns {Column}
  */
-function shareColumn(tree, title, part) {
+function shareColumn(tree, title, part)
+{
 	/** @type {Column['fill']} */
 	const fill = (row, cell) => {
 		cell.textContent = formatShare(row[part][0], tree.whole[0]);
 		cell.style.setProperty('--share', `${100 * row[part][0] / tree.whole[0]}%`);
 	};
-	return {title, style: 'number', key: row => row[part][0], fill};
+	return { title, style : 'number', key : row => row[part][0], fill };
 }
 
 /**
@@ -32,9 +33,10 @@ function shareColumn(tree, title, part) {
  * @param {number} side
  * @returns {Column}
  */
-function rateColumn(tree, title, side) {
+function rateColumn(tree, title, side)
+{
 	const key = (/** @type {FunctionRow} */ row) => tree.rates(row.self)[side];
-	return {title, style: 'number', key, fill: (row, cell) => cell.append(formatRate(tree, key(row)))};
+	return { title, style : 'number', key, fill : (row, cell) => cell.append(formatRate(tree, key(row))) };
 }
 
 /**
@@ -43,21 +45,25 @@ function rateColumn(tree, title, side) {
  * @param {'self' | 'total'} part
  * @returns {Column}
  */
-function changeColumn(tree, title, part) {
-	const change = (/** @type {FunctionRow} */ row) => tree.rates(row[part]).reduce((before, after) => after - before);
+function changeColumn(tree, title, part)
+{
+	const change = (/** @type {FunctionRow} */ row) =>
+		tree.rates(row[part]).reduce((before, after) => after - before);
 	/** @type {Column['fill']} */
 	const fill = (row, cell) => {
 		cell.textContent = formatChange(tree, row[part]);
-		if (!tree.isNoise(row[part])) cell.classList.add(change(row) > 0 ? 'grew' : 'shrank');
+		if (!tree.isNoise(row[part]))
+			cell.classList.add(change(row) > 0 ? 'grew' : 'shrank');
 	};
-	return {title, style: 'number', key: row => Math.abs(change(row)), fill};
+	return { title, style : 'number', key : row => Math.abs(change(row)), fill };
 }
 
 /**
  * @param {Tree} tree
  * @returns {Column[]}
  */
-function columnsFor(tree) {
+function columnsFor(tree)
+{
 	const labels = tree.about.labels;
 	/** @type {Column['fill']} */
 	const fillName = (row, cell) => {
@@ -65,21 +71,30 @@ function columnsFor(tree) {
 		cell.append(swatch(kindColour(labels[row.label])), kind === 'i' ? `${name} (inlined)` : name);
 		cell.title = name;
 	};
-	const diff = () => [changeColumn(tree, 'Change', 'self'), rateColumn(tree, 'Before', 0), rateColumn(tree, 'After', 1), changeColumn(tree, 'With calls', 'total')];
-	const plain = () => [shareColumn(tree, 'Self', 'self'), shareColumn(tree, 'Total', 'total'), rateColumn(tree, tree.about.weighsTime ? 'Cores' : 'Per second', 0)];
+	const diff = () => [changeColumn(tree, 'Change', 'self'), rateColumn(tree, 'Before', 0),
+			    rateColumn(tree, 'After', 1), changeColumn(tree, 'With calls', 'total')];
+	const plain = () => [shareColumn(tree, 'Self', 'self'), shareColumn(tree, 'Total', 'total'),
+			     rateColumn(tree, tree.about.weighsTime ? 'Cores' : 'Per second', 0)];
 	return [
 		...tree.isDiff ? diff() : plain(),
-		{title: 'Function', style: 'name', key: row => labels[row.label][0], fill: fillName},
-		{title: 'Image', style: 'image', key: row => labels[row.label][2], fill: (row, cell) => cell.append(labels[row.label][2])},
+		{ title : 'Function', style : 'name', key : row => labels[row.label][0], fill : fillName },
+		{
+			title : 'Image',
+			style : 'image',
+			key : row => labels[row.label][2],
+			fill : (row, cell) => cell.append(labels[row.label][2])
+		},
 	];
 }
 
-class FunctionTable {
+class FunctionTable
+{
 	/**
 	 * @param {Tree} tree
 	 * @param {(label: number) => void} onOpen
 	 */
-	constructor(tree, onOpen) {
+	constructor(tree, onOpen)
+	{
 		this.tree = tree;
 		this.onOpen = onOpen;
 		this.columns = columnsFor(tree);
@@ -104,7 +119,8 @@ class FunctionTable {
 	}
 
 	/** @param {Column} column */
-	sortBy(column) {
+	sortBy(column)
+	{
 		this.isAscending = column === this.order ? !this.isAscending : column.style !== 'number';
 		this.order = column;
 		this.fill();
@@ -114,7 +130,8 @@ class FunctionTable {
 	 * @param {FunctionRow} row
 	 * @returns {HTMLElement}
 	 */
-	makeLine(row) {
+	makeLine(row)
+	{
 		const line = document.createElement('tr');
 		for (const column of this.columns) {
 			const cell = line.insertCell();
@@ -123,32 +140,44 @@ class FunctionTable {
 		}
 		line.tabIndex = -1;
 		line.addEventListener('click', () => this.onOpen(row.label));
-		line.addEventListener('focus', () => describeFrame('detail', this.tree, row.label, row.total, row.self));
+		line.addEventListener('focus',
+				      () => describeFrame('detail', this.tree, row.label, row.total, row.self));
 		return line;
 	}
 
-	fill() {
+	fill()
+	{
 		this.all = this.all ?? this.tree.functions().sort((a, b) => b.total[1] - a.total[1]);
 		const sign = this.isAscending ? 1 : -1;
-		const keyed = this.all.filter(row => this.matches?.[row.label] ?? true).map(row => ({row, key: this.order.key(row)}));
+		const keyed = this.all.filter(row => this.matches?.[row.label] ?? true)
+				      .map(row => ({ row, key : this.order.key(row) }));
 		keyed.sort((a, b) => a.key < b.key ? -sign : a.key > b.key ? sign : 0);
 
 		element('rows').replaceChildren();
-		for (const {row} of keyed.slice(0, this.limit)) element('rows').append(this.makeLine(row));
+		for (const { row } of keyed.slice(0, this.limit))
+			element('rows').append(this.makeLine(row));
 		element('more').hidden = keyed.length <= this.limit;
 		element('more').textContent = `Show more of ${formatCount(keyed.length)} functions`;
-		this.columns.forEach((column, i) => element('titles').children[i].setAttribute('aria-sort', column !== this.order ? 'none' : this.isAscending ? 'ascending' : 'descending'));
+		this.columns.forEach((column, i) => element('titles').children[i].setAttribute(
+					     'aria-sort', column !== this.order ? 'none'
+							  : this.isAscending    ? 'ascending'
+										: 'descending'));
 	}
 
 	/** @returns {?HTMLElement} */
-	focusedLine() {
+	focusedLine()
+	{
 		return document.activeElement instanceof HTMLTableRowElement ? document.activeElement : null;
 	}
 
 	/** @param {number} direction */
-	move(direction) {
+	move(direction)
+	{
 		const line = this.focusedLine();
-		const next = !line ? element('rows').firstElementChild : direction > 0 ? line.nextElementSibling : line.previousElementSibling;
-		if (next instanceof HTMLElement) next.focus();
+		const next = !line           ? element('rows').firstElementChild
+			     : direction > 0 ? line.nextElementSibling
+					     : line.previousElementSibling;
+		if (next instanceof HTMLElement)
+			next.focus();
 	}
 }

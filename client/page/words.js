@@ -3,12 +3,12 @@
 
 /** @type {Record<string, {name: string, hue: number, saturation: number}>} */
 const KINDS = {
-	n: {name: 'native', hue: 30, saturation: 90},
-	i: {name: 'inlined', hue: 56, saturation: 70},
-	k: {name: 'kernel', hue: 208, saturation: 75},
-	j: {name: 'JIT', hue: 135, saturation: 50},
-	p: {name: 'process', hue: 220, saturation: 10},
-	m: {name: 'unknown', hue: 0, saturation: 45},
+	n : { name : 'native', hue : 30, saturation : 90 },
+	i : { name : 'inlined', hue : 56, saturation : 70 },
+	k : { name : 'kernel', hue : 208, saturation : 75 },
+	j : { name : 'JIT', hue : 135, saturation : 50 },
+	p : { name : 'process', hue : 220, saturation : 10 },
+	m : { name : 'unknown', hue : 0, saturation : 45 },
 };
 const GREW_HUE = 4, SHRANK_HUE = 214, MATCH_HUE = 295;
 
@@ -16,12 +16,14 @@ const GREW_HUE = 4, SHRANK_HUE = 214, MATCH_HUE = 295;
  * @param {string} id
  * @returns {HTMLElement}
  */
-function element(id) {
+function element(id)
+{
 	return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
 /** @returns {boolean} */
-function isDark() {
+function isDark()
+{
 	return document.documentElement.classList.contains('dark');
 }
 
@@ -31,8 +33,10 @@ function isDark() {
  * @param {number} strength From 0, which is close to the background, to 1.
  * @returns {string}
  */
-function shade(hue, saturation, strength) {
-	return isDark() ? `hsl(${hue} ${saturation * 0.8}% ${20 + 20 * strength}%)` : `hsl(${hue} ${saturation}% ${92 - 28 * strength}%)`;
+function shade(hue, saturation, strength)
+{
+	return isDark() ? `hsl(${hue} ${saturation * 0.8}% ${20 + 20 * strength}%)`
+			: `hsl(${hue} ${saturation}% ${92 - 28 * strength}%)`;
 }
 
 /**
@@ -40,9 +44,11 @@ function shade(hue, saturation, strength) {
  * @param {Label} label
  * @returns {string}
  */
-function kindColour([name, kind]) {
+function kindColour([ name, kind ])
+{
 	let hash = name.length;
-	for (let i = Math.max(name.length - 24, 0); i < name.length; i++) hash = (hash * 31 + name.charCodeAt(i)) % 1009;
+	for (let i = Math.max(name.length - 24, 0); i < name.length; i++)
+		hash = (hash * 31 + name.charCodeAt(i)) % 1009;
 	return shade(KINDS[kind].hue + hash % 13 - 6, KINDS[kind].saturation, 0.5 + hash % 7 / 20);
 }
 
@@ -51,17 +57,21 @@ function kindColour([name, kind]) {
  * @param {Pair} weights
  * @returns {string}
  */
-function changeColour(tree, weights) {
+function changeColour(tree, weights)
+{
 	const [before, after] = tree.rates(weights);
-	if (tree.isNoise(weights)) return shade(220, 8, 0.2);
-	return shade(after > before ? GREW_HUE : SHRANK_HUE, 85, 0.15 + 0.85 * Math.abs(after - before) / Math.max(before, after));
+	if (tree.isNoise(weights))
+		return shade(220, 8, 0.2);
+	return shade(after > before ? GREW_HUE : SHRANK_HUE, 85,
+		     0.15 + 0.85 * Math.abs(after - before) / Math.max(before, after));
 }
 
 /**
  * @param {string} colour
  * @returns {HTMLElement}
  */
-function swatch(colour) {
+function swatch(colour)
+{
 	const span = document.createElement('span');
 	span.className = 'swatch';
 	span.style.background = colour;
@@ -74,9 +84,11 @@ function swatch(colour) {
  * @param {number} whole
  * @returns {string}
  */
-function formatShare(part, whole) {
+function formatShare(part, whole)
+{
 	const percent = whole > 0 ? 100 * part / whole : 0;
-	if (percent > 0 && percent < 0.05) return '<0.1%';
+	if (percent > 0 && percent < 0.05)
+		return '<0.1%';
 	return `${(part < whole ? Math.min(percent, 99.9) : percent).toFixed(1)}%`;
 }
 
@@ -84,7 +96,8 @@ function formatShare(part, whole) {
  * @param {number} count
  * @returns {string}
  */
-function formatCount(count) {
+function formatCount(count)
+{
 	return Math.round(count).toLocaleString('en');
 }
 
@@ -93,7 +106,8 @@ function formatCount(count) {
  * @param {number} rate
  * @returns {string}
  */
-function formatRate(tree, rate) {
+function formatRate(tree, rate)
+{
 	return tree.about.weighsTime || rate < 10 ? rate.toFixed(3) : formatCount(rate);
 }
 
@@ -101,7 +115,8 @@ function formatRate(tree, rate) {
  * @param {Tree} tree
  * @returns {string}
  */
-function rateUnit(tree) {
+function rateUnit(tree)
+{
 	return tree.about.weighsTime ? 'cores' : 'a second';
 }
 
@@ -110,7 +125,8 @@ function rateUnit(tree) {
  * @param {Pair} weights
  * @returns {string}
  */
-function formatChange(tree, weights) {
+function formatChange(tree, weights)
+{
 	const [before, after] = tree.rates(weights);
 	return (after < before ? '−' : '+') + formatRate(tree, Math.abs(after - before));
 }
@@ -120,10 +136,15 @@ function formatChange(tree, weights) {
  * @param {Pair} weights
  * @returns {string}
  */
-function describeWeights(tree, weights) {
+function describeWeights(tree, weights)
+{
 	const [before, after] = tree.rates(weights);
-	if (!tree.isDiff) return `${formatShare(weights[0], tree.whole[0])}, ${formatRate(tree, after)} ${rateUnit(tree)}`;
-	const factor = before === after ? '×1.00' : before === 0 ? 'new' : after === 0 ? 'gone' : `×${(after / before).toFixed(2)}`;
+	if (!tree.isDiff)
+		return `${formatShare(weights[0], tree.whole[0])}, ${formatRate(tree, after)} ${rateUnit(tree)}`;
+	const factor = before === after ? '×1.00'
+		       : before === 0   ? 'new'
+		       : after === 0    ? 'gone'
+					: `×${(after / before).toFixed(2)}`;
 	const doubt = tree.isNoise(weights) ? ', within sampling noise' : '';
 	return `${formatChange(tree, weights)} ${rateUnit(tree)} (${factor}${doubt}), ` +
 	       `from ${formatRate(tree, before)} to ${formatRate(tree, after)}`;
@@ -137,12 +158,14 @@ function describeWeights(tree, weights) {
  * @param {Pair} total
  * @param {?Pair} self
  */
-function describeFrame(place, tree, label, total, self) {
+function describeFrame(place, tree, label, total, self)
+{
 	const [name, kind, image] = tree.about.labels[label];
-	const parts = [describeWeights(tree, total), `${formatCount(tree.samples(total))} samples`];
+	const parts = [ describeWeights(tree, total), `${formatCount(tree.samples(total))} samples` ];
 	if (self && self[0] + self[1] > 0)
 		parts.push(`self ${tree.isDiff ? formatChange(tree, self) : formatShare(self[0], tree.whole[0])}`);
-	if (label > 0 && kind !== 'm') parts.push(kind === 'n' ? image : kind === 'i' ? `inlined, ${image}` : KINDS[kind].name);
+	if (label > 0 && kind !== 'm')
+		parts.push(kind === 'n' ? image : kind === 'i' ? `inlined, ${image}` : KINDS[kind].name);
 	element(`${place}-name`).textContent = name;
 	element(`${place}-figures`).textContent = parts.join(' · ');
 }

@@ -6,10 +6,10 @@
 #include "common/clock.h"
 #include "daemon/capture/event-probe.h"
 
-#define SAMPLE_RING_MIN (128 * KIB)
 #define SAMPLE_RING_AUTO_MIN (512 * KIB)
 #define SAMPLE_RING_AUTO_MAX (8 * MIB)
 #define SIDEBAND_RING_MAX (1 * MIB)
+#define SECOND_SET_BYTES_MAX (256 * MIB)
 
 /* An automatic ring holds this much of a busy CPU: three of the loop's passes. */
 #define RING_SPAN_MS 300
@@ -82,7 +82,6 @@ void counters_done(struct counters *counters)
 struct opening {
 	struct counters *counters;
 	const struct event_list *events;
-	struct counter_settings settings;
 };
 
 static int open_counter(struct opening *opening, const struct perf_event_attr *attr, uint32_t event, unsigned cpu,
@@ -108,14 +107,14 @@ static struct perf_event_attr dummy_attr(void)
 
 static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 {
-	size_t size = MAX(MIN(opening->settings.ring_size / 4, SIDEBAND_RING_MAX), (size_t)getpagesize());
+	size_t size = MAX(MIN(opening->counters->settings.ring_size / 4, SIDEBAND_RING_MAX), (size_t)getpagesize());
 	struct perf_event_attr attr = dummy_attr();
 
 	attr.sample_type = COMMON_FIELDS;
 	attr.sample_id_all = true;
 	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
-	attr.cgroup = opening->settings.with_cgroups;
-	attr.ksymbol = !opening->settings.is_for_one_cgroup;
+	attr.cgroup = opening->counters->settings.with_cgroups;
+	attr.ksymbol = !opening->counters->settings.is_for_one_cgroup;
 	attr.watermark = true;
 	attr.wakeup_watermark = (uint32_t)(size / 4);
 	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
@@ -145,25 +144,25 @@ static bool has_members(const struct event_list *events, uint32_t leader)
 	return leader + 1 < events->n && events->events[leader + 1].leader == leader;
 }
 
-static void ask_for_samples(const struct opening *opening, uint32_t event, struct perf_event_attr *attr)
+static void ask_for_samples(const struct counters *counters, const struct event_list *events, uint32_t event,
+			    struct perf_event_attr *attr)
 {
 	attr->sample_type =
 		COMMON_FIELDS | PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	/* With this field, a software event that has a fixed period fires on every occurrence instead. */
 	if (attr->freq)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
-	if (opening->settings.with_cgroups)
+	if (counters->settings.with_cgroups)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
-	if (has_members(opening->events, event))
+	if (has_members(events, event))
 		attr->sample_type |= PERF_SAMPLE_READ;
-	attr->read_format =
-		PERF_FORMAT_GROUP | PERF_FORMAT_ID | (opening->counters->can_read_losses ? PERF_FORMAT_LOST : 0);
+	attr->read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | (counters->can_read_losses ? PERF_FORMAT_LOST : 0);
 	attr->sample_id_all = true;
-	attr->sample_max_stack = opening->settings.max_stack;
-	attr->sample_regs_user = opening->settings.registers_mask;
-	attr->sample_stack_user = opening->settings.stack_size;
+	attr->sample_max_stack = counters->settings.max_stack;
+	attr->sample_regs_user = counters->settings.registers_mask;
+	attr->sample_stack_user = counters->settings.stack_size;
 	attr->watermark = true;
-	attr->wakeup_watermark = (uint32_t)MIN(opening->settings.ring_size / 2, 2 * MIB);
+	attr->wakeup_watermark = (uint32_t)MIN(counters->settings.ring_size / 2, 2 * MIB);
 }
 
 /* The event's counter on this very CPU, or -1. */
@@ -185,7 +184,7 @@ static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_
 	int r;
 
 	if (counter.samples)
-		ask_for_samples(opening, index, &attr);
+		ask_for_samples(opening->counters, opening->events, index, &attr);
 	else
 		attr.sample_period = attr.freq = attr.precise_ip = attr.disabled = 0;
 	if (counter_vec_reserve(&cpu->counters, 1) < 0)
@@ -198,14 +197,16 @@ static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_
 	if (!counter.samples)
 		return 0;
 	if (!cpu->samples.control)
-		return map_ring(opening->counters, counter.fd, opening->settings.ring_size, &cpu->samples);
+		return map_ring(opening->counters, counter.fd, opening->counters->settings.ring_size, &cpu->samples);
 	r = host->control(host->userdata, counter.fd, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)cpu->counters.items[0].fd);
 	return r < 0 ? log_open_failure(r, event->name, cpu->cpu) : 0;
 }
 
 static int open_cpu(struct opening *opening, struct cpu_counters *cpu)
 {
-	int r = open_sideband(opening, cpu) ?: opening->settings.is_for_one_cgroup ? open_kernel_code(opening, cpu) : 0;
+	int r = open_sideband(opening, cpu)
+			?: opening->counters->settings.is_for_one_cgroup ? open_kernel_code(opening, cpu)
+									 : 0;
 
 	for (int want_members = 0; want_members <= 1; want_members++)
 		for (uint32_t i = 0; i < opening->events->n && r == 0; i++) {
@@ -282,34 +283,75 @@ static bool kernel_supports(const struct perf_host *host, unsigned cpu, uint64_t
 int counters_open(struct counters *counters, struct perf_host host, struct event_list *events,
 		  const struct event_context *context, struct counter_settings settings)
 {
-	struct opening opening = { counters, events, settings };
+	struct opening opening = { counters, events };
 	unsigned any_cpu = cpuset_next(&context->online, 0);
 	size_t wanted_size;
 	int r;
 
-	*counters = (struct counters){ .host = host };
+	*counters = (struct counters){ .host = host, .settings = settings };
 	r = event_list_fit(events, &host, context, settings.max_frequency);
 	if (r < 0)
 		return r;
 	counters->can_read_losses = kernel_supports(&host, any_cpu, 0, PERF_FORMAT_LOST);
-	opening.settings.with_cgroups &= kernel_supports(&host, any_cpu, PERF_SAMPLE_CGROUP, 0);
+	counters->settings.with_cgroups &= kernel_supports(&host, any_cpu, PERF_SAMPLE_CGROUP, 0);
 
-	wanted_size = opening.settings.ring_size = settings.ring_size ?: ring_size_for(events, settings.stack_size);
-	while ((r = open_cpus(&opening, &context->online)) == -EMLINK && opening.settings.ring_size > SAMPLE_RING_MIN) {
+	wanted_size = counters->settings.ring_size = settings.ring_size ?: ring_size_for(events, settings.stack_size);
+	while ((r = open_cpus(&opening, &context->online)) == -EMLINK &&
+	       counters->settings.ring_size > SAMPLE_RING_MIN) {
 		counters_done(counters);
-		opening.settings.ring_size /= 2;
+		counters->settings.ring_size /= 2;
 	}
 	if (r == -EMLINK)
 		return log_error_errno(EPERM, "Not even the smallest rings fit the limits on locked memory. Raise "
 					      "RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK.");
 	if (r < 0)
 		return r;
-	if (opening.settings.ring_size < wanted_size)
+	if (counters->settings.ring_size < wanted_size)
 		log_warning("Using rings of %zu KiB instead of %zu KiB, so samples are lost sooner. Raise "
 			    "RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK.",
-			    opening.settings.ring_size / KIB, wanted_size / KIB);
+			    counters->settings.ring_size / KIB, wanted_size / KIB);
 	note_lone_members(events);
 	return 0;
+}
+
+void counters_init_like(struct counters *counters, const struct counters *first, const struct event_list *events)
+{
+	struct cpuset cpus = event_cpus(&events->events[0]);
+	size_t size = ring_size_for(events, first->settings.stack_size);
+
+	while (size > SAMPLE_RING_AUTO_MIN && size * cpuset_count(&cpus) > SECOND_SET_BYTES_MAX)
+		size /= 2;
+	*counters = (struct counters){ .host = first->host,
+				       .settings = first->settings,
+				       .can_read_losses = first->can_read_losses };
+	counters->settings.ring_size = MAX(size, first->settings.ring_size);
+}
+
+struct perf_event_attr counters_sampler_attr(const struct counters *counters, const struct event_list *events,
+					     unsigned cpu)
+{
+	struct perf_event_attr attr = event_attr(&events->events[0], event_variant_on(&events->events[0], cpu));
+
+	ask_for_samples(counters, events, 0, &attr);
+	return attr;
+}
+
+int counters_adopt(struct counters *counters, const struct event_list *events, unsigned cpu, int fd, size_t ring_size)
+{
+	struct cpu_counters added = { .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1 };
+	struct perf_event_attr attr = counters_sampler_attr(counters, events, cpu);
+	struct counter counter = { .fd = fd, .samples = true };
+	const struct perf_host *host = &counters->host;
+	int r = host->control(host->userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)&counter.id);
+
+	r = r ?: decoder_add_stream(&counters->decoder, counter.id, 0, &attr);
+	r = r ?: cpu_counters_vec_reserve(&counters->cpus, 1) ?: counter_vec_push(&added.counters, counter);
+	if (r < 0) {
+		close(fd);
+		return r;
+	}
+	cpu_counters_vec_push(&counters->cpus, added);
+	return map_ring(counters, fd, ring_size, &VEC_LAST(&counters->cpus).samples);
 }
 
 static int control_samplers(struct counters *counters, unsigned long request)
@@ -331,7 +373,8 @@ int counters_enable(struct counters *counters)
 
 	/* Every CPU's side-band first, so that no sample precedes a record that it depends on. */
 	VEC_FOREACH(cpu, &counters->cpus)
-		r = r ?: host->control(host->userdata, cpu->sideband_fd, PERF_EVENT_IOC_ENABLE, 0);
+		if (cpu->sideband_fd >= 0)
+			r = r ?: host->control(host->userdata, cpu->sideband_fd, PERF_EVENT_IOC_ENABLE, 0);
 	return r ?: control_samplers(counters, PERF_EVENT_IOC_ENABLE);
 }
 

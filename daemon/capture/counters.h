@@ -6,6 +6,8 @@
 #include "daemon/capture/decoder.h"
 #include "daemon/capture/ring.h"
 
+#define SAMPLE_RING_MIN (128 * KIB)
+
 /* The kernel's side, which tests replace. All return -errno on failure. */
 struct perf_host {
 	int (*open)(void *userdata, const struct perf_event_attr *attr, unsigned cpu, int group_fd);
@@ -51,6 +53,7 @@ struct counters {
 	struct perf_host host;
 	struct cpu_counters_vec cpus;
 	struct decoder decoder;
+	struct counter_settings settings; /* as far as the kernel supports them */
 	bool can_read_losses;
 };
 
@@ -60,6 +63,15 @@ int counters_open(struct counters *counters, struct perf_host host, struct event
 int counters_enable(struct counters *counters);
 int counters_stop_sampling(struct counters *counters);
 void counters_done(struct counters *counters);
+
+/* For a second set that only samples, and whose counters are opened one at a time while the loop runs. It has a single
+ * event, and takes its settings from the first set. */
+void counters_init_like(struct counters *counters, const struct counters *first, const struct event_list *events);
+struct perf_event_attr counters_sampler_attr(const struct counters *counters, const struct event_list *events,
+					     unsigned cpu);
+
+/* Takes the descriptor, also on failure. */
+int counters_adopt(struct counters *counters, const struct event_list *events, unsigned cpu, int fd, size_t ring_size);
 
 /* How many samples the kernel has dropped on this CPU so far; 0 if it cannot say. */
 uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu);

@@ -131,6 +131,12 @@ void drain_pass(struct drain *drain)
 	pending_record_vec_sort(&drain->sideband_order, compare_pending);
 	VEC_FOREACH(pending, &drain->sideband_order)
 		feed(drain, cursor_over(drain->sideband_bytes.items + pending->offset, pending->size));
+	drain_samples_until(drain, until_ns);
+}
+
+void drain_samples_until(struct drain *drain, uint64_t until_ns)
+{
+	struct cpu_counters_vec *cpus = &drain->counters->cpus;
 
 	for (size_t i = 0; i < cpus->n; i++)
 		if (cpus->items[i].samples.control)

@@ -37,3 +37,6 @@ void drain_done(struct drain *drain);
 
 /* Passes on every record up to now, and advances done_ns. */
 void drain_pass(struct drain *drain);
+
+/* For counters without side-band rings, once another drain has reached that time. */
+void drain_samples_until(struct drain *drain, uint64_t until_ns);

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "common/parse.h"
 
 /* The kernel's timer is never set shorter, whatever period its samples claim. */
 #define CLOCK_PERIOD_MIN_NS (10 * NS_PER_US)
@@ -27,6 +28,15 @@ struct perf_event_attr event_attr(const struct event *event, const struct event_
 		.use_clockid = true,
 		.clockid = CLOCK_MONOTONIC,
 	};
+}
+
+uint64_t read_kernel_limit(const char *name, uint64_t otherwise)
+{
+	char line[32];
+
+	if (read_line(line, sizeof(line), "/proc/sys/kernel/%s", name) == 0)
+		(void)parse_u64(line, &otherwise);
+	return otherwise;
 }
 
 int log_open_failure(int error, const char *event_name, unsigned cpu)

@@ -11,5 +11,8 @@ int event_list_fit(struct event_list *events, const struct perf_host *host, cons
 /* What to count and how often, without what to record. */
 struct perf_event_attr event_attr(const struct event *event, const struct event_variant *variant);
 
+/* A sysctl of kernel.*, such as "perf_event_max_stack". */
+uint64_t read_kernel_limit(const char *name, uint64_t otherwise);
+
 /* Logs the cause and the remedy, and returns the error. */
 int log_open_failure(int error, const char *event_name, unsigned cpu);

@@ -84,22 +84,34 @@ static uint32_t second_of(const struct history *history, const struct record *re
 	return (uint32_t)(MAX(timebase_at(&history->timebase, record->time_ns), history->closed_at) / NS_PER_S);
 }
 
-void history_add_missing(struct history *history, const struct record *record)
+/* NULL without memory. */
+static struct tally *tally_at(struct history *history, const struct record *record)
 {
 	uint32_t second = second_of(history, record);
 	struct segment *segment = open_segment(history, second);
-	struct tally *tally = segment ? segment_tally(segment, second) : NULL;
+
+	return segment ? segment_tally(segment, second) : NULL;
+}
+
+void history_add_missing(struct history *history, const struct record *record)
+{
+	struct tally *tally = tally_at(history, record);
 
 	*(record->type == RECORD_LOST ? &history->totals.lost : &history->totals.throttled) += record->n_samples;
 	if (tally)
 		*(record->type == RECORD_LOST ? &tally->lost : &tally->throttled) += record->n_samples;
 }
 
-void history_add_sample(struct history *history, const struct record *record, const struct process *process,
-			struct cgroup *cgroup, const struct stack *stack)
+void history_pass_over(struct history *history, const struct record *record)
 {
-	uint32_t second = second_of(history, record);
-	struct segment *segment = open_segment(history, second);
+	struct tally *tally = tally_at(history, record);
+
+	if (tally)
+		tally->taken++;
+}
+
+struct task task_of_sample(const struct record *record, const struct process *process, struct cgroup *cgroup)
+{
 	struct task task = { .cgroup = cgroup, .pid = record->pid, .tid = record->tid, .uid = UID_UNKNOWN };
 
 	if (process) {
@@ -108,6 +120,16 @@ void history_add_sample(struct history *history, const struct record *record, co
 		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
 		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
 	}
+	return task;
+}
+
+void history_add_sample(struct history *history, const struct record *record, const struct process *process,
+			struct cgroup *cgroup, const struct stack *stack)
+{
+	uint32_t second = second_of(history, record);
+	struct segment *segment = open_segment(history, second);
+	struct task task = task_of_sample(record, process, cgroup);
+
 	if (!segment || segment_add(segment, second, &task, stack, &record->sample) < 0) {
 		history_add_missing(
 			history, &(struct record){ .type = RECORD_LOST, .time_ns = record->time_ns, .n_samples = 1 });

@@ -31,6 +31,12 @@ void history_done(struct history *history);
 void history_add_sample(struct history *history, const struct record *record, const struct process *process,
 			struct cgroup *cgroup, const struct stack *stack);
 
+/* Who took a sample. It borrows the identity and the cgroup. */
+struct task task_of_sample(const struct record *record, const struct process *process, struct cgroup *cgroup);
+
+/* A sample that nobody wants still counts as taken, so that the share of lost ones is true. */
+void history_pass_over(struct history *history, const struct record *record);
+
 /* For RECORD_LOST and RECORD_THROTTLED. */
 void history_add_missing(struct history *history, const struct record *record);
 

@@ -12,13 +12,14 @@ struct waiting_sample {
 	uint8_t bytes[];
 };
 
-void recorder_init(struct recorder *recorder, struct catalog *catalog, struct machine *machine, struct history *history)
+void recorder_init(struct recorder *recorder, struct catalog *catalog, struct machine *machine,
+		   struct live_memory *memory, struct history *history)
 {
 	recorder->catalog = catalog;
 	recorder->machine = machine;
 	recorder->history = history;
 	recorder->n_waiting = recorder->waiting_bytes = 0;
-	recorder->memory = (struct live_memory){};
+	recorder->memory = memory;
 	TAILQ_INIT(&recorder->waiting);
 }
 
@@ -37,7 +38,6 @@ void recorder_done(struct recorder *recorder)
 		next = TAILQ_NEXT(waiting, entry);
 		dismiss(recorder, waiting);
 	}
-	live_memory_done(&recorder->memory);
 }
 
 /* False if the sample must wait; `ret_awaited` then says for what. */
@@ -51,7 +51,7 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 		.record = record,
 		.process = process,
 		.catalog = recorder->catalog,
-		.memory = &recorder->memory,
+		.memory = recorder->memory,
 		.can_wait = can_wait,
 	};
 
@@ -140,7 +140,7 @@ static void take_sample(struct recorder *recorder, const struct record *record)
 	if (record->pid == 0 && record->sample.in_kernel && record->sample.registers.left == 0 &&
 	    record->sample.user_chain.left == 0)
 		return;
-	unwind_note_depth(&recorder->memory, record);
+	unwind_note_depth(recorder->memory, record);
 	if (try_to_record(recorder, record, true, &awaited))
 		return;
 

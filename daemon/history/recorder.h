@@ -14,14 +14,14 @@ struct recorder {
 	struct catalog *catalog;
 	struct machine *machine;
 	struct history *history;
-	struct live_memory memory;   /* nothing is read until its host is set */
+	struct live_memory *memory;
 	struct waiting_list waiting; /* in order of arrival */
 	size_t n_waiting, waiting_bytes;
 	struct stack stack;
 };
 
 void recorder_init(struct recorder *recorder, struct catalog *catalog, struct machine *machine,
-		   struct history *history);
+		   struct live_memory *memory, struct history *history);
 void recorder_done(struct recorder *recorder);
 
 struct record_sink recorder_sink(struct recorder *recorder);

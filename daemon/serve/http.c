@@ -1,9 +1,23 @@
 #include "daemon/serve/http.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <stdarg.h>
 
 #include "common/text.h"
+
+int http_socket(struct evhttp_request *request)
+{
+	return bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+}
+
+struct ucred http_peer(struct evhttp_request *request)
+{
+	struct ucred peer = { -1, (uid_t)-1, (gid_t)-1 };
+
+	(void)getsockopt(http_socket(request), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer;
+}
 
 json_t *json_text(const char *text)
 {
@@ -46,6 +60,7 @@ bool http_read_parameters(struct evhttp_request *request, const struct opt_group
 
 	if (r < 0)
 		http_send_error(request, HTTP_BADREQUEST, "%s%s", why.text,
-				r == -ENOENT ? " If profctl sent it, restart profd so that both are the same version." : "");
+				r == -ENOENT ? " If profctl sent it, restart profd so that both are the same version."
+					     : "");
 	return r == 0;
 }

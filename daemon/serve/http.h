@@ -3,10 +3,16 @@
 
 #include <event2/http.h>
 #include <jansson.h>
+#include <sys/socket.h>
 
 #include "common/options.h"
 
 #define HTTP_FORBIDDEN 403
+
+int http_socket(struct evhttp_request *request);
+
+/* Who has connected. The ids are -1 if the kernel does not say. */
+struct ucred http_peer(struct evhttp_request *request);
 
 /* Applies the query's parameters as if they were options. Answers the request and returns false if one is wrong. */
 bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups);

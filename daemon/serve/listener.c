@@ -1,9 +1,12 @@
 #include "daemon/serve/listener.h"
 
+#include <fcntl.h>
+#include <grp.h>
 #include <libgen.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "common/parse.h"
 #include "common/socket-path.h"
 
 static int new_socket(void)
@@ -62,4 +65,24 @@ int listener_open(const char *path)
 		return log_error_errno(r, "Cannot listen on %s: %m. %s another path with --socket.", path,
 				       r == -EACCES ? "Run profd as root, or choose" : "Choose");
 	return TAKE_FD(fd);
+}
+
+int listener_share(const char *path, const char *group, gid_t *ret)
+{
+	const struct group *entry = group ? getgrnam(group) : NULL;
+	uint64_t id = entry ? entry->gr_gid : NO_GROUP;
+
+	*ret = NO_GROUP;
+	/* The default group exists only once the service is installed. */
+	if (!group || (!entry && streq(group, DEFAULT_GROUP)))
+		return 0;
+	if (!entry && (parse_u64(group, &id) < 0 || id >= NO_GROUP))
+		return log_error_errno(EINVAL, "There is no group '%s'. Create it, or correct Group= or --group.",
+				       group);
+	if (lchown(path, (uid_t)-1, (gid_t)id) < 0 || fchmodat(AT_FDCWD, path, 0660, AT_SYMLINK_NOFOLLOW) < 0)
+		log_message(LOG_WARNING, errno, "Cannot let the group %s connect to %s: %m. Run profd as root.", group,
+			    path);
+	else
+		*ret = (gid_t)id;
+	return 0;
 }

@@ -10,6 +10,7 @@
 #define CHILD_TIME_LIMIT_S 30
 #define QUEUE_TIME_LIMIT_NS (60 * NS_PER_S) /* profctl has given up by then */
 #define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
+#define NO_CLOSEUP_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
 #define POLL_NS (2 * NS_PER_MS)
 
 /* For each of the two kinds, so that those which wait for the disk never hold up the others. */
@@ -27,6 +28,7 @@ struct question {
 	struct questions *questions;
 	struct evhttp_request *request;
 	const struct answer_form *form;
+	struct closeup *closeup; /* NULL for history */
 	struct query query;
 	struct query_reach reach;
 	uint64_t asked_ns, deadline_ns;
@@ -64,6 +66,16 @@ static void refuse(struct question *question, int code, const char *message)
 	question_free(question);
 }
 
+static struct recorder *recorder_of(const struct question *question)
+{
+	return question->closeup ? &question->closeup->recorder : question->questions->served->recorder;
+}
+
+static uint64_t now_ns_of(const struct question *question)
+{
+	return question->closeup ? question->closeup->end_ns : question->questions->served->until_ns;
+}
+
 static bool wants_renaming(const struct question *question)
 {
 	return question->query.archive && question->form->has_names && question->reach.age_ns > RENAMED_FROM_NS;
@@ -73,8 +85,7 @@ static bool wants_renaming(const struct question *question)
 static int write_answer(void *userdata)
 {
 	struct question *question = userdata;
-	const struct served *served = question->questions->served;
-	struct recorder *recorder = served->recorder;
+	struct recorder *recorder = recorder_of(question);
 	struct query *query = &question->query;
 	struct byte_vec answer = {};
 	int r, status = EXIT_SUCCESS;
@@ -86,7 +97,7 @@ static int write_answer(void *userdata)
 		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	recorder_retry(recorder, FOREVER_NS);
-	query->now_ns = served->until_ns;
+	query->now_ns = now_ns_of(question);
 
 	r = question->form->write(query, &answer, &why);
 	if (r < 0 && r != -EINVAL && r != -E2BIG && r != -ENOMEM) {
@@ -205,8 +216,11 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 	catalog_request_names(recorder->catalog);
 	names_ready = recorder_names_pending(recorder) == 0;
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
+		uint64_t waiting_ns =
+			question->closeup ? recorder_oldest_waiting_ns(recorder_of(question)) : oldest_waiting_ns;
+
 		next = TAILQ_NEXT(question, entry);
-		if (advance(question, names_ready && oldest_waiting_ns > question->asked_ns))
+		if (advance(question, names_ready && waiting_ns > question->asked_ns))
 			schedule(questions, POLL_NS);
 	}
 }
@@ -237,38 +251,62 @@ void questions_free(struct questions *questions)
 	free(questions);
 }
 
-static void complete_query(const struct served *served, struct query *query)
+void questions_cancel(struct questions *questions, const struct closeup *closeup)
 {
-	query->events = served->events;
-	query->history = served->recorder->history;
+	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
+		next = TAILQ_NEXT(question, entry);
+		if (question->closeup == closeup)
+			refuse(question, HTTP_NOTFOUND, NO_CLOSEUP_MESSAGE);
+	}
+	/* Another may have been waiting for its child to end. */
+	schedule(questions, 0);
+}
+
+static void complete_query(struct question *question)
+{
+	const struct served *served = question->questions->served;
+	struct query *query = &question->query;
+
+	query->events = question->closeup ? &question->closeup->events : served->events;
+	query->history = recorder_of(question)->history;
 	query->machine = served->recorder->machine;
-	query->now_ns = served->until_ns;
-	query->archive = served->archive ? archive_state(served->archive) : NULL;
+	query->now_ns = now_ns_of(question);
+	query->archive = served->archive && !question->closeup ? archive_state(served->archive) : NULL;
 }
 
 void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
-		   const struct query *query, uint64_t wait_ms)
+		   const struct query *query, uint64_t closeup_id, uint64_t wait_ms)
 {
-	struct question *question = malloc(sizeof(*question));
 	const struct served *served = questions->served;
+	struct closeup *closeup = served->closeups ? closeups_find(served->closeups, closeup_id) : NULL;
+	struct question *question;
 
+	if (closeup_id != 0 && (!closeup || closeup->n_rings_awaited > 0)) {
+		http_send_error(request, HTTP_NOTFOUND, NO_CLOSEUP_MESSAGE);
+		return;
+	}
+	question = malloc(sizeof(*question));
 	if (!question) {
 		http_send_error(request, HTTP_INTERNAL, "Out of memory.");
 		return;
 	}
 	served->catch_up(served->userdata);
+	if (closeup)
+		closeup_stop(closeup);
 	catalog_look_for_jit_names(served->recorder->catalog);
 	*question = (struct question){ .questions = questions,
 				       .request = request,
 				       .form = form,
+				       .closeup = closeup,
 				       .query = *query,
 				       .asked_ns = served->until_ns,
 				       .deadline_ns = monotonic_ns() + wait_ms * NS_PER_MS,
 				       .answer_fd = -1 };
-	complete_query(served, &question->query);
+	complete_query(question);
 	question->reach = query_reach_of(&question->query);
 	/* Only a question about more than memory would hold waits for a disk that is known to be slow. */
-	if (served->archive && archive_is_slow(served->archive) && question->reach.age_ns <= HISTORY_NS + NS_PER_S) {
+	if (question->query.archive && archive_is_slow(served->archive) &&
+	    question->reach.age_ns <= HISTORY_NS + NS_PER_S) {
 		question->query.store_problem = "the disk is slow to respond";
 		question->reach.needs_store = false;
 	}

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/parse.h"
+#include "daemon/serve/route-closeup.h"
 
 static json_t *describe_event(const struct event_list *events, size_t index)
 {
@@ -102,6 +103,7 @@ void route_status(const struct served *served, struct evhttp_request *request)
 	status = json_pack("{s:s, s:i, s:o, s:o, s:o, s:o}", "version", PROFD_VERSION, "pid", getpid(),
 			   "uptime_seconds", json_seconds(monotonic_ns() - served->started_ns), "recording",
 			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events);
+	json_object_set_new(status, "closeups", describe_closeups(served));
 	set_history(status, served);
 	set_counts(status, served->recorder);
 	served->describe(served->userdata, status);

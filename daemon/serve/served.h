@@ -3,13 +3,14 @@
 
 #include <jansson.h>
 
-#include "daemon/history/recorder.h"
+#include "daemon/serve/closeup.h"
 #include "daemon/store/archive.h"
 
 struct served {
 	const struct event_list *events;
 	struct recorder *recorder; /* and through it the catalog, the machine and the history */
 	struct archive *archive;   /* NULL if history is only in memory */
+	struct closeups *closeups; /* NULL for a recording */
 	const char *recording;     /* NULL when sampling live */
 	const char *cgroup;        /* NULL for the whole machine */
 	uint64_t started_ns;

@@ -9,6 +9,7 @@
 static struct sim *sim;
 static struct history history;
 static struct recorder recorder;
+static struct live_memory memory;
 static struct profile profile;
 static const struct event_list events = { { { .name = "cycles", .frequency = 99 } }, 1 };
 
@@ -16,7 +17,7 @@ static int start(void **state)
 {
 	sim = sim_new(64);
 	history_init(&history, sim->now_ns, BUDGET);
-	recorder_init(&recorder, sim->catalog, sim->machine, &history);
+	recorder_init(&recorder, sim->catalog, sim->machine, &memory, &history);
 	sim_exec(sim, PID, "app");
 	sim_mmap(sim, PID, 0, UINT32_MAX, "/app");
 	return 0;

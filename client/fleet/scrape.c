@@ -1,0 +1,106 @@
+#include "client/fleet/scrape.h"
+
+#include "client/fleet/metrics.h"
+#include "client/format.h"
+#include "client/request.h"
+#include "common/clock.h"
+#include "common/parse.h"
+
+#define PROFILE_PATH "/debug/pprof/profile"
+
+/* As in Go. */
+#define SECONDS_DEFAULT 30
+
+/* Beyond this, history no longer has steps of a second. */
+#define SECONDS_MAX 300
+
+/* Parca allows 3 s for all that follows the wait. */
+#define NAMES_WAIT_MS 1000
+
+static int set_seconds(void *target, const char *value, struct complaint *why)
+{
+	return parse_bounded(value, "a number of seconds", 1, SECONDS_MAX, target, why);
+}
+
+static int parse_query(const char *query, const struct filter *allowed, struct scrape *scrape, struct complaint *why)
+{
+	static const struct opt opts[] = { { .name = "seconds", .value_name = "N", .set = set_seconds }, {} };
+	struct filter *filter = &scrape->filter;
+	const struct opt_group groups[] = { { "", filter_opts, filter },
+					    { scrape->route == SCRAPE_PROFILE ? "" : NULL, opts, &scrape->seconds },
+					    {} };
+
+	/* Other filters refuse a second value by themselves. */
+	if (options_apply_query(query, groups, why) < 0 || filter_validate(filter, why) < 0)
+		return -EINVAL;
+	if ((allowed->pids.n > 0 && (filter->pids.n > allowed->pids.n || filter->children != allowed->children)) ||
+	    (allowed->tids.n > 0 && filter->tids.n > allowed->tids.n))
+		return complain(why, "This server shows only certain processes, and a query cannot add to them.");
+	return 0;
+}
+
+int scrape_parse(const char *path, const char *query, const struct filter *allowed, struct scrape *ret,
+		 struct complaint *why)
+{
+	uint64_t second_wall_ns = clock_ns(CLOCK_REALTIME) / NS_PER_S * NS_PER_S;
+
+	if (streq(path, "/")) {
+		*ret = (struct scrape){ .route = SCRAPE_INDEX, .content_type = "text/plain; charset=utf-8" };
+		return 0;
+	}
+	if (streq(path, "/metrics")) {
+		*ret = (struct scrape){ SCRAPE_METRICS, "text/plain; version=0.0.4; charset=utf-8", *allowed, 0 };
+		return parse_query(query, allowed, ret, why);
+	}
+	if (!streq(path, PROFILE_PATH)) {
+		complaint_set(why, "There is only " PROFILE_PATH " and /metrics.%s",
+			      startswith(path, "/debug/pprof/") ? " Switch off the scraper's other kinds of profile." : "");
+		return -ENOENT;
+	}
+	*ret = (struct scrape){ SCRAPE_PROFILE, "application/octet-stream", *allowed, SECONDS_DEFAULT };
+	if (parse_query(query, allowed, ret, why) < 0)
+		return -EINVAL;
+	/* Whole seconds, which history does not widen, so that scrapes in a row share no samples. */
+	ret->filter.since = (struct moment){ MOMENT_WALL, second_wall_ns };
+	ret->filter.until = (struct moment){ MOMENT_WALL, second_wall_ns + ret->seconds * NS_PER_S };
+	return 0;
+}
+
+static int answer_with_profile(const struct client *client, const struct scrape *scrape, FILE *out,
+			       struct complaint *why)
+{
+	struct profile_request request = { scrape->filter, DETAIL_ADDRESSES, .span_s = (unsigned)scrape->seconds,
+					   .wait_ms = NAMES_WAIT_MS };
+	_cleanup_(profile_done) struct profile profile = {};
+	_cleanup_(json_decrefp) json_t *status = NULL;
+	int r = request_json(client, "/v1/status", &status, why);
+
+	if (json_is_string(json_object_get(status, "recording")))
+		request.filter.since = request.filter.until = (struct moment){};
+	return r ?: request_profile(client, &request, &profile, why) ?: format_pprof(&profile, &request.filter, out);
+}
+
+static int answer_with_metrics(const struct client *client, const struct scrape *scrape, FILE *out,
+			       struct complaint *why)
+{
+	struct profile_request request = { scrape->filter, DETAIL_THREADS, .is_brief = true, .span_s = METRICS_SPAN_S };
+	_cleanup_(profile_done) struct profile profile = {};
+	_cleanup_(json_decrefp) json_t *status = NULL;
+
+	if (request_json(client, "/v1/status", &status, why) < 0)
+		return format_metrics(NULL, NULL, out);
+	return request_profile(client, &request, &profile, why) ?: format_metrics(status, &profile, out);
+}
+
+int scrape_answer(const struct client *client, const struct scrape *scrape, FILE *out, struct complaint *why)
+{
+	int r = 0;
+
+	if (scrape->route == SCRAPE_INDEX)
+		fputs(PROFILE_PATH "?seconds=N  the CPU profile of the next N seconds\n"
+				   "/metrics                        profd's status and the busiest services\n",
+		      out);
+	else
+		r = (scrape->route == SCRAPE_PROFILE ? answer_with_profile : answer_with_metrics)(client, scrape, out, why);
+	return r == -ENOMEM ? complain(why, "Out of memory.") : r;
+}

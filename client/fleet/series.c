@@ -1,0 +1,157 @@
+#include "client/fleet/series.h"
+
+#include "client/extract.h"
+#include "client/format.h"
+#include "common/clock.h"
+#include "common/pprof.h"
+
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define CONTAINER_ID_LENGTH 64
+#define SHORT_ID_LENGTH 12
+
+static void keep_only(const char *allowed, char *text)
+{
+	while (*(text += strspn(text, allowed)))
+		*text = '_';
+}
+
+struct service_name service_of(const char *unit, const char *container, const char *executable)
+{
+	const char *suffix = strrchr(unit, '.') ?: unit + strlen(unit);
+	bool is_numbered = streq(suffix, ".scope") || startswith(unit, "run-");
+	int length = (int)MIN(strcspn(unit, is_numbered ? "@-" : "@"), (size_t)(suffix - unit));
+	struct service_name name;
+
+	if (*container)
+		snprintf(name.text, sizeof(name.text), "container-%.*s",
+			 strlen(container) == CONTAINER_ID_LENGTH ? SHORT_ID_LENGTH : CONTAINER_ID_LENGTH, container);
+	else if (length > 0)
+		snprintf(name.text, sizeof(name.text), "%.*s", length, unit);
+	else
+		snprintf(name.text, sizeof(name.text), "%s", *unit || *executable ? "other" : "kernel");
+	keep_only(ALPHANUMERIC "_.-", name.text);
+	return name;
+}
+
+static uint64_t hash_name(const struct profile *profile, uint32_t name, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(profile_string(profile, name), strlen(profile_string(profile, name)), seed);
+}
+
+static uint64_t key_of(const struct profile *profile, const struct profile_stack *stack)
+{
+	uint64_t key = hash_name(profile, profile->tasks.items[stack->task].process_name, 0);
+
+	for (uint32_t level = 0; level < stack->depth; level++)
+		key = hash_name(profile, profile->functions.items[profile_function_at(profile, stack, level)].name, key);
+	return key;
+}
+
+static int compare_entries(const void *left, const void *right, void *services)
+{
+	const struct series_entry *a = left, *b = right;
+
+	return a->service == b->service ? CMP(a->stack_key, b->stack_key)
+					: strcmp(strtab_get(services, a->service), strtab_get(services, b->service));
+}
+
+int series_build(struct series *series)
+{
+	const struct profile *profile = series->profile;
+	_cleanup_(u32_vec_done) struct u32_vec task_services = {};
+
+	VEC_FOREACH(task, &profile->tasks) {
+		struct service_name name =
+			service_of(profile_string(profile, task->unit), profile_string(profile, task->container),
+				   profile_string(profile, task->executable));
+		uint32_t id;
+
+		if (strtab_add(&series->services, name.text, &id) < 0 || u32_vec_push(&task_services, id) < 0)
+			return -ENOMEM;
+	}
+	if (task_services.n == 0 || profile->stacks.n == 0)
+		return 0;
+	for (uint32_t i = 0; i < profile->stacks.n; i++) {
+		const struct profile_stack *stack = &profile->stacks.items[i];
+		struct series_entry entry = { key_of(profile, stack), task_services.items[stack->task], i };
+
+		if (series_entry_vec_push(&series->entries, entry) < 0)
+			return -ENOMEM;
+	}
+	qsort_r(series->entries.items, series->entries.n, sizeof(struct series_entry), compare_entries, &series->services);
+	return 0;
+}
+
+void series_done(struct series *series)
+{
+	strtab_done(&series->services);
+	series_entry_vec_done(&series->entries);
+}
+
+void series_part_done(struct series_part *part)
+{
+	byte_vec_done(&part->body);
+}
+
+/* Stacks of one key, such as those of several threads, count once and stay together. */
+static int gather(const struct series *series, size_t first, size_t stacks_max, struct profile_stack_vec *stacks,
+		  struct series_part *part)
+{
+	const struct series_entry *entries = series->entries.items;
+
+	stacks->n = part->n_stacks = 0;
+	for (size_t i = first; i < series->entries.n && entries[i].service == entries[first].service; i++) {
+		bool is_new = i == first || entries[i].stack_key != entries[i - 1].stack_key;
+
+		if (is_new && part->n_stacks == stacks_max) {
+			part->after.stack_key = entries[i - (i > first)].stack_key;
+			return 0;
+		}
+		part->n_stacks += is_new;
+		if (profile_stack_vec_push(stacks, series->profile->stacks.items[entries[i].stack]) < 0)
+			return -ENOMEM;
+	}
+	part->after.stack_key = UINT64_MAX;
+	return 0;
+}
+
+/* -EFBIG if the server would refuse it. */
+static int encode(const struct profile *whole, const struct profile_stack_vec *stacks, struct series_part *part)
+{
+	struct extraction extraction = { stacks->items, stacks->n, TASKS_AS_FRAMES, PART_DEPTH_MAX };
+	_cleanup_(byte_vec_done) struct byte_vec plain = {};
+	_cleanup_(profile_done) struct profile profile = {};
+	char event[256];
+
+	/* The event names the sample type, which becomes part of a metric's name. */
+	STRING_SET(event, profile_string(whole, whole->event));
+	keep_only(ALPHANUMERIC "_", event);
+	if (profile_extract(whole, extraction, &profile) < 0 || profile_add_string(&profile, event, &profile.event) < 0)
+		return -ENOMEM;
+	/* Profiles of one series and time would be taken for copies of each other. */
+	profile.coverage.begin_wall_ns += (part->after.n_parts - 1) * NS_PER_MS;
+	if (pprof_encode_for_others(&profile, "", &plain) < 0)
+		return -ENOMEM;
+	part->plain_size = plain.n;
+	if (part->n_stacks > 1 && (plain.n > PART_BYTES_MAX || profile.stacks.n > PART_SAMPLES_MAX))
+		return -EFBIG;
+	return gzip(&plain, &part->body);
+}
+
+int series_next_part(const struct series *series, const struct series_position *position, size_t stacks_max,
+		     struct series_part *ret)
+{
+	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks = {};
+	size_t first = VEC_PARTITION(entry, &series->entries,
+				     (strcmp(strtab_get(&series->services, entry->service), position->service.text)
+					      ?: CMP(entry->stack_key, position->stack_key)) <= 0);
+	int r;
+
+	if (first == series->entries.n)
+		return 0;
+	STRING_SET(ret->after.service.text, strtab_get(&series->services, series->entries.items[first].service));
+	ret->after.n_parts = 1 + (streq(ret->after.service.text, position->service.text) ? position->n_parts : 0);
+	while ((r = gather(series, first, stacks_max, &stacks, ret) ?: encode(series->profile, &stacks, ret)) == -EFBIG)
+		stacks_max = ret->n_stacks / 2;
+	return r ?: 1;
+}

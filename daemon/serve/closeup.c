@@ -1,0 +1,244 @@
+#include "daemon/serve/closeup.h"
+
+#include <inttypes.h>
+
+#include "daemon/capture/event-probe.h"
+#include "daemon/query/selection.h"
+
+#define CLOSEUPS_MAX 4
+#define HISTORY_BYTES_MAX (256 * MIB)
+
+static void close_counters(struct closeup *closeup)
+{
+	const struct closeup_host *host = &closeup->closeups->host;
+
+	VEC_FOREACH(watch, &closeup->watches)
+		event_free(*watch);
+	watch_vec_done(&closeup->watches);
+	drain_done(&closeup->drain);
+	/* A ring that is still mapped elsewhere keeps its counter going. */
+	(void)counters_stop_sampling(&closeup->counters);
+	counters_done(&closeup->counters);
+	host->release_rings(host->userdata, closeup->id);
+	closeup->is_sampling = false;
+}
+
+void closeup_free(struct closeup *closeup)
+{
+	if (!closeup)
+		return;
+	LIST_REMOVE(closeup, entry);
+	close_counters(closeup);
+	recorder_done(&closeup->recorder);
+	history_done(&closeup->history);
+	free(closeup);
+}
+
+void closeup_stop(struct closeup *closeup)
+{
+	if (!closeup->is_sampling)
+		return;
+	closeup->end_ns = closeup->drain.done_ns;
+	close_counters(closeup);
+}
+
+static bool is_among(const struct id_list *list, uint32_t id)
+{
+	return list->n == 0 || id_list_has(list, id);
+}
+
+/* Whether what has yet to be read from /proc could change the filter's verdict. */
+static bool may_match_later(const struct filter *filter, const struct process *process, const struct task *task)
+{
+	if (!process || !is_among(&filter->tids, task->tid) ||
+	    (!filter->children && !is_among(&filter->pids, task->pid)))
+		return false;
+	return process->knowledge == KNOWN_SOON || (filter->children && !process->identity->ancestors_complete) ||
+	       (filter->has_uid && identity_uid(task->identity, task->uid) == UID_UNKNOWN) ||
+	       ((*filter->unit || *filter->cgroup || *filter->container) && !*task_cgroup_path(task));
+}
+
+/* This only spares the work of unwinding the rest of the machine. The query applies the filter again. */
+static bool is_wanted(struct closeup *closeup, const struct record *record)
+{
+	struct machine *machine = closeup->recorder.machine;
+	struct process *process = machine_resolve(machine, record);
+	struct task task = task_of_sample(
+		record, process, cgroups_resolve(machine_cgroups(machine), record->sample.cgroup_id, record->time_ns));
+	bool matches = selection_judge(&(struct selection){ .filter = &closeup->filter }, &task, true);
+
+	closeup->n_matched += matches;
+	return matches || may_match_later(&closeup->filter, process, &task);
+}
+
+static void take_record(void *userdata, const struct record *record)
+{
+	struct closeup *closeup = userdata;
+	struct record_sink recorder = recorder_sink(&closeup->recorder);
+
+	if (record->type != RECORD_SAMPLE || is_wanted(closeup, record))
+		record_sink_put(&recorder, record);
+	else
+		history_pass_over(&closeup->history, record);
+}
+
+static int start(struct closeup *closeup)
+{
+	const struct closeups *closeups = closeup->closeups;
+
+	VEC_FOREACH(cpu, &closeup->counters.cpus) {
+		struct event *watch;
+
+		if (watch_vec_reserve(&closeup->watches, 1) < 0 ||
+		    !(watch = event_new(closeups->base, cpu->counters.items[0].fd, EV_READ | EV_PERSIST,
+					closeups->host.on_watermark, closeups->host.userdata)))
+			return -ENOMEM;
+		watch_vec_push(&closeup->watches, watch);
+		if (event_add(watch, NULL) < 0)
+			return -ENOMEM;
+	}
+	if (drain_init(&closeup->drain, &closeup->counters, (struct record_sink){ take_record, closeup },
+		       monotonic_ns) < 0)
+		return -ENOMEM;
+	history_init(&closeup->history, closeup->drain.done_ns, HISTORY_BYTES_MAX);
+	closeup->is_sampling = true;
+	return history_start_clock(&closeup->history, clocks_read()) ?: counters_enable(&closeup->counters);
+}
+
+struct closeup *closeups_find(const struct closeups *closeups, uint64_t id)
+{
+	struct closeup *closeup;
+
+	LIST_FOREACH(closeup, &closeups->all, entry)
+		if (closeup->id == id)
+			return closeup;
+	return NULL;
+}
+
+void closeups_take_ring(struct closeups *closeups, const struct ring_reply *reply, int fd)
+{
+	struct closeup *closeup = closeups_find(closeups, reply->closeup);
+	/* The kernel drops a descriptor for which we have no room. */
+	int r = reply->error ?: fd < 0 ? -EMFILE : 0;
+
+	if (!closeup) {
+		closep(&fd);
+		closeups->host.release_rings(closeups->host.userdata, reply->closeup);
+		return;
+	}
+	r = r ?: counters_adopt(&closeup->counters, &closeup->events, reply->cpu, fd, reply->size);
+	/* That CPU has gone offline. */
+	if (r == -ENODEV)
+		r = 0;
+	if (r < 0 || --closeup->n_rings_awaited == 0)
+		closeup->on_started(closeup->userdata, r ?: start(closeup));
+}
+
+static int choose_event(const struct event_list *events, const struct filter *filter, uint64_t frequency,
+			struct event *ret, struct complaint *why)
+{
+	uint64_t frequency_max = read_kernel_limit("perf_event_max_sample_rate", UINT64_MAX);
+	int index = *filter->event ? event_list_find(events, filter->event) : 0;
+	struct cpuset cpus;
+
+	if (index < 0)
+		return complain(why, "profd has no event named '%s'. 'profctl status' lists those that it has.",
+				filter->event);
+	if (frequency > frequency_max)
+		return complain(why,
+				"The kernel allows at most %" PRIu64
+				" Hz. Lower --frequency, or raise kernel.perf_event_max_sample_rate.",
+				frequency_max);
+	*ret = events->events[index];
+	ret->leader = 0;
+	ret->period = 0;
+	ret->frequency = frequency;
+	for (size_t i = 0; filter->has_cpus && i < ret->n_variants; i++)
+		cpuset_intersect(&ret->variants[i].cpus, &filter->cpus);
+	cpus = event_cpus(ret);
+	if (cpuset_count(&cpus) == 0)
+		return complain(why, "profd does not sample CPU %s. 'profctl status' lists those that it does.",
+				cpuset_format(&filter->cpus).text);
+	return 0;
+}
+
+static int ask_for_rings(struct closeup *closeup, struct complaint *why)
+{
+	const struct closeup_host *host = &closeup->closeups->host;
+	struct cpuset cpus = event_cpus(&closeup->events.events[0]);
+
+	counters_init_like(&closeup->counters, closeup->closeups->counters, &closeup->events);
+	CPUSET_FOREACH(cpu, &cpus) {
+		struct ring_request request = { counters_sampler_attr(&closeup->counters, &closeup->events, cpu),
+						closeup->id, cpu, closeup->counters.settings.ring_size };
+
+		if (host->open_ring(host->userdata, &request) < 0) {
+			complaint_set(why, "profd is too busy to open more counters. Try again in a moment.");
+			return -EBUSY;
+		}
+		closeup->n_rings_awaited++;
+	}
+	return 0;
+}
+
+int closeup_new(struct closeups *closeups, const struct filter *filter, uint64_t frequency, struct closeup **ret,
+		struct complaint *why)
+{
+	const struct recorder *shared = closeups->recorder;
+	struct closeup *closeup;
+	unsigned n = 0;
+	int r;
+
+	LIST_FOREACH(closeup, &closeups->all, entry)
+		n++;
+	if (n == CLOSEUPS_MAX) {
+		complaint_set(why, "%u others are recording already, which is the limit. 'profctl status' lists them.",
+			      n);
+		return -EBUSY;
+	}
+	closeup = calloc(1, sizeof(*closeup));
+	if (!closeup)
+		return complain(why, "Out of memory.");
+	LIST_INSERT_HEAD(&closeups->all, closeup, entry);
+	closeup->closeups = closeups;
+	closeup->id = ++closeups->last_id;
+	closeup->filter = *filter;
+	closeup->events.n = 1;
+	recorder_init(&closeup->recorder, shared->catalog, shared->machine, shared->memory, &closeup->history);
+	r = choose_event(closeups->events, filter, frequency, &closeup->events.events[0], why)
+		    ?: ask_for_rings(closeup, why);
+	if (r < 0)
+		closeup_free(closeup);
+	else
+		*ret = closeup;
+	return r;
+}
+
+void closeups_pass(struct closeups *closeups, struct clock_reading now, uint64_t until_ns)
+{
+	struct closeup *closeup;
+
+	LIST_FOREACH(closeup, &closeups->all, entry)
+		if (closeup->is_sampling) {
+			timebase_observe(&closeup->history.timebase, now);
+			drain_samples_until(&closeup->drain, until_ns);
+		}
+}
+
+void closeups_retry(struct closeups *closeups, uint64_t give_up_ns)
+{
+	struct closeup *closeup;
+
+	LIST_FOREACH(closeup, &closeups->all, entry)
+		recorder_retry(&closeup->recorder, give_up_ns);
+}
+
+uint64_t closeups_oldest_waiting_ns(const struct closeups *closeups)
+{
+	const struct closeup *closeup;
+	uint64_t oldest_ns = FOREVER_NS;
+
+	LIST_FOREACH(closeup, &closeups->all, entry)
+		oldest_ns = MIN(oldest_ns, recorder_oldest_waiting_ns(&closeup->recorder));
+	return oldest_ns;
+}
