@@ -17,9 +17,9 @@ client_needs = [common_dep, libm, libz]
 rendering = static_library(
   'rendering',
   'call-tree.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
-  'format-pprof.c', 'format-text.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c', 'ranking-table.c',
-  'summary.c', 'table.c', 'timeline-chart.c', 'timeline.c',
-  'fleet/metrics.c', 'fleet/series.c',
+  'format-pprof.c', 'format-text.c', 'headline.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c',
+  'ranking-table.c', 'summary.c', 'table.c', 'text-width.c', 'timeline-chart.c', 'timeline.c',
+  'fleet/metrics.c', 'fleet/series.c', 'view/flame.c', 'view/listing.c', 'view/trail.c', 'view/window.c',
   page,
   dependencies: client_needs,
 )
@@ -32,6 +32,8 @@ executable(
   'main.c', 'no-samples.c', 'output.c', 'progress.c', 'query.c', 'request.c', 'screen.c',
   'fleet/bookmark.c', 'fleet/destination.c', 'fleet/pusher.c', 'fleet/pyroscope.c', 'fleet/scrape-server.c',
   'fleet/scrape.c',
-  dependencies: [layer_deps['client'], libcurl],
+  'view/draw-flame.c', 'view/draw-listing.c', 'view/draw-strip.c', 'view/draw.c', 'view/keys.c', 'view/pages.c',
+  'view/paint.c', 'view/prompt.c', 'view/run.c', 'view/save.c', 'view/snapshot.c', 'view/view.c',
+  dependencies: [layer_deps['client'], libcurl, libncurses, dependency('threads')],
   install: true,
 )

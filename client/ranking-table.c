@@ -1,7 +1,6 @@
 #include "client/ranking-table.h"
 
 #include "client/quantity.h"
-#include "client/table.h"
 
 /* The first title is filled in, since it depends on the event. */
 static const struct column layouts[][TABLE_COLUMNS_MAX] = {
@@ -24,6 +23,12 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 		      { "PROCESS", false } },
 	[BY_THREAD] = { { "", true }, { "SHARE", true }, { "TID", true }, { "THREAD", false }, { "PROCESS", false } },
 };
+
+void ranking_columns(const struct profile *profile, enum grouping grouping, struct column ret[TABLE_COLUMNS_MAX])
+{
+	memcpy(ret, layouts[grouping], sizeof(layouts[grouping]));
+	ret[0].title = profile->weighs_time ? "CORES" : "PER SEC";
+}
 
 static void add_process(struct table *table, const struct profile *profile, const struct ranked_row *row)
 {
@@ -57,12 +62,12 @@ static void add_id(struct table *table, uint32_t id, bool is_merged)
 	table_add(table, is_merged ? "-" : "%u", id);
 }
 
-static void add_function(struct table *table, const struct profile *profile, const struct profile_function *function)
+void ranking_add_function(struct table *table, const struct profile *profile, const struct profile_function *function)
 {
 	table_add(table, "%s%s", profile_string(profile, function->name), function->inlined ? " (inlined)" : "");
 }
 
-static void add_row(struct table *table, const struct profile *profile, enum grouping grouping,
+void ranking_add_row(struct table *table, const struct profile *profile, enum grouping grouping,
 		    const struct ranked_row *row, uint64_t whole)
 {
 	const struct profile_function *function = &profile->functions.items[row->function];
@@ -74,7 +79,7 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 	switch (grouping) {
 	case BY_FUNCTION:
 		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
-		add_function(table, profile, function);
+		ranking_add_function(table, profile, function);
 		table_add(table, "%s", path_name(image));
 		break;
 	case BY_LINE:
@@ -83,7 +88,7 @@ static void add_row(struct table *table, const struct profile *profile, enum gro
 			table_add(table, "%s:%u", path_name(profile_string(profile, function->file)), row->line);
 		else
 			table_add(table, "-");
-		add_function(table, profile, function);
+		ranking_add_function(table, profile, function);
 		break;
 	case BY_IMAGE:
 		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
@@ -115,13 +120,12 @@ int print_ranking(const struct profile *profile, enum grouping grouping, size_t 
 	_cleanup_(ranking_done) struct ranking ranking = {};
 	uint64_t whole = 0;
 
-	memcpy(columns, layouts[grouping], sizeof(columns));
-	columns[0].title = profile->weighs_time ? "CORES" : "PER SEC";
+	ranking_columns(profile, grouping, columns);
 	if (profile_rank(profile, grouping, &ranking) < 0)
 		return -ENOMEM;
 	VEC_FOREACH(row, &ranking)
 		whole += row->self;
 	for (size_t i = 0; i < MIN(ranking.n, max_rows); i++)
-		add_row(&table, profile, grouping, &ranking.items[i], whole);
+		ranking_add_row(&table, profile, grouping, &ranking.items[i], whole);
 	return table_print(&table, width, out);
 }

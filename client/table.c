@@ -1,10 +1,10 @@
 #include "client/table.h"
 
 #include <stdarg.h>
-#include <wchar.h>
+
+#include "client/text-width.h"
 
 #define GAP 2
-#define ELLIPSIS "..."
 #define CUT_WIDTH_MIN 8
 
 /* One very long name should not push every row's other columns out of sight. */
@@ -26,53 +26,6 @@ void table_add(struct table *table, const char *format, ...)
 	table->failed |= vasprintf(&text, format, arguments) < 0 || strtab_add(&table->texts, text, &id) < 0 ||
 			 u32_vec_push(&table->cells, id) < 0;
 	va_end(arguments);
-}
-
-/* The width of the longest beginning that fits in `limit`. */
-static size_t measure(const char *text, size_t limit, size_t *ret_size)
-{
-	size_t width = 0, size = 0;
-	wchar_t character;
-	int length;
-
-	while ((length = mbtowc(&character, text + size, MB_CUR_MAX)) > 0) {
-		size_t character_width = (size_t)abs(wcwidth(character));
-
-		if (width + character_width > limit)
-			break;
-		width += character_width;
-		size += (size_t)length;
-	}
-	*ret_size = size;
-	return width;
-}
-
-static size_t width_of(const char *text)
-{
-	size_t size;
-
-	return measure(text, SIZE_MAX, &size);
-}
-
-/* Long names tend to differ at their ends, so the cut is in the middle. Returns the columns used. */
-static size_t print_cut(const char *text, size_t width, FILE *out)
-{
-	size_t full_width = width_of(text), head_size, head_width, room;
-	const char *tail = text;
-
-	if (full_width <= width) {
-		fputs(text, out);
-		return full_width;
-	}
-	room = width - strlen(ELLIPSIS);
-	head_width = measure(text, room / 2, &head_size);
-	/* A wide character may straddle the place where the tail should begin. */
-	for (size_t skipped = full_width - (room - head_width), size; width_of(tail) > room - head_width; skipped++) {
-		measure(text, skipped, &size);
-		tail = text + size;
-	}
-	fprintf(out, "%.*s" ELLIPSIS "%s", (int)head_size, text, tail);
-	return head_width + strlen(ELLIPSIS) + width_of(tail);
 }
 
 static void shrink(const struct column *columns, size_t *widths, size_t n_columns, size_t limit)
@@ -104,27 +57,29 @@ int table_print(const struct table *table, size_t width, FILE *out)
 	size_t widths[TABLE_COLUMNS_MAX], n_columns = 0;
 
 	for (; table->columns[n_columns].title; n_columns++)
-		widths[n_columns] = strlen(table->columns[n_columns].title);
+		widths[n_columns] = MAX(text_width(table->columns[n_columns].title), table->widest ? table->widest[n_columns] : 0);
 	if (table->failed || n_columns == 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < table->cells.n; i++) {
-		size_t cell_width = width_of(strtab_get(&table->texts, table->cells.items[i]));
+		size_t cell_width = text_width(strtab_get(&table->texts, table->cells.items[i]));
 
 		if (width > 0 || cell_width <= PADDED_WIDTH_MAX)
 			widths[i % n_columns] = MAX(widths[i % n_columns], cell_width);
 	}
+	if (table->widest)
+		memcpy(table->widest, widths, n_columns * sizeof(*widths));
 	if (width > 0)
 		shrink(table->columns, widths, n_columns, width);
 
 	for (size_t i = 0; i < n_columns + table->cells.n; i++) {
-		size_t column = i % n_columns, used;
+		size_t column = i % n_columns, used = widths[column];
 		const char *text = i < n_columns ? table->columns[i].title
 						 : strtab_get(&table->texts, table->cells.items[i - n_columns]);
 
 		if (table->columns[column].is_number)
-			used = (size_t)fprintf(out, "%*s", (int)widths[column], text);
+			fprintf(out, "%*s%s", (int)(used - MIN(text_width(text), used)), "", text);
 		else
-			used = print_cut(text, width > 0 ? widths[column] : SIZE_MAX, out);
+			used = text_print_cut(text, width > 0 ? widths[column] : SIZE_MAX, out);
 		if (column + 1 == n_columns)
 			fputc('\n', out);
 		else

@@ -13,6 +13,7 @@ struct column {
 
 struct table {
 	const struct column *columns;
+	size_t *widest; /* if not NULL, each column's width so far, so that a table that is redrawn holds still */
 	struct strtab texts;
 	struct u32_vec cells; /* row by row */
 	bool failed;

@@ -50,12 +50,17 @@ static void repeat(const char *text, size_t n, FILE *out)
 		fputs(text, out);
 }
 
-static const char *cell_of(const struct chart *chart, const struct bucket *bucket, int row)
+const char *bucket_cell(const struct bucket *bucket, double top_rate, int height, int row)
 {
 	static const char *const blocks[EIGHTHS + 1] = { " ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
-	double eighths = MAX(round(bucket->rate / chart->unit / chart->top * HEIGHT * EIGHTHS), bucket->samples > 0);
+	double eighths = MAX(round(bucket->rate / top_rate * height * EIGHTHS), bucket->samples > 0);
 
 	return bucket->seconds > 0 ? blocks[(int)MIN(MAX(eighths - row * EIGHTHS, 0), EIGHTHS)] : GAP_MARK;
+}
+
+static const char *cell_of(const struct chart *chart, const struct bucket *bucket, int row)
+{
+	return bucket_cell(bucket, chart->top * chart->unit, HEIGHT, row);
 }
 
 static void print_row(const struct chart *chart, int row)

@@ -13,7 +13,7 @@ static log_sink current_sink = write_to_stderr;
 
 void log_set_sink(log_sink sink)
 {
-	current_sink = sink;
+	current_sink = sink ?: write_to_stderr;
 }
 
 void log_message(int priority, int error, const char *format, ...)

@@ -10,6 +10,7 @@
 
 typedef void (*log_sink)(int priority, const char *message);
 
+/* NULL is stderr. */
 void log_set_sink(log_sink sink);
 
 /* %m expands to `error`, which may have either sign. */

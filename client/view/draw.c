@@ -1,0 +1,220 @@
+#include "client/view/draw.h"
+
+#include "client/quantity.h"
+#include "client/text-width.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#define STRIP_LINES_MIN 18
+#define NUMBERED_TABS_WIDTH 98
+#define PADDED_TABS_WIDTH 79
+
+static struct time_text describe_period(const struct view *view)
+{
+	const struct coverage *coverage = &view->snapshot->profile.coverage;
+	struct time_range shown = window_range(&view->window);
+	struct time_text out;
+	bool is_today;
+
+	if (view->window.is_recording && !view->window.is_as_asked) {
+		snprintf(out.text, sizeof(out.text), "From %.0f s to %.0f s", (double)shown.begin_ns / 1e9, (double)shown.end_ns / 1e9);
+		return out;
+	}
+	if (view->window.end_ns == 0) {
+		snprintf(out.text, sizeof(out.text), "%s", view->snapshot->headline.span);
+		return out;
+	}
+	if (!view->is_loading && coverage->duration_ns > 0)
+		shown = (struct time_range){ coverage->begin_wall_ns, coverage->end_wall_ns };
+	is_today = streq(format_wall_time(shown.begin_ns, "%F").text, format_wall_time(view->window.present_ns, "%F").text);
+	snprintf(out.text, sizeof(out.text), "%.40s +%s", format_wall_time(shown.begin_ns, is_today ? "%T" : "%b %d %T").text,
+		 format_duration((double)ns_minus(shown.end_ns, shown.begin_ns) / NS_PER_S).text);
+	return out;
+}
+
+static void draw_headline(const struct view *view)
+{
+	const struct snapshot *snapshot = view->snapshot;
+	const char *state = *view->trouble.text          ? " NO ANSWER "
+			    : view->is_loading           ? " LOADING "
+			    : view->window.is_recording ? " RECORDING "
+			    : view->window.end_ns == 0   ? " LIVE "
+			    : view->is_paused            ? " PAUSED "
+							 : " HISTORY ";
+	int room = COLS - (int)strlen(state) - 1, column = paint_text(0, 0, room, STYLE_STRONG, describe_period(view).text);
+	_cleanup_free_ char *notes = profile_notes(&snapshot->profile, &snapshot->request.filter, MERGED_PROCESSES);
+
+	column += paint_text(0, column, room - column, STYLE_PLAIN, ": ");
+	paint_text(0, column, room - column, STYLE_PLAIN, snapshot->headline.load);
+	paint_text(0, MAX(room + 1, 0), COLS, streq(state, " LIVE ") ? STYLE_TITLES : STYLE_WARNING, state);
+
+	column = paint_text(1, 0, COLS, STYLE_FAINT, snapshot->headline.quality) + 2;
+	if (notes && *notes && snapshot->error == 0 && !startswith(notes, "Some names")) {
+		*strchrnul(notes, '\n') = '\0';
+		column += paint_text(1, column, COLS - column - 7, STYLE_WARNING, notes);
+		paint_text(1, column, COLS, STYLE_FAINT, " (i)");
+	}
+}
+
+static void draw_tabs(const struct view *view, int row)
+{
+	int column = 0;
+
+	/* Where they do not all fit, the chosen one must. */
+	for (const struct tab *tab = COLS < PADDED_TABS_WIDTH ? MAX(view->place.tab - tabs - 1, 0) + tabs : tabs; tab < tabs + N_TABS; tab++) {
+		char title[32];
+
+		if (COLS >= NUMBERED_TABS_WIDTH)
+			snprintf(title, sizeof(title), " %td %s ", tab - tabs + 1, tab->title);
+		else
+			snprintf(title, sizeof(title), " %s ", tab->title);
+		column += paint_text(row, column, COLS, tab == view->place.tab ? STYLE_SELECTED : STYLE_PLAIN, title);
+	}
+}
+
+static void draw_trail(const struct view *view, int row)
+{
+	_cleanup_free_ char *trail = trail_describe(&view->trail), *summary = NULL, *matched = NULL;
+	const struct scope *scope = &view->scope;
+	const char *search = view->place.search;
+	int room = COLS, column;
+
+	if (*search && view->has_rows &&
+	    (view->place.tab->is_flame
+		     ? asprintf(&matched, " /%s: %s ", search,
+				format_share((double)flame_matched_weight(&view->flame, search), (double)scope->weight).text)
+		     : asprintf(&matched, " /%s: %zu found ", search, view->listing.rows.n)) >= 0) {
+		room -= MIN((int)text_width(matched), COLS / 2);
+		paint_cut(row, room, COLS - room, STYLE_WARNING, matched);
+	}
+	if (view->trail.steps.n == 0 || !view->has_rows ||
+	    asprintf(&summary, ": %s %s ", format_rate(&scope->profile, profile_rate(&scope->profile, scope->weight)).text,
+		     scope->profile.weighs_time ? "cores" : "a second") < 0)
+		summary = strdup(" ");
+	if (!trail || !summary)
+		return;
+	column = paint_cut(row, 0, room - (int)strlen(summary), *trail ? STYLE_STRONG : STYLE_FAINT,
+			   *trail ? trail : filter_selects_all(&view->asked.filter) ? "All processes" : "All that the filter selects");
+	paint_text(row, column, room - column, STYLE_PLAIN, summary);
+}
+
+static void draw_body(struct view *view, int row, int height)
+{
+	const char *excuse = *view->trouble.text && (view->snapshot->error < 0 || !view->has_rows) ? view->trouble.text
+			     : !view->has_rows                                             ? "Loading..."
+			     : view->snapshot->error < 0                                   ? view->snapshot->why.text
+			     : view->scope.profile.stacks.n == 0 ? "It has no samples in this period. Esc goes back, and [ goes earlier."
+								 : NULL;
+	_cleanup_free_ char *shown = excuse ? text_escaped(excuse) : NULL;
+
+	view->n_visible_rows = (size_t)MAX(height - 1, 1);
+	if (excuse && view->snapshot->error < 0 && view->window.end_ns == 0) {
+		paint_text(++row, 0, COLS, STYLE_STRONG, "Waiting for samples...");
+		height--;
+	}
+	if (excuse)
+		paint_paragraphs(row + 1, height - 1, 0, shown ?: "");
+	else
+		(view->place.tab->is_flame ? draw_flame : draw_listing)(view, row, height);
+}
+
+/* Allocated, or NULL. */
+static char *describe_selection(const struct view *view)
+{
+	const struct profile *profile = &view->scope.profile;
+	const struct listed_row *row = view_selected_row(view);
+	const struct flame *flame = &view->flame;
+	char *text = NULL;
+
+	if (view->place.tab->is_flame && flame->boxes.n > 0) {
+		uint32_t node = flame->boxes.items[flame->selected].node;
+		uint64_t total = flame->tree.nodes.items[node].total;
+		struct call_label label = flame_label(flame, node);
+
+		if (asprintf(&text, "%s  %s  %.*s  %s", format_rate(profile, profile_rate(profile, total)).text,
+			     format_share((double)total, (double)view->scope.whole).text, label.name_length, label.name,
+			     label.image) < 0)
+			return NULL;
+	} else if (row && asprintf(&text, "%zu/%zu  %s", view->place.cursor + 1, view->listing.rows.n,
+				   strtab_get(&view->listing.names, row->name)) < 0) {
+		return NULL;
+	}
+	return text;
+}
+
+static void draw_status(const struct view *view, int row)
+{
+	const char *news = *view->message ? view->message : view->trouble.text;
+	_cleanup_free_ char *text = *news ? text_escaped(news) : describe_selection(view);
+
+	if (text)
+		paint_cut(row, 0, COLS, *news ? STYLE_WARNING : STYLE_FAINT, text);
+}
+
+/* Those that do not fit are left out, from the right, but never the last two. */
+static void draw_keys(const struct view *view, int row)
+{
+	bool is_flame = view->place.tab->is_flame;
+	const char *const keys[][2] = {
+		{ "Enter", is_flame ? "Zoom" : "Open" },
+		{ "Esc", "Back" },
+		{ "Tab", "View" },
+		{ "/", "Find" },
+		{ is_flame ? "v" : "s", is_flame ? "Invert" : "Sort" },
+		{ "[]", "Time" },
+		{ "p", view->window.end_ns == 0 ? "Pause" : "Live" },
+		{ "w", "Save" },
+		{ "-+", "Span" },
+		{ "t", "Go to" },
+		{ "i", "Details" },
+		{ "?", "Help" },
+		{ "q", "Quit" },
+	};
+	int column = 0, gap = COLS >= 100 ? 2 : 1, reserved = (int)strlen("? Helpq Quit") + gap;
+
+	ARRAY_FOREACH(key, keys) {
+		if (key < keys + ARRAY_SIZE(keys) - 2 && column + (int)(strlen((*key)[0]) + 1 + strlen((*key)[1])) + gap > COLS - reserved)
+			continue;
+		column += paint_text(row, column, COLS, STYLE_KEY, (*key)[0]) + 1;
+		column += paint_text(row, column, COLS, STYLE_PLAIN, (*key)[1]) + gap;
+	}
+}
+
+static void draw_page(struct view *view)
+{
+	_cleanup_free_ char *text = view_page_text(view);
+	size_t n_lines = paint_paragraphs(0, 0, 0, text ?: ""), room = (size_t)MAX(LINES - 1, 1);
+
+	view->page_scrolled = MIN(view->page_scrolled, n_lines - MIN(n_lines, room));
+	view->n_visible_rows = room;
+	paint_paragraphs(0, (int)room, view->page_scrolled, text ?: "");
+	paint_fill(LINES - 1, 0, COLS, STYLE_TITLES);
+	paint_text(LINES - 1, 0, COLS, STYLE_TITLES, n_lines > room ? "Up and Down scroll. Any other key goes back." : "Any key goes back.");
+}
+
+void view_draw(struct view *view)
+{
+	int row = 2;
+
+	paint_follow_size();
+	erase();
+	if (view->page != PAGE_NONE) {
+		draw_page(view);
+	} else {
+		draw_headline(view);
+		if (LINES >= STRIP_LINES_MIN) {
+			draw_strip(view, row);
+			row += STRIP_HEIGHT;
+		}
+		draw_tabs(view, row);
+		draw_trail(view, row + 1);
+		draw_body(view, row + 2, LINES - row - 4);
+		draw_status(view, LINES - 2);
+		if (view->prompt.kind == PROMPT_NONE)
+			draw_keys(view, LINES - 1);
+		else
+			prompt_draw(&view->prompt, LINES - 1);
+	}
+	curs_set(view->prompt.kind != PROMPT_NONE);
+	refresh();
+}
