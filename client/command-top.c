@@ -38,7 +38,7 @@ int command_top(struct client *client, int argc, char **argv)
 	static const struct usage usage = {
 		.command = "profctl top",
 		.synopsis = "[FILTER] [--since TIME] [--until TIME] [--by WHAT] [-n ROWS] [--once]",
-		.summary = "Shows what uses the CPU. On a terminal you can drill down and go back in time; ? lists the keys.",
+		.summary = "Shows what uses the CPU. On a terminal it is interactive, and ? lists the keys.",
 		.examples = "profctl top\n"
 			    "profctl top --unit nginx --by line\n"
 			    "profctl top --since 03:10 --until 03:15\n",

@@ -37,3 +37,6 @@ executable(
   dependencies: [layer_deps['client'], libcurl, libncurses, dependency('threads')],
   install: true,
 )
+install_man('profctl.1')
+install_data('completion/profctl.bash', rename: 'profctl', install_dir: get_option('datadir') / 'bash-completion/completions')
+install_data('completion/profctl.zsh', rename: '_profctl', install_dir: get_option('datadir') / 'zsh/site-functions')

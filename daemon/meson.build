@@ -55,3 +55,4 @@ executable(
   dependencies: [below, libdebuginfod, libinih, libsystemd, dependency('threads')],
   install: true,
 )
+install_man('profd.8')

@@ -1,7 +1,5 @@
+#include "client/text-width.h"
 #include "client/view/draw.h"
-
-/* Of callees that stay in sight below the selected frame. */
-#define ROWS_AHEAD 4
 
 #define NATIVE_SHADES 3
 
@@ -25,6 +23,17 @@ static enum style style_of(const struct view *view, const struct flame_box *box,
 	}
 }
 
+/* Leaves out outer namespaces until it fits, since a narrow box would show nothing else. */
+static const char *shorten(const char *name, int width)
+{
+	const char *inner;
+
+	while ((int)text_width(name) > width && (inner = strstr(name, "::")) && inner > name &&
+	       inner < name + strcspn(name, "<"))
+		name = inner + strlen("::");
+	return name;
+}
+
 static void draw_box(const struct view *view, const struct flame_box *box, int row)
 {
 	struct call_label label = flame_label(&view->flame, box->node);
@@ -34,7 +43,7 @@ static void draw_box(const struct view *view, const struct flame_box *box, int r
 
 	paint_fill(row, column, width, style);
 	paint_text(row, column, 1, style, "▏");
-	(width > 24 ? paint_cut : paint_text)(row, column + 1, width - 1, style, name ?: "");
+	(width > 24 ? paint_cut : paint_text)(row, column + 1, width - 1, style, shorten(name ?: "", width - 1));
 }
 
 void draw_flame(struct view *view, int row, int height)
@@ -44,8 +53,12 @@ void draw_flame(struct view *view, int row, int height)
 
 	if (height <= 0 || flame_lay_out(&view->flame, (unsigned)COLS) < 0)
 		return;
+	if (!TAKE(view->flame.has_been_shown, true) && !flame->is_inverted)
+		(void)flame_skip_trunk(&view->flame);
 	depth = flame->boxes.items[flame->selected].depth;
-	*scrolled = scroll_to(*scrolled, MIN(depth + ROWS_AHEAD, VEC_LAST(&flame->boxes).depth), (size_t)height);
+	*scrolled = MIN(*scrolled, (size_t)MAX((int)VEC_LAST(&flame->boxes).depth + 1 - height, 0));
+	/* Its callees matter more than its callers. */
+	*scrolled = scroll_to(*scrolled, MIN(depth + (size_t)height * 3 / 4, VEC_LAST(&flame->boxes).depth), (size_t)height);
 	*scrolled = scroll_to(*scrolled, depth, (size_t)height);
 	VEC_FOREACH(box, &flame->boxes)
 		if (box->depth >= *scrolled && box->depth < *scrolled + (size_t)height)

@@ -27,8 +27,8 @@ static struct time_text describe_period(const struct view *view)
 	if (!view->is_loading && coverage->duration_ns > 0)
 		shown = (struct time_range){ coverage->begin_wall_ns, coverage->end_wall_ns };
 	is_today = streq(format_wall_time(shown.begin_ns, "%F").text, format_wall_time(view->window.present_ns, "%F").text);
-	snprintf(out.text, sizeof(out.text), "%.40s +%s", format_wall_time(shown.begin_ns, is_today ? "%T" : "%b %d %T").text,
-		 format_duration((double)ns_minus(shown.end_ns, shown.begin_ns) / NS_PER_S).text);
+	snprintf(out.text, sizeof(out.text), "%.40s to %.40s", format_wall_time(shown.begin_ns, is_today ? "%T" : "%b %d %T").text,
+		 format_wall_time(shown.end_ns, shown.end_ns - shown.begin_ns < NS_PER_S * 20 * 3600 ? "%T" : "%b %d %T").text);
 	return out;
 }
 

@@ -4,6 +4,7 @@
 #include "client/view/view.h"
 
 #define STRIP_HEIGHT 3
+#define STRIP_MARGIN 7
 
 void draw_strip(const struct view *view, int row);
 void draw_listing(struct view *view, int row, int height);

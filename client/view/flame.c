@@ -2,6 +2,11 @@
 
 #include <math.h>
 
+#define BOX_COLUMNS_MIN 0.75
+
+/* A frame with this share of the width is part of the trunk, such as _start and main, which tells nothing. */
+#define TRUNK_SHARE 0.8
+
 void flame_done(struct flame *flame)
 {
 	u64_vec_done(&flame->path);
@@ -52,7 +57,7 @@ static int add_children(struct flame *flame, uint32_t index, double columns_a_we
 		double right = left + (double)flame->tree.nodes.items[child].total * columns_a_weight;
 		unsigned first = (unsigned)lround(left), end = MIN((unsigned)lround(right), box.first_column + box.n_columns);
 
-		if (end > first) {
+		if (end > first && right - left >= BOX_COLUMNS_MIN) {
 			if (index == flame->selected && is_on_path(flame, child, box.depth + 1))
 				flame->selected = flame->boxes.n;
 			if (flame_box_vec_push(&flame->boxes, (struct flame_box){ child, box.depth + 1, index, first, end - first, left }) < 0)
@@ -114,6 +119,17 @@ int flame_move(struct flame *flame, enum flame_move move)
 	for (; to != 0; to = boxes[to].parent)
 		flame->path.items[boxes[to].depth - 1] = hash_label(flame, boxes[to].node);
 	return 0;
+}
+
+int flame_skip_trunk(struct flame *flame)
+{
+	size_t child;
+	int r = 0;
+
+	while (r == 0 && (child = find_widest_child(flame, flame->selected)) != flame->selected &&
+	       flame->boxes.items[child].n_columns >= TRUNK_SHARE * flame->boxes.items[0].n_columns)
+		r = flame_move(flame, FLAME_DOWN);
+	return r;
 }
 
 struct call_label flame_label(const struct flame *flame, uint32_t node)

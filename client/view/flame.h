@@ -18,6 +18,7 @@ struct flame {
 	struct u64_vec path; /* hashes of the labels below the root, down to the selected one */
 	size_t zoom;         /* how much of the path fills the width */
 	bool is_inverted;
+	bool has_been_shown;
 
 	struct call_tree tree;
 	struct flame_box_vec boxes; /* those of at least one column, row by row */
@@ -39,6 +40,9 @@ enum flame_move {
 };
 
 int flame_move(struct flame *flame, enum flame_move move);
+
+/* Moves down to where the stacks part. */
+int flame_skip_trunk(struct flame *flame);
 
 struct call_label flame_label(const struct flame *flame, uint32_t node);
 bool flame_matches(const struct flame *flame, uint32_t node, const char *search);

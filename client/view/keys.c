@@ -15,6 +15,7 @@ static int choose_tab(struct view *view, const struct tab *tab)
 static void forget_flame_place(struct view *view)
 {
 	view->flame.path.n = view->flame.zoom = 0;
+	view->flame.has_been_shown = false;
 }
 
 static int open_row(struct view *view)

@@ -7,7 +7,7 @@
 #include <sys/signalfd.h>
 
 #include "client/screen.h"
-#include "client/view/view.h"
+#include "client/view/draw.h"
 #include "common/clock.h"
 
 #define REFRESH_NS NS_PER_S
@@ -58,7 +58,7 @@ static struct snapshot *order_snapshot(struct view *view)
 	snapshot->request = view_request(view);
 	snapshot->surroundings = view->asked.filter;
 	window_select_surroundings(&view->window, &snapshot->surroundings);
-	snapshot->n_buckets = (unsigned)MIN(MAX(2 * screen_size().columns, 2), BUCKETS_MAX);
+	snapshot->n_buckets = (unsigned)MIN(MAX((long)screen_size().columns - STRIP_MARGIN, 2), BUCKETS_MAX);
 	view->has_window_moved = false;
 	return snapshot;
 }

@@ -7,7 +7,10 @@ import shutil
 
 from rig import TOP, run
 
-PACKAGES = "systemd,dbus,linux-perf,libdw1,libevent-2.1-7,libinih1,libjansson4,libprotobuf-c1,libseccomp2,libsqlite3-0"
+PACKAGES = (
+    "systemd,dbus,curl,linux-perf,libdw1,libevent-2.1-7,libinih1,libjansson4,libncursesw6,libprotobuf-c1,libseccomp2,"
+    "libsqlite3-0"
+)
 
 JOB_UNIT = """\
 [Unit]
