@@ -7,10 +7,11 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("rig")
+pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope")
 
 from files import Mounts, in_namespace, require_filesystem  # noqa: E402
 from rig import TOP, Cgroup, Daemon, cgroup_root, run, serials, strings, wait_until  # noqa: E402
+from terminal import Terminal  # noqa: E402
 
 
 @contextlib.contextmanager
@@ -152,3 +153,28 @@ def shifted_clock(build, scratch):
 
     library = build("clock-shim.c", "clock-shim.so")
     return ["env", f"LD_PRELOAD={library}", f"CLOCK_SHIFT_FILE={path}", "ASAN_OPTIONS=verify_asan_link_order=0"], shift
+
+
+@pytest.fixture
+def terminal(scratch):
+    with contextlib.closing(Terminal(scratch)) as shell:
+        yield shell
+
+
+@pytest.fixture
+def unit(cgroup):
+    """unit(name) is a cgroup below the sampled one, named as systemd would."""
+    with contextlib.ExitStack() as cleanup:
+        yield lambda name: cleanup.enter_context(contextlib.closing(Cgroup(cgroup.path / name)))
+
+
+@pytest.fixture
+def renamed(chain, scratch):
+    """renamed(file name, outer, inner) is a chain whose two functions have any names at all."""
+
+    def rename(name, outer, inner):
+        renames = [b"--redefine-sym=alpha_outer=" + os.fsencode(outer), b"--redefine-sym=alpha_inner=" + os.fsencode(inner)]
+        run("objcopy", *renames, chain("alpha"), scratch / name)
+        return scratch / name
+
+    return rename

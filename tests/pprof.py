@@ -1,4 +1,4 @@
-"""Reads /v1/profile straight off the wire, for tests that need addresses."""
+"""Reads pprof straight off the wire."""
 
 import collections
 import subprocess
@@ -52,3 +52,26 @@ def samples(socket):
     for sample in map(fields, profile[2]):
         labels = {strings[first(label, 1)]: first(label, 3) for label in map(fields, sample[3])}
         yield Sample(labels.get("tid"), [frames[place] for place in varints(sample[1][0])], next(varints(sample[2][0])))
+
+
+class Whole:
+    """Any pprof profile. `samples` has (function names from the outermost, values, labels)."""
+
+    def __init__(self, data):
+        profile = fields(data)
+        self.strings = strings = [string.decode() for string in profile[6]]
+        names = {first(function, 1): strings[first(function, 2)] for function in map(fields, profile[5])}
+        places = {
+            first(place, 1): [names[first(fields(line), 1)] for line in place[4]] for place in map(fields, profile[4])
+        }
+        self.types = [f"{strings[first(kind, 1)]}/{strings[first(kind, 2)]}" for kind in map(fields, profile[1])]
+        self.time_ns, self.duration_ns = first(profile, 9), first(profile, 10)
+        self.samples = [
+            (
+                tuple(name for place in varints(sample[1][0]) for name in places[place])[::-1],
+                list(varints(sample[2][0])),
+                {strings[first(tag, 1)]: first(tag, 3) or strings[first(tag, 2)] for tag in map(fields, sample[3])},
+            )
+            for sample in map(fields, profile[2])
+        ]
+        self.total = sum(values[0] for _, values, _ in self.samples)

@@ -68,10 +68,8 @@ def test_a_std_function_is_one_frame_despite_its_spaces(cgroup, profd, build):
     ],
     ids=["badly-mangled", "thin-lto", "separators"],
 )
-def test_an_odd_symbol_stays_one_recognisable_frame(cgroup, profd, chain, scratch, outer, inner, shown):
-    renames = [b"--redefine-sym=alpha_outer=" + outer, b"--redefine-sym=alpha_inner=" + inner]
-    run("objcopy", *renames, chain("alpha"), scratch / "app")
-    cgroup.run(scratch / "app", 100)
+def test_an_odd_symbol_stays_one_recognisable_frame(cgroup, profd, renamed, outer, inner, shown):
+    cgroup.run(renamed("app", outer, inner), 100)
     assert profd.profile().count(rf"^app;{TO_MAIN}{is_frame(shown)}") > 60
 
 

@@ -7,32 +7,12 @@ import re
 import time
 
 import pytest
-from rig import PROFCTL, Cgroup, Profile, run, wait_until
+from rig import PROFCTL, Cgroup, Profile, run
 
 
 @pytest.fixture
 def alpha(cgroup, profd, chain):
     return cgroup.run(chain("alpha"), 300)
-
-
-@pytest.fixture
-def terminal(scratch):
-    """A shell in tmux, at 80x24."""
-
-    class Terminal:
-        def tmux(self, *arguments):
-            return run("tmux", "-u", "-S", scratch / "tmux", "-f", "/dev/null", *arguments).stdout
-
-        def type(self, *keys):
-            self.tmux("send-keys", *keys)
-
-        def wait_for(self, pattern):
-            return wait_until(lambda: re.search(pattern, self.tmux("capture-pane", "-p")), pattern).string
-
-    terminal = Terminal()
-    terminal.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh")
-    yield terminal
-    terminal.tmux("kill-server")
 
 
 def test_top_prints_once_without_a_terminal(profd, alpha):
@@ -53,22 +33,6 @@ def test_top_covers_ten_seconds_and_dump_more(profd, alpha):
     time.sleep(11.2)
     assert "in the last 1" in profd.ask("top", check=False).stderr
     assert "alpha_inner" in profd.ask("dump").stdout
-
-
-@pytest.mark.parametrize("key", ["q", "C-c"])
-def test_top_waits_refreshes_and_restores_the_terminal(cgroup, profd, chain, terminal, key):
-    long_name = "a_very_long_function_name_" * 4
-    command = f"before=$(stty -g); {PROFCTL} --socket {profd.socket} top"
-    terminal.type(f'{command}; echo "status=$? same=$([ $before = $(stty -g) ] && echo yes)"', "Enter")
-    terminal.wait_for("Waiting for samples")
-    cgroup.run(chain("alpha"), 200)
-    terminal.wait_for("CORES(.*\n)+.*alpha_inner")
-
-    cgroup.run(chain("beta", f"-DNAME={long_name}", "-w"), 500)
-    screen = terminal.wait_for(r"PROCESS\n.*a_very_long\w+\.\.\.\w+_inner +beta +beta\[\d+\]\n")
-    assert screen.startswith("Last ")
-    terminal.type(key)
-    assert "CORES" not in terminal.wait_for("status=0 same=yes")
 
 
 def test_a_text_dump_has_a_header_the_hottest_functions_and_the_tree(profd, alpha):
