@@ -36,7 +36,8 @@ int command_push(struct client *client, int argc, char **argv)
 	static const struct usage usage = {
 		.command = "profctl push",
 		.synopsis = "--url URL [OPTION]... [FILTER]",
-		.summary = "Sends each service's profile to Pyroscope every 10 seconds, and catches up after an outage.",
+		.summary =
+			"Sends each service's profile to Pyroscope every 10 seconds, and catches up after an outage.",
 		.examples = "profctl push --url http://pyroscope:4040 --label region=eu\n"
 			    "profctl push --url https://pyroscope --auth-file login --since 30m --once\n",
 	};
@@ -48,7 +49,9 @@ int command_push(struct client *client, int argc, char **argv)
 	};
 	struct destination destination = {};
 	_cleanup_(push_done) struct push push = { .pusher = { .client = client, .bookmark_fd = -1 } };
-	const struct opt_group groups[] = { { "Server", destination_opts, &destination }, { "Progress", opts, &push }, {} };
+	const struct opt_group groups[] = { { "Server", destination_opts, &destination },
+					    { "Progress", opts, &push },
+					    {} };
 	struct pusher *pusher = &push.pusher;
 	struct complaint why;
 

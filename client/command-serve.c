@@ -78,7 +78,8 @@ int command_serve(struct client *client, int argc, char **argv)
 			    "profctl serve --listen 10.0.0.5:" PORT_DEFAULT " --unit nginx\n",
 	};
 	static const struct opt opts[] = {
-		{ "listen", 'l', "[HOST:]PORT", "Where to listen; a bare port is on loopback (" PORT_DEFAULT ")", set_listen },
+		{ "listen", 'l', "[HOST:]PORT", "Where to listen; a bare port is on loopback (" PORT_DEFAULT ")",
+		  set_listen },
 		{},
 	};
 	struct address address = { LOOPBACK, PORT_DEFAULT };

@@ -44,7 +44,7 @@ void print_headline(const struct profile *profile, const struct filter *filter, 
 	if (filter_has_period(filter) && !coverage_is_recording(&profile->coverage))
 		fprintf(out, "Period: %s\n", format_period(&profile->coverage).text);
 	fprintf(out, "%s: %s\n%s\n", headline.span, headline.load, headline.quality);
-	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0), "",
-			   out);
+	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0),
+			   "", out);
 	fputc('\n', out);
 }

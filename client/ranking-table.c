@@ -68,7 +68,7 @@ void ranking_add_function(struct table *table, const struct profile *profile, co
 }
 
 void ranking_add_row(struct table *table, const struct profile *profile, enum grouping grouping,
-		    const struct ranked_row *row, uint64_t whole)
+		     const struct ranked_row *row, uint64_t whole)
 {
 	const struct profile_function *function = &profile->functions.items[row->function];
 	const struct profile_task *task = &profile->tasks.items[row->task];

@@ -57,7 +57,8 @@ int table_print(const struct table *table, size_t width, FILE *out)
 	size_t widths[TABLE_COLUMNS_MAX], n_columns = 0;
 
 	for (; table->columns[n_columns].title; n_columns++)
-		widths[n_columns] = MAX(text_width(table->columns[n_columns].title), table->widest ? table->widest[n_columns] : 0);
+		widths[n_columns] =
+			MAX(text_width(table->columns[n_columns].title), table->widest ? table->widest[n_columns] : 0);
 	if (table->failed || n_columns == 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < table->cells.n; i++) {

@@ -8,7 +8,12 @@ from selenium.webdriver.chrome.service import Service
 
 def start_browser():
     options = webdriver.ChromeOptions()
-    for flag in "--headless", "--window-size=1280,800", "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND":
+    for flag in (
+        "--headless",
+        "--window-size=1280,800",
+        "--disable-dev-shm-usage",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ):
         options.add_argument(flag)
     # Chromium does not start as root with its sandbox.
     if os.geteuid() == 0:

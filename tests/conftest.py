@@ -7,11 +7,12 @@ import tempfile
 
 import pytest
 
-pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope")
+pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope", "readers")
 
 from files import Mounts, in_namespace, require_filesystem  # noqa: E402
 from rig import TOP, Cgroup, Daemon, cgroup_root, run, serials, strings, wait_until  # noqa: E402
 from terminal import Terminal  # noqa: E402
+from toy_jit import Rounds  # noqa: E402
 
 
 @contextlib.contextmanager
@@ -173,8 +174,27 @@ def renamed(chain, scratch):
     """renamed(file name, outer, inner) is a chain whose two functions have any names at all."""
 
     def rename(name, outer, inner):
-        renames = [b"--redefine-sym=alpha_outer=" + os.fsencode(outer), b"--redefine-sym=alpha_inner=" + os.fsencode(inner)]
+        renames = [
+            b"--redefine-sym=alpha_outer=" + os.fsencode(outer),
+            b"--redefine-sym=alpha_inner=" + os.fsencode(inner),
+        ]
         run("objcopy", *renames, chain("alpha"), scratch / name)
         return scratch / name
 
     return rename
+
+
+@pytest.fixture
+def toy(build):
+    return build("toy-jit.c", "toy")
+
+
+@pytest.fixture
+def rounds(cgroup, toy):
+    def start(kind="framed", program=toy, prefix=()):
+        started = Rounds(cgroup, program, kind, prefix)
+        cleanup.callback(started.map.unlink, missing_ok=True)
+        return started
+
+    with contextlib.ExitStack() as cleanup:
+        yield start

@@ -15,7 +15,6 @@ TOP = pathlib.Path(__file__).resolve().parent.parent
 BUILD = pathlib.Path(os.environ.get("PROFD_BUILD", TOP / "build/release"))
 PROFD = BUILD / "daemon/profd"
 PROFCTL = BUILD / "client/profctl"
-PROMTOOL = TOP / "build/tools/usr/bin/promtool"
 NOBODY = 65534
 
 serials = itertools.count()

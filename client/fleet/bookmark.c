@@ -36,9 +36,11 @@ int bookmark_open(const char *directory, struct bookmark *ret)
 	if (r == 0 && (directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
 		fd = openat(directory_fd, FILE_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 	if (fd < 0 || pread(fd, record, RECORD_SIZE, 0) < 0)
-		return log_error_errno(r ?: errno, "Cannot use %s/" FILE_NAME ": %m. Choose another --state-dir.", directory);
+		return log_error_errno(r ?: errno, "Cannot use %s/" FILE_NAME ": %m. Choose another --state-dir.",
+				       directory);
 	if (flock(fd, LOCK_EX | LOCK_NB) < 0)
-		return log_error_errno(errno, "Another profctl push is using %s. Give each its own --state-dir.", directory);
+		return log_error_errno(errno, "Another profctl push is using %s. Give each its own --state-dir.",
+				       directory);
 	if (!parse(record, ret)) {
 		if (*record)
 			log_warning("%s/" FILE_NAME " is damaged, so what was sent before is not known.", directory);

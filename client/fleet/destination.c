@@ -57,7 +57,8 @@ static int add_label(void *target, const char *value, struct complaint *why)
 	if (strpbrk(value + key_length + 1, LABEL_SYNTAX) || !is_plain_text(value) || strlen(value) > LABEL_LENGTH_MAX)
 		return complain(why, "A label is up to %d bytes of text, and its value has none of " LABEL_SYNTAX,
 				LABEL_LENGTH_MAX);
-	if (startswith(value, "__") || startswith(value, "service_name=") || has_label(destination, value, key_length + 1))
+	if (startswith(value, "__") || startswith(value, "service_name=") ||
+	    has_label(destination, value, key_length + 1))
 		return complain(why, "The key '%.*s' is taken. Choose another.", (int)key_length, value);
 	if (destination->n_labels == LABELS_MAX)
 		return complain(why, "At most %d labels can be given.", LABELS_MAX);

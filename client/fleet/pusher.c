@@ -60,7 +60,8 @@ static void drop(struct pusher *pusher, const struct series_part *part, enum del
 	if (may_complain(pusher) || pusher->is_once)
 		log_warning("The profile of %s at %s %s (%" PRIu64 " so far). %s", part->after.service.text,
 			    format_moment(pusher->bookmark.window_s * NS_PER_S).text,
-			    delivery == DELIVERY_UNKNOWN ? "may not have arrived, and is not sent again" : "is left out",
+			    delivery == DELIVERY_UNKNOWN ? "may not have arrived, and is not sent again"
+							 : "is left out",
 			    pusher->n_dropped, why->text);
 }
 
@@ -120,7 +121,8 @@ static int push_part(struct pusher *pusher, const struct series *series, struct 
 
 static int push_window(struct pusher *pusher, struct complaint *why)
 {
-	struct profile_request request = { pusher->filter, DETAIL_THREADS, .span_s = WINDOW_S, .wait_ms = NAMES_WAIT_MS };
+	struct profile_request request = { pusher->filter, DETAIL_THREADS, .span_s = WINDOW_S,
+					   .wait_ms = NAMES_WAIT_MS };
 	uint64_t next_s = pusher->bookmark.window_s + WINDOW_S;
 	_cleanup_(profile_done) struct profile profile = {};
 	_cleanup_(series_done) struct series series = { .profile = &profile };
@@ -150,7 +152,8 @@ static void keep_within_reach(struct pusher *pusher, uint64_t now_wall_ns)
 		pusher->bookmark = (struct bookmark){ .window_s = now_s + WINDOW_S };
 	} else if (window_s + AGE_MAX_S < now_s) {
 		if (may_complain(pusher))
-			log_warning("Leaving out what is from before %s: Pyroscope takes nothing that old. profd still has it.",
+			log_warning("Leaving out what is from before %s: Pyroscope takes nothing that old. profd still "
+				    "has it.",
 				    format_moment((now_s - AGE_MAX_S) * NS_PER_S).text);
 		pusher->bookmark = (struct bookmark){ .window_s = now_s - AGE_MAX_S };
 	}
@@ -174,8 +177,8 @@ static void begin(struct pusher *pusher)
 	struct complaint why;
 
 	if (pusher->bookmark.window_s == 0) {
-		pusher->bookmark.window_s =
-			window_at(since.kind == MOMENT_WALL ? MIN(since.ns, now_wall_ns) : ns_minus(now_wall_ns, since.ns));
+		pusher->bookmark.window_s = window_at(since.kind == MOMENT_WALL ? MIN(since.ns, now_wall_ns)
+										: ns_minus(now_wall_ns, since.ns));
 		keep_within_reach(pusher, now_wall_ns);
 		/* If this fails, so will the first delivery. */
 		(void)save(pusher, pusher->bookmark, &why);

@@ -80,7 +80,8 @@ static int log_in(struct pyroscope *server, struct complaint *why)
 	if (destination->token_file && strchr(secret, ' '))
 		return complain(why, "%s must hold the token alone, which has no spaces.", path);
 	SET(server, HTTPAUTH, destination->token_file ? CURLAUTH_BEARER : CURLAUTH_BASIC);
-	return (destination->token_file ? SET(server, XOAUTH2_BEARER, secret) : SET(server, USERPWD, secret)) == CURLE_OK
+	return (destination->token_file ? SET(server, XOAUTH2_BEARER, secret) : SET(server, USERPWD, secret)) ==
+			       CURLE_OK
 		       ? 0
 		       : complain(why, "Out of memory.");
 }
@@ -99,14 +100,17 @@ static int configure(struct pyroscope *server)
 {
 	const struct destination *destination = server->destination;
 
-	/* With Expect, a proxy that has lost its server hangs up before the body, when it is still safe to try again. */
-	if (!add_header(server, "Content-Type", "application/octet-stream") || !add_header(server, "Expect", "100-continue") ||
+	/* With Expect, a proxy that has lost its server hangs up before the body, when it is still safe to try again.
+	 */
+	if (!add_header(server, "Content-Type", "application/octet-stream") ||
+	    !add_header(server, "Expect", "100-continue") ||
 	    (destination->tenant && !add_header(server, "X-Scope-OrgID", destination->tenant)))
 		return -ENOMEM;
 	if (destination->ca_file && (SET(server, CAINFO, destination->ca_file) || SET(server, CAPATH, NULL)))
 		return -ENOMEM;
 	return SET(server, HTTPHEADER, server->headers) || SET(server, USERAGENT, "profctl/" PROFD_VERSION) ||
-			       SET(server, SSLCERT, destination->cert_file) || SET(server, SSLKEY, destination->key_file) ||
+			       SET(server, SSLCERT, destination->cert_file) ||
+			       SET(server, SSLKEY, destination->key_file) ||
 			       SET(server, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
 			       SET(server, SUPPRESS_CONNECT_HEADERS, 1L) ||
 			       SET(server, CONNECTTIMEOUT, CONNECT_TIMEOUT_S) || SET(server, TIMEOUT, TIMEOUT_S) ||
@@ -168,15 +172,16 @@ static long exchange(struct pyroscope *server, const char *target, const struct 
 	CURL_CALL(easy_getinfo, server->curl, CURLINFO_RESPONSE_CODE, &status);
 	server->reply[server->reply_size] = '\0';
 	if (status >= 200)
-		complaint_set(why, "%s answered %ld: %.*s", base, status, (int)strcspn(server->reply, "\r\n"), server->reply);
+		complaint_set(why, "%s answered %ld: %.*s", base, status, (int)strcspn(server->reply, "\r\n"),
+			      server->reply);
 	else
 		complaint_set(why, "No answer from %s: %s", base,
 			      *server->error ? server->error : CURL_CALL(easy_strerror, result));
 	return status >= 200 ? status : 0;
 }
 
-enum delivery pyroscope_send(struct pyroscope *server, const struct series_part *part, uint64_t from_s, uint64_t until_s,
-			     struct complaint *why)
+enum delivery pyroscope_send(struct pyroscope *server, const struct series_part *part, uint64_t from_s,
+			     uint64_t until_s, struct complaint *why)
 {
 	_cleanup_free_ char *name = destination_series_name(server->destination, part->after.service.text);
 	_cleanup_free_ char *encoded = name ? evhttp_uriencode(name, -1, false) : NULL, *target = NULL;

@@ -21,8 +21,8 @@ void pyroscope_free(struct pyroscope *server);
 DEFINE_CLEANUP(struct pyroscope *, pyroscope_free);
 
 /* Complains unless it is done. It gives up early while a blocked signal is pending. */
-enum delivery pyroscope_send(struct pyroscope *server, const struct series_part *part, uint64_t from_s, uint64_t until_s,
-			     struct complaint *why);
+enum delivery pyroscope_send(struct pyroscope *server, const struct series_part *part, uint64_t from_s,
+			     uint64_t until_s, struct complaint *why);
 
 /* Whether it answers at all, which is asked without sending any samples. */
 bool pyroscope_is_back(struct pyroscope *server, struct complaint *why);

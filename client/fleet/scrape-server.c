@@ -173,7 +173,8 @@ static void add_job(struct server *server, struct evhttp_request *request, const
 	server->n_jobs++;
 	job->peer_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (job->peer_fd >= 0)
-		job->waiting = event_new(server->base, job->peer_fd, scrape->seconds ? EV_CLOSED : 0, on_wait_over, job);
+		job->waiting =
+			event_new(server->base, job->peer_fd, scrape->seconds ? EV_CLOSED : 0, on_wait_over, job);
 	if (!job->waiting || event_add(job->waiting, &(struct timeval){ .tv_sec = (time_t)scrape->seconds }) < 0)
 		job_fail(job, "profctl is out of memory or descriptors.");
 }
@@ -223,7 +224,8 @@ static void server_done(struct server *server)
 int serve_scrapes(const struct client *client, const struct filter *allowed, int listening_fd)
 {
 	static const int numbers[] = { SIGCHLD, SIGINT, SIGTERM };
-	_cleanup_(server_done) struct server server = { .client = client, .allowed = allowed, .base = event_base_new() };
+	_cleanup_(
+		server_done) struct server server = { .client = client, .allowed = allowed, .base = event_base_new() };
 	struct evhttp_bound_socket *bound;
 
 	TAILQ_INIT(&server.jobs);

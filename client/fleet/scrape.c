@@ -54,7 +54,8 @@ int scrape_parse(const char *path, const char *query, const struct filter *allow
 	}
 	if (!streq(path, PROFILE_PATH)) {
 		complaint_set(why, "There is only " PROFILE_PATH " and /metrics.%s",
-			      startswith(path, "/debug/pprof/") ? " Switch off the scraper's other kinds of profile." : "");
+			      startswith(path, "/debug/pprof/") ? " Switch off the scraper's other kinds of profile."
+								: "");
 		return -ENOENT;
 	}
 	*ret = (struct scrape){ SCRAPE_PROFILE, "application/octet-stream", *allowed, SECONDS_DEFAULT };
@@ -101,6 +102,7 @@ int scrape_answer(const struct client *client, const struct scrape *scrape, FILE
 				   "/metrics                        profd's status and the busiest services\n",
 		      out);
 	else
-		r = (scrape->route == SCRAPE_PROFILE ? answer_with_profile : answer_with_metrics)(client, scrape, out, why);
+		r = (scrape->route == SCRAPE_PROFILE ? answer_with_profile : answer_with_metrics)(client, scrape, out,
+												  why);
 	return r == -ENOMEM ? complain(why, "Out of memory.") : r;
 }

@@ -43,7 +43,8 @@ static uint64_t key_of(const struct profile *profile, const struct profile_stack
 	uint64_t key = hash_name(profile, profile->tasks.items[stack->task].process_name, 0);
 
 	for (uint32_t level = 0; level < stack->depth; level++)
-		key = hash_name(profile, profile->functions.items[profile_function_at(profile, stack, level)].name, key);
+		key = hash_name(profile, profile->functions.items[profile_function_at(profile, stack, level)].name,
+				key);
 	return key;
 }
 
@@ -78,7 +79,8 @@ int series_build(struct series *series)
 		if (series_entry_vec_push(&series->entries, entry) < 0)
 			return -ENOMEM;
 	}
-	qsort_r(series->entries.items, series->entries.n, sizeof(struct series_entry), compare_entries, &series->services);
+	qsort_r(series->entries.items, series->entries.n, sizeof(struct series_entry), compare_entries,
+		&series->services);
 	return 0;
 }
 

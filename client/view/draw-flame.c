@@ -58,7 +58,8 @@ void draw_flame(struct view *view, int row, int height)
 	depth = flame->boxes.items[flame->selected].depth;
 	*scrolled = MIN(*scrolled, (size_t)MAX((int)VEC_LAST(&flame->boxes).depth + 1 - height, 0));
 	/* Its callees matter more than its callers. */
-	*scrolled = scroll_to(*scrolled, MIN(depth + (size_t)height * 3 / 4, VEC_LAST(&flame->boxes).depth), (size_t)height);
+	*scrolled = scroll_to(*scrolled, MIN(depth + (size_t)height * 3 / 4, VEC_LAST(&flame->boxes).depth),
+			      (size_t)height);
 	*scrolled = scroll_to(*scrolled, depth, (size_t)height);
 	VEC_FOREACH(box, &flame->boxes)
 		if (box->depth >= *scrolled && box->depth < *scrolled + (size_t)height)

@@ -4,7 +4,8 @@ static void draw_pane(struct view *view, bool is_callers, int row, int height)
 {
 	const struct listing *listing = &view->listing;
 	size_t n_rows = is_callers ? listing->n_callers : listing->rows.n - listing->n_callers;
-	size_t cursor = view->place.cursor - (is_callers ? 0 : listing->n_callers), room = (size_t)MAX(height - 1, 0), size;
+	size_t cursor = view->place.cursor - (is_callers ? 0 : listing->n_callers), room = (size_t)MAX(height - 1, 0),
+	       size;
 	size_t *scrolled = &view->place.scrolled[is_callers];
 	_cleanup_free_ char *text = NULL;
 	FILE *out = open_memstream(&text, &size);
@@ -15,11 +16,14 @@ static void draw_pane(struct view *view, bool is_callers, int row, int height)
 	*scrolled = MIN(*scrolled, n_rows - MIN(n_rows, room));
 	if (cursor < n_rows)
 		*scrolled = scroll_to(*scrolled, cursor, room);
-	(void)listing_print(listing, (struct listing_part){ is_callers, *scrolled, room, (size_t)COLS, view->place.widest }, out);
+	(void)listing_print(
+		listing, (struct listing_part){ is_callers, *scrolled, room, (size_t)COLS, view->place.widest }, out);
 	fclose(out);
 	rest = text;
 	for (int i = 0; i < height && rest && (line = strtok_r(rest, "\n", &rest)); i++) {
-		enum style style = i == 0 ? STYLE_TITLES : *scrolled + (size_t)i - 1 == cursor ? STYLE_SELECTED : STYLE_PLAIN;
+		enum style style = i == 0                                ? STYLE_TITLES
+				   : *scrolled + (size_t)i - 1 == cursor ? STYLE_SELECTED
+									 : STYLE_PLAIN;
 
 		paint_fill(row + i, 0, COLS, style);
 		paint_text(row + i, 0, COLS, style, line);
@@ -31,7 +35,8 @@ void draw_listing(struct view *view, int row, int height)
 	const struct listing *listing = &view->listing;
 	size_t n_callees = listing->rows.n - listing->n_callers;
 	int callers_room = MAX(height / 2, height - 1 - (int)MIN(n_callees, (size_t)height));
-	int callers_height = listing->shows_calls ? MIN((int)MIN(listing->n_callers, (size_t)height) + 1, callers_room) : 0;
+	int callers_height =
+		listing->shows_calls ? MIN((int)MIN(listing->n_callers, (size_t)height) + 1, callers_room) : 0;
 	size_t widest[TABLE_COLUMNS_MAX];
 
 	/* The second pane may widen a column that the two share. */

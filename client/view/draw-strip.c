@@ -16,21 +16,26 @@ static const struct bucket *bucket_at(const struct timeline *timeline, uint64_t 
 /* At round times, wherever the window's mark leaves room. */
 static void label_axis(const struct timeline *timeline, struct time_range all, int row, int first_shown, int last_shown)
 {
-	static const uint64_t steps_s[] = { 1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400, 172800 };
-	uint64_t column_ns = MAX((all.end_ns - all.begin_ns) / (uint64_t)MAX(COLS - STRIP_MARGIN, 1), 1), step_ns = 0, zone_ns = 0;
+	static const uint64_t steps_s[] = { 1,   2,    5,    15,    30,    60,    120,   300,
+					    900, 1800, 3600, 10800, 21600, 43200, 86400, 172800 };
+	uint64_t column_ns = MAX((all.end_ns - all.begin_ns) / (uint64_t)MAX(COLS - STRIP_MARGIN, 1), 1), step_ns = 0,
+		 zone_ns = 0;
 	struct tm local;
 
 	ARRAY_FOREACH(step_s, steps_s)
 		step_ns = step_ns < column_ns * LABEL_WIDTH ? *step_s * NS_PER_S : step_ns;
-	if (!coverage_is_recording(&timeline->coverage) && localtime_r(&(time_t){ (time_t)(all.end_ns / NS_PER_S) }, &local))
+	if (!coverage_is_recording(&timeline->coverage) &&
+	    localtime_r(&(time_t){ (time_t)(all.end_ns / NS_PER_S) }, &local))
 		zone_ns = (uint64_t)local.tm_gmtoff * NS_PER_S;
-	for (uint64_t ns = (all.begin_ns + zone_ns + step_ns - 1) / step_ns * step_ns - zone_ns; ns < all.end_ns; ns += step_ns) {
+	for (uint64_t ns = (all.begin_ns + zone_ns + step_ns - 1) / step_ns * step_ns - zone_ns; ns < all.end_ns;
+	     ns += step_ns) {
 		int column = STRIP_MARGIN + (int)((ns - all.begin_ns) / column_ns), end;
 		char label[64];
 
 		snprintf(label, sizeof(label), "└%.40s", timeline_format_time(timeline, ns).text);
 		end = column + (int)text_width(label);
-		if (end <= COLS && (column > last_shown || end <= first_shown || last_shown - first_shown > 2 * LABEL_WIDTH))
+		if (end <= COLS &&
+		    (column > last_shown || end <= first_shown || last_shown - first_shown > 2 * LABEL_WIDTH))
 			paint_text(row, column, COLS, STYLE_FAINT, label);
 	}
 }
@@ -52,14 +57,17 @@ void draw_strip(const struct view *view, int row)
 	paint_text(row, 0, STRIP_MARGIN - 1, STYLE_FAINT, format_rate(&view->snapshot->profile, top_rate).text);
 	paint_text(row + 1, 0, STRIP_MARGIN - 1, STYLE_FAINT, view->snapshot->profile.weighs_time ? "cores" : "a sec");
 	for (int i = 0; i < width; i++) {
-		struct time_range time = { all.begin_ns + (uint64_t)i * column_ns, all.begin_ns + (uint64_t)(i + 1) * column_ns };
+		struct time_range time = { all.begin_ns + (uint64_t)i * column_ns,
+					   all.begin_ns + (uint64_t)(i + 1) * column_ns };
 		bool is_shown = time.begin_ns < shown.end_ns && time.end_ns > shown.begin_ns;
 		const struct bucket *bucket = bucket_at(timeline, time.begin_ns + column_ns / 2);
 
 		for (int level = 0; bucket && level < (bucket->seconds > 0 ? BARS_HEIGHT : 1); level++)
-			paint_text(row + BARS_HEIGHT - 1 - level, STRIP_MARGIN + i, 1, is_shown ? STYLE_BAR_SHOWN : STYLE_BAR,
+			paint_text(row + BARS_HEIGHT - 1 - level, STRIP_MARGIN + i, 1,
+				   is_shown ? STYLE_BAR_SHOWN : STYLE_BAR,
 				   bucket_cell(bucket, top_rate, BARS_HEIGHT, level));
-		paint_text(row + BARS_HEIGHT, STRIP_MARGIN + i, 1, is_shown ? STYLE_BAR_SHOWN : STYLE_FAINT, is_shown ? "━" : "─");
+		paint_text(row + BARS_HEIGHT, STRIP_MARGIN + i, 1, is_shown ? STYLE_BAR_SHOWN : STYLE_FAINT,
+			   is_shown ? "━" : "─");
 		first_shown = is_shown ? MIN(first_shown, STRIP_MARGIN + i) : first_shown;
 		last_shown = is_shown ? STRIP_MARGIN + i : last_shown;
 	}

@@ -17,7 +17,8 @@ static struct time_text describe_period(const struct view *view)
 	bool is_today;
 
 	if (view->window.is_recording && !view->window.is_as_asked) {
-		snprintf(out.text, sizeof(out.text), "From %.0f s to %.0f s", (double)shown.begin_ns / 1e9, (double)shown.end_ns / 1e9);
+		snprintf(out.text, sizeof(out.text), "From %.0f s to %.0f s", (double)shown.begin_ns / 1e9,
+			 (double)shown.end_ns / 1e9);
 		return out;
 	}
 	if (view->window.end_ns == 0) {
@@ -26,22 +27,27 @@ static struct time_text describe_period(const struct view *view)
 	}
 	if (!view->is_loading && coverage->duration_ns > 0)
 		shown = (struct time_range){ coverage->begin_wall_ns, coverage->end_wall_ns };
-	is_today = streq(format_wall_time(shown.begin_ns, "%F").text, format_wall_time(view->window.present_ns, "%F").text);
-	snprintf(out.text, sizeof(out.text), "%.40s to %.40s", format_wall_time(shown.begin_ns, is_today ? "%T" : "%b %d %T").text,
-		 format_wall_time(shown.end_ns, shown.end_ns - shown.begin_ns < NS_PER_S * 20 * 3600 ? "%T" : "%b %d %T").text);
+	is_today = streq(format_wall_time(shown.begin_ns, "%F").text,
+			 format_wall_time(view->window.present_ns, "%F").text);
+	snprintf(
+		out.text, sizeof(out.text), "%.40s to %.40s",
+		format_wall_time(shown.begin_ns, is_today ? "%T" : "%b %d %T").text,
+		format_wall_time(shown.end_ns, shown.end_ns - shown.begin_ns < NS_PER_S * 20 * 3600 ? "%T" : "%b %d %T")
+			.text);
 	return out;
 }
 
 static void draw_headline(const struct view *view)
 {
 	const struct snapshot *snapshot = view->snapshot;
-	const char *state = *view->trouble.text          ? " NO ANSWER "
-			    : view->is_loading           ? " LOADING "
+	const char *state = *view->trouble.text         ? " NO ANSWER "
+			    : view->is_loading          ? " LOADING "
 			    : view->window.is_recording ? " RECORDING "
-			    : view->window.end_ns == 0   ? " LIVE "
-			    : view->is_paused            ? " PAUSED "
-							 : " HISTORY ";
-	int room = COLS - (int)strlen(state) - 1, column = paint_text(0, 0, room, STYLE_STRONG, describe_period(view).text);
+			    : view->window.end_ns == 0  ? " LIVE "
+			    : view->is_paused           ? " PAUSED "
+							: " HISTORY ";
+	int room = COLS - (int)strlen(state) - 1,
+	    column = paint_text(0, 0, room, STYLE_STRONG, describe_period(view).text);
 	_cleanup_free_ char *notes = profile_notes(&snapshot->profile, &snapshot->request.filter, MERGED_PROCESSES);
 
 	column += paint_text(0, column, room - column, STYLE_PLAIN, ": ");
@@ -61,7 +67,8 @@ static void draw_tabs(const struct view *view, int row)
 	int column = 0;
 
 	/* Where they do not all fit, the chosen one must. */
-	for (const struct tab *tab = COLS < PADDED_TABS_WIDTH ? MAX(view->place.tab - tabs - 1, 0) + tabs : tabs; tab < tabs + N_TABS; tab++) {
+	for (const struct tab *tab = COLS < PADDED_TABS_WIDTH ? MAX(view->place.tab - tabs - 1, 0) + tabs : tabs;
+	     tab < tabs + N_TABS; tab++) {
 		char title[32];
 
 		if (COLS >= NUMBERED_TABS_WIDTH)
@@ -82,29 +89,34 @@ static void draw_trail(const struct view *view, int row)
 	if (*search && view->has_rows &&
 	    (view->place.tab->is_flame
 		     ? asprintf(&matched, " /%s: %s ", search,
-				format_share((double)flame_matched_weight(&view->flame, search), (double)scope->weight).text)
+				format_share((double)flame_matched_weight(&view->flame, search), (double)scope->weight)
+					.text)
 		     : asprintf(&matched, " /%s: %zu found ", search, view->listing.rows.n)) >= 0) {
 		room -= MIN((int)text_width(matched), COLS / 2);
 		paint_cut(row, room, COLS - room, STYLE_WARNING, matched);
 	}
 	if (view->trail.steps.n == 0 || !view->has_rows ||
-	    asprintf(&summary, ": %s %s ", format_rate(&scope->profile, profile_rate(&scope->profile, scope->weight)).text,
+	    asprintf(&summary, ": %s %s ",
+		     format_rate(&scope->profile, profile_rate(&scope->profile, scope->weight)).text,
 		     scope->profile.weighs_time ? "cores" : "a second") < 0)
 		summary = strdup(" ");
 	if (!trail || !summary)
 		return;
 	column = paint_cut(row, 0, room - (int)strlen(summary), *trail ? STYLE_STRONG : STYLE_FAINT,
-			   *trail ? trail : filter_selects_all(&view->asked.filter) ? "All processes" : "All that the filter selects");
+			   *trail                                    ? trail
+			   : filter_selects_all(&view->asked.filter) ? "All processes"
+								     : "All that the filter selects");
 	paint_text(row, column, room - column, STYLE_PLAIN, summary);
 }
 
 static void draw_body(struct view *view, int row, int height)
 {
 	const char *excuse = *view->trouble.text && (view->snapshot->error < 0 || !view->has_rows) ? view->trouble.text
-			     : !view->has_rows                                             ? "Loading..."
-			     : view->snapshot->error < 0                                   ? view->snapshot->why.text
-			     : view->scope.profile.stacks.n == 0 ? "It has no samples in this period. Esc goes back, and [ goes earlier."
-								 : NULL;
+			     : !view->has_rows                                                     ? "Loading..."
+			     : view->snapshot->error < 0 ? view->snapshot->why.text
+			     : view->scope.profile.stacks.n == 0
+				     ? "It has no samples in this period. Esc goes back, and [ goes earlier."
+				     : NULL;
 	_cleanup_free_ char *shown = excuse ? text_escaped(excuse) : NULL;
 
 	view->n_visible_rows = (size_t)MAX(height - 1, 1);
@@ -173,7 +185,8 @@ static void draw_keys(const struct view *view, int row)
 	int column = 0, gap = COLS >= 100 ? 2 : 1, reserved = (int)strlen("? Helpq Quit") + gap;
 
 	ARRAY_FOREACH(key, keys) {
-		if (key < keys + ARRAY_SIZE(keys) - 2 && column + (int)(strlen((*key)[0]) + 1 + strlen((*key)[1])) + gap > COLS - reserved)
+		if (key < keys + ARRAY_SIZE(keys) - 2 &&
+		    column + (int)(strlen((*key)[0]) + 1 + strlen((*key)[1])) + gap > COLS - reserved)
 			continue;
 		column += paint_text(row, column, COLS, STYLE_KEY, (*key)[0]) + 1;
 		column += paint_text(row, column, COLS, STYLE_PLAIN, (*key)[1]) + gap;
@@ -189,7 +202,8 @@ static void draw_page(struct view *view)
 	view->n_visible_rows = room;
 	paint_paragraphs(0, (int)room, view->page_scrolled, text ?: "");
 	paint_fill(LINES - 1, 0, COLS, STYLE_TITLES);
-	paint_text(LINES - 1, 0, COLS, STYLE_TITLES, n_lines > room ? "Up and Down scroll. Any other key goes back." : "Any key goes back.");
+	paint_text(LINES - 1, 0, COLS, STYLE_TITLES,
+		   n_lines > room ? "Up and Down scroll. Any other key goes back." : "Any key goes back.");
 }
 
 void view_draw(struct view *view)

@@ -55,12 +55,14 @@ static int add_children(struct flame *flame, uint32_t index, double columns_a_we
 	for (uint32_t i = 0; i < node->n_children; i++) {
 		uint32_t child = flame->tree.children.items[node->first_child + i];
 		double right = left + (double)flame->tree.nodes.items[child].total * columns_a_weight;
-		unsigned first = (unsigned)lround(left), end = MIN((unsigned)lround(right), box.first_column + box.n_columns);
+		unsigned first = (unsigned)lround(left),
+			 end = MIN((unsigned)lround(right), box.first_column + box.n_columns);
 
 		if (end > first && right - left >= BOX_COLUMNS_MIN) {
 			if (index == flame->selected && is_on_path(flame, child, box.depth + 1))
 				flame->selected = flame->boxes.n;
-			if (flame_box_vec_push(&flame->boxes, (struct flame_box){ child, box.depth + 1, index, first, end - first, left }) < 0)
+			if (flame_box_vec_push(&flame->boxes, (struct flame_box){ child, box.depth + 1, index, first,
+										  end - first, left }) < 0)
 				return -ENOMEM;
 		}
 		left = right;

@@ -28,12 +28,13 @@ static int open_row(struct view *view)
 	if (row->relation == RELATION_OWN_CODE)
 		return choose_tab(view, tab_of(BY_LINE));
 	view->place.cursor_key = row->key;
-	if (place_vec_push(&view->left, view->place) < 0 || trail_push(&view->trail, &view->scope.profile, by, &row->ranked) < 0)
+	if (place_vec_push(&view->left, view->place) < 0 ||
+	    trail_push(&view->trail, &view->scope.profile, by, &row->ranked) < 0)
 		return -ENOMEM;
 	forget_flame_place(view);
-	view->place = (struct place){ .tab = tab_of(by == BY_PROCESS                               ? BY_THREAD
+	view->place = (struct place){ .tab = tab_of(by == BY_PROCESS                             ? BY_THREAD
 						    : by == BY_THREAD || grouping_is_by_code(by) ? BY_FUNCTION
-												   : BY_PROCESS) };
+												 : BY_PROCESS) };
 	return view_rebuild(view);
 }
 
@@ -55,7 +56,7 @@ static int go_back(struct view *view)
 /* In rows, or 0 for any other key. */
 static long movement_of(const struct view *view, struct key key)
 {
-	return key_is(key, KEY_DOWN) || key_is(key, 'j')  ? 1
+	return key_is(key, KEY_DOWN) || key_is(key, 'j') ? 1
 	       : key_is(key, KEY_UP) || key_is(key, 'k') ? -1
 	       : key_is(key, KEY_NPAGE)                  ? (long)view->n_visible_rows
 	       : key_is(key, KEY_PPAGE)                  ? -(long)view->n_visible_rows
@@ -90,7 +91,9 @@ static int sort_otherwise(struct view *view)
 	struct place *place = &view->place;
 	bool has_total = grouping_is_by_code(place->tab->grouping) && !view->listing.shows_calls;
 
-	place->order = place->order == SORT_BY_NAME ? SORT_BY_SELF : place->order == SORT_BY_SELF && has_total ? SORT_BY_TOTAL : SORT_BY_NAME;
+	place->order = place->order == SORT_BY_NAME                ? SORT_BY_SELF
+		       : place->order == SORT_BY_SELF && has_total ? SORT_BY_TOTAL
+								   : SORT_BY_NAME;
 	place->cursor = place->cursor_key = 0;
 	return view_rebuild(view);
 }
@@ -139,7 +142,8 @@ static void save_as(struct view *view, struct prompt *answer)
 	const char *in_home = getenv("HOME") ? startswith(answer->text, "~/") : NULL;
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s%s%s", in_home ? getenv("HOME") : "", in_home ? "/" : "", in_home ?: answer->text);
+	snprintf(path, sizeof(path), "%s%s%s", in_home ? getenv("HOME") : "", in_home ? "/" : "",
+		 in_home ?: answer->text);
 	if (answer->kind == PROMPT_SAVE && access(path, F_OK) == 0) {
 		view->prompt = *answer;
 		view->prompt.kind = PROMPT_REPLACE;
@@ -220,7 +224,9 @@ static int take_letter(struct view *view, int letter)
 		break;
 	case 'w':
 		ask(view, PROMPT_SAVE,
-		    format_wall_time(clock_ns(CLOCK_REALTIME), is_flame ? "profd-%Y%m%d-%H%M%S.html" : "profd-%Y%m%d-%H%M%S.txt").text);
+		    format_wall_time(clock_ns(CLOCK_REALTIME),
+				     is_flame ? "profd-%Y%m%d-%H%M%S.html" : "profd-%Y%m%d-%H%M%S.txt")
+			    .text);
 		break;
 	case '?':
 	case 'h':

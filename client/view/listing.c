@@ -63,7 +63,8 @@ static int add_row(struct listing *listing, const struct ranked_row *ranked, enu
 static int list_ranking(struct listing *listing)
 {
 	const struct scope *scope = listing->scope;
-	bool is_within_focus = scope->is_focus.n > 0 && (listing->grouping == BY_FUNCTION || listing->grouping == BY_LINE);
+	bool is_within_focus =
+		scope->is_focus.n > 0 && (listing->grouping == BY_FUNCTION || listing->grouping == BY_LINE);
 	_cleanup_(ranking_done) struct ranking ranking = {};
 	int r = profile_rank(&scope->profile, listing->grouping, &ranking);
 
@@ -83,11 +84,14 @@ static int list_relatives(struct listing *listing, enum relation relation)
 	for (uint32_t i = 0; i < profile->stacks.n && r == 0; i++) {
 		const struct profile_stack *stack = &profile->stacks.items[i];
 
-		for (uint32_t level = 0; level < (relation == RELATION_OWN_CODE ? MIN(stack->depth, 1U) : stack->depth); level++) {
-			uint32_t other = level + (relation == RELATION_CALLER) - (relation == RELATION_CALLEE), function;
+		for (uint32_t level = 0; level < (relation == RELATION_OWN_CODE ? MIN(stack->depth, 1U) : stack->depth);
+		     level++) {
+			uint32_t other = level + (relation == RELATION_CALLER) - (relation == RELATION_CALLEE),
+				 function;
 			struct ranked_row *row;
 
-			if (other >= stack->depth || !listing->scope->is_focus.items[profile_function_at(profile, stack, level)])
+			if (other >= stack->depth ||
+			    !listing->scope->is_focus.items[profile_function_at(profile, stack, level)])
 				continue;
 			function = profile_function_at(profile, stack, other);
 			row = &by_function.items[function];
@@ -148,7 +152,10 @@ static void add_relative(struct table *table, const struct scope *scope, const s
 static struct column *sorted_column(const struct listing *listing, struct column *columns)
 {
 	if (listing->order != SORT_BY_NAME)
-		return &columns[listing->order == SORT_BY_TOTAL && grouping_is_by_code(listing->grouping) && !listing->shows_calls ? 2 : 1];
+		return &columns[listing->order == SORT_BY_TOTAL && grouping_is_by_code(listing->grouping) &&
+						!listing->shows_calls
+					? 2
+					: 1];
 	while (columns->is_number)
 		columns++;
 	return columns + (listing->grouping == BY_LINE);
@@ -177,6 +184,7 @@ int listing_print(const struct listing *listing, struct listing_part part, FILE 
 		if (listing->shows_calls)
 			add_relative(&table, scope, &listing->rows.items[i]);
 		else
-			ranking_add_row(&table, &scope->profile, listing->grouping, &listing->rows.items[i].ranked, scope->whole);
+			ranking_add_row(&table, &scope->profile, listing->grouping, &listing->rows.items[i].ranked,
+					scope->whole);
 	return table_print(&table, part.width, out);
 }

@@ -91,7 +91,8 @@ void paint_follow_size(void)
 
 static void use_style(enum style style)
 {
-	attr_set(has_colour ? looks[style].with_colour : looks[style].without_colour, (short)(has_colour ? style : 0), NULL);
+	attr_set(has_colour ? looks[style].with_colour : looks[style].without_colour, (short)(has_colour ? style : 0),
+		 NULL);
 }
 
 int paint_text(int row, int column, int width, enum style style, const char *text)

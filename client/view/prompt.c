@@ -33,6 +33,7 @@ void prompt_draw(const struct prompt *prompt, int row)
 	};
 	int column = paint_text(row, 0, COLS / 2 + 4, STYLE_KEY, questions[prompt->kind]);
 
-	column += paint_cut(row, column, COLS - column - 1, prompt->is_suggestion ? STYLE_SELECTED : STYLE_PLAIN, prompt->text);
+	column += paint_cut(row, column, COLS - column - 1, prompt->is_suggestion ? STYLE_SELECTED : STYLE_PLAIN,
+			    prompt->text);
 	move(row, column);
 }

@@ -84,13 +84,15 @@ static int accept_snapshot(struct loop *loop, struct snapshot *snapshot)
 	bool is_settled = view->window.end_ns != 0 || view->window.is_recording;
 	/* It was on its way when the user paused or moved on. */
 	bool is_stale = view->has_window_moved || (view->is_paused && view->has_rows);
-	uint64_t pause_ns = MAX(view->window.span_ns / REFRESHES_PER_PERIOD,
-				snapshot->profile.names_pending > 0 ? 0 : MIN(snapshot->took_ns, 15 * NS_PER_S) * PAUSES_PER_FETCH);
+	uint64_t pause_ns =
+		MAX(view->window.span_ns / REFRESHES_PER_PERIOD,
+		    snapshot->profile.names_pending > 0 ? 0 : MIN(snapshot->took_ns, 15 * NS_PER_S) * PAUSES_PER_FETCH);
 
 	view->trouble = has_failed ? snapshot->why : (struct complaint){};
-	loop->due_ns = has_failed                                           ? monotonic_ns() + REFRESH_NS
-		       : is_settled && snapshot->profile.names_pending == 0 ? FOREVER_NS
-									    : monotonic_ns() + MAX(pause_ns, REFRESH_NS);
+	loop->due_ns = has_failed ? monotonic_ns() + REFRESH_NS
+		       : is_settled && snapshot->profile.names_pending == 0
+			       ? FOREVER_NS
+			       : monotonic_ns() + MAX(pause_ns, REFRESH_NS);
 	if (has_failed || is_stale) {
 		snapshot_free(snapshot);
 		return 0;

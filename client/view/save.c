@@ -18,7 +18,8 @@ static int write_listing(const void *what, FILE *out)
 		fprintf(out, "Within: %s\n", trail);
 	if (*view->place.search)
 		fprintf(out, "Search: %s\n", view->place.search);
-	if (view->listing.shows_calls && listing_print(&view->listing, (struct listing_part){ .is_callers = true, .n = SIZE_MAX }, out) < 0)
+	if (view->listing.shows_calls &&
+	    listing_print(&view->listing, (struct listing_part){ .is_callers = true, .n = SIZE_MAX }, out) < 0)
 		return -ENOMEM;
 	if (view->listing.shows_calls)
 		fputc('\n', out);
@@ -57,7 +58,9 @@ static int save_profile(const struct view *view, const struct output *output)
 	if (view->trail.steps.n == 0)
 		return dump_write(output, profile, &request.filter);
 	if (trail_narrow(&view->trail, profile, &scope) < 0 ||
-	    profile_extract(profile, (struct extraction){ scope.profile.stacks.items, scope.profile.stacks.n, TASKS_WHOLE, 0 }, &saved) < 0)
+	    profile_extract(profile,
+			    (struct extraction){ scope.profile.stacks.items, scope.profile.stacks.n, TASKS_WHOLE, 0 },
+			    &saved) < 0)
 		return log_oom();
 	return dump_write(output, &saved, &request.filter);
 }
@@ -70,8 +73,9 @@ int view_save(struct view *view, const char *path)
 	if (r == 0 && view->scope.profile.stacks.n == 0)
 		return log_error_errno(ENODATA, "There are no samples to save.");
 	if (r == 0)
-		r = output.format == FORMAT_TEXT && !view->place.tab->is_flame ? output_write(&output, write_listing, view)
-									       : save_profile(view, &output);
+		r = output.format == FORMAT_TEXT && !view->place.tab->is_flame
+			    ? output_write(&output, write_listing, view)
+			    : save_profile(view, &output);
 	if (r == 0)
 		log_info("Saved %s", path);
 	return r;

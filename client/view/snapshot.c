@@ -23,7 +23,8 @@ static void fetch_timeline(struct snapshot *snapshot)
 	if (coverage_is_recording(&snapshot->profile.coverage))
 		snapshot->surroundings.since = snapshot->surroundings.until = (struct moment){};
 	snprintf(parameters, sizeof(parameters), "buckets=%u", snapshot->n_buckets);
-	if (request_filtered_json(&snapshot->client, "/v1/timeline", &snapshot->surroundings, parameters, &json, &ignored) == 0)
+	if (request_filtered_json(&snapshot->client, "/v1/timeline", &snapshot->surroundings, parameters, &json,
+				  &ignored) == 0)
 		(void)timeline_from_json(json, &snapshot->timeline);
 }
 
@@ -63,5 +64,6 @@ int snapshot_fetch_in_background(struct snapshot *snapshot, int done_fd, pthread
 
 bool snapshot_has_detail_of(const struct snapshot *snapshot, const struct profile_request *request)
 {
-	return snapshot->request.detail >= request->detail && (request->is_brief || snapshot->profile.task_totals.n == 0);
+	return snapshot->request.detail >= request->detail &&
+	       (request->is_brief || snapshot->profile.task_totals.n == 0);
 }

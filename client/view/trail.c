@@ -19,14 +19,18 @@ int trail_push(struct trail *trail, const struct profile *profile, enum grouping
 {
 	const struct profile_function *function = &profile->functions.items[row->function];
 	const struct profile_task *task = &profile->tasks.items[row->task];
-	struct step step = { by == BY_LINE ? BY_FUNCTION : by, .pid = task->pid, .tid = task->tid, .is_inlined = function->inlined };
+	struct step step = { by == BY_LINE ? BY_FUNCTION : by, .pid = task->pid, .tid = task->tid,
+			     .is_inlined = function->inlined };
 	const char *image = function_image_path(profile, function), *name = profile_string(profile, function->name);
 	const char *label = by == BY_IMAGE ? path_name(image) : name;
 	char with_id[256];
 
 	if (!grouping_is_by_code(by)) {
 		name = name_of(profile, by, task);
-		label = *name ? task_label(profile, by, task) : by == BY_UNIT ? "no unit" : by == BY_CONTAINER ? "no container" : "-";
+		label = *name                ? task_label(profile, by, task)
+			: by == BY_UNIT      ? "no unit"
+			: by == BY_CONTAINER ? "no container"
+					     : "-";
 	}
 	if ((by == BY_PROCESS || by == BY_THREAD) && task->pid != 0) {
 		snprintf(with_id, sizeof(with_id), by == BY_PROCESS ? "%s[%u]" : "%s (thread %u)", name,

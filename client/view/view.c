@@ -44,8 +44,9 @@ static int rebuild_listing(struct view *view)
 	struct place *place = &view->place;
 	enum grouping grouping = place->tab->grouping;
 
-	*listing = (struct listing){ &view->scope, grouping, grouping == BY_FUNCTION && focus && focus->by == BY_FUNCTION,
-				     place->order, .search = place->search };
+	*listing =
+		(struct listing){ &view->scope, grouping, grouping == BY_FUNCTION && focus && focus->by == BY_FUNCTION,
+				  place->order, .search = place->search };
 	if (listing_build(listing) < 0)
 		return -ENOMEM;
 	if (view->max_rows > 0 && !listing->shows_calls)

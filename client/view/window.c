@@ -18,7 +18,8 @@ struct time_range window_range(const struct window *window)
 
 struct time_range window_surroundings(const struct window *window)
 {
-	uint64_t usual_ns = MIN(MAX(window->span_ns * WINDOWS_IN_SURROUNDINGS, SURROUNDINGS_MIN_NS), SURROUNDINGS_MAX_NS);
+	uint64_t usual_ns =
+		MIN(MAX(window->span_ns * WINDOWS_IN_SURROUNDINGS, SURROUNDINGS_MIN_NS), SURROUNDINGS_MAX_NS);
 	uint64_t length_ns = MAX(usual_ns, window->span_ns), stride_ns = length_ns / 2;
 	struct time_range shown = window_range(window);
 	uint64_t end_ns = MAX(((shown.end_ns + stride_ns / 2) / stride_ns + 1) * stride_ns, length_ns);
@@ -37,7 +38,8 @@ static void select_range(const struct window *window, struct time_range range, s
 
 	if (ends_now || window->is_recording) {
 		filter->since = (struct moment){ MOMENT_AGO, ns_minus(window->present_ns, range.begin_ns) };
-		filter->until = (struct moment){ ends_now ? MOMENT_UNSET : MOMENT_AGO, ns_minus(window->present_ns, range.end_ns) };
+		filter->until = (struct moment){ ends_now ? MOMENT_UNSET : MOMENT_AGO,
+						 ns_minus(window->present_ns, range.end_ns) };
 	} else {
 		filter->since = (struct moment){ MOMENT_WALL, range.begin_ns };
 		filter->until = (struct moment){ MOMENT_WALL, range.end_ns };
@@ -108,7 +110,8 @@ int window_go_to(struct window *window, const char *text, struct complaint *why)
 	uint64_t now_wall_ns = window->is_recording ? clock_ns(CLOCK_REALTIME) : window->present_ns;
 	struct time_range range;
 
-	if ((is_range ? parse_moment_range(text, now_wall_ns, &from, &to, why) : parse_moment(text, now_wall_ns, &from, why)) < 0)
+	if ((is_range ? parse_moment_range(text, now_wall_ns, &from, &to, why)
+		      : parse_moment(text, now_wall_ns, &from, why)) < 0)
 		return -EINVAL;
 	if (window->is_recording && (from.kind == MOMENT_WALL || to.kind == MOMENT_WALL))
 		return complain(why, "A recording has no times of day. Count back from its end, as in 30s.");

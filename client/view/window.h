@@ -1,15 +1,15 @@
-/* window: the period that the view shows, and how keys move it. Times are on a timeline's clock: the wall's, or the time
- * since a recording began. */
+/* window: the period that the view shows, and how keys move it. Times are on a timeline's clock: the wall's, or the
+ * time since a recording began. */
 #pragma once
 
 #include "common/filter.h"
 
 struct window {
 	uint64_t span_ns;
-	uint64_t end_ns;       /* 0 while it follows the present */
-	uint64_t present_ns;   /* the caller keeps it current */
-	bool is_recording;     /* whose present is its end */
-	bool is_as_asked;      /* the command's own period still holds */
+	uint64_t end_ns;     /* 0 while it follows the present */
+	uint64_t present_ns; /* the caller keeps it current */
+	bool is_recording;   /* whose present is its end */
+	bool is_as_asked;    /* the command's own period still holds */
 };
 
 struct time_range {

@@ -1,6 +1,5 @@
 """Generated code: its names by time, and stacks that cross it."""
 
-import contextlib
 import os
 import pathlib
 import shutil
@@ -16,41 +15,8 @@ UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
 OWN_TMP = 'exec 9<"$1"; shift; mount -t tmpfs none /tmp; cd /tmp; exec "$@"'
 
 
-@pytest.fixture
-def toy(build):
-    return build("toy-jit.c", "toy")
-
-
 def isolated(program, *arguments):
     return ["unshare", "--mount", "sh", "-ec", OWN_TMP, "sh", program, "/proc/self/fd/9", *arguments]
-
-
-class Rounds:
-    """The toy, whose map the test writes."""
-
-    def __init__(self, cgroup, toy, kind, prefix):
-        self.process = cgroup.start(*prefix, toy, "rounds", kind)
-        self.address = self.process.reached()
-        self.map = pathlib.Path(f"/tmp/perf-{self.process.pid}.map")
-
-    def announce(self, text):
-        with self.map.open("ab") as file:
-            file.write(text.format(self.address).encode(errors="surrogateescape"))
-
-    def run(self):
-        self.process.go_on()
-        self.process.reached()
-
-
-@pytest.fixture
-def rounds(cgroup, toy):
-    def start(kind="framed", program=toy, prefix=()):
-        started = Rounds(cgroup, program, kind, prefix)
-        cleanup.callback(started.map.unlink, missing_ok=True)
-        return started
-
-    with contextlib.ExitStack() as cleanup:
-        yield start
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])

@@ -63,7 +63,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     yield Page(browser)
-    assert browser.get_log("browser") == []
+    # Reading the canvas, as the tests do, brings a hint about speed.
+    assert [entry for entry in browser.get_log("browser") if "getImageData" not in entry["message"]] == []
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
 
 
@@ -92,7 +93,9 @@ def test_the_graph_zooms_searches_inverts_and_sorts(cgroup, profd, chain, dump):
     def click(across, depth):
         canvas = page.element("canvas").rect
         actions = ActionChains(page.browser, duration=0)
-        actions.w3c_actions.pointer_action.move_to_location(canvas["width"] * across, canvas["y"] + depth * ROW_HEIGHT + 9)
+        actions.w3c_actions.pointer_action.move_to_location(
+            canvas["width"] * across, canvas["y"] + depth * ROW_HEIGHT + 9
+        )
         actions.click().perform()
         return page.selected()
 
@@ -115,7 +118,13 @@ def test_the_graph_zooms_searches_inverts_and_sorts(cgroup, profd, chain, dump):
     assert names == sorted(names) and "main" in names
 
 
-def test_kinds_of_code_have_their_own_colours_in_both_themes(cgroup, build, dump, kinds):
+def test_kinds_of_code_have_their_own_colours_in_both_themes(cgroup, build, rounds, dump):
+    cgroup.run(build("inlined.c", "inlined", "-g"), 100)
+    cgroup.run("dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=2000", "status=none")
+    jit = rounds()
+    jit.announce("{:x} 10 a stub\n")
+    jit.run()
+    kinds = {"native": "even_outer", "inlined": "between", "jit": "a stub", "kernel": "vfs_read"}
     page, hues = dump(), {}
     for kind, name in kinds.items():
         page.find(name)
@@ -123,7 +132,9 @@ def test_kinds_of_code_have_their_own_colours_in_both_themes(cgroup, build, dump
         hues[kind], light, _ = page.colour(0.9, 0)
         page.press("t")
         assert page.colour(0.9, 0)[1] < 0.45 < light
-        assert page.browser.execute_script("return getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 28)"
+        assert (
+            page.browser.execute_script("return getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 28)"
+        )
         page.press("t")
     assert hues == pytest.approx({"native": 30, "inlined": 56, "jit": 135, "kernel": 208}, abs=8)
 

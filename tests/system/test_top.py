@@ -116,7 +116,9 @@ def test_pause_holds_the_view_and_history_is_stepped_through(cgroup, profd, chai
         return time.strftime("%T", time.localtime(began + seconds))
 
     terminal.press("-", "-", "-", expect=r"^Last [12]\.\d+ s.*LIVE")
-    assert "beta" not in terminal.press("t", f"@{began}", "Enter", expect=rf"to {clock(1)}.*HISTORY(.*\n)+.*alpha_inner")
+    assert "beta" not in terminal.press(
+        "t", f"@{began}", "Enter", expect=rf"to {clock(1)}.*HISTORY(.*\n)+.*alpha_inner"
+    )
     terminal.press("]", expect=rf"^{clock(1)} to {clock(2)}.*HISTORY")
     terminal.press(*"[" * 9, expect="History begins here")
     terminal.press("t", "25:61", "Enter", expect=r"25:61.*\nGo to")
@@ -125,7 +127,21 @@ def test_pause_holds_the_view_and_history_is_stepped_through(cgroup, profd, chai
 
 
 def test_a_recording_is_stepped_through(cgroup, daemons, chain, scratch, terminal):
-    run("perf", "record", "-N", "-e", "cpu-clock", "-F", 99, "-o", scratch / "data", chain("alpha"), 1500, chain("beta"), 2200)
+    run(
+        "perf",
+        "record",
+        "-N",
+        "-e",
+        "cpu-clock",
+        "-F",
+        99,
+        "-o",
+        scratch / "data",
+        chain("alpha"),
+        1500,
+        chain("beta"),
+        2200,
+    )
     terminal.start(daemons("--replay", scratch / "data"), "top")
     terminal.wait_for(r"RECORDING(.*\n)+.*beta_inner(.*\n)+.*alpha_inner")
     terminal.type(*"-" * 4)

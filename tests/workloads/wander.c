@@ -4,7 +4,9 @@
 #include "workload.h"
 
 #define EIGHT(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
-#define ALL(each) EIGHT(each, 0) EIGHT(each, 1) EIGHT(each, 2) EIGHT(each, 3) EIGHT(each, 4) EIGHT(each, 5) EIGHT(each, 6) EIGHT(each, 7)
+#define ALL(each)                                                                                                      \
+	EIGHT(each, 0)                                                                                                 \
+	EIGHT(each, 1) EIGHT(each, 2) EIGHT(each, 3) EIGHT(each, 4) EIGHT(each, 5) EIGHT(each, 6) EIGHT(each, 7)
 
 static void (*ways[64])(long depth);
 static unsigned long state = 1;
@@ -19,7 +21,11 @@ INLINE void go_on(long depth)
 	NO_TAIL_CALL();
 }
 
-#define DEFINE_WAY(n) FRAME static void way_##n(long depth) { go_on(depth); }
+#define DEFINE_WAY(n)                                                                                                  \
+	FRAME static void way_##n(long depth)                                                                          \
+	{                                                                                                              \
+		go_on(depth);                                                                                          \
+	}
 #define LIST_WAY(n) ways[0##n] = way_##n;
 
 ALL(DEFINE_WAY)

@@ -1,0 +1,196 @@
+"""profctl push, against a mock of Pyroscope."""
+
+import base64
+import contextlib
+import os
+import signal
+import ssl
+import subprocess
+import time
+
+import pytest
+from mock_pyroscope import DEPTH_MAX, Pyroscope
+from rig import PROFCTL, run, strings, wait_until
+
+pytestmark = pytest.mark.waits
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def server():
+    with contextlib.closing(Pyroscope()) as mock:
+        yield mock
+
+
+@pytest.fixture
+def past(start_profd, shifted_clock):
+    """with past(options...) as profd: what runs in there ran about two minutes ago, so push need not wait for it."""
+    prefix, shift = shifted_clock
+
+    @contextlib.contextmanager
+    def earlier(*options):
+        shift(-120 - int(time.time()) % 10)
+        daemon = start_profd(*options, prefix=prefix)
+        yield daemon
+        daemon.total = daemon.profile().total
+        shift(0)
+
+    return earlier
+
+
+@pytest.fixture
+def profd(past, unit, chain):
+    with past() as daemon:
+        for service, name in ("web.service", "alpha"), ("db@1.service", "beta"), ("mail.service", "gamma"):
+            unit(service).run(chain(name), 50)
+    return daemon
+
+
+@pytest.fixture
+def pusher(server):
+    """Starts one that goes on until the test ends."""
+    with contextlib.ExitStack() as cleanup:
+
+        def start(daemon, *options):
+            command = [PROFCTL, "--socket", daemon.socket, "push", "--url", server.url, *options]
+            process = cleanup.enter_context(subprocess.Popen(strings(command), stderr=subprocess.PIPE, text=True))
+            cleanup.callback(process.kill)
+            return process
+
+        yield start
+
+
+def push_once(profd, server, *options, check=True):
+    return profd.ask("push", "--url", server.url, "--since", "3m", "--once", *options, check=check)
+
+
+def test_each_service_is_a_series_with_the_labels_and_the_tenant(profd, server):
+    push_once(profd, server, "--label", "region=eu west&x", "--tenant", "team-1")
+    assert server.total() == profd.total and server.total("web") == profd.profile("--unit", "web").total > 30
+    assert {"web", "db", "mail"} <= {push.service for push in server.pushes} <= {"web", "db", "mail", "other", "kernel"}
+    for push in server.pushes:
+        assert push.labels == {"host": os.uname().nodename, "region": "eu west&x"}
+        assert push.headers["X-Scope-OrgID"] == "team-1" and "cpu/nanoseconds" in push.profile.types
+    stacks = [stack for push in server.pushes if push.service == "db" for stack, _, _ in push.profile.samples]
+    assert ("beta", "_start", "beta_inner") in {(*stack[:2], stack[-1]) for stack in stacks if len(stack) > 2}
+
+
+def test_it_follows_the_present(start_profd, cgroup, chain, server, pusher):
+    live = start_profd()
+    assert "Pushing from" in pusher(live).stderr.readline()
+    cgroup.run(chain("alpha"), 100)
+    total = live.profile().total
+    wait_until(lambda: server.total() == total, "the window", 40)
+    server.assert_no_duplicates()
+
+
+def test_a_large_profile_is_split_to_the_servers_limits(past, unit, build, server):
+    wander = build("wander.c", "wander")
+    with past("--frequency", 9973, "--stack-size", "16K") as profd:
+        services = unit("wide.service"), unit("deep.service")
+        for process in services[0].start(wander, 3000, 8), services[1].start(wander, 50, DEPTH_MAX):
+            process.finish()
+    push_once(profd, server)
+    assert server.total() == profd.total and set(server.statuses) == {200}
+    assert sum(len(push.profile.samples) for push in server.pushes if push.service == "wide") > 16000
+    assert max(len(stack) for push in server.pushes for stack, _, _ in push.profile.samples) > DEPTH_MAX - 5
+    server.assert_no_duplicates()
+
+
+def test_a_server_with_a_lower_limit_gets_smaller_parts(past, cgroup, build, server):
+    with past() as profd:
+        cgroup.run(build("wander.c", "wander"), 300, 8)
+    server.bytes_max = 6000
+    push_once(profd, server)
+    assert server.total() == profd.total
+    server.assert_no_duplicates()
+
+
+def test_it_catches_up_after_an_outage_without_duplicates(profd, server, pusher):
+    server.mood = "hanging up"
+    server.faults = [None, 429, None, 503]
+    process = pusher(profd, "--since", "3m")
+    wait_until(lambda: server.attempts >= 2, "two attempts")
+    server.mood = "well"
+    wait_until(lambda: server.total() == profd.total, "the rest")
+    server.assert_no_duplicates()
+    process.terminate()
+    log = process.stderr.read()
+    assert log.count("Cannot push for now") == 1 and "Pushing again" in log
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_restart_goes_on_in_the_middle_of_a_window(profd, restart, server, pusher, scratch, stop):
+    server.faults = [None] + [503] * 100
+    process = pusher(profd, "--since", "3m", "--state-dir", scratch / "push")
+    assert "Pushing from" in process.stderr.readline() and "Cannot push" in process.stderr.readline()
+    assert "Another profctl push" in push_once(profd, server, "--state-dir", scratch / "push", check=False).stderr
+    process.send_signal(stop)
+    process.wait()
+    server.faults = []
+    again = restart(profd)
+    for _ in range(2):
+        push_once(again, server, "--state-dir", scratch / "push")
+        assert server.total() == profd.total
+    server.assert_no_duplicates()
+
+
+@pytest.mark.parametrize("fault, message", [("no answer", "may not have arrived"), (422, "is left out")])
+def test_what_may_have_arrived_or_never_will_is_told_and_not_sent_again(profd, server, fault, message):
+    server.faults = [fault]
+    result = push_once(profd, server, check=False)
+    assert result.returncode == 1 and message in result.stderr and "\033" not in result.stderr
+    assert server.total("web") > 30 and (server.total() == profd.total) == (fault == "no answer")
+    server.assert_no_duplicates()
+
+
+@pytest.mark.parametrize(
+    "option, content, header",
+    [
+        ("--auth-file", "me:pass wörd\n".encode(), "Basic " + base64.b64encode("me:pass wörd".encode()).decode()),
+        ("--token-file", b"\xef\xbb\xbfsecret \r\n\r\n", "Bearer secret"),
+    ],
+)
+def test_it_logs_in_with_a_file(profd, server, scratch, option, content, header):
+    server.authorization = header
+    assert "answered 401" in push_once(profd, server, check=False).stderr
+    (scratch / "secret").write_bytes(content)
+    push_once(profd, server, option, scratch / "secret")
+    assert server.total() == profd.total
+
+
+def test_tls_checks_the_server_and_shows_a_certificate(profd, scratch):
+    key, certificate = scratch / "key.pem", scratch / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock".split()
+    run(*request, "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    identity = ["--cert-file", certificate, "--key-file", key]
+    with contextlib.closing(Pyroscope(tls)) as server:
+        assert "certificate" in push_once(profd, server, *identity, check=False).stderr
+        assert push_once(profd, server, "--ca-file", certificate, check=False).returncode == 1 and not server.pushes
+        push_once(profd, server, "--ca-file", certificate, *identity)
+        assert server.total() == profd.total
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        (["--url", "127.0.0.1:1"], "as in http://"),
+        (["--url", "http://me:secret@127.0.0.1:1"], "--auth-file"),
+        (["--label", "a=b,c=d"], "none of"),
+        (["--label", "service_name=x"], "is taken"),
+        (["--tenant", "a\r\nX-Other: b"], "letters, digits"),
+        (["--token-file", "/dev/null"], "one line"),
+        (["--token-file", "/dev/zero"], "Cannot read"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_sent(server, scratch, options, message):
+    url = [] if "--url" in options else ["--url", server.url]
+    result = run(PROFCTL, "--socket", scratch / "none", "push", *url, *options, check=False)
+    assert result.returncode == 2 and message in result.stderr and "secret" not in result.stderr

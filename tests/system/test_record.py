@@ -1,0 +1,123 @@
+"""profctl record: a close look at a higher rate, outside the history."""
+
+import pathlib
+import re
+import signal
+import subprocess
+
+import pytest
+from rig import PROFCTL, TO_MAIN, Profile, run, wait_until
+
+
+@pytest.fixture
+def profd(start_profd):
+    return start_profd("--frequency", 99)
+
+
+@pytest.fixture
+def record(cgroup, profd):
+    """Starts it inside the sampled cgroup."""
+    return lambda *arguments: cgroup.start(
+        PROFCTL, "--socket", profd.socket, "record", "-f", "folded", *arguments, stderr=subprocess.PIPE
+    )
+
+
+def outcome(process):
+    output, errors = process.communicate(timeout=60)
+    return process.returncode, output.decode(), errors.decode()
+
+
+def perf_resources(profd):
+    count = 0
+    for pid in profd.process.pid, *profd.helpers():
+        count += run("ls", "-l", f"/proc/{pid}/fd", check=False).stdout.count("perf_event")
+        count += run("cat", f"/proc/{pid}/maps", check=False).stdout.count("perf_event")
+    return count
+
+
+def test_a_command_is_recorded_with_its_children_at_its_own_rate(cgroup, profd, record, chain, lives):
+    other = cgroup.start(chain("other"), 400)
+    status, output, _ = outcome(record("--", lives, "repeat", 2, chain("alpha"), 200))
+    other.finish()
+    profile = Profile(output)
+    assert status == 0 and profile.count("other") == 0
+    assert profile.count("alpha_inner") == pytest.approx(400, rel=0.2)
+    profile.having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner")
+    assert profd.profile().count("alpha_inner") == pytest.approx(40, rel=0.5)
+    assert profd.status()["samples"] == profd.profile().total
+
+
+def test_a_filter_is_recorded_for_a_duration(profd, unit, chain, scratch):
+    unit("web.service").start(chain("alpha"), 60000)
+    unit("db.service").start(chain("beta"), 60000)
+    result = profd.ask("record", "--unit", "web", "--duration", "1s", "-F", 1999, "-o", scratch / "out.txt")
+    text = (scratch / "out.txt").read_text()
+    samples = int(re.search(r"Wrote (\d+) samples", result.stderr)[1])
+    assert re.search(r"Period: .*\(1\.\d+ s\)", text) and f" {samples} of cpu-clock" in text
+    assert float(re.search(r"CPU time: +([\d.]+) s", text)[1]) == pytest.approx(samples / 1999, abs=0.011)
+    assert samples > 200 and "alpha_inner" in text and "beta" not in text
+
+
+@pytest.mark.parametrize(
+    "command, expected",
+    [(["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -TERM $$"], 143), (["no-such-program"], 127), (["/"], 126)],
+)
+def test_the_commands_status_is_passed_on(record, command, expected):
+    assert outcome(record("--", *command))[0] == expected
+
+
+def test_the_command_keeps_its_input_output_and_options(record, scratch):
+    process = record("-o", scratch / "out", "sh", "-c", 'read line; echo "$line $1"; ls /proc/self/fd', "sh", "-o")
+    assert process.communicate(b"typed\n")[0].split() == b"typed -o 0 1 2 3".split()
+
+
+def test_a_bad_output_path_is_found_before_the_command_runs(record, scratch):
+    status, _, errors = outcome(record("-o", scratch / "missing/out", "--", "touch", scratch / "ran"))
+    assert status == 1 and "Cannot write" in errors and not (scratch / "ran").exists()
+
+
+@pytest.mark.parametrize("command", [["--duration", "1h"], ["--", "sleep", "600"]])
+def test_the_event_is_closed_when_the_client_is_killed(profd, record, command):
+    before = perf_resources(profd)
+    process = record(*command)
+    wait_until(lambda: perf_resources(profd) > before, "the event to open")
+    wait_until(lambda: [entry["client"] for entry in profd.status()["closeups"]] == [process.pid], "the status")
+    process.kill()
+    wait_until(lambda: perf_resources(profd) == before, "the event to close", 5)
+    assert profd.status()["closeups"] == []
+
+
+def test_a_signal_ends_a_duration_early_and_keeps_the_profile(cgroup, profd, record, chain):
+    process = record("--duration", "1h")
+    wait_until(lambda: profd.status()["closeups"], "the recording")
+    cgroup.run(chain("alpha"), 100)
+    process.send_signal(signal.SIGINT)
+    status, output, _ = outcome(process)
+    assert status == 0 and Profile(output).count("alpha_inner") > 70
+
+
+def test_the_command_runs_to_its_end_if_profd_stops(profd, record, scratch):
+    process = record("--", "sh", "-c", "echo 1; read line; echo done")
+    process.reached()
+    profd.stop()
+    assert b"profd has stopped" in process.stderr.readline()
+    assert process.communicate(b"\n")[0] == b"done\n" and process.returncode == 1
+
+
+def test_a_fifth_recording_and_too_high_a_rate_are_refused(profd, record):
+    limit = int(pathlib.Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
+    status, _, errors = outcome(record("-F", limit + 1, "-d", "1s"))
+    assert status != 0 and re.search("at most|from 1 to", errors)
+    for _ in range(4):
+        record("--duration", "1h")
+    wait_until(lambda: len(profd.status()["closeups"]) == 4, "the recordings")
+    status, _, errors = outcome(record("--duration", "1h"))
+    assert status == 1 and "4 others are recording" in errors
+
+
+def test_progress_has_the_last_row_of_a_terminal_and_gives_it_back(cgroup, profd, terminal, scratch):
+    script = "seq 100; read line; exit 3"
+    terminal.start(profd, "record", "-o", scratch / "out.txt", "--", "sh", "-c", script)
+    terminal.wait_for(r"\n99\n100\n\nRecording at 999 Hz: [\d.]+ m?s, \d+ samples, 0 lost\n$")
+    assert "Recording" not in terminal.press("Enter", expect="100\n(.*\n)+status=3 same=yes")
+    assert terminal.state("#{scroll_region_upper} #{scroll_region_lower}") == "0 23"
