@@ -14,8 +14,8 @@ def go_pprof(*arguments):
         return run("/usr/bin/go", "tool", "pprof", "-symbolize=none", *arguments, env=os.environ | settings).stdout
 
 
-def go_pprof_total(source):
-    return int(re.search(r"of (\d+) total", go_pprof("-top", "-sample_index=samples", source))[1])
+def go_pprof_total(source, sample_type):
+    return int(re.search(r"of (\d+)\w* total", go_pprof("-top", "-unit=ns", f"-sample_index={sample_type}", source))[1])
 
 
 def checked_metrics(text):

@@ -194,6 +194,14 @@ class Daemon:
     def profile(self, *filters):
         return Profile(self.ask("dump", "--format", "folded", *filters).stdout)
 
+    def samples(self, *filters):
+        """A folded total counts periods, and the kernel gives a sample whose timer came late more than one."""
+        return json.loads(self.ask("dump", "--format", "json", *filters).stdout)["samples"]
+
+    def periods(self):
+        profile = json.loads(self.ask("dump", "--format", "json").stdout)
+        return round(profile["weight"] / profile["period"])
+
     def wait_until_stored(self):
         asked = time.monotonic()
         wait_until(lambda: self.status()["store"]["unwritten_seconds"] < time.monotonic() - asked - 0.1, "the store")

@@ -322,7 +322,9 @@ int period_open(struct period *period, const struct query *query, struct complai
 	r = check_times(period, asked, why);
 	if (r < 0)
 		return r;
-	asked.end_at = MAX(asked.end_at, asked.begin_at + 1);
+	/* A moment stands for its step, but a period that the clock skipped has nothing. */
+	if (filter->since.kind != MOMENT_WALL || filter->until.kind != MOMENT_WALL || filter->since.ns == filter->until.ns)
+		asked.end_at = MAX(asked.end_at, asked.begin_at + 1);
 	coverage->is_repeated = filter->since.kind == MOMENT_WALL && count_occurrences(spans, filter->since.ns) > 1;
 	/* These stand if nothing is covered. */
 	coverage->begin_wall_ns =

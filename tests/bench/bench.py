@@ -11,7 +11,8 @@ import subprocess
 import sys
 
 from history import bench_history
-from rig import PROFCTL, Cgroup, Daemon, Profile, reap, run, strings
+from page import bench_page
+from rig import PROFCTL, Cgroup, Daemon, reap, run, strings
 from stacks import SECONDS, bench_stacks, perf_stacks, perf_whole_share, whole_share
 from targets import missed, report
 from workloads import WORKLOADS, Gcc
@@ -21,7 +22,7 @@ SAMPLES_WANTED = 30000
 LIVE_SAMPLES_WANTED = 6000
 RECORDING_HZ = 999
 RUNS = 5
-SECTIONS = ("replay", "live", "stacks", "history")
+SECTIONS = ("replay", "live", "stacks", "history", "page")
 
 
 def cpu_seconds_of(command, output):
@@ -43,11 +44,11 @@ def builds(gcc, samples, hz, seconds):
 
 
 def replay_once(work, recording):
-    """Returns the CPU seconds of profd, its helpers and profctl, from start to stop; the profile; and the status."""
+    """Returns the CPU seconds of profd, its helpers and profctl, from start to stop, and the status."""
     daemon = Daemon(work, "--replay", recording).wait_until_ready()
     client_seconds = cpu_seconds_of([PROFCTL, "--socket", daemon.socket, "dump", "--format", "folded"], work / "folded")
     status = daemon.status()
-    return client_seconds + daemon.stop(), Profile((work / "folded").read_text()), status
+    return client_seconds + daemon.stop(), status
 
 
 def bench_replay(gcc, seconds):
@@ -71,7 +72,7 @@ def bench_replay(gcc, seconds):
     ours, theirs = [], []
     for _ in range(RUNS):
         theirs.append(cpu_seconds_of(["perf", "script", "--no-inline", "-i", recording], work / "script"))
-        cpu_seconds, profile, status = replay_once(work, recording)
+        cpu_seconds, status = replay_once(work, recording)
         ours.append(cpu_seconds)
     stacks = perf_stacks(recording)
     recording.unlink()
@@ -79,7 +80,7 @@ def bench_replay(gcc, seconds):
 
     print(f"Replay of a gcc build recorded with --call-graph dwarf,65528 (median and range of {RUNS} runs)")
     report("Samples, by perf script", len(stacks), f"{SAMPLES_NEEDED} or more", len(stacks) >= SAMPLES_NEEDED)
-    report("Samples, by profd", profile.total, "the same", profile.total == len(stacks))
+    report("Samples, by profd", status["samples"], "the same", status["samples"] == len(stacks))
     report("CPU us a sample, perf script --no-inline", spread(theirs, 1e6 / len(stacks)))
     report("CPU us a sample, profd --replay and a folded dump", spread(ours, 1e6 / len(stacks)))
     report(
@@ -138,6 +139,8 @@ def main():
         bench_stacks(names, seconds or SECONDS)
     if "history" in parts:
         bench_history(seconds)
+    if "page" in parts:
+        bench_page()
     return 1 if missed else 0
 
 

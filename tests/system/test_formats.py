@@ -9,7 +9,7 @@ import time
 import pprof
 import pytest
 from readers import go_pprof, go_pprof_total
-from rig import PROFCTL, TOP, run
+from rig import PROFCTL, TOP, Profile, run
 
 FORMATS = ".txt", ".folded", ".json", ".pb.gz", ".html"
 
@@ -18,20 +18,20 @@ def names_in(profile, stack):
     return [profile["frames"][frame]["function"] for frame in stack["frames"]]
 
 
-def totals(profd, directory):
-    """Of each format, as a set."""
+def assert_totals_agree(profd, directory):
     text, folded, as_json, packed, page = paths = [directory / f"out{extension}" for extension in FORMATS]
     for path in paths:
         profd.ask("dump", "-o", path)
     profile = json.loads(as_json.read_text())
-    return {
+    samples = {
         int(re.search(r"Samples: +(\d+)", text.read_text())[1]),
-        sum(int(line.rsplit(" ", 1)[1]) for line in folded.read_text().splitlines()),
         profile["samples"],
         sum(stack["samples"] for stack in profile["stacks"]),
-        go_pprof_total(packed),
+        go_pprof_total(packed, "samples"),
         int(re.search(r'"samples":(\d+)', page.read_text())[1]),
     }
+    assert samples == {profd.status()["samples"]}
+    assert go_pprof_total(packed, "cpu") == profile["weight"] == Profile(folded.read_text()).total * profile["period"]
 
 
 def test_go_tool_pprof_reads_types_mappings_lines_and_labels(profd, unit, build, scratch):
@@ -87,7 +87,7 @@ def test_a_diff_is_json_too(cgroup, profd, chain):
     diff = json.loads(profd.ask("diff", "--before", periods[0], "--after", periods[1], "--format", "json").stdout)
     changes = {change["name"]: (change["before"] > 0, change["after"] > 0) for change in diff["changes"][:2]}
     assert changes == {"alpha_inner": (True, False), "beta_inner": (False, True)}
-    assert diff["before"]["samples"] + diff["after"]["samples"] == profd.profile().total
+    assert diff["before"]["samples"] + diff["after"]["samples"] == profd.samples()
     manual = (TOP / "docs/formats.md").read_text()
     assert [key for key in {*diff, *diff["changes"][0]} if f"`{key}`" not in manual] == []
 
@@ -98,7 +98,7 @@ def test_totals_agree_across_formats_whatever_the_names(cgroup, profd, lives, re
     cgroup.start(renamed("app", "<[u8; 4] as Busy>::spin", "f<void (long, char)> 2"), 100)
     for workload in cgroup.workloads:
         workload.finish()
-    assert totals(profd, scratch) == {profd.status()["samples"]}
+    assert_totals_agree(profd, scratch)
 
 
 def test_odd_bytes_are_escaped_and_a_path_with_spaces_resolves(cgroup, start_profd, lives, renamed, scratch):
@@ -111,7 +111,7 @@ def test_odd_bytes_are_escaped_and_a_path_with_spaces_resolves(cgroup, start_pro
     early.finish()
     cgroup.run(lives, "named", "ab漢字漢字漢")
 
-    assert totals(profd, scratch) == {profd.status()["samples"]}
+    assert_totals_agree(profd, scratch)
     profile = json.loads((scratch / "out.json").read_text())
     assert r"ab漢字漢字\xe6" in {thread["thread"] for thread in profile["threads"]}
     assert rf"{scratch}/a b  c/my app\xfe" in {image["path"] for image in profile["images"]}

@@ -25,7 +25,7 @@ def manual(path):
 
 
 def test_help_lists_the_commands():
-    assert re.findall(r"^  (\w+)  ", help_of(PROFCTL).split("Commands:")[1], re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  (\w+) ", help_of(PROFCTL).split("Commands:")[1].split("\n\n")[0], re.MULTILINE) == COMMANDS
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -48,7 +48,8 @@ def test_the_manual_pages_have_every_command_option_and_key():
     for command in COMMANDS:
         assert f"\n   {command}\n" in page
         assert options_in(help_of(PROFCTL, command)) <= set(re.findall(r"--[-a-z]+", page))
-    assert {"--frequency"} < options_in(help_of(PROFD)) <= set(re.findall(r"--[-a-z]+", manual("daemon/profd.8")))
+    pages = manual("daemon/profd.8") + manual("conf/profd.conf.5")
+    assert {"--frequency"} < options_in(help_of(PROFD)) <= set(re.findall(r"--[-a-z]+", pages))
     keys = set(re.findall(r"^#?(\w+=)", (TOP / "conf/profd.conf").read_text(), re.MULTILINE))
     assert {"Frequency="} < keys <= set(re.findall(r"\w+=", manual("conf/profd.conf.5")))
 

@@ -80,4 +80,4 @@ def test_odd_process_names_keep_their_own_lines_and_the_total(cgroup, profd, liv
     profile = profd.profile()
     for shown in names.values():
         assert profile.count(rf"^{re.escape(shown)};{TO_MAIN};named;first_outer;first_inner") > 100
-    assert profile.total == profd.status()["samples"]
+    assert profile.total == profd.periods()

@@ -80,7 +80,7 @@ def dump(profd, scratch, page):
 def test_the_graph_zooms_searches_inverts_and_sorts(cgroup, profd, chain, dump):
     cgroup.run(chain("alpha"), 300, chain("beta"), 100)
     page, profile = dump(), profd.profile()
-    assert f"by {profile.total:,} samples of cpu-clock" in page.text("headline")
+    assert f"by {profd.samples():,} samples of cpu-clock" in page.text("headline")
 
     page.press("/", "BETA_")
     assert page.share("matched") == pytest.approx(100 * profile.share("beta_"), abs=0.06)

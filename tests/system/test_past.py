@@ -158,6 +158,7 @@ def test_a_stepped_clock_loses_neither_the_last_ten_seconds_nor_their_order(
         assert float(re.match(r"Last ([\d.]+) s", top)[1]) < 10
         assert profd.profile(*between(first, second)).total == profd.profile("--pid", before.pid).total
         assert profd.profile("--since", f"@{second + step}").total == profd.profile("--pid", after.pid).total
+        assert profd.ask("dump", *between(second + 60, second + 70), check=False).returncode == 1
         profd = restart(profd, prefix=prefix)
 
 

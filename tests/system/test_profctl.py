@@ -38,7 +38,7 @@ def test_top_covers_ten_seconds_and_dump_more(profd, alpha):
 def test_a_text_dump_has_a_header_the_hottest_functions_and_the_tree(profd, alpha):
     text = profd.ask("dump", "--pid", alpha.pid).stdout
     assert re.match(r"Period: +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d to .*\(\d\.\d\d s\)\n", text)
-    assert int(re.search(r"Samples: +(\d+) of cpu-clock", text)[1]) == profd.profile("--pid", alpha.pid).total
+    assert int(re.search(r"Samples: +(\d+) of cpu-clock", text)[1]) == profd.samples("--pid", alpha.pid)
     assert float(re.search(r"CPU time: +([\d.]+) s", text)[1]) == pytest.approx(alpha.cpu_seconds, rel=0.15)
     assert re.search(r"Lost: +0\.0%.*\nTruncated: +[\d.]+%.*\nUnnamed: +[\d.]+%", text)
     assert re.search(r"Hottest functions\n.*\n.*%  alpha_inner +alpha ", text)
@@ -127,7 +127,7 @@ def test_hostile_names_stay_text(cgroup, profd, lives):
 
 def test_status_shows_events_counts_and_its_own_cost(profd, alpha):
     status, text = profd.status(), profd.ask("status").stdout
-    assert status["samples"] == profd.profile().total and status["samples_lost"] == 0
+    assert status["samples"] == profd.samples() and status["samples_lost"] == 0
     assert 0 < status["cpu_seconds"] < 2 * status["uptime_seconds"] and status["memory_bytes"] > 2**20
     assert re.search(r"Events: +cpu-clock at 997 Hz on CPUs? 0", text)
     assert re.search(rf"Samples: +{status['samples']} taken, 0 lost", text)

@@ -36,7 +36,9 @@ def past(start_profd, shifted_clock):
         shift(-120 - int(time.time()) % 10)
         daemon = start_profd(*options, prefix=prefix)
         yield daemon
-        daemon.total = daemon.profile().total
+        # A step of the clock counts from the beginning of its second.
+        time.sleep(1.01 - time.time() % 1)
+        daemon.total = daemon.samples()
         shift(0)
 
     return earlier
@@ -70,7 +72,7 @@ def push_once(profd, server, *options, check=True):
 
 def test_each_service_is_a_series_with_the_labels_and_the_tenant(profd, server):
     push_once(profd, server, "--label", "region=eu west&x", "--tenant", "team-1")
-    assert server.total() == profd.total and server.total("web") == profd.profile("--unit", "web").total > 30
+    assert server.total() == profd.total and server.total("web") == profd.samples("--unit", "web") > 30
     assert {"web", "db", "mail"} <= {push.service for push in server.pushes} <= {"web", "db", "mail", "other", "kernel"}
     for push in server.pushes:
         assert push.labels == {"host": os.uname().nodename, "region": "eu west&x"}
@@ -83,7 +85,7 @@ def test_it_follows_the_present(start_profd, cgroup, chain, server, pusher):
     live = start_profd()
     assert "Pushing from" in pusher(live).stderr.readline()
     cgroup.run(chain("alpha"), 100)
-    total = live.profile().total
+    total = live.samples()
     wait_until(lambda: server.total() == total, "the window", 40)
     server.assert_no_duplicates()
 

@@ -42,7 +42,7 @@ def test_a_dwarf_recording_needs_no_privileges(record, daemons, chain, scratch, 
     profd = daemons("--replay", path, user=NOBODY)
 
     profile = profd.profile()
-    assert profile.total == profd.status()["samples"] == count_samples(path)
+    assert profd.samples() == profd.status()["samples"] == count_samples(path) and profile.total == profd.periods()
     for name in "alpha", "beta":
         profile.having(f"{name}_inner").assert_all(rf"^{name};{TO_MAIN};{name}_outer;{name}_inner", 150)
     top = run(shutil.copy(PROFCTL, scratch), "--socket", profd.socket, "top", user=NOBODY).stdout

@@ -72,7 +72,7 @@ def test_scrapes_in_a_row_share_no_samples_and_an_idle_one_has_a_body(cgroup, pr
     first, second = server.profile("seconds=1"), server.profile("seconds=1")
     assert first.time_ns + first.duration_ns <= second.time_ns + 10**6
     seconds = [f"@{round(second.time_ns / 1e9) + step}" for step in (0, 1)]
-    assert second.total == profd.profile("--since", seconds[0], "--until", seconds[1]).total > 0
+    assert second.total == profd.samples("--since", seconds[0], "--until", seconds[1]) > 0
 
 
 def test_promtool_accepts_the_metrics_whatever_the_names(cgroup, profd, unit, chain, lives, serve):

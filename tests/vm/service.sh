@@ -2,6 +2,7 @@
 # Runs in the guest, beside the installed tree and a chain workload. test_service.py judges what it leaves in out/.
 export PATH="/usr/local/bin:$PATH"
 cp -r installed/* /
+systemd-sysusers
 systemctl daemon-reload
 
 ./chain 600000 &
@@ -22,6 +23,19 @@ profctl top --by unit >out/units
 profctl status --json >out/status.json
 profctl dump --pid 2 2>out/idle || true
 setpriv --reuid 65534 profctl top 2>out/refused || true
+setpriv --reuid 65534 --groups profd profctl top >out/member
+
+systemctl show -P UnitFileState profd-serve profd-push >out/fleet-states
+systemctl start profd-serve
+curl -sf --retry 20 --retry-connrefused --retry-delay 1 http://127.0.0.1:6061/metrics >out/metrics
+# The other service stands in for a server, and its refusal shows that a profile was sent.
+echo 'PUSH_OPTIONS=--url http://127.0.0.1:6061 --since 1m' >>/etc/profd/fleet.conf
+systemctl start profd-push
+until journalctl -u profd-push -o cat | grep answered >out/pushed; do sleep 1; systemctl is-active profd-push; done
+cat /var/lib/profd-push/push-bookmark >out/bookmark
+systemctl show -P UID profd-serve profd-push >out/fleet-users
+systemctl stop profd-serve profd-push
+systemctl show -P Result profd-serve profd-push >out/fleet-results
 
 perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
 perf script -i all.data -G -F pid >out/perf-pids

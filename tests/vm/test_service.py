@@ -76,8 +76,15 @@ def test_samples_know_their_unit(out):
     assert " job.service\n" in out["units"] and " profd.service\n" in out["units"]
 
 
-def test_an_ordinary_user_is_refused(out):
-    assert "No permission" in out["refused"]
+def test_an_ordinary_user_is_refused_unless_in_the_group(out):
+    assert "No permission" in out["refused"] and " chain_inner " in out["member"]
+
+
+def test_serve_and_push_are_off_by_default_and_work_without_privileges(out):
+    assert out["fleet-states"].split() == ["disabled"] * 2 and out["fleet-results"].split() == ["success"] * 2
+    assert [int(uid) > 60000 for uid in out["fleet-users"].split()] == [True] * 2
+    assert re.search(r'profd_unit_busy_cores{unit="job.service"} (0\.[1-9]|1)', out["metrics"])
+    assert "http://127.0.0.1:6061 answered" in out["pushed"] and int(out["bookmark"].split()[0]) > 0
 
 
 def test_a_recording_of_the_whole_machine_is_replayed_without_its_idle_samples(out):
