@@ -323,7 +323,8 @@ int period_open(struct period *period, const struct query *query, struct complai
 	if (r < 0)
 		return r;
 	/* A moment stands for its step, but a period that the clock skipped has nothing. */
-	if (filter->since.kind != MOMENT_WALL || filter->until.kind != MOMENT_WALL || filter->since.ns == filter->until.ns)
+	if (filter->since.kind != MOMENT_WALL || filter->until.kind != MOMENT_WALL ||
+	    filter->since.ns == filter->until.ns)
 		asked.end_at = MAX(asked.end_at, asked.begin_at + 1);
 	coverage->is_repeated = filter->since.kind == MOMENT_WALL && count_occurrences(spans, filter->since.ns) > 1;
 	/* These stand if nothing is covered. */

@@ -46,7 +46,7 @@ def test_a_dwarf_recording_needs_no_privileges(record, daemons, chain, scratch, 
     for name in "alpha", "beta":
         profile.having(f"{name}_inner").assert_all(rf"^{name};{TO_MAIN};{name}_outer;{name}_inner", 150)
     top = run(shutil.copy(PROFCTL, scratch), "--socket", profd.socket, "top", user=NOBODY).stdout
-    assert top.startswith("Recording of 0.") and f"{profile.total} samples" in top
+    assert top.startswith("Recording of 0.") and f"{profd.samples()} samples" in top
 
 
 def test_a_recording_is_divided_by_spans_from_its_end_and_stores_nothing(record, daemons, chain):

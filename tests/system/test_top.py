@@ -156,8 +156,9 @@ def test_what_is_open_is_saved(top, profd, scratch):
     text, total = (scratch / "view.txt").read_text(), profd.profile("--unit", "web").total
     assert re.match(r"Period: \d{4}(.*\n)+Within: web.service\nCORES +SELF +TOTAL.*\n.* alpha_inner ", text)
     assert Profile((scratch / "web.folded").read_text()).total == total
-    assert json.loads((scratch / "web.json").read_text())["samples"] == pytest.approx(total, abs=5)
-    assert pprof.Whole(gzip.decompress((scratch / "web.pb.gz").read_bytes())).total == total
+    samples = profd.samples("--unit", "web")
+    assert json.loads((scratch / "web.json").read_text())["samples"] == samples
+    assert pprof.Whole(gzip.decompress((scratch / "web.pb.gz").read_bytes())).total == samples
 
     top.press("1", "w", "view.txt", "Enter", expect="It exists")
     assert (scratch / "view.txt").read_text() == text

@@ -26,6 +26,8 @@ unit_tests = {
   'comparison': ['client', []],
   'timeline': ['client', []],
   'rendering': ['client', []],
+  'series': ['client', []],
+  'view': ['client', []],
 }
 
 foreach name, parts : unit_tests
