@@ -151,7 +151,7 @@ static int turn(struct loop *loop)
 	note_present(&loop->view);
 	if (fds[0].revents)
 		r = take_keys(&loop->view, fds[0].revents);
-	if (r == 0 && fds[1].revents && eventfd_read(loop->done_fd, &(eventfd_t){ 0 }) == 0) {
+	if (r == 0 && loop->coming && fds[1].revents && eventfd_read(loop->done_fd, &(eventfd_t){ 0 }) == 0) {
 		pthread_join(loop->thread, NULL);
 		r = accept_snapshot(loop, TAKE_PTR(loop->coming));
 	}

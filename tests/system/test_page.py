@@ -41,7 +41,7 @@ class Page:
 
     def colour(self, across, depth):
         """Hue in degrees, lightness and saturation of the canvas, above the text of a row."""
-        script = "const c = arguments[0]; return [...c.getContext('2d').getImageData(c.width * arguments[1], arguments[2], 1, 1).data]"
+        script = "const [c, x, y] = arguments; return [...c.getContext('2d').getImageData(c.width * x, y, 1, 1).data]"
         *rgb, _ = self.browser.execute_script(script, self.element("canvas"), across, depth * ROW_HEIGHT + 3)
         hue, lightness, saturation = colorsys.rgb_to_hls(*(part / 255 for part in rgb))
         return hue * 360, lightness, saturation
