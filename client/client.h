@@ -5,6 +5,7 @@
 
 struct client {
 	const char *socket_path;
+	int interrupt_fd; /* unless 0: the wait for an answer ends once this is readable */
 };
 
 /* Their target is a struct client. Every command takes them too. */

@@ -28,5 +28,5 @@ int command_dump(struct client *client, int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	dump_tell_notes(&output, &profile, filter);
-	return dump_write(&output, &profile, filter) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return dump_write(&output, &profile, filter, "") < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

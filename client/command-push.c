@@ -61,6 +61,10 @@ int command_push(struct client *client, int argc, char **argv)
 		log_error("%s", why.text);
 		return EXIT_USAGE;
 	}
+	if (pusher->is_once && !push.state_directory && pusher->filter.since.kind == MOMENT_UNSET) {
+		log_error("--once needs somewhere to begin. Add --since or --state-dir.");
+		return EXIT_USAGE;
+	}
 	if (push.state_directory && (pusher->bookmark_fd = bookmark_open(push.state_directory, &pusher->bookmark)) < 0)
 		return EXIT_FAILURE;
 	signal(SIGPIPE, SIG_IGN);

@@ -107,12 +107,13 @@ static int open_closeup(struct recording *recording)
 /* The closeup's entry in the status, or NULL. */
 static json_t *ask_how_it_goes(const struct recording *recording)
 {
+	const struct client client = { recording->client->socket_path, recording->signal_fd };
 	_cleanup_(json_decrefp) json_t *status = NULL;
 	struct complaint why;
 	json_t *closeup;
 	size_t index;
 
-	if (request_json(recording->client, "/v1/status", &status, &why) == 0)
+	if (request_json(&client, "/v1/status", &status, &why) == 0)
 		json_array_foreach(json_object_get(status, "closeups"), index, closeup)
 			if (json_unsigned_at(closeup, "id") == recording->request.closeup)
 				return json_incref(closeup);
@@ -124,6 +125,8 @@ static void show_progress(struct recording *recording)
 	_cleanup_(json_decrefp) json_t *closeup = ask_how_it_goes(recording);
 	struct quantity whole = format_duration((double)recording->duration_ns / NS_PER_S);
 
+	if (!closeup)
+		return;
 	progress_show(
 		&recording->progress, "Recording at %" PRIu64 " Hz: %s%s%s, %" PRIu64 " samples, %" PRIu64 " lost%s",
 		recording->frequency, format_duration((double)(monotonic_ns() - recording->begin_ns) / NS_PER_S).text,
@@ -221,7 +224,7 @@ static int write_profile(struct recording *recording)
 		log_warning("Only the last %s fitted in memory. Lower --frequency to keep more.",
 			    format_duration(profile_seconds(&profile)).text);
 	dump_tell_notes(&recording->output, &profile, filter);
-	r = dump_write(&recording->output, &profile, filter);
+	r = dump_write(&recording->output, &profile, filter, "");
 	if (r == 0 && recording->output.path && !recording->is_quiet)
 		log_info("Wrote %" PRIu64 " samples to %s.", profile_totals(&profile).samples, recording->output.path);
 	return r;
@@ -249,6 +252,7 @@ static int record(struct recording *recording)
 	while (poll(&(struct pollfd){ recording->signal_fd, POLLIN, 0 }, 1, 0) > 0 &&
 	       read(recording->signal_fd, &(struct signalfd_siginfo){}, sizeof(struct signalfd_siginfo)) > 0)
 		continue;
+	closep(&recording->signal_fd);
 	sigprocmask(SIG_SETMASK, &recording->old_mask, NULL);
 	return recording->closeup_fd < 0 || write_profile(recording) < 0 ? status ?: EXIT_FAILURE : status;
 }

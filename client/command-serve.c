@@ -68,6 +68,18 @@ static int listen_at(const struct address *address)
 	return TAKE_FD(fd);
 }
 
+/* A daemon that is not there yet may still come. */
+static int try_filter(const struct client *client, const struct filter *filter)
+{
+	_cleanup_(json_decrefp) json_t *status = NULL, *timeline = NULL;
+	struct complaint why;
+
+	if (*filter->event && request_json(client, "/v1/status", &status, &why) == 0 &&
+	    request_filtered_json(client, "/v1/timeline", filter, "last=1", &timeline, &why) < 0)
+		return log_error_errno(EINVAL, "%s", why.text);
+	return 0;
+}
+
 int command_serve(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
@@ -90,7 +102,7 @@ int command_serve(struct client *client, int argc, char **argv)
 				client) < 0)
 		return EXIT_USAGE;
 	filter_takes_user_names = false;
-	r = listen_at(&address);
+	r = try_filter(client, &filter) ?: listen_at(&address);
 	if (r < 0)
 		return EXIT_FAILURE;
 	r = serve_scrapes(client, &filter, r);

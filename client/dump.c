@@ -7,6 +7,7 @@ struct dump {
 	enum output_format format;
 	const struct profile *profile;
 	const struct filter *filter;
+	const char *within;
 };
 
 void dump_set_detail(struct profile_request *request, enum output_format format)
@@ -27,15 +28,16 @@ static int write_dump(const void *what, FILE *out)
 	case FORMAT_PPROF:
 		return format_pprof(dump->profile, dump->filter, out);
 	case FORMAT_HTML:
-		return format_html(dump->profile, dump->filter, out);
+		return format_html(dump->profile, dump->filter, dump->within, out);
 	default:
 		return format_text(dump->profile, dump->filter, out);
 	}
 }
 
-int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter)
+int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter,
+	       const char *within)
 {
-	return output_write(output, write_dump, &(struct dump){ output->format, profile, filter });
+	return output_write(output, write_dump, &(struct dump){ output->format, profile, filter, within });
 }
 
 void dump_tell_notes(const struct output *output, const struct profile *profile, const struct filter *filter)

@@ -7,8 +7,10 @@
 /* Asks for as much as the format shows. */
 void dump_set_detail(struct profile_request *request, enum output_format format);
 
-/* The filter is the one that was asked for. Logs its failures. */
-int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter);
+/* The filter is the one that was asked for, and `within` tells how the profile was narrowed since. Logs its failures.
+ */
+int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter,
+	       const char *within);
 
 /* For a format that has no place for them, tells stderr of the period and of what is missing. */
 void dump_tell_notes(const struct output *output, const struct profile *profile, const struct filter *filter);

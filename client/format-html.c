@@ -1,12 +1,15 @@
 /* One file: the page from client/page/, with a call tree as its data. page/tree.js describes that. */
 
 #include <inttypes.h>
+#include <sys/utsname.h>
 
 #include "client/call-tree.h"
 #include "client/format-diff.h"
 #include "client/format.h"
 #include "client/period-text.h"
 #include "client/quantity.h"
+#include "client/subject.h"
+#include "common/text.h"
 
 /* The build turns each into a list of numbers. */
 static const unsigned char markup[] = {
@@ -28,6 +31,7 @@ static const unsigned char script[] = {
 struct page {
 	const struct profile *profiles[N_SIDES];
 	const struct filter *filters;
+	const char *within;
 	size_t n_sides;
 	struct call_tree tree;
 	struct u64_vec first_selves; /* by node, when only the first side had been added */
@@ -63,6 +67,22 @@ static json_t *describe_side(const struct profile *profile, const struct filter 
 			 format_share((double)totals.unnamed_frames, (double)totals.frames).text);
 }
 
+/* The page is passed on to people who did not see the command. */
+static json_t *describe_subject(const struct page *page)
+{
+	bool is_all_within = *page->within && filter_selects_all(page->filters);
+	_cleanup_free_ char *subject = subject_of(page->filters), *host = NULL;
+	struct utsname system = {};
+
+	if (!coverage_is_recording(&page->profiles[0]->coverage))
+		uname(&system);
+	host = text_escaped(system.nodename);
+	if (!subject || !host)
+		return NULL;
+	return json_sprintf("%s%s%s%s%s", is_all_within ? "" : subject, *page->within && !is_all_within ? " > " : "",
+			    page->within, *host ? " on " : "", host);
+}
+
 static json_t *describe_page(const struct page *page)
 {
 	_cleanup_(json_decrefp) json_t *sides = json_array(), *labels = json_pack("[[s, s, s]]", "all", "p", "");
@@ -78,8 +98,9 @@ static json_t *describe_page(const struct page *page)
 							    &(char){ (char)label.kind }, 1, label.image));
 	}
 	return r < 0 ? NULL
-		     : json_pack("{s:s, s:b, s:I, s:O, s:O}", "event", profile_string(last, last->event), "weighsTime",
-				 last->weighs_time, "step", (json_int_t)page->step, "sides", sides, "labels", labels);
+		     : json_pack("{s:o, s:s, s:b, s:I, s:O, s:O}", "subject", describe_subject(page), "event",
+				 profile_string(last, last->event), "weighsTime", last->weighs_time, "step",
+				 (json_int_t)page->step, "sides", sides, "labels", labels);
 }
 
 static void print_nodes(const struct page *page, const struct call_node *node, uint32_t depth, FILE *out)
@@ -133,9 +154,9 @@ static int print_page(struct page *page, FILE *out)
 	return 0;
 }
 
-int format_html(const struct profile *profile, const struct filter *filter, FILE *out)
+int format_html(const struct profile *profile, const struct filter *filter, const char *within, FILE *out)
 {
-	_cleanup_(page_done) struct page page = { { profile }, filter, .n_sides = 1 };
+	_cleanup_(page_done) struct page page = { { profile }, filter, within, .n_sides = 1 };
 
 	return print_page(&page, out);
 }
@@ -143,9 +164,9 @@ int format_html(const struct profile *profile, const struct filter *filter, FILE
 int format_diff_html(const void *what, FILE *out)
 {
 	const struct diff *diff = what;
-	_cleanup_(page_done) struct page page = { { &diff->profiles[BEFORE], &diff->profiles[AFTER] },
-						  diff->filters,
-						  .n_sides = N_SIDES };
+	_cleanup_(page_done) struct page page = {
+		{ &diff->profiles[BEFORE], &diff->profiles[AFTER] }, diff->filters, "", .n_sides = N_SIDES
+	};
 
 	return print_page(&page, out);
 }

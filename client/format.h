@@ -9,7 +9,7 @@ int format_text(const struct profile *profile, const struct filter *filter, FILE
 int format_folded(const struct profile *profile, FILE *out);
 int format_json(const struct profile *profile, FILE *out);
 int format_pprof(const struct profile *profile, const struct filter *filter, FILE *out);
-int format_html(const struct profile *profile, const struct filter *filter, FILE *out);
+int format_html(const struct profile *profile, const struct filter *filter, const char *within, FILE *out);
 
 /* How a pprof file is packed. Appends to `out`. */
 int gzip(const struct byte_vec *bytes, struct byte_vec *out);

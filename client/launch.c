@@ -7,11 +7,23 @@
 
 #define EXIT_SIGNALLED 128
 
+static struct {
+	int number;
+	struct sigaction action;
+} inherited[] = { { .number = SIGPIPE }, { .number = SIGXFSZ }, { .number = SIGCHLD } };
+
+void launch_note_ignored_signals(void)
+{
+	ARRAY_FOREACH(entry, inherited)
+		sigaction(entry->number, NULL, &entry->action);
+}
+
 static _Noreturn void run_child(char **command, const sigset_t *mask, int gate_fd, int error_fd)
 {
 	char go;
 
-	signal(SIGXFSZ, SIG_DFL);
+	ARRAY_FOREACH(entry, inherited)
+		sigaction(entry->number, &entry->action, NULL);
 	sigprocmask(SIG_SETMASK, mask, NULL);
 	if (read(gate_fd, &go, 1) == 1) {
 		execvp(command[0], command);

@@ -12,6 +12,9 @@ struct launch {
 
 #define LAUNCH_NONE ((struct launch){ .gate_fd = -1, .error_fd = -1 })
 
+/* Before profctl changes any, so that the command inherits them as they were. */
+void launch_note_ignored_signals(void);
+
 /* The child waits, and ends unless it is released. It runs the command with the signals in `mask` blocked. */
 int launch_prepare(struct launch *launch, char **command, const sigset_t *mask);
 

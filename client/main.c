@@ -1,6 +1,7 @@
 #include <signal.h>
 
 #include "client/client.h"
+#include "client/launch.h"
 #include "common/filter.h"
 #include "common/socket-path.h"
 #include "common/text.h"
@@ -66,7 +67,8 @@ static int run(int argc, char **argv)
 		.takes_operands = true,
 	};
 	const char *from_environment = getenv("PROFD_SOCKET");
-	struct client client = { from_environment && *from_environment ? from_environment : DEFAULT_SOCKET_PATH };
+	struct client client = { .socket_path = from_environment && *from_environment ? from_environment
+										      : DEFAULT_SOCKET_PATH };
 	int first = options_parse(argc, argv, &usage, (struct opt_group[]){ { "Options", client_opts, &client }, {} });
 
 	if (first < 0)
@@ -74,6 +76,13 @@ static int run(int argc, char **argv)
 	if (first == argc) {
 		log_error("Say what to do, as in 'profctl top'. 'profctl --help' lists the commands.");
 		return EXIT_USAGE;
+	}
+	if (streq(argv[first], "help")) {
+		char *words[] = { argv[0], argv[first + 1], "--help", NULL };
+
+		if (first + 1 == argc || streq(words[1], "help"))
+			words[1] = words[2];
+		return run(3, words);
 	}
 	ARRAY_FOREACH(command, commands)
 		if (streq(argv[first], command->name))
@@ -86,6 +95,7 @@ int main(int argc, char **argv)
 {
 	int status;
 
+	launch_note_ignored_signals();
 	/* A reader that has had enough ends us silently, whatever our parent has arranged. */
 	signal(SIGPIPE, SIG_DFL);
 	signal(SIGXFSZ, SIG_IGN);

@@ -18,7 +18,7 @@ rendering = static_library(
   'rendering',
   'call-tree.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
   'format-pprof.c', 'format-text.c', 'headline.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c',
-  'ranking-table.c', 'summary.c', 'table.c', 'text-width.c', 'timeline-chart.c', 'timeline.c',
+  'ranking-table.c', 'subject.c', 'summary.c', 'table.c', 'text-width.c', 'timeline-chart.c', 'timeline.c',
   'fleet/metrics.c', 'fleet/series.c', 'view/flame.c', 'view/listing.c', 'view/trail.c', 'view/window.c',
   page,
   dependencies: client_needs,

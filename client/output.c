@@ -38,10 +38,16 @@ const struct opt output_opts[] = {
 
 static enum output_format format_of(const char *path)
 {
+	static const char *const misleading[] = { ".gz", ".pb", ".prof", ".png", ".pdf" };
+
 	for (enum output_format format = FORMAT_TEXT; format < ARRAY_SIZE(formats); format++)
 		for (const char *const *extension = formats[format].extensions; *extension; extension++)
-			if (endswith(path, *extension))
+			if (strcasecmp(path + strlen(path) - MIN(strlen(*extension), strlen(path)), *extension) == 0)
 				return format;
+	ARRAY_FOREACH(ending, misleading)
+		if (endswith(path, *ending))
+			log_notice("%s gets plain text. For another format, end the name in " OUTPUT_EXTENSIONS ".",
+				   path);
 	return endswith(path, ".svg") ? FORMAT_UNSET : FORMAT_TEXT;
 }
 
@@ -140,7 +146,7 @@ static int write_to_file(const char *path, const void *what, int (*write)(const 
 		r = replace(&target, what, write);
 		sigprocmask(SIG_SETMASK, &before, NULL);
 	} else if (r == 0 && write) {
-		r = write_to_fd(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), what, write);
+		r = write_to_fd(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666), what, write);
 	}
 	return r < 0 ? log_error_errno(r, "Cannot write %s: %m. Choose another place.", path) : 0;
 }

@@ -6,6 +6,7 @@
 
 struct progress {
 	unsigned n_rows; /* of the terminal, while the line is shown */
+	pid_t guard;     /* gives the row back if we are killed */
 };
 
 bool progress_is_possible(void);

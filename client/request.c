@@ -1,6 +1,7 @@
 #include "client/request.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -126,8 +127,13 @@ static int read_answer(const struct client *client, int fd, struct answer *answe
 static int request(const struct client *client, const char *target, struct answer *answer, struct complaint *why)
 {
 	_cleanup_close_ int fd = send_request(client, target, why);
+	struct pollfd fds[] = { { fd, POLLIN, 0 }, { client->interrupt_fd, POLLIN, 0 } };
 
-	return fd < 0 ? fd : read_answer(client, fd, answer, why);
+	if (fd < 0)
+		return fd;
+	if (client->interrupt_fd > 0 && poll(fds, ARRAY_SIZE(fds), TIMEOUT_S * 1000) >= 0 && !fds[0].revents)
+		return fds[1].revents ? complain(why, "Interrupted.") : explain_silence(client, EAGAIN, why);
+	return read_answer(client, fd, answer, why);
 }
 
 static int complain_of_answer(const struct client *client, struct complaint *why)

@@ -159,6 +159,33 @@ static void emit_location(struct encoder *encoder, uint32_t index)
 	EMIT_ENTRY(encoder, locations, &location);
 }
 
+/* Readers name a profile after its first mapping, which should then be the busiest program. */
+static size_t find_main_image(const struct profile *profile)
+{
+	_cleanup_free_ uint64_t *weights = calloc(profile->images.n + 1, sizeof(*weights));
+	size_t busiest = 0;
+
+	for (size_t i = 0; weights && i < profile->stacks.n; i++) {
+		const struct profile_stack *stack = &profile->stacks.items[i];
+
+		for (uint32_t level = stack->depth; level > 0; level--) {
+			const struct profile_function *function =
+				&profile->functions.items[profile_function_at(profile, stack, level - 1)];
+			const char *path =
+				function->image == PROFILE_NO_IMAGE
+					? ""
+					: profile_string(profile, profile->images.items[function->image].path);
+
+			if (*path != '/' || strstr(path, ".so"))
+				continue;
+			weights[function->image] += stack->weight;
+			busiest = weights[function->image] > weights[busiest] ? function->image : busiest;
+			break;
+		}
+	}
+	return busiest;
+}
+
 /* Each begins at 0, since addresses are the file's own, and reaches as far as its frames do. */
 static void emit_mappings(struct encoder *encoder)
 {
@@ -184,8 +211,8 @@ static void emit_mappings(struct encoder *encoder)
 		mapping->has_files = mapping->has_lines |= frame->line != 0;
 		mapping->has_inlined_frames |= frame->inlined_into != 0;
 	}
-	for (size_t i = 0; i < profile->images.n; i++)
-		EMIT_ENTRY(encoder, mappings, &mappings[i]);
+	for (size_t i = 0, first = encoder->is_for_others ? find_main_image(profile) : 0; i < profile->images.n; i++)
+		EMIT_ENTRY(encoder, mappings, &mappings[(first + i) % profile->images.n]);
 }
 
 static void emit_code(struct encoder *encoder)

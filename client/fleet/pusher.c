@@ -18,11 +18,14 @@
 #define AGE_MAX_S (55 * 60)
 #define BYTES_A_SECOND (2 * MIB)
 
+/* For profd's store. Meanwhile newer windows must not leave its memory. */
+#define PATIENCE_NS (120 * NS_PER_S)
+
 #define PAUSE_MAX_S 30
 #define RETRY_AFTER_MAX_S 300
 #define COMPLAINT_INTERVAL_NS (600 * NS_PER_S)
 
-/* Of a single run, while the server says that it is too fast. */
+/* Of a single run, while the server asks for a pause or does not answer. */
 #define ONCE_FAILURES_MAX 5
 
 static uint64_t window_at(uint64_t wall_ns)
@@ -84,7 +87,8 @@ static int deliver(struct pusher *pusher, const struct series_part *part, struct
 	    (delivery == DELIVERY_TOO_LARGE && part->n_stacks == 1)) {
 		pusher->is_server_in_doubt = delivery == DELIVERY_UNKNOWN;
 		drop(pusher, part, delivery, why);
-		return 0;
+		/* The pauses keep a gateway that has lost its server from using up all that is waiting. */
+		return delivery == DELIVERY_UNKNOWN ? -EAGAIN : 0;
 	}
 	pusher->bookmark = before;
 	if (save(pusher, before, why) < 0)
@@ -119,6 +123,23 @@ static int push_part(struct pusher *pusher, const struct series *series, struct 
 	return r ?: 1;
 }
 
+static int check_coverage(struct pusher *pusher, const struct coverage *coverage, struct complaint *why)
+{
+	if (!*coverage->problem) {
+		pusher->patience_end_ns = 0;
+		pusher->goes_without_store = false;
+		if (coverage->oldest_wall_ns != 0 && !TAKE(pusher->has_told_of_beginning, true))
+			log_notice("History begins at %s.", format_moment(coverage->oldest_wall_ns).text);
+		return 0;
+	}
+	pusher->patience_end_ns = pusher->patience_end_ns ?: monotonic_ns() + PATIENCE_NS;
+	if (monotonic_ns() < pusher->patience_end_ns)
+		return complain(why, "profd cannot read its history on disk: %s.", coverage->problem);
+	if (!TAKE(pusher->goes_without_store, true))
+		log_warning("Going on without profd's history on disk: %s.", coverage->problem);
+	return 0;
+}
+
 static int push_window(struct pusher *pusher, struct complaint *why)
 {
 	struct profile_request request = { pusher->filter, DETAIL_THREADS, .span_s = WINDOW_S,
@@ -130,7 +151,8 @@ static int push_window(struct pusher *pusher, struct complaint *why)
 
 	request.filter.since = (struct moment){ MOMENT_WALL, pusher->bookmark.window_s * NS_PER_S };
 	request.filter.until = (struct moment){ MOMENT_WALL, next_s * NS_PER_S };
-	if (request_profile(pusher->client, &request, &profile, why) < 0)
+	if (request_profile(pusher->client, &request, &profile, why) < 0 ||
+	    check_coverage(pusher, &profile.coverage, why) < 0)
 		return -EIO;
 	if (series_build(&series) < 0)
 		return complain(why, "Out of memory.");
@@ -210,6 +232,7 @@ int pusher_run(struct pusher *pusher)
 			return log_error_errno(r, "%s", why.text);
 		back_off(pusher, &why);
 	}
+	(void)save(pusher, pusher->bookmark, &why);
 	log_info("Pushed %" PRIu64 " profiles, up to %s.", pusher->n_sent,
 		 format_moment(pusher->bookmark.window_s * NS_PER_S).text);
 	return pusher->n_dropped > 0 ? -EIO : 0;

@@ -18,7 +18,8 @@ struct pusher {
 	/* Zeroed to begin with. */
 	size_t stacks_max;
 	unsigned n_failures; /* in a row */
-	bool is_server_in_doubt;
+	bool is_server_in_doubt, has_told_of_beginning, goes_without_store;
+	uint64_t patience_end_ns; /* while profd leaves its store out, or 0 */
 	uint64_t n_sent, n_dropped;
 	uint64_t next_complaint_ns;
 };

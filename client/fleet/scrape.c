@@ -30,13 +30,16 @@ static int parse_query(const char *query, const struct filter *allowed, struct s
 					    { scrape->route == SCRAPE_PROFILE ? "" : NULL, opts, &scrape->seconds },
 					    {} };
 
-	/* Other filters refuse a second value by themselves. */
-	if (options_apply_query(query, groups, why) < 0 || filter_validate(filter, why) < 0)
+	*filter = (struct filter){};
+	if (options_apply_query(query, groups, why) < 0)
 		return -EINVAL;
-	if ((allowed->pids.n > 0 && (filter->pids.n > allowed->pids.n || filter->children != allowed->children)) ||
+	/* A filter that takes one value refuses a second by itself. */
+	*filter = *allowed;
+	if (options_apply_query(query, groups, why) < 0 ||
+	    (allowed->pids.n > 0 && (filter->pids.n > allowed->pids.n || filter->children != allowed->children)) ||
 	    (allowed->tids.n > 0 && filter->tids.n > allowed->tids.n))
-		return complain(why, "This server shows only certain processes, and a query cannot add to them.");
-	return 0;
+		return complain(why, "This server has that filter already, and a query cannot change it.");
+	return filter_validate(filter, why);
 }
 
 int scrape_parse(const char *path, const char *query, const struct filter *allowed, struct scrape *ret,

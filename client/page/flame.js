@@ -197,8 +197,10 @@ class Flame
 	}
 }
 
+const NAMESPACE = /^(\w+(<…>)?|\(anonymous namespace\))::(?=.)/;
+
 /**
- * Long names tend to differ at their ends, so the cut is in the middle.
+ * Template arguments go first, and then namespaces. Long names tend to differ at their ends, so a cut is in the middle.
  * @param {CanvasRenderingContext2D} context
  * @param {string} text
  * @param {number} room
@@ -206,6 +208,10 @@ class Flame
  */
 function fitText(context, text, room)
 {
+	const fits = () => text.length <= LABEL_LENGTH_MAX && context.measureText(text).width <= room;
+	text = fits() ? text : foldTemplates(text);
+	while (NAMESPACE.test(text) && !fits())
+		text = text.replace(NAMESPACE, '');
 	const letters = [...text ];
 	let shown = text;
 	for (let n = Math.min(letters.length, LABEL_LENGTH_MAX); n > 1;) {

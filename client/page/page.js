@@ -25,17 +25,18 @@ class Page
 
 	fillHeader()
 	{
-		const tree = this.tree, { sides, event, weighsTime } = tree.about;
+		const tree = this.tree, { subject, sides, event, weighsTime } = tree.about;
 		const rate = `${formatRate(tree, tree.rates(tree.whole)[0])} ${
 			weighsTime ? 'cores busy' : 'events a second'}`;
 		const titles = tree.isDiff ? [ 'Before: ', 'After: ' ] : [ '' ];
-		element('headline').textContent = `${tree.isDiff ? describeWeights(tree, tree.whole) : rate}, by ${
-			formatCount(tree.samples(tree.whole))} samples of ${event}`;
+		element('headline').textContent =
+			`${subject}: ${tree.isDiff ? describeWeights(tree, tree.whole) : rate}, by ${
+				formatCount(tree.samples(tree.whole))} samples of ${event}`;
 		element('periods').textContent = sides.map((side, i) => `${titles[i]}${side.period} · truncated ${
 								   side.truncated} · unnamed ${side.unnamed}`)
 							 .join('\n');
 		element('notes').textContent = sides.map((side, i) => side.notes && titles[i] + side.notes).join('');
-		document.title = `profd: ${sides[sides.length - 1].period}`;
+		document.title = `profd: ${subject}, ${sides[sides.length - 1].period}`;
 	}
 
 	connectControls()

@@ -1,7 +1,7 @@
 
 // The sortable table of functions. Only its first rows are in the document.
 
-const ROWS_AT_ONCE = 200;
+const ROWS_AT_ONCE = 200, UNFOLDED_LENGTH_MAX = 70;
 
 /**
  * @typedef {object} Column
@@ -68,7 +68,8 @@ function columnsFor(tree)
 	/** @type {Column['fill']} */
 	const fillName = (row, cell) => {
 		const [name, kind] = labels[row.label];
-		cell.append(swatch(kindColour(labels[row.label])), kind === 'i' ? `${name} (inlined)` : name);
+		const shown = name.length > UNFOLDED_LENGTH_MAX ? foldTemplates(name) : name;
+		cell.append(swatch(kindColour(labels[row.label])), kind === 'i' ? `${shown} (inlined)` : shown);
 		cell.title = name;
 	};
 	const diff = () => [changeColumn(tree, 'Change', 'self'), rateColumn(tree, 'Before', 0),

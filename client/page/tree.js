@@ -6,7 +6,7 @@
 /**
  * @typedef {{period: string, notes: string, seconds: number, samples: number, truncated: string, unnamed: string}} Side
  * @typedef {[name: string, kind: string, image: string]} Label
- * @typedef {{event: string, weighsTime: boolean, step: number, sides: Side[], labels: Label[]}} About
+ * @typedef {{subject: string, event: string, weighsTime: boolean, step: number, sides: Side[], labels: Label[]}} About
  * @typedef {[number, number]} Pair
  * @typedef {{label: number, self: Pair, total: Pair}} FunctionRow
  */

@@ -79,6 +79,17 @@ function swatch(colour)
 }
 
 /**
+ * "std::map<…>::find", since the arguments of a C++ template can hide all else.
+ * @param {string} name
+ * @returns {string}
+ */
+function foldTemplates(name)
+{
+	const folded = name.replace(/(\w)<[^<>]*>/g, '$1\n');
+	return folded === name ? name.replace(/\n/g, '<…>') : foldTemplates(folded);
+}
+
+/**
  * Never rounds something to 0.0%, or less than everything to 100.0%.
  * @param {number} part
  * @param {number} whole

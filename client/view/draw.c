@@ -1,6 +1,7 @@
 #include "client/view/draw.h"
 
 #include "client/quantity.h"
+#include "client/subject.h"
 #include "client/text-width.h"
 #include "common/clock.h"
 #include "common/text.h"
@@ -9,24 +10,25 @@
 #define NUMBERED_TABS_WIDTH 98
 #define PADDED_TABS_WIDTH 79
 
+/* Of the figures on the screen, which stay until those of another period have come. */
 static struct time_text describe_period(const struct view *view)
 {
-	const struct coverage *coverage = &view->snapshot->profile.coverage;
-	struct time_range shown = window_range(&view->window);
+	const struct snapshot *snapshot = view->snapshot;
+	const struct coverage *coverage = &snapshot->profile.coverage;
+	struct time_range shown = { coverage->begin_wall_ns, coverage->end_wall_ns };
+	bool is_present = view->window.end_ns == 0 && snapshot->window.end_ns == 0 && !*view->trouble.text, is_today;
 	struct time_text out;
-	bool is_today;
 
-	if (view->window.is_recording && !view->window.is_as_asked) {
-		snprintf(out.text, sizeof(out.text), "From %.0f s to %.0f s", (double)shown.begin_ns / 1e9,
+	if (view->window.is_recording && !snapshot->window.is_as_asked) {
+		shown = window_range(&snapshot->window);
+		snprintf(out.text, sizeof(out.text), "From %.1f s to %.1f s", (double)shown.begin_ns / 1e9,
 			 (double)shown.end_ns / 1e9);
 		return out;
 	}
-	if (view->window.end_ns == 0) {
-		snprintf(out.text, sizeof(out.text), "%s", view->snapshot->headline.span);
+	if (view->window.is_recording || is_present) {
+		snprintf(out.text, sizeof(out.text), "%s", snapshot->headline.span);
 		return out;
 	}
-	if (!view->is_loading && coverage->duration_ns > 0)
-		shown = (struct time_range){ coverage->begin_wall_ns, coverage->end_wall_ns };
 	is_today = streq(format_wall_time(shown.begin_ns, "%F").text,
 			 format_wall_time(view->window.present_ns, "%F").text);
 	snprintf(
@@ -37,10 +39,28 @@ static struct time_text describe_period(const struct view *view)
 	return out;
 }
 
+/* A note that does not fit beside the shares takes their place. The details have both. */
+static void draw_quality(const struct snapshot *snapshot)
+{
+	static const char hint[] = " (i)";
+	_cleanup_free_ char *note = profile_notes(&snapshot->profile, &snapshot->request.filter, MERGED_PROCESSES);
+	int column = 0;
+
+	if (!note || !*note || snapshot->error < 0 || startswith(note, "Some names")) {
+		paint_text(1, 0, COLS, STYLE_FAINT, snapshot->headline.quality);
+		return;
+	}
+	*strchrnul(note, '\n') = '\0';
+	if (strlen(snapshot->headline.quality) + 2 + strlen(note) + strlen(hint) <= (size_t)COLS)
+		column = paint_text(1, 0, COLS, STYLE_FAINT, snapshot->headline.quality) + 2;
+	column += paint_text(1, column, COLS - column - (int)strlen(hint), STYLE_WARNING, note);
+	paint_text(1, column, COLS, STYLE_FAINT, hint);
+}
+
 static void draw_headline(const struct view *view)
 {
 	const struct snapshot *snapshot = view->snapshot;
-	const char *state = *view->trouble.text         ? " NO ANSWER "
+	const char *state = *view->trouble.text         ? " NO ANSWER, RETRYING "
 			    : view->is_loading          ? " LOADING "
 			    : view->window.is_recording ? " RECORDING "
 			    : view->window.end_ns == 0  ? " LIVE "
@@ -48,18 +68,12 @@ static void draw_headline(const struct view *view)
 							: " HISTORY ";
 	int room = COLS - (int)strlen(state) - 1,
 	    column = paint_text(0, 0, room, STYLE_STRONG, describe_period(view).text);
-	_cleanup_free_ char *notes = profile_notes(&snapshot->profile, &snapshot->request.filter, MERGED_PROCESSES);
 
 	column += paint_text(0, column, room - column, STYLE_PLAIN, ": ");
 	paint_text(0, column, room - column, STYLE_PLAIN, snapshot->headline.load);
 	paint_text(0, MAX(room + 1, 0), COLS, streq(state, " LIVE ") ? STYLE_TITLES : STYLE_WARNING, state);
 
-	column = paint_text(1, 0, COLS, STYLE_FAINT, snapshot->headline.quality) + 2;
-	if (notes && *notes && snapshot->error == 0 && !startswith(notes, "Some names")) {
-		*strchrnul(notes, '\n') = '\0';
-		column += paint_text(1, column, COLS - column - 7, STYLE_WARNING, notes);
-		paint_text(1, column, COLS, STYLE_FAINT, " (i)");
-	}
+	draw_quality(snapshot);
 }
 
 static void draw_tabs(const struct view *view, int row)
@@ -82,6 +96,7 @@ static void draw_tabs(const struct view *view, int row)
 static void draw_trail(const struct view *view, int row)
 {
 	_cleanup_free_ char *trail = trail_describe(&view->trail), *summary = NULL, *matched = NULL;
+	_cleanup_free_ char *subject = subject_of(&view->asked.filter);
 	const struct scope *scope = &view->scope;
 	const char *search = view->place.search;
 	int room = COLS, column;
@@ -100,12 +115,10 @@ static void draw_trail(const struct view *view, int row)
 		     format_rate(&scope->profile, profile_rate(&scope->profile, scope->weight)).text,
 		     scope->profile.weighs_time ? "cores" : "a second") < 0)
 		summary = strdup(" ");
-	if (!trail || !summary)
+	if (!trail || !summary || !subject)
 		return;
 	column = paint_cut(row, 0, room - (int)strlen(summary), *trail ? STYLE_STRONG : STYLE_FAINT,
-			   *trail                                    ? trail
-			   : filter_selects_all(&view->asked.filter) ? "All processes"
-								     : "All that the filter selects");
+			   *trail ? trail : subject);
 	paint_text(row, column, room - column, STYLE_PLAIN, summary);
 }
 
@@ -125,7 +138,7 @@ static void draw_body(struct view *view, int row, int height)
 		height--;
 	}
 	if (excuse)
-		paint_paragraphs(row + 1, height - 1, 0, shown ?: "");
+		paint_paragraphs(row + 1, height - 1, 0, STYLE_PLAIN, shown ?: "");
 	else
 		(view->place.tab->is_flame ? draw_flame : draw_listing)(view, row, height);
 }
@@ -154,13 +167,20 @@ static char *describe_selection(const struct view *view)
 	return text;
 }
 
+/* News takes as many rows as it needs, above this one. */
 static void draw_status(const struct view *view, int row)
 {
 	const char *news = *view->message ? view->message : view->trouble.text;
 	_cleanup_free_ char *text = *news ? text_escaped(news) : describe_selection(view);
+	int n_rows = *news && text ? (int)paint_paragraphs(0, 0, 0, STYLE_WARNING, text) : 1;
 
-	if (text)
-		paint_cut(row, 0, COLS, *news ? STYLE_WARNING : STYLE_FAINT, text);
+	n_rows = MIN(n_rows, MAX(LINES / 4, 1));
+	for (int i = 0; i < n_rows; i++)
+		paint_fill(row - i, 0, COLS, STYLE_PLAIN);
+	if (text && *news)
+		paint_paragraphs(row + 1 - n_rows, n_rows, 0, STYLE_WARNING, text);
+	else if (text)
+		paint_cut(row, 0, COLS, STYLE_FAINT, text);
 }
 
 /* Those that do not fit are left out, from the right, but never the last two. */
@@ -196,11 +216,11 @@ static void draw_keys(const struct view *view, int row)
 static void draw_page(struct view *view)
 {
 	_cleanup_free_ char *text = view_page_text(view);
-	size_t n_lines = paint_paragraphs(0, 0, 0, text ?: ""), room = (size_t)MAX(LINES - 1, 1);
+	size_t n_lines = paint_paragraphs(0, 0, 0, STYLE_PLAIN, text ?: ""), room = (size_t)MAX(LINES - 1, 1);
 
 	view->page_scrolled = MIN(view->page_scrolled, n_lines - MIN(n_lines, room));
 	view->n_visible_rows = room;
-	paint_paragraphs(0, (int)room, view->page_scrolled, text ?: "");
+	paint_paragraphs(0, (int)room, view->page_scrolled, STYLE_PLAIN, text ?: "");
 	paint_fill(LINES - 1, 0, COLS, STYLE_TITLES);
 	paint_text(LINES - 1, 0, COLS, STYLE_TITLES,
 		   n_lines > room ? "Up and Down scroll. Any other key goes back." : "Any key goes back.");

@@ -1,5 +1,6 @@
 #include <limits.h>
 
+#include "client/quantity.h"
 #include "client/view/view.h"
 #include "common/clock.h"
 
@@ -214,6 +215,7 @@ static int take_letter(struct view *view, int letter)
 	case '+':
 	case '=':
 		window_resize(&view->window, letter == '-' ? -1 : 1);
+		view_tell(view, "The period is %s.", format_round_duration(view->window.span_ns / NS_PER_S).text);
 		note_window_moved(view);
 		break;
 	case '/':

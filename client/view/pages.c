@@ -17,7 +17,7 @@ static const char help[] = "Up Down PgUp PgDn   Move; also j and k, Home and End
 			   "- +                 Show a shorter or a longer period\n"
 			   "t                   Go to a time\n"
 			   "\n"
-			   "w                   Save: .txt is this view, and .html, .folded, .json or .pb.gz\n"
+			   "w                   Save: .txt is this table, and .html, .folded, .json or .pb.gz\n"
 			   "                    the profile of what is open\n"
 			   "q, Ctrl-C           Quit\n"
 			   "\n"
@@ -71,7 +71,7 @@ static void print_details(const struct view *view, FILE *out)
 	}
 	print_detail("Within", trail ?: "", out);
 	print_detail("No answer", trouble ?: "", out);
-	fprintf(out, "Period:\n%s\n", format_period(&snapshot->profile.coverage).text);
+	fprintf(out, "Period:\n%s\n%s\n", format_period(&snapshot->profile.coverage).text, snapshot->headline.quality);
 	print_profile_notes(&snapshot->profile, &snapshot->request.filter, MERGED_PROCESSES | MERGED_THREADS, "", out);
 }
 

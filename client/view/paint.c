@@ -1,5 +1,6 @@
 #include "client/view/paint.h"
 
+#include <fcntl.h>
 #include <signal.h>
 
 #include "client/screen.h"
@@ -58,7 +59,11 @@ static void choose_colours(void)
 int paint_begin(void)
 {
 	static const int crashes[] = { SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE };
+	_cleanup_close_ int keyboard_fd = isatty(STDIN_FILENO) ? -1 : open("/dev/tty", O_RDONLY | O_CLOEXEC);
 
+	/* As under xargs. */
+	if (keyboard_fd > STDIN_FILENO)
+		dup2(keyboard_fd, STDIN_FILENO);
 	/* Over ssh, a server often has no description of a new terminal, and those all understand this one. */
 	if (!newterm(NULL, stdout, stdin) && !newterm("xterm-256color", stdout, stdin))
 		return -ENOTTY;
@@ -122,11 +127,11 @@ void paint_fill(int row, int column, int width, enum style style)
 		paint_text(row, column + i, 1, style, " ");
 }
 
-size_t paint_paragraphs(int row, int height, size_t n_skipped, const char *text)
+size_t paint_paragraphs(int row, int height, size_t n_skipped, enum style style, const char *text)
 {
 	size_t n_lines = 0;
 
-	use_style(STYLE_PLAIN);
+	use_style(style);
 	for (; *text; n_lines++) {
 		size_t size, line_size = strcspn(text, "\n");
 		const char *space;

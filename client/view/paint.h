@@ -39,7 +39,7 @@ int paint_cut(int row, int column, int width, enum style style, const char *text
 void paint_fill(int row, int column, int width, enum style style);
 
 /* Breaks lines between words, leaves out the first `n_skipped`, and returns how many there are in all. */
-size_t paint_paragraphs(int row, int height, size_t n_skipped, const char *text);
+size_t paint_paragraphs(int row, int height, size_t n_skipped, enum style style, const char *text);
 
 #define CONTROL(letter) ((letter)&0x1f)
 #define ESCAPE 27

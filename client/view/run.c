@@ -22,7 +22,7 @@ struct loop {
 	struct view view;
 	struct snapshot *coming; /* the thread's */
 	pthread_t thread;
-	int done_fd, signal_fd;
+	int done_fd;
 	uint64_t due_ns;
 	int fatal_signal;
 };
@@ -37,7 +37,7 @@ static void tell(int priority, const char *message)
 static void loop_done(struct loop *loop)
 {
 	view_done(&loop->view);
-	closep(&loop->signal_fd);
+	closep(&loop->view.signal_fd);
 	if (!loop->coming)
 		closep(&loop->done_fd);
 }
@@ -56,6 +56,7 @@ static struct snapshot *order_snapshot(struct view *view)
 		return NULL;
 	snapshot->client = *view->client;
 	snapshot->request = view_request(view);
+	snapshot->window = view->window;
 	snapshot->surroundings = view->asked.filter;
 	window_select_surroundings(&view->window, &snapshot->surroundings);
 	snapshot->n_buckets = (unsigned)MIN(MAX((long)screen_size().columns - STRIP_MARGIN, 2), BUCKETS_MAX);
@@ -142,7 +143,7 @@ static int turn(struct loop *loop)
 {
 	struct pollfd fds[] = { { isatty(STDIN_FILENO) ? STDIN_FILENO : -1, POLLIN, 0 },
 				{ loop->done_fd, POLLIN, 0 },
-				{ loop->signal_fd, POLLIN, 0 } };
+				{ loop->view.signal_fd, POLLIN, 0 } };
 	struct signalfd_siginfo info;
 	int r = 0;
 
@@ -155,7 +156,7 @@ static int turn(struct loop *loop)
 		pthread_join(loop->thread, NULL);
 		r = accept_snapshot(loop, TAKE_PTR(loop->coming));
 	}
-	if (fds[2].revents && read(loop->signal_fd, &info, sizeof(info)) > 0 && info.ssi_signo != SIGWINCH) {
+	if (fds[2].revents && read(loop->view.signal_fd, &info, sizeof(info)) > 0 && info.ssi_signo != SIGWINCH) {
 		loop->view.is_over = true;
 		loop->fatal_signal = info.ssi_signo == SIGINT ? 0 : (int)info.ssi_signo;
 	}
@@ -171,9 +172,9 @@ static int run_on_terminal(struct loop *loop, struct complaint *why)
 	sigemptyset(&caught);
 	ARRAY_FOREACH(number, numbers)
 		sigaddset(&caught, *number);
-	loop->signal_fd = signalfd(-1, &caught, SFD_CLOEXEC);
+	loop->view.signal_fd = signalfd(-1, &caught, SFD_CLOEXEC);
 	loop->done_fd = eventfd(0, EFD_CLOEXEC);
-	if (loop->signal_fd < 0 || loop->done_fd < 0)
+	if (loop->view.signal_fd < 0 || loop->done_fd < 0)
 		return complain(why, "Cannot wait for events: %m.");
 	sigprocmask(SIG_BLOCK, &caught, &before);
 	r = paint_begin();
@@ -202,10 +203,10 @@ int view_run(const struct client *client, const struct profile_request *asked, c
 		.view = { .client = client,
 			  .asked = *asked,
 			  .max_rows = choice->max_rows,
+			  .signal_fd = -1,
 			  .window = { .span_ns = MAX(span_ns, NS_PER_S), .is_as_asked = true },
 			  .place = { .tab = tab_of(choice->grouping) } },
 		.done_fd = -1,
-		.signal_fd = -1,
 	};
 	_cleanup_(snapshot_freep) struct snapshot *first = NULL;
 

@@ -27,25 +27,29 @@ static int write_listing(const void *what, FILE *out)
 }
 
 /* Lines and addresses are not fetched until something shows them. */
-static int fetch_more_detail(const struct view *view, struct profile_request *request, struct profile *ret)
+static int fetch_more_detail(struct view *view, struct profile_request *request, struct profile *ret)
 {
 	const struct coverage *shown = &view->snapshot->profile.coverage;
+	const struct client client = { view->client->socket_path, view->signal_fd };
 	struct complaint why;
 
 	if (!coverage_is_recording(shown) && shown->begin_wall_ns < shown->end_wall_ns) {
 		request->filter.since = (struct moment){ MOMENT_WALL, shown->begin_wall_ns };
 		request->filter.until = (struct moment){ MOMENT_WALL, shown->end_wall_ns };
 	}
-	return request_profile(view->client, request, ret, &why) < 0
+	view_tell(view, "Saving...");
+	view_draw(view);
+	return request_profile(&client, request, ret, &why) < 0
 		       ? log_error_errno(EIO, "%s For what is shown, save as .html or .txt.", why.text)
 		       : 0;
 }
 
-static int save_profile(const struct view *view, const struct output *output)
+static int save_profile(struct view *view, const struct output *output)
 {
 	struct profile_request request = view->snapshot->request;
 	_cleanup_(profile_done) struct profile detailed = {}, saved = {};
 	_cleanup_(scope_done) struct scope scope = {};
+	_cleanup_free_ char *trail = trail_describe(&view->trail);
 	const struct profile *profile = &view->snapshot->profile;
 
 	dump_set_detail(&request, output->format);
@@ -56,13 +60,13 @@ static int save_profile(const struct view *view, const struct output *output)
 		profile = &detailed;
 	}
 	if (view->trail.steps.n == 0)
-		return dump_write(output, profile, &request.filter);
-	if (trail_narrow(&view->trail, profile, &scope) < 0 ||
+		return dump_write(output, profile, &request.filter, "");
+	if (!trail || trail_narrow(&view->trail, profile, &scope) < 0 ||
 	    profile_extract(profile,
 			    (struct extraction){ scope.profile.stacks.items, scope.profile.stacks.n, TASKS_WHOLE, 0 },
 			    &saved) < 0)
 		return log_oom();
-	return dump_write(output, &saved, &request.filter);
+	return dump_write(output, &saved, &request.filter, trail);
 }
 
 int view_save(struct view *view, const char *path)

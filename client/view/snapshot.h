@@ -4,11 +4,13 @@
 #include "client/headline.h"
 #include "client/request.h"
 #include "client/timeline.h"
+#include "client/view/window.h"
 
 struct snapshot {
 	/* The caller's to fill in; the rest is zeroed. */
 	struct client client;
 	struct profile_request request;
+	struct window window;
 	struct filter surroundings;
 	unsigned n_buckets;
 

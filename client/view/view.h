@@ -42,6 +42,7 @@ struct view {
 	const struct client *client;
 	struct profile_request asked; /* by the command */
 	size_t max_rows;              /* or 0 */
+	int signal_fd;
 
 	struct window window;
 	bool has_window_moved; /* since the last fetch began */

@@ -1,6 +1,7 @@
 #include "daemon/serve/route-closeup.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <fcntl.h>
 
 #include "common/parse.h"
@@ -64,6 +65,9 @@ static void on_started(void *userdata, int error)
 		evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "application/json");
 		evhttp_send_reply_start(request, HTTP_OK, "OK");
 		evhttp_send_reply_chunk(request, body);
+		/* The client has no more to say, however long it records. */
+		bufferevent_set_timeouts(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)),
+					 NULL, NULL);
 		holder->has_replied = true;
 	} else {
 		http_send_error(request, HTTP_SERVUNAVAIL, "profd cannot open counters for the recording: %s. %s",

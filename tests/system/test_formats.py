@@ -51,6 +51,7 @@ def test_go_tool_pprof_reads_types_mappings_lines_and_labels(profd, unit, build,
     assert f"unit:[docker-{container}.scope]" in raw and "hunter2" not in raw
 
     top = go_pprof("-top", "-unit=ms", scratch / "out.pb.gz")
+    assert top.startswith("File: inlined\n")
     assert re.search(r"cum%\n.* innermost \(inline\)\n", top)
     assert float(re.search(r"of ([\d.]+)ms total", top)[1]) == pytest.approx(1000 * process.cpu_seconds, rel=0.15)
 
@@ -129,3 +130,12 @@ def test_a_failed_write_leaves_the_old_file(cgroup, profd, chain, scratch, exten
     result = run("prlimit", "--fsize=20", PROFCTL, "--socket", profd.socket, "dump", "-o", target, check=False)
     assert result.returncode == 1 and "File too large" in result.stderr
     assert target.read_text() == "good" and os.listdir(target.parent) == [target.name]
+
+
+def test_dev_stdout_appends_and_endings_are_read_in_any_case(cgroup, profd, chain, scratch):
+    cgroup.run(chain("alpha"), 30)
+    (scratch / "log").write_text("earlier\n")
+    run("sh", "-c", '"$@" >>log', "sh", PROFCTL, "--socket", profd.socket, "dump", "-o", "/dev/stdout", cwd=scratch)
+    assert (scratch / "log").read_text().startswith("earlier\nPeriod:")
+    assert profd.ask("dump", "-o", scratch / "A.JSON").stderr == "" and json.loads((scratch / "A.JSON").read_text())
+    assert "gets plain text" in profd.ask("dump", "-o", scratch / "a.png").stderr

@@ -36,6 +36,12 @@ def test_each_command_has_examples_with_options_that_it_takes(command):
     assert examples and used <= options_in(text)
 
 
+def test_help_is_a_command_too():
+    assert (
+        run(PROFCTL, "help").stdout == help_of(PROFCTL) != run(PROFCTL, "help", "top").stdout == help_of(PROFCTL, "top")
+    )
+
+
 def test_a_mistyped_command_or_option_gets_a_suggestion():
     for typed, meant in (["tpo"], "top"), (["recrod"], "record"), (["dump", "--sicne", "1h"], "--since"):
         result = run(PROFCTL, *typed, check=False)

@@ -1,6 +1,7 @@
 """The HTML flame graph, in Chromium."""
 
 import colorsys
+import os
 import re
 import time
 
@@ -163,3 +164,11 @@ def test_a_diff_colours_growth_and_shrinkage(cgroup, profd, chain, scratch, page
     page.press("3")
     changes = {row[4]: row[0][0] for row in page.rows()[:2]}
     assert changes == {"alpha_inner": "+", "beta_inner": "−"}
+
+
+def test_the_page_tells_its_subject_and_folds_long_templates(cgroup, profd, renamed, scratch, page):
+    cgroup.run(renamed("app", "outer", f"std::tree<{'std::pair<long, char>, ' * 9}int>::find<int>"), 100)
+    profd.ask("dump", "--comm", "app", "--user", 0, "-o", scratch / "app.html")
+    page.open(scratch / "app.html").press("3")
+    assert page.text("headline").startswith(f"Name app, user 0 on {os.uname().nodename}: ")
+    assert page.rows()[0][3] == "std::tree<…>::find<…>" and "std::pair" in page.selected()

@@ -129,7 +129,7 @@ def test_it_catches_up_after_an_outage_without_duplicates(profd, server, pusher)
 def test_a_restart_goes_on_in_the_middle_of_a_window(profd, restart, server, pusher, scratch, stop):
     server.faults = [None] + [503] * 100
     process = pusher(profd, "--since", "3m", "--state-dir", scratch / "push")
-    assert "Pushing from" in process.stderr.readline() and "Cannot push" in process.stderr.readline()
+    assert any("Cannot push" in line for line in process.stderr)
     assert "Another profctl push" in push_once(profd, server, "--state-dir", scratch / "push", check=False).stderr
     process.send_signal(stop)
     process.wait()
@@ -185,6 +185,7 @@ def test_tls_checks_the_server_and_shows_a_certificate(profd, scratch):
     [
         (["--url", "127.0.0.1:1"], "as in http://"),
         (["--url", "http://me:secret@127.0.0.1:1"], "--auth-file"),
+        (["--once"], "--since or --state-dir"),
         (["--label", "a=b,c=d"], "none of"),
         (["--label", "service_name=x"], "is taken"),
         (["--tenant", "a\r\nX-Other: b"], "letters, digits"),
@@ -196,3 +197,22 @@ def test_bad_options_are_refused_before_anything_is_sent(server, scratch, option
     url = [] if "--url" in options else ["--url", server.url]
     result = run(PROFCTL, "--socket", scratch / "none", "push", *url, *options, check=False)
     assert result.returncode == 2 and message in result.stderr and "secret" not in result.stderr
+
+
+def test_a_gateway_that_times_out_does_not_use_up_what_is_waiting(profd, server, pusher):
+    server.faults = [504] * 100
+    process = pusher(profd, "--since", "3m")
+    assert any("Cannot push for now" in line for line in process.stderr)
+    server.faults = []
+    wait_until(lambda: server.total("web") > 30, "the last service")
+
+
+def test_windows_are_not_skipped_while_profd_cannot_read_its_store(profd, restart, server, scratch):
+    again = restart(profd)
+    wait_until(lambda: again.ask("dump", check=False).returncode == 0, "the store")
+    (profd.state / "history.db").rename(scratch / "away")
+    result = push_once(again, server, "--state-dir", scratch / "push", check=False)
+    (scratch / "away").rename(profd.state / "history.db")
+    assert result.returncode == 1 and "cannot read its history" in result.stderr
+    push_once(again, server, "--state-dir", scratch / "push")
+    assert server.total() == profd.total

@@ -1,5 +1,6 @@
 """profctl record: a close look at a higher rate, outside the history."""
 
+import os
 import pathlib
 import re
 import signal
@@ -23,7 +24,7 @@ def record(cgroup, profd):
 
 
 def outcome(process):
-    output, errors = process.communicate(timeout=60)
+    output, errors = process.communicate(timeout=120)
     return process.returncode, output.decode(), errors.decode()
 
 
@@ -121,3 +122,25 @@ def test_progress_has_the_last_row_of_a_terminal_and_gives_it_back(cgroup, profd
     terminal.wait_for(r"\n99\n100\n\nRecording at 999 Hz: [\d.]+ m?s, \d+ samples, 0 lost\n$")
     assert "Recording" not in terminal.press("Enter", expect="100\n(.*\n)+status=3 same=yes")
     assert terminal.state("#{scroll_region_upper} #{scroll_region_lower}") == "0 23"
+
+
+def test_the_terminal_is_given_back_after_kill_9(profd, terminal):
+    terminal.start(profd, "record", "--duration", "1h")
+    terminal.wait_for("Recording at")
+    os.kill(profd.status()["closeups"][0]["client"], signal.SIGKILL)
+    wait_until(lambda: terminal.state("#{scroll_region_lower}") == "23", "the last row")
+    wait_until(lambda: "Recording" not in terminal.screen() and not profd.status()["closeups"], "the end")
+
+
+@pytest.mark.parametrize("ignored", ["USR1", "PIPE,XFSZ,CHLD,HUP"])
+def test_the_command_inherits_the_signals_that_were_ignored(profd, ignored):
+    prefix, command = ["env", f"--ignore-signal={ignored}"], ["grep", "^Sig[IB]", "/proc/self/status"]
+    recorded = run(*prefix, PROFCTL, "--socket", profd.socket, "record", "-f", "folded", "--", *command)
+    assert recorded.stdout == run(*prefix, *command).stdout
+
+
+@pytest.mark.waits
+def test_a_recording_outlasts_the_timeout_for_idle_clients(record, chain):
+    process = record("--", "sh", "-c", '"$0" 100; sleep 62; "$0" 100', chain("alpha"))
+    status, output, _ = outcome(process)
+    assert status == 0 and Profile(output).count("alpha_inner") > 150

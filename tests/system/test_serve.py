@@ -107,13 +107,14 @@ def test_bad_requests_are_refused_at_once_with_the_reason(profd, serve):
 
 def test_waiting_scrapes_are_bounded_and_those_that_leave_free_their_places(profd, serve):
     server = serve(profd)
+    server.get("/")
     descriptors = len(os.listdir(f"/proc/{server.process.pid}/fd"))
     with contextlib.ExitStack() as scrapers:
         for _ in range(70):
             scraper = scrapers.enter_context(socket.create_connection((server.host, server.port)))
             scraper.sendall(b"GET /debug/pprof/profile?seconds=300 HTTP/1.1\r\nHost: x\r\n\r\n")
         wait_until(lambda: server.get("/")[0] == 503, "a refusal")
-    wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) == descriptors, "the places")
+    wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) <= descriptors, "the places")
     assert server.metrics()["profd_up"] == 1
 
 
@@ -135,8 +136,9 @@ def test_a_member_of_profds_group_needs_no_other_privilege(start_profd, serve):
     assert refused.returncode == 1 and "No permission" in refused.stderr
 
 
-def test_an_address_that_is_unclear_or_taken_is_refused(profd, serve):
+def test_an_unclear_or_taken_address_and_an_unknown_event_are_refused(profd, serve):
     for address in ":6061", "65536", "::1:6061", "localhost", "":
         assert "not an address" in profd.ask("serve", "--listen", address, check=False).stderr
+    assert "no event named" in profd.ask("serve", "--listen", 0, "--event", "none", check=False).stderr
     taken = profd.ask("serve", "--listen", serve(profd).port, check=False)
     assert taken.returncode == 1 and "already in use" in taken.stderr

@@ -121,7 +121,7 @@ def test_pause_holds_the_view_and_history_is_stepped_through(cgroup, profd, chai
     )
     terminal.press("]", expect=rf"^{clock(1)} to {clock(2)}.*HISTORY")
     terminal.press(*"[" * 9, expect="History begins here")
-    terminal.press("t", "25:61", "Enter", expect=r"25:61.*\nGo to")
+    terminal.press("t", "25:61", "Enter", expect=r"25:61.*\n.*\nGo to")
     terminal.press("C-u", f"@{began}..", "Enter", expect=r"HISTORY(.*\n)+.*beta_inner")
     terminal.press(*"]" * 9, expect="LIVE")
 
@@ -145,8 +145,8 @@ def test_a_recording_is_stepped_through(cgroup, daemons, chain, scratch, termina
     terminal.start(daemons("--replay", scratch / "data"), "top")
     terminal.wait_for(r"RECORDING(.*\n)+.*beta_inner(.*\n)+.*alpha_inner")
     terminal.type(*"-" * 4)
-    assert "alpha" not in terminal.wait_for(r"^From \d+ s to \d+ s.*RECORDING(.*\n)+.*beta_inner")
-    assert "beta" not in terminal.press(*"[" * 30, expect=r"^From 0 s to 1 s.*RECORDING(.*\n)+.*alpha_inner")
+    assert "alpha" not in terminal.wait_for(r"^From [\d.]+ s to [\d.]+ s.*RECORDING(.*\n)+.*beta_inner")
+    assert "beta" not in terminal.press(*"[" * 30, expect=r"^From 0.0 s to 1.0 s.*RECORDING(.*\n)+.*alpha_inner")
 
 
 def test_what_is_open_is_saved(top, profd, scratch):
@@ -223,3 +223,27 @@ def test_an_unknown_terminal_and_a_missing_daemon(profd, terminal):
     profd.stop()
     terminal.start(profd, "top")
     terminal.wait_for(r"profd is not running(.*\n)+status=1 same=yes")
+
+
+def test_figures_keep_their_own_period_while_another_is_loading(top, profd):
+    headline = top.press("p", expect="PAUSED").split("  ")[0]
+    with stopped(profd.process.pid):
+        assert top.press("t", "2h", "Enter", expect="LOADING").startswith(headline)
+
+
+def test_a_save_that_waits_for_the_daemon_can_be_interrupted(top, profd):
+    with stopped(profd.process.pid):
+        top.press("w", "out.json", "Enter", expect="Saving")
+        top.press("C-c", expect="status=0 same=yes")
+
+
+def test_a_long_period_has_a_bar_and_dates_and_a_long_message_is_whole(top):
+    lines = top.press(*"++++", expect=r"\n.*[▁-█](.*\n)+.*└\w{3} \d\d(.*\n)+The period is 1 d").splitlines()
+    assert "00:00" not in lines[4]
+    assert "..." not in top.press("t", "banana", "Enter", expect=r"'banana' is not a time.*\n.*@\d+")
+
+
+def test_keys_come_from_the_terminal_if_the_input_does_not(profd, terminal):
+    terminal.start(profd, "top", "--unit", "web", prefix="</dev/null")
+    terminal.wait_for("\nUnit web\n")
+    terminal.press("q", expect="status=0 same=yes")
