@@ -42,7 +42,6 @@ struct view {
 	const struct client *client;
 	struct profile_request asked; /* by the command */
 	size_t max_rows;              /* or 0 */
-	int signal_fd;
 
 	struct window window;
 	bool has_window_moved; /* since the last fetch began */
@@ -63,6 +62,7 @@ struct view {
 
 	struct prompt prompt;
 	enum page page;
+	int signal_fd; /* a signal ends the wait for a profile to save */
 	size_t page_scrolled;
 	size_t n_visible_rows;
 	char message[1024]; /* until the next key */

@@ -225,8 +225,9 @@ def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd):
         run_phase(node)
     node.go_on()
     node.finish()
+    # Most stay unnamed, since their address changed hands between two readings of the map.
     made = profd.profile().having(r"Made\d+ .*Helper ")
-    made.assert_all(r"(evenMade\d+ [^;]+;[^;]*evenHelper|oddMade\d+ [^;]+;[^;]*oddHelper) ", 100)
+    made.assert_all(r"(evenMade\d+ [^;]+;[^;]*evenHelper|oddMade\d+ [^;]+;[^;]*oddHelper) ", 30)
 
 
 @pytest.fixture(scope="module")
