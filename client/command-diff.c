@@ -96,7 +96,7 @@ int command_diff(struct client *client, int argc, char **argv)
 	const struct opt_group groups[] = {
 		{ "Periods", opts, &sides },
 		{ "Rows", ranking_opts, &choice },
-		{ "Output", output_opts, &output },
+		{ "Output", output_opts_without_pprof, &output },
 		{},
 	};
 

@@ -39,8 +39,8 @@ static int print_explanation(const struct profile *profile, const struct filter 
 	if (profile_quality(profile, &quality) < 0)
 		return -ENOMEM;
 	task = &profile->tasks.items[quality.task];
-	printf("Process %u (%s): %" PRIu64 " samples in %s%s\n", task->pid, profile_string(profile, task->process_name),
-	       totals->samples,
+	printf("Process %u (%s): %s in %s%s\n", task->pid, profile_string(profile, task->process_name),
+	       format_samples(totals->samples).text,
 	       coverage_is_recording(coverage) ? "a recording of "
 	       : coverage->ends_now            ? "the last "
 					       : "",

@@ -127,12 +127,12 @@ static void show_progress(struct recording *recording)
 
 	if (!closeup)
 		return;
-	progress_show(
-		&recording->progress, "Recording at %" PRIu64 " Hz: %s%s%s, %" PRIu64 " samples, %" PRIu64 " lost%s",
-		recording->frequency, format_duration((double)(monotonic_ns() - recording->begin_ns) / NS_PER_S).text,
-		recording->command ? "" : " of ", recording->command ? "" : whole.text,
-		json_unsigned_at(closeup, "samples"), json_unsigned_at(closeup, "samples_lost"),
-		recording->command ? "" : " (Ctrl-C ends it)");
+	progress_show(&recording->progress, "Recording at %" PRIu64 " Hz: %s%s%s, %s, %" PRIu64 " lost%s",
+		      recording->frequency,
+		      format_duration((double)(monotonic_ns() - recording->begin_ns) / NS_PER_S).text,
+		      recording->command ? "" : " of ", recording->command ? "" : whole.text,
+		      format_samples(json_unsigned_at(closeup, "samples")).text,
+		      json_unsigned_at(closeup, "samples_lost"), recording->command ? "" : " (Ctrl-C ends it)");
 }
 
 /* Returns the exit status if that is the end, or else -1. */
@@ -226,7 +226,8 @@ static int write_profile(struct recording *recording)
 	dump_tell_notes(&recording->output, &profile, filter);
 	r = dump_write(&recording->output, &profile, filter, "");
 	if (r == 0 && recording->output.path && !recording->is_quiet)
-		log_info("Wrote %" PRIu64 " samples to %s.", profile_totals(&profile).samples, recording->output.path);
+		log_info("Wrote %s to %s.", format_samples(profile_totals(&profile).samples).text,
+			 recording->output.path);
 	return r;
 }
 

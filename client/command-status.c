@@ -75,8 +75,9 @@ static void print_status(const json_t *status)
 	json_array_foreach(json_object_get(status, "events"), index, event)
 		print_event(event, index == 0);
 	json_array_foreach(json_object_get(status, "closeups"), index, event)
-		printf("Record:    %s at %.0f Hz for pid %.0f, %.0f samples so far\n", string(event, "event") ?: "",
-		       number(event, "frequency"), number(event, "client"), number(event, "samples"));
+		printf("Record:    %s at %.0f Hz for pid %.0f, %s so far\n", string(event, "event") ?: "",
+		       number(event, "frequency"), number(event, "client"),
+		       format_samples((uint64_t)number(event, "samples")).text);
 
 	printf("Samples:   %.0f taken, %.0f lost (%s), %.0f throttled, %.0f truncated (%s)\n", samples, lost,
 	       format_share(lost, samples + lost).text, number(status, "samples_throttled"),

@@ -54,11 +54,11 @@ void print_diff_periods(const struct diff *diff, FILE *out)
 
 static void print_whole(const struct profile *profile, const struct change *whole, FILE *out)
 {
-	fprintf(out, "Change: %s %s (%s%s), from %s to %s, by %" PRIu64 " samples of %s\n\n",
-		format_change(profile, whole->self).text, profile->weighs_time ? "cores" : "a second",
-		format_factor(whole->self).text, whole->is_noise ? ", within sampling noise" : "",
-		format_rate(profile, whole->self[BEFORE]).text, format_rate(profile, whole->self[AFTER]).text,
-		whole->n_samples, profile_string(profile, profile->event));
+	fprintf(out, "Change: %s %s (%s%s), from %s to %s, by %s of %s\n\n", format_change(profile, whole->self).text,
+		profile->weighs_time ? "cores" : "a second", format_factor(whole->self).text,
+		whole->is_noise ? ", within sampling noise" : "", format_rate(profile, whole->self[BEFORE]).text,
+		format_rate(profile, whole->self[AFTER]).text, format_samples(whole->n_samples).text,
+		profile_string(profile, profile->event));
 }
 
 int format_diff_text(const void *what, FILE *out)

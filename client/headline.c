@@ -23,8 +23,8 @@ struct headline headline_of(const struct profile *profile)
 		 format_duration((double)coverage->duration_ns / NS_PER_S).text);
 	if (profile->weighs_time)
 		snprintf(load.text, sizeof(load.text), "%.2f", per_second / 1e9);
-	snprintf(headline.load, sizeof(headline.load), "%s %s, %" PRIu64 " samples of %s", load.text,
-		 profile->weighs_time ? "cores busy" : "events a second", totals.samples,
+	snprintf(headline.load, sizeof(headline.load), "%s %s, %s of %s", load.text,
+		 profile->weighs_time ? "cores busy" : "events a second", format_samples(totals.samples).text,
 		 profile_string(profile, profile->event));
 	if (profile->samples_throttled > 0)
 		snprintf(throttled, sizeof(throttled), "throttled %s, ",

@@ -189,6 +189,6 @@ void explain_no_samples(const struct client *client, const struct filter *filter
 	json_decref(inquiry.status);
 	add_notes(coverage, filter, why);
 	if (n_lost > 0)
-		add_sentence(why, " However, %" PRIu64 " samples were lost in that time, and may have matched.",
-			     n_lost);
+		add_sentence(why, " However, %s %s lost in that time, and may have matched.",
+			     format_samples(n_lost).text, n_lost == 1 ? "was" : "were");
 }

@@ -36,6 +36,12 @@ const struct opt output_opts[] = {
 	{},
 };
 
+const struct opt output_opts_without_pprof[] = {
+	{ "format", 'f', "FORMAT", "text, folded, json or html", set_format },
+	{ "output", 'o', "FILE", "Write here; .txt, .folded, .json or .html picks the format", set_path },
+	{},
+};
+
 static enum output_format format_of(const char *path)
 {
 	static const char *const misleading[] = { ".gz", ".pb", ".prof", ".png", ".pdf" };

@@ -20,7 +20,7 @@ struct output {
 };
 
 /* Their target is a struct output. */
-extern const struct opt output_opts[];
+extern const struct opt output_opts[], output_opts_without_pprof[];
 
 /* These log their failures. */
 int output_choose_format(struct output *output);

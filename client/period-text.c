@@ -147,10 +147,9 @@ void print_profile_notes(const struct profile *profile, const struct filter *fil
 {
 	print_period_notes(&profile->coverage, filter, shown, prefix, out);
 	if (profile->samples_lost + profile->samples_throttled > 0)
-		fprintf(out,
-			"%sIn this period %" PRIu64 " samples were lost and about %" PRIu64
-			" throttled, beside %" PRIu64 " taken.\n",
-			prefix, profile->samples_lost, profile->samples_throttled, profile->samples_taken);
+		fprintf(out, "%sIn this period %s %s lost and about %" PRIu64 " throttled, beside %" PRIu64 " taken.\n",
+			prefix, format_samples(profile->samples_lost).text, profile->samples_lost == 1 ? "was" : "were",
+			profile->samples_throttled, profile->samples_taken);
 	if (profile->names_pending > 0)
 		fprintf(out, "%sSome names are still being read.\n", prefix);
 }

@@ -1,5 +1,6 @@
 #include "client/quantity.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 
 _printf_(1, 2) static struct quantity quantity(const char *format, ...)
@@ -53,6 +54,11 @@ struct quantity format_count(double count)
 	for (; count >= 999.5 && prefix[1]; prefix++)
 		count /= 1000;
 	return quantity("%.3g%c", count, *prefix);
+}
+
+struct quantity format_samples(uint64_t count)
+{
+	return quantity("%" PRIu64 " sample%s", count, count == 1 ? "" : "s");
 }
 
 struct quantity format_rate(const struct profile *profile, double weight_a_second)

@@ -17,6 +17,8 @@ struct quantity format_bytes(double bytes);
 /* 1234, 12.3k, 1.23G. */
 struct quantity format_count(double count);
 
+struct quantity format_samples(uint64_t count);
+
 /* Never rounds something to 0.0%, or less than everything to 100.0%. */
 struct quantity format_share(double part, double whole);
 

@@ -85,9 +85,12 @@ static int explain_refusal(const struct answer *answer, int status, struct compl
 	_cleanup_(json_decrefp) json_t *body = json_loadb(answer->body, answer->body_size, 0, NULL);
 	const char *message = json_string_value(json_object_get(body, "error"));
 
-	return message ? complain(why, "%s", message)
-		       : complain(why, "profd refused the query with HTTP status %d. See its log: journalctl -u profd",
-				  status);
+	if (message)
+		complaint_set(why, "%s", message);
+	else
+		complaint_set(why, "profd refused the query with HTTP status %d. See its log: journalctl -u profd",
+			      status);
+	return status == 400 ? -EBADR : -EINVAL;
 }
 
 static int explain_silence(const struct client *client, int error, struct complaint *why)

@@ -1,5 +1,5 @@
 /* request: one HTTP exchange with profd. Failures, the daemon's refusals included, become a complaint that names the
- * cause and the remedy. */
+ * cause and the remedy. -EBADR means that profd found fault with the question itself. */
 #pragma once
 
 #include <jansson.h>

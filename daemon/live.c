@@ -14,7 +14,8 @@
 #include "daemon/scanner.h"
 #include "daemon/unwind/arch.h"
 
-#define PASS_INTERVAL_NS (100 * NS_PER_MS)
+#define BEAT_MAX_NS (100 * NS_PER_MS)
+#define BEAT_SPREAD_NS (20 * NS_PER_MS)
 #define TIDY_INTERVAL_NS NS_PER_S
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 #define SAMPLE_WAIT_MAX_NS (5 * NS_PER_S)
@@ -35,7 +36,7 @@ struct live {
 	struct scanner scanner;
 	struct owner_feed owners;
 	int modules_fd;
-	struct event *pass;
+	struct event *pass, *beat;
 	struct watch_vec watches;
 	ino_t cgroup_inode;
 	bool has_listed_pids, cgroup_removed;
@@ -49,6 +50,8 @@ static void live_free(struct source *source)
 	VEC_FOREACH(watch, &live->watches)
 		event_free(*watch);
 	watch_vec_done(&live->watches);
+	if (live->beat)
+		event_free(live->beat);
 	if (live->pass)
 		event_free(live->pass);
 	scanner_done(&live->scanner);
@@ -130,7 +133,6 @@ static bool has_started_up(const struct live *live)
 
 static void run_pass(struct source *source)
 {
-	struct timeval interval = ns_to_timeval(PASS_INTERVAL_NS);
 	struct live *live = (struct live *)source;
 	struct daemon *daemon = live->daemon;
 	struct clock_reading clocks = clocks_read();
@@ -151,12 +153,23 @@ static void run_pass(struct source *source)
 	if (!daemon->is_ready && daemon->stopping_ns == 0 &&
 	    (has_started_up(live) || now_ns > live->begin_ns + FIRST_SCAN_MAX_NS))
 		announce(live);
-	event_add(live->pass, &interval);
 }
 
 static void on_pass(evutil_socket_t unused, short what, void *userdata)
 {
 	run_pass(userdata);
+}
+
+/* Threads are read on the beat. An even one falls in step with a program's loop, which then seems to stand still. */
+static void on_beat(evutil_socket_t unused, short what, void *userdata)
+{
+	struct live *live = userdata;
+	uint64_t now_ns = monotonic_ns();
+	struct timeval interval = ns_to_timeval(BEAT_MAX_NS - digest_of(&now_ns, sizeof(now_ns)).low % BEAT_SPREAD_NS);
+
+	live->daemon->memory.beat_ns = now_ns;
+	run_pass(&live->source);
+	event_add(live->beat, &interval);
 }
 
 static void on_progress(struct source *source)
@@ -321,6 +334,7 @@ static int start_sampling(struct live *live)
 
 	live->scanner.helpers = daemon->helpers;
 	live->pass = evtimer_new(daemon->base, on_pass, live);
+	live->beat = evtimer_new(daemon->base, on_beat, live);
 	VEC_FOREACH(cpu, &live->counters.cpus)
 		r = r ?: watch(live, cpu->sideband_fd, on_watermark) ?: cpu->counters.n > 0 ? watch(live, cpu->counters.items[0].fd, on_watermark) : 0;
 	live->modules_fd = notices_open_modules();
@@ -331,7 +345,7 @@ static int start_sampling(struct live *live)
 		r = r ?: watch(live, live->modules_fd, on_module_notice);
 	owner_feed_init(&live->owners, recorder_sink(&daemon->recorder));
 	host.hears_of_owners = live->owners.fd >= 0;
-	if (r < 0 || !live->pass ||
+	if (r < 0 || !live->pass || !live->beat ||
 	    drain_init(&live->drain, &live->counters, owner_feed_sink(&live->owners), monotonic_ns) < 0)
 		return log_oom();
 
@@ -348,7 +362,7 @@ static int start_sampling(struct live *live)
 	if (r < 0)
 		return r;
 	daemon->memory = (struct live_memory){ .read = helpers_read_memory, .userdata = daemon->helpers };
-	event_active(live->pass, 0, 0);
+	event_active(live->beat, 0, 0);
 	r = helpers_list_bpf(daemon->helpers) ?: helpers_list_pids(daemon->helpers, daemon->config->cgroup);
 	return r < 0 ? log_error_errno(r, "Cannot reach the opener process: %m") : 0;
 }

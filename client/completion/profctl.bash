@@ -15,7 +15,7 @@ _profctl_offer() {
 _profctl_values() {
 	case $1 in
 	--by) printf '%s\n' function line process thread image unit container user ;;
-	--format | -f) printf '%s\n' text folded json pprof html ;;
+	--format | -f) sed -nE '/ --format /{s/.* FORMAT +//; s/, | or /\n/gp}' <<<"$help" ;;
 	--since | -S | --until | -U) printf '%s\n' 1m 10m 1h 12h 1d today yesterday ;;
 	--pid | -p) ps -e -o pid= | tr -d ' ' ;;
 	--tid | -t) ps -eL -o tid= | tr -d ' ' ;;

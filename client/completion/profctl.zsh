@@ -21,7 +21,7 @@ _profctl_options() {
 		help=${match[6]//(#m)[\]:]/\\$MATCH}
 		case $match[3] in
 		by) action='(function line process thread image unit container user)' ;;
-		format) action='(text folded json pprof html)' ;;
+		format) action="(${${help//,/}/ or / })" ;;
 		since | until) action='(1m 10m 1h 12h 1d today yesterday)' ;;
 		pid | tid) action=_pids ;;
 		comm) action=_profctl_names ;;

@@ -94,7 +94,7 @@ static _Noreturn void work(const struct job *job)
 	r = scrape_answer(job->server->client, &job->scrape, stdout, &why);
 	if (r < 0)
 		fputs(why.text, stdout);
-	_exit(fflush(stdout) != 0 || r < 0);
+	_exit(fflush(stdout) != 0 ? EXIT_FAILURE : r == -EBADR ? EXIT_USAGE : r < 0);
 }
 
 static void start_workers(struct server *server)
@@ -123,7 +123,10 @@ static void finish(struct job *job, int wait_status)
 		bool has_complaint = WIFEXITED(wait_status) && wait_status != 0 &&
 				     pread(job->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0;
 
-		job_fail(job, has_complaint ? why.text : "The answer could not be built. Ask for fewer seconds.");
+		send_error(job->request,
+			   has_complaint && WEXITSTATUS(wait_status) == EXIT_USAGE ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL,
+			   has_complaint ? why.text : "The answer could not be built. Ask for fewer seconds.");
+		job_free(job);
 		return;
 	}
 	job->answer_fd = -1;

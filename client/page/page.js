@@ -31,7 +31,7 @@ class Page
 		const titles = tree.isDiff ? [ 'Before: ', 'After: ' ] : [ '' ];
 		element('headline').textContent =
 			`${subject}: ${tree.isDiff ? describeWeights(tree, tree.whole) : rate}, by ${
-				formatCount(tree.samples(tree.whole))} samples of ${event}`;
+				formatSamples(tree.samples(tree.whole))} of ${event}`;
 		element('periods').textContent = sides.map((side, i) => `${titles[i]}${side.period} · truncated ${
 								   side.truncated} · unnamed ${side.unnamed}`)
 							 .join('\n');

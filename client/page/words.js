@@ -113,6 +113,15 @@ function formatCount(count)
 }
 
 /**
+ * @param {number} count
+ * @returns {string}
+ */
+function formatSamples(count)
+{
+	return `${formatCount(count)} sample${Math.round(count) === 1 ? '' : 's'}`;
+}
+
+/**
  * @param {Tree} tree
  * @param {number} rate
  * @returns {string}
@@ -172,7 +181,7 @@ function describeWeights(tree, weights)
 function describeFrame(place, tree, label, total, self)
 {
 	const [name, kind, image] = tree.about.labels[label];
-	const parts = [ describeWeights(tree, total), `${formatCount(tree.samples(total))} samples` ];
+	const parts = [ describeWeights(tree, total), formatSamples(tree.samples(total)) ];
 	if (self && self[0] + self[1] > 0)
 		parts.push(`self ${tree.isDiff ? formatChange(tree, self) : formatShare(self[0], tree.whole[0])}`);
 	if (label > 0 && kind !== 'm')

@@ -11,8 +11,8 @@
 #define DISTANCE_MAX_NS NS_PER_S
 #define ASK_WITHIN_NS (DISTANCE_MAX_NS / 2)
 
-/* A thread is read about once a pass, however often it is sampled. */
-#define INTERVAL_NS (80 * NS_PER_MS)
+/* A thread is read again on the first beat after this, however often it is sampled. */
+#define INTERVAL_NS (50 * NS_PER_MS)
 
 /* A process can make a read block for ever, and each takes one of the opener's threads. */
 #define PENDING_MAX 8
@@ -66,7 +66,8 @@ bool live_memory_ask(struct live_memory *memory, const struct memory_request *re
 
 	if (!memory->read || now_ns > sample_ns + ASK_WITHIN_NS)
 		return false;
-	if (view && !view->is_pending && request->size <= view->request.size && now_ns < view->asked_ns + INTERVAL_NS)
+	if (view && !view->is_pending && request->size <= view->request.size &&
+	    memory->beat_ns < view->asked_ns + INTERVAL_NS)
 		return true;
 	VEC_FOREACH(other, &memory->views) {
 		bool is_overdue = now_ns > other->asked_ns + PATIENCE_NS;

@@ -83,8 +83,13 @@ def test_a_rate_above_the_kernels_limit_is_lowered(start_profd):
     assert "kernel.perf_event_max_sample_rate" in profd.log()
 
 
-def test_a_small_locked_memory_limit_gives_smaller_rings(cgroup, start_profd, chain):
-    limited = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]
+def test_a_small_locked_memory_limit_gives_smaller_rings(scratch, cgroup, start_profd, chain):
+    # The kernel's allowance is for each user, and other programs may have used up root's.
+    user = 60000 + os.getpid() % 4000
+    os.chown(scratch, user, user)
+    capabilities = "+perfmon,+sys_admin,+sys_ptrace,+dac_read_search"
+    limited = ["prlimit", "--memlock=65536", "setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+    limited += [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"]
     profd = start_profd("--frequency", 99, prefix=limited)
     assert re.search(r"rings of \d+ KiB instead of 2048 KiB.*RLIMIT_MEMLOCK", profd.log())
     cgroup.run(chain("alpha"), 300)

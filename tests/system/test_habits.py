@@ -85,6 +85,8 @@ def test_the_shell_completes_commands_options_and_values(shell, cgroup, scratch)
         "record --dur": "record --duration",
         "top --by con": "top --by container",
         "dump --format=ht": "dump --format=html",
+        "dump -f p": "dump -f pprof",
+        "diff -f j": "diff -f json",
         "dump -o fla": r"dump -o flame\ graph.html",
         "top --comm zq": r"top --comm zq\$\(\>ran\)",
         "record -- objdum": "record -- objdump",

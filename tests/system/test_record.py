@@ -119,7 +119,7 @@ def test_a_fifth_recording_and_too_high_a_rate_are_refused(profd, record):
 def test_progress_has_the_last_row_of_a_terminal_and_gives_it_back(cgroup, profd, terminal, scratch):
     script = "seq 100; read line; exit 3"
     terminal.start(profd, "record", "-o", scratch / "out.txt", "--", "sh", "-c", script)
-    terminal.wait_for(r"\n99\n100\n\nRecording at 999 Hz: [\d.]+ m?s, \d+ samples, 0 lost\n$")
+    terminal.wait_for(r"\n99\n100\n\nRecording at 999 Hz: [\d.]+ m?s, \d+ samples?, 0 lost\n$")
     assert "Recording" not in terminal.press("Enter", expect="100\n(.*\n)+status=3 same=yes")
     assert terminal.state("#{scroll_region_upper} #{scroll_region_lower}") == "0 23"
 

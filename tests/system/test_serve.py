@@ -96,11 +96,14 @@ def test_a_query_can_narrow_the_servers_filter_and_not_widen_it(cgroup, profd, c
     assert not any("gamma" in series for series in server.metrics())
 
 
-def test_bad_requests_are_refused_at_once_with_the_reason(profd, serve):
+def test_bad_requests_are_refused_with_the_reason(profd, serve):
     server = serve(profd)
     for query in "seconds=0", "seconds=301", "seconds=x", "seconds=-1", "colour=%1b[2J":
         status, body = server.get(f"/debug/pprof/profile?{query}")
         assert status == 400 and len(body) > 20 and b"\033" not in body
+    for route in "/debug/pprof/profile?seconds=1&", "/metrics?":
+        status, body = server.get(f"{route}event=none")
+        assert status == 400 and b"no event named" in body
     assert server.get("/debug/pprof/allocs")[0] == 404 and b"Switch off" in server.get("/debug/pprof/mutex")[1]
     assert server.get("/metrics", "POST")[0] >= 400 and b"/metrics" in server.get("/")[1]
 

@@ -167,6 +167,7 @@ def test_a_hung_disk_and_queries_that_wait_for_it_cost_no_samples_and_no_recent_
 ):
     server, _, mounted = fuse
     profd = start_profd(prefix=mounts.enter, state=mounted / "state")
+    cgroup.run(chain("beta"), 20)
     with stopped(server):
         waiting = [
             subprocess.Popen([PROFCTL, "--socket", profd.socket, "dump", "-S", "1d", "-o", "/dev/null"])

@@ -43,7 +43,7 @@ def test_it_waits_for_samples_and_refreshes(cgroup, profd, chain, terminal):
     terminal.wait_for("Waiting for samples")
     alpha = cgroup.run(chain("alpha"), 200)
     lines = terminal.wait_for(rf"PROCESS\n.* alpha_inner +alpha +alpha\[{alpha.pid}\]\n").splitlines()
-    assert re.fullmatch(r"Last [\d.]+ s: [\d.]+ cores busy, \d+ samples of cpu-clock +LIVE", lines[0])
+    assert re.fullmatch(r"Last [\d.]+ s: [\d.]+ cores busy, \d+ samples? of cpu-clock +LIVE", lines[0])
     assert re.search("[▁-█]", lines[3]) and lines[4].endswith("━")
     assert len(lines) == 24 and re.fullmatch(r"Enter Open .* \? Help q Quit", lines[-1])
 

@@ -167,8 +167,16 @@ static void a_brief_answer_ranks_processes_by_their_totals(void **state)
 			"0.300  75.0%    7  db       -\n0.100  25.0%    8  db       -\n");
 }
 
-RUN_TESTS(TEST(of_many_gaps_the_longest_are_shown), TEST(merging_is_told_only_where_it_affects_the_answer),
-	  TEST(a_brief_answer_ranks_processes_by_their_totals), TEST(folded_lines_merge_equal_stacks),
-	  TEST(folded_counts_are_weights_and_keep_their_total), TEST(names_cannot_split_a_folded_line),
-	  TEST(a_recursive_function_counts_once_in_its_total), TEST(a_narrow_table_cuts_between_characters),
-	  TEST(the_text_has_the_shares_and_the_tree), TEST(a_share_never_rounds_to_nothing_or_everything));
+static void one_sample_is_singular(void **state)
+{
+	assert_string_equal(format_samples(0).text, "0 samples");
+	assert_string_equal(format_samples(1).text, "1 sample");
+	assert_string_equal(format_samples(UINT64_MAX).text, "18446744073709551615 samples");
+}
+
+RUN_TESTS(TEST(one_sample_is_singular), TEST(of_many_gaps_the_longest_are_shown),
+	  TEST(merging_is_told_only_where_it_affects_the_answer), TEST(a_brief_answer_ranks_processes_by_their_totals),
+	  TEST(folded_lines_merge_equal_stacks), TEST(folded_counts_are_weights_and_keep_their_total),
+	  TEST(names_cannot_split_a_folded_line), TEST(a_recursive_function_counts_once_in_its_total),
+	  TEST(a_narrow_table_cuts_between_characters), TEST(the_text_has_the_shares_and_the_tree),
+	  TEST(a_share_never_rounds_to_nothing_or_everything));
