@@ -162,6 +162,8 @@ int daemon_prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 	raise_descriptor_limit();
+	/* So that the loop can map more rings after it has given up its capabilities. */
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
 	/* In another user's directory, this takes the capabilities. The keeper reports any failure. */
 	if (stores_history(daemon->config))
 		(void)make_directories(state_directory(daemon->config), STORE_DIRECTORY_MODE);

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "daemon/opener.h"
@@ -44,8 +45,12 @@ void opener_open_counter(const struct message *message)
 static int hold_ring(int fd, struct ring_reply *reply)
 {
 	struct held_ring ring = { reply->closeup, NULL, reply->size + (size_t)getpagesize() };
+	struct rlimit limit;
 	int r;
 
+	/* Only if the loop needs it: Linux 7.3 charges the user for a second mapping, and never gives that back. */
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY)
+		return 0;
 	ring.pages = mmap(NULL, ring.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring.pages == MAP_FAILED)
 		return negative_errno();

@@ -9,8 +9,8 @@
 #include "daemon/capture/drain.h"
 #include "daemon/history/recorder.h"
 
-/* What the opener is asked for each CPU. It maps the ring first, and until it is released, since only the first
- * mapping counts against the limit on locked memory. */
+/* What the opener is asked for each CPU. Where locked memory is limited, it maps the ring first, and until it is
+ * released, since only the first mapping is checked against the limit. */
 struct ring_request {
 	struct perf_event_attr attr;
 	uint32_t closeup, cpu;

@@ -25,6 +25,12 @@ profctl dump --pid 2 2>out/idle || true
 setpriv --reuid 65534 profctl top 2>out/refused || true
 setpriv --reuid 65534 --groups profd profctl top >out/member
 
+profctl record --pid $chain --frequency 199 --duration 4s -o out/record.folded &
+recording=$!
+until profctl status | grep Record:; do sleep 0.2; kill -0 $recording; done
+sed 's|.*|/proc/&/maps|' /sys/fs/cgroup/system.slice/profd.service/cgroup.procs | xargs grep -ls perf_event >out/ring-holders || true
+wait $recording
+
 systemctl show -P UnitFileState profd-serve profd-push >out/fleet-states
 systemctl start profd-serve
 curl -sf --retry 20 --retry-connrefused --retry-delay 1 http://127.0.0.1:6061/metrics >out/metrics

@@ -93,6 +93,11 @@ def test_a_recording_of_the_whole_machine_is_replayed_without_its_idle_samples(o
     assert profile.count("^chain;.*chain_inner") > 5
 
 
+def test_record_works_through_the_service_and_maps_its_rings_once(out):
+    assert Profile(out["record.folded"]).count("^chain;.*chain_inner") > 50
+    assert out["ring-holders"].split() == [f"/proc/{properties(out['started'])['MainPID']}/maps"]
+
+
 def test_a_stop_is_clean(out):
     unit = properties(out["stopped"])
     assert (unit["ActiveState"], unit["Result"]) == ("inactive", "success")

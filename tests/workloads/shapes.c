@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -192,9 +193,12 @@ FRAME static void right_top(void)
 /* Usage: returning same|both|shallow|asleep. Goes deep for a millisecond at a time, and does that in between. */
 SCENARIO(returning)
 {
-	FOR_CPU_MS(strcmp(arguments[0], "asleep") == 0 ? MS / 2 : 4 * MS) {
+	/* Two readings agree by chance half of the time, so it takes many to tell that the callers change. */
+	bool is_both = strcmp(arguments[0], "both") == 0;
+
+	FOR_CPU_MS(is_both ? 14 * MS : strcmp(arguments[0], "asleep") == 0 ? MS / 2 : 4 * MS) {
 		left_top();
-		if (strcmp(arguments[0], "both") == 0)
+		if (is_both)
 			right_top();
 		else if (strcmp(arguments[0], "shallow") == 0)
 			right_outer(5);
