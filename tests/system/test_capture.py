@@ -64,7 +64,7 @@ def test_a_tracepoint_is_sampled(cgroup, start_profd):
     prefix = ["unshare", "--mount", "sh", "-c", mount, "/sys/kernel/tracing"]
     profd = start_profd("--event", "sched:sched_switch", prefix=prefix)
     cgroup.run("/usr/bin/python3", "-c", "import time\nfor i in range(50): time.sleep(0.002)")
-    assert profd.profile().count(r";clock_nanosleep;.*;schedule_\[k\]") == 50
+    assert profd.profile().count(r";clock_nanosleep;.*;do_nanosleep_\[k\];schedule_\[k\]") == 50
 
 
 def test_cycles_are_sampled_or_their_absence_is_explained(cgroup, start_profd, chain):

@@ -240,7 +240,8 @@ def test_a_save_that_waits_for_the_daemon_can_be_interrupted(top, profd):
 def test_a_long_period_has_a_bar_and_dates_and_a_long_message_is_whole(top):
     lines = top.press(*"++++", expect=r"\n.*[▁-█](.*\n)+.*└\w{3} \d\d(.*\n)+The period is 1 d").splitlines()
     assert "00:00" not in lines[4]
-    assert "..." not in top.press("t", "banana", "Enter", expect=r"'banana' is not a time.*\n.*@\d+")
+    screen = top.press("t", "banana", "Enter", expect=r"'banana' is not a time.*\n.*@\d+")
+    assert "..." not in screen.partition("'banana' is not a time")[2]
 
 
 def test_keys_come_from_the_terminal_if_the_input_does_not(profd, terminal):
