@@ -64,7 +64,6 @@ static int listen_at(const struct address *address)
 	    bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
 		return log_error_errno(errno, "Cannot listen on port %s of %s: %m. Choose another with --listen.",
 				       address->port, address->host);
-	announce(fd);
 	return TAKE_FD(fd);
 }
 
@@ -105,7 +104,7 @@ int command_serve(struct client *client, int argc, char **argv)
 	r = try_filter(client, &filter) ?: listen_at(&address);
 	if (r < 0)
 		return EXIT_FAILURE;
-	r = serve_scrapes(client, &filter, r);
+	r = serve_scrapes(client, &filter, r, announce);
 	if (r < 0)
 		log_error_errno(r, "Cannot serve: %m");
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -224,7 +224,8 @@ static void server_done(struct server *server)
 		event_base_free(server->base);
 }
 
-int serve_scrapes(const struct client *client, const struct filter *allowed, int listening_fd)
+int serve_scrapes(const struct client *client, const struct filter *allowed, int listening_fd,
+		  void (*on_ready)(int listening_fd))
 {
 	static const int numbers[] = { SIGCHLD, SIGINT, SIGTERM };
 	_cleanup_(
@@ -248,5 +249,6 @@ int serve_scrapes(const struct client *client, const struct filter *allowed, int
 			return -ENOMEM;
 	}
 	signal(SIGPIPE, SIG_IGN);
+	on_ready(listening_fd);
 	return event_base_dispatch(server.base) < 0 ? -EIO : 0;
 }

@@ -5,4 +5,5 @@
 #include "client/fleet/scrape.h"
 
 /* Serves until SIGINT or SIGTERM. Takes the listening socket. */
-int serve_scrapes(const struct client *client, const struct filter *allowed, int listening_fd);
+int serve_scrapes(const struct client *client, const struct filter *allowed, int listening_fd,
+		  void (*on_ready)(int listening_fd));

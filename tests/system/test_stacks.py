@@ -163,7 +163,7 @@ def test_a_deep_steady_stack_reaches_its_root(cgroup, profd, build, flag, depth)
     cgroup.run(build("shapes.c", "shapes", flag), "deep", depth)
     mark = r"\[inferred\];" if depth == 2000 else ""
     profile = profd.profile().having("shapes_inner")
-    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{mark}{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 300)
+    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{mark}{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 500)
     assert profd.status()["samples_inferred"] == profd.profile().count(r"\[inferred\]")
 
 
@@ -172,7 +172,7 @@ def test_a_deep_steady_stack_reaches_its_root(cgroup, profd, build, flag, depth)
 def test_a_frame_larger_than_the_copy_is_crossed(cgroup, profd, build, flag, kind):
     cgroup.run(build("shapes.c", "shapes", flag), "large_frame", kind)
     profile = profd.profile().having(";large_frame$" if kind == "leaf" else "shapes_inner")
-    profile.lacking(TRUNCATED).assert_all(rf"^shapes;\[inferred\];{TO_MAIN};large_frame", 300)
+    profile.lacking(TRUNCATED).assert_all(rf"^shapes;\[inferred\];{TO_MAIN};large_frame", 500)
 
 
 def test_a_loop_that_goes_deep_again_and_again_is_steady(cgroup, profd, shapes):

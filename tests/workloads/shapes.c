@@ -13,6 +13,9 @@
 
 #define MS 400
 
+/* For stacks that need the live thread, whose last reading may find it gone. */
+#define DEEP_MS 1000
+
 DEFINE_CHAIN(shapes);
 
 FRAME static int compare(const void *a, const void *b)
@@ -108,7 +111,7 @@ FRAME static void recurse(long depth)
 	if (depth > 1)
 		recurse(depth - 1);
 	else
-		shapes_outer(MS);
+		shapes_outer(DEEP_MS);
 	__asm__ volatile("" : : "r"(frame) : "memory");
 }
 
@@ -127,9 +130,9 @@ SCENARIO(large_frame)
 		memset(array, 1, sizeof(array));
 	__asm__ volatile("" : : "r"(array) : "memory");
 	if (strcmp(arguments[0], "leaf") == 0)
-		spin(MS);
+		spin(DEEP_MS);
 	else
-		shapes_outer(MS);
+		shapes_outer(DEEP_MS);
 	__asm__ volatile("" : : "r"(array) : "memory");
 }
 
