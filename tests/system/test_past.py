@@ -221,12 +221,15 @@ def test_diff_shows_a_doubled_service_as_doubled_across_a_redeploy(cgroup, profd
     def phase(service, milliseconds):
         begin = next_second()
         cgroup.run(chain("steady"), 200)
+        started = time.monotonic()
         cgroup.run(service, milliseconds)
+        elapsed.append(time.monotonic() - started)
         time.sleep(max(begin + 2 - time.time(), 0))
         assert time.time() < begin + 3
         time.sleep(max(begin + 2.9 - time.time(), 0))
         return f"@{begin}..@{begin + 3}"
 
+    elapsed = []
     chain("steady")
     old, new = chain("service"), shutil.copy(chain("service", "-DPADDING", "-no-pie"), scratch / "service-v2")
     before = phase(old, 300)
@@ -237,7 +240,10 @@ def test_diff_shows_a_doubled_service_as_doubled_across_a_redeploy(cgroup, profd
     text = profd.ask("diff", "--before", before, "--after", after).stdout
     first = text.split("\n\n")[1].splitlines()[1].split()
     assert first[0].startswith("+") and first[5] == "service_inner", text
-    assert [float(word.strip("x")) for word in first[:4]] == pytest.approx([0.1, 0.1, 0.2, 2], rel=0.15), text
+    change, was, now, factor = (float(word.strip("x")) for word in first[:4])
+    # Time that a hypervisor takes away is sampled, but is not part of the workload's CPU time.
+    assert 0.085 < was < elapsed[0] / 3 * 1.15 and 0.17 < now < elapsed[1] / 3 * 1.15, text
+    assert (change, factor) == pytest.approx((now - was, now / was), rel=0.03), text
     assert re.search(r"\n[+-]0.00\d  ~ .* steady_inner ", text), text
     assert re.search(
         r"PROCESS\n-0.\d+ .* gone  service-v2\n", profd.ask("diff", "-b", after, "-a", before, "--by", "process").stdout

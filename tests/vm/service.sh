@@ -30,6 +30,8 @@ recording=$!
 until profctl status | grep Record:; do sleep 0.2; kill -0 $recording; done
 sed 's|.*|/proc/&/maps|' /sys/fs/cgroup/system.slice/profd.service/cgroup.procs | xargs grep -ls perf_event >out/ring-holders || true
 wait $recording
+# Under emulation, the first samples can wait too long for libc to be read.
+profctl dump --pid $chain --since 5s --format folded >out/chain.folded
 
 systemctl show -P UnitFileState profd-serve profd-push >out/fleet-states
 systemctl start profd-serve

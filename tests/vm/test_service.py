@@ -41,7 +41,7 @@ def test_top_finds_the_busy_function(out):
 
 def test_dump_has_whole_stacks_of_a_process_that_was_already_running(out):
     assert re.search(r"Call tree(.*\n)+.* _start\n(.*\n)+.* main\n.* chain_outer\n.* chain_inner\n", out["dump"])
-    Profile(out["folded"]).having("chain_inner").assert_all(rf"^chain;{TO_MAIN};chain_outer;chain_inner", 50)
+    Profile(out["chain.folded"]).having("chain_inner").assert_all(rf"^chain;{TO_MAIN};chain_outer;chain_inner", 50)
 
 
 def test_the_kernel_is_named_and_idle_is_left_out(out):
