@@ -90,11 +90,16 @@ def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain
     # A load that holds up others would only be put back, so these are loaded first.
     cgroup.run("sh", "-c", 'for i in $(seq 200); do "$0" 1; done', bystander)
     profd.profile()
-    worker, victim, path = catch_worker(cgroup, profd, program, scratch, slow_file)
-    if fate == "killed":
-        cgroup.run(bystander, 150)
-        os.kill(worker, signal.SIGKILL)
-    wait_until(lambda: profd.status() and worker not in profd.helpers(), "the worker to go", 60)
+    for attempt in "abc":
+        (scratch / attempt).mkdir()
+        worker, victim, path = catch_worker(cgroup, profd, program, scratch / attempt, slow_file)
+        if fate == "killed":
+            cgroup.run(bystander, 150)
+            os.kill(worker, signal.SIGKILL)
+        wait_until(lambda: profd.status() and worker not in profd.helpers(), "the worker to go", 60)
+        # A first sample in yet another file still has a hung load put back, and it then succeeds.
+        if fate == "killed" or profd.profile("--pid", victim.pid).count("alpha_inner") == 0:
+            break
     cgroup.run(path, 50, bystander, 150)
 
     assert profd.profile("--pid", victim.pid).count(rf";{path.name}\+0x\w+") > 240
