@@ -83,7 +83,7 @@ def run_job(job: pathlib.Path, work: pathlib.Path):
         *"-drive if=none,id=disk,format=raw,file=disk.img,cache=unsafe -device nvme,serial=guest,drive=disk".split(),
         *("-kernel", machine / "vmlinuz", "-append", KERNEL_ARGUMENTS),
         cwd=work,
-        timeout=400,
+        timeout=600,
     )
     run("debugfs", "-R", "rdump /job/out .", disk, cwd=work)
     out = work / "out"

@@ -14,6 +14,8 @@ early=$!
 
 systemctl start profd
 systemctl show profd >out/started
+# How long the first files take to read depends on how much CPU the emulator gets.
+until profctl top --pid $chain --since 3s | grep chain_inner; do sleep 3; done
 sleep 4
 profctl top >out/top
 profctl dump --pid $chain >out/dump
