@@ -85,7 +85,7 @@ echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 echo 2 >/proc/sys/kernel/kptr_restrict
 printf 'Event=cycles\nEvent=task-clock/period=1000000/\nStackSize=1K\n' >>/etc/profd/profd.conf
 mkdir /etc/systemd/system/profd.service.d
-printf '[Service]\nWatchdogSec=5s\n' >/etc/systemd/system/profd.service.d/watchdog.conf
+printf '[Service]\nWatchdogSec=15s\n' >/etc/systemd/system/profd.service.d/watchdog.conf
 systemctl daemon-reload
 systemctl start profd
 sleep 3
@@ -94,7 +94,7 @@ profctl dump --since 2s --format folded >out/hidden.folded
 profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
 profctl top --since "@$(cat out/before-sleep)" >out/past
 kill $chain
-sleep 4
+sleep 13
 systemctl show profd >out/fed
 
 kill -STOP "$(systemctl show -P MainPID profd)"

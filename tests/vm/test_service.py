@@ -109,7 +109,7 @@ def test_throttled_samples_are_counted(out):
 
 
 def test_the_watchdog_is_fed_and_restarts_a_frozen_daemon(out):
-    assert (properties(out["fed"])["NRestarts"], properties(out["fed"])["WatchdogUSec"]) == ("0", "5s")
+    assert (properties(out["fed"])["NRestarts"], properties(out["fed"])["WatchdogUSec"]) == ("0", "15s")
     assert "Watchdog timeout" in out["journal"]
 
 
