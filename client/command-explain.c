@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "client/advice.h"
 #include "client/period-text.h"

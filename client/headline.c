@@ -1,7 +1,5 @@
 #include "client/headline.h"
 
-#include <inttypes.h>
-
 #include "client/period-text.h"
 #include "client/quantity.h"
 #include "common/clock.h"

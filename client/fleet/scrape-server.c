@@ -73,9 +73,9 @@ static void job_free(struct job *job)
 	free(job);
 }
 
-static void job_fail(struct job *job, const char *message)
+static void job_fail(struct job *job, int status, const char *message)
 {
-	send_error(job->request, HTTP_SERVUNAVAIL, message);
+	send_error(job->request, status, message);
 	job_free(job);
 }
 
@@ -108,7 +108,7 @@ static void start_workers(struct server *server)
 		if (job->worker == 0)
 			work(job);
 		if (job->worker < 0)
-			job_fail(job, "profctl is out of processes or descriptors.");
+			job_fail(job, HTTP_SERVUNAVAIL, "profctl is out of processes or descriptors.");
 		else
 			server->n_workers++;
 	}
@@ -123,10 +123,9 @@ static void finish(struct job *job, int wait_status)
 		bool has_complaint = WIFEXITED(wait_status) && wait_status != 0 &&
 				     pread(job->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0;
 
-		send_error(job->request,
-			   has_complaint && WEXITSTATUS(wait_status) == EXIT_USAGE ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL,
-			   has_complaint ? why.text : "The answer could not be built. Ask for fewer seconds.");
-		job_free(job);
+		job_fail(job,
+			 has_complaint && WEXITSTATUS(wait_status) == EXIT_USAGE ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL,
+			 has_complaint ? why.text : "The answer could not be built. Ask for fewer seconds.");
 		return;
 	}
 	job->answer_fd = -1;
@@ -159,7 +158,7 @@ static void on_wait_over(evutil_socket_t fd, short what, void *userdata)
 	if (job->is_due)
 		start_workers(job->server);
 	else
-		job_fail(job, "The connection was closed during the wait.");
+		job_fail(job, HTTP_SERVUNAVAIL, "The connection was closed during the wait.");
 }
 
 static void add_job(struct server *server, struct evhttp_request *request, const struct scrape *scrape)
@@ -179,7 +178,7 @@ static void add_job(struct server *server, struct evhttp_request *request, const
 		job->waiting =
 			event_new(server->base, job->peer_fd, scrape->seconds ? EV_CLOSED : 0, on_wait_over, job);
 	if (!job->waiting || event_add(job->waiting, &(struct timeval){ .tv_sec = (time_t)scrape->seconds }) < 0)
-		job_fail(job, "profctl is out of memory or descriptors.");
+		job_fail(job, HTTP_SERVUNAVAIL, "profctl is out of memory or descriptors.");
 }
 
 static void on_request(struct evhttp_request *request, void *userdata)
@@ -213,7 +212,7 @@ static void server_done(struct server *server)
 {
 	for (struct job *job = TAILQ_FIRST(&server->jobs), *next; job; job = next) {
 		next = TAILQ_NEXT(job, entry);
-		job_fail(job, "profctl is stopping.");
+		job_fail(job, HTTP_SERVUNAVAIL, "profctl is stopping.");
 	}
 	ARRAY_FOREACH(watch, server->signals)
 		if (*watch)
