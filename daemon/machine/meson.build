@@ -1,0 +1,5 @@
+layer_sources = files(
+  'cgroups.c', 'identity.c', 'machine-jit.c', 'machine-records.c', 'machine-snapshots.c', 'machine.c', 'maps.c',
+  'owners.c', 'threads.c',
+)
+layer_needs = []

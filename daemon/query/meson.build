@@ -1,0 +1,4 @@
+layer_sources = files(
+  'frame-table.c', 'period.c', 'profile-builder.c', 'scan.c', 'selection.c', 'sightings.c', 'timeline.c',
+)
+layer_needs = []
