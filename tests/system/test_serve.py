@@ -51,7 +51,8 @@ def serve():
 
 
 def processes_in(profile):
-    return {labels["process"] for _, _, labels in profile.samples}
+    """Between entering the cgroup and its exec, a workload is the rig's shell, or has no name yet."""
+    return {labels["process"] for _, _, labels in profile.samples} - {"sh", "[unknown]"}
 
 
 def test_go_tool_pprof_fetches_the_next_seconds_from_loopback(cgroup, profd, chain, serve):
@@ -90,7 +91,7 @@ def test_a_query_can_narrow_the_servers_filter_and_not_widen_it(cgroup, profd, c
     server = serve(profd, "--pid", f"{alpha.pid},{beta.pid}")
     with concurrent.futures.ThreadPoolExecutor() as pool:
         both, narrowed = pool.map(server.profile, ["seconds=2", "seconds=2&comm=beta"])
-    assert processes_in(both) - {"sh"} == {"alpha", "beta"} and processes_in(narrowed) == {"beta"}
+    assert processes_in(both) == {"alpha", "beta"} and processes_in(narrowed) == {"beta"}
     for query in f"pid={gamma.pid}", "children=1", "since=1h":
         assert server.get(f"/debug/pprof/profile?seconds=1&{query}")[0] == 400
     assert not any("gamma" in series for series in server.metrics())
