@@ -18,5 +18,6 @@ int command_diff(struct client *client, int argc, char **argv);
 int command_record(struct client *client, int argc, char **argv);
 int command_serve(struct client *client, int argc, char **argv);
 int command_push(struct client *client, int argc, char **argv);
+int command_reload(struct client *client, int argc, char **argv);
 int command_status(struct client *client, int argc, char **argv);
 int command_explain(struct client *client, int argc, char **argv);

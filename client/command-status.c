@@ -58,15 +58,32 @@ static void print_history(const json_t *status)
 		printf("           A damaged store was set aside as %s.\n", string(store, "set_aside"));
 }
 
+static void print_cost(const json_t *status)
+{
+	double uptime = number(status, "uptime_seconds"), cpu = number(status, "cpu_seconds");
+
+	printf("Own CPU:   %s (%.2f%% of one core)", format_duration(cpu).text, uptime > 0 ? 100 * cpu / uptime : 0);
+	if (number(status, "cpu_budget_cores") > 0)
+		printf("; the budget is %.3g%%", 100 * number(status, "cpu_budget_cores"));
+	printf("\nMemory:    %s resident", format_bytes(number(status, "memory_bytes")).text);
+	if (number(status, "ring_bytes") > 0)
+		printf(", and %s of rings", format_bytes(number(status, "ring_bytes")).text);
+	if (number(status, "memory_budget_bytes") > 0)
+		printf("; %s %s",
+		       json_is_true(json_object_get(status, "is_over_memory_budget")) ? "over the budget of"
+										      : "the budget is",
+		       format_bytes(number(status, "memory_budget_bytes")).text);
+	putchar('\n');
+}
+
 static void print_status(const json_t *status)
 {
 	double samples = number(status, "samples"), lost = number(status, "samples_lost");
-	double uptime = number(status, "uptime_seconds"), cpu = number(status, "cpu_seconds");
 	const json_t *event;
 	size_t index;
 
 	printf("profd %s, pid %.0f\n", string(status, "version") ?: "", number(status, "pid"));
-	printf("Uptime:    %s\n", format_duration(uptime).text);
+	printf("Uptime:    %s\n", format_duration(number(status, "uptime_seconds")).text);
 	if (string(status, "recording"))
 		printf("Recording: %s\n", string(status, "recording"));
 	else
@@ -74,6 +91,9 @@ static void print_status(const json_t *status)
 		       json_is_true(json_object_get(status, "cgroup_removed")) ? ", which has been removed" : "");
 	json_array_foreach(json_object_get(status, "events"), index, event)
 		print_event(event, index == 0);
+	if (number(status, "rate_divisor") > 1)
+		printf("           Lowered to 1/%.0f of that to keep within the CPU budget. Times are still true.\n",
+		       number(status, "rate_divisor"));
 	json_array_foreach(json_object_get(status, "closeups"), index, event)
 		printf("Record:    %s at %.0f Hz for pid %.0f, %s so far\n", string(event, "event") ?: "",
 		       number(event, "frequency"), number(event, "client"),
@@ -86,12 +106,8 @@ static void print_status(const json_t *status)
 	printf("Model:     %.0f processes, %.0f images", number(status, "processes"), number(status, "images"));
 	if (number(status, "model_gaps") > 0)
 		printf("; rebuilt %.0f times after lost records", number(status, "model_gaps"));
-	printf("\nOwn CPU:   %s (%.2f%% of one core)\n", format_duration(cpu).text,
-	       uptime > 0 ? 100 * cpu / uptime : 0);
-	printf("Memory:    %s resident", format_bytes(number(status, "memory_bytes")).text);
-	if (number(status, "ring_bytes") > 0)
-		printf(", and %s of rings", format_bytes(number(status, "ring_bytes")).text);
 	putchar('\n');
+	print_cost(status);
 }
 
 static int set_json(void *target, const char *value, struct complaint *why)

@@ -19,6 +19,7 @@ static const struct command {
 	{ "push", "Send profiles to Pyroscope", command_push },
 	{ "explain", "Tell how good a process's profile is, and what would improve it", command_explain },
 	{ "status", "Show what profd samples, and what that costs", command_status },
+	{ "reload", "Have profd apply its changed configuration", command_reload },
 };
 
 static int set_socket(void *target, const char *value, struct complaint *why)

@@ -28,8 +28,8 @@ layer_deps += {'client': declare_dependency(link_with: rendering, dependencies: 
 executable(
   'profctl',
   'advice.c', 'command-diff.c', 'command-dump.c', 'command-explain.c', 'command-push.c', 'command-record.c',
-  'command-serve.c', 'command-status.c', 'command-timeline.c', 'command-top.c', 'debug-package.c', 'dump.c', 'launch.c',
-  'main.c', 'no-samples.c', 'output.c', 'progress.c', 'query.c', 'request.c', 'screen.c',
+  'command-reload.c', 'command-serve.c', 'command-status.c', 'command-timeline.c', 'command-top.c', 'debug-package.c',
+  'dump.c', 'launch.c', 'main.c', 'no-samples.c', 'output.c', 'progress.c', 'query.c', 'request.c', 'screen.c',
   'fleet/bookmark.c', 'fleet/destination.c', 'fleet/pusher.c', 'fleet/pyroscope.c', 'fleet/scrape-server.c',
   'fleet/scrape.c',
   'view/draw-flame.c', 'view/draw-listing.c', 'view/draw-strip.c', 'view/draw.c', 'view/keys.c', 'view/pages.c',

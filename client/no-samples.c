@@ -76,6 +76,8 @@ static void explain_id(const struct inquiry *inquiry, struct complaint *why)
 	if (streq(state, "thread") && is_pid)
 		complaint_set(why, "%u is a thread of %s, not a process. Use --tid %u, or --pid %lld.", id, name, id,
 			      json_integer_value(json_object_get(report, "process")));
+	else if (streq(state, "hidden"))
+		complaint_set(why, "%s %u is not known to be one of yours. Check the id.", noun, id);
 	else if (inquiry->is_past && !streq(state, "unknown"))
 		complaint_set(why, "%s %u has no samples %s, or at any other time that history reaches.%s", noun, id,
 			      inquiry->period, children);
@@ -124,8 +126,8 @@ static void explain(const struct inquiry *inquiry, const struct coverage *covera
 		complaint_set(why, "No samples: nothing was recorded %s.", inquiry->period);
 	else if (!inquiry->is_past && json_is_true(json_object_get(inquiry->status, "cgroup_removed")))
 		complaint_set(why,
-			      "No samples %s match, and the sampled cgroup has been removed. Restart profd to sample a "
-			      "new one of that name.",
+			      "No samples %s match, and the sampled cgroup has been removed. Sampling resumes if it is "
+			      "created again.",
 			      inquiry->period);
 	else if (filter->has_cpus && !inquiry->is_recording && !inquiry->is_past &&
 		 !samples_any_of(inquiry->status, &filter->cpus))
@@ -143,6 +145,8 @@ static void explain(const struct inquiry *inquiry, const struct coverage *covera
 			      filter->has_cpus && inquiry->is_recording
 				      ? " A recording has CPU numbers only if it was made with -a or --sample-cpu."
 				      : "");
+	else if (coverage->is_restricted)
+		complaint_set(why, "No samples of yours %s.", inquiry->period);
 	else if (inquiry->is_past)
 		complaint_set(why,
 			      "No samples %s: what profd watched was idle. 'profctl timeline' shows when it was busy.",

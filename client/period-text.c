@@ -122,6 +122,8 @@ void print_period_notes(const struct coverage *coverage, const struct filter *fi
 			    (filter->pids.n + filter->tids.n > 0 ? MERGED_PROCESSES : 0) | MERGED_CPUS;
 	unsigned merged = coverage->merged & (shown | selected);
 
+	if (coverage->is_restricted)
+		fprintf(out, "%sOnly your own processes are shown, without the kernel's functions.\n", prefix);
 	if (*coverage->problem)
 		fprintf(out, "%sThe history on disk is left out: %s.\n", prefix, coverage->problem);
 	else if (coverage->oldest_wall_ns != 0 && filter_has_period(filter))

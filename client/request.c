@@ -1,5 +1,6 @@
 #include "client/request.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -38,8 +39,8 @@ static int explain_connect_failure(int error, const char *path, struct complaint
 		return complain(why, "profd is not running: nothing listens on the stale socket %s. %s", path, start);
 	case EACCES:
 		return complain(why,
-				"No permission to connect to %s: only root and the group " DEFAULT_GROUP
-				" may query profd. Use sudo.",
+				"No permission to connect to %s. Check the permissions of it and of its directory, or "
+				"use sudo.",
 				path);
 	default:
 		return complain(why, "Cannot connect to %s: %s. Check the path, and 'systemctl status profd'.", path,
@@ -47,19 +48,31 @@ static int explain_connect_failure(int error, const char *path, struct complaint
 	}
 }
 
+/* Without waiting for room in its queue. */
+static bool connects_at_once(int fd, const struct sockaddr_un *address)
+{
+	bool has_connected = fcntl(fd, F_SETFL, O_NONBLOCK) == 0 &&
+			     connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0;
+
+	return fcntl(fd, F_SETFL, 0) == 0 && has_connected;
+}
+
 static int connect_to_daemon(const char *path, struct complaint *why)
 {
 	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct timeval timeout = { .tv_sec = TIMEOUT_S };
-	struct sockaddr_un address;
+	struct sockaddr_un address, reserve;
 
 	if (socket_address_from_path(path, &address, why) < 0)
 		return -EINVAL;
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
-	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
+	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
 		return explain_connect_failure(errno, path, why);
-	return TAKE_FD(fd);
+	if (connects_at_once(fd, &address) ||
+	    (errno == EAGAIN && socket_address_of_reserve(path, &reserve) == 0 && connects_at_once(fd, &reserve)) ||
+	    connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
+		return TAKE_FD(fd);
+	return explain_connect_failure(errno, path, why);
 }
 
 /* Returns the HTTP status. */
@@ -105,7 +118,7 @@ static int explain_silence(const struct client *client, int error, struct compla
 }
 
 /* Returns the connection. */
-static int send_request(const struct client *client, const char *target, struct complaint *why)
+static int send_request(const struct client *client, const char *method, const char *target, struct complaint *why)
 {
 	_cleanup_close_ int fd = connect_to_daemon(client->socket_path, why);
 	_cleanup_free_ char *text = NULL;
@@ -113,23 +126,29 @@ static int send_request(const struct client *client, const char *target, struct 
 
 	if (fd < 0)
 		return fd;
-	length = asprintf(&text, "GET %s HTTP/1.1\r\nHost: profd\r\nConnection: close\r\n\r\n", target);
+	length = asprintf(&text, "%s %s HTTP/1.1\r\nHost: profd\r\nConnection: close\r\n\r\n", method, target);
 	if (length < 0)
 		return complain(why, "Out of memory.");
-	return send(fd, text, (size_t)length, MSG_NOSIGNAL) == length ? TAKE_FD(fd)
-								      : explain_silence(client, errno, why);
+	/* A refusal may have come before the request, and can still be read. */
+	return send(fd, text, (size_t)length, MSG_NOSIGNAL) == length || errno == EPIPE
+		       ? TAKE_FD(fd)
+		       : explain_silence(client, errno, why);
 }
 
 static int read_answer(const struct client *client, int fd, struct answer *answer, struct complaint *why)
 {
-	int r = read_to_end(fd, ANSWER_SIZE_MAX, &answer->bytes) ?: split_answer(answer);
+	int r = read_to_end(fd, ANSWER_SIZE_MAX, &answer->bytes);
 
+	/* One that leaves the request unread ends in a reset. */
+	if (r == 0 || r == -ECONNRESET)
+		r = split_answer(answer);
 	return r < 0 ? explain_silence(client, -r, why) : r == 200 ? 0 : explain_refusal(answer, r, why);
 }
 
-static int request(const struct client *client, const char *target, struct answer *answer, struct complaint *why)
+static int request(const struct client *client, const char *method, const char *target, struct answer *answer,
+		   struct complaint *why)
 {
-	_cleanup_close_ int fd = send_request(client, target, why);
+	_cleanup_close_ int fd = send_request(client, method, target, why);
 	struct pollfd fds[] = { { fd, POLLIN, 0 }, { client->interrupt_fd, POLLIN, 0 } };
 
 	if (fd < 0)
@@ -145,15 +164,26 @@ static int complain_of_answer(const struct client *client, struct complaint *why
 			client->socket_path);
 }
 
-int request_json(const struct client *client, const char *target, json_t **ret, struct complaint *why)
+static int exchange_json(const struct client *client, const char *method, const char *target, json_t **ret,
+			 struct complaint *why)
 {
 	_cleanup_(answer_done) struct answer answer = {};
-	int r = request(client, target, &answer, why);
+	int r = request(client, method, target, &answer, why);
 
 	if (r < 0)
 		return r;
 	*ret = json_loadb(answer.body, answer.body_size, 0, NULL);
 	return *ret ? 0 : complain_of_answer(client, why);
+}
+
+int request_json(const struct client *client, const char *target, json_t **ret, struct complaint *why)
+{
+	return exchange_json(client, "GET", target, ret, why);
+}
+
+int request_deed(const struct client *client, const char *target, json_t **ret, struct complaint *why)
+{
+	return exchange_json(client, "POST", target, ret, why);
 }
 
 static int make_target(const char *route, const struct filter *filter, const char *parameters, char **ret,
@@ -184,7 +214,7 @@ int request_and_hold(const struct client *client, const char *route, const struc
 	_cleanup_(answer_done) struct answer answer = {};
 	_cleanup_free_ char *target = NULL;
 	_cleanup_close_ int fd =
-		make_target(route, filter, parameters, &target, why) ?: send_request(client, target, why);
+		make_target(route, filter, parameters, &target, why) ?: send_request(client, "GET", target, why);
 	char text[4 * KIB] = "";
 	size_t size = 0;
 
@@ -219,7 +249,7 @@ int request_profile(const struct client *client, const struct profile_request *w
 	else if (wanted->closeup != 0)
 		snprintf(parameters + r, sizeof(parameters) - (size_t)r, "&closeup=%" PRIu64, wanted->closeup);
 	r = make_target("/v1/profile", &wanted->filter, parameters, &target, why)
-		    ?: request(client, target, &answer, why);
+		    ?: request(client, "GET", target, &answer, why);
 	if (r < 0)
 		return r;
 	r = pprof_decode(answer.body, answer.body_size, profile);

@@ -10,6 +10,9 @@
 
 int request_json(const struct client *client, const char *target, json_t **ret, struct complaint *why);
 
+/* For a route that changes something. */
+int request_deed(const struct client *client, const char *target, json_t **ret, struct complaint *why);
+
 /* `parameters` are the route's own, as in a query string. */
 int request_filtered_json(const struct client *client, const char *route, const struct filter *filter,
 			  const char *parameters, json_t **ret, struct complaint *why);

@@ -60,8 +60,9 @@ json_t *coverage_to_json(const struct coverage *coverage)
 		if (coverage->merged >> bit & 1)
 			json_array_append_new(merged, json_string(merged_names[bit]));
 	text_escape(coverage->problem, problem);
-	json = json_pack("{s:b, s:b, s:o, s:o, s:s?}", "ends_now", coverage->ends_now, "is_repeated",
-			 coverage->is_repeated, "gaps", gaps, "merged", merged, "problem", *problem ? problem : NULL);
+	json = json_pack("{s:b, s:b, s:b, s:o, s:o, s:s?}", "ends_now", coverage->ends_now, "is_restricted",
+			 coverage->is_restricted, "is_repeated", coverage->is_repeated, "gaps", gaps, "merged", merged,
+			 "problem", *problem ? problem : NULL);
 	ARRAY_FOREACH(number, numbers)
 		json_object_set_new(json, number->key,
 				    json_integer(*(const json_int_t *)((const char *)coverage + number->offset)));
@@ -83,6 +84,7 @@ void coverage_from_json(const json_t *json, struct coverage *ret)
 	size_t index;
 
 	*ret = (struct coverage){ .ends_now = json_is_true(json_object_get(json, "ends_now")),
+				  .is_restricted = json_is_true(json_object_get(json, "is_restricted")),
 				  .is_repeated = json_is_true(json_object_get(json, "is_repeated")) };
 	json_array_foreach(json_object_get(json, "gaps"), index, entry)
 		coverage_add_gap(ret,

@@ -35,9 +35,10 @@ struct coverage {
 	uint64_t resolution_ns;              /* the coarsest in the period */
 	uint64_t oldest_wall_ns;             /* of all history, if the question reached back further; or 0 */
 	bool ends_now;
-	bool is_repeated; /* the clock showed the beginning more than once, and this is the last time */
-	unsigned merged;  /* among the samples that the filter selects, or might have */
-	uint64_t n_gaps;  /* only the longest are listed. One may adjoin the period, if the question reached into it. */
+	bool is_restricted; /* to the processes of the user who asked */
+	bool is_repeated;   /* the clock showed the beginning more than once, and this is the last time */
+	unsigned merged;    /* among the samples that the filter selects, or might have */
+	uint64_t n_gaps; /* only the longest are listed. One may adjoin the period, if the question reached into it. */
 	struct gap gaps[GAPS_LISTED_MAX];
 	char problem[256]; /* why the history on disk is left out, or "" */
 };

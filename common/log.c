@@ -10,6 +10,7 @@ static void write_to_stderr(int priority, const char *message)
 }
 
 static log_sink current_sink = write_to_stderr;
+static __thread struct log_book *current_book;
 
 void log_set_sink(log_sink sink)
 {
@@ -18,7 +19,7 @@ void log_set_sink(log_sink sink)
 
 void log_message(int priority, int error, const char *format, ...)
 {
-	char message[1024], printable[TEXT_ESCAPED_SIZE(sizeof(message))];
+	char message[1024], printable[TEXT_ESCAPED_SIZE(sizeof(message))], *kept;
 	va_list arguments;
 
 	errno = abs(error);
@@ -27,7 +28,42 @@ void log_message(int priority, int error, const char *format, ...)
 	va_end(arguments);
 
 	text_escape(message, printable);
-	current_sink(priority, printable);
+	if (current_book && log_line_vec_reserve(&current_book->lines, 1) == 0 && (kept = strdup(printable)))
+		log_line_vec_push(&current_book->lines, (struct log_line){ priority, kept });
+	else
+		current_sink(priority, printable);
+}
+
+void log_divert(struct log_book *book)
+{
+	current_book = book;
+}
+
+static bool has_line(const struct log_book *book, const char *text)
+{
+	VEC_FOREACH(line, &book->lines)
+		if (streq(line->text, text))
+			return true;
+	return false;
+}
+
+void log_book_tell(const struct log_book *book, const struct log_book *known)
+{
+	VEC_FOREACH(line, &book->lines)
+		if (!known || !has_line(known, line->text))
+			current_sink(line->priority, line->text);
+}
+
+void log_book_truncate(struct log_book *book, size_t n_lines)
+{
+	while (book->lines.n > n_lines)
+		free(book->lines.items[--book->lines.n].text);
+}
+
+void log_book_done(struct log_book *book)
+{
+	log_book_truncate(book, 0);
+	log_line_vec_done(&book->lines);
 }
 
 void complaint_set(struct complaint *complaint, const char *format, ...)

@@ -4,7 +4,7 @@
 
 #include <syslog.h>
 
-#include "common/macro.h"
+#include "common/vec.h"
 
 #define EXIT_USAGE 2
 
@@ -30,6 +30,27 @@ void log_message(int priority, int error, const char *format, ...) _printf_(3, 4
 #define log_warning(...) log_message(LOG_WARNING, 0, __VA_ARGS__)
 #define log_notice(...) log_message(LOG_NOTICE, 0, __VA_ARGS__)
 #define log_info(...) log_message(LOG_INFO, 0, __VA_ARGS__)
+
+/* Messages that are kept, for a caller that decides later who hears of them. A zeroed book is empty. */
+struct log_line {
+	int priority;
+	char *text; /* escaped */
+};
+
+DEFINE_VEC(log_line_vec, struct log_line);
+
+struct log_book {
+	struct log_line_vec lines;
+};
+
+/* This thread's messages go only into the book, until a call with NULL. */
+void log_divert(struct log_book *book);
+
+/* Logs the lines that are not in `known`, which may be NULL. */
+void log_book_tell(const struct log_book *book, const struct log_book *known);
+
+void log_book_truncate(struct log_book *book, size_t n_lines);
+void log_book_done(struct log_book *book);
 
 /* Why input was refused, for a caller that knows where the input came from and who should hear of it. */
 struct complaint {

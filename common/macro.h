@@ -36,6 +36,9 @@
 /* A function of a library from dlopen(), with the type that its header gives it. */
 #define SYMBOL(library, name) ((typeof(&(name)))dlsym(library, #name))
 
+#define STRINGIFY(macro) STRINGIFY_(macro)
+#define STRINGIFY_(text) #text
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 

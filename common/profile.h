@@ -26,6 +26,7 @@
 #define TRUNCATED_NAME "[truncated]"
 #define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"
+#define OUTSIDE_NAME "[outside]" /* the processes outside profd's pid namespace */
 
 /* The name of the threads that old history has merged. */
 #define MERGED_NAME "[merged]"

@@ -3,9 +3,10 @@
 
 #include "common/options.h"
 #include "common/vec.h"
+#include "daemon/serve/listener.h"
 
 #define DEFAULT_STATE_DIRECTORY "/var/lib/profd"
-#define HISTORY_OFF UINT64_MAX
+#define SETTING_OFF UINT64_MAX
 
 struct event_setting {
 	char *spec;
@@ -18,14 +19,27 @@ DEFINE_VEC(event_setting_vec, struct event_setting);
 struct config {
 	char *file, *socket, *group, *state_directory, *cgroup, *replay, *debuginfod_urls;
 	uint64_t frequency, stack_size, ring_size;
-	uint64_t history_age_ns, history_size; /* either may be HISTORY_OFF */
+	/* These may be SETTING_OFF. The CPU budget is in millionths of a core. */
+	uint64_t history_age_ns, history_size, cpu_budget, memory_budget;
+	gid_t group_id; /* NO_GROUP if there is none */
+	bool is_check;
 	struct event_setting_vec events;
 	unsigned line; /* that is being read */
+	int argc;
+	char **argv;
 };
 
-/* Logs its failures, and returns an exit status. */
-int config_load(int argc, char **argv, struct config *config);
-void config_done(struct config *config);
+/* These two block, log their failures, and return an exit status. */
+int config_load(int argc, char **argv, struct config **ret);
+
+/* What only a restart can change stays as it is, with a warning. */
+int config_reload(const struct config *old, struct config **ret);
+
+void config_free(struct config *config);
+DEFINE_CLEANUP(struct config *, config_free);
+
+const char *config_state_directory(const struct config *config);
+bool config_stores_history(const struct config *config);
 
 /* For config-file.c. Their target is a struct config. */
 struct config_key {

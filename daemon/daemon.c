@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -61,6 +62,10 @@ static void on_signal(evutil_socket_t number, short what, void *userdata)
 {
 	struct daemon *daemon = userdata;
 
+	if (number == SIGHUP && daemon->source->reload) {
+		daemon->source->reload(daemon->source);
+		return;
+	}
 	/* One that follows at once is only the same again, from sudo for instance. */
 	if (daemon->stopping_ns != 0 && monotonic_ns() > daemon->stopping_ns + STOP_NAMES_NS)
 		event_base_loopbreak(daemon->base);
@@ -78,11 +83,13 @@ static void on_opener_lost(void *userdata)
 static void on_retry(evutil_socket_t unused, short what, void *userdata)
 {
 	struct daemon *daemon = userdata;
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 	recorder_retry(&daemon->recorder, 0);
 	catalog_request_first_names(daemon->catalog);
 	if (daemon->source->progress)
 		daemon->source->progress(daemon->source);
+	daemon->recording_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 
 /* Answers come in bursts, which one retry serves. */
@@ -107,6 +114,13 @@ static void catch_up(void *userdata)
 		source->catch_up(source);
 }
 
+static uint64_t reload(void *userdata)
+{
+	struct source *source = ((struct daemon *)userdata)->source;
+
+	return source->reload(source);
+}
+
 static void describe(void *userdata, json_t *status)
 {
 	struct daemon *daemon = userdata;
@@ -128,6 +142,13 @@ static size_t raise_descriptor_limit(void)
 	return limit.rlim_cur;
 }
 
+void daemon_raise_limits(void)
+{
+	raise_descriptor_limit();
+	/* So that the loop can map more rings after it has given up its capabilities. */
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+}
+
 static char *choose_socket_path(const struct config *config)
 {
 	const char *from_environment = getenv("PROFD_SOCKET");
@@ -141,16 +162,6 @@ static char *choose_socket_path(const struct config *config)
 													     : path;
 }
 
-static const char *state_directory(const struct config *config)
-{
-	return config->state_directory ?: DEFAULT_STATE_DIRECTORY;
-}
-
-static bool stores_history(const struct config *config)
-{
-	return !config->replay && config->history_age_ns != HISTORY_OFF && config->history_size != HISTORY_OFF;
-}
-
 int daemon_prepare(struct daemon *daemon)
 {
 	int r;
@@ -158,19 +169,24 @@ int daemon_prepare(struct daemon *daemon)
 	daemon->socket_path = choose_socket_path(daemon->config);
 	if (!daemon->socket_path)
 		return log_oom();
-	r = server_new(daemon->base, daemon->socket_path, daemon->config->group, &daemon->served, &daemon->server);
+	r = server_new(daemon->base,
+		       (struct server_settings){ daemon->socket_path, service_take_socket(), daemon->config->group_id },
+		       &daemon->served, &daemon->server);
 	if (r < 0)
 		return r;
-	raise_descriptor_limit();
-	/* So that the loop can map more rings after it has given up its capabilities. */
-	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ RLIM_INFINITY, RLIM_INFINITY });
+	daemon_raise_limits();
 	/* In another user's directory, this takes the capabilities. The keeper reports any failure. */
-	if (stores_history(daemon->config))
-		(void)make_directories(state_directory(daemon->config), STORE_DIRECTORY_MODE);
-	if (fetcher_configure(daemon->config->debuginfod_urls, state_directory(daemon->config)) < 0)
+	if (config_stores_history(daemon->config))
+		(void)make_directories(config_state_directory(daemon->config), STORE_DIRECTORY_MODE);
+	if (fetcher_choose_cache(config_state_directory(daemon->config)) < 0)
 		return log_oom();
 	r = helpers_new(daemon->base, &daemon->helpers);
 	return r < 0 ? log_error_errno(r, "Cannot start the opener process: %m") : 0;
+}
+
+static struct store_limits limits_of(const struct config *config)
+{
+	return (struct store_limits){ config->history_size, config->history_age_ns };
 }
 
 static int start_archive(struct daemon *daemon)
@@ -178,10 +194,11 @@ static int start_archive(struct daemon *daemon)
 	const struct config *config = daemon->config;
 	int r = history_start_clock(&daemon->history, clocks_read());
 
-	if (r == 0 && stores_history(config))
-		r = archive_new(daemon->base, state_directory(config),
-				(struct store_limits){ config->history_size, config->history_age_ns }, &daemon->history,
-				&daemon->events, on_progress, daemon, &daemon->archive);
+	if (r == 0)
+		daemon->history.timebase.stretches.items[0].absent_events = daemon->events.absent;
+	if (r == 0 && config_stores_history(config))
+		r = archive_new(daemon->base, config_state_directory(config), limits_of(config), &daemon->history,
+				&daemon->events.all, on_progress, daemon, &daemon->archive);
 	daemon->served.archive = daemon->archive;
 	return r < 0 ? log_oom() : 0;
 }
@@ -198,7 +215,8 @@ int daemon_create_model(struct daemon *daemon, struct model_settings settings)
 	    catalog_new(helpers_catalog_host(daemon->helpers), settings.origin, max_held_files, &daemon->catalog) < 0 ||
 	    machine_new(daemon->catalog, settings.host, settings.origin ? 0 : settings.begin_ns, &daemon->machine) < 0)
 		return log_oom();
-	if (daemon->config->debuginfod_urls && !(daemon->fetcher = fetcher_new(daemon->base, daemon->catalog)))
+	daemon->fetcher = fetcher_new(daemon->base, daemon->catalog);
+	if (!daemon->fetcher || fetcher_set_servers(daemon->fetcher, daemon->config->debuginfod_urls) < 0)
 		return log_oom();
 	daemon->handlers.catalog = daemon->catalog;
 	daemon->handlers.memory = &daemon->memory;
@@ -220,6 +238,26 @@ void daemon_ready(struct daemon *daemon, const char *status)
 		 streq(daemon->socket_path, DEFAULT_SOCKET_PATH) ? "" : " --socket ",
 		 streq(daemon->socket_path, DEFAULT_SOCKET_PATH) ? "" : daemon->socket_path);
 	service_notify_ready(status);
+}
+
+void daemon_take_config(struct daemon *daemon, struct config *config)
+{
+	config_free(TAKE(daemon->config, config));
+	daemon->served.cgroup = config->cgroup;
+	server_set_group(daemon->server, config->group_id);
+	if (daemon->archive)
+		archive_set_limits(daemon->archive, limits_of(config));
+	if (fetcher_set_servers(daemon->fetcher, config->debuginfod_urls) < 0)
+		log_oom();
+}
+
+void daemon_reloaded(struct daemon *daemon, uint64_t number, bool has_succeeded, const struct log_book *log)
+{
+	if (has_succeeded)
+		log_info("Reloaded %s.", daemon->config->file);
+	else
+		log_warning(RELOAD_FAILED_MESSAGE);
+	server_reloaded(daemon->server, number, has_succeeded, log);
 }
 
 DEFINE_CLEANUP(struct event *, event_free);
@@ -245,6 +283,7 @@ static void daemon_free(struct daemon *daemon)
 	if (daemon->base)
 		event_base_free(daemon->base);
 	free(daemon->socket_path);
+	config_free(daemon->config);
 	free(daemon);
 }
 
@@ -252,37 +291,40 @@ DEFINE_CLEANUP(struct daemon *, daemon_free);
 
 static int create_loop(struct daemon *daemon)
 {
-	static const int stopping_signals[ARRAY_SIZE(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
+	static const int numbers[ARRAY_SIZE(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
 
 	daemon->base = event_base_new();
 	daemon->retry = daemon->base ? event_new(daemon->base, -1, 0, on_retry, daemon) : NULL;
 	daemon->stopping = daemon->base ? evtimer_new(daemon->base, on_stopping, daemon) : NULL;
 	if (!daemon->retry || !daemon->stopping)
 		return -ENOMEM;
-	for (size_t i = 0; i < ARRAY_SIZE(stopping_signals); i++) {
-		/* Under nohup, SIGHUP stays ignored. */
-		if (signal(stopping_signals[i], SIG_IGN) == SIG_IGN && stopping_signals[i] == SIGHUP)
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		/* SIGHUP would end a replay, so under nohup it stays ignored. */
+		if (signal(numbers[i], SIG_IGN) == SIG_IGN && numbers[i] == SIGHUP && daemon->config->replay)
 			continue;
-		daemon->signals[i] = evsignal_new(daemon->base, stopping_signals[i], on_signal, daemon);
+		daemon->signals[i] = evsignal_new(daemon->base, numbers[i], on_signal, daemon);
 		if (!daemon->signals[i] || event_add(daemon->signals[i], NULL) < 0)
 			return -ENOMEM;
 	}
+	/* A renewal's thread is too brief to deserve a heap of its own. */
+	mallopt(M_ARENA_MAX, 1);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
 	daemon->watchdog = service_feed_watchdog(daemon->base);
 	return 0;
 }
 
-int daemon_run(const struct config *config)
+int daemon_run(struct config *config)
 {
 	_cleanup_(daemon_freep) struct daemon *daemon = calloc(1, sizeof(*daemon));
 	int status;
 
+	if (daemon)
+		daemon->config = config;
 	if (!daemon || create_loop(daemon) < 0) {
 		log_oom();
 		return EXIT_FAILURE;
 	}
-	daemon->config = config;
 	daemon->handlers = (struct helper_handlers){
 		.progress = on_progress,
 		.process_answer = on_process_answer,
@@ -290,13 +332,15 @@ int daemon_run(const struct config *config)
 		.userdata = daemon,
 	};
 	daemon->served = (struct served){
-		.events = &daemon->events,
+		.roster = &daemon->events,
+		.events = &daemon->events.all,
 		.recorder = &daemon->recorder,
 		.recording = config->replay,
 		.cgroup = config->cgroup,
 		.started_ns = monotonic_ns(),
 		.catch_up = catch_up,
 		.describe = describe,
+		.reload = reload,
 		.userdata = daemon,
 	};
 

@@ -19,19 +19,25 @@ struct fetcher {
 	struct build_id_vec queue;
 	struct asked_hash asked; /* when */
 	struct child *child;
-	bool has_warned;
+	bool has_servers, has_warned;
 };
 
-int fetcher_configure(const char *urls, const char *state_directory)
+int fetcher_choose_cache(const char *state_directory)
 {
 	_cleanup_free_ char *cache = NULL;
 
-	if (!urls)
-		return unsetenv(FETCH_CACHE_VARIABLE);
-	if (asprintf(&cache, "%s/debuginfod", state_directory) < 0 || setenv(FETCH_CACHE_VARIABLE, cache, true) < 0 ||
-	    setenv("DEBUGINFOD_URLS", urls, true) < 0)
-		return -ENOMEM;
-	return 0;
+	return asprintf(&cache, "%s/debuginfod", state_directory) < 0 || setenv(FETCH_CACHE_VARIABLE, cache, true) < 0
+		       ? -ENOMEM
+		       : 0;
+}
+
+int fetcher_set_servers(struct fetcher *fetcher, const char *urls)
+{
+	fetcher->has_servers = urls && setenv("DEBUGINFOD_URLS", urls, true) == 0;
+	fetcher->has_warned = false;
+	fetcher->queue.n = 0;
+	asked_hash_done(&fetcher->asked);
+	return urls && !fetcher->has_servers ? -ENOMEM : 0;
 }
 
 static void start_next(struct fetcher *fetcher);
@@ -71,7 +77,8 @@ static bool fetch(void *userdata, const struct build_id *id)
 	struct fetcher *fetcher = userdata;
 	const uint64_t *asked_ns = asked_hash_get(&fetcher->asked, *id);
 
-	if (fetcher->queue.n == QUEUE_MAX || (asked_ns && monotonic_ns() < *asked_ns + ASK_AGAIN_NS))
+	if (!fetcher->has_servers || fetcher->queue.n == QUEUE_MAX ||
+	    (asked_ns && monotonic_ns() < *asked_ns + ASK_AGAIN_NS))
 		return false;
 	if (fetcher->asked.n == ASKED_MAX)
 		asked_hash_done(&fetcher->asked);

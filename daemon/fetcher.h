@@ -7,10 +7,12 @@
 
 struct fetcher;
 
-/* Before any helper starts, since they get these through the environment. `urls` is NULL if nothing is to be fetched.
- */
-int fetcher_configure(const char *urls, const char *state_directory);
+/* Before any helper starts, since they get it through the environment. */
+int fetcher_choose_cache(const char *state_directory);
 
 /* It becomes the catalog's fetcher. NULL without memory. */
 struct fetcher *fetcher_new(struct event_base *base, struct catalog *catalog);
 void fetcher_free(struct fetcher *fetcher);
+
+/* NULL if nothing is to be fetched, as at first. */
+int fetcher_set_servers(struct fetcher *fetcher, const char *urls);

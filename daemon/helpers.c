@@ -26,6 +26,7 @@ struct helpers {
 	const struct helper_handlers *handlers;
 	struct child *opener;
 	int opener_fd; /* until it becomes the link */
+	int counters_fd;
 	struct link *opener_link;
 	struct worker workers[N_JOB_KINDS];
 };
@@ -178,6 +179,7 @@ void helpers_free(struct helpers *helpers)
 	}
 	link_free(helpers->opener_link);
 	closep(&helpers->opener_fd);
+	closep(&helpers->counters_fd);
 	child_free(helpers->opener);
 	free(helpers);
 }
@@ -185,19 +187,20 @@ void helpers_free(struct helpers *helpers)
 int helpers_new(struct event_base *base, struct helpers **ret)
 {
 	struct helpers *helpers = malloc(sizeof(*helpers));
-	int opener_fds[1 + N_JOB_KINDS], r;
+	int opener_fds[2 + N_JOB_KINDS], r;
 
 	if (!helpers)
 		return -ENOMEM;
-	*helpers = (struct helpers){ .base = base, .opener_fd = -1 };
+	*helpers = (struct helpers){ .base = base, .opener_fd = -1, .counters_fd = -1 };
 	memset(opener_fds, -1, sizeof(opener_fds));
-	r = message_socket_pair(&helpers->opener_fd, &opener_fds[0]);
+	r = message_socket_pair(&helpers->opener_fd, &opener_fds[0])
+		    ?: message_socket_pair(&helpers->counters_fd, &opener_fds[1]);
 	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
 		struct worker *worker = &helpers->workers[kind];
 
 		*worker = (struct worker){ helpers, (enum job_kind)kind, -1,
 					   .deadline = evtimer_new(base, on_worker_deadline, worker) };
-		r = r ?: worker->deadline ? message_socket_pair(&worker->jobs_fd, &opener_fds[1 + kind]) : -ENOMEM;
+		r = r ?: worker->deadline ? message_socket_pair(&worker->jobs_fd, &opener_fds[2 + kind]) : -ENOMEM;
 	}
 	r = r
 		    ?: child_spawn(base, OPENER_ROLE, opener_fds, ARRAY_SIZE(opener_fds), on_opener_exit, helpers,
@@ -227,22 +230,9 @@ static struct parcel with_path(enum message_type type, const void *head, size_t 
 				.tail_size = strlen(path ?: "") + 1 };
 }
 
-int helpers_open_counter(struct helpers *helpers, const struct perf_event_attr *attr, unsigned cpu, int group_fd,
-			 const char *cgroup)
+int helpers_counters_socket(const struct helpers *helpers)
 {
-	_cleanup_(message_done) struct message answer = MESSAGE_EMPTY;
-	struct counter_request request = { *attr, cpu };
-	struct parcel parcel = with_path(MESSAGE_OPEN_COUNTER, &request, sizeof(request), cgroup);
-	struct cursor body;
-	int r;
-
-	parcel.fd = &group_fd;
-	r = message_send(helpers->opener_fd, &parcel) ?: message_receive(helpers->opener_fd, &answer);
-	if (r <= 0)
-		return r ?: -EPIPE;
-	body = message_cursor(&answer);
-	/* The kernel drops a descriptor for which we have no room. */
-	return (int32_t)cursor_u32(&body) ?: answer.fd < 0 ? -EMFILE : TAKE_FD(answer.fd);
+	return helpers->counters_fd;
 }
 
 int helpers_list_pids(struct helpers *helpers, const char *cgroup)
@@ -332,11 +322,16 @@ struct catalog_host helpers_catalog_host(struct helpers *helpers)
 /* statm takes no lock, so reading it cannot stall the loop. */
 static void add_usage(struct usage_totals *totals, pid_t pid)
 {
-	char line[128], *resident;
+	uint64_t resident_pages, file_pages;
+	char line[128], *rest;
 
 	totals->cpu_ns += cpu_ns_of(pid);
-	if (read_line(line, sizeof(line), "/proc/%d/statm", pid) == 0 && (resident = strchr(line, ' ')))
-		totals->resident_bytes += strtoull(resident, NULL, 10) * (uint64_t)getpagesize();
+	if (read_line(line, sizeof(line), "/proc/%d/statm", pid) < 0 || !(rest = strchr(line, ' ')))
+		return;
+	resident_pages = strtoull(rest, &rest, 10);
+	file_pages = strtoull(rest, NULL, 10);
+	totals->resident_bytes += resident_pages * (uint64_t)getpagesize();
+	totals->anonymous_bytes += (resident_pages - MIN(file_pages, resident_pages)) * (uint64_t)getpagesize();
 }
 
 struct usage_totals helpers_usage(const struct helpers *helpers, pid_t keeper)
@@ -354,4 +349,20 @@ struct usage_totals helpers_usage(const struct helpers *helpers, pid_t keeper)
 		if (worker->child)
 			add_usage(&totals, child_pid(worker->child));
 	return totals;
+}
+
+uint64_t helpers_cpu_ns(const struct helpers *helpers, pid_t keeper)
+{
+	uint64_t cpu_ns = cpu_ns_of(child_pid(helpers->opener)) + cpu_ns_of(keeper);
+
+	ARRAY_FOREACH(worker, helpers->workers)
+		cpu_ns += worker->child ? cpu_ns_of(child_pid(worker->child)) : 0;
+	return cpu_ns;
+}
+
+void helpers_stop_idle_workers(struct helpers *helpers)
+{
+	ARRAY_FOREACH(worker, helpers->workers)
+		if (!catalog_is_busy(helpers->handlers->catalog, worker->kind))
+			stop_worker(worker);
 }

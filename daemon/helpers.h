@@ -23,9 +23,8 @@ struct helper_handlers {
 int helpers_new(struct event_base *base, struct helpers **ret);
 void helpers_free(struct helpers *helpers);
 
-/* Waits for the answer, so it is only for use before helpers_connect(). `cgroup` may be NULL. */
-int helpers_open_counter(struct helpers *helpers, const struct perf_event_attr *attr, unsigned cpu, int group_fd,
-			 const char *cgroup);
+/* For a counter port. */
+int helpers_counters_socket(const struct helpers *helpers);
 
 /* `handlers` stays the caller's, and must be complete before the event loop runs. */
 int helpers_connect(struct helpers *helpers, const struct helper_handlers *handlers);
@@ -42,5 +41,12 @@ int helpers_read_memory(void *helpers, const struct memory_request *request);
 /* Of the loop and all its children, the dead included. `keeper` is 0 if there is none. */
 struct usage_totals {
 	uint64_t cpu_ns, resident_bytes;
+	uint64_t anonymous_bytes; /* the part that the kernel cannot take back */
 };
 struct usage_totals helpers_usage(const struct helpers *helpers, pid_t keeper);
+
+/* Only of the helpers that are running. */
+uint64_t helpers_cpu_ns(const struct helpers *helpers, pid_t keeper);
+
+/* Their caches go with them. */
+void helpers_stop_idle_workers(struct helpers *helpers);

@@ -16,8 +16,19 @@ static int report(const struct keeper *keeper, uint32_t type)
 		&(struct parcel){ .type = type, .head = &keeper->report, .head_size = sizeof(keeper->report) });
 }
 
+static struct keeper_settings settings_in(const struct message *message)
+{
+	struct cursor body = message_cursor(message);
+	struct keeper_settings settings;
+
+	cursor_copy(&body, &settings, sizeof(settings));
+	return settings;
+}
+
 static void serve(struct keeper *keeper, const struct message *message)
 {
+	if (message->type == KEEPER_OPEN)
+		keeper->settings.limits = settings_in(message).limits;
 	if (message->type == KEEPER_WRITE)
 		keeper_write(keeper, message_cursor(message));
 	else if (message->type == KEEPER_VERIFY)
@@ -42,18 +53,14 @@ int keeper_main(void)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
 	const char *directory = getenv(STORE_DIRECTORY_VARIABLE);
-	struct keeper_settings settings;
 	struct keeper keeper;
-	struct cursor body;
 
 	helper_begin(KEEPER_ROLE);
 	umask(~STORE_DIRECTORY_MODE & 0777);
 	signal(SIGXFSZ, SIG_IGN);
 	if (!directory || message_receive(HELPER_FIRST_FD, &message) <= 0)
 		return EXIT_FAILURE;
-	body = message_cursor(&message);
-	cursor_copy(&body, &settings, sizeof(settings));
-	keeper_init(&keeper, directory, settings);
+	keeper_init(&keeper, directory, settings_in(&message));
 	do {
 		serve(&keeper, &message);
 		if (report(&keeper, message.type) == 0)

@@ -1,11 +1,12 @@
 #include "common/text.h"
+#include "daemon/check.h"
 #include "daemon/daemon.h"
 #include "daemon/helper/confine.h"
 #include "daemon/service.h"
 
 int main(int argc, char **argv)
 {
-	_cleanup_(config_done) struct config config = {};
+	struct config *config = NULL;
 
 	if (argc < 1 || confine_forbid_core_dumps() < 0)
 		return EXIT_FAILURE;
@@ -23,5 +24,5 @@ int main(int argc, char **argv)
 
 	text_setup();
 	service_choose_log();
-	return config_load(argc, argv, &config) ?: daemon_run(&config);
+	return config_load(argc, argv, &config) ?: config->is_check ? check_run(config) : daemon_run(config);
 }

@@ -10,9 +10,11 @@ endforeach
 
 executable(
   'profd',
-  'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'keeper-role.c', 'live.c', 'main.c',
-  'opener-counters.c', 'opener-files.c', 'opener-threads.c', 'opener.c', 'owner-feed.c', 'renamer.c', 'replay.c',
-  'scanner.c', 'service.c', 'worker.c',
+  'check.c', 'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'keeper-role.c', 'main.c',
+  'renamer.c', 'replay.c', 'service.c', 'worker.c',
+  'live/counter-port.c', 'live/live.c', 'live/owner-feed.c', 'live/renewal.c', 'live/sampler.c', 'live/sampling.c',
+  'live/scanner.c', 'live/thrift.c',
+  'opener/counters.c', 'opener/files.c', 'opener/opener.c', 'opener/threads.c',
   c_args: '-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'),
   dependencies: [below, libdebuginfod, libinih, libsystemd, dependency('threads')],
   install: true,

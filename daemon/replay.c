@@ -91,7 +91,7 @@ static int start(struct daemon *daemon)
 	/* The socket first, so that a client can connect at once and wait. */
 	if (daemon_prepare(daemon) < 0)
 		return -EIO;
-	if (recording_open(&replay->recording, daemon->config->replay, &daemon->events, &why) < 0)
+	if (recording_open(&replay->recording, daemon->config->replay, &daemon->events.all, &why) < 0)
 		return log_error_errno(EINVAL, "Cannot replay %s: %s", daemon->config->replay, why.text);
 	return daemon_create_model(daemon, (struct model_settings){
 						   .origin = &replay->recording.origin,

@@ -15,20 +15,18 @@
 #define WORKER_ROLE "profd-symbols"
 #define DOWNLOAD_ROLE "profd-download"
 
-/* Set only if debug files are fetched. */
 #define FETCH_CACHE_VARIABLE "DEBUGINFOD_CACHE_PATH"
 
-/* The opener's descriptors: its socket to the loop, then one for each kind of job. */
+/* The opener's descriptors: its socket to the loop, the one to the counter port, then one for each kind of job. */
 #define OPENER_LOOP_FD HELPER_FIRST_FD
-#define OPENER_JOBS_FD(kind) (HELPER_FIRST_FD + 1 + (kind))
+#define OPENER_COUNTERS_FD (HELPER_FIRST_FD + 1)
+#define OPENER_JOBS_FD(kind) (HELPER_FIRST_FD + 2 + (kind))
 
 #define WORKER_LOOP_FD HELPER_FIRST_FD
 #define WORKER_JOBS_FD (HELPER_FIRST_FD + 1)
 
 /* An answer has the type of its request. */
 enum message_type {
-	MESSAGE_OPEN_COUNTER,   /* counter_request, a cgroup's path or "", the leader's descriptor -> an error, a
-				   descriptor */
 	MESSAGE_LIST_PIDS,      /* a cgroup's path or "" -> 32-bit pids */
 	MESSAGE_READ_PROCESS,   /* process_request -> a snapshot */
 	MESSAGE_LOOK_UP_CGROUP, /* a 64-bit id -> the id, and its path or "" */
@@ -40,8 +38,22 @@ enum message_type {
 	MESSAGE_READ_MEMORY,    /* memory_request -> memory_reply, bytes */
 	MESSAGE_LIST_BPF,       /* -> as bpf-list.h describes */
 	MESSAGE_OPEN_RING,      /* ring_request, a cgroup's path or "" -> ring_reply, a descriptor */
-	MESSAGE_RELEASE_RINGS,  /* a closeup's 32-bit id */
+	MESSAGE_RELEASE_RINGS,  /* the 32-bit id of a closeup, or of a counter port's set */
 	MESSAGE_DEBUG_FILE,     /* from the opener to a worker: a descriptor that may have symbols for the next job */
+
+	/* Only from the counter port. An answer begins with a 32-bit error. */
+	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "", the leader's descriptor -> a descriptor */
+	MESSAGE_HOLD_RING,    /* hold_request, a descriptor */
+	MESSAGE_LOOK_UP_TRACEPOINT, /* its system, its name -> tracepoint_reply */
+};
+
+struct hold_request {
+	uint64_t set, size;
+};
+
+struct tracepoint_reply {
+	int32_t error;
+	uint32_t id;
 };
 
 struct counter_request {

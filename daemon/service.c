@@ -55,3 +55,23 @@ void service_notify_stopping(void)
 {
 	sd_notify(false, "STOPPING=1");
 }
+
+void service_notify_status(const char *status)
+{
+	sd_notifyf(false, "STATUS=%s", status);
+}
+
+int service_take_socket(void)
+{
+	int n_fds = sd_listen_fds(true);
+
+	if (n_fds <= 0)
+		return -1;
+	if (n_fds == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) > 0 &&
+	    evutil_make_socket_nonblocking(SD_LISTEN_FDS_START) == 0)
+		return SD_LISTEN_FDS_START;
+	/* Only a Unix socket tells who has connected. */
+	log_warning("Ignoring the sockets that were passed on. Give profd.socket one ListenStream=, with a path.");
+	close_range(SD_LISTEN_FDS_START, (unsigned)(SD_LISTEN_FDS_START + n_fds - 1), 0);
+	return -1;
+}

@@ -10,4 +10,8 @@ void service_choose_log(void);
 struct event *service_feed_watchdog(struct event_base *base);
 
 void service_notify_ready(const char *status);
+void service_notify_status(const char *status);
 void service_notify_stopping(void);
+
+/* The listening socket that systemd has passed on, or -1. */
+int service_take_socket(void);

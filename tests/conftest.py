@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pathlib
+import shutil
 import struct
 import subprocess
 import tempfile
@@ -10,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope", "readers")
 
 from files import Mounts, in_namespace, require_filesystem  # noqa: E402
-from rig import TOP, Cgroup, Daemon, cgroup_root, run, serials, strings, wait_until  # noqa: E402
+from rig import PROFCTL, TOP, Cgroup, Daemon, cgroup_root, run, serials, strings, wait_until  # noqa: E402
 from terminal import Terminal  # noqa: E402
 from toy_jit import Rounds  # noqa: E402
 
@@ -64,6 +65,23 @@ def shapes(build):
     return build("shapes.c", "shapes")
 
 
+@pytest.fixture(scope="session")
+def public_profctl():
+    """The build directory may be closed to other users."""
+    with open_directory() as directory:
+        yield shutil.copy(PROFCTL, directory)
+
+
+@pytest.fixture
+def ask_as(public_profctl):
+    """ask_as(prefix, daemon, arguments...) runs profctl as another user."""
+
+    def ask(user, daemon, *arguments, **options):
+        return run(*user, public_profctl, "--socket", daemon.socket, *arguments, **options)
+
+    return ask
+
+
 @pytest.fixture
 def two_cpus():
     cpus = sorted(os.sched_getaffinity(0))
@@ -96,7 +114,9 @@ def daemons(scratch):
 @pytest.fixture
 def start_profd(cgroup, daemons):
     """Samples the test's cgroup, about once a millisecond unless the options say otherwise."""
-    return lambda *options, **keywords: daemons("--cgroup", cgroup.path, "--frequency", 997, *options, **keywords)
+    # On a busy machine a budget would lower the rate that tests count on.
+    defaults = ["--cgroup", cgroup.path, "--frequency", 997, "--cpu-budget", "off"]
+    return lambda *options, **keywords: daemons(*defaults, *options, **keywords)
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ BUILD = pathlib.Path(os.environ.get("PROFD_BUILD", TOP / "build/release"))
 PROFD = BUILD / "daemon/profd"
 PROFCTL = BUILD / "client/profctl"
 NOBODY = 65534
+ALICE, BOB = 61001, 61002  # need no accounts
 
 serials = itertools.count()
 
@@ -28,6 +29,18 @@ def run(*command, check=True, timeout=300, **options):
     result = subprocess.run(strings(command), capture_output=True, encoding="utf-8", timeout=timeout, **options)
     assert not check or result.returncode == 0, f"{command} exited with {result.returncode}: {result.stderr}"
     return result
+
+
+def assert_one_message(result, status, *parts):
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (status, "", 1), result.stderr
+    for part in parts:
+        assert str(part) in result.stderr
+
+
+def as_user(uid, *options, gid=None, groups=()):
+    """A prefix for a command."""
+    listed = ["--groups", ",".join(map(str, groups))] if groups else ["--clear-groups"]
+    return ["setpriv", "--reuid", uid, "--regid", gid or uid, *listed, *options]
 
 
 def wait_until(condition, what, seconds=20, pause=0.02):

@@ -37,10 +37,7 @@ static int real_control(void *userdata, int fd, unsigned long request, uintptr_t
 	return ioctl(fd, request, argument) < 0 ? negative_errno() : 0;
 }
 
-struct perf_host perf_host_real(int (*open)(void *, const struct perf_event_attr *, unsigned, int), void *userdata)
-{
-	return (struct perf_host){ open, real_map, real_unmap, real_control, userdata };
-}
+const struct perf_host perf_host_real = { .map = real_map, .unmap = real_unmap, .control = real_control };
 
 /* Returns -EMLINK, unlogged, if the ring exceeds the limit on locked memory. */
 static int map_ring(struct counters *counters, int fd, size_t size, struct ring *ring)
@@ -111,6 +108,7 @@ static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 	struct perf_event_attr attr = dummy_attr();
 
 	attr.sample_type = COMMON_FIELDS;
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 	attr.sample_id_all = true;
 	attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = true;
 	attr.cgroup = opening->counters->settings.with_cgroups;
@@ -130,6 +128,7 @@ static int open_kernel_code(struct opening *opening, struct cpu_counters *cpu)
 	int r;
 
 	attr.sample_type = COMMON_FIELDS;
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 	attr.sample_id_all = attr.ksymbol = true;
 	attr.disabled = false;
 	cpu->kernel_code_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
@@ -147,6 +146,10 @@ static bool has_members(const struct event_list *events, uint32_t leader)
 static void ask_for_samples(const struct counters *counters, const struct event_list *events, uint32_t event,
 			    struct perf_event_attr *attr)
 {
+	unsigned slowdown = counters->settings.slowdown;
+
+	attr->sample_period = attr->freq ? MAX(attr->sample_freq >> slowdown, 1)
+					 : MIN(attr->sample_period, (uint64_t)INT64_MAX >> slowdown) << slowdown;
 	attr->sample_type =
 		COMMON_FIELDS | PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	/* With this field, a software event that has a fixed period fires on every occurrence instead. */
@@ -247,7 +250,7 @@ static size_t ring_size_for(const struct event_list *events, uint32_t stack_size
 			continue;
 		if (!event->frequency && !event_is_clock(event))
 			return SAMPLE_RING_AUTO_MAX;
-		rate += event->frequency ?: NS_PER_S / event->period;
+		rate += event_rate(event);
 	}
 	while (size < SAMPLE_RING_AUTO_MAX && size < rate * stack_size * RING_SPAN_MS / 1000)
 		size *= 2;
@@ -321,9 +324,10 @@ void counters_init_like(struct counters *counters, const struct counters *first,
 
 	while (size > SAMPLE_RING_AUTO_MIN && size * cpuset_count(&cpus) > SECOND_SET_BYTES_MAX)
 		size /= 2;
-	*counters = (struct counters){ .host = first->host,
+	*counters = (struct counters){ .host = perf_host_real,
 				       .settings = first->settings,
 				       .can_read_losses = first->can_read_losses };
+	counters->settings.slowdown = 0;
 	counters->settings.ring_size = MAX(size, first->settings.ring_size);
 }
 
@@ -398,6 +402,20 @@ uint64_t counters_read_losses(const struct counters *counters, const struct cpu_
 			if (counter->samples && read(counter->fd, &group, sizeof(group)) > 0)
 				lost += group.counts[0].lost;
 	return lost;
+}
+
+int counters_read_running_ns(const struct cpu_counters *cpu, uint64_t *ret)
+{
+	struct {
+		uint64_t count, running_ns;
+	} reading;
+
+	/* A cgroup's counter runs only while that does. */
+	if (read(cpu->kernel_code_fd >= 0 ? cpu->kernel_code_fd : cpu->sideband_fd, &reading, sizeof(reading)) !=
+	    sizeof(reading))
+		return -EIO;
+	*ret = reading.running_ns;
+	return 0;
 }
 
 size_t counters_ring_bytes(const struct counters *counters)

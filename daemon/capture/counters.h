@@ -18,7 +18,7 @@ struct perf_host {
 };
 
 /* The real kernel, apart from open(), which takes privileges that only the opener has. */
-struct perf_host perf_host_real(int (*open)(void *, const struct perf_event_attr *, unsigned, int), void *userdata);
+extern const struct perf_host perf_host_real;
 
 struct counter_settings {
 	uint32_t stack_size;
@@ -28,6 +28,7 @@ struct counter_settings {
 	bool is_for_one_cgroup; /* the host then confines every counter to it, but for one that asks for `ksymbol` */
 	uint16_t max_stack;     /* kernel.perf_event_max_stack */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
+	unsigned slowdown;      /* the rates are halved this many times, and the weights grow to match */
 };
 
 struct counter {
@@ -75,5 +76,8 @@ int counters_adopt(struct counters *counters, const struct event_list *events, u
 
 /* How many samples the kernel has dropped on this CPU so far; 0 if it cannot say. */
 uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu);
+
+/* For how long the CPU's side-band counter has been running. That stands still once the kernel has killed it. */
+int counters_read_running_ns(const struct cpu_counters *cpu, uint64_t *ret);
 
 size_t counters_ring_bytes(const struct counters *counters);

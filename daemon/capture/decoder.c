@@ -28,6 +28,8 @@ int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, con
 		.period = attr->freq ? 1 : attr->sample_period,
 		.max_stack = attr->sample_max_stack ?: DEFAULT_MAX_STACK,
 		.has_trailer = attr->sample_id_all,
+		.excludes_idle = attr->exclude_idle && attr->type == PERF_TYPE_SOFTWARE &&
+				 attr->config == PERF_COUNT_SW_CPU_CLOCK,
 		.wants_build_ids = attr->build_id,
 	};
 
@@ -219,6 +221,7 @@ static int feed_sample(struct decoder *decoder, struct stream *stream, struct cu
 
 	sample->in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
 	sample->in_guest = sample->in_kernel && (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_KERNEL;
+	sample->is_never_idle = stream->excludes_idle;
 	optional_u64(&body, type, PERF_SAMPLE_IDENTIFIER);
 	sample->ip = optional_u64(&body, type, PERF_SAMPLE_IP);
 	record.pid = cursor_u32(&body);

@@ -18,7 +18,7 @@ struct stream {
 	uint64_t period;      /* for samples that carry none */
 	uint64_t interval_ns; /* between samples, or 0 if they do not follow a clock */
 	uint16_t max_stack;
-	bool has_trailer, wants_build_ids;
+	bool has_trailer, wants_build_ids, excludes_idle;
 
 	uint64_t last_count;
 	bool follows_loss; /* of a leader: samples were dropped since its last one */

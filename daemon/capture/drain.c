@@ -22,6 +22,18 @@ void drain_done(struct drain *drain)
 	loss_tally_vec_done(&drain->losses);
 }
 
+void drain_take_over(struct drain *drain, const struct drain *earlier)
+{
+	drain->done_ns = drain->taken_over_ns = earlier->done_ns;
+	drain->n_sideband_lost = earlier->n_sideband_lost;
+	drain->n_malformed = earlier->n_malformed;
+}
+
+static bool is_duplicate(const struct drain *drain, uint64_t time_ns)
+{
+	return time_ns != 0 && time_ns <= drain->taken_over_ns;
+}
+
 static uint64_t lost_count(struct cursor record)
 {
 	cursor_take(&record, sizeof(struct perf_event_header) + sizeof(uint64_t));
@@ -53,12 +65,12 @@ static void collect_sideband(struct drain *drain, struct ring *ring, uint64_t un
 
 		if (time_ns > until_ns)
 			break;
-		r = keep_sideband(drain, record, time_ns);
+		r = is_duplicate(drain, time_ns) ? 0 : keep_sideband(drain, record, time_ns);
 		if (r < 0)
 			break;
 		ring_skip(ring, record);
 		if (ring->position <= safe_end)
-			safe_until_ns = time_ns;
+			safe_until_ns = MAX(time_ns, drain->taken_over_ns);
 	}
 	if (ring_release(ring) > ring->size - SIDEBAND_RECORD_MAX || r < 0)
 		record_sink_put(&drain->sink, &(struct record){ .type = RECORD_GAP,
@@ -97,19 +109,22 @@ static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct 
 	int r;
 
 	while ((r = ring_peek(ring, &record)) != 0) {
+		uint64_t time_ns;
+
 		if (r < 0) {
 			drain->n_malformed++;
 			ring_release(ring);
 			break;
 		}
-		if (decoder_time_of(&drain->counters->decoder, record) > until_ns)
+		time_ns = decoder_time_of(&drain->counters->decoder, record);
+		if (time_ns > until_ns)
 			break;
 		if (record_header(record).type == PERF_RECORD_LOST) {
 			VEC_FOREACH(counter, &cpu->counters)
 				decoder_note_loss(&drain->counters->decoder, counter->id);
 			tally->in_records += lost_count(record);
 			report_losses(drain, tally, tally->in_records, until_ns);
-		} else {
+		} else if (!is_duplicate(drain, time_ns)) {
 			feed(drain, record);
 		}
 		ring_skip(ring, record);

@@ -24,7 +24,8 @@ struct drain {
 	struct counters *counters;
 	struct record_sink sink;
 	uint64_t (*now_ns)(void);
-	uint64_t done_ns; /* every record up to here has been passed on */
+	uint64_t taken_over_ns; /* another drain has passed on the records up to here */
+	uint64_t done_ns;       /* every record up to here has been passed on */
 	uint64_t n_sideband_lost, n_malformed;
 
 	struct byte_vec sideband_bytes;
@@ -34,6 +35,9 @@ struct drain {
 
 int drain_init(struct drain *drain, struct counters *counters, struct record_sink sink, uint64_t (*now_ns)(void));
 void drain_done(struct drain *drain);
+
+/* Goes on where another has stopped, whose last pass came after our counters were enabled. */
+void drain_take_over(struct drain *drain, const struct drain *earlier);
 
 /* Passes on every record up to now, and advances done_ns. */
 void drain_pass(struct drain *drain);

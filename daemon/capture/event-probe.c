@@ -147,7 +147,7 @@ int event_list_fit(struct event_list *events, const struct perf_host *host, cons
 			event->period = CLOCK_PERIOD_MIN_NS;
 			event->frequency = 0;
 		}
-		r = try_event(host, event);
+		r = cpuset_count(&cpus) == 0 ? 1 : try_event(host, event);
 		if (r < 0)
 			return r;
 		if (r > 0) {

@@ -166,7 +166,8 @@ static int resolve_on_pmu(struct event *event, const struct parts *parts, const 
 	return 0;
 }
 
-static int resolve_tracepoint(struct event *event, const char *head, const char *sysfs, struct complaint *why)
+static int resolve_tracepoint(struct event *event, const char *head, const struct event_context *context,
+			      struct complaint *why)
 {
 	char system[EVENT_NAME_SIZE], *name = system;
 	int r;
@@ -175,7 +176,9 @@ static int resolve_tracepoint(struct event *event, const char *head, const char 
 	strsep(&name, ":");
 	if (event_lookup_generic(system, &event->variants[0]) == 0)
 		return apply_modifiers(event, name, why);
-	r = event_lookup_tracepoint(sysfs, system, name, &event->variants[0]);
+	r = context->look_up_tracepoint
+		    ? context->look_up_tracepoint(context->userdata, system, name, &event->variants[0])
+		    : event_lookup_tracepoint(context->sysfs, system, name, &event->variants[0]);
 	if (r == -ENODEV)
 		return complain(why, "Tracepoint '%s' needs tracefs: mount -t tracefs tracefs /sys/kernel/tracing",
 				head);
@@ -188,8 +191,10 @@ static int resolve_tracepoint(struct event *event, const char *head, const char 
 	return 0;
 }
 
-static int resolve(struct event *event, const struct parts *parts, const char *sysfs, struct complaint *why)
+static int resolve(struct event *event, const struct parts *parts, const struct event_context *context,
+		   struct complaint *why)
 {
+	const char *sysfs = context->sysfs;
 	bool is_generic = event_lookup_generic(parts->head, &event->variants[0]) == 0;
 	bool is_tracepoint = strchr(parts->head, ':');
 
@@ -199,7 +204,7 @@ static int resolve(struct event *event, const struct parts *parts, const char *s
 	if (parts->n_pmu_terms > 0)
 		return resolve_on_pmu(event, parts, sysfs, why);
 	if (is_tracepoint)
-		return resolve_tracepoint(event, parts->head, sysfs, why);
+		return resolve_tracepoint(event, parts->head, context, why);
 	if (!is_generic)
 		return complain(why,
 				"Unknown event '%s'. Try cpu-clock, cycles or page-faults; 'perf list' shows more.",
@@ -243,13 +248,13 @@ static int add_event(struct event_list *list, const char *text, size_t length, c
 		return complain(why, "Event '%s' has both period= and freq=. Keep one.", event->text);
 	event->variants[0].cpus = parts.cpus;
 	cpuset_intersect(&event->variants[0].cpus, &context->online);
-	if (resolve(event, &parts, context->sysfs, why) < 0)
+	if (resolve(event, &parts, context, why) < 0)
 		return -EINVAL;
 	if (!event->period && !event->frequency)
 		event->frequency = context->default_frequency;
 
 	cpus = event_cpus(event);
-	if (cpuset_count(&cpus) == 0)
+	if (cpuset_count(&cpus) == 0 && !context->allows_no_cpus)
 		return complain(why, "Event '%s' has no CPU to run on. Choose from those online: %s.", event->text,
 				cpuset_format(&context->online).text);
 	if (!*event->name)
@@ -368,4 +373,9 @@ bool event_is_clock(const struct event *event)
 uint64_t event_fixed_period(const struct event *event)
 {
 	return event->frequency && event_is_clock(event) ? NS_PER_S / event->frequency : event->period;
+}
+
+uint64_t event_rate(const struct event *event)
+{
+	return event->frequency ?: event_is_clock(event) ? NS_PER_S / event->period : 0;
 }

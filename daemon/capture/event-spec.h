@@ -35,6 +35,10 @@ struct event_context {
 	const char *sysfs; /* "/sys", or a made-up one */
 	struct cpuset online;
 	uint64_t default_frequency;
+	bool allows_no_cpus; /* for an event whose CPUs have all gone offline */
+	/* NULL to read tracefs. Fails as event_lookup_tracepoint() does. */
+	int (*look_up_tracepoint)(void *userdata, const char *system, const char *name, struct event_variant *variant);
+	void *userdata;
 };
 
 int event_context_init(struct event_context *context, const char *sysfs, uint64_t default_frequency);
@@ -58,3 +62,6 @@ bool event_is_clock(const struct event *event);
 
 /* The weight of one sample, or 0 if the kernel varies it to keep a frequency. */
 uint64_t event_fixed_period(const struct event *event);
+
+/* Samples a second on a busy CPU, or 0 if that depends on what it does. */
+uint64_t event_rate(const struct event *event);

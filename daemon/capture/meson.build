@@ -1,5 +1,6 @@
 layer_sources = files(
-  'bpf-list.c', 'cgroup-lookup.c', 'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c',
-  'event-spec.c', 'notices.c', 'recording-header.c', 'recording.c', 'ring.c', 'snapshot-read.c', 'snapshot.c',
+  'bpf-list.c', 'budget.c', 'cgroup-lookup.c', 'counters.c', 'decoder.c', 'drain.c', 'event-names.c', 'event-probe.c',
+  'event-roster.c', 'event-spec.c', 'notices.c', 'pid-namespace.c', 'recording-header.c', 'recording.c', 'ring.c',
+  'snapshot-read.c', 'snapshot.c',
 )
 layer_needs = []

@@ -102,22 +102,26 @@ int notices_read_owners(int fd, struct owner_change_vec *changes)
 	return VEC_SORT_BY_KEY(changes) < 0 || has_lost ? -ENOBUFS : 0;
 }
 
-int notices_open_modules(void)
+int notices_open_devices(void)
 {
 	return open_group(NETLINK_KOBJECT_UEVENT, KERNEL_UEVENT_GROUP);
 }
 
-bool notices_read_modules(int fd)
+struct device_changes notices_read_devices(int fd)
 {
-	bool has_changed = false;
+	struct device_changes changes = {};
 
 	for (int i = 0, r = 0; i < NOTICES_PER_TURN && (r >= 0 || r == -ENOBUFS); i++) {
-		char subject[32] = "";
+		char subject[48] = "";
 
 		r = receive(fd, subject, sizeof(subject) - 1);
-		has_changed |=
-			r == -ENOBUFS ||
-			(r > 0 && (startswith(subject, "add@/module/") || startswith(subject, "remove@/module/")));
+		if (r == -ENOBUFS)
+			changes = (struct device_changes){ true, true, true };
+		if (r <= 0)
+			continue;
+		changes.modules |= startswith(subject, "add@/module/") || startswith(subject, "remove@/module/");
+		changes.cpu_offline |= !!startswith(subject, "offline@/devices/system/cpu/");
+		changes.cpu_online |= !!startswith(subject, "online@/devices/system/cpu/");
 	}
-	return has_changed;
+	return changes;
 }

@@ -1,5 +1,5 @@
 /* notices: what no record tells, but the kernel sends over netlink: that a process has become another user, and that a
- * module has come or gone. Neither socket blocks. */
+ * module or a CPU has come or gone. Neither socket blocks. */
 #pragma once
 
 #include "common/vec.h"
@@ -18,7 +18,11 @@ int notices_open_owners(void);
 /* Appends the changes that have come, and sorts. -ENOBUFS if some were lost. */
 int notices_read_owners(int fd, struct owner_change_vec *changes);
 
-int notices_open_modules(void);
+int notices_open_devices(void);
 
-/* Whether a module may have come or gone since the last call. */
-bool notices_read_modules(int fd);
+/* What may have happened since the last call. */
+struct device_changes {
+	bool modules, cpu_offline, cpu_online;
+};
+
+struct device_changes notices_read_devices(int fd);

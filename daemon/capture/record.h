@@ -50,7 +50,8 @@ struct sample_weight {
 struct sample {
 	uint16_t cpu;
 	bool in_kernel;
-	bool in_guest; /* or in a hypervisor: `ip` is then not an address of ours */
+	bool is_never_idle; /* so pid 0 is a task outside our pid namespace */
+	bool in_guest;      /* or in a hypervisor: `ip` is then not an address of ours */
 	bool kernel_chain_cut;
 	uint64_t ip;
 	uint64_t cgroup_id;         /* 0 if it was not asked for */

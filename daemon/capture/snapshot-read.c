@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <limits.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -11,6 +13,7 @@
 #include "daemon/capture/snapshot.h"
 
 #define STAT_MAX (4 * KIB)
+#define STATUS_MAX (64 * KIB) /* the groups come before the capabilities */
 #define MAPS_MAX (32 * MIB)
 
 DEFINE_CLEANUP(FTS *, fts_close);
@@ -121,25 +124,50 @@ static int append_threads(struct byte_vec *out, int process_fd)
 	return r;
 }
 
-static int append_files(struct byte_vec *out, uint32_t pid, enum snapshot_depth depth, uint32_t *ret_files_uid)
+/* Whoever makes a user namespace has every capability in it, and in those below it. */
+static void read_user_namespace(int task_fd, struct snapshot_header *header)
+{
+	_cleanup_close_ int namespace = openat(task_fd, "ns/user", O_RDONLY | O_CLOEXEC);
+	struct stat ours, theirs;
+
+	header->users_owner = UINT32_MAX;
+	/* Only such a kernel has no file for it. */
+	if (stat("/proc/self/ns/user", &ours) < 0 && errno == ENOENT)
+		return;
+	while (fstat(namespace, &theirs) == 0) {
+		_cleanup_close_ int child = TAKE_FD(namespace);
+
+		if (theirs.st_ino == ours.st_ino)
+			return;
+		header->has_own_users = true;
+		if (ioctl(child, NS_GET_OWNER_UID, &header->users_owner) == 0)
+		namespace = ioctl(child, NS_GET_PARENT);
+	}
+	header->has_own_users = true;
+	header->users_owner = UINT32_MAX;
+}
+
+static int append_files(struct byte_vec *out, struct snapshot_header *header)
 {
 	_cleanup_close_ int process_fd = -1, task_fd = -1;
 	char path[32], executable[PATH_MAX] = "";
 	struct stat status;
 	int r;
 
-	snprintf(path, sizeof(path), "/proc/%u", pid);
+	snprintf(path, sizeof(path), "/proc/%u", header->pid);
 	process_fd = open(path, O_PATH | O_CLOEXEC);
 	if (process_fd < 0)
 		return negative_errno();
 	task_fd = open_live_task(process_fd, executable);
 	if (task_fd < 0 || fstatat(task_fd, "status", &status, 0) < 0)
 		return negative_errno();
-	*ret_files_uid = status.st_uid;
+	header->files_uid = status.st_uid;
+	if (status.st_uid != 0)
+		read_user_namespace(task_fd, header);
 
-	r = append_file(out, process_fd, "stat", STAT_MAX) ?: append_file(out, task_fd, "status", STAT_MAX) ?: append_section(out, executable, strlen(executable)) ?:
+	r = append_file(out, process_fd, "stat", STAT_MAX) ?: append_file(out, task_fd, "status", STATUS_MAX) ?: append_section(out, executable, strlen(executable)) ?:
 	    append_file(out, task_fd, "cmdline", COMMAND_LINE_MAX);
-	if (r < 0 || depth != SNAPSHOT_FULL)
+	if (r < 0 || header->depth != SNAPSHOT_FULL)
 		return r;
 	/* Threads last: reading the maps can take long, and the list of threads ages fastest. */
 	return append_file(out, task_fd, "maps", MAPS_MAX) ?: append_threads(out, process_fd);
@@ -151,7 +179,7 @@ int snapshot_read(uint32_t pid, enum snapshot_depth depth, struct byte_vec *out)
 
 	if (byte_vec_append(out, (const char *)&header, sizeof(header)) < 0)
 		return -ENOMEM;
-	header.error = append_files(out, pid, depth, &header.files_uid);
+	header.error = append_files(out, &header);
 	if (header.error == -ENOENT)
 		header.error = -ESRCH;
 	header.read_end_ns = monotonic_ns();

@@ -40,12 +40,44 @@ static int parse_stat(char *stat, struct snapshot *snapshot)
 	return 0;
 }
 
-/* The line has the real user, then the effective one. The kernel escapes a newline in the name before it. */
-static uint32_t parse_effective_uid(const char *status)
-{
-	const char *line = strstr(status, "\nUid:\t"), *tab = line ? strchr(line + strlen("\nUid:\t"), '\t') : NULL;
+struct ids {
+	uint32_t effective;
+	bool are_one;
+};
 
-	return tab ? (uint32_t)strtoul(tab, NULL, 10) : UINT32_MAX;
+/* The kernel escapes a newline in the name, so no line can be forged. */
+static char *find_line(char *status, const char *label)
+{
+	char *line = strstr(status, label);
+
+	return line ? line + strlen(label) : NULL;
+}
+
+/* The line has the real id, the effective one and the saved one. */
+static struct ids parse_ids(char *line)
+{
+	uint32_t ids[3];
+
+	ARRAY_FOREACH(id, ids) {
+		if (!line || *line != '\t')
+			return (struct ids){ UINT32_MAX, false };
+		*id = (uint32_t)strtoul(line, &line, 10);
+	}
+	return (struct ids){ ids[1], ids[0] == ids[1] && ids[1] == ids[2] };
+}
+
+/* By the kernel's rule in __ptrace_may_access(). */
+static void parse_status(char *status, struct snapshot *snapshot)
+{
+	const struct snapshot_header *header = &snapshot->header;
+	struct ids users = parse_ids(find_line(status, "\nUid:")), groups = parse_ids(find_line(status, "\nGid:"));
+	const char *capabilities = find_line(status, "\nCapPrm:");
+
+	snapshot->uid = users.effective;
+	snapshot->gid = groups.effective;
+	snapshot->is_debuggable = users.are_one && groups.are_one && header->files_uid == users.effective &&
+				  (header->has_own_users ? header->users_owner == users.effective
+							 : capabilities && strtoull(capabilities, NULL, 16) == 0);
 }
 
 static char *join_arguments(char *arguments, size_t length)
@@ -78,7 +110,7 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 		/* The file of a process that was just reaped is empty. */
 		if (parse_stat(stat, &snapshot) < 0)
 			snapshot.header.error = -ESRCH;
-		snapshot.uid = parse_effective_uid(status);
+		parse_status(status, &snapshot);
 		snapshot.command_line = join_arguments(arguments, length);
 		if (snapshot.header.depth == SNAPSHOT_FULL) {
 			snapshot.maps = take_section(&cursor, &length);

@@ -18,8 +18,10 @@ enum snapshot_depth {
 struct snapshot_header {
 	uint32_t pid;
 	uint32_t depth;
-	int32_t error;      /* -ESRCH if the process has gone */
-	uint32_t files_uid; /* the owner of its files in /proc, which is root unless it is dumpable */
+	int32_t error;          /* -ESRCH if the process has gone */
+	uint32_t files_uid;     /* the owner of its files in /proc, which is root unless it is dumpable */
+	uint32_t has_own_users; /* it is in a user namespace other than ours */
+	uint32_t users_owner;   /* who made the outermost one around it; UINT32_MAX if that is not known */
 	uint64_t read_begin_ns, read_end_ns;
 	uint64_t suspended_ns; /* CLOCK_BOOTTIME less CLOCK_MONOTONIC, modulo 2^64 */
 };
@@ -32,7 +34,9 @@ struct snapshot_thread {
 struct snapshot {
 	struct snapshot_header header;
 	uint32_t parent_pid;
-	uint32_t uid;        /* effective; UINT32_MAX if it is not known */
+	uint32_t uid; /* effective; UINT32_MAX if it is not known */
+	uint32_t gid;
+	bool is_debuggable;  /* by one who has that user and group, and no capabilities */
 	uint64_t started_ns; /* too early if the machine has slept since */
 	bool leader_exited;
 	const char *executable, *command_line; /* empty for kernel threads */

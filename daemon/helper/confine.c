@@ -20,6 +20,35 @@ int confine_drop_capabilities(void)
 	return 0;
 }
 
+bool confine_has_capability(int capability)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3];
+
+	return syscall(SYS_capget, &header, held) == 0 &&
+	       (held[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
+}
+
+int confine_opener(void)
+{
+	/* The unit says what each is for. Outside it, the last three stand in for weaker ones and for its limits. */
+	static const int needed[] = { CAP_SYS_ADMIN, CAP_SYS_PTRACE,         CAP_DAC_READ_SEARCH, CAP_SYSLOG,
+				      CAP_PERFMON,   CAP_CHECKPOINT_RESTORE, CAP_IPC_LOCK };
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], kept[_LINUX_CAPABILITY_U32S_3] = {};
+
+	if (syscall(SYS_capget, &header, held) < 0)
+		return negative_errno();
+	ARRAY_FOREACH(capability, needed) {
+		int word = CAP_TO_INDEX(*capability);
+
+		kept[word].effective = kept[word].permitted |= held[word].permitted & CAP_TO_MASK(*capability);
+	}
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_capset, &header, kept) < 0)
+		return negative_errno();
+	return 0;
+}
+
 int confine_forbid_core_dumps(void)
 {
 	/* A core_pattern that pipes to a program ignores the limit. */

@@ -1,6 +1,7 @@
 #include "daemon/history/history.h"
 
 #include "common/clock.h"
+#include "common/profile.h"
 
 /* Longer segments share more stacks, but keep more than was asked for. */
 #define SEGMENT_SECONDS 30
@@ -53,6 +54,12 @@ void history_expire(struct history *history, uint64_t oldest_ns)
 		drop_oldest(history);
 	history->begin_at = MAX(history->begin_at, oldest_second * NS_PER_S);
 	timebase_expire(&history->timebase, history->begin_at);
+}
+
+void history_drop_stored(struct history *history, uint64_t stored_until_at)
+{
+	while (history->segments.n > 0 && history->segments.items[0].last_second < stored_until_at / NS_PER_S)
+		drop_oldest(history);
 }
 
 static bool has_room(const struct history *history, const struct segment *segment, uint32_t second)
@@ -119,6 +126,9 @@ struct task task_of_sample(const struct record *record, const struct process *pr
 		task.uid = owners_at(&process->owners, record->time_ns);
 		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
 		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
+	} else if (record->pid == 0) {
+		STRING_SET(task.process_name, OUTSIDE_NAME);
+		STRING_SET(task.thread_name, OUTSIDE_NAME);
 	}
 	return task;
 }

@@ -137,8 +137,8 @@ static void take_sample(struct recorder *recorder, const struct record *record)
 	struct mapping *awaited;
 
 	/* Only clock events can leave idle time out by themselves. */
-	if (record->pid == 0 && record->sample.in_kernel && record->sample.registers.left == 0 &&
-	    record->sample.user_chain.left == 0)
+	if (record->pid == 0 && !record->sample.is_never_idle && record->sample.in_kernel &&
+	    record->sample.registers.left == 0 && record->sample.user_chain.left == 0)
 		return;
 	unwind_note_depth(recorder->memory, record);
 	if (try_to_record(recorder, record, true, &awaited))

@@ -39,7 +39,7 @@ int timebase_start(struct timebase *timebase, uint64_t begin_ns, struct clock_re
 	timebase->suspended_ns = now.boot_ns - now.monotonic_ns;
 	timebase->read_ns = now.monotonic_ns;
 	return stretch_vec_push(&timebase->stretches,
-				(struct stretch){ run->begin_at, FOREVER_NS, begin_ns, wall_offset_s, 0 });
+				(struct stretch){ run->begin_at, FOREVER_NS, begin_ns, wall_offset_s, 0, 0 });
 }
 
 void timebase_done(struct timebase *timebase)
@@ -57,6 +57,15 @@ static bool begin_stretch(struct timebase *timebase, uint64_t last_end_at, struc
 	VEC_LAST(stretches).end_at = last_end_at;
 	stretches->n -= last_end_at == VEC_LAST(stretches).begin_at;
 	return stretch_vec_push(stretches, next) == 0;
+}
+
+/* `next` is a changed copy of the last stretch. It holds from the beginning of the second that has `at`. */
+static void divide_stretch(struct timebase *timebase, uint64_t at, struct stretch next)
+{
+	uint64_t begin_at = MAX(at / NS_PER_S * NS_PER_S, next.begin_at);
+
+	next.monotonic_begin_ns += begin_at - TAKE(next.begin_at, begin_at);
+	begin_stretch(timebase, begin_at, next);
 }
 
 void timebase_observe(struct timebase *timebase, struct clock_reading now)
@@ -79,12 +88,17 @@ void timebase_observe(struct timebase *timebase, struct clock_reading now)
 	wall_offset_s =
 		(double)((int64_t)(now.wall_ns - timebase_at(timebase, now.monotonic_ns)) - slept_ns) / NS_PER_S;
 	if (fabs(wall_offset_s - (double)next.wall_offset_s) >= STEP_MIN_S) {
-		uint64_t begin_at = MAX(earlier_at / NS_PER_S * NS_PER_S, next.begin_at);
-
-		next.monotonic_begin_ns += begin_at - TAKE(next.begin_at, begin_at);
 		next.wall_offset_s = llround(wall_offset_s);
-		begin_stretch(timebase, begin_at, next);
+		divide_stretch(timebase, earlier_at, next);
 	}
+}
+
+void timebase_change_events(struct timebase *timebase, uint32_t absent_events)
+{
+	struct stretch next = VEC_LAST(&timebase->stretches);
+
+	if (TAKE(next.absent_events, absent_events) != absent_events)
+		divide_stretch(timebase, timebase_at(timebase, timebase->read_ns), next);
 }
 
 void timebase_expire(struct timebase *timebase, uint64_t oldest_at)

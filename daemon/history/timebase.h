@@ -19,12 +19,13 @@ struct run {
 	int64_t first_wall_offset_s;
 };
 
-/* A time in which the machine did not sleep and the wall clock was not set. */
+/* A time in which the machine did not sleep and neither the wall clock nor the list of events was changed. */
 struct stretch {
 	uint64_t begin_at, end_at; /* the last one ends at FOREVER_NS */
 	uint64_t monotonic_begin_ns;
-	int64_t wall_offset_s; /* added to history's time, it gives the wall's */
-	uint32_t n_sleeps;     /* of this run so far */
+	int64_t wall_offset_s;  /* added to history's time, it gives the wall's */
+	uint32_t n_sleeps;      /* of this run so far */
+	uint32_t absent_events; /* as in the event_roster */
 };
 
 DEFINE_VEC(stretch_vec, struct stretch);
@@ -44,6 +45,9 @@ void timebase_done(struct timebase *timebase);
 
 /* Before each pass. What has happened to the clocks counts as of the previous call. */
 void timebase_observe(struct timebase *timebase, struct clock_reading now);
+
+/* Other events are sampled from the beginning of the second of the last reading on. */
+void timebase_change_events(struct timebase *timebase, uint32_t absent_events);
 
 void timebase_expire(struct timebase *timebase, uint64_t oldest_at);
 

@@ -255,8 +255,7 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 	if (lane->serial == 0 || reply.serial != lane->serial)
 		return false;
 	if (reply.error == -EPERM && file->source == FILE_KALLSYMS) {
-		log_warning("Kernel frames have no names: /proc/kallsyms hides its addresses. That takes CAP_SYSLOG, "
-			    "and kernel.kptr_restrict below 2.");
+		log_warning(KALLSYMS_HIDDEN_MESSAGE);
 		stall(catalog, kind);
 	}
 	if (reply.error == -ENOENT && kind == JOB_LOCATE) {

@@ -240,6 +240,27 @@ static void renew_image(struct catalog *catalog, struct image *old)
 	image_unref(image);
 }
 
+static void forget_released(struct catalog *catalog, size_t n_kept)
+{
+	struct code_file *file, *next;
+
+	for (file = TAILQ_FIRST(&catalog->released); file; file = next) {
+		next = TAILQ_NEXT(file, by_use);
+		if (file->n_mappings > 0 ||
+		    (ns_minus(catalog->now_ns, file->used_ns) < KEEP_RULES_NS && catalog->n_released <= n_kept))
+			continue;
+		TAILQ_REMOVE(&catalog->released, file, by_use);
+		catalog->n_released--;
+		code_file_hash_remove(&catalog->files, file->key);
+		code_file_free(file);
+	}
+}
+
+void catalog_forget_unused(struct catalog *catalog)
+{
+	forget_released(catalog, 0);
+}
+
 void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 {
 	struct code_file *file, *next;
@@ -257,14 +278,5 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 		    ns_minus(now_ns, file->used_ns) > (file->n_mappings > 0 ? HOLD_MAPPED_NS : HOLD_UNMAPPED_NS))
 			release(catalog, file);
 	}
-	for (file = TAILQ_FIRST(&catalog->released); file; file = next) {
-		next = TAILQ_NEXT(file, by_use);
-		if (file->n_mappings > 0 ||
-		    (ns_minus(now_ns, file->used_ns) < KEEP_RULES_NS && catalog->n_released <= KEEP_RULES_FILES_MAX))
-			continue;
-		TAILQ_REMOVE(&catalog->released, file, by_use);
-		catalog->n_released--;
-		code_file_hash_remove(&catalog->files, file->key);
-		code_file_free(file);
-	}
+	forget_released(catalog, KEEP_RULES_FILES_MAX);
 }

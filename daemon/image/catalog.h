@@ -8,6 +8,10 @@
 #include "daemon/helper/message.h"
 #include "daemon/image/image.h"
 
+#define KALLSYMS_HIDDEN_MESSAGE                                                                                        \
+	"Kernel frames have no names: /proc/kallsyms hides its addresses. That takes CAP_SYSLOG, and "                 \
+	"kernel.kptr_restrict below 2."
+
 struct catalog;
 
 /* What one MMAP2 record, or one line of /proc/PID/maps, mapped. Forks and splits of the range share it. */
@@ -83,6 +87,9 @@ void catalog_look_for_debug_files(struct catalog *catalog, uint64_t used_since_n
 
 /* Lets go of files that nothing has used for a while. */
 void catalog_expire(struct catalog *catalog, uint64_t now_ns);
+
+/* Drops the unwind rules that are kept for programs which have ended. */
+void catalog_forget_unused(struct catalog *catalog);
 
 struct catalog_counts {
 	size_t images, files_held;

@@ -21,6 +21,14 @@ void identity_unref(struct identity *identity)
 	free(identity);
 }
 
+void identity_set_debuggable(struct identity *identity, enum debuggable debuggable, uint32_t gid)
+{
+	if (identity->debuggable == DEBUGGABLE_NO)
+		return;
+	identity->debuggable = debuggable;
+	identity->gid = debuggable == DEBUGGABLE_YES ? gid : 0;
+}
+
 static void replace(char **field, const char *text)
 {
 	if (!text || !*text)

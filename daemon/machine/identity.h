@@ -14,18 +14,26 @@ struct ancestor {
 
 DEFINE_VEC(ancestor_vec, struct ancestor);
 
-/* Whether the process's own user could have debugged it. The numbers are stored. */
-enum dumpable {
-	DUMPABLE_UNKNOWN,
-	DUMPABLE_YES,
-	DUMPABLE_NO, /* at any time that it was looked at */
+/* Whether the process's own user could have debugged it. It is not worked out for root, who sees everything. */
+enum debuggable {
+	DEBUGGABLE_UNKNOWN,
+	DEBUGGABLE_YES,
+	DEBUGGABLE_NO, /* at any time that it was looked at */
 };
+
+/* What it takes to debug a process without privileges. */
+struct debugger {
+	uint32_t uid, gid;
+};
+
+#define DEBUGGER_NONE ((struct debugger){ .uid = UID_UNKNOWN })
 
 struct identity {
 	unsigned n_refs;
 	uint32_t pid;
 	uint32_t uid; /* when the program began */
-	enum dumpable dumpable;
+	enum debuggable debuggable;
+	uint32_t gid;                    /* if it is debuggable, else 0 */
 	uint64_t serial;                 /* the same across an exec, different when the pid is reused */
 	uint64_t seen_ns;                /* the process existed by then */
 	char *executable, *command_line; /* NULL if unknown */
@@ -48,6 +56,16 @@ static inline uint32_t identity_uid(const struct identity *identity, uint32_t ui
 {
 	return uid == UID_AS_AT_FIRST ? identity->uid : uid;
 }
+
+static inline struct debugger identity_debugger(const struct identity *identity, uint32_t uid)
+{
+	return identity && identity->debuggable == DEBUGGABLE_YES
+		       ? (struct debugger){ identity_uid(identity, uid), identity->gid }
+		       : DEBUGGER_NONE;
+}
+
+/* A no is final. */
+void identity_set_debuggable(struct identity *identity, enum debuggable debuggable, uint32_t gid);
 
 /* Without memory, these leave things unknown. An empty or NULL string changes nothing. */
 void identity_describe(struct identity *identity, const char *executable, const char *command_line);

@@ -11,6 +11,7 @@ struct time_range {
 
 struct obituary {
 	uint32_t pid;
+	struct debugger debugger;
 	char name[TASK_NAME_SIZE];
 	uint64_t serial, seen_ns, exit_ns;
 };
@@ -62,6 +63,7 @@ struct process *machine_ensure_running(struct machine *machine, uint32_t pid, ui
 void machine_end_process(struct machine *machine, struct process *process, uint64_t time_ns);
 void machine_end_if_threadless(struct machine *machine, struct process *process, uint64_t time_ns);
 void machine_mark_fresh(struct machine *machine, struct process *process);
+void machine_describe_again(struct machine *machine, struct process *process);
 void machine_mark_untidy(struct machine *machine, struct process *process);
 
 /* Restarts every process if the time is past a gap. */

@@ -54,8 +54,13 @@ static void apply_owner(struct machine *machine, const struct record *record)
 	struct process *process = machine_latest(machine, record->pid);
 
 	/* These come from the whole machine, whatever is sampled. */
-	if (process_is_running(process))
-		owners_change(&process->owners, record->uid, record->time_ns);
+	if (!process_is_running(process))
+		return;
+	if (record->uid != identity_uid(process->identity, owners_at(&process->owners, FOREVER_NS))) {
+		identity_set_debuggable(process->identity, DEBUGGABLE_UNKNOWN, 0);
+		machine_describe_again(machine, process);
+	}
+	owners_change(&process->owners, record->uid, record->time_ns);
 }
 
 static void apply_fork(struct machine *machine, const struct record *record)
@@ -80,6 +85,8 @@ static void apply_fork(struct machine *machine, const struct record *record)
 			   record->time_ns);
 	identity_describe(child->identity, parent->identity->executable, parent->identity->command_line);
 	inherit_owner(machine, child, parent, record->time_ns);
+	if (parent->identity->debuggable == DEBUGGABLE_YES)
+		identity_set_debuggable(child->identity, DEBUGGABLE_YES, parent->identity->gid);
 	child->maps = maps_share(parent->maps);
 	if (parent->is_untidy)
 		machine_mark_untidy(machine, child);

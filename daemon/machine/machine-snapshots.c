@@ -90,6 +90,28 @@ static void apply_owner(struct process *process, const struct snapshot *snapshot
 		owners_change(owners, snapshot->uid, snapshot->header.read_end_ns);
 }
 
+static bool has_been_another_user(const struct process *process, uint32_t uid)
+{
+	uint32_t first = process->identity->uid;
+	bool has_been = first != uid && first != 0 && first != UID_UNKNOWN;
+
+	VEC_FOREACH(owner, &process->owners)
+		has_been |= owner->uid != uid && owner->uid != 0 && owner->uid != UID_UNKNOWN;
+	return has_been;
+}
+
+/* The verdict covers all samples of this program, and is true only for the user that it is now. */
+static void apply_debuggable(struct process *process, const struct snapshot *snapshot)
+{
+	/* The files of a process that is exiting belong to root too. It has no executable by then. */
+	if (snapshot->uid != 0 && *snapshot->executable)
+		identity_set_debuggable(process->identity,
+					snapshot->is_debuggable && !has_been_another_user(process, snapshot->uid)
+						? DEBUGGABLE_YES
+						: DEBUGGABLE_NO,
+					snapshot->gid);
+}
+
 static void apply_identity(struct machine *machine, struct process *process, const struct snapshot *snapshot)
 {
 	struct identity *identity = process->identity;
@@ -106,9 +128,7 @@ static void apply_identity(struct machine *machine, struct process *process, con
 		link_ancestors(machine, identity, 0);
 	}
 	apply_owner(process, snapshot);
-	/* The files of a process that is exiting belong to root too. It has no executable by then. */
-	if (*snapshot->executable && identity->dumpable != DUMPABLE_NO)
-		identity->dumpable = snapshot->header.files_uid == snapshot->uid ? DUMPABLE_YES : DUMPABLE_NO;
+	apply_debuggable(process, snapshot);
 	identity_describe(identity, identity->executable ? NULL : snapshot->executable, snapshot->command_line);
 	process->is_described =
 		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;

@@ -87,9 +87,15 @@ void machine_mark_untidy(struct machine *machine, struct process *process)
 		TAILQ_INSERT_TAIL(&machine->untidy, process, in_untidy);
 }
 
+static struct debugger debugger_of(const struct process *process)
+{
+	return identity_debugger(process->identity, owners_at(&process->owners, FOREVER_NS));
+}
+
 static void write_obituary(struct machine *machine, const struct process *process)
 {
 	struct obituary obituary = { .pid = process->pid,
+				     .debugger = debugger_of(process),
 				     .serial = process->identity->serial,
 				     .seen_ns = process->identity->seen_ns,
 				     .exit_ns = process->end_ns };
@@ -269,7 +275,7 @@ void machine_restart_process(struct machine *machine, struct process *process, u
 		machine_mark_fresh(machine, successor);
 }
 
-static void describe_again(struct machine *machine, struct process *process)
+void machine_describe_again(struct machine *machine, struct process *process)
 {
 	process->is_described = false;
 	machine_mark_fresh(machine, process);
@@ -280,7 +286,7 @@ void machine_forget_owners(struct machine *machine, uint64_t time_ns)
 	HASH_FOREACH(slot, &machine->latest)
 		if (process_is_running(slot->value)) {
 			owners_change(&slot->value->owners, UID_UNKNOWN, time_ns);
-			describe_again(machine, slot->value);
+			machine_describe_again(machine, slot->value);
 		}
 }
 
@@ -302,8 +308,10 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 
 			machine_restart_process(machine, process, now_ns);
 			slot->value->jit = jit;
-		} else if (!machine->host.hears_of_owners && process->is_wanted) {
-			describe_again(machine, process);
+		} else if (process->is_wanted &&
+			   (!machine->host.hears_of_owners || process->identity->debuggable == DEBUGGABLE_YES)) {
+			/* Nothing reports that a process has forbidden debuggers. */
+			machine_describe_again(machine, process);
 		}
 	}
 }
@@ -324,7 +332,7 @@ int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t s
 
 struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid)
 {
-	struct pid_report report = {};
+	struct pid_report report = { .debugger = DEBUGGER_NONE };
 
 	HASH_FOREACH(slot, &machine->latest) {
 		const struct threads *threads = &slot->value->threads;
@@ -335,6 +343,7 @@ struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid
 			continue;
 		report.state = slot->key == pid ? PID_RUNNING : PID_THREAD;
 		report.process_pid = slot->key;
+		report.debugger = debugger_of(slot->value);
 		STRING_SET(report.name, threads_name_at(threads, slot->key, FOREVER_NS));
 		return report;
 	}
@@ -342,6 +351,7 @@ struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid
 		if (obituary->pid == pid && obituary->exit_ns >= report.exit_ns) {
 			report.state = PID_EXITED;
 			report.exit_ns = obituary->exit_ns;
+			report.debugger = obituary->debugger;
 			STRING_SET(report.name, obituary->name);
 		}
 	return report;

@@ -105,6 +105,7 @@ enum pid_state {
 struct pid_report {
 	enum pid_state state;
 	char name[TASK_NAME_SIZE];
+	struct debugger debugger;
 	uint32_t process_pid; /* for PID_THREAD */
 	uint64_t exit_ns;     /* for PID_EXITED */
 };

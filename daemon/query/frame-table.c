@@ -163,3 +163,17 @@ int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t
 	*ret_frame = entry->frames[site] - 1;
 	return entry->frames[site] == 0 ? -ENOMEM : 0;
 }
+
+int frame_table_hide_kernel(struct frame_table *table, uint32_t *ret_frame)
+{
+	struct profile *profile = table->profile;
+	struct profile_function function = {};
+	struct profile_frame frame = {};
+	struct profile_image image = {};
+
+	if (table->hidden_kernel == 0 &&
+	    (profile_add_string(profile, KERNEL_IMAGE_PATH, &image.path) ?: profile_add_string(profile, "", &image.build_id) ?: profile_add_image(profile, image, &function.image) ?: add_function(profile, KERNEL_IMAGE_PATH, function, &frame.function)) == 0)
+		table->hidden_kernel = add_frame(table, frame);
+	*ret_frame = table->hidden_kernel - 1;
+	return table->hidden_kernel == 0 ? -ENOMEM : 0;
+}

@@ -17,6 +17,7 @@ DEFINE_VEC(image_frames_vec, struct image_frames);
 
 struct frame_table {
 	struct profile *profile;
+	uint32_t hidden_kernel;        /* that frame plus one, once there is one */
 	bool with_addresses;           /* or else one frame stands for a whole function */
 	struct late_names *late_names; /* NULL if there are none */
 	struct image_frames_vec images;
@@ -34,3 +35,6 @@ uint32_t frame_table_add_image(struct frame_table *table, const struct image *im
 
 /* Gives the innermost of the site's frames. */
 int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t site, uint32_t *ret_frame);
+
+/* The frame that stands for all of the kernel, with no name or address of its own. */
+int frame_table_hide_kernel(struct frame_table *table, uint32_t *ret_frame);

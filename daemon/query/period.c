@@ -40,16 +40,26 @@ static uint64_t memory_begin_at(const struct query *query)
 
 static int current_event(const struct query *query)
 {
-	return *query->filter.event ? MAX(event_list_find(query->events, query->filter.event), NO_EVENT) : 0;
+	return *query->filter.event ? MAX(event_list_find(&query->events->all, query->filter.event), NO_EVENT)
+				    : (int)query->events->first;
+}
+
+static int event_in(const struct query *query, const struct stretch *stretch)
+{
+	int event = current_event(query);
+
+	return event == NO_EVENT || stretch->absent_events >> event & 1 ? NO_EVENT : event;
 }
 
 static int complain_of_event(const struct query *query, struct complaint *why)
 {
-	const struct event_list *events = query->events;
+	const struct event_list *events = &query->events->all;
 	char names[256] = "";
 
 	for (size_t i = 0, used = 0; i < events->n; i++, used = strlen(names))
-		snprintf(names + used, sizeof(names) - used, "%s%s", i > 0 ? ", " : "", events->events[i].name);
+		if (!(query->events->absent >> i & 1))
+			snprintf(names + used, sizeof(names) - used, "%s%s", used > 0 ? ", " : "",
+				 events->events[i].name);
 	return complain(why, "profd has no event named '%s'. Choose from %s.", query->filter.event, names);
 }
 
@@ -70,7 +80,7 @@ static int add_memory_spans(const struct query *query, struct span_vec *spans)
 				     { begin_at, end_at, stretch->wall_offset_s, 1 },
 				     .run = timebase->run.id,
 				     .n_sleeps = stretch->n_sleeps,
-				     .event = current_event(query) };
+				     .event = event_in(query, stretch) };
 
 		if (stretch->end_at > first_at && span_vec_push(spans, span) < 0)
 			return -ENOMEM;
@@ -311,8 +321,9 @@ int period_open(struct period *period, const struct query *query, struct complai
 	int r;
 
 	period->query = query;
+	coverage->is_restricted = query->viewer.is_restricted;
 	if (current_event(query) != NO_EVENT)
-		period->event = stored_event_of(query->events, (size_t)current_event(query));
+		period->event = stored_event_of(&query->events->all, (size_t)current_event(query));
 	else
 		STRING_SET(period->event.name, filter->event);
 	r = open_store(period, query_reach_of(query).needs_store) ?: add_memory_spans(query, spans);

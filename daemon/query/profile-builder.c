@@ -135,12 +135,27 @@ static uint32_t program_id_of(struct builder *builder, uint32_t task)
 	return *id;
 }
 
+/* Even the depth of a kernel stack says where the kernel was. */
+static uint32_t extend_into_hidden_kernel(struct builder *builder, uint32_t caller)
+{
+	uint32_t frame;
+
+	if (frame_table_hide_kernel(&builder->frames, &frame) < 0)
+		return 0;
+	if (caller != 0 && stack_tree_node(&builder->paths, caller)->site == frame)
+		return caller;
+	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, 0, frame });
+}
+
 static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_node *node)
 {
 	struct builder *builder = userdata;
+	const struct image *image = segment_image(builder->segment, node->image);
 	uint32_t *image_id = &builder->image_ids.items[node->image], frame;
 
-	*image_id = *image_id ?: frame_table_add_image(&builder->frames, segment_image(builder->segment, node->image));
+	if (builder->query->viewer.is_restricted && image && image->kind == IMAGE_KERNEL)
+		return extend_into_hidden_kernel(builder, caller);
+	*image_id = *image_id ?: frame_table_add_image(&builder->frames, image);
 	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
 		return 0;
 	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, 0, frame });

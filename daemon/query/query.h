@@ -4,9 +4,12 @@
 
 #include "common/filter.h"
 #include "common/profile.h"
+#include "daemon/capture/event-roster.h"
+#include "daemon/query/viewer.h"
 #include "daemon/store/archive.h"
 
 struct query {
+	struct viewer viewer;
 	struct filter filter;
 	uint64_t span_ns;          /* for a filter that has no beginning */
 	uint64_t begin_at, end_at; /* unless the end is 0, these stand for the filter's times */
@@ -14,7 +17,7 @@ struct query {
 	bool is_brief; /* the stacks of a large answer need not tell processes of one name apart */
 	uint64_t n_buckets_max;
 
-	const struct event_list *events;
+	const struct event_roster *events;
 	const struct history *history;
 	const struct machine *machine;
 	uint64_t now_ns;

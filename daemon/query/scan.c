@@ -212,7 +212,7 @@ static int add_merged_task(struct scan *scan, struct member_key key)
 		task.identity = common = identity_new(0, 0, 0);
 		if (!common)
 			return -ENOMEM;
-		common->dumpable = original->dumpable;
+		identity_set_debuggable(common, original->debuggable, original->gid);
 		identity_describe(common, original->executable, NULL);
 		if (n_ancestors > 0)
 			r = ancestor_vec_append(&common->ancestors, &VEC_LAST(&original->ancestors) + 1 - n_ancestors,
@@ -389,7 +389,8 @@ static int list_holders(struct scan *scan)
 
 int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally)
 {
-	_cleanup_(scan_done) struct scan scan = { period, visitor, .selection.filter = &period->query->filter };
+	_cleanup_(scan_done) struct scan scan = { period, visitor,
+						  .selection = { &period->query->filter, &period->query->viewer } };
 	int r = list_holders(&scan);
 
 	/* Memory first, so that a process that is still running keeps the serial that it has now. */

@@ -67,7 +67,8 @@ bool selection_judge(struct selection *selection, const struct task *task, bool 
 {
 	unsigned failed;
 
-	if (!program_matches(selection->filter, task))
+	if (!viewer_may_see(selection->viewer, identity_debugger(task->identity, task->uid)) ||
+	    !program_matches(selection->filter, task))
 		return false;
 	failed = (process_matches(selection, task, is_of_this_run) ? 0 : MERGED_PROCESSES) |
 		 (thread_matches(selection->filter, task) ? 0 : MERGED_THREADS);

@@ -1,11 +1,14 @@
-/* selection: which tasks a filter selects. Zeroed apart from the filter to begin with. */
+/* selection: which tasks a filter selects, of those that the viewer may see. Zeroed apart from those two to begin with.
+ */
 #pragma once
 
 #include "common/filter.h"
 #include "daemon/history/segment.h"
+#include "daemon/query/viewer.h"
 
 struct selection {
 	const struct filter *filter;
+	const struct viewer *viewer;
 	struct ancestor_vec holders; /* of the filter's pids in the period, as far as this run knows */
 	unsigned merged;             /* of the tasks that were selected, or might have been if they were not merged */
 };

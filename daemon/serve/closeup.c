@@ -12,9 +12,7 @@ static void close_counters(struct closeup *closeup)
 {
 	const struct closeup_host *host = &closeup->closeups->host;
 
-	VEC_FOREACH(watch, &closeup->watches)
-		event_free(*watch);
-	watch_vec_done(&closeup->watches);
+	watches_done(&closeup->watches);
 	drain_done(&closeup->drain);
 	/* A ring that is still mapped elsewhere keeps its counter going. */
 	(void)counters_stop_sampling(&closeup->counters);
@@ -86,18 +84,9 @@ static int start(struct closeup *closeup)
 {
 	const struct closeups *closeups = closeup->closeups;
 
-	VEC_FOREACH(cpu, &closeup->counters.cpus) {
-		struct event *watch;
-
-		if (watch_vec_reserve(&closeup->watches, 1) < 0 ||
-		    !(watch = event_new(closeups->base, cpu->counters.items[0].fd, EV_READ | EV_PERSIST,
-					closeups->host.on_watermark, closeups->host.userdata)))
-			return -ENOMEM;
-		watch_vec_push(&closeup->watches, watch);
-		if (event_add(watch, NULL) < 0)
-			return -ENOMEM;
-	}
-	if (drain_init(&closeup->drain, &closeup->counters, (struct record_sink){ take_record, closeup },
+	if (watches_add_rings(&closeup->watches, closeups->base, &closeup->counters, closeups->host.on_watermark,
+			      closeups->host.userdata) < 0 ||
+	    drain_init(&closeup->drain, &closeup->counters, (struct record_sink){ take_record, closeup },
 		       monotonic_ns) < 0)
 		return -ENOMEM;
 	history_init(&closeup->history, closeup->drain.done_ns, HISTORY_BYTES_MAX);
@@ -126,7 +115,7 @@ void closeups_take_ring(struct closeups *closeups, const struct ring_reply *repl
 		closeups->host.release_rings(closeups->host.userdata, reply->closeup);
 		return;
 	}
-	r = r ?: counters_adopt(&closeup->counters, &closeup->events, reply->cpu, fd, reply->size);
+	r = r ?: counters_adopt(&closeup->counters, &closeup->events.all, reply->cpu, fd, reply->size);
 	/* That CPU has gone offline. */
 	if (r == -ENODEV)
 		r = 0;
@@ -165,11 +154,11 @@ static int choose_event(const struct event_list *events, const struct filter *fi
 static int ask_for_rings(struct closeup *closeup, struct complaint *why)
 {
 	const struct closeup_host *host = &closeup->closeups->host;
-	struct cpuset cpus = event_cpus(&closeup->events.events[0]);
+	struct cpuset cpus = event_cpus(&closeup->events.all.events[0]);
 
-	counters_init_like(&closeup->counters, closeup->closeups->counters, &closeup->events);
+	counters_init_like(&closeup->counters, closeup->closeups->counters, &closeup->events.all);
 	CPUSET_FOREACH(cpu, &cpus) {
-		struct ring_request request = { counters_sampler_attr(&closeup->counters, &closeup->events, cpu),
+		struct ring_request request = { counters_sampler_attr(&closeup->counters, &closeup->events.all, cpu),
 						closeup->id, cpu, closeup->counters.settings.ring_size };
 
 		if (host->open_ring(host->userdata, &request) < 0) {
@@ -203,9 +192,9 @@ int closeup_new(struct closeups *closeups, const struct filter *filter, uint64_t
 	closeup->closeups = closeups;
 	closeup->id = ++closeups->last_id;
 	closeup->filter = *filter;
-	closeup->events.n = 1;
+	closeup->events.all.n = 1;
 	recorder_init(&closeup->recorder, shared->catalog, shared->machine, shared->memory, &closeup->history);
-	r = choose_event(closeups->events, filter, frequency, &closeup->events.events[0], why)
+	r = choose_event(closeups->events, filter, frequency, &closeup->events.all.events[0], why)
 		    ?: ask_for_rings(closeup, why);
 	if (r < 0)
 		closeup_free(closeup);

@@ -7,7 +7,9 @@
 
 #include "common/filter.h"
 #include "daemon/capture/drain.h"
+#include "daemon/capture/event-roster.h"
 #include "daemon/history/recorder.h"
+#include "daemon/serve/watches.h"
 
 /* What the opener is asked for each CPU. Where locked memory is limited, it maps the ring first, and until it is
  * released, since only the first mapping is checked against the limit. */
@@ -30,15 +32,13 @@ struct closeup_host {
 	void *userdata;
 };
 
-DEFINE_VEC(watch_vec, struct event *);
-
 struct closeup {
 	LIST_ENTRY(closeup) entry;
 	struct closeups *closeups;
 	uint32_t id;
 	pid_t client;
 	struct filter filter;
-	struct event_list events; /* just one */
+	struct event_roster events; /* just one */
 	struct history history;
 	struct recorder recorder;
 	uint64_t n_matched;

@@ -11,11 +11,11 @@ int http_socket(struct evhttp_request *request)
 	return bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
 }
 
-struct ucred http_peer(struct evhttp_request *request)
+struct ucred socket_peer(int fd)
 {
 	struct ucred peer = { -1, (uid_t)-1, (gid_t)-1 };
 
-	(void)getsockopt(http_socket(request), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	(void)getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	return peer;
 }
 
@@ -26,7 +26,7 @@ json_t *json_text(const char *text)
 	return escaped ? json_string(escaped) : json_null();
 }
 
-static void send_json(struct evhttp_request *request, int code, json_t *body)
+void http_send_json(struct evhttp_request *request, int code, json_t *body)
 {
 	_cleanup_free_ char *text = json_dumps(body, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
 
@@ -37,11 +37,6 @@ static void send_json(struct evhttp_request *request, int code, json_t *body)
 	evhttp_send_reply(request, code, NULL, NULL);
 }
 
-void http_send_json(struct evhttp_request *request, json_t *body)
-{
-	send_json(request, HTTP_OK, body);
-}
-
 void http_send_error(struct evhttp_request *request, int code, const char *format, ...)
 {
 	va_list arguments;
@@ -50,7 +45,7 @@ void http_send_error(struct evhttp_request *request, int code, const char *forma
 	va_start(arguments, format);
 	vsnprintf(message, sizeof(message), format, arguments);
 	va_end(arguments);
-	send_json(request, code, json_pack("{s:o}", "error", json_text(message)));
+	http_send_json(request, code, json_pack("{s:o}", "error", json_text(message)));
 }
 
 bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups)

@@ -8,17 +8,18 @@
 #include "common/options.h"
 
 #define HTTP_FORBIDDEN 403
+#define REQUEST_SIZE_MAX (64 * KIB)
 
 int http_socket(struct evhttp_request *request);
 
 /* Who has connected. The ids are -1 if the kernel does not say. */
-struct ucred http_peer(struct evhttp_request *request);
+struct ucred socket_peer(int fd);
 
 /* Applies the query's parameters as if they were options. Answers the request and returns false if one is wrong. */
 bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups);
 
 /* Takes the reference. NULL, from a failed allocation, is an internal error. */
-void http_send_json(struct evhttp_request *request, json_t *body);
+void http_send_json(struct evhttp_request *request, int code, json_t *body);
 
 /* The body is {"error": "..."}: the cause and the remedy, fit to show. */
 void http_send_error(struct evhttp_request *request, int code, const char *format, ...) _printf_(3, 4);

@@ -1,13 +1,14 @@
 #include "daemon/serve/listener.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <libgen.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "common/parse.h"
 #include "common/socket-path.h"
+
+/* Root may have to wait behind all of them. */
+#define BACKLOG 64
 
 static int new_socket(void)
 {
@@ -40,7 +41,7 @@ static int remove_if_stale(const struct sockaddr_un *address)
 	return 0;
 }
 
-int listener_open(const char *path)
+int listener_open(struct listener *listener, const char *path, mode_t mode)
 {
 	_cleanup_close_ int fd = new_socket();
 	struct sockaddr_un address, scratch;
@@ -56,33 +57,41 @@ int listener_open(const char *path)
 
 	/* Without systemd, nobody has made /run/profd. */
 	scratch = address;
+	old_mask = umask(0);
 	r = mkdir(dirname(scratch.sun_path), 0755) < 0 && errno == EACCES ? -EACCES : 0;
-	old_mask = umask(0177);
-	if (r == 0 && (bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0))
+	umask(~mode & 0777);
+	if (r == 0 && (bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, BACKLOG) < 0))
 		r = negative_errno();
 	umask(old_mask);
 	if (r < 0)
 		return log_error_errno(r, "Cannot listen on %s: %m. %s another path with --socket.", path,
 				       r == -EACCES ? "Run profd as root, or choose" : "Choose");
-	return TAKE_FD(fd);
+	*listener = (struct listener){ TAKE_FD(fd), strdup(path) };
+	return listener->path ? 0 : log_oom();
 }
 
-int listener_share(const char *path, const char *group, gid_t *ret)
+void listener_done(struct listener *listener)
 {
-	const struct group *entry = group ? getgrnam(group) : NULL;
-	uint64_t id = entry ? entry->gr_gid : NO_GROUP;
+	if (listener->path)
+		unlink(listener->path);
+	free(listener->path);
+	closep(&listener->fd);
+}
 
-	*ret = NO_GROUP;
-	/* The default group exists only once the service is installed. */
-	if (!group || (!entry && streq(group, DEFAULT_GROUP)))
-		return 0;
-	if (!entry && (parse_u64(group, &id) < 0 || id >= NO_GROUP))
-		return log_error_errno(EINVAL, "There is no group '%s'. Create it, or correct Group= or --group.",
-				       group);
-	if (lchown(path, (uid_t)-1, (gid_t)id) < 0 || fchmodat(AT_FDCWD, path, 0660, AT_SYMLINK_NOFOLLOW) < 0)
-		log_message(LOG_WARNING, errno, "Cannot let the group %s connect to %s: %m. Run profd as root.", group,
-			    path);
-	else
-		*ret = (gid_t)id;
-	return 0;
+void listener_share(const struct listener *listener, gid_t group)
+{
+	if (listener->path)
+		(void)fchmodat(AT_FDCWD, listener->path,
+			       group != NO_GROUP && lchown(listener->path, (uid_t)-1, group) == 0 ? 0660 : 0600,
+			       AT_SYMLINK_NOFOLLOW);
+}
+
+bool socket_is_bound_to(int fd, const char *path)
+{
+	struct sockaddr_un address = {};
+	struct stat bound, wanted;
+
+	return getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) - 1 }) == 0 &&
+	       stat(address.sun_path, &bound) == 0 && stat(path, &wanted) == 0 && bound.st_dev == wanted.st_dev &&
+	       bound.st_ino == wanted.st_ino;
 }

@@ -2,6 +2,7 @@
 
 #include <event2/buffer.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "common/heap.h"
@@ -13,9 +14,30 @@
 #define NO_CLOSEUP_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
 #define POLL_NS (2 * NS_PER_MS)
 
-/* For each of the two kinds, so that those which wait for the disk never hold up the others. */
-#define CHILDREN_MAX 2
+/* Those that wait for the disk never hold up the others, nor do ordinary users hold up the privileged. */
+enum lane_kind {
+	LANE_MEMORY,
+	LANE_STORE,
+	LANE_ORDINARY,
+	N_LANES
+};
+
 #define QUESTIONS_MAX 64
+
+static const struct {
+	size_t n_children_max;
+	uint64_t pause_ns; /* from one child to the next, since a fork costs the loop time */
+	int niceness;
+} lane_rules[N_LANES] = {
+	[LANE_MEMORY] = { 2, 0, 0 },
+	[LANE_STORE] = { 2, 0, 0 },
+	[LANE_ORDINARY] = { 1, 50 * NS_PER_MS, 10 },
+};
+
+struct lane {
+	size_t n_questions, n_children;
+	uint64_t next_start_ns;
+};
 
 /* What is younger than this is still named from the files in use. */
 #define RENAMED_FROM_NS (12 * NS_PER_S)
@@ -31,6 +53,7 @@ struct question {
 	struct closeup *closeup; /* NULL for history */
 	struct query query;
 	struct query_reach reach;
+	enum lane_kind lane;
 	uint64_t asked_ns, deadline_ns;
 	struct child *child;
 	int answer_fd, status;
@@ -43,9 +66,10 @@ struct question {
 struct questions {
 	struct event_base *base;
 	const struct served *served;
+	struct clients *clients;
 	struct event *poll;
 	TAILQ_HEAD(, question) all;
-	size_t n_questions[2], n_children[2]; /* by whether they need the store */
+	struct lane lanes[N_LANES];
 };
 
 static void question_free(struct question *question)
@@ -53,8 +77,8 @@ static void question_free(struct question *question)
 	struct questions *questions = question->questions;
 
 	TAILQ_REMOVE(&questions->all, question, entry);
-	questions->n_questions[question->reach.needs_store]--;
-	questions->n_children[question->reach.needs_store] -= question->child != NULL;
+	questions->lanes[question->lane].n_questions--;
+	questions->lanes[question->lane].n_children -= question->child != NULL;
 	child_free(question->child);
 	closep(&question->answer_fd);
 	free(question);
@@ -92,6 +116,8 @@ static int write_answer(void *userdata)
 	struct complaint why;
 
 	alarm(CHILD_TIME_LIMIT_S);
+	if (lane_rules[question->lane].niceness != 0)
+		(void)setpriority(PRIO_PROCESS, 0, lane_rules[question->lane].niceness);
 	heap_favour_speed();
 	if (question->reach.needs_memory)
 		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
@@ -126,7 +152,7 @@ static void on_answered(void *userdata, int wait_status)
 							      : EINTR;
 	question->has_answer = true;
 	child_free(TAKE_PTR(question->child));
-	question->questions->n_children[question->reach.needs_store]--;
+	question->questions->lanes[question->lane].n_children--;
 	schedule(question->questions, 0);
 }
 
@@ -139,7 +165,11 @@ static void deliver(struct question *question)
 
 	if (status == EXIT_DAMAGED)
 		archive_suspect_damage(question->questions->served->archive);
-	if (status == EINVAL && pread(question->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0) {
+	if (size > 0 && (status == EXIT_SUCCESS || status == EXIT_DAMAGED))
+		status = -clients_admit_answer(question->questions->clients, request, (size_t)size);
+	if (status == EBUSY) {
+		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
+	} else if (status == EINVAL && pread(question->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0) {
 		refuse(question, HTTP_BADREQUEST, why.text);
 	} else if (status == E2BIG || status == ETIME) {
 		refuse(question, HTTP_SERVUNAVAIL,
@@ -147,7 +177,7 @@ static void deliver(struct question *question)
 			       ? "The answer would be too large. Narrow the query, with --since or --pid for instance."
 			       : "The answer would take too long. Narrow the query, with --since or --pid for "
 				 "instance.");
-	} else if ((status != EXIT_SUCCESS && status != EXIT_DAMAGED) || size <= 0 ||
+	} else if (status != EXIT_SUCCESS || size <= 0 ||
 		   evbuffer_add_file(evhttp_request_get_output_buffer(request), question->answer_fd, 0, size) < 0) {
 		refuse(question, HTTP_INTERNAL,
 		       "profd could not build the answer, most likely for lack of memory. Narrow the query, with --pid "
@@ -168,6 +198,7 @@ static void start_answering(struct question *question, enum renaming renaming)
 	question->is_draft = renaming == RENAMING_UNDER_WAY;
 	question->query.n_names_pending = renaming == RENAMING_SLOW;
 	question->n_renamings = question->is_draft ? question->query.archive->n_renamings : 0;
+	questions->lanes[question->lane].next_start_ns = monotonic_ns() + lane_rules[question->lane].pause_ns;
 	closep(&question->answer_fd);
 	question->answer_fd = memfd_create("profd-answer", MFD_CLOEXEC);
 	if (question->answer_fd < 0 ||
@@ -175,13 +206,14 @@ static void start_answering(struct question *question, enum renaming renaming)
 		refuse(question, HTTP_SERVUNAVAIL,
 		       "profd is out of processes, descriptors or memory. Try again, or raise its limits.");
 	else
-		questions->n_children[question->reach.needs_store]++;
+		questions->lanes[question->lane].n_children++;
 }
 
 /* Returns whether it waits for something that will not schedule a poll. */
 static bool advance(struct question *question, bool has_live_names)
 {
 	struct questions *questions = question->questions;
+	const struct lane *lane = &questions->lanes[question->lane];
 	bool is_overdue = monotonic_ns() >= question->deadline_ns;
 	enum renaming renaming = wants_renaming(question)
 					 ? archive_rename(questions->served->archive, question->asked_ns)
@@ -197,9 +229,10 @@ static bool advance(struct question *question, bool has_live_names)
 		deliver(question);
 	else if (monotonic_ns() > question->asked_ns + QUEUE_TIME_LIMIT_NS)
 		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
-	else if (questions->n_children[question->reach.needs_store] == CHILDREN_MAX)
+	else if (lane->n_children == lane_rules[question->lane].n_children_max)
 		return false;
-	else if (has_live_names || !question->reach.needs_memory || is_overdue)
+	else if ((has_live_names || !question->reach.needs_memory || is_overdue) &&
+		 monotonic_ns() >= lane->next_start_ns)
 		start_answering(question, renaming);
 	else
 		return true;
@@ -225,14 +258,15 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 	}
 }
 
-struct questions *questions_new(struct event_base *base, const struct served *served)
+struct questions *questions_new(struct event_base *base, const struct served *served, struct clients *clients)
 {
 	struct questions *questions = malloc(sizeof(*questions));
 
 	if (!questions)
 		return NULL;
-	*questions =
-		(struct questions){ .base = base, .served = served, .poll = evtimer_new(base, on_poll, questions) };
+	*questions = (struct questions){
+		.base = base, .served = served, .clients = clients, .poll = evtimer_new(base, on_poll, questions)
+	};
 	TAILQ_INIT(&questions->all);
 	if (!questions->poll)
 		free(TAKE_PTR(questions));
@@ -267,7 +301,7 @@ static void complete_query(struct question *question)
 	const struct served *served = question->questions->served;
 	struct query *query = &question->query;
 
-	query->events = question->closeup ? &question->closeup->events : served->events;
+	query->events = question->closeup ? &question->closeup->events : served->roster;
 	query->history = recorder_of(question)->history;
 	query->machine = served->recorder->machine;
 	query->now_ns = now_ns_of(question);
@@ -281,7 +315,7 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 	struct closeup *closeup = served->closeups ? closeups_find(served->closeups, closeup_id) : NULL;
 	struct question *question;
 
-	if (closeup_id != 0 && (!closeup || closeup->n_rings_awaited > 0)) {
+	if (closeup_id != 0 && (!closeup || closeup->n_rings_awaited > 0 || query->viewer.is_restricted)) {
 		http_send_error(request, HTTP_NOTFOUND, NO_CLOSEUP_MESSAGE);
 		return;
 	}
@@ -310,8 +344,11 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 		question->query.store_problem = "the disk is slow to respond";
 		question->reach.needs_store = false;
 	}
+	question->lane = query->viewer.is_restricted   ? LANE_ORDINARY
+			 : question->reach.needs_store ? LANE_STORE
+						       : LANE_MEMORY;
 	TAILQ_INSERT_TAIL(&questions->all, question, entry);
-	if (++questions->n_questions[question->reach.needs_store] > QUESTIONS_MAX)
+	if (++questions->lanes[question->lane].n_questions > QUESTIONS_MAX)
 		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
 	else
 		schedule(questions, 0);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/query/query.h"
+#include "daemon/serve/clients.h"
 #include "daemon/serve/http.h"
 #include "daemon/serve/served.h"
 
@@ -17,7 +18,7 @@ struct answer_form {
 };
 
 /* NULL without memory. */
-struct questions *questions_new(struct event_base *base, const struct served *served);
+struct questions *questions_new(struct event_base *base, const struct served *served, struct clients *clients);
 void questions_free(struct questions *questions);
 
 /* Completes the query with what the daemon has, and answers the request in time. It is about history if `closeup_id` is

@@ -44,7 +44,7 @@ static void on_leaving(evutil_socket_t fd, short what, void *userdata)
 
 static json_t *describe(const struct closeup *closeup)
 {
-	const struct event *event = &closeup->events.events[0];
+	const struct event *event = &closeup->events.all.events[0];
 	const struct history *history = &closeup->history;
 
 	return json_pack("{s:I, s:i, s:o, s:I, s:I, s:I, s:b}", "id", (json_int_t)closeup->id, "client",
@@ -93,7 +93,7 @@ static int hold(struct closeups *closeups, const struct filter *filter, uint64_t
 
 	if (r < 0)
 		return r;
-	holder->closeup->client = http_peer(holder->request).pid;
+	holder->closeup->client = socket_peer(http_socket(holder->request)).pid;
 	holder->closeup->on_started = on_started;
 	holder->closeup->userdata = holder;
 	holder->fd = fcntl(http_socket(holder->request), F_DUPFD_CLOEXEC, 0);

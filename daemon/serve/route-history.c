@@ -68,8 +68,8 @@ static int set_buckets(void *target, const char *value, struct complaint *why)
 			     &((struct parameters *)target)->query.n_buckets_max, why);
 }
 
-static void ask(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
-		const struct opt *own_opts, struct parameters *parameters)
+static void ask(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request,
+		const struct answer_form *form, const struct opt *own_opts, struct parameters *parameters)
 {
 	static const struct opt opts[] = {
 		{ .name = "last", .value_name = "SECONDS", .set = set_last },
@@ -89,6 +89,7 @@ static void ask(struct questions *questions, struct evhttp_request *request, con
 
 	if (!http_read_parameters(request, groups))
 		return;
+	query->viewer = *viewer;
 	query->span_ns = parameters->span_s * NS_PER_S;
 	if (filter_validate(&query->filter, &why) < 0)
 		http_send_error(request, HTTP_BADREQUEST, "%s", why.text);
@@ -129,7 +130,7 @@ static int write_sightings(const struct query *query, struct byte_vec *out, stru
 	return query_sightings(query, &json, why) ?: write_json(json, out);
 }
 
-void route_profile(struct questions *questions, struct evhttp_request *request)
+void route_profile(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request)
 {
 	static const struct answer_form form = { "application/octet-stream", true, write_profile };
 	static const struct opt opts[] = {
@@ -139,21 +140,22 @@ void route_profile(struct questions *questions, struct evhttp_request *request)
 		{},
 	};
 
-	ask(questions, request, &form, opts,
+	ask(questions, viewer, request, &form, opts,
 	    &(struct parameters){ .query.detail = DETAIL_ADDRESSES, .span_s = 300, .wait_ms = WAIT_MAX_MS });
 }
 
-void route_timeline(struct questions *questions, struct evhttp_request *request)
+void route_timeline(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request)
 {
 	static const struct answer_form form = { "application/json", false, write_timeline };
 	static const struct opt opts[] = { { .name = "buckets", .value_name = "N", .set = set_buckets }, {} };
 
-	ask(questions, request, &form, opts, &(struct parameters){ .query.n_buckets_max = 100, .span_s = 3600 });
+	ask(questions, viewer, request, &form, opts,
+	    &(struct parameters){ .query.n_buckets_max = 100, .span_s = 3600 });
 }
 
-void route_sightings(struct questions *questions, struct evhttp_request *request)
+void route_sightings(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request)
 {
 	static const struct answer_form form = { "application/json", false, write_sightings };
 
-	ask(questions, request, &form, &(struct opt){}, &(struct parameters){ .span_s = SPAN_MAX_S });
+	ask(questions, viewer, request, &form, &(struct opt){}, &(struct parameters){ .span_s = SPAN_MAX_S });
 }

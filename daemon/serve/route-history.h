@@ -3,6 +3,6 @@
 
 #include "daemon/serve/questions.h"
 
-void route_profile(struct questions *questions, struct evhttp_request *request);
-void route_timeline(struct questions *questions, struct evhttp_request *request);
-void route_sightings(struct questions *questions, struct evhttp_request *request);
+void route_profile(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request);
+void route_timeline(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request);
+void route_sightings(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request);

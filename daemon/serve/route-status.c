@@ -90,7 +90,7 @@ static void set_history(json_t *status, const struct served *served)
 			    report ? describe_store(served->archive, timebase->run.begin_at, now_at) : json_null());
 }
 
-void route_status(const struct served *served, struct evhttp_request *request)
+void route_status(const struct served *served, const struct viewer *viewer, struct evhttp_request *request)
 {
 	json_t *events, *status;
 
@@ -103,11 +103,12 @@ void route_status(const struct served *served, struct evhttp_request *request)
 	status = json_pack("{s:s, s:i, s:o, s:o, s:o, s:o}", "version", PROFD_VERSION, "pid", getpid(),
 			   "uptime_seconds", json_seconds(monotonic_ns() - served->started_ns), "recording",
 			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events);
-	json_object_set_new(status, "closeups", describe_closeups(served));
+	json_object_set_new(status, "closeups", viewer->is_restricted ? json_array() : describe_closeups(served));
+	json_object_set_new(status, "is_restricted", json_boolean(viewer->is_restricted));
 	set_history(status, served);
 	set_counts(status, served->recorder);
 	served->describe(served->userdata, status);
-	http_send_json(request, status);
+	http_send_json(request, HTTP_OK, status);
 }
 
 static int set_pid(void *target, const char *value, struct complaint *why)
@@ -126,11 +127,12 @@ static const char *state_name(const struct served *served, struct pid_report rep
 	return report.state == PID_EXITED ? "exited" : "unknown";
 }
 
-void route_process(const struct served *served, struct evhttp_request *request)
+void route_process(const struct served *served, const struct viewer *viewer, struct evhttp_request *request)
 {
 	static const struct opt opts[] = { { .name = "pid", .value_name = "N", .set = set_pid }, {} };
 	struct pid_report report;
 	uint64_t pid = 0;
+	bool is_hidden;
 
 	if (!http_read_parameters(request, (struct opt_group[]){ { "", opts, &pid }, {} }))
 		return;
@@ -140,8 +142,13 @@ void route_process(const struct served *served, struct evhttp_request *request)
 	}
 	served->catch_up(served->userdata);
 	report = machine_report_pid(served->recorder->machine, (uint32_t)pid);
-	http_send_json(request,
-		       json_pack("{s:s, s:o, s:o, s:o}", "state", state_name(served, report, (pid_t)pid), "name",
+	/* The same answer whether or not there is such a process. */
+	is_hidden = !viewer_may_see(viewer, report.debugger);
+	if (is_hidden)
+		report = (struct pid_report){};
+	http_send_json(request, HTTP_OK,
+		       json_pack("{s:s, s:o, s:o, s:o}", "state",
+				 is_hidden ? "hidden" : state_name(served, report, (pid_t)pid), "name",
 				 json_text(*report.name ? report.name : NULL), "process",
 				 report.process_pid ? json_integer(report.process_pid) : json_null(),
 				 "exited_seconds_ago",

@@ -6,13 +6,16 @@
 #include "daemon/serve/closeup.h"
 #include "daemon/store/archive.h"
 
+#define RELOAD_FAILED_MESSAGE "The old configuration stays in force."
+
 struct served {
-	const struct event_list *events;
-	struct recorder *recorder; /* and through it the catalog, the machine and the history */
-	struct archive *archive;   /* NULL if history is only in memory */
-	struct closeups *closeups; /* NULL for a recording */
-	const char *recording;     /* NULL when sampling live */
-	const char *cgroup;        /* NULL for the whole machine */
+	const struct event_roster *roster;
+	const struct event_list *events; /* those that are sampled now */
+	struct recorder *recorder;       /* and through it the catalog, the machine and the history */
+	struct archive *archive;         /* NULL if history is only in memory */
+	struct closeups *closeups;       /* NULL for a recording */
+	const char *recording;           /* NULL when sampling live */
+	const char *cgroup;              /* NULL for the whole machine */
 	uint64_t started_ns;
 	uint64_t until_ns; /* every sample up to here has reached the recorder */
 
@@ -20,5 +23,7 @@ struct served {
 	void (*catch_up)(void *userdata);
 	/* Adds what only the source and the helpers know to the status. */
 	void (*describe)(void *userdata, json_t *status);
+	/* Returns the number under which server_reloaded() will report it. */
+	uint64_t (*reload)(void *userdata);
 	void *userdata;
 };

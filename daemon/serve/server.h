@@ -1,4 +1,4 @@
-/* server: HTTP on the Unix socket: who may ask, and which route answers. */
+/* server: HTTP on the Unix socket: where it listens, and which route answers whom. */
 #pragma once
 
 #include <event2/event.h>
@@ -7,11 +7,21 @@
 
 struct server;
 
-/* Claims the socket's path, and logs its failures. Clients that connect wait until server_start(). `group` is as for
- * listener_share(). */
-int server_new(struct event_base *base, const char *path, const char *group, const struct served *served,
+struct server_settings {
+	const char *path;
+	int activated_fd; /* a listening socket from systemd, at this path or another; or -1 */
+	gid_t group;      /* whose members see everything, or NO_GROUP */
+};
+
+/* Claims the socket's path, and logs its failures. Clients that connect wait until server_start(). */
+int server_new(struct event_base *base, struct server_settings settings, const struct served *served,
 	       struct server **ret);
 int server_start(struct server *server);
 
-/* Removes the socket. */
+/* Removes the sockets that it has made. */
 void server_free(struct server *server);
+
+void server_set_group(struct server *server, gid_t group);
+
+/* As for route_reload_finish(). */
+void server_reloaded(struct server *server, uint64_t number, bool has_succeeded, const struct log_book *log);

@@ -22,6 +22,7 @@ struct archive {
 	struct history *history;
 	void (*progress)(void *userdata);
 	void *userdata;
+	char *directory;
 	struct archive_state state;
 
 	struct child *keeper;
@@ -29,7 +30,7 @@ struct archive {
 	struct event *advance; /* since a message's handler must not free the link */
 	uint64_t asked_ns;     /* 0 unless an answer is due */
 	uint64_t retry_ns, next_verify_ns;
-	bool wants_verifying, is_finishing, has_finished;
+	bool has_new_limits, wants_verifying, is_finishing, has_finished;
 
 	struct batcher batcher;
 	struct byte_vec batch; /* until it is stored */
@@ -163,13 +164,20 @@ static int ask(struct archive *archive, enum keeper_message type, const void *bo
 	return r;
 }
 
-static int start_keeper(struct archive *archive)
+static int send_settings(struct archive *archive)
 {
 	struct keeper_settings settings = { archive->state.limits, archive->history->timebase.run };
+
+	archive->has_new_limits = false;
+	return ask(archive, KEEPER_OPEN, &settings, sizeof(settings));
+}
+
+static int start_keeper(struct archive *archive)
+{
 	_cleanup_close_ int ours = -1, theirs = -1;
 	int r = message_socket_pair(&ours, &theirs) ?: child_spawn(archive->base, KEEPER_ROLE, &theirs, 1, on_keeper_exit, archive, &archive->keeper) ?:
 		link_new(archive->base, TAKE_FD(ours), (struct link_handlers){ on_keeper_message, on_keeper_hangup, archive }, &archive->link) ?:
-		ask(archive, KEEPER_OPEN, &settings, sizeof(settings));
+		send_settings(archive);
 
 	if (r < 0) {
 		link_free(TAKE_PTR(archive->link));
@@ -211,6 +219,8 @@ static int send_next(struct archive *archive)
 {
 	if (!archive->keeper)
 		return start_keeper(archive);
+	if (archive->has_new_limits)
+		return send_settings(archive);
 	if (TAKE(archive->wants_verifying, false))
 		return ask(archive, KEEPER_VERIFY, NULL, 0);
 	return (archive->batch.n == 0 ? pack_if_due(archive) : 0)
@@ -274,6 +284,7 @@ void archive_free(struct archive *archive)
 	child_free(archive->renamer);
 	batcher_start_over(&archive->batcher);
 	byte_vec_done(&archive->batch);
+	free(archive->directory);
 	if (archive->advance)
 		event_free(archive->advance);
 	free(archive);
@@ -291,17 +302,27 @@ int archive_new(struct event_base *base, const char *directory, struct store_lim
 		.history = history,
 		.progress = progress,
 		.userdata = userdata,
-		.state = { .directory = directory, .limits = limits },
+		.directory = strdup(directory),
+		.state.limits = limits,
 		.advance = event_new(base, -1, 0, on_advance, archive),
 		.batcher = { .events = events, .store_bytes_max = limits.bytes },
 	};
-	if (!archive->advance || setenv(STORE_DIRECTORY_VARIABLE, directory, true) < 0) {
+	archive->state.directory = archive->directory;
+	if (!archive->advance || !archive->directory || setenv(STORE_DIRECTORY_VARIABLE, directory, true) < 0) {
 		archive_free(archive);
 		return -ENOMEM;
 	}
 	advance(archive);
 	*ret = archive;
 	return 0;
+}
+
+void archive_set_limits(struct archive *archive, struct store_limits limits)
+{
+	archive->has_new_limits |= memcmp(&limits, &archive->state.limits, sizeof(limits)) != 0;
+	archive->state.limits = limits;
+	archive->batcher.store_bytes_max = limits.bytes;
+	advance(archive);
 }
 
 const struct archive_state *archive_state(const struct archive *archive)

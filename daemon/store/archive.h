@@ -12,7 +12,7 @@
 
 /* The keeper answers each with a keeper_report of the same type. */
 enum keeper_message {
-	KEEPER_OPEN, /* struct keeper_settings */
+	KEEPER_OPEN, /* struct keeper_settings; again when the limits change */
 	KEEPER_WRITE,
 	KEEPER_VERIFY,
 	KEEPER_TIDIED, /* only from the keeper, unasked */
@@ -38,6 +38,8 @@ int archive_new(struct event_base *base, const char *directory, struct store_lim
 		const struct event_list *events, void (*progress)(void *userdata), void *userdata,
 		struct archive **ret);
 void archive_free(struct archive *archive);
+
+void archive_set_limits(struct archive *archive, struct store_limits limits);
 
 const struct archive_state *archive_state(const struct archive *archive);
 

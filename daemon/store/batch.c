@@ -57,7 +57,8 @@ struct batch_head batch_plan(const struct history *history, uint64_t from_at, ui
 	uint64_t kept_at = MAX(from_at, history->begin_at), second;
 	const struct stretch *stretch = &stretches->items[VEC_PARTITION(each, stretches, each->end_at <= kept_at)];
 	struct batch_head head = { .times = { MAX(kept_at, stretch->begin_at), 0, stretch->wall_offset_s, 1 },
-				   .n_sleeps = stretch->n_sleeps };
+				   .n_sleeps = stretch->n_sleeps,
+				   .absent_events = stretch->absent_events };
 
 	until_at = MIN(MIN(until_at, stretch->end_at),
 		       grid_floor(head.times.begin_at, stretch->wall_offset_s, BATCH_GRID_S) + BATCH_GRID_S * NS_PER_S);
@@ -172,7 +173,8 @@ static int pack_parts(struct packer *packer, const struct history *history)
 	int r = 0;
 
 	for (size_t i = 0; batcher->n_batches == 0 && i < batcher->events->n; i++) {
-		struct stored_event event = stored_event_of(batcher->events, i);
+		struct stored_event event =
+			batcher->absent_events >> i & 1 ? (struct stored_event){} : stored_event_of(batcher->events, i);
 
 		r = r ?: byte_vec_append(&parts[PART_EVENTS], (const char *)&event, sizeof(event));
 	}
@@ -205,8 +207,10 @@ int batcher_pack(struct batcher *batcher, const struct history *history, struct 
 							.block.times = head.times };
 	int r;
 
-	if (epoch_is_over(batcher, &head.times))
+	if (epoch_is_over(batcher, &head.times) ||
+	    (batcher->n_batches > 0 && head.absent_events != batcher->absent_events))
 		begin_next_epoch(batcher);
+	batcher->absent_events = head.absent_events;
 	if (batcher->n_batches == 0)
 		batcher->epoch_begin_at = head.times.begin_at;
 	r = pack_parts(&packer, history);

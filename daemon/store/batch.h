@@ -23,14 +23,14 @@ struct batch_head {
 	uint32_t epoch_number; /* in its run */
 	uint32_t number;       /* in its epoch */
 	struct block_times times;
-	uint32_t n_sleeps;
+	uint32_t n_sleeps, absent_events;
 	bool ends_run;
 	uint64_t n_samples;
 	uint64_t sizes[N_PARTS];
 };
 
 struct stored_event {
-	char name[EVENT_NAME_SIZE];
+	char name[EVENT_NAME_SIZE]; /* in a batch, empty for one that the epoch does not have */
 	bool is_clock;
 	uint64_t period; /* the weight of a nominal sample, or 0 if the mean must stand in */
 };
@@ -48,7 +48,7 @@ struct batcher {
 	const struct event_list *events;
 	uint64_t store_bytes_max;
 
-	uint32_t epoch_number, n_batches;
+	uint32_t epoch_number, n_batches, absent_events;
 	uint64_t epoch_begin_at, dictionary_bytes, unpacked_bytes;
 	struct code_writer code, earlier_code;
 	struct task_writer tasks;

@@ -182,6 +182,8 @@ static int conclude(struct keeper *keeper, int r, bool was_open)
 
 int keeper_open(struct keeper *keeper)
 {
+	/* The limits may be new. */
+	keeper->has_upkeep = true;
 	return conclude(keeper, open_store(keeper), false);
 }
 
@@ -203,8 +205,9 @@ static int64_t begin_epoch(struct keeper *keeper, uint32_t number, int64_t shift
 		struct stored_event event;
 
 		cursor_copy(&events, &event, sizeof(event));
-		SQL_RUN(store, "INSERT INTO events VALUES(?, ?, ?, ?, ?)", SQL_INT(epoch), SQL_INT(i),
-			SQL_TEXT(event.name), SQL_INT(event.is_clock), SQL_INT(event.period));
+		if (*event.name)
+			SQL_RUN(store, "INSERT INTO events VALUES(?, ?, ?, ?, ?)", SQL_INT(epoch), SQL_INT(i),
+				SQL_TEXT(event.name), SQL_INT(event.is_clock), SQL_INT(event.period));
 	}
 	return epoch;
 }

@@ -56,6 +56,13 @@ static int check_header(const char *path)
 	return be32toh(words[VERSION_OFFSET / 4]) > VERSION ? -STORE_TOO_NEW : 0;
 }
 
+int store_check_release(const char *directory)
+{
+	char path[PATH_MAX];
+
+	return path_of(directory, STORE_FILE_NAME, "", path) < 0 ? 0 : check_header(path);
+}
+
 static int check_version(struct sql *store, enum store_access access)
 {
 	int64_t version = SQL_GET(store, "PRAGMA user_version"), id = SQL_GET(store, "PRAGMA application_id");

@@ -20,6 +20,9 @@ enum store_access {
 	STORE_OWN, /* creates it, and migrates an older one */
 };
 
+/* -STORE_TOO_NEW or 0. Unlike opening, it creates no file. */
+int store_check_release(const char *directory);
+
 int store_open(struct sql *store, const char *directory, enum store_access access);
 
 /* Each takes a store from the version that is its index to the next. For tests; store_open() applies the real ones. */

@@ -14,6 +14,9 @@ enum {
 	COLUMN_LINEAGE,
 };
 
+/* A yes is stored as this plus the group. One without a group counts as unknown. */
+#define DEBUGGING_FIRST_GROUP (DEBUGGABLE_NO + 1)
+
 void task_writer_done(struct task_writer *writer)
 {
 	columns_done(&writer->columns);
@@ -58,6 +61,12 @@ static void put_lineage(struct task_writer *writer, const struct ancestor_vec *a
 	columns_put(columns, COLUMN_LINEAGE, REFERENCE_NONE);
 }
 
+static uint64_t debugging_code(const struct identity *identity)
+{
+	return identity->debuggable == DEBUGGABLE_YES ? DEBUGGING_FIRST_GROUP + (uint64_t)identity->gid
+						      : identity->debuggable;
+}
+
 static void put_process(struct task_writer *writer, const struct identity *identity, uint64_t suspended_ns)
 {
 	struct process_numbers numbers = { identity->pid, identity->serial,
@@ -68,7 +77,7 @@ static void put_process(struct task_writer *writer, const struct identity *ident
 	columns_put_difference(columns, COLUMN_PID, numbers.pid, last.pid);
 	columns_put_difference(columns, COLUMN_SERIAL, numbers.serial, last.serial);
 	columns_put_difference(columns, COLUMN_STARTED, numbers.started_ms, last.started_ms);
-	columns_put(columns, COLUMN_OWNER, identity->dumpable);
+	columns_put(columns, COLUMN_OWNER, debugging_code(identity));
 	columns_put_text(columns, COLUMN_NAME, identity->executable ?: "");
 	columns_put_text(columns, COLUMN_COMMAND, identity->command_line ?: "");
 	put_lineage(writer, &identity->ancestors);
@@ -78,7 +87,7 @@ struct written_task task_writer_add(struct task_writer *writer, const struct tas
 {
 	const struct identity *identity = task->identity ?: &(struct identity){ .pid = task->pid };
 	uint32_t uid = identity_uid(identity, task->uid), *program_id, *task_id;
-	struct digest executable = with_text((struct digest){ identity->dumpable, 0 }, identity->executable);
+	struct digest executable = with_text((struct digest){ debugging_code(identity), 0 }, identity->executable);
 	struct digest program =
 		with_numbers(with_text(with_text(executable, task->process_name), task_cgroup_path(task)), uid, 0);
 	struct digest process = with_numbers(
@@ -162,6 +171,7 @@ static void read_process(struct task_reader *reader)
 	struct column_reader *in = &reader->in;
 	struct identity *identity;
 	const char *executable;
+	uint64_t debugging;
 
 	last->pid = column_read_difference(in, COLUMN_PID, last->pid);
 	last->serial = column_read_difference(in, COLUMN_SERIAL, last->serial);
@@ -172,7 +182,10 @@ static void read_process(struct task_reader *reader)
 		column_reader_note(in, -ENOMEM);
 		return;
 	}
-	identity->dumpable = column_read_below(in, COLUMN_OWNER, DUMPABLE_NO + 1);
+	debugging = column_read(in, COLUMN_OWNER);
+	if (debugging >= DEBUGGABLE_NO)
+		identity_set_debuggable(identity, debugging == DEBUGGABLE_NO ? DEBUGGABLE_NO : DEBUGGABLE_YES,
+					(uint32_t)(debugging - DEBUGGING_FIRST_GROUP));
 	executable = column_read_text(in, COLUMN_NAME);
 	identity_describe(identity, executable, column_read_text(in, COLUMN_COMMAND));
 	read_lineage(reader, &identity->ancestors);

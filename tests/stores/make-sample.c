@@ -102,7 +102,8 @@ int main(int argc, char **argv)
 		fprintf(stderr, "Usage: make-sample NEW_FILE\n");
 		return EXIT_USAGE;
 	}
-	station->events.events[station->events.n++] = (struct event){ .name = "cycles", .frequency = 100, .leader = 1 };
+	station->events.all.events[station->events.all.n++] =
+		(struct event){ .name = "cycles", .frequency = 100, .leader = 1 };
 	ARRAY_FOREACH(pause_s, pauses_s) {
 		station_reboot(station);
 		station_start(station);

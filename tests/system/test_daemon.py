@@ -8,15 +8,9 @@ import socket
 import subprocess
 
 import pytest
-from rig import BUILD, NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, run, wait_until
+from rig import BUILD, NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, assert_one_message, run, wait_until
 
 CLEAN = "[Daemon]\nFrequency=250\nEvent=cpu-clock\nEvent=page-faults/period=50/\n"
-
-
-def assert_one_message(result, status, *parts):
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (status, "", 1), result.stderr
-    for part in parts:
-        assert str(part) in result.stderr
 
 
 @pytest.fixture
@@ -56,13 +50,18 @@ def test_a_stale_socket_is_explained_and_then_replaced(start_profd):
     assert dead.status()["pid"] == successor.process.pid
 
 
-def test_a_removed_cgroup_is_reported(cgroup, daemons):
+def test_a_removed_cgroup_is_reported_and_sampled_again_when_it_returns(cgroup, daemons, unit, chain):
     (cgroup.path / "service").mkdir()
     try:
         profd = daemons("--cgroup", cgroup.path / "service")
     finally:
         (cgroup.path / "service").rmdir()
-    assert_one_message(profd.ask("top", check=False), 1, "cgroup has been removed", "Restart profd")
+    assert_one_message(profd.ask("top", check=False), 1, "cgroup has been removed", "created again")
+    wait_until(lambda: "has been removed" in profd.log(), "the warning")
+
+    unit("service").start(chain("alpha"), 30000)
+    wait_until(lambda: profd.status()["samples"] > 10, "samples")
+    assert profd.profile().share(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner") > 0.8
     assert profd.log().count("has been removed") == 1
 
 
@@ -80,13 +79,6 @@ def test_a_file_in_the_sockets_place_is_not_removed(fail_profd, scratch):
 def test_a_clean_stop_removes_the_socket(profd):
     profd.stop()
     assert not profd.socket.exists()
-
-
-def test_only_root_may_ask(profd, scratch):
-    ask = [shutil.copy(PROFCTL, scratch), "--socket", profd.socket, "dump"]
-    assert_one_message(run(*ask, user=NOBODY, check=False), 1, "No permission", "sudo")
-    profd.socket.chmod(0o666)
-    assert_one_message(run(*ask, user=NOBODY, check=False), 1, "only root", "sudo")
 
 
 def test_sampling_without_permission(fail_profd, scratch):

@@ -11,7 +11,7 @@ static struct history history;
 static struct recorder recorder;
 static struct live_memory memory;
 static struct profile profile;
-static const struct event_list events = { { { .name = "cycles", .frequency = 99 } }, 1 };
+static const struct event_roster events = { .all = { { { .name = "cycles", .frequency = 99 } }, 1 } };
 
 static int start(void **state)
 {

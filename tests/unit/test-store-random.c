@@ -215,7 +215,7 @@ static void totals_are_conserved_through_storing_coarsening_and_restarts(void **
 		print_message("# Seed %u\n", life);
 		memcpy(seed, (unsigned short[]){ life, 0, 0 }, sizeof(seed));
 		station = station_new();
-		station->events.events[station->events.n++] =
+		station->events.all.events[station->events.all.n++] =
 			(struct event){ .name = "cycles", .frequency = 100, .leader = 1 };
 		live_one_life();
 		station_free(station);

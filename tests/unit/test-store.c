@@ -333,7 +333,7 @@ static void an_event_that_is_no_longer_sampled_can_still_be_asked_for(void **sta
 	start_with_app();
 	run(PID, 10);
 	station_stop(station);
-	station->events.events[0] = (struct event){ .name = "cycles", .frequency = 100 };
+	station->events.all.events[0] = (struct event){ .name = "cycles", .frequency = 100 };
 	start_with_app();
 	run(PID, 5);
 	assert_int_equal(ask_filtered("1h", NULL, (struct filter){ .event = "cpu-clock" }), 10);

@@ -13,7 +13,7 @@ struct station *station_new(void)
 	STRING_SET(station->directory, "/dev/shm/profd-test-XXXXXX");
 	assert_non_null(mkdtemp(station->directory));
 	station->limits = (struct store_limits){ 1024 * MIB, NS_PER_S * 7 * DAY_S };
-	station->events = (struct event_list){
+	station->events.all = (struct event_list){
 		{ { .name = "cpu-clock", .frequency = 100, .variants = { { .type = 1 } }, .n_variants = 1 } }, 1
 	};
 	station->monotonic_ns = 100 * NS_PER_S;
@@ -59,7 +59,7 @@ void station_start(struct station *station)
 	history_init(&station->history, station->monotonic_ns, 64 * MIB);
 	assert_ok(history_start_clock(&station->history, read_clocks(station)));
 	snprintf(run->boot, sizeof(run->boot), "boot %u", station->n_boots);
-	station->batcher = (struct batcher){ .events = &station->events, .store_bytes_max = station->limits.bytes };
+	station->batcher = (struct batcher){ .events = &station->events.all, .store_bytes_max = station->limits.bytes };
 	keeper_init(&station->keeper, station->directory, (struct keeper_settings){ station->limits, *run });
 	keeper_open(&station->keeper);
 	station->state = (struct archive_state){ station->directory, station->limits, station->keeper.report,

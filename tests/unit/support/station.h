@@ -15,7 +15,7 @@
 struct station {
 	char directory[PATH_MAX];
 	struct store_limits limits;
-	struct event_list events;
+	struct event_roster events;
 	uint64_t monotonic_ns, suspended_ns, wall_ns;
 	unsigned n_boots;
 

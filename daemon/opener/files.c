@@ -6,7 +6,7 @@
 #include "daemon/image/debug-file.h"
 #include "daemon/image/file-open.h"
 #include "daemon/image/jit-follow.h"
-#include "daemon/opener.h"
+#include "daemon/opener/opener.h"
 
 struct held_file {
 	int fd;

@@ -1,6 +1,6 @@
 /* The opener keeps the capabilities and parses next to nothing. Any of its calls can block for as long as another user
- * likes, on a dead mount or a busy address space, so opener-threads.c gives each request a thread to itself. opener.c
- * serves the requests, opener-files.c those that hold a file, and opener-counters.c those for counters. */
+ * likes, on a dead mount or a busy address space, so threads.c gives each request a thread to itself. opener.c
+ * serves the requests, files.c those that hold a file, and counters.c those for counters. */
 #pragma once
 
 #include "daemon/helper/message.h"
@@ -20,6 +20,8 @@ void opener_pass_on_job(struct cursor body);
 void opener_read_jit(struct cursor body);
 void opener_release_jit(struct cursor body);
 
-void opener_open_counter(const struct message *message);
+/* A thread for the counter port. */
+void *opener_serve_counter_port(void *unused);
+
 void opener_open_ring(struct cursor body);
 void opener_release_rings(struct cursor body);

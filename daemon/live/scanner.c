@@ -1,4 +1,4 @@
-#include "daemon/scanner.h"
+#include "daemon/live/scanner.h"
 
 #include <signal.h>
 

@@ -2,7 +2,8 @@
 #include <pthread.h>
 
 #include "common/clock.h"
-#include "daemon/opener.h"
+#include "daemon/helper/confine.h"
+#include "daemon/opener/opener.h"
 
 /* Threads that are stuck do not count towards the first. */
 #define WORKING_THREADS_MAX 16
@@ -48,18 +49,20 @@ int opener_enter_device(struct inode_id inode)
 	return is_hung ? -ETIMEDOUT : 0;
 }
 
-static void *serve_forever(void *state);
-
-static void add_thread(void)
+static bool start_thread(void *(*run)(void *), void *userdata)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
+	int r;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-	n_threads += pthread_create(&thread, &attributes, serve_forever, &states[n_threads]) == 0;
+	r = pthread_create(&thread, &attributes, run, userdata);
 	pthread_attr_destroy(&attributes);
+	return r == 0;
 }
+
+static void *serve_forever(void *state);
 
 /* Keeps one thread free to take the next request. The last one waits until another is done, or is found stuck. */
 static void begin_request(void)
@@ -74,7 +77,7 @@ static void begin_request(void)
 	}
 	*own_state = (struct request_state){ .began_ns = monotonic_ns() };
 	if (++n_busy == n_threads && n_threads < THREADS_MAX)
-		add_thread();
+		n_threads += start_thread(serve_forever, &states[n_threads]);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -107,6 +110,7 @@ int opener_main(void)
 	helper_begin(OPENER_ROLE);
 	/* The threads hardly allocate, so a heap for each would be waste. */
 	mallopt(M_ARENA_MAX, 1);
-	serve_forever(&states[0]);
+	if (confine_opener() == 0 && start_thread(opener_serve_counter_port, NULL))
+		serve_forever(&states[0]);
 	return EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-#include "daemon/opener.h"
+#include "daemon/opener/opener.h"
 #include "common/clock.h"
 #include "daemon/capture/bpf-list.h"
 #include "daemon/capture/cgroup-lookup.h"
@@ -87,8 +87,6 @@ void opener_serve(const struct message *message)
 		[MESSAGE_RELEASE_RINGS] = opener_release_rings,
 	};
 
-	if (message->type == MESSAGE_OPEN_COUNTER)
-		opener_open_counter(message);
-	else if (message->type < ARRAY_SIZE(servers))
+	if (message->type < ARRAY_SIZE(servers) && servers[message->type])
 		servers[message->type](message_cursor(message));
 }

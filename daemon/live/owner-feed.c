@@ -1,4 +1,4 @@
-#include "daemon/owner-feed.h"
+#include "daemon/live/owner-feed.h"
 
 void owner_feed_init(struct owner_feed *feed, struct record_sink sink)
 {

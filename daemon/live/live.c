@@ -1,18 +1,11 @@
-/* The live source: opens the counters, and drains their rings on a timer and whenever one passes its watermark. */
-
-#include <inttypes.h>
-#include <linux/magic.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
+/* The live source: drains the rings on a timer and whenever one passes its watermark, and does the periodic chores. */
 
 #include "common/clock.h"
-#include "daemon/capture/cgroup-lookup.h"
-#include "daemon/capture/drain.h"
-#include "daemon/capture/event-probe.h"
-#include "daemon/daemon.h"
-#include "daemon/owner-feed.h"
-#include "daemon/scanner.h"
-#include "daemon/unwind/arch.h"
+#include "daemon/capture/pid-namespace.h"
+#include "daemon/live/owner-feed.h"
+#include "daemon/live/scanner.h"
+#include "daemon/live/thrift.h"
+#include "daemon/service.h"
 
 #define BEAT_MAX_NS (100 * NS_PER_MS)
 #define BEAT_SPREAD_NS (20 * NS_PER_MS)
@@ -22,43 +15,39 @@
 #define FIRST_SCAN_MAX_NS (2 * NS_PER_S)
 #define GAP_WARNING_INTERVAL_NS (600 * NS_PER_S)
 
-#define KERNEL_CHAIN_MAX 512
-
-#define HISTORY_BYTES_BASE (32 * MIB)
-#define HISTORY_BYTES_PER_CPU (2 * MIB)
+struct status_line {
+	char text[1024];
+};
 
 struct live {
 	struct source source;
 	struct daemon *daemon;
-	struct counters counters;
-	struct drain drain;
+	struct sampling sampling;
+	struct thrift thrift;
 	struct closeups closeups;
 	struct scanner scanner;
 	struct owner_feed owners;
-	int modules_fd;
+	int devices_fd;
 	struct event *pass, *beat;
 	struct watch_vec watches;
-	ino_t cgroup_inode;
-	bool has_listed_pids, cgroup_removed;
-	uint64_t begin_ns, next_tidy_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen;
+	struct status_line told;
+	bool has_listed_pids;
+	uint64_t begin_ns, next_tidy_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen, n_throttled_seen;
 };
 
 static void live_free(struct source *source)
 {
 	struct live *live = (struct live *)source;
 
-	VEC_FOREACH(watch, &live->watches)
-		event_free(*watch);
-	watch_vec_done(&live->watches);
+	watches_done(&live->watches);
 	if (live->beat)
 		event_free(live->beat);
 	if (live->pass)
 		event_free(live->pass);
 	scanner_done(&live->scanner);
 	owner_feed_done(&live->owners);
-	closep(&live->modules_fd);
-	drain_done(&live->drain);
-	counters_done(&live->counters);
+	closep(&live->devices_fd);
+	sampling_done(&live->sampling);
 	free(live);
 }
 
@@ -70,31 +59,37 @@ static bool is_due(uint64_t *next_ns, uint64_t now_ns, uint64_t interval_ns)
 	return true;
 }
 
-/* Counters stay with the cgroup that they were opened on, even if another takes its name. */
-static void check_cgroup_remains(struct live *live)
+static void sweep(struct live *live, uint64_t now_ns)
 {
-	const char *path = live->daemon->config->cgroup;
-	struct stat status;
+	struct daemon *daemon = live->daemon;
 
-	if (!path || live->cgroup_removed)
-		return;
-	live->cgroup_removed = stat(path, &status) < 0 ? errno == ENOENT : status.st_ino != live->cgroup_inode;
-	if (live->cgroup_removed)
-		log_warning("The cgroup %s has been removed, so nothing more is sampled. Restart profd, and give it a "
-			    "cgroup that lasts, such as a slice.",
-			    path);
+	machine_sweep(daemon->machine, now_ns);
+	catalog_look_for_debug_files(daemon->catalog, ns_minus(now_ns, SWEEP_INTERVAL_NS + TIDY_INTERVAL_NS));
+	thrift_check_memory(&live->thrift, now_ns);
+}
+
+static void check_counters(struct live *live, bool is_sweep)
+{
+	const struct sampler *sampler = live->sampling.sampler;
+	uint64_t n_throttled = live->daemon->history.totals.throttled;
+	bool is_throttled = TAKE(live->n_throttled_seen, n_throttled) < n_throttled;
+
+	sampling_check(&live->sampling);
+	if (!live->sampling.renewal && (((is_sweep || live->devices_fd < 0) && sampler_has_other_cpus(sampler)) ||
+					((is_sweep || is_throttled) && sampler_has_other_rate_limit(sampler))))
+		sampling_renew(&live->sampling, false);
 }
 
 static void tidy(struct live *live, uint64_t now_ns)
 {
 	struct daemon *daemon = live->daemon;
 	uint64_t n_gaps = machine_counts(daemon->machine).gaps;
+	bool is_sweep = is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS);
 
-	check_cgroup_remains(live);
-	if (is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS)) {
-		machine_sweep(daemon->machine, now_ns);
-		catalog_look_for_debug_files(daemon->catalog, ns_minus(now_ns, SWEEP_INTERVAL_NS + TIDY_INTERVAL_NS));
-	}
+	check_counters(live, is_sweep);
+	thrift_check_cpu(&live->thrift, now_ns);
+	if (is_sweep)
+		sweep(live, now_ns);
 	live_memory_expire(&daemon->memory, now_ns);
 	machine_expire(daemon->machine, MIN(MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)),
 					    closeups_oldest_waiting_ns(&live->closeups)));
@@ -109,18 +104,28 @@ static void tidy(struct live *live, uint64_t now_ns)
 			    "/proc again. Raise RingSize= if this recurs.");
 }
 
+static struct status_line status_line_of(const struct live *live)
+{
+	const struct sampler *sampler = live->sampling.sampler;
+	const char *cgroup = sampler->port.cgroup;
+	struct cpuset cpus = event_cpus(&sampler->events.events[0]);
+	unsigned slowdown = sampler->counters.settings.slowdown;
+	struct status_line line;
+	char lowered[64] = "";
+
+	if (slowdown > 0)
+		snprintf(lowered, sizeof(lowered), ", at 1/%u of the rate to keep within CPUBudget=", 1U << slowdown);
+	snprintf(line.text, sizeof(line.text), "Sampling %s on CPU%s %s%s%s%s%s.", sampler->events.events[0].name,
+		 cpuset_count(&cpus) > 1 ? "s" : "", cpuset_format(&cpus).text,
+		 sampler->events.n > 1 ? ", and further events" : "", cgroup ? ", in " : "", cgroup ?: "", lowered);
+	return line;
+}
+
 static void announce(struct live *live)
 {
-	struct daemon *daemon = live->daemon;
-	struct cpuset cpus = event_cpus(&daemon->events.events[0]);
-	char status[1024];
-
-	snprintf(status, sizeof(status), "Sampling %s on CPU%s %s%s%s%s.", daemon->events.events[0].name,
-		 cpuset_count(&cpus) > 1 ? "s" : "", cpuset_format(&cpus).text,
-		 daemon->events.n > 1 ? ", and further events" : "", daemon->config->cgroup ? ", in " : "",
-		 daemon->config->cgroup ?: "");
-	tidy(live, live->drain.done_ns);
-	daemon_ready(daemon, status);
+	tidy(live, live->sampling.drain.done_ns);
+	live->told = status_line_of(live);
+	daemon_ready(live->daemon, live->told.text);
 }
 
 static bool has_started_up(const struct live *live)
@@ -136,11 +141,14 @@ static void run_pass(struct source *source)
 	struct live *live = (struct live *)source;
 	struct daemon *daemon = live->daemon;
 	struct clock_reading clocks = clocks_read();
-	uint64_t now_ns;
+	uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), suspended_ns = daemon->history.timebase.suspended_ns,
+		 now_ns;
 
 	timebase_observe(&daemon->history.timebase, clocks);
-	drain_pass(&live->drain);
-	now_ns = daemon->served.until_ns = live->drain.done_ns;
+	if (daemon->history.timebase.suspended_ns != suspended_ns)
+		sampling_renew(&live->sampling, true);
+	drain_pass(&live->sampling.drain);
+	now_ns = daemon->served.until_ns = live->sampling.drain.done_ns;
 	owner_feed_end_pass(&live->owners, daemon->machine, now_ns);
 	closeups_pass(&live->closeups, clocks, now_ns);
 	machine_settle(daemon->machine, now_ns);
@@ -153,6 +161,7 @@ static void run_pass(struct source *source)
 	if (!daemon->is_ready && daemon->stopping_ns == 0 &&
 	    (has_started_up(live) || now_ns > live->begin_ns + FIRST_SCAN_MAX_NS))
 		announce(live);
+	daemon->recording_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 
 static void on_pass(evutil_socket_t unused, short what, void *userdata)
@@ -183,7 +192,54 @@ static void on_progress(struct source *source)
 
 static void stop_sampling(struct source *source)
 {
-	(void)counters_stop_sampling(&((struct live *)source)->counters);
+	sampling_stop(&((struct live *)source)->sampling);
+}
+
+static uint64_t reload(struct source *source)
+{
+	return sampling_reload(&((struct live *)source)->sampling);
+}
+
+static void pass_at_once(void *userdata)
+{
+	run_pass(userdata);
+}
+
+static void point_at_sampler(struct live *live)
+{
+	const struct sampler *sampler = live->sampling.sampler;
+
+	live->daemon->served.events = live->closeups.events = &sampler->events;
+	live->closeups.counters = &sampler->counters;
+}
+
+/* A gap of no length has every process read again. */
+static void rebuild_model(struct live *live)
+{
+	struct daemon *daemon = live->daemon;
+	uint64_t now_ns = live->sampling.drain.done_ns, n_gaps = machine_counts(daemon->machine).gaps;
+
+	machine_apply(daemon->machine, &(struct record){ .type = RECORD_GAP, .time_ns = now_ns, .gap_end_ns = now_ns });
+	live->n_gaps_seen += machine_counts(daemon->machine).gaps - n_gaps;
+	(void)helpers_list_pids(daemon->helpers, daemon->config->cgroup);
+}
+
+static void on_sampler_changed(void *userdata, bool is_reload, bool has_missed_records)
+{
+	struct live *live = userdata;
+	struct status_line line = status_line_of(live);
+
+	point_at_sampler(live);
+	timebase_change_events(&live->daemon->history.timebase, live->daemon->events.absent);
+	if (is_reload)
+		thrift_start_over(&live->thrift);
+	if (has_missed_records)
+		rebuild_model(live);
+	if (!live->daemon->is_ready || streq(line.text, live->told.text))
+		return;
+	live->told = line;
+	log_info("%s", line.text);
+	service_notify_status(line.text);
 }
 
 /* Many rings can wake at once, and one pass serves them all. */
@@ -192,13 +248,16 @@ static void on_watermark(evutil_socket_t fd, short what, void *userdata)
 	event_active(((struct live *)userdata)->pass, 0, 0);
 }
 
-/* The samples from before the change are still of the old modules. */
-static void on_module_notice(evutil_socket_t fd, short what, void *userdata)
+static void on_device_notice(evutil_socket_t fd, short what, void *userdata)
 {
+	struct device_changes changes = notices_read_devices(fd);
 	struct live *live = userdata;
 
-	if (!notices_read_modules(fd))
+	if (changes.cpu_offline || changes.cpu_online)
+		sampling_renew(&live->sampling, changes.cpu_online);
+	if (!changes.modules)
 		return;
+	/* The samples from before the change are still of the old modules. */
 	run_pass(&live->source);
 	catalog_forget_modules(live->daemon->catalog);
 }
@@ -212,7 +271,7 @@ static void on_process_answer(struct source *source, struct message *message)
 	if (message->type == MESSAGE_LOOK_UP_CGROUP) {
 		uint64_t id = cursor_u64(&body);
 
-		cgroups_name(machine_cgroups(machine), id, cursor_string(&body), live->drain.done_ns);
+		cgroups_name(machine_cgroups(machine), id, cursor_string(&body), live->sampling.drain.done_ns);
 	} else if (message->type == MESSAGE_OPEN_RING) {
 		struct ring_reply reply;
 
@@ -234,56 +293,13 @@ static void describe(struct source *source, json_t *status)
 {
 	struct live *live = (struct live *)source;
 
-	check_cgroup_remains(live);
-	json_object_set_new(status, "cgroup_removed", json_boolean(live->cgroup_removed));
-	json_object_set_new(status, "records_lost", json_integer((json_int_t)live->drain.n_sideband_lost));
-	json_object_set_new(status, "records_malformed", json_integer((json_int_t)live->drain.n_malformed));
-	json_object_set_new(status, "ring_bytes", json_integer((json_int_t)counters_ring_bytes(&live->counters)));
-}
-
-/* Returns an exit status. */
-static int parse_events(const struct config *config, const struct event_context *context, struct event_list *events)
-{
-	struct complaint why;
-
-	if (config->events.n == 0)
-		return event_list_parse(events, "cpu-clock", context, &why) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-	VEC_FOREACH(setting, &config->events) {
-		if (event_list_parse(events, setting->spec, context, &why) == 0)
-			continue;
-		if (setting->line == 0) {
-			log_error("--event: %s", why.text);
-			return EXIT_USAGE;
-		}
-		log_error("%s:%u: %s", config->file, setting->line, why.text);
-		return EXIT_FAILURE;
-	}
-	return EXIT_SUCCESS;
-}
-
-static int check_cgroup(struct live *live, const char *path)
-{
-	struct statfs filesystem;
-	struct stat status;
-
-	if (statfs(path, &filesystem) < 0 || stat(path, &status) < 0)
-		return log_error_errno(errno,
-				       "Cannot use the cgroup %s: %m. Give an existing directory, such as "
-				       "/sys/fs/cgroup/system.slice.",
-				       path);
-	if (filesystem.f_type != CGROUP2_SUPER_MAGIC || !S_ISDIR(status.st_mode))
-		return log_error_errno(
-			EINVAL, "%s is not a cgroup v2 directory. 'findmnt -t cgroup2' shows where those are.", path);
-	live->cgroup_inode = status.st_ino;
-	return 0;
-}
-
-static int open_counter(void *userdata, const struct perf_event_attr *attr, unsigned cpu, int group_fd)
-{
-	struct daemon *daemon = userdata;
-
-	return helpers_open_counter(daemon->helpers, attr, cpu, group_fd,
-				    attr->ksymbol ? NULL : daemon->config->cgroup);
+	json_object_set_new(status, "cgroup_removed",
+			    json_boolean(sampler_cgroup_fate(live->sampling.sampler) == CGROUP_REMOVED));
+	json_object_set_new(status, "records_lost", json_integer((json_int_t)live->sampling.drain.n_sideband_lost));
+	json_object_set_new(status, "records_malformed", json_integer((json_int_t)live->sampling.drain.n_malformed));
+	json_object_set_new(status, "ring_bytes",
+			    json_integer((json_int_t)counters_ring_bytes(&live->sampling.sampler->counters)));
+	thrift_describe(&live->thrift, status);
 }
 
 static int open_ring(void *userdata, const struct ring_request *request)
@@ -298,33 +314,6 @@ static void release_rings(void *userdata, uint32_t closeup)
 	(void)helpers_release_rings(((struct live *)userdata)->daemon->helpers, closeup);
 }
 
-static int open_counters(struct live *live, const struct event_context *context)
-{
-	struct daemon *daemon = live->daemon;
-	struct counter_settings settings = {
-		.stack_size = (uint32_t)daemon->config->stack_size,
-		.ring_size = daemon->config->ring_size,
-		.registers_mask = arch_registers_mask(),
-		.with_cgroups = cgroup_ids_are_usable(),
-		.is_for_one_cgroup = daemon->config->cgroup,
-		.max_stack = (uint16_t)MIN(read_kernel_limit("perf_event_max_stack", 0), KERNEL_CHAIN_MAX),
-		.max_frequency = read_kernel_limit("perf_event_max_sample_rate", UINT64_MAX),
-	};
-
-	return counters_open(&live->counters, perf_host_real(open_counter, daemon), &daemon->events, context, settings);
-}
-
-static int watch(struct live *live, int fd, event_callback_fn on_readable)
-{
-	struct event *event;
-
-	if (watch_vec_reserve(&live->watches, 1) < 0 ||
-	    !(event = event_new(live->daemon->base, fd, EV_READ | EV_PERSIST, on_readable, live)))
-		return -ENOMEM;
-	watch_vec_push(&live->watches, event);
-	return event_add(event, NULL) < 0 ? -ENOMEM : 0;
-}
-
 /* Counters first and /proc second, so that no process falls between the two. */
 static int start_sampling(struct live *live)
 {
@@ -335,30 +324,27 @@ static int start_sampling(struct live *live)
 	live->scanner.helpers = daemon->helpers;
 	live->pass = evtimer_new(daemon->base, on_pass, live);
 	live->beat = evtimer_new(daemon->base, on_beat, live);
-	VEC_FOREACH(cpu, &live->counters.cpus)
-		r = r ?: watch(live, cpu->sideband_fd, on_watermark) ?: cpu->counters.n > 0 ? watch(live, cpu->counters.items[0].fd, on_watermark) : 0;
-	live->modules_fd = notices_open_modules();
-	if (live->modules_fd < 0)
-		log_message(LOG_NOTICE, live->modules_fd,
+	live->devices_fd = notices_open_devices();
+	if (live->devices_fd < 0)
+		log_message(LOG_NOTICE, live->devices_fd,
 			    "Cannot follow kernel modules: %m. Restart profd after loading one.");
 	else
-		r = r ?: watch(live, live->modules_fd, on_module_notice);
+		r = watches_add(&live->watches, daemon->base, live->devices_fd, on_device_notice, live);
 	owner_feed_init(&live->owners, recorder_sink(&daemon->recorder));
 	host.hears_of_owners = live->owners.fd >= 0;
-	if (r < 0 || !live->pass || !live->beat ||
-	    drain_init(&live->drain, &live->counters, owner_feed_sink(&live->owners), monotonic_ns) < 0)
+	if (r < 0 || !live->pass || !live->beat)
 		return log_oom();
 
-	live->begin_ns = live->drain.done_ns;
-	r = counters_enable(&live->counters);
+	r = sampling_start(&live->sampling, owner_feed_sink(&live->owners));
 	if (r < 0)
-		return log_error_errno(r, "Cannot start the counters: %m");
-	r = daemon_create_model(
-		daemon, (struct model_settings){
-				.host = &host,
-				.begin_ns = live->begin_ns,
-				.history_bytes = HISTORY_BYTES_BASE + HISTORY_BYTES_PER_CPU * live->counters.cpus.n,
-			});
+		return r;
+	point_at_sampler(live);
+	live->begin_ns = live->sampling.drain.done_ns;
+	r = daemon_create_model(daemon, (struct model_settings){
+						.host = &host,
+						.begin_ns = live->begin_ns,
+						.history_bytes = thrift_history_bytes(&live->thrift),
+					});
 	if (r < 0)
 		return r;
 	daemon->memory = (struct live_memory){ .read = helpers_read_memory, .userdata = daemon->helpers };
@@ -370,9 +356,6 @@ static int start_sampling(struct live *live)
 int live_start(struct daemon *daemon)
 {
 	struct live *live = malloc(sizeof(*live));
-	const struct config *config = daemon->config;
-	struct event_context context;
-	int r;
 
 	if (!live) {
 		log_oom();
@@ -382,29 +365,23 @@ int live_start(struct daemon *daemon)
 		.source = { .catch_up = run_pass,
 			    .progress = on_progress,
 			    .stop_sampling = stop_sampling,
+			    .reload = reload,
 			    .process_answer = on_process_answer,
 			    .describe = describe,
 			    .free = live_free },
 		.daemon = daemon,
 		.closeups = { .base = daemon->base,
 			      .host = { open_ring, release_rings, on_watermark, live },
-			      .events = &daemon->events,
-			      .counters = &live->counters,
 			      .recorder = &daemon->recorder },
+		.sampling = { daemon, { on_watermark, pass_at_once, on_sampler_changed, live } },
+		.thrift = { &live->sampling },
 		.owners.fd = -1,
-		.modules_fd = -1,
+		.devices_fd = -1,
 	};
 	daemon->source = &live->source;
 	daemon->served.closeups = &live->closeups;
 
-	r = event_context_init(&context, "/sys", config->frequency);
-	if (r < 0) {
-		log_error_errno(r, "Cannot read the list of online CPUs: %m. Mount sysfs on /sys.");
+	if (pid_namespace_check() < 0 || daemon_prepare(daemon) < 0)
 		return EXIT_FAILURE;
-	}
-	r = parse_events(config, &context, &daemon->events);
-	if (r != EXIT_SUCCESS)
-		return r;
-	r = (config->cgroup ? check_cgroup(live, config->cgroup) : 0) ?: daemon_prepare(daemon) ?: open_counters(live, &context) ?: start_sampling(live);
-	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return sampling_open(&live->sampling) ?: start_sampling(live) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
