@@ -50,7 +50,8 @@ static void find_files(const struct renamer *renamer, struct job job, const char
 {
 	if (!renamer->follows_links)
 		*job.clues.link = '\0';
-	debug_files_find(out, renamer->root_fd, &job, path);
+	/* History does not say whose the stripped file was. */
+	debug_files_find(out, renamer->root_fd, &(struct debug_trust){}, &job, path);
 	debug_files_find_fetched(out, renamer->cache_fd, &job);
 }
 

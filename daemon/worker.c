@@ -35,7 +35,7 @@ static int serve(struct table_cache *cache, struct message *message, struct debu
 	cursor_copy(&body, &job, sizeof(job));
 	if (job.is_for_recording)
 		heap_favour_speed();
-	reply.serial = job.serial;
+	reply = (struct job_reply){ job.serial, 0, job.has_local_debug_files };
 	/* A worker only ever gets jobs of one kind. */
 	cache->free_table = job.kind == JOB_NAME ? namer_free_table : locator_free_table;
 	if (job.kind == JOB_LOAD)

@@ -31,7 +31,8 @@ static void finish_load(struct catalog *catalog, struct code_file *file, struct 
 
 	catalog->has_new_images = !catalog->is_recording;
 	cursor_copy(&answer, &layout, sizeof(layout));
-	code_file_set_image(file, catalog_intern_image(catalog, file->path, answer.failed ? NULL : &layout));
+	code_file_set_image(file, answer.failed ? catalog_intern_unread_image(catalog, file->path)
+						: catalog_intern_image(catalog, file, &layout));
 	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
 		image_swap_cfi(file->image, cfi);
 }
@@ -152,6 +153,7 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 
 	if (kind != JOB_LOAD) {
 		job.image_key = image->key;
+		job.is_for_several_devices = image->is_on_several_devices;
 		job.clues = image->layout.clues;
 		job.shared_clues = image->summary.shared_clues;
 		lane->n_sites = MIN(image_count_unanswered(image, kind), SITES_PER_JOB);
@@ -254,6 +256,8 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 	cursor_copy(&answer, &reply, sizeof(reply));
 	if (lane->serial == 0 || reply.serial != lane->serial)
 		return false;
+	if (reply.has_local_debug_files && file->image)
+		file->image->has_local_names = true;
 	if (reply.error == -EPERM && file->source == FILE_KALLSYMS) {
 		log_warning(KALLSYMS_HIDDEN_MESSAGE);
 		stall(catalog, kind);

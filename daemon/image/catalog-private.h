@@ -22,8 +22,9 @@ struct code_file {
 	enum file_state state;
 	struct image *image;
 	unsigned n_mappings;
-	uint64_t n_holds; /* 0 once the opener has let it go */
-	uint64_t used_ns;
+	uint64_t n_holds;                 /* 0 once the opener has let it go */
+	const struct mapping *opened_for; /* last; NULL if that one has ended */
+	uint64_t used_ns, orphaned_ns;
 	unsigned n_lost_jobs; /* that a worker died over, or never got */
 	uint64_t retry_ns;    /* when to try the last of them again, or 0 */
 	uint64_t fetching_until_ns;
@@ -74,8 +75,10 @@ struct code_file *catalog_hold_file(struct catalog *catalog, enum file_source so
 				    const char *path);
 void catalog_use_file(struct catalog *catalog, struct code_file *file);
 
-/* A new reference to the image of this content and path. `layout` is NULL for a file that was not read. */
-struct image *catalog_intern_image(struct catalog *catalog, const char *path, const struct elf_layout *layout);
+/* These give a new reference, or NULL without memory. */
+struct image *catalog_intern_image(struct catalog *catalog, const struct code_file *file,
+				   const struct elf_layout *layout);
+struct image *catalog_intern_unread_image(struct catalog *catalog, const char *path);
 
 /* Takes over the reference. */
 void code_file_set_image(struct code_file *file, struct image *image);

@@ -2,9 +2,10 @@
 #include "common/profile.h"
 #include "daemon/image/catalog-private.h"
 
-/* A held file keeps its disk space and its mount. Nothing reports an unmapping, so even a mapped one is let go in time.
- */
-#define HOLD_UNMAPPED_NS (3 * NS_PER_S)
+/* A held file keeps its disk space, and the mounts of the process that it was opened for. Nothing reports an unmapping,
+ * so even a mapped one is let go in time. */
+#define HOLD_ORPHANED_NS (3 * NS_PER_S)
+#define HOLD_ORPHANED_FOR_FETCH_NS (5 * NS_PER_S)
 #define HOLD_MAPPED_NS (60 * NS_PER_S)
 
 /* The unwind rules of a program that has ended are kept for its next run. */
@@ -101,25 +102,58 @@ void catalog_fetching_ended(struct catalog *catalog)
 
 struct catalog_counts catalog_counts(const struct catalog *catalog)
 {
-	return (struct catalog_counts){ .images = catalog->images.n, .files_held = catalog->n_held };
+	return (struct catalog_counts){ .images = catalog->images.n,
+					.files_held = catalog->n_held,
+					.opening = catalog->opening.n };
 }
 
-struct image *catalog_intern_image(struct catalog *catalog, const char *path, const struct elf_layout *layout)
+static struct image *intern_image(struct catalog *catalog, struct digest key, const char *path,
+				  const struct elf_layout *layout, uint64_t device)
 {
-	struct digest key = digest_extend(layout ? layout->content : (struct digest){}, path, strlen(path));
 	struct image **known = image_hash_get(&catalog->images, key), *image;
 
-	if (known)
+	if (known) {
+		(*known)->is_on_several_devices |= (*known)->device != device;
 		return image_ref(*known);
+	}
 	image = image_new(layout ? IMAGE_ELF : IMAGE_UNREAD, path);
 	if (!image)
 		return NULL;
 	image->key = key;
+	image->device = device;
 	if (layout)
 		image->layout = *layout;
 	if (image_hash_put(&catalog->images, key, image) == 0)
 		image->registry = &catalog->images;
 	return image;
+}
+
+struct image *catalog_intern_unread_image(struct catalog *catalog, const char *path)
+{
+	return intern_image(catalog, digest_of(path, strlen(path)), path, NULL, 0);
+}
+
+static bool may_get_local_names(const struct image *image)
+{
+	return !image->is_on_several_devices && (image->has_local_names || image->progress[JOB_NAME].n_answered == 0 ||
+						 (image->file && code_file_is_queued(image->file)));
+}
+
+/* Files that share an image share its names. So one owner's debug file must not name another's copy, nor one
+ * container's another container's. */
+struct image *catalog_intern_image(struct catalog *catalog, const struct code_file *file,
+				   const struct elf_layout *layout)
+{
+	const struct file_stamp *stamp = &file->stamp;
+	struct digest key = digest_extend(digest_extend(layout->content, file->path, strlen(file->path)), &stamp->owner,
+					  sizeof(stamp->owner));
+	struct digest own_key = digest_extend(key, &stamp->device, sizeof(stamp->device));
+	struct image **common = image_hash_get(&catalog->images, key);
+
+	if (stamp->is_served || image_hash_get(&catalog->images, own_key) ||
+	    (common && (*common)->device != stamp->device && may_get_local_names(*common)))
+		key = own_key;
+	return intern_image(catalog, key, file->path, layout, stamp->device);
 }
 
 void code_file_set_image(struct code_file *file, struct image *image)
@@ -203,6 +237,8 @@ struct code_file *catalog_hold_file(struct catalog *catalog, enum file_source so
 	}
 	file->stamp = *stamp;
 	file->source = source;
+	file->opened_for = NULL;
+	file->orphaned_ns = catalog->now_ns;
 	if (file->n_holds++ == 0) {
 		make_room(catalog);
 		TAILQ_REMOVE(&catalog->released, file, by_use);
@@ -223,6 +259,9 @@ static void renew_image(struct catalog *catalog, struct image *old)
 		return;
 	image->key = old->key;
 	image->layout = old->layout;
+	image->device = old->device;
+	image->is_on_several_devices = old->is_on_several_devices;
+	image->has_local_names = old->has_local_names;
 	image->progress[JOB_NAME].is_stalled = old->progress[JOB_NAME].is_stalled;
 	image->n_files = TAKE(old->n_files, 0);
 	image->file = TAKE_PTR(old->file);
@@ -261,6 +300,15 @@ void catalog_forget_unused(struct catalog *catalog)
 	forget_released(catalog, 0);
 }
 
+static bool has_been_held_enough(const struct code_file *file, uint64_t now_ns)
+{
+	bool is_fetching = now_ns < file->fetching_until_ns;
+
+	if (file->opened_for)
+		return !is_fetching && ns_minus(now_ns, file->used_ns) > HOLD_MAPPED_NS;
+	return ns_minus(now_ns, file->orphaned_ns) > (is_fetching ? HOLD_ORPHANED_FOR_FETCH_NS : HOLD_ORPHANED_NS);
+}
+
 void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 {
 	struct code_file *file, *next;
@@ -274,8 +322,7 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 		if (file->image && file->image->sites.n > SITES_MAX / 2 && file->image->file == file &&
 		    code_file_count_unanswered(file) == 0 && !code_file_is_queued(file))
 			renew_image(catalog, file->image);
-		if (!is_needed(file) && now_ns >= file->fetching_until_ns &&
-		    ns_minus(now_ns, file->used_ns) > (file->n_mappings > 0 ? HOLD_MAPPED_NS : HOLD_UNMAPPED_NS))
+		if (!is_needed(file) && has_been_held_enough(file, now_ns))
 			release(catalog, file);
 	}
 	forget_released(catalog, KEEP_RULES_FILES_MAX);

@@ -92,7 +92,7 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns);
 void catalog_forget_unused(struct catalog *catalog);
 
 struct catalog_counts {
-	size_t images, files_held;
+	size_t images, files_held, opening;
 };
 struct catalog_counts catalog_counts(const struct catalog *catalog);
 

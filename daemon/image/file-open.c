@@ -27,6 +27,7 @@ static struct file_stamp stamp_from_stat(const struct stat *status)
 		.size = (uint64_t)status->st_size,
 		.modified_wall_ns = timespec_to_ns(status->st_mtim),
 		.changed_wall_ns = timespec_to_ns(status->st_ctim),
+		.owner = status->st_uid,
 	};
 }
 
@@ -225,7 +226,7 @@ static int stamped(int opened, struct file_stamp *stamp)
 	return fd < 0 ? -ENOENT : file_stamp_of(fd, stamp) ?: TAKE_FD(fd);
 }
 
-int file_open(const struct open_request *request, const char *path, struct open_reply *reply)
+static int open_by_source(const struct open_request *request, const char *path, struct open_reply *reply)
 {
 	int fd;
 
@@ -246,6 +247,16 @@ int file_open(const struct open_request *request, const char *path, struct open_
 	default:
 		return -EINVAL;
 	}
+}
+
+int file_open(const struct open_request *request, const char *path, struct open_reply *reply)
+{
+	int fd = open_by_source(request, path, reply);
+	struct statfs filesystem;
+
+	reply->stamp.path = digest_of(path, strlen(path)).low;
+	reply->stamp.is_served = fd >= 0 && fstatfs(fd, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
+	return fd;
 }
 
 int job_check_file(const struct job *job, int fd)

@@ -52,6 +52,9 @@ struct image {
 	struct elf_layout layout;
 
 	struct cfi *cfi; /* NULL if there is none, or no file of this content is in use */
+	uint64_t device; /* of its first file */
+	bool is_on_several_devices;
+	bool has_local_names; /* perhaps, from a debug file that is only for the files on that device */
 	unsigned n_files;
 	struct code_file *file; /* one that the opener holds, or NULL */
 

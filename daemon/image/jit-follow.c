@@ -7,6 +7,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/profile.h"
+#include "daemon/image/file-audience.h"
 #include "daemon/image/file-open.h"
 
 /* The loop parses this much without a break. */
@@ -194,9 +195,16 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static bool is_from_owner(struct jit_follower *follower, const struct jit_request *request, const struct stat *status)
+static bool is_from_owner(struct jit_follower *follower, const struct jit_request *request, int fd,
+			  const struct stat *status)
 {
-	if (request->is_for_recording || status->st_uid == 0 || status->st_uid == follower->owner)
+	struct audience audience;
+
+	if (request->is_for_recording || status->st_uid == follower->owner)
+		return true;
+	/* It may have been root when it made the file. */
+	if (status->st_uid == 0 && audience_of(follower->root_fd, fd, &audience) == 0 &&
+	    audience_is_everyone(&audience))
 		return true;
 	return request->ended_wall_ns == FOREVER_NS && read_status(follower, request->tid) &&
 	       status->st_uid == follower->owner;
@@ -212,7 +220,8 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 		return false;
 	if (follower->fd >= 0 && is_same_file(&status, &follower->seen))
 		return true;
-	if ((status.st_size == 0 && !is_jitdump) || status.st_nlink > 1 || !is_from_owner(follower, request, &status))
+	if ((status.st_size == 0 && !is_jitdump) || status.st_nlink > 1 ||
+	    !is_from_owner(follower, request, fd, &status))
 		return false;
 	if (predates_program(timespec_to_ns(status.st_mtim), request)) {
 		note_ending(fd, &status);

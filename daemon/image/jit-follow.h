@@ -1,6 +1,6 @@
 /* jit-follow: follows a process's perf map or jitdump file as it appears, grows and is rewritten, in the opener. It
- * blocks. The process controls the file, so it must be a regular one, of the process's user or root, and not older than
- * the program. */
+ * blocks. The process controls the file, so it must be a regular one, of the process's user or public and root's, and
+ * not older than the program. */
 #pragma once
 
 #include "common/vec.h"

@@ -39,11 +39,18 @@ struct mapping *mapping_ref(struct mapping *mapping)
 
 static void bind_file(struct mapping *mapping, struct code_file *file)
 {
-	if (file)
+	struct code_file *last = TAKE(mapping->file, file);
+
+	if (last)
+		last->n_mappings--;
+	if (last && last->opened_for == mapping) {
+		last->opened_for = NULL;
+		last->orphaned_ns = mapping->catalog->now_ns;
+	}
+	if (file) {
 		file->n_mappings++;
-	if (mapping->file)
-		mapping->file->n_mappings--;
-	mapping->file = file;
+		file->opened_for = mapping;
+	}
 }
 
 void mapping_unref(struct mapping *mapping)
@@ -133,7 +140,8 @@ bool mapping_is_untried(const struct mapping *mapping)
 
 bool mapping_wants_opening(const struct mapping *mapping, uint32_t pid)
 {
-	if (mapping->is_opening || mapping->is_hopeless || (mapping->file && mapping->file->n_holds > 0))
+	if (mapping->is_opening || mapping->is_hopeless ||
+	    (mapping->file && mapping->file->n_holds > 0 && mapping->file->opened_for))
 		return false;
 	if (mapping->n_failures == 0 || mapping->catalog->now_ns > mapping->last_attempt_ns + RETRY_NS)
 		return true;
@@ -218,7 +226,7 @@ struct image *mapping_unread_image(struct mapping *mapping)
 {
 	if (!mapping->image)
 		mapping->image = mapping->is_anonymous ? image_new(IMAGE_JIT, JIT_IMAGE_PATH)
-						       : catalog_intern_image(mapping->catalog, mapping->path, NULL);
+						       : catalog_intern_unread_image(mapping->catalog, mapping->path);
 	return mapping->image;
 }
 

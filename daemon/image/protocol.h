@@ -16,6 +16,9 @@
 struct file_stamp {
 	uint64_t device, inode, size;
 	uint64_t modified_wall_ns, changed_wall_ns;
+	uint32_t owner;
+	uint32_t is_served; /* by a program, which may give other bytes at each read */
+	uint64_t path;      /* a digest of the one that it was opened by */
 };
 
 enum file_source {
@@ -112,6 +115,8 @@ struct job {
 	enum job_kind kind;
 	enum file_source source;
 	bool is_for_recording;
+	bool is_for_several_devices; /* so no debug file will do that is only for the file of this job */
+	bool has_local_debug_files;  /* such ones come with it; set by the opener */
 	struct file_stamp stamp;
 	uint64_t content_seed;
 	struct digest image_key;
@@ -122,7 +127,8 @@ struct job {
 
 struct job_reply {
 	uint64_t serial;
-	int64_t error;
+	int32_t error;
+	uint32_t has_local_debug_files; /* as in the job */
 };
 
 struct address_range {

@@ -8,6 +8,10 @@
 /* A process that is caught in the middle of its exec has no command line yet. */
 #define DESCRIPTIONS_MAX 10
 
+/* For one process between two sweeps, and for all at a time. Other processes' samples wait behind these. */
+#define OPENED_AHEAD_MAX 1024
+#define OPENING_MAX 2048
+
 void machine_complete(struct machine *machine, struct process *process, bool urgent)
 {
 	/* Asking again moves a request to the front. */
@@ -41,15 +45,27 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 	mapping_open(mapping, process->pid, reach);
 }
 
+/* A file may be gone by the time that a sample needs it. What is passed over here is opened then, if it can be. */
+static void open_ahead(const struct machine *machine, struct process *process)
+{
+	VEC_FOREACH(map, &process->maps->live) {
+		if (process->n_opened_ahead == OPENED_AHEAD_MAX ||
+		    catalog_counts(machine->catalog).opening >= OPENING_MAX)
+			return;
+		if (!mapping_is_untried(map->mapping))
+			continue;
+		process_open_mapping(process, map->mapping);
+		process->n_opened_ahead++;
+	}
+}
+
 void machine_prepare(struct machine *machine, struct process *process)
 {
 	process->is_wanted = true;
 	if (!machine->host.read_process)
 		return;
 	if (process->maps)
-		VEC_FOREACH(map, &process->maps->live)
-			if (mapping_is_untried(map->mapping))
-				process_open_mapping(process, map->mapping);
+		open_ahead(machine, process);
 	if (process_is_running(process) && process->knowledge == KNOWN_IN_FULL && !TAKE(process->is_described, true))
 		(void)machine->host.read_process(machine->host.userdata, process->pid, SNAPSHOT_IDENTITY, true);
 }
@@ -194,6 +210,7 @@ static void apply_full(struct machine *machine, struct process *process, struct 
 	process->knowledge = KNOWN_IN_FULL;
 	apply_identity(machine, process, snapshot);
 	apply_maps(machine, process, snapshot);
+	process->n_maps_read = process->maps ? process->maps->live.n : 0;
 	apply_threads(process, snapshot);
 	machine_end_if_threadless(machine, process, header->read_end_ns);
 	if (process->is_wanted)

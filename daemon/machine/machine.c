@@ -4,6 +4,7 @@
 #define AFTERLIFE_NS (2 * NS_PER_S)
 
 #define OBITUARIES_MAX 16384
+#define STALE_MAPS_MAX 2048
 
 int machine_new(struct catalog *catalog, const struct machine_host *host, uint64_t begin_ns, struct machine **ret)
 {
@@ -290,6 +291,12 @@ void machine_forget_owners(struct machine *machine, uint64_t time_ns)
 		}
 }
 
+/* Nothing reports an unmapping. */
+static bool may_have_many_stale_maps(const struct process *process)
+{
+	return process->maps && process->maps->live.n > 2 * process->n_maps_read + STALE_MAPS_MAX;
+}
+
 /* A successor takes its predecessor's slot, so the table can be walked meanwhile. */
 void machine_sweep(struct machine *machine, uint64_t now_ns)
 {
@@ -298,11 +305,13 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 
 		if (!process_is_running(process))
 			continue;
+		process->n_opened_ahead = 0;
 		/* The first time, its last records may only be unread. */
 		if (!machine->host.process_exists(machine->host.userdata, process->pid)) {
 			if (TAKE(process->is_missing, true))
 				machine_end_process(machine, process, now_ns);
-		} else if (process->is_out_of_date || process->knowledge == KNOWN_NO_BETTER) {
+		} else if (process->is_out_of_date || process->knowledge == KNOWN_NO_BETTER ||
+			   may_have_many_stale_maps(process)) {
 			/* No record is missing, so it is still the same program. */
 			struct jit *jit = TAKE_PTR(process->jit);
 

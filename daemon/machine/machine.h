@@ -36,7 +36,8 @@ struct process {
 	bool is_wanted;          /* its files are opened as soon as they are mapped */
 	bool is_missing;         /* the last sweep did not find it */
 	bool is_out_of_date;     /* it ran code that no map covers, after an mremap() or a time outside the cgroup */
-	unsigned n_descriptions;
+	unsigned n_descriptions, n_opened_ahead;
+	size_t n_maps_read; /* from /proc */
 	bool is_described, is_fresh, is_untidy;
 	TAILQ_ENTRY(process) in_fresh, in_untidy, in_ended;
 };

@@ -10,7 +10,7 @@
 
 struct held_file {
 	int fd;
-	int root_fd; /* of the process that it was first opened for, where its debug file may be; or -1 */
+	int root_fd; /* of the process that it was last opened for, where its debug file may be; or -1 */
 	char *path;
 	uint64_t n_holds;
 };
@@ -34,17 +34,17 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct held_file_hash held_files;
 static struct follower_hash followers;
 
-/* Takes over `opened` if the file is new. */
+/* The descriptors keep a process's mounts, so the newest take the place of the last, which `opened` is left with. */
 static int hold(const struct file_stamp *stamp, struct held_file *opened)
 {
 	struct held_file *file;
 
 	pthread_mutex_lock(&lock);
 	file = held_file_hash_ensure(&held_files, *stamp);
-	if (file && file->n_holds == 0)
-		*file = TAKE(*opened, HELD_FILE_NONE);
-	if (file)
-		file->n_holds++;
+	if (file) {
+		opened->n_holds = file->n_holds + 1;
+		*file = TAKE(*opened, file->n_holds > 0 ? *file : HELD_FILE_NONE);
+	}
 	pthread_mutex_unlock(&lock);
 	return file ? 0 : -ENOMEM;
 }
@@ -98,25 +98,35 @@ static struct held_file borrow(const struct file_stamp *stamp)
 	return copy;
 }
 
+static void send_debug_files(const struct job *job, const struct debug_files *files)
+{
+	for (size_t i = 0; i < files->n; i++)
+		(void)message_send(OPENER_JOBS_FD((int)job->kind),
+				   &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &files->fds[i] });
+}
+
 /* The host's debug file serves a container's program too, if it is of the same build. */
-static void send_debug_files(const struct job *job, const struct held_file *file)
+static void find_debug_files(struct job *job, const struct held_file *file)
 {
 	_cleanup_close_ int own_root_fd = open("/", O_PATH | O_CLOEXEC);
 	_cleanup_close_ int cache_fd = open(getenv(FETCH_CACHE_VARIABLE) ?: "", O_PATH | O_CLOEXEC);
-	_cleanup_(debug_files_done) struct debug_files found = {};
+	_cleanup_(debug_files_done) struct debug_files of_process = {}, of_host = {};
+	struct debug_trust trust = { job->is_for_recording, job->stamp.owner };
 
-	debug_files_find(&found, file->root_fd, job, file->path ?: "");
-	debug_files_find(&found, own_root_fd, job, file->path ?: "");
-	debug_files_find_fetched(&found, cache_fd, job);
-	for (size_t i = 0; i < found.n; i++)
-		(void)message_send(OPENER_JOBS_FD((int)job->kind),
-				   &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &found.fds[i] });
+	if (!job->is_for_several_devices) {
+		(void)audience_of(file->root_fd, file->fd, &trust.audience);
+		debug_files_find(&of_process, file->root_fd, &trust, job, file->path ?: "");
+	}
+	debug_files_find(&of_host, own_root_fd, &trust, job, file->path ?: "");
+	debug_files_find_fetched(&of_host, cache_fd, job);
+	job->has_local_debug_files = of_host.has_private || debug_files_exceed(&of_process, &of_host);
+	send_debug_files(job, &of_process);
+	send_debug_files(job, &of_host);
 }
 
 void opener_pass_on_job(struct cursor body)
 {
 	_cleanup_(held_file_done) struct held_file file = HELD_FILE_NONE;
-	struct parcel parcel = { .type = MESSAGE_JOB, .head = body.at, .head_size = body.left, .fd = &file.fd };
 	struct job job;
 
 	cursor_copy(&body, &job, sizeof(job));
@@ -125,8 +135,9 @@ void opener_pass_on_job(struct cursor body)
 	file = borrow(&job.stamp);
 	if (job.kind != JOB_LOAD && opener_enter_device((struct inode_id){ .major = major(job.stamp.device),
 									   .minor = minor(job.stamp.device) }) == 0)
-		send_debug_files(&job, &file);
-	(void)message_send(OPENER_JOBS_FD((int)job.kind), &parcel);
+		find_debug_files(&job, &file);
+	(void)message_send(OPENER_JOBS_FD((int)job.kind),
+			   &(struct parcel){ MESSAGE_JOB, &job, body.at, sizeof(job), body.left, &file.fd });
 }
 
 /* The follower, which is NULL if it is new or in use. */
