@@ -6,4 +6,5 @@ foreach unit : ['profd.service', 'profd-serve.service', 'profd-push.service']
     install_dir: prefix / 'lib/systemd/system',
   )
 endforeach
+install_data('profd.socket', install_dir: prefix / 'lib/systemd/system')
 install_data('sysusers.conf', rename: 'profd.conf', install_dir: prefix / 'lib/sysusers.d')
