@@ -230,6 +230,15 @@ static int find_local(const char *text, const struct calendar *calendar, time_t 
 			spell_out(found[0]).text, spell_out(found[1]).text);
 }
 
+/* Every spelling has this one bound, so that moment_format() gives only what can be read again. */
+static int set_wall(const char *text, double seconds, struct moment *ret, struct complaint *why)
+{
+	if (seconds < -DAY_S || seconds > (double)WALL_MAX_S)
+		return complain(why, "'%s' is not between 1970 and 2100. Write it like 2026-12-25.", text);
+	*ret = (struct moment){ MOMENT_WALL, to_ns(MAX(seconds, 0)) };
+	return 0;
+}
+
 static int resolve_calendar(const char *text, const struct calendar *calendar, struct moment *ret,
 			    struct complaint *why)
 {
@@ -248,10 +257,7 @@ static int resolve_calendar(const char *text, const struct calendar *calendar, s
 	seconds = timegm(&day) - calendar->offset_s;
 	if (!calendar->has_offset && find_local(text, calendar, seconds, &seconds, why) < 0)
 		return -EINVAL;
-	if (seconds < -DAY_S || seconds > WALL_MAX_S)
-		return complain(why, "'%s' is not between 1970 and 2100. Write it like 2026-12-25.", text);
-	*ret = (struct moment){ MOMENT_WALL, to_ns((double)MAX(seconds, 0) + calendar->fraction) };
-	return 0;
+	return set_wall(text, (double)seconds + calendar->fraction, ret, why);
 }
 
 static int parse_trimmed(const char *text, uint64_t now_wall_ns, uint64_t day_wall_ns, struct moment *ret,
@@ -278,11 +284,12 @@ static int parse_trimmed(const char *text, uint64_t now_wall_ns, uint64_t day_wa
 	r = *text == '@' ? -EINVAL : take_span(&rest, &ns, why);
 	if (r == -EDOM)
 		return -EINVAL;
+	if (r == 0 && *text == '+' && !*rest)
+		return set_wall(text, (double)(now_wall_ns + ns) / NS_PER_S, ret, why);
 	if (r == 0 && *text != '+')
 		take_word(&rest, "ago");
 	if (r == 0 && !*rest) {
-		*ret = *text == '+' ? (struct moment){ MOMENT_WALL, now_wall_ns + ns }
-				    : (struct moment){ MOMENT_AGO, ns };
+		*ret = (struct moment){ MOMENT_AGO, ns };
 		return 0;
 	}
 	if (!read_calendar(text, now_wall_ns, day_wall_ns, &calendar))

@@ -145,6 +145,8 @@ static void what_cannot_be_read_gets_an_example(void **state)
 	assert_refused("@1798200000000", "too large for seconds");
 	assert_refused("99999999999999999999999d", "more than 100 years");
 	assert_refused("9999-01-01", "between 1970 and 2100");
+	assert_refused("+76y", "between 1970 and 2100");
+	assert_refused("2100-01-01T00:00:00.5Z", "between 1970 and 2100");
 	memset(endless, '1', sizeof(endless) - 1);
 	endless[sizeof(endless) - 1] = '\0';
 	assert_refused(endless, "too long");
