@@ -24,7 +24,8 @@ static void decoder_done(struct decoder *decoder)
 	u32_vec_done(&decoder->location_frames);
 }
 
-static void *arena_allocate(void *arena, size_t size)
+/* The C library's macro aligns a pointer by adding it to NULL. */
+__attribute__((no_sanitize("pointer-overflow"))) static void *arena_allocate(void *arena, size_t size)
 {
 	return obstack_alloc((struct obstack *)arena, (int)size);
 }
