@@ -1,0 +1,106 @@
+/* A program and a stack: its ELF headers, its CFI, its instructions where it has none, its symbols, and each step. */
+
+#include <fcntl.h>
+
+#include "common/io.h"
+#include "daemon/image/bare-code.h"
+#include "tests/fuzz/walks.h"
+
+/* Up to the entry code, in seed-program.c. */
+#define SEED_DEPTH 8
+
+/* Only a seed that is to show how the real stack unwinds has no further samples. */
+bool fuzz_input(struct cursor input)
+{
+	struct walk_input walk = take_walk_input(&input);
+
+	return walk_program(&walk, input) >= SEED_DEPTH || walk.settings.n_further > 0;
+}
+
+struct seed_program {
+	struct byte_vec file, state;
+	struct u64_vec chain;
+	struct walk_input walk;
+};
+
+static void seed_program_done(struct seed_program *program)
+{
+	byte_vec_done(&program->file);
+	byte_vec_done(&program->state);
+	u64_vec_done(&program->chain);
+}
+
+static void save(const struct seed_program *program, struct walk_settings settings)
+{
+	seed_put_walk_input(&(struct walk_input){ settings, program->walk.stack, BYTES_OF(program->chain) });
+	seed_put(program->file.items, program->file.n);
+	seed_save();
+}
+
+/* As the kernel does. */
+static void follow_frame_pointers(struct seed_program *program, unsigned word_size)
+{
+	const struct walk_settings *settings = &program->walk.settings;
+
+	for (uint64_t frame[2] = { settings->fp, settings->pc }; frame[1] != 0 && program->chain.n < 16;) {
+		struct cursor record = cursor_slice(program->walk.stack, frame[0] - settings->sp, 2 * word_size);
+
+		expect(u64_vec_push(&program->chain, frame[1]) == 0);
+		ARRAY_FOREACH(word, frame)
+			*word = word_size == 8 ? cursor_u64(&record) : cursor_u32(&record);
+	}
+}
+
+/* Returns its code. */
+static struct address_range read_program(struct seed_program *program, const char *path, const char *state_path)
+{
+	struct walk_settings *settings = &program->walk.settings;
+	_cleanup_(elf_file_done) struct elf_file file = {};
+	struct elf_layout layout = {};
+	struct elf_section text;
+
+	expect(read_file_at(AT_FDCWD, path, MIB, &program->file) == 0);
+	expect(read_file_at(AT_FDCWD, state_path, MIB, &program->state) == 0);
+	expect(elf_file_open(&file, file_of(BYTES_OF(program->file))) == 0);
+	bare_code_lay_out(&file, &layout);
+	text = elf_file_read_section(&file, ".text");
+
+	program->walk.stack = BYTES_OF(program->state);
+	settings->file_start = layout.segments[0].address - layout.segments[0].file_offset;
+	settings->pc = cursor_u64(&program->walk.stack);
+	settings->sp = cursor_u64(&program->walk.stack);
+	settings->fp = cursor_u64(&program->walk.stack);
+	settings->copy_size = UINT16_MAX;
+	settings->machine = file.header.e_machine == EM_386 ? WALK_X86_32 : WALK_X86_64;
+	follow_frame_pointers(program, elf_file_word_size(&file));
+	return (struct address_range){ layout.plts[0].range.start ?: text.address,
+				       text.address + elf_section_cursor(text).left };
+}
+
+/* The files are in pairs: a program, and what it wrote. */
+void fuzz_make_seeds(char **files)
+{
+	for (uint8_t n = 0; files[0] && files[1]; files += 2, n++) {
+		_cleanup_(seed_program_done) struct seed_program program = {};
+		struct address_range code = read_program(&program, files[0], files[1]);
+		struct walk_settings real = program.walk.settings, swept = real, cut = real, generated = real;
+
+		save(&program, real);
+
+		swept.pc = code.start;
+		swept.n_further = 31;
+		swept.pc_stride = (uint8_t)((code.end - code.start) / swept.n_further);
+		swept.has_names = true;
+		save(&program, swept);
+
+		cut.n_further = 3;
+		cut.copy_size = (uint16_t)(program.walk.stack.left / 2);
+		cut.lacks_registers = n % 3 == 2;
+		save(&program, cut);
+
+		generated.n_further = 7;
+		generated.pc_stride = 3;
+		generated.code = WALK_GENERATED + n % (N_WALK_CODES - WALK_GENERATED);
+		save(&program, generated);
+	}
+}

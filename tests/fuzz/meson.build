@@ -1,0 +1,47 @@
+# For each target: how many inputs it tries as a test, which takes about 2 s of CPU time, and its unit test support.
+fuzz_targets = {
+  'records': [1000, []],
+  'recordings': [1000, []],
+  'unwinding': [1000, []],
+  'go': [1000, []],
+  'jit': [1000, []],
+  'blocks': [1000, ['sim', 'station']],
+  'requests': [1000, ['sim', 'station']],
+  'expressions': [10000, ['sysfs']],
+}
+
+# Other builds only list the sources, for clang-tidy.
+is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+fuzz_needs = [layer_deps['serve'], cmocka]
+fuzz_lib = static_library(
+  'fuzz',
+  'answers.c', 'fuzz.c', 'made-records.c', 'model.c', 'walks.c',
+  dependencies: fuzz_needs,
+  build_by_default: is_fuzzing,
+)
+executable('seed-program', 'seed-program.c', build_by_default: false)
+run_fuzzer = find_program('run.py')
+
+foreach name, parts : fuzz_targets
+  sources = ['fuzz-' + name + '.c']
+  foreach support : parts[1]
+    sources += '../unit/support' / support + '.c'
+  endforeach
+  fuzzer = executable(
+    'fuzz-' + name,
+    sources,
+    link_with: fuzz_lib,
+    link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=clock_gettime,--wrap=questions_add'],
+    dependencies: fuzz_needs,
+    build_by_default: is_fuzzing,
+  )
+  if is_fuzzing
+    test(
+      'fuzz-' + name,
+      run_fuzzer,
+      args: [meson.project_build_root(), name, '--runs', parts[0].to_string()],
+      depends: fuzzer,
+      timeout: 300,
+    )
+  endif
+endforeach

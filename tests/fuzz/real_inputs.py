@@ -1,0 +1,71 @@
+"""The files that a target makes its seeds from, written by the programs that write them in earnest."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+SEED_PROGRAM = Path(__file__).parent / "seed-program.c"
+
+# perf would otherwise record the environment, at the top of the stack.
+BARE_ENVIRONMENT = {"PATH": "/usr/bin:/bin"}
+SHELL_LOOP = ["sh", "-c", "i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; /bin/true; :"]
+
+
+def recordings(build, directory):
+    """Of a shell that perf starts itself."""
+    modes = {
+        "chains": ["-g", "-e", "{cpu-clock,page-faults}:Su"],
+        "copies": ["--call-graph=dwarf,64", "-e", "cpu-clock:u"],
+        "leaves": ["--buildid-mmap", "--sample-cpu", "--all-cgroups", "-e", "cpu-clock"],
+    }
+    for name, options in modes.items():
+        command = ["perf", "record", "-qN", "-F200", "--no-bpf-event", *options, "-o", directory / name, "--"]
+        if subprocess.run(command + SHELL_LOOP, env=BARE_ENVIRONMENT).returncode == 0:
+            yield directory / name
+        else:
+            print(f"perf may not record, so the seed '{name}' is left out. Run as root to have it.")
+
+
+def jit_files(build, directory):
+    script = "function total(n) { let s = 0; while (n--) s += n; return s } for (let i = 0; i < 1e4; i++) total(1e3)"
+    node = subprocess.Popen(["node", "--perf-prof", "--perf-basic-prof", "-e", script], cwd=directory)
+    if node.wait() != 0:
+        raise subprocess.CalledProcessError(node.returncode, node.args)
+    return [shutil.move(f"/tmp/perf-{node.pid}.map", directory), directory / f"jit-{node.pid}.dump"]
+
+
+def store(build, directory):
+    subprocess.run([build / "tests/stores/make-sample", directory / "history.db"], check=True)
+    return [directory / "history.db"]
+
+
+def programs(build, directory):
+    """Each is followed by the stack that it wrote."""
+    small = "-O2 -no-pie -fno-pie -Wl,-z,noseparate-code,-z,norelro".split()
+    without_cfi = ["-fno-asynchronous-unwind-tables", "-s"]
+    variants = [
+        [],
+        ["-fno-omit-frame-pointer", "-fcf-protection", "-Wl,-z,ibtplt", "-s"],
+        ["-fno-omit-frame-pointer", *without_cfi],
+        without_cfi,
+        ["-fno-asynchronous-unwind-tables", "-g1", "-gz"],
+        ["-m32", "-s"],
+    ]
+    for number, options in enumerate(variants):
+        program, state = directory / f"program-{number}", directory / f"state-{number}"
+        subprocess.run(["gcc", *small, *options, "-o", program, SEED_PROGRAM], check=True)
+        state.write_bytes(subprocess.run([program], stdout=subprocess.PIPE, check=True).stdout)
+        yield from (program, state)
+
+
+def go_program(build, directory):
+    return [shutil.which("gofmt")]
+
+
+REPEATABLE = {"blocks": store, "unwinding": programs, "go": go_program}
+DIFFERENT_EACH_TIME = {"records": recordings, "recordings": recordings, "jit": jit_files}
+
+
+def make(target, build, directory, repeatably):
+    maker = REPEATABLE.get(target) or (None if repeatably else DIFFERENT_EACH_TIME.get(target))
+    return list(maker(build, directory)) if maker else []

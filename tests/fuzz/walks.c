@@ -1,0 +1,98 @@
+#include "tests/fuzz/walks.h"
+
+#include "common/profile.h"
+#include "daemon/unwind/arch.h"
+#include "tests/fuzz/model.h"
+
+#define PID 100
+#define FURTHER_SAMPLES_MAX 32
+
+struct walk_input take_walk_input(struct cursor *input)
+{
+	struct walk_input taken;
+
+	cursor_copy(input, &taken.settings, sizeof(taken.settings));
+	taken.settings.machine %= N_WALK_MACHINES;
+	taken.settings.code %= N_WALK_CODES;
+	taken.stack = take_until(input, PART_END);
+	taken.chain = take_until(input, PART_END);
+	taken.chain.left -= taken.chain.left % sizeof(uint64_t);
+	return taken;
+}
+
+void seed_put_walk_input(const struct walk_input *input)
+{
+	seed_put(&input->settings, sizeof(input->settings));
+	seed_put(input->stack.at, input->stack.left);
+	seed_put_text(PART_END);
+	seed_put(input->chain.at, input->chain.left);
+	seed_put_text(PART_END);
+}
+
+static void put_record(struct model *model, struct record record)
+{
+	struct record_sink sink = recorder_sink(&model->recorder);
+
+	record.pid = record.tid = PID;
+	record.time_ns = fuzz_now_ns += NS_PER_US;
+	record_sink_put(&sink, &record);
+}
+
+static void start_process(struct model *model, const struct walk_settings *settings)
+{
+	static const char *const runtimes[N_WALK_CODES] = { "/lib/other.so", "/lib/other.so", "/bin/node",
+							    JAVA_LIBRARY };
+	uint64_t start = settings->file_start & INT64_MAX;
+
+	put_record(model, (struct record){ .type = RECORD_EXEC, .name = "walked" });
+	put_record(model,
+		   (struct record){ .type = RECORD_MAP, .map = { 0x1000, 0x2000, .path = runtimes[settings->code] } });
+	put_record(model, (struct record){ .type = RECORD_MAP,
+					   .map = { start, start + MIB,
+						    .path = settings->code == WALK_FILE ? "/bin/walked" : "//anon" } });
+}
+
+static void take_sample(struct model *model, const struct walk_input *input, struct cursor copy, uint64_t pc)
+{
+	const struct walk_settings *settings = &input->settings;
+	uint64_t abi = settings->machine == WALK_X86_32 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64, values[64];
+	const struct arch *arch = arch_for_abi(abi);
+	struct sample_weight weight = { 0, 1 };
+	struct sample sample = { .ip = pc,
+				 .user_chain = input->chain,
+				 .registers_abi = settings->lacks_registers & 1 ? PERF_SAMPLE_REGS_ABI_NONE : abi,
+				 .registers_mask = UINT64_MAX,
+				 .registers = cursor_over(values, sizeof(values)),
+				 .stack = copy,
+				 .weights = cursor_over(&weight, sizeof(weight)) };
+
+	ARRAY_FOREACH(value, values)
+		*value = settings->other_registers;
+	values[arch->perf_numbers[arch->pc]] = pc;
+	values[arch->perf_numbers[arch->sp]] = settings->sp;
+	values[arch->perf_numbers[arch->fp]] = settings->fp;
+	put_record(model, (struct record){ .type = RECORD_SAMPLE, .sample = sample });
+	model_answer(model);
+	recorder_retry(&model->recorder, FOREVER_NS);
+}
+
+size_t walk_program(const struct walk_input *input, struct cursor program)
+{
+	const struct walk_settings *settings = &input->settings;
+	struct world world = { program, settings->file_start, input->stack, settings->sp, settings->has_names & 1 };
+	_cleanup_(model_freep) struct model *model = model_new(world, NULL, NS_PER_S);
+	size_t copy_size = MIN(input->stack.left, settings->copy_size), depth = 0;
+	_cleanup_free_ void *copy = copy_of(cursor_slice(input->stack, 0, copy_size));
+	unsigned n_samples = 1 + settings->n_further % FURTHER_SAMPLES_MAX;
+
+	start_process(model, settings);
+	for (unsigned i = 0; i < n_samples; i++) {
+		take_sample(model, input, cursor_over(copy, copy_size), settings->pc + i * settings->pc_stride);
+		if (i == 0 && !model->recorder.stack.is_truncated)
+			depth = model->recorder.stack.depth;
+	}
+	expect(model->history.totals.samples == n_samples);
+	if (world.has_names)
+		model_count_samples(model, &(struct event_list){ .n = 1 }, fuzz_now_ns);
+	return depth;
+}
