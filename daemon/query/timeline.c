@@ -55,11 +55,13 @@ static int lay_out(struct timeline *timeline, const struct period *period)
 	VEC_FOREACH(span, &period->spans)
 		for (uint64_t at = span->begin_at, end_at; at < span->end_at; at = end_at) {
 			struct bucket *bucket = bucket_at(timeline, at);
+			uint64_t bucket_begin_at = at - (at - timeline->begin_at) % timeline->width_ns;
+			uint64_t last_at = MIN(bucket_begin_at + timeline->width_ns, span->end_at) - 1;
 
-			end_at = MIN(block_step_begin(&span->times, block_step_of(&span->times, at) + 1), span->end_at);
+			end_at = MIN(block_step_begin(&span->times, block_step_of(&span->times, last_at) + 1),
+				     span->end_at);
 			if (bucket->recorded_ns == 0)
-				bucket->begin_wall_ns =
-					span_wall_ns(span, at - (at - timeline->begin_at) % timeline->width_ns);
+				bucket->begin_wall_ns = span_wall_ns(span, bucket_begin_at);
 			bucket->recorded_ns += end_at - at;
 		}
 	VEC_FOREACH(bucket, &timeline->buckets)

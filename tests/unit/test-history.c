@@ -213,6 +213,31 @@ static void code_that_no_map_covers_has_proc_read_again(void **state)
 	assert_string_equal(sim_code_at(sim, PID, UINT64_C(0x500001000), sim->now_ns), "/moved+1000");
 }
 
+static void a_timeline_of_a_century_is_laid_out_by_bucket(void **state)
+{
+	const uint64_t century_ns = NS_PER_S * 86400 * 36500;
+	struct query asked = { .n_buckets_max = 10, .events = &events, .history = &history, .machine = sim->machine };
+	uint64_t recorded_ns = 0, n_samples = 0;
+	clock_t started = clock();
+	json_t *answer, *bucket;
+	struct complaint why;
+	size_t i;
+
+	load_app();
+	sim->now_ns += century_ns;
+	put_sample(PID, 0, 0x1234, 5);
+	asked.now_ns = history.begin_at + century_ns + NS_PER_S;
+	assert_ok(query_timeline(&asked, &answer, &why));
+	json_array_foreach(json_object_get(answer, "buckets"), i, bucket) {
+		recorded_ns += (uint64_t)json_integer_value(json_object_get(bucket, "recorded_ns"));
+		n_samples += (uint64_t)json_integer_value(json_object_get(bucket, "samples"));
+	}
+	json_decref(answer);
+	assert_int_equal(recorded_ns, century_ns + NS_PER_S);
+	assert_int_equal(n_samples, 2);
+	assert_in_range(clock() - started, 0, CLOCKS_PER_SEC);
+}
+
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
@@ -220,4 +245,4 @@ RUN_TESTS(TEST(a_sample_waits_for_its_image_and_is_named_later), TEST(the_waitin
 	  TEST(samples_are_weighted_by_their_period), TEST(filters_select_by_what_was_so_at_the_time),
 	  TEST(five_minutes_are_kept_and_older_samples_freed), TEST(over_its_budget_history_shortens_and_says_so),
 	  TEST(a_reused_pid_does_not_inherit_old_children), TEST(code_that_no_map_covers_has_proc_read_again),
-	  TEST(idle_is_left_out));
+	  TEST(idle_is_left_out), TEST(a_timeline_of_a_century_is_laid_out_by_bucket));
