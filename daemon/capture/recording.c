@@ -11,6 +11,9 @@
 #define FIRST_TOOL_RECORD 64
 #define TOOL_RECORD_AUXTRACE 71
 
+/* In 2100 on the wall clock, which perf can be told to use. History counts its seconds in 32 bits. */
+#define TIME_MAX_NS (4102444800 * NS_PER_S)
+
 #define PREFETCH_SIZE 2048
 #define LARGEST_RECORD 65528
 
@@ -92,6 +95,10 @@ static int build_index(struct recording *recording, struct complaint *why)
 		if (header.type >= FIRST_TOOL_RECORD)
 			continue;
 		entry.time_ns = decoder_time_of(&recording->decoder, bytes);
+		if (entry.time_ns > TIME_MAX_NS) {
+			recording->n_malformed++;
+			continue;
+		}
 		note_record(recording, bytes, entry.time_ns);
 		if (indexed_record_vec_push(&recording->index, entry) < 0)
 			return -ENOMEM;

@@ -7,6 +7,7 @@ unit_tests = {
   'pprof': ['common', []],
   'link': ['helper', []],
   'ring': ['capture', []],
+  'recording': ['capture', []],
   'event-spec': ['capture', ['sysfs']],
   'counters': ['capture', ['sysfs', 'fake-kernel']],
   'drain': ['capture', ['sysfs', 'fake-kernel']],
