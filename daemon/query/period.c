@@ -83,6 +83,7 @@ static int add_stored_spans(struct period *period)
 	const struct query *query = period->query;
 	struct sql *store = &period->store;
 	uint64_t end_at = memory_begin_at(query), oldest_at = now_at(query) - query->archive->limits.age_ns;
+	uint64_t last_end_ns = 0;
 	struct span span = {};
 
 	period->shift_s = store_shift_of(store, &query->history->timebase.run);
@@ -92,7 +93,7 @@ static int add_stored_spans(struct period *period)
 		    SQL_INT(shifted(oldest_at, period->shift_s)),
 		    SQL_INT(shifted(oldest_at, VEC_LAST(&query->history->timebase.stretches).wall_offset_s)),
 		    SQL_INT(shifted(0, period->shift_s)), SQL_INT(shifted(end_at, period->shift_s))) {
-		struct stored_block block = store_block_of(store, row);
+		struct stored_block block = store_next_block(store, row, &last_end_ns);
 
 		if (TAKE(span.epoch, block.epoch) != block.epoch) {
 			SQL_FOREACH(epoch, store, "SELECT run, ends_run FROM epochs WHERE id = ?",

@@ -147,7 +147,7 @@ static int visit_stacks(struct visit *visit, struct cursor stacks, struct cursor
 
 		for (uint64_t i = 0; i < group->n_stacks && r == 0; i++) {
 			total.stack = column_check(in, total.stack + column_read(in, COLUMN_STACK), n_stacks) + 1;
-			total.samples = column_read(in, COLUMN_STACK_SAMPLES) + 1;
+			total.samples = column_read_below(in, COLUMN_STACK_SAMPLES, UINT32_MAX) + 1;
 			total.weight =
 				group->period ? total.samples * group->period : column_read(in, COLUMN_STACK_WEIGHT);
 			r = in->error ?: take_stack(visit, group, total);

@@ -69,6 +69,8 @@ static int group_members(struct block_writer *writer, struct member_group_vec *g
 	for (uint32_t i = 0; i < members->n; i++) {
 		const struct member *member = &members->items[i];
 
+		if (member->samples == 0)
+			return -EBADMSG;
 		if ((i == 0 || member->key.event != member[-1].key.event ||
 		     member->key.program != member[-1].key.program) &&
 		    member_group_vec_push(groups, (struct member_group){

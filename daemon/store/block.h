@@ -106,7 +106,7 @@ int block_writer_add_tally(struct block_writer *writer, uint32_t step, const str
 int block_writer_add_member(struct block_writer *writer, struct member_key key, uint32_t *ret_index);
 int block_writer_add_row(struct block_writer *writer, const struct block_row *row);
 
-/* Uses up the rows. */
+/* Uses up the rows. -EBADMSG if a member has none, which only a damaged block that was copied can cause. */
 int block_writer_pack(struct block_writer *writer, struct byte_vec blobs[N_BLOBS]);
 
 /* Zeroed to begin with, and can go on to one block after another. */

@@ -136,11 +136,13 @@ static void verify_blobs(struct sql *store, const char *selection)
 
 int store_verify(struct sql *store)
 {
+	uint64_t last_end_ns = 0;
+
 	SQL_RUN(store, "BEGIN");
 	SQL_FOREACH(row, store, "PRAGMA integrity_check(1)")
 		sql_note_errno(store, streq(sql_text(row, 0), "ok") ? 0 : -EBADMSG);
-	SQL_FOREACH(row, store, "SELECT " BLOCK_FIELDS " FROM blocks")
-		store_block_of(store, row);
+	SQL_FOREACH(row, store, "SELECT " BLOCK_FIELDS " FROM blocks ORDER BY begin_ns")
+		store_next_block(store, row, &last_end_ns);
 	if (SQL_GET(store, "SELECT count(*) FROM blocks WHERE epoch NOT IN (SELECT id FROM epochs)"
 			   " OR begin_ns NOT IN (SELECT begin_ns FROM counts)"))
 		sql_note_errno(store, -EBADMSG);
@@ -171,6 +173,13 @@ int store_set_aside(const char *directory, char ret_name[NAME_MAX + 1])
 	return 0;
 }
 
+static bool offset_is_sound(int64_t seconds)
+{
+	const int64_t max_s = INT64_MAX / NS_PER_S;
+
+	return seconds >= -max_s && seconds <= max_s;
+}
+
 static int64_t seconds_up(uint64_t difference_ns)
 {
 	int64_t ns = (int64_t)difference_ns, second = NS_PER_S;
@@ -180,26 +189,28 @@ static int64_t seconds_up(uint64_t difference_ns)
 
 struct placing store_place_run(struct sql *store, const struct run *run, int64_t wall_offset_s)
 {
-	SQL_FOREACH(
-		row, store,
-		"SELECT end_ns, wall_offset_s, boot, boot_ns FROM blocks CROSS JOIN epochs ON epoch = id WHERE run != ?"
-		" ORDER BY begin_ns DESC LIMIT 1",
-		SQL_INT(run->id)) {
-		uint64_t end_ns = sql_unsigned(row, 0);
+	SQL_FOREACH(row, store,
+		    "SELECT " BLOCK_FIELDS ", boot, boot_ns FROM blocks CROSS JOIN epochs ON epoch = id WHERE run != ?"
+		    " ORDER BY begin_ns DESC LIMIT 1",
+		    SQL_INT(run->id)) {
+		struct block_times last = store_block_of(store, row).times;
 		/* Within a boot it is known how much time has passed at least, and that two runs really overlapped. */
-		int64_t least_s = *run->boot && streq(sql_text(row, 2), run->boot)
-					  ? seconds_up(sql_unsigned(row, 3) - run->boot_at - CLOCK_READING_ERROR_NS)
-					  : seconds_up(end_ns - run->begin_at);
+		int64_t least_s = *run->boot && streq(sql_text(row, 8), run->boot)
+					  ? seconds_up(sql_unsigned(row, 9) - run->boot_at - CLOCK_READING_ERROR_NS)
+					  : seconds_up(last.end_at - run->begin_at);
 
-		return (struct placing){ MAX(wall_offset_s - sqlite3_column_int64(row, 1), least_s), end_ns };
+		return (struct placing){ MAX(wall_offset_s - last.wall_offset_s, least_s), last.end_at };
 	}
 	return (struct placing){};
 }
 
 int64_t store_shift_of(struct sql *store, const struct run *run)
 {
-	SQL_FOREACH(row, store, "SELECT shift_s FROM epochs WHERE run = ? LIMIT 1", SQL_INT(run->id))
-		return sqlite3_column_int64(row, 0);
+	SQL_FOREACH(row, store, "SELECT shift_s FROM epochs WHERE run = ? LIMIT 1", SQL_INT(run->id)) {
+		int64_t shift_s = sqlite3_column_int64(row, 0);
+
+		return sql_note_errno(store, offset_is_sound(shift_s) ? 0 : -EBADMSG) == 0 ? shift_s : 0;
+	}
 	return store_place_run(store, run, run->first_wall_offset_s).shift_s;
 }
 
@@ -224,6 +235,15 @@ void store_move_run(struct sql *store, const struct run *run, int64_t seconds)
 		distance, SQL_INT(run->id));
 }
 
+/* Whatever its own steps are, a block must fit into those of any tier. */
+static bool times_are_sound(const struct block_times *times)
+{
+	return times->step_s > 0 && times->step_s < BLOCK_STEPS_MAX && times->begin_at >= BLOCK_STEPS_MAX * NS_PER_S &&
+	       times->begin_at < times->end_at && times->end_at <= INT64_MAX &&
+	       times->end_at - times->begin_at < (BLOCK_STEPS_MAX - 1) * NS_PER_S &&
+	       offset_is_sound(times->wall_offset_s);
+}
+
 struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row)
 {
 	struct stored_block block = {
@@ -234,13 +254,20 @@ struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row)
 		(uint32_t)sql_unsigned(row, 6),
 		sql_unsigned(row, 7),
 	};
-	const struct block_times *times = &block.times;
 
-	if (times->step_s > 0 && times->begin_at < times->end_at && times->end_at <= INT64_MAX &&
-	    (times->end_at - times->begin_at) / NS_PER_S / times->step_s < BLOCK_STEPS_MAX)
+	if (times_are_sound(&block.times) && block.epoch > 0)
 		return block;
 	sql_note_errno(store, -EBADMSG);
 	return (struct stored_block){ .times = { .end_at = 1, .step_s = 1 } };
+}
+
+struct stored_block store_next_block(struct sql *store, sqlite3_stmt *row, uint64_t *last_end_ns)
+{
+	struct stored_block block = store_block_of(store, row);
+
+	if (block.times.begin_at < TAKE(*last_end_ns, block.times.end_at))
+		sql_note_errno(store, -EBADMSG);
+	return block;
 }
 
 /* Selecting one blob of a row would read those before it. */

@@ -62,6 +62,9 @@ struct stored_block {
 /* A row that makes no sense fails the store. */
 struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row);
 
+/* For rows in the order of time. So does one that begins before the last has ended. */
+struct stored_block store_next_block(struct sql *store, sqlite3_stmt *row, uint64_t *last_end_ns);
+
 /* Valid until `buffer` is next used. */
 struct cursor store_read_blob(struct sql *store, uint64_t begin_ns, enum block_blob kind, struct byte_vec *buffer);
 

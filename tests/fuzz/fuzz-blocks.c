@@ -27,7 +27,8 @@ struct settings {
 	uint8_t first_step, last_step; /* of a question about a part */
 	uint8_t goes_into_store;
 	uint8_t are_plain, are_packed; /* a bit for each blob that is given in that form */
-	uint8_t unused[5];
+	uint8_t second_step_s;
+	uint16_t second_begin_s, second_length_s; /* of another block with the same blobs, unless it has no length */
 };
 
 struct blobs {
@@ -186,6 +187,18 @@ static void start_station(void)
 	atexit(remove_station);
 }
 
+static void write_second_block(const struct settings *settings, const struct cursor *parts)
+{
+	struct stored_block block = settings->block;
+
+	if (settings->second_length_s == 0 || settings->second_begin_s == 0)
+		return;
+	block.times.begin_at += settings->second_begin_s * NS_PER_S;
+	block.times.end_at = block.times.begin_at + settings->second_length_s * NS_PER_S;
+	block.times.step_s = settings->second_step_s;
+	store_write_block(&station->keeper.store, &block, parts);
+}
+
 static void replace_contents(const struct settings *settings, const struct blobs *blobs)
 {
 	struct sql *store = &station->keeper.store;
@@ -201,6 +214,7 @@ static void replace_contents(const struct settings *settings, const struct blobs
 	SQL_RUN(store, "REPLACE INTO builds VALUES('/lib/stripped.so', x'010203', 'stripped.debug', 99, 0, 1, NULL, ?)",
 		SQL_BLOB(parts[LATE_NAMES].at, parts[LATE_NAMES].left));
 	store_write_block(store, &settings->block, parts);
+	write_second_block(settings, parts);
 	store_write_dictionaries(store, EPOCH, 0, parts[TASKS], parts[CODE]);
 	expect(sql_end_transaction(store) == 0);
 }
@@ -280,6 +294,11 @@ static void seed_block(struct sql *store, struct stored_block block, uint8_t goe
 	settings.block.times.begin_at -= distance_ns;
 	settings.block.times.end_at -= distance_ns;
 	settings.block.epoch = EPOCH;
+	if (goes_into_store && (block.times.end_at - block.times.begin_at) % (block.times.step_s * NS_PER_S) == 0) {
+		settings.second_step_s = (uint8_t)MIN(block.times.step_s, UINT8_MAX);
+		settings.second_begin_s = (uint16_t)((block.times.end_at - block.times.begin_at) / NS_PER_S);
+		settings.second_length_s = settings.second_step_s == block.times.step_s ? settings.second_begin_s : 0;
+	}
 	seed_put(&settings, sizeof(settings));
 	for (enum block_blob kind = 0; kind < N_BLOBS; kind++) {
 		expect(columns_unpack(store_read_blob(store, block.times.begin_at, kind, &blob), &columns) == 0);

@@ -498,6 +498,42 @@ static void any_damage_is_either_harmless_or_sets_the_store_aside(void **state)
 	assert_in_range(n_set_aside, 50, 100);
 }
 
+static void a_block_with_impossible_times_is_damage(void **state)
+{
+	static const char *const changes[] = {
+		"end_ns = end_ns + 1",      "end_ns = end_ns + 86400000000000, step_s = 300",
+		"step_s = 4000000000",      "wall_offset_s = 1 << 62",
+		"wall_offset_s = -1 << 63",
+	};
+	struct sql *store = &station->keeper.store;
+	struct complaint why;
+	struct query query;
+	char update[128];
+
+	start_with_app();
+	ARRAY_FOREACH(change, changes) {
+		run(1, 310);
+		restart(3600);
+		assert_int_equal(ask("2h", NULL), 310);
+		station->is_writing = false;
+		snprintf(update, sizeof(update), "UPDATE blocks SET %s", *change);
+		assert_ok(sqlite3_exec(store->db, update, NULL, NULL, NULL));
+		query = station_query(station, "2h", NULL);
+		assert_int_equal(query_timeline(&query, &(json_t *){ NULL }, &why), -EBADMSG);
+		restart(0);
+		assert_contains(station->keeper.report.set_aside, "damaged");
+	}
+}
+
+static void a_member_without_rows_is_damage(void **state)
+{
+	_cleanup_(block_writer_done) struct block_writer writer = { .times = { 0, NS_PER_S, 0, 1 } };
+	struct byte_vec blobs[N_BLOBS] = {};
+
+	assert_ok(block_writer_add_member(&writer, (struct member_key){ .task = 1 }, &(uint32_t){ 0 }));
+	assert_int_equal(block_writer_pack(&writer, blobs), -EBADMSG);
+}
+
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
@@ -519,4 +555,5 @@ RUN_TESTS(TEST(a_wrong_clock_at_a_boot_costs_no_history_and_is_made_up_for_once_
 	  TEST(after_a_week_nothing_of_a_process_is_left),
 	  TEST(a_batch_that_is_sent_twice_counts_once_and_one_that_skips_is_refused),
 	  TEST(migrations_run_in_order_and_one_that_fails_changes_nothing),
-	  TEST(any_damage_is_either_harmless_or_sets_the_store_aside));
+	  TEST(any_damage_is_either_harmless_or_sets_the_store_aside), TEST(a_block_with_impossible_times_is_damage),
+	  TEST(a_member_without_rows_is_damage));
