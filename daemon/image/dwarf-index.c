@@ -124,6 +124,27 @@ static void inflate_zstd(struct dwarf_index *index, const struct elf_file *file,
 	buffer_vec_push(&index->inflated, TAKE_PTR(bytes));
 }
 
+/* libdw 0.188 lets a string run on beyond its section, into what the worker has read of other files. */
+static int end_strings(struct dwarf_index *index, const struct elf_file *file, Elf_Scn *section)
+{
+	GElf_Shdr header;
+	const char *name =
+		gelf_getshdr(section, &header) ? elf_strptr(file->elf, file->section_names, header.sh_name) : NULL;
+	bool has_strings = name && strstr(name, "debug_") &&
+			   (strstr(name, "_str") || strstr(name, "_info") || strstr(name, "_types"));
+	Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
+	struct cursor bytes = elf_section_cursor((struct elf_section){ .data = data });
+	char *ended;
+
+	if (!data || bytes.left == 0 || bytes.at[bytes.left - 1] == '\0')
+		return 0;
+	if (buffer_vec_reserve(&index->inflated, 1) < 0 || !(ended = calloc(1, bytes.left + 1)))
+		return -ENOMEM;
+	data->d_buf = memcpy(ended, bytes.at, bytes.left);
+	index->n_bytes += bytes.left;
+	return buffer_vec_push(&index->inflated, ended);
+}
+
 static Dwarf *begin(struct dwarf_index *index, const struct elf_file *file)
 {
 	Dwarf *dwarf;
@@ -136,6 +157,9 @@ static Dwarf *begin(struct dwarf_index *index, const struct elf_file *file)
 	ELF_FOREACH_SECTION(section, file)
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS && !(header.sh_flags & SHF_ALLOC))
 			index->n_bytes += header.sh_size;
+	ELF_FOREACH_SECTION(section, file)
+		if (dwarf && end_strings(index, file, section) < 0)
+			dwarf_end(TAKE_PTR(dwarf));
 	elf_cntl(file->elf, ELF_C_FDDONE);
 	return dwarf;
 }

@@ -13,6 +13,7 @@ unit_tests = {
   'drain': ['capture', ['sysfs', 'fake-kernel']],
   'snapshot': ['capture', []],
   'symbols': ['image', []],
+  'dwarf-index': ['image', []],
   'file-open': ['image', []],
   'code-flow': ['image', []],
   'announced': ['image', []],
