@@ -1,8 +1,9 @@
-/* What people type: event specs, CPU lists, sizes, spans and times. */
+/* What people type: event specs, CPU lists, sizes, spans, times and the configuration file. */
 
 #include "common/clock.h"
 #include "common/parse.h"
 #include "common/time-expr.h"
+#include "daemon/config.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/sysfs.h"
 
@@ -12,7 +13,8 @@ enum {
 	SIZE,
 	SPAN,
 	MOMENT,
-	RANGE
+	RANGE,
+	CONFIGURATION
 };
 
 static bool is_accepted(int r, const struct complaint *why)
@@ -133,11 +135,31 @@ static bool parse_period(struct cursor input)
 	return true;
 }
 
+static int check_value(void *config, const char *value, struct complaint *why)
+{
+	expect(((struct config *)config)->line > 0 && !strpbrk(value, "\r\n"));
+	return *value == '-' ? complain(why, "'%s' is negative.", value) : 0;
+}
+
+static bool parse_configuration(struct cursor input)
+{
+	static const struct config_key keys[] = { { "Frequency", check_value }, { "Event", check_value }, {} };
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_of(input));
+	return config_read_file(path, true, keys, &(struct config){}) == 0;
+}
+
 bool fuzz_input(struct cursor input)
 {
 	static const fuzz_parser parsers[] = {
-		[EVENTS] = parse_events, [CPUS] = parse_cpus,   [SIZE] = parse_bytes,
-		[SPAN] = parse_duration, [MOMENT] = parse_time, [RANGE] = parse_period,
+		[EVENTS] = parse_events,
+		[CPUS] = parse_cpus,
+		[SIZE] = parse_bytes,
+		[SPAN] = parse_duration,
+		[MOMENT] = parse_time,
+		[RANGE] = parse_period,
+		[CONFIGURATION] = parse_configuration,
 	};
 
 	return FUZZ_CHOOSE(input, parsers);
@@ -154,4 +176,6 @@ void fuzz_make_seeds(char **files)
 	SEED_TEXTS(MOMENT, "now", "-5m", "2h ago", "+1d", "@1798200000.5", "14:03", "yesterday 03:12",
 		   "Fri 2026-12-25 14:03:20.25", "20261225T140320Z", "2026-10-25 02:30 CEST", "2026-03-29T02:30+01:00");
 	SEED_TEXTS(RANGE, "10m..5m", "2026-12-24 14:00..14:05", "today..");
+	SEED_TEXTS(CONFIGURATION,
+		   "\xef\xbb\xbf# Ours\n[Daemon]\r\n  Frequency = 49 # Hz\nevent=\"{cycles,instructions}\"\nEvent=");
 }

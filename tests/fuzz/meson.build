@@ -4,6 +4,7 @@ fuzz_targets = {
   'recordings': [1000, []],
   'unwinding': [1000, []],
   'go': [1000, []],
+  'symbols': [1000, []],
   'jit': [1000, []],
   'blocks': [1000, ['sim', 'station']],
   'requests': [1000, ['sim', 'station']],
@@ -12,7 +13,7 @@ fuzz_targets = {
 
 # Other builds only list the sources, for clang-tidy.
 is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-fuzz_needs = [layer_deps['serve'], cmocka]
+fuzz_needs = [layer_deps['serve'], cmocka, libinih]
 fuzz_lib = static_library(
   'fuzz',
   'answers.c', 'fuzz.c', 'made-records.c', 'model.c', 'walks.c',
@@ -27,6 +28,9 @@ foreach name, parts : fuzz_targets
   foreach support : parts[1]
     sources += '../unit/support' / support + '.c'
   endforeach
+  if name == 'expressions'
+    sources += '../../daemon/config-file.c'
+  endif
   fuzzer = executable(
     'fuzz-' + name,
     sources,

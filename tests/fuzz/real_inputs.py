@@ -1,10 +1,12 @@
 """The files that a target makes its seeds from, written by the programs that write them in earnest."""
 
+import lzma
 import shutil
 import subprocess
 from pathlib import Path
 
 SEED_PROGRAM = Path(__file__).parent / "seed-program.c"
+SEED_SCOPES = Path(__file__).parent / "seed-scopes.cc"
 
 # perf would otherwise record the environment, at the top of the stack.
 BARE_ENVIRONMENT = {"PATH": "/usr/bin:/bin"}
@@ -58,11 +60,30 @@ def programs(build, directory):
         yield from (program, state)
 
 
+def libraries(build, directory):
+    """With DWARF in several forms, and one whose symbols are only in its MiniDebugInfo."""
+    small = "-O2 -shared -fpic -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,--build-id".split()
+    small += [f"-ffile-prefix-map={SEED_SCOPES.parent}=.", SEED_SCOPES.name]
+    variants = {
+        "dwarf-5": ["g++", "-gdwarf-5"],
+        "dwarf-4": ["clang++", "-gdwarf-4"],
+        "zstd": ["g++", "-g1", "-Wl,--compress-debug-sections=zstd"],
+        "embedded": ["g++", "-fvisibility=hidden"],
+    }
+    for name, command in variants.items():
+        subprocess.run([*command, *small, "-o", directory / name], cwd=SEED_SCOPES.parent, check=True)
+    (directory / "xz").write_bytes(
+        lzma.compress((directory / "embedded").read_bytes(), check=lzma.CHECK_NONE, preset=0)
+    )
+    subprocess.run(["objcopy", "-S", "--add-section", ".gnu_debugdata=xz", "embedded"], cwd=directory, check=True)
+    return [directory / name for name in variants]
+
+
 def go_program(build, directory):
     return [shutil.which("gofmt")]
 
 
-REPEATABLE = {"blocks": store, "unwinding": programs, "go": go_program}
+REPEATABLE = {"blocks": store, "unwinding": programs, "go": go_program, "symbols": libraries}
 DIFFERENT_EACH_TIME = {"records": recordings, "recordings": recordings, "jit": jit_files}
 
 
