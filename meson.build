@@ -7,8 +7,8 @@ project(
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true', 'b_staticpic=false'],
 )
 
-if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('profd runs on x86-64 Linux only.')
+if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64', 'aarch64']
+  error('profd runs on Linux only, on x86-64 or arm64.')
 endif
 
 cc = meson.get_compiler('c')

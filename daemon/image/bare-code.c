@@ -8,6 +8,10 @@
 /* Less than this is padding between functions. */
 #define PIECE_SIZE_MIN 16
 
+/* But arm64's signal trampoline is smaller, and is in the vDSO. */
+#define TRAMPOLINE_SIZE 8
+#define VDSO_CODE_MAX (16 * KIB)
+
 /* Every file has a little start-up code without CFI, which is not worth reading its symbols for. */
 #define SYMBOLS_WORTH_READING_FROM (4 * KIB)
 
@@ -68,13 +72,15 @@ static int add_go_rules(const struct elf_file *file, struct range_vec *covered, 
 static int add_gaps_in(struct gaps *gaps, const struct elf_file *file, const struct elf_layout *layout,
 		       const struct range_vec *covered, struct address_range code)
 {
+	bool may_be_vdso = elf_file_isa(file) == ISA_ARM64 && layout->segments[0].size <= VDSO_CODE_MAX;
+
 	for (size_t next = VEC_PARTITION(range, covered, range->end <= code.start); code.start < code.end; next++) {
 		struct address_range after =
 			next < covered->n ? covered->items[next] : (struct address_range){ code.end, code.end };
 		uint64_t size =
 			MIN(MIN(after.start, code.end) - MIN(after.start, code.start), CODE_BYTES_MAX - gaps->n_bytes);
 
-		if (size >= PIECE_SIZE_MIN && gaps->pieces.n < PIECES_MAX) {
+		if (size >= (may_be_vdso ? TRAMPOLINE_SIZE : PIECE_SIZE_MIN) && gaps->pieces.n < PIECES_MAX) {
 			struct code_piece piece = {
 				code.start,
 				bare_code_read(file, layout, (struct address_range){ code.start, code.start + size })
@@ -127,9 +133,11 @@ int bare_code_derive(const struct elf_file *file, const struct elf_layout *layou
 {
 	_cleanup_(function_starts_done) struct function_starts starts = {};
 	_cleanup_(gaps_done) struct gaps gaps = {};
-	unsigned word_size = elf_file_word_size(file);
+	enum isa isa = elf_file_isa(file);
 	int r;
 
+	if (isa == ISA_OTHER)
+		return 0;
 	out->base = layout->segments[0].address;
 	r = add_go_rules(file, covered, out);
 	ARRAY_FOREACH(plt, layout->plts)
@@ -138,8 +146,8 @@ int bare_code_derive(const struct elf_file *file, const struct elf_layout *layou
 	if (gaps.n_bytes >= SYMBOLS_WORTH_READING_FROM)
 		r = r ?: elf_file_visit_code_symbols(file, add_start, &starts);
 	VEC_FOREACH(piece, &gaps.pieces)
-		r = r ?: code_flow_find_starts(*piece, word_size, &starts);
+		r = r ?: code_flow_find_starts(*piece, isa, &starts);
 	VEC_FOREACH(piece, &gaps.pieces)
-		r = r ?: code_flow_derive(*piece, word_size, &starts, out);
+		r = r ?: code_flow_derive(*piece, isa, &starts, out);
 	return r ?: VEC_SORT_BY_KEY(&out->rows);
 }

@@ -19,7 +19,8 @@ struct cfi {
 	Dwarf *dwarf;
 	Dwarf_CFI *eh_frame, *debug_frame;
 	struct derived_table derived; /* its rows are in `bytes` */
-	unsigned word_size, n_registers, stack_pointer;
+	enum isa isa;
+	unsigned n_registers, stack_pointer;
 
 	struct rule_vec rules;
 	struct digest_hash rule_ids; /* an id is an index plus one; 0 is no rule */
@@ -74,12 +75,10 @@ int cfi_new(int fd, struct cfi **ret)
 						       .rows = { .items = derived.data->d_buf,
 								 .n = elf_section_cursor(derived).left /
 								      sizeof(struct derived_row) } };
-	cfi->word_size = elf_file_word_size(&file);
+	cfi->isa = elf_file_isa(&file);
 	/* The integer registers and the return address. */
-	cfi->n_registers = file.header.e_machine == EM_X86_64 ? 17
-			   : file.header.e_machine == EM_386  ? 9
-							      : CFI_REGISTERS_MAX;
-	cfi->stack_pointer = file.header.e_machine == EM_X86_64 ? 7 : file.header.e_machine == EM_386 ? 4 : 31;
+	cfi->n_registers = cfi->isa == ISA_X86_64 ? 17 : cfi->isa == ISA_X86_32 ? 9 : CFI_REGISTERS_MAX;
+	cfi->stack_pointer = cfi->isa == ISA_X86_64 ? 7 : cfi->isa == ISA_X86_32 ? 4 : ARM64_SP;
 	cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
 	cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
 	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
@@ -132,10 +131,11 @@ static bool rule_from_frame(const struct cfi *cfi, Dwarf_Frame *frame, struct cf
 		if (n_ops > 0) {
 			rule->saved[rule->n_saved] = value_from_ops(ops, n_ops, false);
 			rule->saved[rule->n_saved++].target = (uint8_t)number;
-		} else if (ops && number == rule->return_register) {
-			/* For other registers libdw's "undefined" also covers "not mentioned", which means unchanged.
-			 */
-			rule->is_root = true;
+		} else if (number == rule->return_register) {
+			/* libdw also calls a scratch register undefined when it is not mentioned, which means unchanged. */
+			rule->is_root = ops && (cfi->isa != ISA_ARM64 || number == ARM64_LINK);
+			if (!rule->is_root && cfi->isa == ISA_ARM64)
+				cfi_rule_add_return_in(rule, number);
 		}
 	}
 	return true;
@@ -168,7 +168,7 @@ uint32_t cfi_evaluate(struct cfi *cfi, uint64_t address)
 	struct cfi_rule rule;
 
 	/* Go's CFI, where it has any, knows nothing of its switches between stacks. */
-	if (n_before > 0 && derived_rule_expand(rows->items[n_before - 1].rule, cfi->word_size, &rule))
+	if (n_before > 0 && derived_rule_expand(rows->items[n_before - 1].rule, cfi->isa, &rule))
 		return intern_rule(cfi, &rule);
 	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) != 0 &&
 	    dwarf_cfi_addrframe(cfi->debug_frame, address, &frame) != 0)

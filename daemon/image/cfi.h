@@ -33,6 +33,7 @@ struct cfi_rule {
 	uint16_t return_register;
 	bool is_root; /* the return address is undefined */
 	bool is_signal_frame;
+	bool cfa_is_lower_bound; /* an arm64 frame record can lie anywhere in its frame */
 	uint8_t derived_kind; /* DERIVED_NONE for real CFI, which alone tells of every saved register */
 	uint8_t n_saved;
 	struct cfi_value saved[CFI_REGISTERS_MAX]; /* cached rules have only n_saved of them */
@@ -41,6 +42,28 @@ struct cfi_rule {
 static inline size_t cfi_rule_size(const struct cfi_rule *rule)
 {
 	return offsetof(struct cfi_rule, saved) + rule->n_saved * sizeof(rule->saved[0]);
+}
+
+static inline void cfi_rule_add_saved(struct cfi_rule *rule, unsigned number, int64_t offset)
+{
+	rule->saved[rule->n_saved++] =
+		(struct cfi_value){ .target = (uint8_t)number, .place = CFI_AT_CFA_PLUS, .offset = offset };
+}
+
+static inline void cfi_rule_add_return_in(struct cfi_rule *rule, unsigned number)
+{
+	rule->saved[rule->n_saved++] = (struct cfi_value){ .target = (uint8_t)rule->return_register,
+							   .place = CFI_IS_REGISTER_PLUS,
+							   .source = (uint16_t)number };
+}
+
+/* NULL if the register has no rule. The return address is among the last. */
+static inline const struct cfi_value *cfi_rule_find(const struct cfi_rule *rule, unsigned number)
+{
+	for (unsigned i = rule->n_saved; i-- > 0;)
+		if (rule->saved[i].target == number)
+			return &rule->saved[i];
+	return NULL;
 }
 
 struct cfi;

@@ -1,5 +1,6 @@
 /* code-flow: unwind rules from the instructions, for code that has no CFI: musl, assembly, a JIT's stubs.
- * It follows each function's branches and counts what is pushed. A rule is kept only if all paths agree on it. */
+ * It follows each function's branches and what they do to the stack. A rule is kept only if all paths agree on it.
+ * `isa` is never ISA_OTHER. */
 #pragma once
 
 #include "common/cursor.h"
@@ -27,13 +28,13 @@ static inline void function_starts_done(struct function_starts *starts)
 }
 
 /* Adds what the piece calls or takes the address of, and where it builds a frame. */
-int code_flow_find_starts(struct code_piece piece, unsigned word_size, struct function_starts *starts);
+int code_flow_find_starts(struct code_piece piece, enum isa isa, struct function_starts *starts);
 
-int code_flow_derive(struct code_piece piece, unsigned word_size, const struct function_starts *starts,
+int code_flow_derive(struct code_piece piece, enum isa isa, const struct function_starts *starts,
 		     struct derived_table *out);
 
 /* The rule at the first of these bytes, if a prologue or a return follows before any call. */
-struct derived_rule code_flow_look_ahead(struct cursor bytes, unsigned word_size);
+struct derived_rule code_flow_look_ahead(struct cursor bytes, enum isa isa);
 
 /* Up to the first instruction that does not reach the next. */
-size_t code_flow_straight_size(struct cursor bytes, unsigned word_size);
+size_t code_flow_straight_size(struct cursor bytes, enum isa isa);

@@ -2,37 +2,50 @@
 
 #include <ucontext.h>
 
+#include "daemon/image/arm64-rule.h"
 #include "daemon/image/cfi.h"
 
-static void add_saved(struct cfi_rule *rule, unsigned number, int64_t offset)
-{
-	rule->saved[rule->n_saved++] =
-		(struct cfi_value){ .target = (uint8_t)number, .place = CFI_AT_CFA_PLUS, .offset = offset };
-}
+/* In the ucontext_t that the kernel puts on an x86-64 stack. */
+#define SIGNAL_FP_OFFSET 120
+#define SIGNAL_SP_OFFSET 160
+#define SIGNAL_PC_OFFSET 168
 
-bool derived_rule_expand(struct derived_rule rule, unsigned word_size, struct cfi_rule *ret)
+#ifdef __x86_64__
+static_assert(offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP]) == SIGNAL_FP_OFFSET &&
+		      offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]) == SIGNAL_SP_OFFSET &&
+		      offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]) == SIGNAL_PC_OFFSET,
+	      "the kernel's ABI");
+#endif
+
+static void expand_x86(struct derived_rule rule, int64_t word, struct cfi_rule *ret)
 {
-	const uint16_t sp = word_size == 8 ? 7 : 4, fp = word_size == 8 ? 6 : 5, pc = word_size == 8 ? 16 : 8;
-	const int64_t word = word_size;
+	const uint16_t sp = word == 8 ? 7 : 4, fp = word == 8 ? 6 : 5, pc = word == 8 ? 16 : 8;
 	bool by_fp = rule.kind == DERIVED_BY_FP || rule.kind == DERIVED_GO_SWITCH;
 
-	memset(ret, 0, offsetof(struct cfi_rule, saved));
-	ret->cfa.place = CFI_IS_REGISTER_PLUS;
 	ret->cfa.source = by_fp ? fp : sp;
 	ret->cfa.offset = word * (by_fp ? 2 : rule.cfa_words);
 	ret->return_register = pc;
+	if (rule.kind == DERIVED_SIGNAL) {
+		cfi_rule_add_saved(ret, fp, SIGNAL_FP_OFFSET);
+		cfi_rule_add_saved(ret, sp, SIGNAL_SP_OFFSET);
+		cfi_rule_add_saved(ret, pc, SIGNAL_PC_OFFSET);
+		return;
+	}
+	cfi_rule_add_saved(ret, pc, -word);
+	if (by_fp || rule.fp_words > 0)
+		cfi_rule_add_saved(ret, fp, -word * (by_fp ? 2 : rule.fp_words));
+}
+
+bool derived_rule_expand(struct derived_rule rule, enum isa isa, struct cfi_rule *ret)
+{
+	memset(ret, 0, offsetof(struct cfi_rule, saved));
+	ret->cfa.place = CFI_IS_REGISTER_PLUS;
 	ret->is_root = rule.kind == DERIVED_ROOT;
 	ret->is_signal_frame = rule.kind == DERIVED_SIGNAL;
 	ret->derived_kind = rule.kind;
-
-	if (rule.kind == DERIVED_SIGNAL) {
-		add_saved(ret, fp, offsetof(ucontext_t, uc_mcontext.gregs[REG_RBP]));
-		add_saved(ret, sp, offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]));
-		add_saved(ret, pc, offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]));
-		return true;
-	}
-	add_saved(ret, pc, -word);
-	if (by_fp || rule.fp_words > 0)
-		add_saved(ret, fp, -word * (by_fp ? 2 : rule.fp_words));
+	if (isa == ISA_ARM64)
+		arm64_rule_expand(rule, ret);
+	else
+		expand_x86(rule, isa_word_size(isa), ret);
 	return rule.kind != DERIVED_NONE;
 }

@@ -2,6 +2,7 @@
  * It is small, because the symbol worker derives those of a whole file at once. */
 #pragma once
 
+#include "daemon/image/isa.h"
 #include "daemon/image/protocol.h"
 
 /* Its rows' place in the sealed copy of a file's unwind tables. */
@@ -13,14 +14,16 @@ enum derived_kind {
 	DERIVED_BY_FP,
 	DERIVED_ROOT,
 	DERIVED_SIGNAL,       /* the trampoline that a signal handler returns to */
+	DERIVED_PROLOGUE, /* arm64: the registers are still the caller's, but the stack pointer may have moved */
 	DERIVED_GO,           /* by the stack pointer; the frame pointer is saved if it points into the frame */
 	DERIVED_GO_INTERRUPT, /* the same, and the "return address" is where the caller was interrupted */
-	DERIVED_GO_SWITCH,    /* on another stack, with the frame pointer of its caller */
+	DERIVED_GO_SWITCH,    /* x86: on another stack, with the frame pointer of its caller */
 };
 
 #define DERIVED_CFA_WORDS_MAX ((1 << 20) - 1)
 #define DERIVED_FP_WORDS_MAX 255
 
+/* arm64-rule.h has another layout for two of the kinds. */
 struct derived_rule {
 	uint32_t kind : 4;
 	uint32_t cfa_words : 20; /* above the stack pointer */
@@ -62,5 +65,5 @@ static inline void derived_table_done(struct derived_table *table)
 
 struct cfi_rule;
 
-/* False for DERIVED_NONE. `word_size` is 8 or 4. */
-bool derived_rule_expand(struct derived_rule rule, unsigned word_size, struct cfi_rule *ret);
+/* False for DERIVED_NONE. */
+bool derived_rule_expand(struct derived_rule rule, enum isa isa, struct cfi_rule *ret);

@@ -62,6 +62,7 @@ struct build_id elf_file_build_id(const struct elf_file *file)
 	return id;
 }
 
+/* A local label without a size is no function. Among those are arm64's $x and $d, which mark code and data. */
 static bool is_code(const struct elf_file *file, const GElf_Sym *symbol)
 {
 	GElf_Shdr section;

@@ -4,6 +4,7 @@
 
 #include <gelf.h>
 
+#include "daemon/image/isa.h"
 #include "daemon/image/protocol.h"
 
 struct elf_file {
@@ -42,6 +43,20 @@ int elf_file_visit_code_symbols(const struct elf_file *file, elf_symbol_visitor 
 static inline unsigned elf_file_word_size(const struct elf_file *file)
 {
 	return file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+}
+
+static inline enum isa elf_file_isa(const struct elf_file *file)
+{
+	switch (file->header.e_machine) {
+	case EM_386:
+		return ISA_X86_32;
+	case EM_X86_64:
+		return ISA_X86_64;
+	case EM_AARCH64:
+		return ISA_ARM64;
+	default:
+		return ISA_OTHER;
+	}
 }
 
 static inline struct cursor elf_section_cursor(struct elf_section section)

@@ -58,7 +58,7 @@ struct address_range elf_entry_code(const struct elf_file *file, const struct el
 {
 	struct address_range entry = { file->header.e_entry, file->header.e_entry + BARE_ENTRY_SIZE };
 
-	if (entry.start == 0 || !is_program_or_loader(file))
+	if (entry.start == 0 || elf_file_isa(file) == ISA_OTHER || !is_program_or_loader(file))
 		return (struct address_range){};
 	VEC_FOREACH(function, functions) {
 		if (range_has(*function, entry.start))
@@ -67,7 +67,7 @@ struct address_range elf_entry_code(const struct elf_file *file, const struct el
 			entry.end = MIN(entry.end, function->start);
 	}
 	entry.end =
-		entry.start + code_flow_straight_size(bare_code_read(file, layout, entry), elf_file_word_size(file));
+		entry.start + code_flow_straight_size(bare_code_read(file, layout, entry), elf_file_isa(file));
 	return entry;
 }
 

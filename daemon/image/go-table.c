@@ -6,6 +6,7 @@
 /* The code that makes room for a frame, saves and sets the frame pointer, and gives the room back. */
 #define ENTRY_SIZE_MAX 12
 #define PROLOGUE_SIZE 10
+#define ARM64_PROLOGUE_SIZE 8
 #define EPILOGUE_SIZE 4
 
 /* In the runtime's moduledata, which begins with pointers to the table and to its names. */
@@ -28,6 +29,7 @@ static struct elf_section read_relocated(const struct elf_file *file, const char
 {
 	struct elf_section section = elf_file_read_section(file, name);
 	size_t size = elf_section_cursor(section).left;
+	uint64_t relative = elf_file_isa(file) == ISA_ARM64 ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE;
 	GElf_Rela relocation;
 	GElf_Shdr header;
 
@@ -40,7 +42,7 @@ static struct elf_section read_relocated(const struct elf_file *file, const char
 		for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
 			uint64_t offset = relocation.r_offset - section.address;
 
-			if (GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE && offset <= size - sizeof(uint64_t))
+			if (GELF_R_TYPE(relocation.r_info) == relative && offset <= size - sizeof(uint64_t))
 				memcpy((char *)section.data->d_buf + offset, &relocation.r_addend, sizeof(uint64_t));
 		}
 	}
@@ -71,15 +73,21 @@ static unsigned version_of(uint32_t magic)
 				     : 0;
 }
 
+static unsigned code_unit(const struct go_table *table)
+{
+	return table->isa == ISA_ARM64 ? ARM64_INSTRUCTION_SIZE : 1;
+}
+
 static bool parse(const struct elf_file *file, struct cursor bytes, uint64_t address, struct go_table *ret)
 {
 	struct cursor header = bytes;
 	struct go_table table = { .minor_version = version_of(cursor_u32(&header)),
+				  .isa = elf_file_isa(file),
 				  .word_size = elf_file_word_size(file) };
 	unsigned first_offset = table.minor_version >= 18 ? 3 : 2;
 
 	/* Padding, the unit of code, and the size of a word. */
-	if (table.minor_version == 0 || cursor_u16(&header) != 0 || cursor_u8(&header) != 1 ||
+	if (table.minor_version == 0 || cursor_u16(&header) != 0 || cursor_u8(&header) != code_unit(&table) ||
 	    cursor_u8(&header) != table.word_size)
 		return false;
 	table.n_functions = word_at(header, 0, table.word_size);
@@ -177,12 +185,16 @@ static enum derived_kind kind_of(const struct go_function *function)
 	return function->flags & FLAG_WRITES_SP ? DERIVED_GO_SWITCH : DERIVED_GO;
 }
 
-static struct derived_rule rule_for(enum derived_kind kind, int64_t frame_size, unsigned word_size)
+static struct derived_rule rule_for(enum derived_kind kind, int64_t frame_size, const struct go_table *table)
 {
-	int64_t cfa_words = frame_size / word_size + 1;
+	/* On x86 the size leaves out the return address. */
+	int64_t cfa_words = frame_size / table->word_size + (table->isa != ISA_ARM64);
 
+	/* On arm64, a function that has no frame yet has not left its caller's stack. */
+	if (kind == DERIVED_GO_SWITCH && cfa_words == 0)
+		kind = DERIVED_GO;
 	/* 32-bit Go keeps no frame pointers, and nothing else leads back from another stack. */
-	if (frame_size < 0 || cfa_words > DERIVED_CFA_WORDS_MAX || (kind == DERIVED_GO_SWITCH && word_size == 4))
+	if (frame_size < 0 || cfa_words > DERIVED_CFA_WORDS_MAX || (kind == DERIVED_GO_SWITCH && table->word_size == 4))
 		return (struct derived_rule){};
 	return (struct derived_rule){ .kind = kind, .cfa_words = (uint32_t)cfa_words };
 }
@@ -203,9 +215,10 @@ static uint32_t take_varint(struct cursor *cursor)
 
 /* A function that switches stacks is followed by its frame pointer, but for the instructions that set and restore it.
  */
-static int add_run(struct derived_table *out, struct address_range run, struct derived_rule rule, bool follows_entry)
+static int add_run(struct derived_table *out, enum isa isa, struct address_range run, struct derived_rule rule, bool follows_entry)
 {
-	struct address_range body = { run.start + (follows_entry ? PROLOGUE_SIZE : 0), run.end - EPILOGUE_SIZE };
+	uint64_t prologue_size = isa == ISA_ARM64 ? ARM64_PROLOGUE_SIZE : PROLOGUE_SIZE;
+	struct address_range body = { run.start + (follows_entry ? prologue_size : 0), run.end - EPILOGUE_SIZE };
 	struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
 
 	if (rule.kind != DERIVED_GO_SWITCH || rule.cfa_words == 1)
@@ -216,7 +229,7 @@ static int add_run(struct derived_table *out, struct address_range run, struct d
 	return (follows_entry ? derived_table_add(out, run.start, rule) : 0) ?: derived_table_add(out, body.start, by_fp) ?: derived_table_add(out, body.end, rule);
 }
 
-/* The frame's sizes are pairs: a change in zigzag form, and for how many bytes of code it holds. */
+/* The frame's sizes are pairs: a change in zigzag form, and for how many units of code it holds. */
 int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct derived_table *out)
 {
 	enum derived_kind kind = kind_of(function);
@@ -226,13 +239,13 @@ int go_table_derive_rules(const struct go_table *table, const struct go_function
 
 	cursor_take(&pairs, function->frame_sizes);
 	while (function->frame_sizes != 0 && address < function->range.end) {
-		uint32_t change = take_varint(&pairs), length = take_varint(&pairs);
+		uint32_t change = take_varint(&pairs), length = take_varint(&pairs) * code_unit(table);
 
 		if (change == 0 || length == 0)
 			break;
 		frame_size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
-		if (add_run(out, (struct address_range){ address, address + length },
-			    rule_for(kind, frame_size, table->word_size),
+		if (add_run(out, table->isa, (struct address_range){ address, address + length },
+			    rule_for(kind, frame_size, table),
 			    address - function->range.start < ENTRY_SIZE_MAX) < 0)
 			return -ENOMEM;
 		address += length;

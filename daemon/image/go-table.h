@@ -7,6 +7,7 @@
 
 struct go_table {
 	unsigned minor_version; /* of the first release with this layout */
+	enum isa isa;
 	unsigned word_size;
 	uint64_t n_functions, text_address;
 	struct cursor index, functions, names, values;

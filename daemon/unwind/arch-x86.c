@@ -56,6 +56,12 @@ static bool is_in_system_call_32(const struct frame_state *state)
 	return (int32_t)state->registers[EAX] == -ENOSYS;
 }
 
+/* Its result is 0, in the first register of either size. */
+static bool is_new_thread(const struct frame_state *state)
+{
+	return state->registers[RAX] == 0;
+}
+
 /* A lazy stub is "jmp *slot; push index; jmp first", or "endbr; push index; jmp first". The first stub is entered with
  * that index on the stack, and is "push handle; jmp *loader". */
 static unsigned words_pushed(enum plt_kind kind, uint64_t offset)
@@ -82,6 +88,7 @@ static void plt_rule(const struct arch *arch, enum plt_kind kind, uint64_t offse
 }
 
 static const struct arch x86_64 = {
+	.isa = ISA_X86_64,
 	.word_size = 8,
 	.sp = RSP,
 	.fp = RBP,
@@ -90,12 +97,13 @@ static const struct arch x86_64 = {
 	.perf_numbers = perf_numbers_64,
 	.n_registers = ARRAY_SIZE(perf_numbers_64),
 	.system_call_size = 2,
-	.system_call_result = RAX,
 	.is_in_system_call = is_in_system_call_64,
+	.is_new_thread = is_new_thread,
 	.plt_rule = plt_rule,
 };
 
 static const struct arch x86_32 = {
+	.isa = ISA_X86_32,
 	.word_size = 4,
 	.sp = ESP,
 	.fp = EBP,
@@ -104,8 +112,8 @@ static const struct arch x86_32 = {
 	.perf_numbers = perf_numbers_32,
 	.n_registers = ARRAY_SIZE(perf_numbers_32),
 	.system_call_size = 2,
-	.system_call_result = EAX,
 	.is_in_system_call = is_in_system_call_32,
+	.is_new_thread = is_new_thread,
 	.plt_rule = plt_rule,
 };
 

@@ -10,23 +10,33 @@ struct frame_state {
 	uint64_t pc;
 	uint64_t registers[CFI_REGISTERS_MAX];
 	uint64_t known; /* a bit for each register */
+	bool sp_is_lower_bound;
 	uint64_t stack_start;
 	struct cursor stack;
 };
 
 struct arch {
+	enum isa isa;
 	unsigned word_size;
 	unsigned sp, fp, pc;
+	unsigned link; /* where a call leaves its return address, or 0 if it pushes that */
 	uint64_t callee_saved;       /* a bit for each register that a function must preserve */
-	const uint8_t *perf_numbers; /* for each register, its bit in perf's mask */
+	const uint8_t *perf_numbers; /* for each register, its bit in perf's mask; NULL if they are the same */
 	unsigned n_registers;
 
-	unsigned system_call_size, system_call_result;
+	unsigned system_call_size;
 	bool (*is_in_system_call)(const struct frame_state *state);
+	bool (*is_new_thread)(const struct frame_state *state); /* if it is in one */
 
-	/* lld writes no CFI for its stubs. */
+	/* NULL where return addresses are never signed. */
+	uint64_t (*strip_signature)(uint64_t address);
+
+	/* lld writes no CFI for its stubs, and on arm64 no linker does. */
 	void (*plt_rule)(const struct arch *arch, enum plt_kind kind, uint64_t offset, struct cfi_rule *ret);
 };
+
+/* It is built everywhere, for the tests. */
+extern const struct arch arch_arm64;
 
 /* NULL if the sample has no user registers. */
 const struct arch *arch_for_abi(uint64_t registers_abi);
@@ -35,6 +45,11 @@ const struct arch *arch_native(void);
 
 /* The registers to ask the kernel for. */
 uint64_t arch_registers_mask(void);
+
+static inline uint64_t arch_code_address(const struct arch *arch, uint64_t return_address)
+{
+	return arch->strip_signature ? arch->strip_signature(return_address) : return_address;
+}
 
 static inline bool frame_register(const struct frame_state *state, uint64_t number, uint64_t *ret)
 {

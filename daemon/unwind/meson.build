@@ -1,5 +1,8 @@
 layer_sources = files(
-  'arch-x86.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-live.c', 'walk-rules.c',
+  'arch-arm64.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-live.c', 'walk-rules.c',
   'walk.c',
 )
+if host_machine.cpu_family() == 'x86_64'
+  layer_sources += files('arch-x86.c')
+endif
 layer_needs = []

@@ -22,11 +22,14 @@ bool frame_state_from_sample(const struct sample *sample, struct frame_state *st
 	for (uint64_t left = sample->registers_mask; left; left &= left - 1)
 		by_perf_number[__builtin_ctzll(left)] = cursor_u64(&values) & word_mask(arch);
 	*state = (struct frame_state){ .arch = arch, .stack = sample->stack };
-	for (unsigned number = 0; number < arch->n_registers && !values.failed; number++)
-		if (sample->registers_mask & BIT(arch->perf_numbers[number])) {
-			state->registers[number] = by_perf_number[arch->perf_numbers[number]];
+	for (unsigned number = 0; number < arch->n_registers && !values.failed; number++) {
+		unsigned perf_number = arch->perf_numbers ? arch->perf_numbers[number] : number;
+
+		if (sample->registers_mask & BIT(perf_number)) {
+			state->registers[number] = by_perf_number[perf_number];
 			state->known |= BIT(number);
 		}
+	}
 	return frame_register(state, arch->pc, &state->pc) && frame_register(state, arch->sp, &state->stack_start);
 }
 
@@ -68,14 +71,42 @@ static bool find_cfa(const struct frame_state *state, const struct cfi_rule *rul
 
 bool frame_return_slot(const struct frame_state *state, const struct cfi_rule *rule, uint64_t *ret)
 {
-	for (const struct cfi_value *saved = rule->saved + rule->n_saved; saved-- > rule->saved;)
-		if (saved->target == rule->return_register) {
-			if (saved->place != CFI_AT_CFA_PLUS || !find_cfa(state, rule, ret))
-				return false;
-			*ret += (uint64_t)saved->offset;
-			return true;
-		}
-	return false;
+	const struct cfi_value *saved = cfi_rule_find(rule, rule->return_register);
+
+	if (!saved || saved->place != CFI_AT_CFA_PLUS || !find_cfa(state, rule, ret))
+		return false;
+	*ret += (uint64_t)saved->offset;
+	return true;
+}
+
+bool rule_frame_record(const struct arch *arch, const struct cfi_rule *rule, int64_t *ret_offset)
+{
+	const struct cfi_value *link = cfi_rule_find(rule, rule->return_register), *fp = cfi_rule_find(rule, arch->fp);
+
+	if (!link || link->place != CFI_AT_CFA_PLUS)
+		return false;
+	*ret_offset = link->offset - arch->word_size;
+	/* Go's rules leave the frame pointer to the walk. On x86 the frame must be larger than its return address. */
+	if (rule_is_go(rule))
+		return arch->link || rule->cfa.offset > arch->word_size;
+	return fp && fp->place == CFI_AT_CFA_PLUS && fp->offset == *ret_offset;
+}
+
+bool frame_state_settle_sp(struct frame_state *state, const struct cfi_rule *rule)
+{
+	const struct arch *arch = state->arch;
+	int64_t record_offset;
+	uint64_t fp, sp;
+
+	if (!state->sp_is_lower_bound || (rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.source != arch->sp))
+		return true;
+	if (rule->cfa.place != CFI_IS_REGISTER_PLUS || !rule_frame_record(arch, rule, &record_offset) ||
+	    !frame_register(state, arch->fp, &fp))
+		return false;
+	sp = fp - (uint64_t)record_offset - (uint64_t)rule->cfa.offset;
+	state->sp_is_lower_bound = sp < state->registers[arch->sp];
+	state->registers[arch->sp] = sp;
+	return !state->sp_is_lower_bound;
 }
 
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
@@ -104,9 +135,14 @@ bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 		state->registers[__builtin_ctzll(found)] = values[__builtin_ctzll(found)];
 	if (!frame_register(state, rule->return_register, &state->pc) || !(state->known & BIT(arch->sp)))
 		return false;
+	state->pc = arch_code_address(arch, state->pc);
+	state->sp_is_lower_bound = rule->cfa_is_lower_bound;
+	/* The call has overwritten the caller's own return address. */
+	if (arch->link && rule->return_register == arch->link)
+		state->known &= ~BIT(arch->link);
 
-	/* A caller's frame lies higher, unless a signal switched stacks. vfork keeps its return address in a register
-	 * and has no frame at all. */
+	/* A caller's frame lies higher, unless a signal switched stacks. A function that keeps its return address in a
+	 * register may have no frame at all. */
 	return rule->is_signal_frame || state->registers[arch->sp] > old_sp ||
 	       (state->registers[arch->sp] == old_sp && state->pc != old_pc);
 }

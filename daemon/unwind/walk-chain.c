@@ -8,10 +8,28 @@ enum frame_pointer_use {
 	FP_UNKNOWN,
 };
 
+/* On arm64, gcc finds the CFA by the stack pointer even where it sets the frame pointer. Only then does it save that
+ * below all other registers. */
+static bool points_at_record(const struct arch *arch, const struct cfi_rule *rule)
+{
+	int64_t offset;
+
+	if (rule->cfa.place != CFI_IS_REGISTER_PLUS || !rule_frame_record(arch, rule, &offset))
+		return false;
+	if (rule->cfa.source == arch->fp)
+		return rule->cfa.offset == -offset;
+	if (!arch->link || rule->derived_kind != DERIVED_NONE)
+		return false;
+	for (uint32_t i = 0; i < rule->n_saved; i++)
+		if (rule->saved[i].place == CFI_AT_CFA_PLUS && rule->saved[i].offset < offset)
+			return false;
+	return true;
+}
+
 static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, const struct arch *arch,
 						   const struct cfi_rule *rule, struct frame frame)
 {
-	const int64_t word = arch->word_size;
+	int64_t unused;
 
 	/* Whoever made a recording with nothing but the chain has vouched for the runtime. */
 	if (!rule)
@@ -23,13 +41,10 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 	if (rule->derived_kind == DERIVED_GO_SWITCH)
 		return FP_UNTOUCHED;
 	if (rule_is_go(rule))
-		return word != 8 ? FP_UNKNOWN : rule->cfa.offset > word ? FP_OWN : FP_UNTOUCHED;
-	if (rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.source == arch->fp && rule->cfa.offset == 2 * word)
+		return arch->word_size != 8 ? FP_UNKNOWN : rule_frame_record(arch, rule, &unused) ? FP_OWN : FP_UNTOUCHED;
+	if (points_at_record(arch, rule))
 		return FP_OWN;
-	for (uint32_t i = 0; i < rule->n_saved; i++)
-		if (rule->saved[i].target == arch->fp)
-			return FP_UNKNOWN;
-	return FP_UNTOUCHED;
+	return cfi_rule_find(rule, arch->fp) ? FP_UNKNOWN : FP_UNTOUCHED;
 }
 
 /* `chain` holds the callers of the frame last pushed. */
@@ -43,7 +58,7 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 		/* Above a function that leaves the frame pointer alone, it is only known to be a frame's in Go. */
 		if (use == FP_UNKNOWN || (use == FP_UNTOUCHED && !is_leaf && !is_in_go))
 			return false;
-		frame = walk_locate(walk, cursor_u64(&chain) - !(rule && rule_interrupts_caller(rule)));
+		frame = walk_locate(walk, arch_code_address(arch, cursor_u64(&chain)) - !(rule && rule_interrupts_caller(rule)));
 		/* Go's entry from C builds two frames, of which the inner has no return address. */
 		if (!frame.image && is_in_go && use == FP_OWN && !walk->must_wait)
 			frame = walk_locate(walk, cursor_u64(&chain) - 1);
@@ -82,15 +97,19 @@ bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const
 	struct frame frame = walk->stack->frames[walk->stack->depth - 1];
 	const struct arch *arch = leaf->arch;
 	uint64_t fp, wanted;
+	int64_t offset;
 
 	if (!frame.image || !frame_register(leaf, arch->fp, &fp) || !frame_register(last, arch->fp, &wanted) ||
 	    cursor_u64(&chain) != leaf->pc)
 		return false;
-	/* A Go function's pointer is not its own yet in the first instructions, nor after assembly has used it. */
-	if (rule_is_go(rule) && rule->cfa.offset > arch->word_size && wanted != go_frame_pointer_slot(last, rule))
+	/* A function's pointer is not its own yet in the first instructions, nor after assembly has used it. */
+	if (rule->cfa.source == arch->sp && rule_frame_record(arch, rule, &offset) &&
+	    wanted != last->registers[arch->sp] + (uint64_t)(rule->cfa.offset + offset))
 		return false;
 	for (; fp != wanted; cursor_u64(&chain))
-		if (chain.left == 0 || !frame_memory(leaf, fp, arch->word_size, &fp))
+		if (chain.left > 0 && walk->presumed_fp && fp + arch->word_size == leaf->stack_start)
+			fp = walk->presumed_fp;
+		else if (chain.left == 0 || !frame_memory(leaf, fp, arch->word_size, &fp))
 			return false;
 	return follow(walk, arch, chain, rule, false);
 }

@@ -35,6 +35,8 @@ static bool is_in_same_large_frame(struct walk *walk, const struct arch *arch, c
 {
 	struct frame frame;
 
+	ours = arch_code_address(arch, ours);
+	theirs = arch_code_address(arch, theirs);
 	if (rule->cfa.place != CFI_IS_REGISTER_PLUS || rule->cfa.source != arch->sp ||
 	    rule->cfa.offset < TELLTALE_FRAME_SIZE || MAX(ours, theirs) - MIN(ours, theirs) > NEARBY_BYTES)
 		return false;

@@ -25,7 +25,7 @@ const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch
 }
 
 /* The C library's CFI stops short of its clone system calls, since no rule is true of both threads after them. For the
- * caller, the rule from just before still holds. The new thread, whose result is 0, is at its root. */
+ * caller, the rule from just before still holds. The new thread is at its root. */
 const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_state *state)
 {
 	static const struct cfi_rule new_thread = { .is_root = true };
@@ -37,12 +37,12 @@ const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_
 		return NULL;
 	before = walk_locate(walk, state->pc - arch->system_call_size - 1);
 	rule = before.image ? frame_rule(before) : NULL;
-	return rule && state->registers[arch->system_call_result] == 0 ? &new_thread : rule;
+	return rule && arch->is_new_thread(state) ? &new_thread : rule;
 }
 
 static const struct cfi_rule *make_rule(struct walk *walk, const struct arch *arch, struct derived_rule rule)
 {
-	return derived_rule_expand(rule, arch->word_size, &walk->made_rule) ? &walk->made_rule : NULL;
+	return derived_rule_expand(rule, arch->isa, &walk->made_rule) ? &walk->made_rule : NULL;
 }
 
 static bool has_code_address(const struct walk *walk, const struct frame_state *state, uint64_t start, uint64_t end)
@@ -51,7 +51,7 @@ static bool has_code_address(const struct walk *walk, const struct frame_state *
 
 	for (uint64_t slot = start; slot < end && frame_memory(state, slot, state->arch->word_size, &word);
 	     slot += state->arch->word_size)
-		if (walk_map_at(walk, word))
+		if (walk_map_at(walk, arch_code_address(state->arch, word)))
 			return true;
 	return false;
 }
@@ -79,10 +79,36 @@ static bool look_ahead(struct walk *walk, const struct frame_state *state, struc
 	reading = view->latest.bytes.n > 0 ? &view->latest : &view->earlier;
 	if (!memory_reading_is_near(reading, request->record->time_ns))
 		return false;
-	*ret = code_flow_look_ahead(cursor_over(reading->bytes.items, reading->bytes.n), state->arch->word_size);
+	*ret = code_flow_look_ahead(cursor_over(reading->bytes.items, reading->bytes.n), state->arch->isa);
 	if (site->name != 0)
 		memcpy(&site->rule, ret->kind == DERIVED_NONE ? &nothing_ahead : ret, sizeof(*ret));
 	return true;
+}
+
+/* An interrupted function may have its return address in the link register alone. It has not if the frame record holds
+ * the same, or if the register is in use for something else. */
+static bool link_may_be_unsaved(const struct walk *walk, const struct frame_state *state, uint64_t fp)
+{
+	const struct arch *arch = state->arch;
+	uint64_t link, saved;
+
+	if (!frame_register(state, arch->link, &link))
+		return true;
+	return walk_map_at(walk, arch_code_address(arch, link)) &&
+	       !(frame_memory(state, fp + arch->word_size, arch->word_size, &saved) && saved == link);
+}
+
+/* Whether the link register is only left over from one of the function's own calls. */
+static bool link_leads_into(struct walk *walk, const struct frame_state *state, struct frame frame)
+{
+	uint32_t name = frame_site(frame)->name;
+	struct frame other;
+	uint64_t link;
+
+	if (name == 0 || !frame_register(state, state->arch->link, &link))
+		return false;
+	other = walk_locate(walk, arch_code_address(state->arch, link) - 1);
+	return other.image == frame.image && frame_site(other)->name == name;
 }
 
 /* The frame pointer is a caller's where a function has not built its frame yet, or builds none, and following it would
@@ -100,15 +126,22 @@ const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_sta
 	uint64_t checked_end = habit == FRAME_POINTERS_KEPT ? MIN(fp, sp + 2 * (uint64_t)arch->word_size) : fp;
 	const struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
 	struct derived_rule ahead;
+	bool link_is_in_doubt = arch->link && was_interrupted && link_may_be_unsaved(walk, state, fp);
+	bool passes = points_at_stack && !link_is_in_doubt && !has_code_address(walk, state, sp, checked_end);
 	bool has_looked;
 
-	if (points_at_stack && !has_code_address(walk, state, sp, checked_end))
-		return make_rule(walk, arch, by_fp);
 	if (frame.image->kind != IMAGE_JIT)
-		return NULL;
+		return passes ? make_rule(walk, arch, by_fp) : NULL;
+	/* An arm64 record does not tell its frame's size, which a caller without a record needs. */
+	if (passes && (!arch->link || habit == FRAME_POINTERS_KEPT))
+		return make_rule(walk, arch, by_fp);
 	has_looked = look_ahead(walk, state, frame, &ahead);
 	if (has_looked && ahead.kind != DERIVED_NONE)
 		return make_rule(walk, arch, ahead);
+	if (link_is_in_doubt && points_at_stack && link_leads_into(walk, state, frame))
+		passes = !has_code_address(walk, state, sp, checked_end);
+	if (passes && !walk->must_wait)
+		return make_rule(walk, arch, by_fp);
 	if (walk->must_wait || !points_at_stack || habit == FRAME_POINTERS_NOT_KEPT)
 		return NULL;
 	/* Where frame pointers are kept, only a function that was interrupted can be without its frame. */

@@ -80,7 +80,15 @@ static bool is_coroutine_start(struct walk *walk, const struct frame_state *stat
 	const struct cfi_rule *rule = frame.image ? frame_rule(frame) : NULL;
 
 	return rule && rule->derived_kind == DERIVED_NONE && !rule->is_signal_frame && !frame_is_root(before, NULL) &&
-	       rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.offset == state->arch->word_size;
+	       rule->cfa.place == CFI_IS_REGISTER_PLUS &&
+	       rule->cfa.offset == (state->arch->link ? 0 : state->arch->word_size);
+}
+
+static bool returns_through_link(const struct arch *arch, const struct cfi_rule *rule)
+{
+	const struct cfi_value *value = arch->link && rule ? cfi_rule_find(rule, rule->return_register) : NULL;
+
+	return value && !rule->is_root && value->place == CFI_IS_REGISTER_PLUS && value->source == arch->link;
 }
 
 enum entry {
@@ -104,30 +112,56 @@ static enum entry enter(struct walk *walk, const struct frame_state *state, bool
 		return ENTERED_NOTHING;
 	}
 	rule = walk_file_rule(walk, state->arch, frame) ?: is_leaf ? walk_rule_in_clone(walk, state) : NULL;
-	if (!rule && callee_has_cfi && is_coroutine_start(walk, state, frame))
+	/* A function that has not saved its link register has made no call. */
+	if ((!rule || returns_through_link(state->arch, rule)) && callee_has_cfi && is_coroutine_start(walk, state, frame))
 		return walk_push(walk, walk_locate(walk, state->pc)) ? ENTERED_ROOT : ENTERED_CODE;
 	/* A signal handler "returns" to the first instruction of its trampoline. */
 	if (!walk_push(walk, rule && rule->is_signal_frame && !was_interrupted ? walk_locate(walk, state->pc) : frame))
 		return ENTERED_CODE;
-	if (frame_is_root(frame, rule))
+	/* On arm64, the rules go on past a clone, and are its caller's. */
+	if (frame_is_root(frame, rule) ||
+	    (is_leaf && returns_through_link(state->arch, rule) && state->arch->is_new_thread(state)))
 		return ENTERED_ROOT;
 	walk->rule = rule ?: walk_guess_rule(walk, state, frame, was_interrupted);
 	return ENTERED_CODE;
 }
 
 /* A Go function has saved the frame pointer only between its prologue and its epilogue. */
-static void restore_go_frame_pointer(struct frame_state *state, const struct cfi_rule *rule)
+static void restore_go_frame_pointer(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule)
 {
 	const struct arch *arch = state->arch;
 	uint64_t slot = go_frame_pointer_slot(state, rule);
+	uint64_t *fp = &state->registers[arch->fp];
 
-	if (state->registers[arch->fp] == slot)
-		(void)frame_memory(state, slot, arch->word_size, &state->registers[arch->fp]);
+	if (*fp != slot || (arch->link && rule->cfa.offset == 0) || frame_memory(state, slot, arch->word_size, fp))
+		return;
+	/* This is right unless the caller has switched stacks. */
+	if (arch->link)
+		*fp = walk->presumed_fp = slot + (uint64_t)rule->cfa.offset;
+}
+
+static bool caller_is_beyond_bytes(const struct walk *walk, const struct frame_state *state, const struct cfi_rule *rule,
+				   uint64_t *ret_slot)
+{
+	const struct arch *arch = state->arch;
+
+	if (rule->cfa_is_lower_bound && walk->presumed_fp && state->registers[arch->fp] == walk->presumed_fp)
+		return true;
+	return frame_return_slot(state, rule, ret_slot) && !frame_memory(state, *ret_slot, arch->word_size, &(uint64_t){ 0 });
+}
+
+/* musl's entry code clears both registers, and jumps instead of calling. */
+static bool is_above_outermost(const struct frame_state *state)
+{
+	uint64_t fp;
+
+	return state->arch->link && state->pc == 0 && !state->sp_is_lower_bound &&
+	       frame_register(state, state->arch->fp, &fp) && fp == 0;
 }
 
 static bool is_guess(const struct cfi_rule *rule)
 {
-	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP;
+	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP || rule->derived_kind == DERIVED_PROLOGUE;
 }
 
 /* A wrong guess soon leads to something that is not code, and all that came of it is then taken back. */
@@ -141,17 +175,20 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 		uint64_t return_slot = 0;
 
 		walk->rule = rule;
-		if (frame_return_slot(state, rule, &return_slot) &&
-		    !frame_memory(state, return_slot, state->arch->word_size, &(uint64_t){ 0 }))
+		if (!frame_state_settle_sp(state, rule))
+			break;
+		if (caller_is_beyond_bytes(walk, state, rule, &return_slot))
 			return END_OF_BYTES;
 		if (is_guess(rule))
 			certain_depth = MIN(certain_depth, walk->stack->depth);
 		if (rule_is_go(rule))
-			restore_go_frame_pointer(state, rule);
+			restore_go_frame_pointer(walk, state, rule);
 		entry = ENTERED_NOTHING;
 		if (!frame_state_step(state, rule) ||
 		    (rule->derived_kind == DERIVED_GO_SWITCH && !walk_push(walk, (struct frame){})))
 			break;
+		if (is_above_outermost(state))
+			return END_ROOT;
 		if (return_slot != 0)
 			walk->return_slots[walk->n_return_slots++ % JOINT_SLOTS] = return_slot;
 		entry = enter(walk, state, was_interrupted, false);

@@ -29,6 +29,9 @@ struct walk {
 	uint64_t return_slots[JOINT_SLOTS]; /* a ring */
 	size_t n_return_slots;
 
+	/* On arm64, a Go leaf saves the frame pointer just below the copy. This stands in for it, or is 0. */
+	uint64_t presumed_fp;
+
 	const struct cfi_rule *rule; /* of the frame last pushed */
 	struct cfi_rule made_rule;
 };
@@ -77,13 +80,11 @@ static inline bool rule_interrupts_caller(const struct cfi_rule *rule)
 	return rule->is_signal_frame || rule->derived_kind == DERIVED_GO_INTERRUPT;
 }
 
-static inline bool rule_is_go(const struct cfi_rule *rule)
-{
-	return rule->derived_kind == DERIVED_GO || rule->derived_kind == DERIVED_GO_INTERRUPT;
-}
-
 /* Where a Go function that has a frame saves its caller's frame pointer, and points its own. */
 static inline uint64_t go_frame_pointer_slot(const struct frame_state *state, const struct cfi_rule *rule)
 {
-	return state->registers[state->arch->sp] + (uint64_t)rule->cfa.offset - 2 * (uint64_t)state->arch->word_size;
+	const struct arch *arch = state->arch;
+	uint64_t sp = state->registers[arch->sp], word = arch->word_size;
+
+	return arch->link ? sp - word : sp + (uint64_t)rule->cfa.offset - 2 * word;
 }

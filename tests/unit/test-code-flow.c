@@ -83,7 +83,7 @@ static void derived_rules_agree_with_the_compilers(void **state)
 
 static void assert_ahead(struct cursor code, enum derived_kind kind, unsigned cfa_words, unsigned fp_words)
 {
-	struct derived_rule rule = code_flow_look_ahead(code, 8);
+	struct derived_rule rule = code_flow_look_ahead(code, ISA_X86_64);
 
 	assert_int_equal(+rule.kind, kind);
 	assert_int_equal(+rule.cfa_words, cfa_words);
@@ -110,7 +110,7 @@ static void a_long_run_of_padding_after_a_call_is_crossed(void **state)
 	memset(mempcpy(bytes, "\x53\xff\xd0", 3), 0x90, sizeof(bytes) - 3);
 	mempcpy(bytes + sizeof(bytes) - 2, "\x5b\xc3", 2);
 	assert_ok(function_starts_add(&starts, 0));
-	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, 8, &starts, &table));
+	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, ISA_X86_64, &starts, &table));
 	assert_int_equal(table.rows.n, 4);
 }
 
@@ -122,12 +122,13 @@ static void random_bytes_give_ordered_rows_within_the_code(void **state)
 		_cleanup_(function_starts_done) struct function_starts starts = {};
 		_cleanup_(derived_table_done) struct derived_table table = { .base = 0x1000 };
 		struct code_piece piece = { table.base, cursor_over(bytes, sizeof(bytes)) };
-		unsigned random_state = seed, word_size = seed % 2 ? 4 : 8;
+		enum isa isa = ISA_X86_32 + seed % 3;
+		unsigned random_state = seed;
 
 		ARRAY_FOREACH(byte, bytes)
 			*byte = (uint8_t)rand_r(&random_state);
-		assert_ok(code_flow_find_starts(piece, word_size, &starts));
-		assert_ok(code_flow_derive(piece, word_size, &starts, &table));
+		assert_ok(code_flow_find_starts(piece, isa, &starts));
+		assert_ok(code_flow_derive(piece, isa, &starts, &table));
 		for (size_t i = 1; i < table.rows.n; i++)
 			assert_in_range(table.rows.items[i].offset, table.rows.items[i - 1].offset + 1, sizeof(bytes));
 		assert_true(table.rows.n > 0 && VEC_LAST(&table.rows).rule.kind == DERIVED_NONE);
