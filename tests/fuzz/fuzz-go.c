@@ -55,7 +55,7 @@ static void link_program(struct cursor sections, enum walk_machine machine, int 
 	header.e_shstrndx = (uint16_t)elf_ndxscn(
 		add_section(elf, ".shstrtab", SHT_STRTAB, 0, cursor_over(section_names, sizeof(section_names))));
 	header.e_type = ET_EXEC;
-	header.e_machine = machine == WALK_X86_32 ? EM_386 : EM_X86_64;
+	header.e_machine = machine == WALK_X86_32 ? EM_386 : machine == WALK_ARM64 ? EM_AARCH64 : EM_X86_64;
 	header.e_version = EV_CURRENT;
 	expect(gelf_update_ehdr(elf, &header) && elf_update(elf, ELF_C_WRITE) > 0);
 }
@@ -132,13 +132,14 @@ static struct cursor frame_sizes_of(const struct go_table *table, const struct g
 static void put_table(const struct go_table *real, const struct go_function_vec *functions, struct layout layout)
 {
 	unsigned word = word_size_of(layout.machine), entry = layout.minor_version >= 18 ? 4 : word;
+	unsigned unit = layout.machine == WALK_ARM64 ? ARM64_INSTRUCTION_SIZE : 1;
 	unsigned n_header_words = layout.minor_version >= 18 ? 8 : layout.minor_version >= 16 ? 7 : 1;
 	size_t header_size = 8 + n_header_words * word, index_size = (functions->n + 1) * 2 * entry;
 	size_t record_size = entry + FUNCTION_FIELDS * sizeof(uint32_t), start = seed_size();
 	size_t next = header_size + index_size + functions->n * record_size;
 	uint64_t address = layout.minor_version >= 18 ? 0 : TEXT_ADDRESS;
 
-	SEED_PUT(uint32_t[2], layout.magic, 1 << 16 | word << 24);
+	SEED_PUT(uint32_t[2], layout.magic, unit << 16 | word << 24);
 	put_word(functions->n, word);
 	for (unsigned i = 1; i < n_header_words; i++)
 		put_word(i + 1 == n_header_words                                        ? header_size
@@ -148,7 +149,8 @@ static void put_table(const struct go_table *real, const struct go_function_vec 
 	for (size_t i = 0; i <= functions->n; i++) {
 		put_word(address, entry);
 		put_word((layout.minor_version >= 16 ? 0 : header_size) + index_size + i * record_size, entry);
-		address += i < functions->n ? functions->items[i].range.end - functions->items[i].range.start : 0;
+		address +=
+			i < functions->n ? unit * (functions->items[i].range.end - functions->items[i].range.start) : 0;
 	}
 	VEC_FOREACH(function, functions) {
 		uint32_t fields[FUNCTION_FIELDS] = { (uint32_t)next, [3] = (uint32_t)(next + strlen(function->name) +
@@ -195,7 +197,7 @@ static void seed_from_program(const char *path)
 	static const struct layout layouts[] = {
 		{ 0xfffffffb, 2, WALK_X86_64, false },  { 0xfffffffa, 16, WALK_X86_32, false },
 		{ 0xfffffff0, 18, WALK_X86_64, false }, { 0xfffffff1, 20, WALK_X86_32, false },
-		{ 0xfffffff1, 20, WALK_X86_64, true },
+		{ 0xfffffff1, 20, WALK_X86_64, true },  { 0xfffffff1, 20, WALK_ARM64, false },
 	};
 	_cleanup_(go_function_vec_done) struct go_function_vec functions = {};
 	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);

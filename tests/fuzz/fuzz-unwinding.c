@@ -9,6 +9,10 @@
 /* Up to the entry code, in seed-program.c. */
 #define SEED_DEPTH 8
 
+/* The upper bits of the two calls. */
+#define ARM64_BL 0x25
+#define ARM64_BLR 0x358fc0
+
 /* Only a seed that is to show how the real stack unwinds has no further samples. */
 bool fuzz_input(struct cursor input)
 {
@@ -51,6 +55,25 @@ static void follow_frame_pointers(struct seed_program *program, unsigned word_si
 	}
 }
 
+/* An arm64 program is not run. Its stack has a frame record for each of its calls instead. */
+static void make_up_state(struct seed_program *program, struct elf_section text)
+{
+	const uint64_t sp = 0x700000;
+	uint64_t address = text.address, next_record = sp;
+
+	expect(byte_vec_append(&program->state, (const char *)(uint64_t[]){ address, sp, sp }, 3 * sizeof(sp)) == 0);
+	for (struct cursor code = elf_section_cursor(text); code.left > 0;) {
+		uint32_t instruction = cursor_u32(&code);
+		uint64_t record[2] = { next_record + sizeof(record), address += ARM64_INSTRUCTION_SIZE };
+
+		if (instruction >> 26 != ARM64_BL && instruction >> 10 != ARM64_BLR)
+			continue;
+		expect(byte_vec_append(&program->state, (const char *)record, sizeof(record)) == 0);
+		program->walk.settings.other_registers = address;
+		next_record = record[0];
+	}
+}
+
 /* Returns its code. */
 static struct address_range read_program(struct seed_program *program, const char *path, const char *state_path)
 {
@@ -64,6 +87,8 @@ static struct address_range read_program(struct seed_program *program, const cha
 	expect(elf_file_open(&file, file_of(BYTES_OF(program->file))) == 0);
 	bare_code_lay_out(&file, &layout);
 	text = elf_file_read_section(&file, ".text");
+	if (file.header.e_machine == EM_AARCH64)
+		make_up_state(program, text);
 
 	program->walk.stack = BYTES_OF(program->state);
 	settings->file_start = layout.segments[0].address - layout.segments[0].file_offset;
@@ -71,10 +96,12 @@ static struct address_range read_program(struct seed_program *program, const cha
 	settings->sp = cursor_u64(&program->walk.stack);
 	settings->fp = cursor_u64(&program->walk.stack);
 	settings->copy_size = UINT16_MAX;
-	settings->machine = file.header.e_machine == EM_386 ? WALK_X86_32 : WALK_X86_64;
+	settings->machine = file.header.e_machine == EM_386       ? WALK_X86_32
+			    : file.header.e_machine == EM_AARCH64 ? WALK_ARM64
+								  : WALK_X86_64;
 	follow_frame_pointers(program, elf_file_word_size(&file));
-	return (struct address_range){ layout.plts[0].range.start ?: text.address,
-				       text.address + elf_section_cursor(text).left };
+	return (struct address_range){ MIN(layout.plts[0].range.start ?: text.address, text.address),
+				       MAX(layout.plts[0].range.end, text.address + elf_section_cursor(text).left) };
 }
 
 /* The files are in pairs: a program, and what it wrote. */
@@ -85,11 +112,14 @@ void fuzz_make_seeds(char **files)
 		struct address_range code = read_program(&program, files[0], files[1]);
 		struct walk_settings real = program.walk.settings, swept = real, cut = real, generated = real;
 
-		save(&program, real);
+		if (real.machine != WALK_ARM64)
+			save(&program, real);
 
 		swept.pc = code.start;
 		swept.n_further = 31;
 		swept.pc_stride = (uint8_t)((code.end - code.start) / swept.n_further);
+		if (real.machine == WALK_ARM64)
+			swept.pc_stride = roundup(swept.pc_stride, ARM64_INSTRUCTION_SIZE);
 		swept.has_names = true;
 		save(&program, swept);
 
@@ -99,7 +129,7 @@ void fuzz_make_seeds(char **files)
 		save(&program, cut);
 
 		generated.n_further = 7;
-		generated.pc_stride = 3;
+		generated.pc_stride = real.machine == WALK_ARM64 ? ARM64_INSTRUCTION_SIZE : 3;
 		generated.code = WALK_GENERATED + n % (N_WALK_CODES - WALK_GENERATED);
 		save(&program, generated);
 	}

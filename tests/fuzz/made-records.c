@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include "daemon/unwind/arch.h"
 #include "tests/fuzz/fuzz.h"
 
 #define PID 100
@@ -76,8 +75,8 @@ static void append_user_state(struct byte_vec *body, uint64_t pc)
 	const struct arch *arch = arch_native();
 	uint64_t values[64] = {};
 
-	values[arch->perf_numbers[arch->pc]] = pc;
-	values[arch->perf_numbers[arch->sp]] = values[arch->perf_numbers[arch->fp]] = STACK;
+	values[perf_number_of(arch, arch->pc)] = pc;
+	values[perf_number_of(arch, arch->sp)] = values[perf_number_of(arch, arch->fp)] = STACK;
 	append(body, WORDS(PERF_SAMPLE_REGS_ABI_64));
 	for (uint64_t left = arch_registers_mask(); left; left &= left - 1)
 		append(body, WORDS(values[__builtin_ctzll(left)]));

@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "common/clock.h"
-#include "common/macro.h"
+#include "daemon/unwind/arch.h"
 
 #define MADE_BEGIN_NS NS_PER_S
 
@@ -17,6 +17,11 @@ enum {
 	MADE_MEMBER,
 	MADE_SIDEBAND
 };
+
+static inline unsigned perf_number_of(const struct arch *arch, unsigned number)
+{
+	return arch->perf_numbers ? arch->perf_numbers[number] : number;
+}
 
 /* With every field that the decoder must step over, or only with those that profd asks for. */
 struct perf_event_attr made_attr(bool has_all_fields);

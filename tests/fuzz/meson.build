@@ -35,7 +35,7 @@ foreach name, parts : fuzz_targets
     'fuzz-' + name,
     sources,
     link_with: fuzz_lib,
-    link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=clock_gettime,--wrap=questions_add'],
+    link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=clock_gettime,--wrap=questions_add', '-Wl,--wrap=arch_for_abi,--wrap=arch_native'],
     dependencies: fuzz_needs,
     build_by_default: is_fuzzing,
   )

@@ -1,6 +1,7 @@
 """The files that a target makes its seeds from, written by the programs that write them in earnest."""
 
 import lzma
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -42,7 +43,7 @@ def store(build, directory):
 
 
 def programs(build, directory):
-    """Each is followed by the stack that it wrote."""
+    """Each is followed by the stack that it wrote, which is empty for arm64."""
     small = "-O2 -no-pie -fno-pie -Wl,-z,noseparate-code,-z,norelro".split()
     without_cfi = ["-fno-asynchronous-unwind-tables", "-s"]
     variants = [
@@ -58,6 +59,16 @@ def programs(build, directory):
         subprocess.run(["gcc", *small, *options, "-o", program, SEED_PROGRAM], check=True)
         state.write_bytes(subprocess.run([program], stdout=subprocess.PIPE, check=True).stdout)
         yield from (program, state)
+    arm64 = "clang --target=aarch64-linux-gnu -O2 -ffreestanding -nostdlib -shared -fpic -fuse-ld=lld".split()
+    variants = [
+        ["-mbranch-protection=standard", "-fasynchronous-unwind-tables"],
+        ["-mbranch-protection=standard", "-fno-unwind-tables", *without_cfi],
+        ["-fomit-frame-pointer", "-fno-unwind-tables", *without_cfi],
+    ]
+    for number, options in enumerate(variants):
+        program = directory / f"arm64-{number}"
+        subprocess.run([*arm64, "-Wl,--image-base=0x400000,-e,main", *options, "-o", program, SEED_PROGRAM], check=True)
+        yield from (program, os.devnull)
 
 
 def libraries(build, directory):

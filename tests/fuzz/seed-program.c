@@ -87,6 +87,9 @@ __asm__(".text\n"
 	".cfi_startproc; .cfi_val_offset %rbp, 16\n"
 	".cfi_escape 0x0f, 16, 0x77, 0, 0x34, 0x12, 0x14, 0x28, 1, 0, 0x1f, 0x16, 0x22, 0x31, 0x1e, 0x19, 0x96, 0x22\n"
 	".fill 8, 1, 0x90; ret; .cfi_endproc\n");
+#elif defined(__aarch64__)
+/* A signal's trampoline. */
+__asm__(".text; nop; mov x8, #139; svc #0");
 #endif
 
 int main(void)

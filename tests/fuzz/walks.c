@@ -1,11 +1,27 @@
 #include "tests/fuzz/walks.h"
 
 #include "common/profile.h"
-#include "daemon/unwind/arch.h"
+#include "tests/fuzz/made-records.h"
 #include "tests/fuzz/model.h"
 
 #define PID 100
 #define FURTHER_SAMPLES_MAX 32
+
+typeof(arch_for_abi) __real_arch_for_abi, __wrap_arch_for_abi;
+typeof(arch_native) __real_arch_native, __wrap_arch_native;
+
+static bool plays_arm64;
+
+const struct arch *__wrap_arch_for_abi(uint64_t registers_abi)
+{
+	return plays_arm64 && registers_abi == PERF_SAMPLE_REGS_ABI_64 ? &arch_arm64
+								       : __real_arch_for_abi(registers_abi);
+}
+
+const struct arch *__wrap_arch_native(void)
+{
+	return plays_arm64 ? &arch_arm64 : __real_arch_native();
+}
 
 struct walk_input take_walk_input(struct cursor *input)
 {
@@ -68,9 +84,9 @@ static void take_sample(struct model *model, const struct walk_input *input, str
 
 	ARRAY_FOREACH(value, values)
 		*value = settings->other_registers;
-	values[arch->perf_numbers[arch->pc]] = pc;
-	values[arch->perf_numbers[arch->sp]] = settings->sp;
-	values[arch->perf_numbers[arch->fp]] = settings->fp;
+	values[perf_number_of(arch, arch->pc)] = pc;
+	values[perf_number_of(arch, arch->sp)] = settings->sp;
+	values[perf_number_of(arch, arch->fp)] = settings->fp;
 	put_record(model, (struct record){ .type = RECORD_SAMPLE, .sample = sample });
 	model_answer(model);
 	recorder_retry(&model->recorder, FOREVER_NS);
@@ -85,6 +101,7 @@ size_t walk_program(const struct walk_input *input, struct cursor program)
 	_cleanup_free_ void *copy = copy_of(cursor_slice(input->stack, 0, copy_size));
 	unsigned n_samples = 1 + settings->n_further % FURTHER_SAMPLES_MAX;
 
+	plays_arm64 = settings->machine == WALK_ARM64;
 	start_process(model, settings);
 	for (unsigned i = 0; i < n_samples; i++) {
 		take_sample(model, input, cursor_over(copy, copy_size), settings->pc + i * settings->pc_stride);

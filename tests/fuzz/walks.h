@@ -5,18 +5,19 @@
 
 /* An input begins with this. Then come the stack and the kernel's chain of frame pointers, as parts. */
 struct walk_settings {
-	uint64_t file_start; /* where the program is mapped */
-	uint64_t pc, sp, fp, other_registers;
-	uint16_t copy_size;           /* the rest of the stack can be read from the live thread */
-	uint8_t n_further, pc_stride; /* more samples, at later addresses */
-	uint8_t machine;              /* enum walk_machine */
-	uint8_t code;                 /* enum walk_code */
+	uint64_t file_start;                  /* where the program is mapped */
+	uint64_t pc, sp, fp, other_registers; /* arm64's link register is one of those */
+	uint16_t copy_size;                   /* the rest of the stack can be read from the live thread */
+	uint8_t n_further, pc_stride;         /* more samples, at later addresses */
+	uint8_t machine;                      /* enum walk_machine */
+	uint8_t code;                         /* enum walk_code */
 	uint8_t has_names, lacks_registers;
 };
 
 enum walk_machine {
 	WALK_X86_64,
 	WALK_X86_32,
+	WALK_ARM64,
 	N_WALK_MACHINES
 };
 

@@ -110,7 +110,8 @@ static void a_long_run_of_padding_after_a_call_is_crossed(void **state)
 	memset(mempcpy(bytes, "\x53\xff\xd0", 3), 0x90, sizeof(bytes) - 3);
 	mempcpy(bytes + sizeof(bytes) - 2, "\x5b\xc3", 2);
 	assert_ok(function_starts_add(&starts, 0));
-	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, ISA_X86_64, &starts, &table));
+	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, ISA_X86_64, &starts,
+				   &table));
 	assert_int_equal(table.rows.n, 4);
 }
 
