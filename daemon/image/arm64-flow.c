@@ -247,7 +247,8 @@ static void follow(struct flow *flow, struct path path)
 		if (path.state.standing == FOLLOWED)
 			apply(&path.state, instruction, &constant);
 		flow->is_refuted |= path.state.standing == IMPOSSIBLE;
-		flow->is_confirmed |= path.state.link_depth > known->link_depth || is_tail_call(instruction, path.state);
+		flow->is_confirmed |=
+			path.state.link_depth > known->link_depth || is_tail_call(instruction, path.state);
 		if (path.state.standing == LOST)
 			return;
 

@@ -20,7 +20,7 @@ static struct derived_rule rule_before_return(const struct outlook *outlook)
 	if (!outlook->is_from_fp)
 		return arm64_rule_by_sp(outlook->sp, link_depth, outlook->has_loaded_record);
 	return outlook->has_loaded_record && outlook->link_offset == sizeof(uint64_t) ? arm64_rule_by_fp(link_depth)
-									  : (struct derived_rule){};
+										      : (struct derived_rule){};
 }
 
 struct derived_rule arm64_look_ahead(struct cursor bytes)
@@ -40,7 +40,8 @@ struct derived_rule arm64_look_ahead(struct cursor bytes)
 		case ARM64_STORE:
 			/* A store that makes its own room is a function's first use of the stack. */
 			if (link_is_as_it_was && arm64_transfers_record(instruction))
-				return instruction.operand < 0 || outlook.sp < 0 ? arm64_rule_by_sp(0, 0, false) : in_prologue;
+				return instruction.operand < 0 || outlook.sp < 0 ? arm64_rule_by_sp(0, 0, false)
+										 : in_prologue;
 			if (has_link)
 				return unknown;
 			outlook.sp += instruction.operand;

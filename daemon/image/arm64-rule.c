@@ -12,7 +12,8 @@
 #define SIGNAL_REGISTERS_OFFSET 312
 
 #ifdef __aarch64__
-static_assert(sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs) == SIGNAL_REGISTERS_OFFSET, "the kernel's ABI");
+static_assert(sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs) == SIGNAL_REGISTERS_OFFSET,
+	      "the kernel's ABI");
 #endif
 
 /* Go makes this much room for the link register when it interrupts a function. */
@@ -85,6 +86,9 @@ void arm64_rule_expand(struct derived_rule rule, struct cfi_rule *ret)
 	case DERIVED_GO:
 		ret->cfa.offset = go_size;
 		add_link(ret, go_size, false);
+		break;
+	case DERIVED_GO_SWITCH:
+		/* It has no rule for the return address. */
 		break;
 	case DERIVED_GO_INTERRUPT:
 		ret->cfa.offset = go_size + GO_INTERRUPT_SIZE;

@@ -5,8 +5,8 @@
 
 #include "daemon/image/derived-rule.h"
 
-/* In bytes. DERIVED_NONE for a frame that no rule can describe. `link_depth` is below the CFA, or 0 if the return address
- * is in its register. With `has_record`, the frame pointer is saved just below it. */
+/* In bytes. DERIVED_NONE for a frame that no rule can describe. `link_depth` is below the CFA, or 0 if the return
+ * address is in its register. With `has_record`, the frame pointer is saved just below it. */
 struct derived_rule arm64_rule_by_sp(int64_t frame_size, int64_t link_depth, bool has_record);
 
 /* The frame pointer points at the record. */

@@ -57,15 +57,22 @@ struct cursor bare_code_read(const struct elf_file *file, const struct elf_layou
 	return (struct cursor){};
 }
 
-static int add_go_rules(const struct elf_file *file, struct range_vec *covered, struct derived_table *out)
+static int add_go_rules(const struct elf_file *file, const struct elf_layout *layout, struct range_vec *covered,
+			struct derived_table *out)
 {
 	struct go_table table = go_table_find(file);
 	struct go_function function;
 	int r = 0;
 
-	for (uint64_t i = 0; i < table.n_functions && r == 0; i++)
-		if (go_table_function(&table, i, &function) && function.frame_sizes != 0)
-			r = go_table_derive_rules(&table, &function, out) ?: range_vec_push(covered, function.range);
+	for (uint64_t i = 0; i < table.n_functions && r == 0; i++) {
+		struct cursor code = {};
+
+		if (!go_table_function(&table, i, &function) || function.frame_sizes == 0)
+			continue;
+		if (go_function_switches_stacks(&function))
+			code = bare_code_read(file, layout, function.range);
+		r = go_table_derive_rules(&table, &function, code, out) ?: range_vec_push(covered, function.range);
+	}
 	return r;
 }
 
@@ -139,7 +146,7 @@ int bare_code_derive(const struct elf_file *file, const struct elf_layout *layou
 	if (isa == ISA_OTHER)
 		return 0;
 	out->base = layout->segments[0].address;
-	r = add_go_rules(file, covered, out);
+	r = add_go_rules(file, layout, covered, out);
 	ARRAY_FOREACH(plt, layout->plts)
 		r = r ?: range_vec_push(covered, plt->range);
 	r = r ?: VEC_SORT_BY_KEY(covered) ?: find_gaps(&gaps, file, layout, covered);

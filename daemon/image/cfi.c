@@ -132,7 +132,8 @@ static bool rule_from_frame(const struct cfi *cfi, Dwarf_Frame *frame, struct cf
 			rule->saved[rule->n_saved] = value_from_ops(ops, n_ops, false);
 			rule->saved[rule->n_saved++].target = (uint8_t)number;
 		} else if (number == rule->return_register) {
-			/* libdw also calls a scratch register undefined when it is not mentioned, which means unchanged. */
+			/* libdw also calls a scratch register undefined when it is not mentioned, which means
+			 * unchanged. */
 			rule->is_root = ops && (cfi->isa != ISA_ARM64 || number == ARM64_LINK);
 			if (!rule->is_root && cfi->isa == ISA_ARM64)
 				cfi_rule_add_return_in(rule, number);

@@ -34,7 +34,7 @@ struct cfi_rule {
 	bool is_root; /* the return address is undefined */
 	bool is_signal_frame;
 	bool cfa_is_lower_bound; /* an arm64 frame record can lie anywhere in its frame */
-	uint8_t derived_kind; /* DERIVED_NONE for real CFI, which alone tells of every saved register */
+	uint8_t derived_kind;    /* DERIVED_NONE for real CFI, which alone tells of every saved register */
 	uint8_t n_saved;
 	struct cfi_value saved[CFI_REGISTERS_MAX]; /* cached rules have only n_saved of them */
 };

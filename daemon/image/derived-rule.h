@@ -14,10 +14,10 @@ enum derived_kind {
 	DERIVED_BY_FP,
 	DERIVED_ROOT,
 	DERIVED_SIGNAL,       /* the trampoline that a signal handler returns to */
-	DERIVED_PROLOGUE, /* arm64: the registers are still the caller's, but the stack pointer may have moved */
+	DERIVED_PROLOGUE,     /* arm64: the registers are still the caller's, but the stack pointer may have moved */
 	DERIVED_GO,           /* by the stack pointer; the frame pointer is saved if it points into the frame */
 	DERIVED_GO_INTERRUPT, /* the same, and the "return address" is where the caller was interrupted */
-	DERIVED_GO_SWITCH,    /* x86: on another stack, with the frame pointer of its caller */
+	DERIVED_GO_SWITCH,    /* on another stack, with its caller's frame pointer, or on arm64 with no way back */
 };
 
 #define DERIVED_CFA_WORDS_MAX ((1 << 20) - 1)

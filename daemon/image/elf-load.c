@@ -66,8 +66,7 @@ struct address_range elf_entry_code(const struct elf_file *file, const struct el
 		if (function->start > entry.start)
 			entry.end = MIN(entry.end, function->start);
 	}
-	entry.end =
-		entry.start + code_flow_straight_size(bare_code_read(file, layout, entry), elf_file_isa(file));
+	entry.end = entry.start + code_flow_straight_size(bare_code_read(file, layout, entry), elf_file_isa(file));
 	return entry;
 }
 

@@ -1,5 +1,8 @@
 #include "daemon/image/go-table.h"
 
+#include "daemon/image/arm64-decode.h"
+#include "daemon/image/arm64-rule.h"
+
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
 
@@ -213,27 +216,60 @@ static uint32_t take_varint(struct cursor *cursor)
 	return value;
 }
 
+bool go_function_switches_stacks(const struct go_function *function)
+{
+	return kind_of(function) == DERIVED_GO_SWITCH;
+}
+
+/* Just after the first instruction that loads the frame pointer along with the other stack, or the end of the code. */
+static uint64_t arm64_frame_pointer_end(struct cursor code, uint64_t address)
+{
+	for (size_t offset = 0; offset < code.left; offset += ARM64_INSTRUCTION_SIZE) {
+		struct arm64_instruction instruction = arm64_decode(code, offset);
+
+		if (instruction.effect == ARM64_OTHER && arm64_writes(instruction, ARM64_FP))
+			return address + offset + ARM64_INSTRUCTION_SIZE;
+	}
+	return address + code.left;
+}
+
+/* Where a function's frame has one size. */
+struct run {
+	struct address_range range;
+	struct derived_rule rule;
+	bool follows_entry;
+	uint64_t frame_pointer_end;
+};
+
 /* A function that switches stacks is followed by its frame pointer, but for the instructions that set and restore it.
  */
-static int add_run(struct derived_table *out, enum isa isa, struct address_range run, struct derived_rule rule, bool follows_entry)
+static int add_run(struct derived_table *out, enum isa isa, struct run run)
 {
 	uint64_t prologue_size = isa == ISA_ARM64 ? ARM64_PROLOGUE_SIZE : PROLOGUE_SIZE;
-	struct address_range body = { run.start + (follows_entry ? prologue_size : 0), run.end - EPILOGUE_SIZE };
-	struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
+	struct address_range body = { run.range.start + (run.follows_entry ? prologue_size : 0),
+				      run.range.end - EPILOGUE_SIZE };
+	struct derived_rule by_sp = { .kind = DERIVED_GO, .cfa_words = run.rule.cfa_words };
+	struct derived_rule by_fp = isa == ISA_ARM64 ? arm64_rule_by_fp((int64_t)sizeof(uint64_t) * run.rule.cfa_words)
+						     : (struct derived_rule){ .kind = DERIVED_BY_FP };
+	uint64_t lost = MAX(body.start, run.frame_pointer_end);
 
-	if (rule.kind != DERIVED_GO_SWITCH || rule.cfa_words == 1)
-		return derived_table_add(out, run.start, rule);
-	rule.kind = DERIVED_GO;
+	if (run.rule.kind != DERIVED_GO_SWITCH || run.rule.cfa_words == 1)
+		return derived_table_add(out, run.range.start, run.rule);
 	if (body.start >= body.end)
-		return derived_table_add(out, run.start, rule);
-	return (follows_entry ? derived_table_add(out, run.start, rule) : 0) ?: derived_table_add(out, body.start, by_fp) ?: derived_table_add(out, body.end, rule);
+		return derived_table_add(out, run.range.start, by_sp);
+	if ((run.follows_entry && derived_table_add(out, run.range.start, by_sp) < 0) ||
+	    (lost > body.start && derived_table_add(out, body.start, by_fp) < 0))
+		return -ENOMEM;
+	return lost < body.end ? derived_table_add(out, lost, run.rule) : derived_table_add(out, body.end, by_sp);
 }
 
 /* The frame's sizes are pairs: a change in zigzag form, and for how many units of code it holds. */
-int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct derived_table *out)
+int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct cursor code,
+			  struct derived_table *out)
 {
 	enum derived_kind kind = kind_of(function);
 	uint64_t address = function->range.start;
+	uint64_t frame_pointer_end = table->isa == ISA_ARM64 ? arm64_frame_pointer_end(code, address) : UINT64_MAX;
 	struct cursor pairs = table->values;
 	int64_t frame_size = -1;
 
@@ -244,9 +280,11 @@ int go_table_derive_rules(const struct go_table *table, const struct go_function
 		if (change == 0 || length == 0)
 			break;
 		frame_size += change & 1 ? -(int64_t)(change >> 1) - 1 : change >> 1;
-		if (add_run(out, table->isa, (struct address_range){ address, address + length },
-			    rule_for(kind, frame_size, table),
-			    address - function->range.start < ENTRY_SIZE_MAX) < 0)
+		if (add_run(out, table->isa,
+			    (struct run){ { address, address + length },
+					  rule_for(kind, frame_size, table),
+					  address - function->range.start < ENTRY_SIZE_MAX,
+					  frame_pointer_end }) < 0)
 			return -ENOMEM;
 		address += length;
 	}

@@ -26,4 +26,8 @@ struct go_table go_table_find(const struct elf_file *file);
 /* False if the entry is damaged. */
 bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret);
 
-int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct derived_table *out);
+bool go_function_switches_stacks(const struct go_function *function);
+
+/* Only a function that switches stacks needs its `code`. */
+int go_table_derive_rules(const struct go_table *table, const struct go_function *function, struct cursor code,
+			  struct derived_table *out);

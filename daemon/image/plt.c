@@ -50,7 +50,8 @@ void plt_list(const struct elf_file *file, struct plt out[PLTS_MAX])
 		struct elf_section section = elf_file_read_section(file, section_names[i]);
 		struct cursor code = elf_section_cursor(section);
 
-		out[i] = (struct plt){ { section.address, section.address + code.left }, elf_file_isa(file) == ISA_ARM64 ? arm64_kind_of(code) : kind_of(code) };
+		out[i] = (struct plt){ { section.address, section.address + code.left },
+				       elf_file_isa(file) == ISA_ARM64 ? arm64_kind_of(code) : kind_of(code) };
 	}
 }
 
@@ -135,7 +136,8 @@ static int add_arm64_stubs(struct symtab *symtab, struct elf_section section, co
 	for (size_t start = 0, end = 0; r == 0 && start < code.left; start = end) {
 		struct cursor stub = cursor_slice(code, start, code.left - start);
 		size_t skipped = take_bytes(&stub, ARM64_LANDING) ? ARM64_INSTRUCTION_SIZE : 0;
-		const char **target = slot_hash_get(slots, arm64_loaded_address(stub, section.address + start + skipped));
+		const char **target =
+			slot_hash_get(slots, arm64_loaded_address(stub, section.address + start + skipped));
 
 		while (!arm64_ends_flow(arm64_decode(code, end)))
 			end += ARM64_INSTRUCTION_SIZE;
@@ -154,6 +156,8 @@ int plt_add_symbols(const struct elf_file *file, struct symtab *symtab)
 	int r = read_slots(file, &slots);
 
 	ARRAY_FOREACH(name, section_names)
-		r = r ?: (is_arm64 ? add_arm64_stubs : add_x86_stubs)(symtab, elf_file_read_section(file, *name), &slots);
+		r = r
+			    ?: (is_arm64 ? add_arm64_stubs : add_x86_stubs)(symtab, elf_file_read_section(file, *name),
+									    &slots);
 	return r;
 }

@@ -298,7 +298,7 @@ static void mark_signal_trampoline(struct flow *flow)
 }
 
 int x86_flow_derive(struct code_piece piece, unsigned word_size, const struct function_starts *starts,
-		     struct derived_table *out)
+		    struct derived_table *out)
 {
 	size_t size = piece.bytes.left;
 	_cleanup_(flow_done) struct flow flow = {

@@ -19,7 +19,7 @@ struct arch {
 	enum isa isa;
 	unsigned word_size;
 	unsigned sp, fp, pc;
-	unsigned link; /* where a call leaves its return address, or 0 if it pushes that */
+	unsigned link;               /* where a call leaves its return address, or 0 if it pushes that */
 	uint64_t callee_saved;       /* a bit for each register that a function must preserve */
 	const uint8_t *perf_numbers; /* for each register, its bit in perf's mask; NULL if they are the same */
 	unsigned n_registers;

@@ -39,9 +39,11 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 			       ? FP_OWN
 			       : FP_UNKNOWN;
 	if (rule->derived_kind == DERIVED_GO_SWITCH)
-		return FP_UNTOUCHED;
+		return arch->link ? FP_UNKNOWN : FP_UNTOUCHED;
 	if (rule_is_go(rule))
-		return arch->word_size != 8 ? FP_UNKNOWN : rule_frame_record(arch, rule, &unused) ? FP_OWN : FP_UNTOUCHED;
+		return arch->word_size != 8                     ? FP_UNKNOWN
+		       : rule_frame_record(arch, rule, &unused) ? FP_OWN
+								: FP_UNTOUCHED;
 	if (points_at_record(arch, rule))
 		return FP_OWN;
 	return cfi_rule_find(rule, arch->fp) ? FP_UNKNOWN : FP_UNTOUCHED;
@@ -58,7 +60,8 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 		/* Above a function that leaves the frame pointer alone, it is only known to be a frame's in Go. */
 		if (use == FP_UNKNOWN || (use == FP_UNTOUCHED && !is_leaf && !is_in_go))
 			return false;
-		frame = walk_locate(walk, arch_code_address(arch, cursor_u64(&chain)) - !(rule && rule_interrupts_caller(rule)));
+		frame = walk_locate(walk, arch_code_address(arch, cursor_u64(&chain)) -
+						  !(rule && rule_interrupts_caller(rule)));
 		/* Go's entry from C builds two frames, of which the inner has no return address. */
 		if (!frame.image && is_in_go && use == FP_OWN && !walk->must_wait)
 			frame = walk_locate(walk, cursor_u64(&chain) - 1);

@@ -113,14 +113,13 @@ static enum entry enter(struct walk *walk, const struct frame_state *state, bool
 	}
 	rule = walk_file_rule(walk, state->arch, frame) ?: is_leaf ? walk_rule_in_clone(walk, state) : NULL;
 	/* A function that has not saved its link register has made no call. */
-	if ((!rule || returns_through_link(state->arch, rule)) && callee_has_cfi && is_coroutine_start(walk, state, frame))
+	if ((!rule || returns_through_link(state->arch, rule)) && callee_has_cfi &&
+	    is_coroutine_start(walk, state, frame))
 		return walk_push(walk, walk_locate(walk, state->pc)) ? ENTERED_ROOT : ENTERED_CODE;
 	/* A signal handler "returns" to the first instruction of its trampoline. */
 	if (!walk_push(walk, rule && rule->is_signal_frame && !was_interrupted ? walk_locate(walk, state->pc) : frame))
 		return ENTERED_CODE;
-	/* On arm64, the rules go on past a clone, and are its caller's. */
-	if (frame_is_root(frame, rule) ||
-	    (is_leaf && returns_through_link(state->arch, rule) && state->arch->is_new_thread(state)))
+	if (frame_is_root(frame, rule))
 		return ENTERED_ROOT;
 	walk->rule = rule ?: walk_guess_rule(walk, state, frame, was_interrupted);
 	return ENTERED_CODE;
@@ -140,14 +139,15 @@ static void restore_go_frame_pointer(struct walk *walk, struct frame_state *stat
 		*fp = walk->presumed_fp = slot + (uint64_t)rule->cfa.offset;
 }
 
-static bool caller_is_beyond_bytes(const struct walk *walk, const struct frame_state *state, const struct cfi_rule *rule,
-				   uint64_t *ret_slot)
+static bool caller_is_beyond_bytes(const struct walk *walk, const struct frame_state *state,
+				   const struct cfi_rule *rule, uint64_t *ret_slot)
 {
 	const struct arch *arch = state->arch;
 
-	if (rule->cfa_is_lower_bound && walk->presumed_fp && state->registers[arch->fp] == walk->presumed_fp)
+	if (rule->cfa.source == arch->fp && walk->presumed_fp && state->registers[arch->fp] == walk->presumed_fp)
 		return true;
-	return frame_return_slot(state, rule, ret_slot) && !frame_memory(state, *ret_slot, arch->word_size, &(uint64_t){ 0 });
+	return frame_return_slot(state, rule, ret_slot) &&
+	       !frame_memory(state, *ret_slot, arch->word_size, &(uint64_t){ 0 });
 }
 
 /* musl's entry code clears both registers, and jumps instead of calling. */
@@ -161,7 +161,8 @@ static bool is_above_outermost(const struct frame_state *state)
 
 static bool is_guess(const struct cfi_rule *rule)
 {
-	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP || rule->derived_kind == DERIVED_PROLOGUE;
+	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP ||
+	       rule->derived_kind == DERIVED_PROLOGUE;
 }
 
 /* A wrong guess soon leads to something that is not code, and all that came of it is then taken back. */
@@ -227,6 +228,19 @@ static bool walk_past_red_zone(struct walk *walk, const struct frame_state *leaf
 	return false;
 }
 
+/* On arm64 the rules go on past a clone, so a new thread seems to return to its parent's caller, and no further. The
+ * child of a vfork has the same registers, and its callers are real. */
+static enum walk_end walk_after_clone(struct walk *walk, struct frame_state *state)
+{
+	size_t depth = walk->stack->depth;
+	enum walk_end end = walk_callers(walk, state, walk->rule);
+
+	if (walk->stack->depth > depth + 1)
+		return end;
+	walk->stack->depth = depth;
+	return END_ROOT;
+}
+
 enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state)
 {
 	int64_t addend;
@@ -235,5 +249,7 @@ enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state)
 		return END_ROOT;
 	if (walk->rule && cfa_is_in_red_zone(state->arch, walk->rule, &addend))
 		return walk_past_red_zone(walk, state, walk->rule, addend) ? END_ROOT : END_LOST;
+	if (returns_through_link(state->arch, walk->rule) && state->arch->is_new_thread(state))
+		return walk_after_clone(walk, state);
 	return walk_callers(walk, state, walk->rule);
 }

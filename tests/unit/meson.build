@@ -18,7 +18,7 @@ unit_tests = {
   'catalog': ['machine', ['sim']],
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],
-  'step': ['unwind', []],
+  'arm64': ['unwind', []],
   'history': ['query', ['sim']],
   'store': ['query', ['sim', 'station']],
   'store-random': ['query', ['sim', 'station']],
@@ -29,6 +29,9 @@ unit_tests = {
   'series': ['client', []],
   'view': ['client', []],
 }
+if host_machine.cpu_family() == 'x86_64'
+  unit_tests += {'step': ['unwind', []]}
+endif
 
 foreach name, parts : unit_tests
   sources = ['test-' + name + '.c']

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+#include "daemon/image/arm64-decode.h"
 #include "daemon/image/bare-code.h"
 #include "daemon/image/cfi.h"
 #include "daemon/image/code-flow.h"
@@ -16,9 +17,27 @@ struct agreement {
 
 static bool contradicts(const struct cfi_rule *truth, const struct cfi_rule *derived)
 {
+	const struct cfi_value *true_return = cfi_rule_find(truth, truth->return_register);
+	const struct cfi_value *derived_return = cfi_rule_find(derived, derived->return_register);
+
+	if (true_return && derived_return && true_return->place == CFI_AT_CFA_PLUS &&
+	    derived_return->place == CFI_AT_CFA_PLUS && true_return->offset != derived_return->offset)
+		return true;
 	/* In a frame, both registers lead to the CFA, and either side may use either. */
 	return truth->cfa.place == CFI_IS_REGISTER_PLUS && truth->cfa.source == derived->cfa.source &&
 	       truth->cfa.offset != derived->cfa.offset;
+}
+
+/* True if it was more than padding. */
+static bool skip_instruction(struct cursor *code, enum isa isa)
+{
+	struct x86_instruction instruction;
+
+	if (isa == ISA_ARM64)
+		return arm64_decode(cursor_take(code, ARM64_INSTRUCTION_SIZE), 0).effect != ARM64_PADDING;
+	instruction = x86_decode(*code, isa_word_size(isa));
+	cursor_take(code, instruction.length);
+	return instruction.effect != X86_PADDING;
 }
 
 /* Derives rules for a whole library as if it had no CFI, and compares them with the compiler's at each instruction. */
@@ -43,20 +62,18 @@ static struct agreement compare_with_cfi(const char *path)
 	assert_ok(cfi_new(derived_fd, &derived));
 
 	VEC_FOREACH(function, &functions) {
-		uint64_t address = function->start;
+		struct cursor code = bare_code_read(&file, &layout, *function);
 
-		for (struct cursor code = bare_code_read(&file, &layout, *function); code.left > 0;) {
-			struct x86_instruction instruction = x86_decode(code, elf_file_word_size(&file));
+		for (const uint8_t *first = code.at; code.left > 0;) {
+			uint64_t address = function->start + (uint64_t)(code.at - first);
 			const struct cfi_rule *true_rule = cfi_get_rule(truth, cfi_evaluate(truth, address));
 			const struct cfi_rule *rule = cfi_get_rule(derived, cfi_evaluate(derived, address));
 
-			if (true_rule && instruction.effect != X86_PADDING) {
+			if (skip_instruction(&code, elf_file_isa(&file)) && true_rule) {
 				agreement.n_instructions++;
 				agreement.n_derived += rule != NULL;
 				agreement.n_wrong += rule && contradicts(true_rule, rule);
 			}
-			cursor_take(&code, instruction.length);
-			address += instruction.length;
 		}
 	}
 	cfi_free(truth);
@@ -64,21 +81,38 @@ static struct agreement compare_with_cfi(const char *path)
 	return agreement;
 }
 
+static void assert_agreement(const char *path)
+{
+	struct agreement agreement = compare_with_cfi(path);
+
+	assert_true(agreement.n_instructions > 10000);
+	assert_true(agreement.n_derived > agreement.n_instructions / 10 * 9);
+	/* Most are in cold parts, which code without CFI rarely has, and in assembly whose CFI is wrong. */
+	assert_true(agreement.n_wrong < agreement.n_derived / 200);
+}
+
 static void derived_rules_agree_with_the_compilers(void **state)
 {
 	const void *library_functions[] = { (void *)elf_begin, (void *)dwarf_begin, (void *)qsort };
 
 	ARRAY_FOREACH(function, library_functions) {
-		struct agreement agreement;
 		Dl_info library;
 
 		assert_true(dladdr(*function, &library));
-		agreement = compare_with_cfi(library.dli_fname);
-		assert_true(agreement.n_instructions > 10000);
-		assert_true(agreement.n_derived > agreement.n_instructions / 10 * 9);
-		/* Most are in cold parts, which code without CFI rarely has, and in assembly whose CFI is wrong. */
-		assert_true(agreement.n_wrong < agreement.n_derived / 200);
+		assert_agreement(library.dli_fname);
 	}
+}
+
+static void derived_rules_agree_with_the_arm64_compilers(void **state)
+{
+	static const char *const libraries[] = { "/usr/aarch64-linux-gnu/lib/libc.so.6",
+						 "/usr/aarch64-linux-gnu/lib/libm.so.6",
+						 "/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1" };
+
+	if (access(libraries[0], R_OK) < 0)
+		skip();
+	ARRAY_FOREACH(path, libraries)
+		assert_agreement(*path);
 }
 
 static void assert_ahead(struct cursor code, enum derived_kind kind, unsigned cfa_words, unsigned fp_words)
@@ -110,7 +144,8 @@ static void a_long_run_of_padding_after_a_call_is_crossed(void **state)
 	memset(mempcpy(bytes, "\x53\xff\xd0", 3), 0x90, sizeof(bytes) - 3);
 	mempcpy(bytes + sizeof(bytes) - 2, "\x5b\xc3", 2);
 	assert_ok(function_starts_add(&starts, 0));
-	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, ISA_X86_64, &starts, &table));
+	assert_ok(code_flow_derive((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, ISA_X86_64, &starts,
+				   &table));
 	assert_int_equal(table.rows.n, 4);
 }
 
@@ -135,5 +170,6 @@ static void random_bytes_give_ordered_rows_within_the_code(void **state)
 	}
 }
 
-RUN_TESTS(TEST(derived_rules_agree_with_the_compilers), TEST(a_look_ahead_finds_prologues_and_epilogues),
-	  TEST(a_long_run_of_padding_after_a_call_is_crossed), TEST(random_bytes_give_ordered_rows_within_the_code));
+RUN_TESTS(TEST(derived_rules_agree_with_the_compilers), TEST(derived_rules_agree_with_the_arm64_compilers),
+	  TEST(a_look_ahead_finds_prologues_and_epilogues), TEST(a_long_run_of_padding_after_a_call_is_crossed),
+	  TEST(random_bytes_give_ordered_rows_within_the_code));
