@@ -1,0 +1,28 @@
+#!/bin/sh
+# Runs in the arm64 guest, in /out. test_arm64.py writes /commands, and judges what is left here.
+cgroup=/sys/fs/cgroup/workloads
+# The kernel gives new cgroups its perf_event controller only once some other has been enabled.
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
+mkdir $cgroup
+export PROFD_SOCKET=/run/profd.sock
+
+profd --config /dev/null --socket $PROFD_SOCKET --state-dir /tmp/state --cgroup $cgroup \
+	--event '{cycles,instructions}' --frequency 299 --ring-size 32M 2>daemon.log &
+daemon=$!
+until grep -q 'Query it with' daemon.log; do
+	sleep 1
+	kill -0 $daemon
+done
+
+# The one CPU is so slow that profd keeps up only if it comes first.
+# shellcheck disable=SC2016 # the inner shell expands these
+sh -ec 'echo $$ >"$0" && renice -n 19 -p $$ && . /commands' $cgroup/cgroup.procs >workloads.log
+
+profctl dump --format folded >cycles.folded
+profctl dump --event instructions --format folded >instructions.folded
+profctl dump --format json >cycles.json
+profctl dump --event instructions --format json >instructions.json
+profctl status --json >status.json
+cat /proc/[0-9]*/status 2>/dev/null | grep -e ^Name: -e ^Seccomp: >confinement
+kill $daemon
+wait $daemon
