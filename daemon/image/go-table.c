@@ -275,7 +275,8 @@ int go_table_derive_rules(const struct go_table *table, const struct go_function
 
 	cursor_take(&pairs, function->frame_sizes);
 	while (function->frame_sizes != 0 && address < function->range.end) {
-		uint32_t change = take_varint(&pairs), length = take_varint(&pairs) * code_unit(table);
+		uint32_t change = take_varint(&pairs);
+		uint64_t length = MIN((uint64_t)take_varint(&pairs) * code_unit(table), function->range.end - address);
 
 		if (change == 0 || length == 0)
 			break;

@@ -6,6 +6,7 @@
 #include "daemon/image/cfi.h"
 #include "daemon/image/code-flow.h"
 #include "daemon/image/elf-load.h"
+#include "daemon/image/go-table.h"
 #include "daemon/image/x86-decode.h"
 #include "tests/unit/support/test.h"
 
@@ -170,6 +171,21 @@ static void random_bytes_give_ordered_rows_within_the_code(void **state)
 	}
 }
 
-RUN_TESTS(TEST(derived_rules_agree_with_the_compilers), TEST(derived_rules_agree_with_the_arm64_compilers),
-	  TEST(a_look_ahead_finds_prologues_and_epilogues), TEST(a_long_run_of_padding_after_a_call_is_crossed),
-	  TEST(random_bytes_give_ordered_rows_within_the_code));
+static void the_rules_of_a_go_function_end_with_it(void **state)
+{
+	/* Frames of 0, 16 and 0 bytes. The second is said to last far beyond the function. */
+	static const uint8_t sizes[] = { 0, 2, 4, 32, 100, 31, 1, 0 };
+	const struct go_table go = { .isa = ISA_X86_64, .word_size = 8, .values = cursor_over(sizes, sizeof(sizes)) };
+	const struct go_function function = { { 0x100, 0x120 }, "runtime.systemstack", .frame_sizes = 1 };
+	_cleanup_(derived_table_done) struct derived_table table = {};
+
+	assert_ok(go_table_derive_rules(&go, &function, (struct cursor){}, &table));
+	VEC_FOREACH(row, &table.rows)
+		assert_in_range(row->offset, 0x100, 0x120);
+	assert_int_equal(VEC_LAST(&table.rows).offset, 0x120);
+	assert_int_equal(VEC_LAST(&table.rows).rule.kind, DERIVED_NONE);
+}
+
+RUN_TESTS(TEST(the_rules_of_a_go_function_end_with_it), TEST(derived_rules_agree_with_the_compilers),
+	  TEST(derived_rules_agree_with_the_arm64_compilers), TEST(a_look_ahead_finds_prologues_and_epilogues),
+	  TEST(a_long_run_of_padding_after_a_call_is_crossed), TEST(random_bytes_give_ordered_rows_within_the_code));
