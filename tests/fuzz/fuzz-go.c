@@ -1,5 +1,6 @@
 /* Go's table of functions, with the data and the relocations through which it is found. An input has those sections
- * rather than a file, since the smallest Go program is far too large to mutate. */
+ * rather than a file, since the smallest Go program is far too large to mutate. The kernel's chain doubles as the
+ * instructions of every function. */
 
 #include <fcntl.h>
 
@@ -61,12 +62,12 @@ static void link_program(struct cursor sections, enum walk_machine machine, int 
 }
 
 /* A function's rules must end, and must say nothing about other code. Returns how many there are. */
-static size_t check_function(const struct go_table *table, const struct go_function *function)
+static size_t check_function(const struct go_table *table, const struct go_function *function, struct cursor code)
 {
 	_cleanup_(derived_table_done) struct derived_table derived = { .base = TEXT_ADDRESS };
 
 	expect(*function->name && function->range.start < function->range.end);
-	expect(go_table_derive_rules(table, function, &derived) == 0);
+	expect(go_table_derive_rules(table, function, code, &derived) == 0);
 	VEC_FOREACH(row, &derived.rows)
 		expect(range_has(function->range, derived.base + row->offset) ||
 		       (derived.base + row->offset == function->range.end && row->rule.kind == DERIVED_NONE));
@@ -91,7 +92,7 @@ bool fuzz_input(struct cursor input)
 	table = go_table_find(&file);
 	for (uint64_t i = 0; i < table.n_functions; i++)
 		if (go_table_function(&table, i, &function))
-			n_rules += check_function(&table, &function);
+			n_rules += check_function(&table, &function, walk.chain);
 	if (n_rules <= table.n_functions || walk.stack.left == 0)
 		return n_rules > table.n_functions;
 	expect(lseek(fd, 0, SEEK_SET) == 0 && read_to_end(fd, MIB, &program) == 0);

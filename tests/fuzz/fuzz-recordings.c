@@ -24,14 +24,14 @@ bool fuzz_input(struct cursor input)
 {
 	_cleanup_(recording_done) struct recording recording = {};
 	_cleanup_(model_freep) struct model *model = NULL;
-	static struct event_list events;
+	static struct event_roster events;
 	struct complaint why = {};
 	char path[32];
 	uint64_t n_taken;
 
-	events.n = 0;
+	events.all.n = 0;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_of(input));
-	if (recording_open(&recording, path, &events, &why) < 0) {
+	if (recording_open(&recording, path, &events.all, &why) < 0) {
 		expect(*why.text && !strstr(why.text, "Out of memory"));
 		return false;
 	}

@@ -29,7 +29,7 @@ struct session {
 	uint64_t n_samples; /* that the recorder should count */
 };
 
-static const struct event_list events = { { { .name = "cpu-clock" }, { .name = "member" } }, 2 };
+static const struct event_roster events = { .all = { { { .name = "cpu-clock" }, { .name = "member" } }, 2 } };
 
 static void session_done(struct session *session)
 {
@@ -179,12 +179,12 @@ static void put_snapshot(uint32_t pid)
 {
 	static const char *const files[] = {
 		"104 (old) S 100 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 50",
-		"Name:\told\nUid:\t0\t1000\t0\t0\n",
+		"Name:\told\nUid:\t1000\t1000\t1000\t1000\nGid:\t100\t100\t100\t100\nCapPrm:\t0\n",
 		"/bin/old",
 		"old",
 		"400000-401000 r-xp 00000000 08:01 77 /bin/old\n401000-402000 rw-p 00000000 00:00 0\n",
 	};
-	struct snapshot_header header = { pid, SNAPSHOT_FULL };
+	struct snapshot_header header = { .pid = pid, .depth = SNAPSHOT_FULL, .files_uid = 1000 };
 	struct snapshot_thread thread = { pid, "old" };
 	_cleanup_(byte_vec_done) struct byte_vec body = {};
 	int r = byte_vec_append(&body, (const char *)&header, sizeof(header));

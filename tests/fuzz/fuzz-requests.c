@@ -4,6 +4,7 @@
 #include "common/cgroup-path.h"
 #include "common/pprof.h"
 #include "common/socket-path.h"
+#include "daemon/serve/listener.h"
 #include "daemon/serve/questions.h"
 #include "daemon/serve/server.h"
 #include "tests/fuzz/answers.h"
@@ -38,7 +39,10 @@ void __wrap_questions_add(struct questions *questions, struct evhttp_request *re
 {
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 	struct query complete = station_query(own.station, NULL, NULL);
-	struct answer_totals totals;
+	typeof(ask_for_profile) *ask = endswith(path, "profile")    ? ask_for_profile
+				       : endswith(path, "timeline") ? ask_for_timeline
+								    : ask_for_sightings;
+	struct answer_totals totals, of_user;
 	int r;
 
 	complete.filter = query->filter;
@@ -48,12 +52,13 @@ void __wrap_questions_add(struct questions *questions, struct evhttp_request *re
 	complete.detail = query->detail;
 	complete.is_brief = query->is_brief;
 	complete.n_buckets_max = query->n_buckets_max;
-	r = (endswith(path, "profile")    ? ask_for_profile
-	     : endswith(path, "timeline") ? ask_for_timeline
-					  : ask_for_sightings)(&complete, &totals);
+	r = ask(&complete, &totals);
 	expect(r == 0 || r == -EINVAL);
+	/* No request shows anything to a user who has no process. */
+	complete.viewer = (struct viewer){ .is_restricted = true, .uid = 1002, .gids = { 1000 }, .n_gids = 1 };
+	expect(ask(&complete, &of_user) == r && of_user.selected == 0);
 	if (r == 0)
-		http_send_json(request, json_object());
+		http_send_json(request, HTTP_OK, json_object());
 	else
 		http_send_error(request, HTTP_BADREQUEST, "The query was refused.");
 }
@@ -64,6 +69,11 @@ static void do_nothing(void *userdata)
 
 static void describe_nothing(void *userdata, json_t *status)
 {
+}
+
+static uint64_t begin_reload(void *userdata)
+{
+	return 1;
 }
 
 static void live_through_an_hour(struct station *station)
@@ -99,15 +109,18 @@ static void start_server(void)
 
 	live_through_an_hour(station);
 	recorder_init(&own.recorder, station->sim->catalog, station->sim->machine, NULL, &station->history);
-	own.served = (struct served){ .events = &station->events,
+	own.served = (struct served){ .roster = &station->events,
+				      .events = &station->events.all,
 				      .recorder = &own.recorder,
 				      .until_ns = station->sim->now_ns,
 				      .catch_up = do_nothing,
-				      .describe = describe_nothing };
+				      .describe = describe_nothing,
+				      .reload = begin_reload };
 	own.base = event_base_new();
 	snprintf(path, sizeof(path), "%s/socket", station->directory);
 	expect(own.base && socket_address_from_path(path, &own.address, &why) == 0);
-	expect(server_new(own.base, own.address.sun_path, NULL, &own.served, &own.server) == 0);
+	expect(server_new(own.base, (struct server_settings){ own.address.sun_path, -1, NO_GROUP }, &own.served,
+			  &own.server) == 0);
 	expect(server_start(own.server) == 0);
 	atexit(stop_server);
 }
@@ -123,6 +136,7 @@ static void exchange(const char *request, struct byte_vec *reply)
 	expect(write(fd, request, strlen(request)) == (ssize_t)strlen(request));
 	for (int turn = 0; n_read != 0 && (n_read > 0 || turn == 0 || errno == EAGAIN); turn++) {
 		expect(turn < TURNS_MAX && event_base_loop(own.base, EVLOOP_NONBLOCK) == 0);
+		server_reloaded(own.server, 1, true, &(struct log_book){});
 		n_read = read(fd, piece, sizeof(piece));
 		expect(n_read < 0 || byte_vec_append(reply, piece, (size_t)n_read) == 0);
 	}
@@ -273,7 +287,8 @@ static void seed_answer(void)
 
 void fuzz_make_seeds(char **files)
 {
-	SEED_TEXTS(REQUEST, "GET /v1/status", "GET /v1/process?pid=200", "GET /v1/closeup?frequency=999&pid=100",
+	SEED_TEXTS(REQUEST, "GET /v1/status", "POST /v1/reload", "GET /v1/process?pid=200",
+		   "GET /v1/closeup?frequency=999&pid=100",
 		   "GET /v1/profile?pid=100&children=1&detail=threads&brief=1&last=4000&wait_ms=10",
 		   "GET /v1/profile?since=00:55&until=01:00&unit=web&cpu=1-2&closeup=1",
 		   "GET /v1/timeline?buckets=7&since=2h&until=1m&comm=server&user=1000",

@@ -1,9 +1,12 @@
-/* A program and a stack: its ELF headers, its CFI, its instructions where it has none, its symbols, and each step. */
+/* A program and a stack: its ELF headers, its CFI, its instructions where it has none, its symbols, and each step.
+ * Or a DWARF expression alone, since a mutation of the program seldom hits one. */
 
+#include <dwarf.h>
 #include <fcntl.h>
 
 #include "common/io.h"
 #include "daemon/image/bare-code.h"
+#include "daemon/unwind/expression.h"
 #include "tests/fuzz/walks.h"
 
 /* Up to the entry code, in seed-program.c. */
@@ -13,12 +16,41 @@
 #define ARM64_BL 0x25
 #define ARM64_BLR 0x358fc0
 
+#define OPERATIONS_MAX 64
+
+enum {
+	PROGRAM,
+	EXPRESSION
+};
+
 /* Only a seed that is to show how the real stack unwinds has no further samples. */
-bool fuzz_input(struct cursor input)
+static bool walk_stack(struct cursor input)
 {
 	struct walk_input walk = take_walk_input(&input);
 
 	return walk_program(&walk, input) >= SEED_DEPTH || walk.settings.n_further > 0;
+}
+
+/* Each operation is its code and a signed byte. Those bytes are also the stack, which every register points to. */
+static bool evaluate_expression(struct cursor input)
+{
+	struct frame_state state = { .arch = arch_native(), .known = UINT16_MAX, .stack = input };
+	uint64_t cfa = 0, result;
+	Dwarf_Op ops[OPERATIONS_MAX];
+	size_t n_ops = 0;
+
+	for (; input.left > 0 && n_ops < OPERATIONS_MAX; n_ops++) {
+		ops[n_ops] = (Dwarf_Op){ .atom = cursor_u8(&input), .offset = 3 * n_ops };
+		ops[n_ops].number = ops[n_ops].number2 = (Dwarf_Word)(int8_t)cursor_u8(&input);
+	}
+	return expression_evaluate(ops, n_ops, &state, n_ops % 2 ? &cfa : NULL, &result);
+}
+
+bool fuzz_input(struct cursor input)
+{
+	static const fuzz_parser parsers[] = { [PROGRAM] = walk_stack, [EXPRESSION] = evaluate_expression };
+
+	return FUZZ_CHOOSE(input, parsers);
 }
 
 struct seed_program {
@@ -36,6 +68,7 @@ static void seed_program_done(struct seed_program *program)
 
 static void save(const struct seed_program *program, struct walk_settings settings)
 {
+	SEED_PUT(uint8_t, PROGRAM);
 	seed_put_walk_input(&(struct walk_input){ settings, program->walk.stack, BYTES_OF(program->chain) });
 	seed_put(program->file.items, program->file.n);
 	seed_save();
@@ -107,6 +140,9 @@ static struct address_range read_program(struct seed_program *program, const cha
 /* The files are in pairs: a program, and what it wrote. */
 void fuzz_make_seeds(char **files)
 {
+	SEED_PUT(uint8_t[13], EXPRESSION, DW_OP_breg7, 1, DW_OP_deref, 0, DW_OP_dup, 0, DW_OP_bra, 0, DW_OP_const1s, 2,
+		 DW_OP_div);
+	seed_save();
 	for (uint8_t n = 0; files[0] && files[1]; files += 2, n++) {
 		_cleanup_(seed_program_done) struct seed_program program = {};
 		struct address_range code = read_program(&program, files[0], files[1]);
@@ -125,6 +161,7 @@ void fuzz_make_seeds(char **files)
 
 		cut.n_further = 3;
 		cut.copy_size = (uint16_t)(program.walk.stack.left / 2);
+		cut.in_kernel = n % 2;
 		cut.lacks_registers = n % 3 == 2;
 		save(&program, cut);
 

@@ -189,7 +189,7 @@ void model_answer(struct model *model)
 	}
 }
 
-uint64_t model_count_samples(struct model *model, const struct event_list *events, uint64_t now_ns)
+uint64_t model_count_samples(struct model *model, const struct event_roster *events, uint64_t now_ns)
 {
 	struct query query = { .span_ns = HISTORY_NS,
 			       .detail = DETAIL_ADDRESSES,

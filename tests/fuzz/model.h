@@ -2,6 +2,7 @@
  * is ever opened. */
 #pragma once
 
+#include "daemon/capture/event-roster.h"
 #include "daemon/history/recorder.h"
 #include "daemon/image/table-cache.h"
 
@@ -45,4 +46,4 @@ void model_answer(struct model *model);
 
 /* Records what still waits, asks for a profile and a timeline, and checks that they agree. Returns the samples taken.
  */
-uint64_t model_count_samples(struct model *model, const struct event_list *events, uint64_t now_ns);
+uint64_t model_count_samples(struct model *model, const struct event_roster *events, uint64_t now_ns);

@@ -75,6 +75,7 @@ static void take_sample(struct model *model, const struct walk_input *input, str
 	const struct arch *arch = arch_for_abi(abi);
 	struct sample_weight weight = { 0, 1 };
 	struct sample sample = { .ip = pc,
+				 .in_kernel = settings->in_kernel & 1,
 				 .user_chain = input->chain,
 				 .registers_abi = settings->lacks_registers & 1 ? PERF_SAMPLE_REGS_ABI_NONE : abi,
 				 .registers_mask = UINT64_MAX,
@@ -110,6 +111,6 @@ size_t walk_program(const struct walk_input *input, struct cursor program)
 	}
 	expect(model->history.totals.samples == n_samples);
 	if (world.has_names)
-		model_count_samples(model, &(struct event_list){ .n = 1 }, fuzz_now_ns);
+		model_count_samples(model, &(struct event_roster){ .all.n = 1 }, fuzz_now_ns);
 	return depth;
 }

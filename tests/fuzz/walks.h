@@ -11,7 +11,8 @@ struct walk_settings {
 	uint8_t n_further, pc_stride;         /* more samples, at later addresses */
 	uint8_t machine;                      /* enum walk_machine */
 	uint8_t code;                         /* enum walk_code */
-	uint8_t has_names, lacks_registers;
+	uint8_t has_names, lacks_registers, in_kernel;
+	uint8_t unused[7];
 };
 
 enum walk_machine {
