@@ -7,7 +7,7 @@ mkdir $cgroup
 export PROFD_SOCKET=/run/profd.sock
 
 profd --config /dev/null --socket $PROFD_SOCKET --state-dir /tmp/state --cgroup $cgroup \
-	--event '{cycles,instructions}' --frequency 299 --ring-size 32M 2>daemon.log &
+	--event '{cycles,instructions}' --frequency 299 --ring-size 32M --cpu-budget off 2>daemon.log &
 daemon=$!
 until grep -q 'Query it with' daemon.log; do
 	sleep 1
