@@ -8,6 +8,10 @@
 /* Less than this is padding between functions. */
 #define PIECE_SIZE_MIN 16
 
+/* But arm64's signal trampoline is smaller, and is in the vDSO. */
+#define TRAMPOLINE_SIZE 8
+#define VDSO_CODE_MAX (16 * KIB)
+
 /* Every file has a little start-up code without CFI, which is not worth reading its symbols for. */
 #define SYMBOLS_WORTH_READING_FROM (4 * KIB)
 
@@ -53,28 +57,37 @@ struct cursor bare_code_read(const struct elf_file *file, const struct elf_layou
 	return (struct cursor){};
 }
 
-static int add_go_rules(const struct elf_file *file, struct range_vec *covered, struct derived_table *out)
+static int add_go_rules(const struct elf_file *file, const struct elf_layout *layout, struct range_vec *covered,
+			struct derived_table *out)
 {
 	struct go_table table = go_table_find(file);
 	struct go_function function;
 	int r = 0;
 
-	for (uint64_t i = 0; i < table.n_functions && r == 0; i++)
-		if (go_table_function(&table, i, &function) && function.frame_sizes != 0)
-			r = go_table_derive_rules(&table, &function, out) ?: range_vec_push(covered, function.range);
+	for (uint64_t i = 0; i < table.n_functions && r == 0; i++) {
+		struct cursor code = {};
+
+		if (!go_table_function(&table, i, &function) || function.frame_sizes == 0)
+			continue;
+		if (go_function_switches_stacks(&function))
+			code = bare_code_read(file, layout, function.range);
+		r = go_table_derive_rules(&table, &function, code, out) ?: range_vec_push(covered, function.range);
+	}
 	return r;
 }
 
 static int add_gaps_in(struct gaps *gaps, const struct elf_file *file, const struct elf_layout *layout,
 		       const struct range_vec *covered, struct address_range code)
 {
+	bool may_be_vdso = elf_file_isa(file) == ISA_ARM64 && layout->segments[0].size <= VDSO_CODE_MAX;
+
 	for (size_t next = VEC_PARTITION(range, covered, range->end <= code.start); code.start < code.end; next++) {
 		struct address_range after =
 			next < covered->n ? covered->items[next] : (struct address_range){ code.end, code.end };
 		uint64_t size =
 			MIN(MIN(after.start, code.end) - MIN(after.start, code.start), CODE_BYTES_MAX - gaps->n_bytes);
 
-		if (size >= PIECE_SIZE_MIN && gaps->pieces.n < PIECES_MAX) {
+		if (size >= (may_be_vdso ? TRAMPOLINE_SIZE : PIECE_SIZE_MIN) && gaps->pieces.n < PIECES_MAX) {
 			struct code_piece piece = {
 				code.start,
 				bare_code_read(file, layout, (struct address_range){ code.start, code.start + size })
@@ -127,19 +140,21 @@ int bare_code_derive(const struct elf_file *file, const struct elf_layout *layou
 {
 	_cleanup_(function_starts_done) struct function_starts starts = {};
 	_cleanup_(gaps_done) struct gaps gaps = {};
-	unsigned word_size = elf_file_word_size(file);
+	enum isa isa = elf_file_isa(file);
 	int r;
 
+	if (isa == ISA_OTHER)
+		return 0;
 	out->base = layout->segments[0].address;
-	r = add_go_rules(file, covered, out);
+	r = add_go_rules(file, layout, covered, out);
 	ARRAY_FOREACH(plt, layout->plts)
 		r = r ?: range_vec_push(covered, plt->range);
 	r = r ?: VEC_SORT_BY_KEY(covered) ?: find_gaps(&gaps, file, layout, covered);
 	if (gaps.n_bytes >= SYMBOLS_WORTH_READING_FROM)
 		r = r ?: elf_file_visit_code_symbols(file, add_start, &starts);
 	VEC_FOREACH(piece, &gaps.pieces)
-		r = r ?: code_flow_find_starts(*piece, word_size, &starts);
+		r = r ?: code_flow_find_starts(*piece, isa, &starts);
 	VEC_FOREACH(piece, &gaps.pieces)
-		r = r ?: code_flow_derive(*piece, word_size, &starts, out);
+		r = r ?: code_flow_derive(*piece, isa, &starts, out);
 	return r ?: VEC_SORT_BY_KEY(&out->rows);
 }

@@ -7,18 +7,20 @@ unit_tests = {
   'pprof': ['common', []],
   'link': ['helper', []],
   'ring': ['capture', []],
+  'recording': ['capture', []],
   'event-spec': ['capture', ['sysfs']],
   'counters': ['capture', ['sysfs', 'fake-kernel']],
   'drain': ['capture', ['sysfs', 'fake-kernel']],
   'snapshot': ['capture', []],
   'symbols': ['image', []],
+  'dwarf-index': ['image', []],
   'file-open': ['image', []],
   'code-flow': ['image', []],
   'announced': ['image', []],
   'catalog': ['machine', ['sim']],
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],
-  'step': ['unwind', []],
+  'arm64': ['unwind', []],
   'history': ['query', ['sim']],
   'store': ['query', ['sim', 'station']],
   'store-random': ['query', ['sim', 'station']],
@@ -29,6 +31,9 @@ unit_tests = {
   'series': ['client', []],
   'view': ['client', []],
 }
+if host_machine.cpu_family() == 'x86_64'
+  unit_tests += {'step': ['unwind', []]}
+endif
 
 foreach name, parts : unit_tests
   sources = ['test-' + name + '.c']
