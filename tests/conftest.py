@@ -16,6 +16,10 @@ from terminal import Terminal  # noqa: E402
 from toy_jit import Rounds  # noqa: E402
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the guest on every kernel")
+
+
 @contextlib.contextmanager
 def open_directory():
     """Short enough for a socket's path, and open to an unprivileged user."""

@@ -7,11 +7,14 @@ import shutil
 
 from rig import TOP, run
 
+CACHE = TOP / "build/guest"
+
 PACKAGES = (
     "systemd,dbus,curl,linux-perf,libdw1,libevent-2.1-7,libinih1,libjansson4,libncursesw6,libprotobuf-c1,libseccomp2,"
     "libsqlite3-0"
 )
 
+# A job that hangs still leaves its log.
 JOB_UNIT = """\
 [Unit]
 Wants=dbus.service
@@ -20,72 +23,91 @@ FailureAction=poweroff-immediate
 
 [Service]
 WorkingDirectory=/job
-ExecStart=sh -c 'tar xf job.tar && mkdir out && sh -ex run.sh >out/log 2>&1; echo $$? >out/status; sync'
+ExecStart=sh -c 'tar xf job.tar && mkdir out && timeout 700 sh -ex run.sh >out/log 2>&1; echo $$? >out/status; \\
+    journalctl -n 60 >>out/log; sync'
 """
 
-# The cloud kernel has NVMe and ext4 built in, so it boots without an initramfs.
-KERNEL_PACKAGE = "linux-image-cloud-amd64"
+# Version: suite and package. The cloud kernels have NVMe and ext4 built in, so they boot without an initramfs.
+KERNELS = {
+    "5.10": ("bullseye", "linux-image-cloud-amd64"),
+    "6.1": ("$(RELEASE)", "linux-image-cloud-amd64"),
+    "6.12": ("$(RELEASE)", "linux-image-6.12-cloud-amd64"),
+}
 MODULES = ["loop.ko", "tun.ko"]
 KERNEL_ARGUMENTS = (
-    "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 "
+    "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 cryptomgr.notests mitigations=off "
     "init=/lib/systemd/systemd systemd.unit=job.service systemd.mask=ldconfig.service"
 )
 
 
-def build_machine(directory):
-    run("apt-get", "update")
-    sources = run("apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main", "Origin: Debian").stdout
-    (directory / "sources.list").write_text("\n".join(sorted(set(sources.splitlines()))))
-    root = directory / "root"
-    run(
-        "mmdebstrap",
-        "--variant=essential",
-        f"--include={PACKAGES}",
-        "bookworm",
-        root,
-        directory / "sources.list",
-        timeout=600,
-    )
+def write_sources(path, suite="$(RELEASE)"):
+    """From the servers that this machine uses."""
+    which = "Origin: Debian" if suite == "$(RELEASE)" else "Label: Debian"
+    sources = run("apt-get", "indextargets", "--format", f"deb $(REPO_URI) {suite} main", which).stdout
+    path.write_text("\n".join(sorted(set(sources.splitlines()))))
+    return path
+
+
+def make_disk(directory):
+    root, sources = directory / "root", write_sources(directory / "sources.list")
+    run("mmdebstrap", "--variant=essential", f"--include={PACKAGES}", "bookworm", root, sources, timeout=600)
     (root / "etc/systemd/system/job.service").write_text(JOB_UNIT)
     (root / "job").mkdir()
     run("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root, directory / "disk.img", "1G")
     shutil.rmtree(root)
 
-    package = re.search(r"Depends: (\S+)", run("apt-cache", "depends", KERNEL_PACKAGE).stdout)[1]
-    run("apt-get", "download", package, cwd=directory)
-    run("dpkg", "-x", next(directory.glob("*.deb")), directory / "unpacked")
+
+def fetch_kernel(directory, suite, metapackage):
+    scratch, options = directory / "scratch", []
+    (scratch / "lists/partial").mkdir(parents=True)
+    if suite != "$(RELEASE)":
+        settings = {
+            "Dir::Cache": scratch,
+            "Dir::Etc::SourceList": write_sources(scratch / "sources.list", suite),
+            "Dir::Etc::SourceParts": "/dev/null",
+            "Dir::State::Lists": scratch / "lists",
+        }
+        options = [f"-o{name}={value}" for name, value in settings.items()]
+        run("apt-get", *options, "update")
+    package = re.search(r"Depends: (\S+)", run("apt-cache", *options, "depends", metapackage).stdout)[1]
+    run("apt-get", *options, "download", package, cwd=scratch)
+    run("dpkg", "-x", next(scratch.glob("*.deb")), scratch / "files")
     for module in MODULES:
-        shutil.copy(next(directory.glob(f"unpacked/**/{module}")), directory)
-    next(directory.glob("unpacked/boot/vmlinuz-*")).rename(directory / "vmlinuz")
-    shutil.rmtree(directory / "unpacked")
+        found = shutil.copy(next(scratch.glob(f"files/**/{module}*")), directory)
+        if found.endswith(".xz"):
+            run("unxz", found)
+    next(scratch.glob("files/boot/vmlinuz-*")).rename(directory / "vmlinuz")
+    shutil.rmtree(scratch)
 
 
-def cached_machine():
-    """The kernel arrives last, so a machine that has one is complete."""
-    recipe = hashlib.sha256((PACKAGES + JOB_UNIT + "".join(MODULES)).encode()).hexdigest()[:12]
-    directory = TOP / "build/guest" / recipe
-    if not (directory / "vmlinuz").exists():
+def cached(name, make, *arguments):
+    recipe = hashlib.sha256(repr((PACKAGES, JOB_UNIT, MODULES, arguments)).encode()).hexdigest()[:12]
+    directory, unfinished = CACHE / name / recipe, CACHE / name / "unfinished"
+    if not directory.exists():
         shutil.rmtree(directory.parent, ignore_errors=True)
-        directory.mkdir(parents=True)
-        build_machine(directory)
+        unfinished.mkdir(parents=True)
+        run("flock", TOP / "dev", "apt-get", "update")
+        make(unfinished, *arguments)
+        unfinished.rename(directory)
     return directory
 
 
-def run_job(job: pathlib.Path, work: pathlib.Path):
+def run_job(version: str, job: pathlib.Path, work: pathlib.Path):
     """Copies the folder `job` and the MODULES to /job, runs run.sh as root, and returns what was /job/out."""
-    machine, disk = cached_machine(), work / "disk.img"
-    run("cp", "--sparse=always", machine / "disk.img", disk)
-    run("tar", "cf", work / "job.tar", "-C", job, ".", "-C", machine, *MODULES)
+    kernel, disk = cached(version, fetch_kernel, *KERNELS[version]), work / "disk.img"
+    run("cp", "--sparse=always", cached("disk", make_disk) / "disk.img", disk)
+    run("tar", "cf", work / "job.tar", "-C", job, ".", "-C", kernel, *MODULES)
     run("debugfs", "-w", "-R", "write job.tar /job/job.tar", disk, cwd=work)
     run(
         *"qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 4 -m 1G".split(),
         *"-nodefaults -nic none -display none -no-reboot -serial file:console.log".split(),
         *"-drive if=none,id=disk,format=raw,file=disk.img,cache=unsafe -device nvme,serial=guest,drive=disk".split(),
-        *("-kernel", machine / "vmlinuz", "-append", KERNEL_ARGUMENTS),
+        *("-kernel", kernel / "vmlinuz", "-append", KERNEL_ARGUMENTS),
         cwd=work,
-        timeout=600,
+        timeout=800,
     )
     run("debugfs", "-R", "rdump /job/out .", disk, cwd=work)
+    disk.unlink()
     out = work / "out"
     assert (out / "status").exists(), (work / "console.log").read_text()
     assert (out / "status").read_text() == "0\n", (out / "log").read_text()

@@ -1,102 +1,212 @@
 #!/bin/sh
-# Runs in the guest, beside the installed tree and a chain workload. test_service.py judges what it leaves in out/.
-export PATH="/usr/local/bin:$PATH"
-cp -r installed/* /
-systemd-sysusers
-systemctl daemon-reload
+# Runs in the guest, beside the packages and the workloads. test_service.py judges what it leaves in out/.
+units=/etc/systemd/system/profd.service.d
+config=/etc/profd/profd.conf
+user='setpriv --reuid 1000 --regid 1000 --clear-groups'
 
-./chain 600000 &
-chain=$!
-echo $chain >out/chain-pid
+# How long anything takes depends on how much CPU the emulator gets.
+await() {
+	until "$@"; do sleep 1; done
+}
 
-./in-kernel bpf early wait &
-early=$!
+# sees FUNCTION [FILTER]...
+sees() {
+	name=$1
+	shift
+	profctl top "$@" | grep -q " $name "
+}
 
-systemctl start profd
-systemctl show profd >out/started
-# How long the first files take to read depends on how much CPU the emulator gets.
-until profctl top --pid $chain --since 3s | grep chain_inner; do sleep 3; done
-sleep 4
-profctl top >out/top
-profctl dump --pid $chain >out/dump
-profctl dump --format folded >out/folded
-profctl dump --unit job --format folded >out/unit.folded
-profctl top --by unit >out/units
-profctl status --json >out/status.json
-profctl dump --pid 2 2>out/idle || true
-setpriv --reuid 65534 profctl top 2>out/refused || true
-setpriv --reuid 65534 --groups profd profctl top >out/member
+processes() {
+	cat /sys/fs/cgroup/system.slice/profd.service/cgroup.procs
+}
 
-profctl record --pid $chain --frequency 199 --duration 4s -o out/record.folded &
-recording=$!
-until profctl status | grep Record:; do sleep 0.2; kill -0 $recording; done
-sed 's|.*|/proc/&/maps|' /sys/fs/cgroup/system.slice/profd.service/cgroup.procs | xargs grep -ls perf_event >out/ring-holders || true
-wait $recording
-# Under emulation, the first samples can wait too long for libc to be read.
-profctl dump --pid $chain --since 5s --format folded >out/chain.folded
+install_package() {
+	echo 0 >/sys/devices/system/cpu/cpu3/online
+	mkdir $units
+	printf '[Service]\nCPUAffinity=0\n' >$units/confined.conf
+	taskset -c 1 ./chain 900000 &
+	chain=$!
+	echo $chain >out/chain-pid
+	./in-kernel bpf early wait &
+	early=$!
 
-systemctl show -P UnitFileState profd-serve profd-push >out/fleet-states
-systemctl start profd-serve
-curl -sf --retry 20 --retry-connrefused --retry-delay 1 http://127.0.0.1:6061/metrics >out/metrics
-# The other service stands in for a server, and its refusal shows that a profile was sent.
-echo 'PUSH_OPTIONS=--url http://127.0.0.1:6061 --since 1m' >>/etc/profd/fleet.conf
-systemctl start profd-push
-until journalctl -u profd-push -o cat | grep answered >out/pushed; do sleep 1; systemctl is-active profd-push; done
-cat /var/lib/profd-push/push-bookmark >out/bookmark
-systemctl show -P UID profd-serve profd-push >out/fleet-users
-systemctl stop profd-serve profd-push
-systemctl show -P Result profd-serve profd-push >out/fleet-results
+	dpkg -i first.deb
+	systemctl show profd >out/started
+	systemd-analyze security profd >out/security
+}
 
-perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
-perf script -i all.data -G -F pid >out/perf-pids
-profd --replay all.data --socket /run/replay.sock &
-replay=$!
-until profctl --socket /run/replay.sock dump -o out/replay.folded; do sleep 0.5; kill -0 $replay; done
-kill $replay
+reload() {
+	# An emulated CPU takes many times as long over a sample.
+	echo CPUBudget=off >>$config
+	systemctl reload profd
+	cp $config good.conf
+	echo Frequency=often >>$config
+	systemctl reload profd || echo failed >out/bad-reload
+	cp good.conf $config
+	profctl status --json >out/reloaded.json
+}
 
-# The second module is likely to take the place of the first.
-./in-kernel module tun /dev/net/tun
-profctl dump --comm in-kernel --format folded >out/tun.folded
-./in-kernel module loop /dev/loop-control
-./in-kernel bpf late
-./in-kernel bpf later
-kill -USR1 $early
-wait $early
-profctl dump --comm in-kernel --format folded >out/kernel.folded
+look() {
+	await sees chain_inner --pid $chain --since 3s
+	sleep 3
+	profctl top >out/top
+	profctl dump --pid $chain >out/dump
+	profctl dump --format folded >out/folded
+	profctl dump --unit job --format folded >out/unit.folded
+	profctl top --by unit >out/units
+	profctl dump --pid 2 2>out/idle || true
+	for pid in $(processes); do
+		grep -sE '^(Name|Uid|CapPrm|CapAmb):' "/proc/$pid/status" && grep -s 'core file' "/proc/$pid/limits"
+	done >out/privileges || true
 
-# Only the first CPU keeps its events through a suspend.
-taskset -p 1 $chain
-sync
-date +%s >out/before-sleep
-echo +6 >/sys/class/rtc/rtc0/wakealarm
-echo mem >/sys/power/state
-sleep 2
-profctl top --since 1s >out/awake
-date -s '+1 day' >/dev/null
-sleep 2
-profctl top >out/stepped
+	profctl record --pid $chain --frequency 199 --duration 4s -o out/record.folded &
+	recording=$!
+	until profctl status | grep Record:; do sleep 0.2; kill -0 $recording; done
+	processes | sed 's|.*|/proc/&/maps|' | xargs grep -ls perf_event >out/ring-holders || true
+	wait $recording
+	# Under emulation, the first samples can wait too long for libc to be read.
+	profctl dump --pid $chain --since 5s --format folded >out/chain.folded
+}
 
-systemctl stop profd
-systemctl show profd >out/stopped
-ls /run >out/run
+look_as_a_user() {
+	install -d -m 700 -o 1000 /home/user
+	install -m 700 -o 1000 chain /home/user/own
+	$user /home/user/own 900000 &
+	await sees chain_inner --pid $! --since 2s
+	$user profctl dump --format folded >out/user.folded
+	$user profctl record --duration 1s 2>out/user-record || true
+	setpriv --reuid 1000 --groups profd profctl dump --format folded >out/member.folded
+	kill $!
+}
 
-# The kernel throttles an event that fires more often than this in one tick.
-echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
-echo 2 >/proc/sys/kernel/kptr_restrict
-printf 'Event=cycles\nEvent=task-clock/period=1000000/\nStackSize=1K\n' >>/etc/profd/profd.conf
-mkdir /etc/systemd/system/profd.service.d
-printf '[Service]\nWatchdogSec=15s\n' >/etc/systemd/system/profd.service.d/watchdog.conf
-systemctl daemon-reload
-systemctl start profd
-sleep 3
-profctl status --json >out/throttled.json
-profctl dump --since 2s --format folded >out/hidden.folded
-profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
-profctl top --since "@$(cat out/before-sleep)" >out/past
-kill $chain
-sleep 13
-systemctl show profd >out/fed
+# It has a /tmp and pids of its own, and its programs are nowhere else.
+run_container() {
+	systemd-run -q --scope --unit "docker-c0ffee$(printf %058d 0)" unshare --mount --pid --fork --mount-proc sh -ec '
+		mount -t tmpfs none /tmp
+		cp chain /tmp/boxed
+		cp toy /tmp/jit
+		/tmp/boxed 1500
+		/tmp/jit churn map 600
+		/tmp/jit churn map 600'
+	profctl dump --container c0ffee --format folded >out/container.folded
+}
 
-kill -STOP "$(systemctl show -P MainPID profd)"
-until [ "$(systemctl show -P NRestarts profd)" = 1 ] && profctl status; do sleep 1; done
-journalctl -u profd -o json >out/journal
+run_fleet_services() {
+	systemctl show -P UnitFileState profd-serve profd-push >out/fleet-states
+	systemctl start profd-serve
+	curl -sf --retry 20 --retry-connrefused --retry-delay 1 http://127.0.0.1:6061/metrics >out/metrics
+	# The other service stands in for a server, and its refusal shows that a profile was sent.
+	echo 'PUSH_OPTIONS=--url http://127.0.0.1:6061 --since 1m' >>/etc/profd/fleet.conf
+	systemctl start profd-push
+	until journalctl -u profd-push -o cat | grep answered >out/pushed; do sleep 1; systemctl is-active profd-push; done
+	cat /var/lib/profd-push/push-bookmark >out/bookmark
+	systemctl show -P UID profd-serve profd-push >out/fleet-users
+	systemctl stop profd-serve profd-push
+	systemctl show -P Result profd-serve profd-push >out/fleet-results
+}
+
+load_kernel_code() {
+	# The second module is likely to take the place of the first.
+	./in-kernel module tun /dev/net/tun
+	profctl dump --comm in-kernel --format folded >out/tun.folded
+	./in-kernel module loop /dev/loop-control
+	./in-kernel bpf late
+	./in-kernel bpf later
+	kill -USR1 $early
+	wait $early
+	profctl dump --comm in-kernel --format folded >out/kernel.folded
+}
+
+# comeback NAME CPU. Notes each second's samples of the chain, from the moment that the CPU is back.
+comeback() {
+	since=$(date +%s.%N)
+	taskset -pc "$2" $chain
+	await sees chain_inner --pid $chain --cpu "$2" --since "@$((${since%.*} + 1))"
+	sleep 2
+	echo "$since" >"out/$1.since"
+	curl -sf --unix-socket /run/profd/profd.sock \
+		"http://profd/v1/timeline?pid=$chain&cpu=$2&since=@${since%.*}" >"out/$1.json"
+}
+
+plug_cpus() {
+	echo 1 >/sys/devices/system/cpu/cpu3/online
+	comeback new-cpu 3
+	echo 0 >/sys/devices/system/cpu/cpu2/online
+	echo 1 >/sys/devices/system/cpu/cpu2/online
+	comeback returned-cpu 2
+	profctl dump --since 3s --format folded >out/plugged.folded
+}
+
+suspend_and_set_the_clock() {
+	sync
+	date +%s >out/before-sleep
+	echo +6 >/sys/class/rtc/rtc0/wakealarm
+	echo mem >/sys/power/state
+	comeback resumed 2
+	profctl top --since 1s >out/awake
+	date -s '+1 day' >/dev/null
+	sleep 2
+	profctl top >out/stepped
+}
+
+lower_the_rate_limit() {
+	echo 50 >/proc/sys/kernel/perf_event_max_sample_rate
+	await sh -c 'profctl status | grep -q "50 Hz"'
+	systemctl show profd >out/fed
+	journalctl -u profd -o cat >out/first-log
+}
+
+upgrade_to_a_meaner_machine() {
+	# The kernel throttles an event that fires more often than this in one tick.
+	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
+	echo 2 >/proc/sys/kernel/kptr_restrict
+	printf 'Event=cycles\nEvent=task-clock/period=1000000/\nStackSize=1K\nRingSize=2M\n' >>$config
+	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
+	dpkg -i second.deb
+	sleep 3
+	profctl status --json >out/throttled.json
+	profctl dump --since 2s --format folded >out/hidden.folded
+	profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
+	profctl top --since "@$(cat out/before-sleep)" >out/past
+	journalctl -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID profd)" >out/second-log
+}
+
+replay_a_recording() {
+	perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
+	kill $chain
+	perf script -i all.data -G -F pid >out/perf-pids
+	profd --replay all.data --socket /run/replay.sock &
+	until profctl --socket /run/replay.sock dump -o out/replay.folded; do sleep 0.5; kill -0 $!; done
+	kill $!
+}
+
+freeze() {
+	kill -STOP "$(systemctl show -P MainPID profd)"
+	replay_a_recording
+	until [ "$(systemctl show -P NRestarts profd)" = 1 ] && profctl status; do sleep 1; done
+}
+
+stop_and_activate() {
+	systemctl stop profd
+	systemctl show profd >out/stopped
+	ls /run/profd >out/run
+	# As a profd that ran as root leaves it.
+	chown -R 0:0 /var/lib/profd
+	profctl dump --since 1h --comm in-kernel --format folded >out/activated-kernel.folded
+	journalctl -u profd -o json >out/journal
+}
+
+remove_package() {
+	systemctl start profd-serve
+	dpkg -r profd
+	grep -ls '^prof\(d\|ctl\)' /proc/[0-9]*/comm >out/survivors || true
+	ls /var/lib/profd /etc/profd >out/removed
+	dpkg -P profd
+	find /etc /lib/systemd /run/profd* /usr/bin /var/lib -name 'prof[cd]*' >out/purged 2>/dev/null || true
+}
+
+for stage in install_package reload look look_as_a_user run_container run_fleet_services load_kernel_code plug_cpus \
+	suspend_and_set_the_clock lower_the_rate_limit upgrade_to_a_meaner_machine freeze stop_and_activate remove_package; do
+	echo "$stage $(cut -d ' ' -f 1 /proc/uptime)" >>out/stages
+	$stage
+done

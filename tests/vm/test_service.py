@@ -1,38 +1,67 @@
-"""profd as `meson install` leaves it, under a real systemd, sampling a whole machine."""
+"""The package under a real systemd, sampling a whole machine. With --all, on each kernel."""
 
 import json
-import os
 import re
 import shutil
 
 import pytest
-from guest import run_job
-from rig import BUILD, TO_MAIN, TOP, Profile, run
+from guest import KERNELS, run_job
+from rig import TO_MAIN, TOP, Profile, run
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("kernel", KERNELS if metafunc.config.getoption("all") else ["6.1"], scope="module")
 
 
 @pytest.fixture(scope="module")
-def out(build, tmp_path_factory):
-    if os.geteuid() != 0:
-        pytest.skip("building the guest needs root")
-    job, work = tmp_path_factory.mktemp("job"), tmp_path_factory.mktemp("work")
-    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", job / "installed")
-    shutil.copy(build("chain.c", "chain"), job)
-    shutil.copy(build("in-kernel.c", "in-kernel"), job)
+def job(package, build, toy, tmp_path_factory):
+    job, unpacked = tmp_path_factory.mktemp("job"), tmp_path_factory.mktemp("unpacked")
+    shutil.copy(package, job / "first.deb")
+    run("dpkg-deb", "--raw-extract", package, unpacked)
+    run("sed", "-i", "s/^Version: .*/&+1/", unpacked / "DEBIAN/control")
+    run("dpkg-deb", "--build", "-Zgzip", unpacked, job / "second.deb")
+    for program in build("chain.c", "chain"), build("in-kernel.c", "in-kernel"), toy:
+        shutil.copy(program, job)
     shutil.copy(TOP / "tests/vm/service.sh", job / "run.sh")
-    results = {path.name: path.read_text() for path in run_job(job, work).iterdir()}
-    shutil.rmtree(work)
-    return results
+    job.chmod(0o755)
+    return job
+
+
+@pytest.fixture(scope="module")
+def out(kernel, job, tmp_path_factory):
+    return {path.name: path.read_text() for path in run_job(kernel, job, tmp_path_factory.mktemp("work")).iterdir()}
 
 
 def properties(text):
     return dict(line.split("=", 1) for line in text.splitlines())
 
 
-def test_systemctl_start_returns_once_it_samples(out):
+def test_the_package_starts_it_on_every_online_cpu(out):
     unit = properties(out["started"])
-    assert (unit["Type"], unit["ActiveState"], unit["WatchdogUSec"]) == ("notify", "active", "30s")
-    assert unit["StatusText"] == "Sampling cpu-clock on CPUs 0-3."
-    assert json.loads(out["status.json"])["events"][0]["cpus"] == [0, 1, 2, 3]
+    assert (unit["ActiveState"], unit["UnitFileState"], unit["CPUAffinity"]) == ("active", "enabled", "0")
+    assert unit["StatusText"].startswith("Sampling cpu-clock on CPUs 0-2")
+
+
+def test_systemd_finds_it_little_exposed(out):
+    assert float(re.search(r"exposure level for profd.service: ([\d.]+)", out["security"])[1]) <= 4.0
+
+
+def test_only_the_opener_has_capabilities_and_nobody_is_root_or_dumps_core(out):
+    pattern = r"Name:\t(\S+)\nUid:\t(\d+).*\nCapPrm:\t(\w+)\nCapAmb:\t(\w+)\nMax core file size +0 +0 "
+    processes = re.findall(pattern, out["privileges"])
+    assert len(processes) == out["privileges"].count("Name:")
+    assert {name for name, *_ in processes} >= {"profd", "profd-opener", "profd-store"}
+    dac_read_search, sys_ptrace, sys_admin, syslog = (1 << number for number in (2, 19, 21, 34))
+    for name, uid, permitted, ambient in processes:
+        assert 0 < int(uid) < 1000 and int(ambient, 16) == 0
+        assert int(permitted, 16) == (name == "profd-opener") * (dac_read_search | sys_ptrace | sys_admin | syslog)
+
+
+def test_a_reload_applies_a_good_configuration_and_fails_on_a_bad_one(out):
+    status = json.loads(out["reloaded.json"])
+    assert out["bad-reload"] == "failed\n" and "'often'" in out["first-log"]
+    assert (status["cpu_budget_cores"], status["events"][0]["frequency"]) == (None, 99)
+    assert status["pid"] == int(properties(out["started"])["MainPID"])
 
 
 def test_top_finds_the_busy_function(out):
@@ -67,8 +96,16 @@ def test_hidden_kernel_addresses_cost_one_warning_and_no_user_frames(out):
     in_kernel.assert_all(r";\[kernel\]_\[k\]$")
     assert in_kernel.count(r"[^]]_\[k\]") == 0
     assert in_kernel.count(r";__libc_start_main.*;\[kernel\]_\[k\]") > 0
-    # Once for each of the two starts.
-    assert 1 <= out["journal"].count("hides its addresses") <= 2
+    assert out["second-log"].count("hides its addresses") == 1
+
+
+def test_little_locked_memory_costs_one_warning(out):
+    assert out["second-log"].count("Using rings of") == 1
+    assert json.loads(out["throttled.json"])["ring_bytes"] < 4 << 20
+
+
+def test_a_rate_limit_that_is_lowered_later_costs_one_warning(out):
+    assert out["first-log"].count("at 50 Hz instead of 99") == 1
 
 
 def test_samples_know_their_unit(out):
@@ -76,8 +113,30 @@ def test_samples_know_their_unit(out):
     assert " job.service\n" in out["units"] and " profd.service\n" in out["units"]
 
 
-def test_an_ordinary_user_is_refused_unless_in_the_group(out):
-    assert "No permission" in out["refused"] and " chain_inner " in out["member"]
+def test_an_ordinary_user_sees_only_their_own_and_the_group_sees_all(out):
+    own, everything = Profile(out["user.folded"]), Profile(out["member.folded"])
+    own.assert_all("^(own|profctl);", 10)
+    own.having("chain_inner").assert_all(f"^own;{TO_MAIN};chain_outer;chain_inner")
+    assert own.count(r"[^]]_\[k\]") == 0 and "No permission" in out["user-record"]
+    assert everything.count("^chain;") > 0 and everything.count(r";do_syscall_64_\[k\]") > 0
+
+
+def test_a_containers_programs_and_jit_maps_are_read_from_the_sandbox(out):
+    profile = Profile(out["container.folded"])
+    profile.having("chain_inner").assert_all(f"^boxed;{TO_MAIN};chain_outer;chain_inner", 10)
+    assert profile.count(rf"^jit;{TO_MAIN};churn;run_stub;even_\[j\];even_outer") > 5
+
+
+@pytest.mark.parametrize("event", ["new-cpu", "returned-cpu", "resumed"])
+def test_a_cpu_that_comes_online_is_sampled(out, event):
+    buckets = json.loads(out[f"{event}.json"])["buckets"]
+    first_ns = next(bucket["begin_ns"] for bucket in buckets if bucket["samples"])
+    assert first_ns / 1e9 < float(out[f"{event}.since"]) + 2
+
+
+def test_a_cpu_that_went_offline_does_not_make_it_spin(out):
+    profile = Profile(out["plugged.folded"])
+    assert profile.count("^profd;") < profile.count("^chain;") / 2
 
 
 def test_serve_and_push_are_off_by_default_and_work_without_privileges(out):
@@ -101,7 +160,16 @@ def test_record_works_through_the_service_and_maps_its_rings_once(out):
 def test_a_stop_is_clean(out):
     unit = properties(out["stopped"])
     assert (unit["ActiveState"], unit["Result"]) == ("inactive", "success")
-    assert "profd" not in out["run"].split()
+    assert out["run"].split() == ["profd.sock"]
+
+
+def test_a_question_starts_it_and_it_takes_over_history_that_root_wrote(out):
+    assert Profile(out["activated-kernel.folded"]).lines == Profile(out["kernel.folded"]).lines
+
+
+def test_removal_stops_everything_and_only_a_purge_deletes_history(out):
+    assert out["survivors"] == "" and out["purged"] == ""
+    assert {"profd.conf", "history.db"} <= set(out["removed"].split())
 
 
 def test_throttled_samples_are_counted(out):
@@ -109,7 +177,9 @@ def test_throttled_samples_are_counted(out):
 
 
 def test_the_watchdog_is_fed_and_restarts_a_frozen_daemon(out):
-    assert (properties(out["fed"])["NRestarts"], properties(out["fed"])["WatchdogUSec"]) == ("0", "15s")
+    unit = properties(out["fed"])
+    assert (unit["NRestarts"], unit["WatchdogUSec"]) == ("0", "30s")
+    assert int(unit["WatchdogTimestampMonotonic"]) > int(unit["ExecMainStartTimestampMonotonic"])
     assert "Watchdog timeout" in out["journal"]
 
 
@@ -127,6 +197,6 @@ def test_after_a_suspend_and_a_step_of_the_clock_the_last_seconds_are_still_ther
     assert float(re.match(r"Last ([\d.]+) s", out["stepped"])[1]) <= 11
 
 
-def test_history_outlives_the_service_with_its_gaps(out):
+def test_history_outlives_an_upgrade_with_its_gaps(out):
     assert re.search("Gap: the machine was suspended.*\nThe clock was set.*\nGap: profd was not running", out["past"])
     assert Profile(out["stored-kernel.folded"]).lines == Profile(out["kernel.folded"]).lines
