@@ -13,6 +13,7 @@ import sys
 from history import bench_history
 from page import bench_page
 from rig import PROFCTL, Cgroup, Daemon, reap, run, strings
+from soak import bench_soak
 from stacks import SECONDS, bench_stacks, perf_stacks, perf_whole_share, whole_share
 from targets import missed, report
 from workloads import WORKLOADS, Gcc
@@ -112,9 +113,9 @@ def bench_live(gcc, seconds):
 
 
 def parse_arguments():
-    parts = [*SECTIONS, *WORKLOADS]
+    parts = [*SECTIONS, "soak", *WORKLOADS]
     parser = argparse.ArgumentParser(prog="./dev bench", description="Measures profd beside perf.")
-    choices = f"a section ({', '.join(SECTIONS)}) or one workload of stacks ({', '.join(WORKLOADS)}); default: all"
+    choices = f"a section ({', '.join(SECTIONS)}) or one workload of stacks ({', '.join(WORKLOADS)}); default: all; or soak"
     parser.add_argument("parts", nargs="*", metavar="PART", default=SECTIONS, help=choices)
     parser.add_argument("--seconds", type=int, metavar="N", help="run each load for about N seconds, for a quick look")
     arguments = parser.parse_args()
@@ -141,6 +142,8 @@ def main():
         bench_history(seconds)
     if "page" in parts:
         bench_page()
+    if "soak" in parts:
+        bench_soak(seconds)
     return 1 if missed else 0
 
 

@@ -14,13 +14,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="module")
-def job(package, build, toy, tmp_path_factory):
+def job(package, build, tmp_path_factory):
     job, unpacked = tmp_path_factory.mktemp("job"), tmp_path_factory.mktemp("unpacked")
     shutil.copy(package, job / "first.deb")
     run("dpkg-deb", "--raw-extract", package, unpacked)
     run("sed", "-i", "s/^Version: .*/&+1/", unpacked / "DEBIAN/control")
     run("dpkg-deb", "--build", "-Zgzip", unpacked, job / "second.deb")
-    for program in build("chain.c", "chain"), build("in-kernel.c", "in-kernel"), toy:
+    for program in build("chain.c", "chain"), build("in-kernel.c", "in-kernel"), build("toy-jit.c", "toy"):
         shutil.copy(program, job)
     shutil.copy(TOP / "tests/vm/service.sh", job / "run.sh")
     job.chmod(0o755)
