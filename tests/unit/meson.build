@@ -7,6 +7,7 @@ unit_tests = {
   'pprof': ['common', []],
   'link': ['helper', []],
   'ring': ['capture', []],
+  'budget': ['capture', []],
   'recording': ['capture', []],
   'event-spec': ['capture', ['sysfs']],
   'counters': ['capture', ['sysfs', 'fake-kernel']],

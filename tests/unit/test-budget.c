@@ -1,0 +1,68 @@
+#include "daemon/capture/budget.h"
+#include "tests/unit/support/test.h"
+
+#define CORES 0.05
+
+/* In cores, at the full rate. */
+struct load {
+	double fixed, for_samples;
+	uint64_t samples_per_s;
+};
+
+/* Returns how often the rate changed. */
+static unsigned live_through(struct budget *budget, struct load load, unsigned n_windows)
+{
+	unsigned n_changes = 0;
+
+	for (unsigned i = 0; i < n_windows; i++) {
+		double used = load.fixed + load.for_samples / (1 << budget->slowdown);
+		struct budget_window window = { BUDGET_WINDOW_NS, (uint64_t)(used * BUDGET_WINDOW_NS),
+						(load.samples_per_s >> budget->slowdown) * BUDGET_WINDOW_NS / NS_PER_S };
+
+		n_changes += budget_observe(budget, CORES, window);
+	}
+	return n_changes;
+}
+
+static void a_brief_excess_changes_nothing(void **state)
+{
+	struct budget budget = {};
+
+	for (int i = 0; i < 10; i++)
+		assert_int_equal(live_through(&budget, (struct load){ 1, 0.01, 800 }, 2) +
+					 live_through(&budget, (struct load){ 0, 0.01, 800 }, 1),
+				 0);
+}
+
+static void a_steady_load_settles_at_the_highest_rate_that_fits(void **state)
+{
+	for (int percent = 6; percent < 400; percent += 7) {
+		struct load load = { 0, percent / 100.0, 100000 };
+		struct budget budget = {};
+
+		live_through(&budget, load, 10);
+		assert_int_equal(live_through(&budget, load, 100), 0);
+		assert_in_range(1000 * load.for_samples / (1 << budget.slowdown), 1000 * CORES / 2, 1000 * CORES);
+	}
+}
+
+static void the_full_rate_returns_after_the_load(void **state)
+{
+	struct budget budget = {};
+
+	live_through(&budget, (struct load){ 0, 3, 100000 }, 10);
+	assert_true(budget.slowdown > 4);
+	live_through(&budget, (struct load){ 0, 0.001, 100 }, 10);
+	assert_int_equal(budget.slowdown, 0);
+}
+
+static void a_cost_that_is_not_the_samples_does_not_blind_it(void **state)
+{
+	struct budget budget = {};
+
+	live_through(&budget, (struct load){ 0.5, 0.001, 800 }, 100);
+	assert_in_range(800 >> budget.slowdown, 10, 20);
+}
+
+RUN_TESTS(TEST(a_brief_excess_changes_nothing), TEST(a_steady_load_settles_at_the_highest_rate_that_fits),
+	  TEST(the_full_rate_returns_after_the_load), TEST(a_cost_that_is_not_the_samples_does_not_blind_it));
