@@ -35,7 +35,7 @@ KERNELS = {
 }
 MODULES = ["loop.ko", "tun.ko"]
 KERNEL_ARGUMENTS = (
-    "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 cryptomgr.notests mitigations=off "
+    "root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 cryptomgr.notests "
     "init=/lib/systemd/systemd systemd.unit=job.service systemd.mask=ldconfig.service"
 )
 

@@ -16,6 +16,15 @@ sees() {
 	profctl top "$@" | grep -q " $name "
 }
 
+# The emulated CPUs take turns, so the chain halves the speed of all else.
+rest() {
+	kill -STOP "$chain"
+}
+
+spin() {
+	kill -CONT "$chain"
+}
+
 processes() {
 	cat /sys/fs/cgroup/system.slice/profd.service/cgroup.procs
 }
@@ -29,10 +38,11 @@ install_package() {
 	echo $chain >out/chain-pid
 	./in-kernel bpf early wait &
 	early=$!
+	sleep 1
+	rest
 
 	dpkg -i first.deb
 	systemctl show profd >out/started
-	systemd-analyze security profd >out/security
 }
 
 reload() {
@@ -47,6 +57,7 @@ reload() {
 }
 
 look() {
+	spin
 	await sees chain_inner --pid $chain --since 3s
 	sleep 3
 	profctl top >out/top
@@ -66,6 +77,7 @@ look() {
 	wait $recording
 	# Under emulation, the first samples can wait too long for libc to be read.
 	profctl dump --pid $chain --since 5s --format folded >out/chain.folded
+	rest
 }
 
 look_as_a_user() {
@@ -129,6 +141,7 @@ comeback() {
 }
 
 plug_cpus() {
+	spin
 	echo 1 >/sys/devices/system/cpu/cpu3/online
 	comeback new-cpu 3
 	echo 0 >/sys/devices/system/cpu/cpu2/online
@@ -147,6 +160,7 @@ suspend_and_set_the_clock() {
 	date -s '+1 day' >/dev/null
 	sleep 2
 	profctl top >out/stepped
+	rest
 }
 
 lower_the_rate_limit() {
@@ -160,18 +174,21 @@ upgrade_to_a_meaner_machine() {
 	# The kernel throttles an event that fires more often than this in one tick.
 	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
-	printf 'Event=cycles\nEvent=task-clock/period=1000000/\nStackSize=1K\nRingSize=2M\n' >>$config
+	printf 'Event=cycles\nEvent=task-clock/period=1000000,cpus=2/\nStackSize=1K\nRingSize=2M\n' >>$config
 	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
 	dpkg -i second.deb
+	spin
 	sleep 3
 	profctl status --json >out/throttled.json
 	profctl dump --since 2s --format folded >out/hidden.folded
+	rest
 	profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
 	profctl top --since "@$(cat out/before-sleep)" >out/past
 	journalctl -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID profd)" >out/second-log
 }
 
 replay_a_recording() {
+	spin
 	perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
 	kill $chain
 	perf script -i all.data -G -F pid >out/perf-pids
@@ -183,6 +200,7 @@ replay_a_recording() {
 freeze() {
 	kill -STOP "$(systemctl show -P MainPID profd)"
 	replay_a_recording
+	systemd-analyze security profd >out/security
 	until [ "$(systemctl show -P NRestarts profd)" = 1 ] && profctl status; do sleep 1; done
 }
 
@@ -201,6 +219,7 @@ remove_package() {
 	dpkg -r profd
 	grep -ls '^prof\(d\|ctl\)' /proc/[0-9]*/comm >out/survivors || true
 	ls /var/lib/profd /etc/profd >out/removed
+	rm -r $units
 	dpkg -P profd
 	find /etc /lib/systemd /run/profd* /usr/bin /var/lib -name 'prof[cd]*' >out/purged 2>/dev/null || true
 }
