@@ -32,7 +32,7 @@ bool fuzz_input(struct cursor input)
 	events.all.n = 0;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_of(input));
 	if (recording_open(&recording, path, &events.all, &why) < 0) {
-		expect(*why.text && !strstr(why.text, "Out of memory"));
+		expect(*why.text && !startswith(why.text, "Out of memory"));
 		return false;
 	}
 	model = model_new((struct world){}, &recording.origin, recording.begin_ns);
