@@ -1,9 +1,16 @@
 """Prints figures, and remembers the targets that they missed."""
 
+import statistics
+
 missed = []
 
 
+def spread(values, scale=1, digits=1):
+    median, low, high = (f"{scale * pick(values):.{digits}f}" for pick in (statistics.median, min, max))
+    return f"{median} ({low}-{high})"
+
+
 def report(label, value, target=None, met=True):
-    print(f"  {label:<58}{value:>22}" + (f"   target {target}: {'met' if met else 'MISSED'}" if target else ""))
+    print(f"  {label:<58}{value!s:>22}" + (f"   target {target}: {'met' if met else 'MISSED'}" if target else ""))
     if not met:
         missed.append(label)

@@ -20,6 +20,10 @@ def repeat_for(seconds, action):
         action()
 
 
+def run_for(cgroup, seconds, command):
+    cgroup.run("sh", "-c", 'timeout "$@"; [ $? = 124 ]', "sh", seconds, *command)
+
+
 @contextlib.contextmanager
 def serving(server, is_ready):
     """Waits for a server to answer, and shuts it down in good order afterwards."""
@@ -75,7 +79,22 @@ class Gcc(Load):
         return seconds
 
     def run(self, cgroup, seconds):
-        repeat_for(seconds, lambda: cgroup.run(*self.builds(1)))
+        run_for(cgroup, seconds, self.builds(100))
+
+
+class ExecStorm(Load):
+    def command(self, n_execs):
+        """A shell on each CPU runs /bin/true so often."""
+        loop = f"i=0; while [ $((i += 1)) -le {n_execs} ]; do /bin/true; done & "
+        return ["env", "-i", "sh", "-c", loop * os.cpu_count() + "wait"]
+
+    def run(self, cgroup, seconds):
+        run_for(cgroup, seconds, self.command(10**9))
+
+
+class Idle(Load):
+    def run(self, cgroup, seconds):
+        cgroup.run("sh", "-c", f"for i in $(seq 200); do sleep {seconds} & done; wait")
 
 
 class PostgreSQL(Load):

@@ -1,0 +1,125 @@
+"""What profd and its peers cost, in turn on the same loads."""
+
+import collections
+import concurrent.futures
+import os
+import pathlib
+import statistics
+import tempfile
+import time
+
+from profilers import HZ, PEERS, Floor, OnlyIp, Profd, Profiler, profiling
+from rig import TOP, run
+from targets import report, spread
+from workloads import ExecStorm, Gcc, Idle, Node, PostgreSQL
+
+RUNS = 3
+WARM_UP_SECONDS = 15
+SECONDS = 20
+
+# Long enough for profd's rarest chore, and for its history in memory to fill.
+IDLE_SECONDS = 60
+LONG_STORM_SECONDS = 720
+
+LOADS = {"gcc": Gcc, "postgresql": PostgreSQL, "node": Node, "execs": ExecStorm, "idle": Idle}
+
+Cost = collections.namedtuple("Cost", "steady whole memories")
+
+
+def measure(load, kind, seconds):
+    """CPU time is a share of the load's, or of one core if that is idle."""
+
+    def share(ours, theirs, span):
+        return ours / (span if isinstance(load, Idle) else theirs)
+
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name, profiling(kind, pathlib.Path(name)) as profiler:
+        home, sampled, memories = profiler.home, profiler.sampled, []
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            running = pool.submit(load.run, sampled, WARM_UP_SECONDS + seconds + 1)
+            time.sleep(WARM_UP_SECONDS)
+            ours, theirs, began = home.cpu_seconds(), sampled.cpu_seconds(), time.monotonic()
+            while time.monotonic() < began + seconds:
+                time.sleep(1)
+                memories.append(profiler.memory_mib())
+            steady = share(home.cpu_seconds() - ours, sampled.cpu_seconds() - theirs, time.monotonic() - began)
+            running.result()
+        profiler.finish()
+        return Cost(steady, share(home.cpu_seconds(), sampled.cpu_seconds(), WARM_UP_SECONDS + seconds), memories)
+
+
+def report_targets(name, costs):
+    cpu, memory = statistics.median(cost.steady for cost in costs), max(max(cost.memories) for cost in costs)
+    if limit := {"gcc": 0.0025, "idle": 0.0002}.get(name):
+        report("profd's CPU", f"{cpu:.3%}", f"{limit:.2%}", cpu <= limit)
+    if limit := {"gcc": 48, "execs": 64}.get(name):
+        report("profd's memory at its highest, MiB", f"{memory:.1f}", limit, memory <= limit)
+
+
+def bench_cost(names, peers, seconds):
+    for name in names:
+        costs = collections.defaultdict(list)
+        with LOADS[name]() as load:
+            for _ in range(1 if seconds else RUNS):
+                for peer in peers:
+                    span = seconds or (IDLE_SECONDS if (name, peer) == ("idle", "profd") else SECONDS)
+                    costs[peer].append(measure(load, PEERS[peer], span))
+        whose = "one core" if name == "idle" else "the load's"
+        print(f"{name}: CPU in % of {whose}, and PSS in MiB; median (range), and its ratio to profd's")
+        print(f"  {'':20}{f'after {WARM_UP_SECONDS} s':>30}{'with start and report':>30}{'memory':>30}")
+        columns = [(lambda cost: 100 * cost.steady, 3), (lambda cost: 100 * cost.whole, 2)]
+        for peer, runs in costs.items():
+            print(f"  {peer:20}", end="")
+            for figure, digits in *columns, (lambda cost: max(cost.memories), 1):
+                ratio = statistics.median(map(figure, runs)) / statistics.median(map(figure, costs["profd"]))
+                print(f"{spread(list(map(figure, runs)), digits=digits):>23}{ratio:6.1f}x", end="")
+            print()
+        report_targets(name, costs["profd"])
+
+
+def bench_long_storm(seconds):
+    with ExecStorm() as load:
+        memories = measure(load, Profd, seconds or LONG_STORM_SECONDS).memories
+    quarters = [statistics.median(memories[len(memories) * i // 4 : len(memories) * (i + 1) // 4]) for i in range(4)]
+    print(f"An exec storm of {seconds or LONG_STORM_SECONDS} s")
+    report("profd's memory at its highest, MiB", f"{max(memories):.1f}", 64, max(memories) <= 64)
+    figures = " ".join(f"{quarter:.1f}" for quarter in quarters)
+    report("By quarter", figures, "the last within 5% of the third", quarters[3] <= 1.05 * quarters[2])
+
+
+def in_turns(kinds, directory, n_turns, figure):
+    """{name: figures}. Each turn has them in another order."""
+    figures, names = collections.defaultdict(list), list(kinds)
+    for turn in range(n_turns):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            with tempfile.TemporaryDirectory(dir=directory) as own, profiling(kinds[name], pathlib.Path(own)) as it:
+                figures[name].append(figure(it.sampled))
+    return figures
+
+
+def bench_time_taken(seconds):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+        gaps, span = pathlib.Path(directory) / "gaps", seconds or 4
+        run("gcc", "-O2", "-o", gaps, TOP / "tests/bench/programs/gaps.c")
+        kinds = {"nothing": Profiler, "only the instruction pointer": OnlyIp, **PEERS}
+        taken = in_turns(kinds, directory, 7, lambda cgroup: int(cgroup.run(gaps, span).output) / span / HZ)
+    print("Time taken from a sampled thread with 10 KiB of stack, us a sample; median (range)")
+    otherwise = statistics.median(taken.pop("nothing"))
+    for name, figures in taken.items():
+        report(name, spread([figure - otherwise for figure in figures]))
+
+
+def bench_slowdown(seconds):
+    def time_storm(cgroup):
+        cgroup.run(*storm.command(500))
+        began = time.monotonic()
+        cgroup.run(*storm.command(2000 * (seconds or 1)))
+        return time.monotonic() - began
+
+    with ExecStorm() as storm:
+        kinds = {"nothing": Profiler, "a reader that does nothing": Floor, "profd": Profd}
+        times = in_turns(kinds, storm.directory, 30, time_storm)
+    print(f"Slowdown of an exec storm on {os.cpu_count()} CPUs, in % of the same turn's time alone; median (quartiles)")
+    alone = times.pop("nothing")
+    for name, figures in times.items():
+        low, median, high = statistics.quantiles([100 * (ours / base - 1) for ours, base in zip(figures, alone)])
+        report(name, f"{median:.1f} ({low:.1f} to {high:.1f})", *([6, median <= 6] if name == "profd" else []))
