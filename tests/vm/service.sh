@@ -150,13 +150,18 @@ plug_cpus() {
 	profctl dump --since 3s --format folded >out/plugged.folded
 }
 
-suspend_and_set_the_clock() {
-	sync
+suspend() {
 	date +%s >out/before-sleep
+	# Its NVMe driver and QEMU's disk do not find each other again.
+	case $(uname -r) in 5.10.*) return ;; esac
+	sync
 	echo +6 >/sys/class/rtc/rtc0/wakealarm
 	echo mem >/sys/power/state
 	comeback resumed 2
 	profctl top --since 1s >out/awake
+}
+
+set_the_clock() {
 	date -s '+1 day' >/dev/null
 	sleep 2
 	profctl top >out/stepped
@@ -174,7 +179,7 @@ upgrade_to_a_meaner_machine() {
 	# The kernel throttles an event that fires more often than this in one tick.
 	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
-	printf 'Event=cycles\nEvent=task-clock/period=1000000,cpus=2/\nStackSize=1K\nRingSize=2M\n' >>$config
+	printf 'Event=cycles\nEvent=task-clock/period=1000000,cpus=2/\nStackSize=8K\nRingSize=2M\n' >>$config
 	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
 	dpkg -i second.deb
 	spin
@@ -225,7 +230,7 @@ remove_package() {
 }
 
 for stage in install_package reload look look_as_a_user run_container run_fleet_services load_kernel_code plug_cpus \
-	suspend_and_set_the_clock lower_the_rate_limit upgrade_to_a_meaner_machine freeze stop_and_activate remove_package; do
+	suspend set_the_clock lower_the_rate_limit upgrade_to_a_meaner_machine freeze stop_and_activate remove_package; do
 	echo "$stage $(cut -d ' ' -f 1 /proc/uptime)" >>out/stages
 	$stage
 done

@@ -10,7 +10,7 @@ from rig import TO_MAIN, TOP, Profile, run
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("kernel", KERNELS if metafunc.config.getoption("all") else ["6.1"], scope="module")
+    metafunc.parametrize("kernel", KERNELS if metafunc.config.getoption("all") else ["6.1"])
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +28,24 @@ def job(package, build, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def out(kernel, job, tmp_path_factory):
-    return {path.name: path.read_text() for path in run_job(kernel, job, tmp_path_factory.mktemp("work")).iterdir()}
+def boots():
+    return {}
+
+
+@pytest.fixture
+def out(kernel, boots, job, tmp_path_factory):
+    """Each kernel boots once."""
+    if kernel not in boots:
+        boots[kernel] = None
+        folder = run_job(kernel, job, tmp_path_factory.mktemp(kernel))
+        boots[kernel] = {path.name: path.read_text() for path in folder.iterdir()}
+    assert boots[kernel], "The guest has failed"
+    return boots[kernel]
+
+
+def require_suspend(kernel):
+    if kernel == "5.10":
+        pytest.skip("Linux 5.10 loses QEMU's disk in a suspend")
 
 
 def properties(text):
@@ -128,7 +144,9 @@ def test_a_containers_programs_and_jit_maps_are_read_from_the_sandbox(out):
 
 
 @pytest.mark.parametrize("event", ["new-cpu", "returned-cpu", "resumed"])
-def test_a_cpu_that_comes_online_is_sampled(out, event):
+def test_a_cpu_that_comes_online_is_sampled(out, kernel, event):
+    if event == "resumed":
+        require_suspend(kernel)
     buckets = json.loads(out[f"{event}.json"])["buckets"]
     first_ns = next(bucket["begin_ns"] for bucket in buckets if bucket["samples"])
     assert first_ns / 1e9 < float(out[f"{event}.since"]) + 2
@@ -191,12 +209,17 @@ def test_messages_reach_the_journal_with_their_priority(out):
     assert priorities["This machine has no PMU "] == "4" and priorities["Sampling cpu-clock on CP"] == "6"
 
 
-def test_after_a_suspend_and_a_step_of_the_clock_the_last_seconds_are_still_there(out):
+def test_a_suspend_is_a_gap_and_the_seconds_after_it_are_there(out, kernel):
+    require_suspend(kernel)
     assert " chain_inner " in out["awake"] and "Gap" not in out["awake"]
+    assert re.search("Gap: the machine was suspended.*\nThe clock was set", out["past"])
+
+
+def test_after_a_step_of_the_clock_the_last_seconds_are_still_there(out):
     assert " chain_inner " in out["stepped"] and "The clock was set from" in out["stepped"]
     assert float(re.match(r"Last ([\d.]+) s", out["stepped"])[1]) <= 11
 
 
 def test_history_outlives_an_upgrade_with_its_gaps(out):
-    assert re.search("Gap: the machine was suspended.*\nThe clock was set.*\nGap: profd was not running", out["past"])
+    assert re.search("The clock was set.*\nGap: profd was not running", out["past"])
     assert Profile(out["stored-kernel.folded"]).lines == Profile(out["kernel.folded"]).lines
