@@ -1,11 +1,14 @@
 #include "daemon/helpers.h"
 
+#include <fcntl.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
 #include "common/io.h"
 #include "daemon/helper/link.h"
+#include "daemon/image/file-watch.h"
 
 #define JOB_CHECK_NS (500 * NS_PER_MS)
 
@@ -26,7 +29,7 @@ struct helpers {
 	const struct helper_handlers *handlers;
 	struct child *opener;
 	int opener_fd; /* until it becomes the link */
-	int counters_fd;
+	int counters_fd, notices_fd;
 	struct link *opener_link;
 	struct worker workers[N_JOB_KINDS];
 };
@@ -180,6 +183,7 @@ void helpers_free(struct helpers *helpers)
 	link_free(helpers->opener_link);
 	closep(&helpers->opener_fd);
 	closep(&helpers->counters_fd);
+	closep(&helpers->notices_fd);
 	child_free(helpers->opener);
 	free(helpers);
 }
@@ -187,12 +191,16 @@ void helpers_free(struct helpers *helpers)
 int helpers_new(struct event_base *base, struct helpers **ret)
 {
 	struct helpers *helpers = malloc(sizeof(*helpers));
-	int opener_fds[2 + N_JOB_KINDS], r;
+	int opener_fds[3 + N_JOB_KINDS], r;
 
 	if (!helpers)
 		return -ENOMEM;
 	*helpers = (struct helpers){ .base = base, .opener_fd = -1, .counters_fd = -1 };
 	memset(opener_fds, -1, sizeof(opener_fds));
+	/* Where the user has no instance left, every mapping is opened. */
+	helpers->notices_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	opener_fds[2] = helpers->notices_fd < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC)
+						: fcntl(helpers->notices_fd, F_DUPFD_CLOEXEC, 0);
 	r = message_socket_pair(&helpers->opener_fd, &opener_fds[0])
 		    ?: message_socket_pair(&helpers->counters_fd, &opener_fds[1]);
 	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
@@ -200,7 +208,7 @@ int helpers_new(struct event_base *base, struct helpers **ret)
 
 		*worker = (struct worker){ helpers, (enum job_kind)kind, -1,
 					   .deadline = evtimer_new(base, on_worker_deadline, worker) };
-		r = r ?: worker->deadline ? message_socket_pair(&worker->jobs_fd, &opener_fds[2 + kind]) : -ENOMEM;
+		r = r ?: worker->deadline ? message_socket_pair(&worker->jobs_fd, &opener_fds[3 + kind]) : -ENOMEM;
 	}
 	r = r
 		    ?: child_spawn(base, OPENER_ROLE, opener_fds, ARRAY_SIZE(opener_fds), on_opener_exit, helpers,
@@ -314,9 +322,16 @@ static int start_job(void *userdata, const struct job *job, const uint64_t *addr
 	return r;
 }
 
+static int read_changes(void *userdata, struct u32_vec *ended)
+{
+	return file_watch_read(((struct helpers *)userdata)->notices_fd, ended);
+}
+
 struct catalog_host helpers_catalog_host(struct helpers *helpers)
 {
-	return (struct catalog_host){ open_file, release_file, start_job, read_jit, release_jit, helpers };
+	return (struct catalog_host){
+		open_file, release_file, start_job, read_jit, release_jit, helpers, read_changes
+	};
 }
 
 /* statm takes no lock, so reading it cannot stall the loop. */

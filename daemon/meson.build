@@ -12,7 +12,7 @@ executable(
   'profd',
   'check.c', 'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'keeper-role.c', 'main.c',
   'renamer.c', 'replay.c', 'service.c', 'worker.c',
-  'live/counter-port.c', 'live/live.c', 'live/owner-feed.c', 'live/renewal.c', 'live/sampler.c', 'live/sampling.c',
+  'live/counter-port.c', 'live/doze.c', 'live/live.c', 'live/owner-feed.c', 'live/renewal.c', 'live/sampler.c', 'live/sampling.c',
   'live/scanner.c', 'live/thrift.c',
   'opener/counters.c', 'opener/files.c', 'opener/opener.c', 'opener/threads.c',
   c_args: '-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'),

@@ -17,10 +17,12 @@
 
 #define FETCH_CACHE_VARIABLE "DEBUGINFOD_CACHE_PATH"
 
-/* The opener's descriptors: its socket to the loop, the one to the counter port, then one for each kind of job. */
+/* The opener's descriptors: its socket to the loop, the one to the counter port, the loop's inotify instance, then one
+ * for each kind of job. */
 #define OPENER_LOOP_FD HELPER_FIRST_FD
 #define OPENER_COUNTERS_FD (HELPER_FIRST_FD + 1)
-#define OPENER_JOBS_FD(kind) (HELPER_FIRST_FD + 2 + (kind))
+#define OPENER_NOTICES_FD (HELPER_FIRST_FD + 2)
+#define OPENER_JOBS_FD(kind) (HELPER_FIRST_FD + 3 + (kind))
 
 #define WORKER_LOOP_FD HELPER_FIRST_FD
 #define WORKER_JOBS_FD (HELPER_FIRST_FD + 1)

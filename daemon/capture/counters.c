@@ -65,6 +65,8 @@ void counters_done(struct counters *counters)
 	VEC_FOREACH(cpu, &counters->cpus) {
 		unmap_ring(counters, &cpu->sideband);
 		unmap_ring(counters, &cpu->samples);
+		unmap_ring(counters, &cpu->doorbell);
+		closep(&cpu->doorbell_fd);
 		closep(&cpu->sideband_fd);
 		closep(&cpu->kernel_code_fd);
 		VEC_FOREACH(counter, &cpu->counters)
@@ -118,6 +120,20 @@ static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
 	return cpu->sideband_fd < 0 ? cpu->sideband_fd
 				    : map_ring(opening->counters, cpu->sideband_fd, size, &cpu->sideband);
+}
+
+/* The side-band ring cannot do this, since a watermark is for good, and each signal costs the sampled thread. */
+static int open_doorbell(struct opening *opening, struct cpu_counters *cpu)
+{
+	struct perf_event_attr attr = dummy_attr();
+
+	attr.mmap = attr.comm = attr.watermark = true;
+	attr.wakeup_watermark = 1;
+	attr.disabled = false;
+	cpu->doorbell_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
+	return cpu->doorbell_fd < 0
+		       ? cpu->doorbell_fd
+		       : map_ring(opening->counters, cpu->doorbell_fd, (size_t)getpagesize(), &cpu->doorbell);
 }
 
 /* A cgroup runs BPF programs that others have loaded. */
@@ -207,7 +223,7 @@ static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_
 
 static int open_cpu(struct opening *opening, struct cpu_counters *cpu)
 {
-	int r = open_sideband(opening, cpu)
+	int r = open_sideband(opening, cpu) ?: open_doorbell(opening, cpu)
 			?: opening->counters->settings.is_for_one_cgroup ? open_kernel_code(opening, cpu)
 									 : 0;
 
@@ -229,7 +245,8 @@ static int open_cpus(struct opening *opening, const struct cpuset *online)
 		int r;
 
 		if (cpu_counters_vec_push(
-			    cpus, (struct cpu_counters){ .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1 }) < 0)
+			    cpus, (struct cpu_counters){
+					  .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1, .doorbell_fd = -1 }) < 0)
 			return log_oom();
 		r = open_cpu(opening, &VEC_LAST(cpus));
 		if (r < 0)
@@ -238,10 +255,10 @@ static int open_cpus(struct opening *opening, const struct cpuset *online)
 	return 0;
 }
 
-static size_t ring_size_for(const struct event_list *events, uint32_t stack_size)
+/* What a busy CPU can write in the span. */
+static uint64_t bytes_in_span(const struct event_list *events, uint32_t stack_size)
 {
 	uint64_t rate = 0;
-	size_t size = SAMPLE_RING_AUTO_MIN;
 
 	for (size_t i = 0; i < events->n; i++) {
 		const struct event *event = &events->events[i];
@@ -249,12 +266,28 @@ static size_t ring_size_for(const struct event_list *events, uint32_t stack_size
 		if (event->leader != i)
 			continue;
 		if (!event->frequency && !event_is_clock(event))
-			return SAMPLE_RING_AUTO_MAX;
+			return UINT64_MAX;
 		rate += event_rate(event);
 	}
-	while (size < SAMPLE_RING_AUTO_MAX && size < rate * stack_size * RING_SPAN_MS / 1000)
+	return rate * stack_size * RING_SPAN_MS / 1000;
+}
+
+static size_t ring_size_for(const struct event_list *events, uint32_t stack_size)
+{
+	size_t size = SAMPLE_RING_AUTO_MIN;
+
+	while (size < SAMPLE_RING_AUTO_MAX && size < bytes_in_span(events, stack_size))
 		size *= 2;
 	return size;
+}
+
+/* A PMU overshoots its frequency whenever a CPU comes out of idle. */
+static bool has_only_clocks(const struct event_list *events)
+{
+	for (size_t i = 0; i < events->n; i++)
+		if (events->events[i].leader == i && !event_is_clock(&events->events[i]))
+			return false;
+	return true;
 }
 
 static void note_lone_members(const struct event_list *events)
@@ -313,6 +346,8 @@ int counters_open(struct counters *counters, struct perf_host host, struct event
 		log_warning("Using rings of %zu KiB instead of %zu KiB, so samples are lost sooner. Raise "
 			    "RLIMIT_MEMLOCK or kernel.perf_event_mlock_kb, or grant CAP_IPC_LOCK.",
 			    counters->settings.ring_size / KIB, wanted_size / KIB);
+	counters->has_roomy_rings =
+		has_only_clocks(events) && counters->settings.ring_size >= bytes_in_span(events, settings.stack_size);
 	note_lone_members(events);
 	return 0;
 }
@@ -342,7 +377,7 @@ struct perf_event_attr counters_sampler_attr(const struct counters *counters, co
 
 int counters_adopt(struct counters *counters, const struct event_list *events, unsigned cpu, int fd, size_t ring_size)
 {
-	struct cpu_counters added = { .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1 };
+	struct cpu_counters added = { .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1, .doorbell_fd = -1 };
 	struct perf_event_attr attr = counters_sampler_attr(counters, events, cpu);
 	struct counter counter = { .fd = fd, .samples = true };
 	const struct perf_host *host = &counters->host;

@@ -42,7 +42,8 @@ DEFINE_VEC(counter_vec, struct counter);
 
 struct cpu_counters {
 	unsigned cpu;
-	int sideband_fd, kernel_code_fd;
+	int sideband_fd, kernel_code_fd, doorbell_fd;
+	struct ring doorbell; /* signals each side-band record until it is full, which is soon */
 	struct ring sideband,
 		samples; /* the sample ring belongs to the first counter, and is zeroed if there is none */
 	struct counter_vec counters;
@@ -56,6 +57,7 @@ struct counters {
 	struct decoder decoder;
 	struct counter_settings settings; /* as far as the kernel supports them */
 	bool can_read_losses;
+	bool has_roomy_rings; /* no sample ring can fill between two beats */
 };
 
 /* Logs its failures. `events` ends up as what is really sampled. The counters start disabled. */

@@ -143,6 +143,7 @@ void drain_pass(struct drain *drain)
 	drain->sideband_bytes.n = drain->sideband_order.n = 0;
 	VEC_FOREACH(cpu, cpus)
 		collect_sideband(drain, &cpu->sideband, until_ns);
+	drain->n_sideband += drain->sideband_order.n;
 	pending_record_vec_sort(&drain->sideband_order, compare_pending);
 	VEC_FOREACH(pending, &drain->sideband_order)
 		feed(drain, cursor_over(drain->sideband_bytes.items + pending->offset, pending->size));

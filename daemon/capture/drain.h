@@ -26,7 +26,7 @@ struct drain {
 	uint64_t (*now_ns)(void);
 	uint64_t taken_over_ns; /* another drain has passed on the records up to here */
 	uint64_t done_ns;       /* every record up to here has been passed on */
-	uint64_t n_sideband_lost, n_malformed;
+	uint64_t n_sideband, n_sideband_lost, n_malformed;
 
 	struct byte_vec sideband_bytes;
 	struct pending_record_vec sideband_order;

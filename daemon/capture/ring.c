@@ -60,3 +60,14 @@ size_t ring_release(struct ring *ring)
 
 	return load_head(ring) - old_tail;
 }
+
+bool ring_is_empty(const struct ring *ring)
+{
+	return load_head(ring) == ring->position;
+}
+
+void ring_discard(struct ring *ring)
+{
+	ring->position = load_head(ring);
+	ring_release(ring);
+}

@@ -28,3 +28,8 @@ void ring_skip(struct ring *ring, struct cursor record);
 /* Lets the kernel reuse the space of the skipped records. Returns the most that can have been in use since the last
  * release: the kernel has dropped nothing if a record would still have fitted. */
 size_t ring_release(struct ring *ring);
+
+bool ring_is_empty(const struct ring *ring);
+
+/* Gives all its records back unread. */
+void ring_discard(struct ring *ring);

@@ -202,6 +202,14 @@ void catalog_request_names(struct catalog *catalog)
 	keep_busy(catalog);
 }
 
+void catalog_request_module_names(struct catalog *catalog)
+{
+	if (!TAKE(catalog->has_module_frames, false) || !catalog->kernel->file)
+		return;
+	enqueue_if_unanswered(catalog, JOB_NAME, catalog->kernel->file);
+	keep_busy(catalog);
+}
+
 void catalog_request_first_names(struct catalog *catalog)
 {
 	struct code_file *file;

@@ -1,5 +1,6 @@
 /* The catalog's parts: mapping.c opens mappings, catalog.c keeps the files, and catalog-jobs.c has them read in the
- * order that catalog-order.c chooses. jit.c and kernel-code.c look after the code that has no file. */
+ * order that catalog-order.c chooses. catalog-watched.c knows those that need no opening. jit.c and kernel-code.c look
+ * after the code that has no file. */
 #pragma once
 
 #include <sys/queue.h>
@@ -25,6 +26,9 @@ struct code_file {
 	uint64_t n_holds;                 /* 0 once the opener has let it go */
 	const struct mapping *opened_for; /* last; NULL if that one has ended */
 	uint64_t used_ns, orphaned_ns;
+	uint32_t watch; /* 0 unless it has been held and unchanged since `watched_ns` */
+	uint64_t watched_ns;
+	struct digest inode_key;
 	unsigned n_lost_jobs; /* that a worker died over, or never got */
 	uint64_t retry_ns;    /* when to try the last of them again, or 0 */
 	uint64_t fetching_until_ns;
@@ -50,7 +54,7 @@ struct lane {
 struct catalog {
 	struct catalog_host host;
 	struct catalog_fetcher fetcher;
-	bool is_recording, same_kernel, has_new_images;
+	bool is_recording, same_kernel, has_new_images, has_module_frames;
 	struct recording_origin origin;
 	uint64_t now_ns, last_serial;
 
@@ -66,6 +70,9 @@ struct catalog {
 	size_t n_held, max_held, n_released;
 	struct image_hash images;
 
+	struct code_file_hash watched; /* by inode and path */
+	uint64_t changes_read_ns, n_changes;
+
 	struct lane lanes[N_JOB_KINDS];
 	uint64_t slow_device; /* of the last job that had to make way, until another there succeeds */
 };
@@ -74,6 +81,13 @@ struct catalog {
 struct code_file *catalog_hold_file(struct catalog *catalog, enum file_source source, const struct file_stamp *stamp,
 				    const char *path);
 void catalog_use_file(struct catalog *catalog, struct code_file *file);
+
+void catalog_watch(struct catalog *catalog, struct code_file *file, struct inode_id inode, uint32_t watch);
+void catalog_unwatch(struct catalog *catalog, struct code_file *file);
+
+/* The file that a mapping made at that time is certain to be of, or NULL. */
+struct code_file *catalog_find_watched(struct catalog *catalog, struct inode_id inode, const char *path,
+				       uint64_t mapped_ns);
 
 /* These give a new reference, or NULL without memory. */
 struct image *catalog_intern_image(struct catalog *catalog, const struct code_file *file,

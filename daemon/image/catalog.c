@@ -83,6 +83,7 @@ void catalog_free(struct catalog *catalog)
 	opening_hash_done(&catalog->opening);
 	mapping_hash_done(&catalog->shared);
 	code_file_hash_done(&catalog->files);
+	code_file_hash_done(&catalog->watched);
 	image_hash_done(&catalog->images);
 	free(catalog);
 }
@@ -187,6 +188,7 @@ static bool is_needed(const struct code_file *file)
 static void release(struct catalog *catalog, struct code_file *file)
 {
 	catalog->host.release(catalog->host.userdata, &(struct release_request){ file->stamp, TAKE(file->n_holds, 0) });
+	catalog_unwatch(catalog, file);
 	if (file->image && file->image->file == file)
 		file->image->file = NULL;
 	TAILQ_REMOVE(&catalog->held, file, by_use);

@@ -1,7 +1,8 @@
 /* catalog: the loop's view of code files: mapping -> file -> image.
- * Neither a path nor an inode number is a lasting key, so each mapping is opened and checked on its own. Mappings that
- * turn out to be one file share it, and files of one content and path share an image. A file is read only once a sample
- * needs it. Nothing here blocks: requests go to a host, and its answers come back through the calls at the end. */
+ * Neither a path nor an inode number is a lasting key, so a mapping is opened and checked on its own, unless it is
+ * of a watched file. Mappings that turn out to be one file share it, and files of one content and path share an image.
+ * A file is read only once a sample needs it. Nothing here blocks: requests go to a host, and its answers come back
+ * through the calls at the end. */
 #pragma once
 
 #include "daemon/capture/recording.h"
@@ -25,6 +26,8 @@ struct catalog_host {
 	int (*read_jit)(void *userdata, const struct jit_request *request, const char *dump_path);
 	void (*release_jit)(void *userdata, uint64_t serial);
 	void *userdata;
+	/* As file_watch_read(). Only a host whose answers have watches needs it. */
+	int (*read_changes)(void *userdata, struct u32_vec *ended);
 };
 
 /* `origin` is NULL unless the mappings come from a recording. */
@@ -76,6 +79,9 @@ void catalog_look_for_jit_names(struct catalog *catalog);
 
 /* Sends the addresses that want names to the worker. */
 void catalog_request_names(struct catalog *catalog);
+
+/* Only those outside the kernel's core, which have names only while their module is loaded. */
+void catalog_request_module_names(struct catalog *catalog);
 
 /* Only those of files that have just been read, whose debug files may go with their container at any moment. */
 void catalog_request_first_names(struct catalog *catalog);

@@ -39,8 +39,11 @@ bool was_recorded_on_this_kernel(const struct recording_origin *origin)
 
 struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uint64_t time_ns)
 {
-	if (!range_has(catalog->kernel_core, address) && announced_covers(catalog->bpf, address))
+	if (range_has(catalog->kernel_core, address))
+		return image_frame(catalog->kernel, address);
+	if (announced_covers(catalog->bpf, address))
 		return announced_frame(catalog->bpf, address, time_ns, address);
+	catalog->has_module_frames = true;
 	return image_frame(catalog->kernel, address);
 }
 

@@ -10,6 +10,9 @@
 /* Nor does a lack of descriptors or memory last. */
 #define RETRY_NS (10 * NS_PER_S)
 
+/* Soon after this, a file is let go unless a living process has opened it again. */
+#define ORPHAN_SERVES_NS (2 * NS_PER_S)
+
 struct mapping {
 	unsigned n_refs;
 	struct catalog *catalog;
@@ -18,7 +21,7 @@ struct mapping {
 	bool is_hopeless; /* there is no file, or not the right one */
 	unsigned n_failures;
 	uint32_t last_pid; /* of the last attempt */
-	uint64_t last_attempt_ns;
+	uint64_t last_attempt_ns, changes_seen;
 
 	struct address_range range;
 	uint64_t mapped_ns;
@@ -47,10 +50,8 @@ static void bind_file(struct mapping *mapping, struct code_file *file)
 		last->opened_for = NULL;
 		last->orphaned_ns = mapping->catalog->now_ns;
 	}
-	if (file) {
+	if (file)
 		file->n_mappings++;
-		file->opened_for = mapping;
-	}
 }
 
 void mapping_unref(struct mapping *mapping)
@@ -138,10 +139,27 @@ bool mapping_is_untried(const struct mapping *mapping)
 	return !mapping->is_opening && !mapping->is_hopeless && !mapping->file && mapping->n_failures == 0;
 }
 
+static bool stays_held(const struct catalog *catalog, const struct code_file *file)
+{
+	return file && file->n_holds > 0 &&
+	       (file->opened_for || (file->watch != 0 && catalog->now_ns < file->orphaned_ns + ORPHAN_SERVES_NS));
+}
+
+static bool take_watched_file(struct mapping *mapping)
+{
+	struct code_file *file =
+		catalog_find_watched(mapping->catalog, mapping->inode, mapping->path, mapping->mapped_ns);
+
+	if (!stays_held(mapping->catalog, file))
+		return false;
+	bind_file(mapping, file);
+	catalog_use_file(mapping->catalog, file);
+	return true;
+}
+
 bool mapping_wants_opening(const struct mapping *mapping, uint32_t pid)
 {
-	if (mapping->is_opening || mapping->is_hopeless ||
-	    (mapping->file && mapping->file->n_holds > 0 && mapping->file->opened_for))
+	if (mapping->is_opening || mapping->is_hopeless || stays_held(mapping->catalog, mapping->file))
 		return false;
 	if (mapping->n_failures == 0 || mapping->catalog->now_ns > mapping->last_attempt_ns + RETRY_NS)
 		return true;
@@ -161,8 +179,11 @@ void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach)
 		.mapped_ns = mapping->mapped_ns,
 	};
 
+	if (mapping->source == FILE_MAPPED && !mapping->file && take_watched_file(mapping))
+		return;
 	mapping->last_pid = pid;
 	mapping->last_attempt_ns = catalog->now_ns;
+	mapping->changes_seen = catalog->n_changes;
 	if (opening_hash_put(&catalog->opening, request.cookie, mapping) < 0 ||
 	    catalog->host.open(catalog->host.userdata, &request, mapping->path) < 0) {
 		opening_hash_remove(&catalog->opening, request.cookie);
@@ -204,6 +225,10 @@ static void accept_file(struct mapping *mapping, const struct open_reply *reply)
 		image_unref(TAKE_PTR(mapping->image));
 	mapping->n_failures = 0;
 	bind_file(mapping, file);
+	file->opened_for = mapping;
+	/* A notice that came before this answer may have been of its watch. */
+	if (catalog->n_changes == mapping->changes_seen)
+		catalog_watch(catalog, file, mapping->inode, (uint32_t)reply->watch);
 }
 
 void catalog_file_opened(struct catalog *catalog, const struct open_reply *reply)

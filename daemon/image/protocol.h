@@ -50,6 +50,7 @@ struct open_reply {
 	int32_t error;
 	uint32_t same_inode; /* always so for FILE_MAPPED */
 	struct file_stamp stamp;
+	uint64_t watch; /* or 0 */
 };
 
 /* Each successful open is one hold, so a release cannot cancel an open whose reply is still on its way. */

@@ -1,4 +1,4 @@
-/* The live source: drains the rings on a timer and whenever one passes its watermark, and does the periodic chores. */
+/* The live source: drains the rings on a beat and whenever one is filling up, and does the periodic chores. */
 
 #include "common/clock.h"
 #include "daemon/capture/pid-namespace.h"
@@ -10,10 +10,18 @@
 #define BEAT_MAX_NS (100 * NS_PER_MS)
 #define BEAT_SPREAD_NS (20 * NS_PER_MS)
 #define TIDY_INTERVAL_NS NS_PER_S
+#define NAMING_INTERVAL_MAX_NS (6 * NS_PER_S)
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 #define SAMPLE_WAIT_MAX_NS (5 * NS_PER_S)
-#define FIRST_SCAN_MAX_NS (2 * NS_PER_S)
+#define FIRST_SCAN_MAX_NS (150 * NS_PER_MS)
+#define FIRST_REPORT_MAX_NS (2 * NS_PER_S)
 #define GAP_WARNING_INTERVAL_NS (600 * NS_PER_S)
+
+/* A machine is quiet with so few samples for each beat. */
+#define QUIET_SAMPLES_MAX 1
+
+/* A deep stack must be read soon after its sample. */
+#define AWAKE_FOR_STACKS_NS (60 * NS_PER_S)
 
 struct status_line {
 	char text[1024];
@@ -32,7 +40,9 @@ struct live {
 	struct watch_vec watches;
 	struct status_line told;
 	bool has_listed_pids;
-	uint64_t begin_ns, next_tidy_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen, n_throttled_seen;
+	uint64_t n_sideband_at_beat, n_samples_at_beat;
+	uint64_t begin_ns, next_tidy_ns, next_naming_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen,
+		n_throttled_seen;
 };
 
 static void live_free(struct source *source)
@@ -80,6 +90,16 @@ static void check_counters(struct live *live, bool is_sweep)
 		sampling_renew(&live->sampling, false);
 }
 
+/* Each job has its price, so names are fetched only in time for a batch. A question fetches its own. */
+static bool is_time_for_names(struct live *live, uint64_t now_ns)
+{
+	const struct archive *archive = live->daemon->archive;
+
+	if (archive && archive_batch_is_near(archive))
+		live->next_naming_ns = 0;
+	return is_due(&live->next_naming_ns, now_ns, NAMING_INTERVAL_MAX_NS);
+}
+
 static void tidy(struct live *live, uint64_t now_ns)
 {
 	struct daemon *daemon = live->daemon;
@@ -93,10 +113,12 @@ static void tidy(struct live *live, uint64_t now_ns)
 	live_memory_expire(&daemon->memory, now_ns);
 	machine_expire(daemon->machine, MIN(MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)),
 					    closeups_oldest_waiting_ns(&live->closeups)));
-	catalog_request_names(daemon->catalog);
 	catalog_expire(daemon->catalog, now_ns);
 	if (daemon->archive)
 		archive_tick(daemon->archive, recorder_oldest_waiting_ns(&daemon->recorder), now_ns);
+	if (is_time_for_names(live, now_ns))
+		catalog_request_names(daemon->catalog);
+	catalog_request_module_names(daemon->catalog);
 	history_expire(&daemon->history, ns_minus(now_ns, HISTORY_NS));
 	if (TAKE(live->n_gaps_seen, n_gaps) < n_gaps &&
 	    is_due(&live->next_gap_warning_ns, now_ns, GAP_WARNING_INTERVAL_NS))
@@ -132,7 +154,9 @@ static bool has_started_up(const struct live *live)
 {
 	const struct archive *archive = live->daemon->archive;
 
-	return live->has_listed_pids && scanner_is_idle(&live->scanner) &&
+	/* A process that is sampled meanwhile goes to the front of the scan. */
+	return live->has_listed_pids &&
+	       (scanner_is_idle(&live->scanner) || monotonic_ns() > live->begin_ns + FIRST_SCAN_MAX_NS) &&
 	       (!archive || archive_state(archive)->has_reported);
 }
 
@@ -159,7 +183,7 @@ static void run_pass(struct source *source)
 	if (is_due(&live->next_tidy_ns, now_ns, TIDY_INTERVAL_NS))
 		tidy(live, now_ns);
 	if (!daemon->is_ready && daemon->stopping_ns == 0 &&
-	    (has_started_up(live) || now_ns > live->begin_ns + FIRST_SCAN_MAX_NS))
+	    (has_started_up(live) || now_ns > live->begin_ns + FIRST_REPORT_MAX_NS))
 		announce(live);
 	daemon->recording_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
@@ -170,15 +194,44 @@ static void on_pass(evutil_socket_t unused, short what, void *userdata)
 }
 
 /* Threads are read on the beat. An even one falls in step with a program's loop, which then seems to stand still. */
+static void await_beat(struct live *live)
+{
+	uint64_t now_ns = monotonic_ns(), spread_ns = digest_of(&now_ns, sizeof(now_ns)).low % BEAT_SPREAD_NS;
+	struct timeval interval =
+		ns_to_timeval(doze_is_on(&live->sampling.doze) ? ns_minus(live->next_tidy_ns, now_ns) + BEAT_SPREAD_NS
+							       : BEAT_MAX_NS - spread_ns);
+
+	event_add(live->beat, &interval);
+}
+
+static bool has_been_quiet(struct live *live, uint64_t span_ns)
+{
+	const struct daemon *daemon = live->daemon;
+	uint64_t n_sideband = live->sampling.drain.n_sideband, n_samples = daemon->history.totals.samples;
+
+	n_sideband -= TAKE(live->n_sideband_at_beat, n_sideband);
+	n_samples -= TAKE(live->n_samples_at_beat, n_samples);
+	return n_sideband == 0 && n_samples <= QUIET_SAMPLES_MAX * MAX(span_ns / BEAT_MAX_NS, 1) && daemon->is_ready &&
+	       daemon->recorder.n_waiting == 0 && LIST_EMPTY(&live->closeups.all) && scanner_is_idle(&live->scanner) &&
+	       (daemon->memory.wanted_ns == 0 ||
+		daemon->memory.beat_ns > daemon->memory.wanted_ns + AWAKE_FOR_STACKS_NS);
+}
+
 static void on_beat(evutil_socket_t unused, short what, void *userdata)
 {
 	struct live *live = userdata;
-	uint64_t now_ns = monotonic_ns();
-	struct timeval interval = ns_to_timeval(BEAT_MAX_NS - digest_of(&now_ns, sizeof(now_ns)).low % BEAT_SPREAD_NS);
+	uint64_t now_ns = monotonic_ns(), span_ns = now_ns - TAKE(live->daemon->memory.beat_ns, now_ns);
 
-	live->daemon->memory.beat_ns = now_ns;
 	run_pass(&live->source);
-	event_add(live->beat, &interval);
+	if (!has_been_quiet(live, span_ns) || !doze_begin(&live->sampling.doze, &live->sampling.sampler->counters))
+		doze_end(&live->sampling.doze);
+	await_beat(live);
+}
+
+static void wake(struct live *live)
+{
+	doze_end(&live->sampling.doze);
+	event_active(live->beat, 0, 0);
 }
 
 static void on_progress(struct source *source)
@@ -230,6 +283,7 @@ static void on_sampler_changed(void *userdata, bool is_reload, bool has_missed_r
 	struct status_line line = status_line_of(live);
 
 	point_at_sampler(live);
+	wake(live);
 	timebase_change_events(&live->daemon->history.timebase, live->daemon->events.absent);
 	if (is_reload)
 		thrift_start_over(&live->thrift);
@@ -246,6 +300,16 @@ static void on_sampler_changed(void *userdata, bool is_reload, bool has_missed_r
 static void on_watermark(evutil_socket_t fd, short what, void *userdata)
 {
 	event_active(((struct live *)userdata)->pass, 0, 0);
+}
+
+static void on_bell(evutil_socket_t fd, short what, void *userdata)
+{
+	struct live *live = userdata;
+
+	if (fd == live->sampling.doze.bells_fd || doze_is_on(&live->sampling.doze))
+		wake(live);
+	else
+		on_watermark(fd, what, live);
 }
 
 static void on_device_notice(evutil_socket_t fd, short what, void *userdata)
@@ -277,6 +341,7 @@ static void on_process_answer(struct source *source, struct message *message)
 
 		cursor_copy(&body, &reply, sizeof(reply));
 		closeups_take_ring(&live->closeups, &reply, TAKE_FD(message->fd));
+		wake(live);
 	} else if (message->type == MESSAGE_LIST_BPF) {
 		catalog_add_earlier_kernel_code(live->daemon->catalog, body);
 	} else if (message->type == MESSAGE_LIST_PIDS) {
@@ -373,7 +438,7 @@ int live_start(struct daemon *daemon)
 		.closeups = { .base = daemon->base,
 			      .host = { open_ring, release_rings, on_watermark, live },
 			      .recorder = &daemon->recorder },
-		.sampling = { daemon, { on_watermark, pass_at_once, on_sampler_changed, live } },
+		.sampling = { daemon, { on_bell, pass_at_once, on_sampler_changed, live } },
 		.thrift = { &live->sampling },
 		.owners.fd = -1,
 		.devices_fd = -1,

@@ -39,12 +39,14 @@ int sampling_open(struct sampling *sampling)
 /* All that can fail in putting a sampler to work. */
 struct wiring {
 	struct watch_vec watches;
+	struct doze doze;
 	struct drain drain;
 };
 
 static void wiring_done(struct wiring *wiring)
 {
 	watches_done(&wiring->watches);
+	doze_done(&wiring->doze);
 	drain_done(&wiring->drain);
 }
 
@@ -52,8 +54,8 @@ static int wire(const struct sampling *sampling, struct sampler *sampler, struct
 		struct wiring *wiring)
 {
 	const struct sampling_handlers *handlers = &sampling->handlers;
-	int r = watches_add_rings(&wiring->watches, sampling->daemon->base, &sampler->counters, handlers->on_watermark,
-				  handlers->userdata)
+	int r = doze_init(&wiring->doze, sampling->daemon->base, &sampler->counters, &wiring->watches,
+			  handlers->on_bell, handlers->userdata)
 			?: drain_init(&wiring->drain, &sampler->counters, sink, monotonic_ns);
 
 	r = r ?: counters_enable(&sampler->counters);
@@ -64,6 +66,7 @@ static int wire(const struct sampling *sampling, struct sampler *sampler, struct
 static void exchange(struct sampling *sampling, struct wiring *wiring)
 {
 	wiring->watches = TAKE(sampling->watches, wiring->watches);
+	wiring->doze = TAKE(sampling->doze, wiring->doze);
 	wiring->drain = TAKE(sampling->drain, wiring->drain);
 	event_roster_enter(&sampling->daemon->events, &sampling->sampler->events, &sampling->sampler->counters.decoder);
 }
@@ -94,6 +97,7 @@ void sampling_done(struct sampling *sampling)
 		event_free(sampling->handover);
 	renewal_free(sampling->renewal);
 	watches_done(&sampling->watches);
+	doze_done(&sampling->doze);
 	drain_done(&sampling->drain);
 	sampler_free(sampling->sampler);
 	log_book_done(&sampling->said);

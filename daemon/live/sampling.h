@@ -5,10 +5,11 @@
 
 #include "daemon/capture/drain.h"
 #include "daemon/daemon.h"
+#include "daemon/live/doze.h"
 #include "daemon/live/renewal.h"
 
 struct sampling_handlers {
-	event_callback_fn on_watermark;
+	event_callback_fn on_bell;    /* for a watermark too */
 	void (*pass)(void *userdata); /* calls drain_pass() at once */
 	void (*changed)(void *userdata, bool is_reload, bool has_missed_records);
 	void *userdata;
@@ -22,6 +23,7 @@ struct sampling {
 	struct sampler *sampler;
 	struct drain drain;
 	struct watch_vec watches;
+	struct doze doze;
 	struct log_book said; /* by the last renewal, so that the next does not repeat it */
 
 	struct renewal *renewal; /* NULL unless one is under way, or its sampler waits for its moment */

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "daemon/image/debug-file.h"
 #include "daemon/image/file-open.h"
+#include "daemon/image/file-watch.h"
 #include "daemon/image/jit-follow.h"
 #include "daemon/opener/opener.h"
 
@@ -13,6 +14,7 @@ struct held_file {
 	int root_fd; /* of the process that it was last opened for, where its debug file may be; or -1 */
 	char *path;
 	uint64_t n_holds;
+	uint32_t watch;
 };
 
 #define HELD_FILE_NONE ((struct held_file){ .fd = -1, .root_fd = -1 })
@@ -63,6 +65,8 @@ void opener_open_file(struct cursor body)
 		opened.root_fd = file_open_root(request.reach.tids[i]);
 	opened.fd = opener_enter_device(request.inode) ?: file_open(&request, path, &reply);
 	opened.path = strdup(path);
+	if (opened.fd >= 0 && request.source == FILE_MAPPED)
+		reply.watch = opened.watch = file_watch_add(OPENER_NOTICES_FD, opened.fd, &reply.stamp);
 	reply.cookie = request.cookie;
 	reply.error = opened.fd < 0 ? opened.fd : hold(&reply.stamp, &opened);
 	opener_answer(MESSAGE_OPEN_FILE, &reply, sizeof(reply), -1);
@@ -82,6 +86,7 @@ void opener_release_file(struct cursor body)
 		held_file_hash_remove(&held_files, request.stamp);
 	}
 	pthread_mutex_unlock(&lock);
+	file_watch_remove(OPENER_NOTICES_FD, released.watch);
 }
 
 /* A copy, since the loop may give up on a slow job and release its file. */
@@ -93,7 +98,7 @@ static struct held_file borrow(const struct file_stamp *stamp)
 	pthread_mutex_lock(&lock);
 	file = held_file_hash_get(&held_files, *stamp);
 	if (file)
-		copy = (struct held_file){ dup(file->fd), dup(file->root_fd), strdup(file->path ?: ""), 0 };
+		copy = (struct held_file){ dup(file->fd), dup(file->root_fd), strdup(file->path ?: ""), 0, 0 };
 	pthread_mutex_unlock(&lock);
 	return copy;
 }
@@ -111,7 +116,7 @@ static void find_debug_files(struct job *job, const struct held_file *file)
 	_cleanup_close_ int own_root_fd = open("/", O_PATH | O_CLOEXEC);
 	_cleanup_close_ int cache_fd = open(getenv(FETCH_CACHE_VARIABLE) ?: "", O_PATH | O_CLOEXEC);
 	_cleanup_(debug_files_done) struct debug_files of_process = {}, of_host = {};
-	struct debug_trust trust = { job->is_for_recording, job->stamp.owner };
+	struct debug_trust trust = { .trusts_all = job->is_for_recording, .owner = job->stamp.owner };
 
 	if (!job->is_for_several_devices) {
 		(void)audience_of(file->root_fd, file->fd, &trust.audience);

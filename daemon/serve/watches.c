@@ -17,12 +17,9 @@ int watches_add_rings(struct watch_vec *watches, struct event_base *base, const 
 {
 	int r = 0;
 
-	VEC_FOREACH(cpu, &counters->cpus) {
-		if (cpu->sideband_fd >= 0)
-			r = r ?: watches_add(watches, base, cpu->sideband_fd, on_watermark, userdata);
+	VEC_FOREACH(cpu, &counters->cpus)
 		if (cpu->counters.n > 0)
 			r = r ?: watches_add(watches, base, cpu->counters.items[0].fd, on_watermark, userdata);
-	}
 	return r;
 }
 

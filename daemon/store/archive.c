@@ -34,7 +34,7 @@ struct archive {
 
 	struct batcher batcher;
 	struct byte_vec batch; /* until it is stored */
-	uint64_t batch_end_at, until_at, now_at;
+	uint64_t batch_end_at, batch_span_ns, until_at, now_at;
 
 	struct child *renamer;
 	uint64_t renaming_ns, renamed_ns; /* when the last renamer started, and the last that has ended */
@@ -210,6 +210,7 @@ static int pack_if_due(struct archive *archive)
 	if (r < 0)
 		byte_vec_done(&archive->batch);
 	archive->batch_end_at = head.times.end_at;
+	archive->batch_span_ns = head.times.end_at - head.times.begin_at;
 	history->closed_at =
 		MAX(history->closed_at, batch_plan(history, head.times.end_at, 0, &is_empty).times.begin_at);
 	return r;
@@ -258,6 +259,11 @@ void archive_tick(struct archive *archive, uint64_t complete_ns, uint64_t now_ns
 	archive->until_at = timebase_at(timebase, MIN(complete_ns, ns_minus(now_ns, SETTLE_NS))) / NS_PER_S * NS_PER_S;
 	archive->now_at = timebase_at(timebase, now_ns);
 	advance(archive);
+}
+
+bool archive_batch_is_near(const struct archive *archive)
+{
+	return archive->until_at + NS_PER_S >= archive->batch_end_at + MIN(archive->batch_span_ns, BATCH_NS);
 }
 
 void archive_finish(struct archive *archive, uint64_t end_ns)

@@ -68,3 +68,6 @@ enum renaming {
 /* Has the store's code named from debug files that had turned up by `as_of_ns`. Call it again while that is under way.
  */
 enum renaming archive_rename(struct archive *archive, uint64_t as_of_ns);
+
+/* Whether the next tick is likely to pack a batch. */
+bool archive_batch_is_near(const struct archive *archive);

@@ -64,6 +64,7 @@ bool live_memory_ask(struct live_memory *memory, const struct memory_request *re
 	size_t n_pending = 0, n_own = 0, n_bytes = request->size;
 	uint64_t now_ns = monotonic_ns();
 
+	memory->wanted_ns = now_ns;
 	if (!memory->read || now_ns > sample_ns + ASK_WITHIN_NS)
 		return false;
 	if (view && !view->is_pending && request->size <= view->request.size &&

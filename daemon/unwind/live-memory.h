@@ -49,7 +49,8 @@ struct live_memory {
 	int (*read)(void *userdata, const struct memory_request *request); /* NULL for a recording */
 	void *userdata;
 	struct memory_view_vec views;
-	uint64_t beat_ns; /* the last of the uneven moments at which readings are repeated */
+	uint64_t wanted_ns; /* when a sample last needed a reading */
+	uint64_t beat_ns;   /* the last of the uneven moments at which readings are repeated */
 };
 
 void live_memory_done(struct live_memory *memory);

@@ -27,12 +27,6 @@ static int open_counter(void *userdata, const struct perf_event_attr *wanted, un
 	return fd < 0 ? negative_errno() : (int)fd;
 }
 
-static void discard(struct ring *ring)
-{
-	ring->position = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-	ring_release(ring);
-}
-
 int main(int argc, char **argv)
 {
 	struct counter_settings settings = { .stack_size = 65528,
@@ -49,13 +43,14 @@ int main(int argc, char **argv)
 		errx(EXIT_FAILURE, "Usage: floor ip|all CGROUP");
 	wants_only_ip = streq(argv[1], "ip");
 	host.open = open_counter;
-	if (event_context_init(&context, "/sys", 99) < 0 || event_list_parse(&events, "cpu-clock", &context, &why) < 0 ||
+	if (event_context_init(&context, "/sys", 99) < 0 ||
+	    event_list_parse(&events, "cpu-clock", &context, &why) < 0 ||
 	    counters_open(&counters, host, &events, &context, settings) < 0 || counters_enable(&counters) < 0)
 		return EXIT_FAILURE;
 	dprintf(STDOUT_FILENO, "%zu\n", counters_ring_bytes(&counters));
 	for (;; usleep(PASS_US))
 		VEC_FOREACH(cpu, &counters.cpus) {
-			discard(&cpu->sideband);
-			discard(&cpu->samples);
+			ring_discard(&cpu->sideband);
+			ring_discard(&cpu->samples);
 		}
 }

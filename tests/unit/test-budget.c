@@ -17,7 +17,8 @@ static unsigned live_through(struct budget *budget, struct load load, unsigned n
 	for (unsigned i = 0; i < n_windows; i++) {
 		double used = load.fixed + load.for_samples / (1 << budget->slowdown);
 		struct budget_window window = { BUDGET_WINDOW_NS, (uint64_t)(used * BUDGET_WINDOW_NS),
-						(load.samples_per_s >> budget->slowdown) * BUDGET_WINDOW_NS / NS_PER_S };
+						(load.samples_per_s >> budget->slowdown) * BUDGET_WINDOW_NS /
+							NS_PER_S };
 
 		n_changes += budget_observe(budget, CORES, window);
 	}

@@ -32,7 +32,8 @@ struct sample_head {
 };
 
 /* A sample without the unused part of its stack copy. */
-struct template {
+struct template
+{
 	struct sample_head *head;
 	size_t size;
 	uint64_t tail[2]; /* how much of the copy is used, and the cgroup */

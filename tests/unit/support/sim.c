@@ -43,7 +43,7 @@ struct sim *sim_new(size_t max_held_files)
 	struct sim *sim = must(calloc(1, sizeof(*sim)));
 
 	sim->now_ns = 1000 * NS_PER_S;
-	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, NULL, NULL, sim }, NULL,
+	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, NULL, NULL, sim, NULL }, NULL,
 			      max_held_files, &sim->catalog));
 	assert_ok(machine_new(sim->catalog, &(struct machine_host){ note_read, process_exists, NULL, sim, true },
 			      sim->now_ns, &sim->machine));
@@ -145,7 +145,7 @@ void sim_answer_opens(struct sim *sim, int error)
 		sim->n_holds += error == 0;
 		catalog_file_opened(
 			sim->catalog,
-			&(struct open_reply){ open->request.cookie, error, true, { .inode = strlen(open->path) } });
+			&(struct open_reply){ open->request.cookie, error, true, { .inode = strlen(open->path) }, 0 });
 	}
 	sim->opens.n = 0;
 }
