@@ -151,7 +151,7 @@ plug_cpus() {
 }
 
 suspend() {
-	date +%s >out/before-sleep
+	date -d "-3 seconds" +%s >out/before-sleep
 	# Its NVMe driver and QEMU's disk do not find each other again.
 	case $(uname -r) in 5.10.*) return ;; esac
 	sync
