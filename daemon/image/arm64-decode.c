@@ -1,6 +1,8 @@
 #include "daemon/image/arm64-decode.h"
 
 #define NOP 0xd503201f
+#define V8_FILLER 0xcccccccc
+#define LOAD_LINK_FROM_RECORD 0xf94007be /* ldr x30, [x29, #8] */
 
 /* How a load or a store changes its base register. */
 enum indexing {
@@ -140,8 +142,10 @@ struct arm64_instruction arm64_decode(struct cursor code, size_t offset)
 	struct cursor bytes = cursor_slice(code, offset, ARM64_INSTRUCTION_SIZE);
 	uint32_t word = cursor_u32(&bytes);
 
-	if (word >> 16 == 0)
+	if (word >> 16 == 0 || word == V8_FILLER)
 		return with(ARM64_TRAP, 0);
+	if (word == LOAD_LINK_FROM_RECORD)
+		return with(ARM64_LINK_FROM_RECORD, 0);
 	if ((word & 0x3a000000) == 0x28000000)
 		return decode_pair(word);
 	if ((word & 0x3a000000) == 0x38000000)

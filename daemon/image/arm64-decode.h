@@ -18,6 +18,7 @@ enum arm64_effect {
 	ARM64_SET_FP,             /* to the stack pointer plus `operand` */
 	ARM64_SP_FROM_FP,         /* plus `operand` */
 	ARM64_SET_SP,             /* to something that is not followed */
+	ARM64_LINK_FROM_RECORD,   /* through the frame pointer */
 	ARM64_SYSTEM_CALL,
 	ARM64_CALL_INDIRECT,
 	/* For these three, `operand` is the distance from the instruction's start. */
@@ -65,4 +66,10 @@ static inline bool arm64_transfers(struct arm64_instruction instruction, unsigne
 static inline bool arm64_transfers_record(struct arm64_instruction instruction)
 {
 	return instruction.first == ARM64_FP && instruction.second == ARM64_LINK;
+}
+
+/* A store that makes its own room is a function's first use of the stack. */
+static inline bool arm64_pushes_record(struct arm64_instruction instruction)
+{
+	return instruction.effect == ARM64_STORE && arm64_transfers_record(instruction) && instruction.operand < 0;
 }

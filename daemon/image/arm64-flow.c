@@ -9,6 +9,9 @@
 /* A trace that fails is undone, so damaged code could be walked again and again. */
 #define STEPS_PER_INSTRUCTION_MAX 16
 
+/* Room for a landing, and for signing the return address. */
+#define BEFORE_PROLOGUE_MAX 2
+
 #define DEPTH_MAX (1 << 24)
 #define DEPTH_UNKNOWN (-1)
 
@@ -32,7 +35,8 @@ struct state {
 	int32_t depth;
 	int32_t link_depth; /* where the return address is saved, or 0 */
 	uint8_t standing, link_content;
-	bool has_record : 1, fp_is_at_record : 1, follows_system_call : 1;
+	bool has_record : 1, fp_is_at_record : 1, follows_system_call : 1, follows_indirect_jump : 1;
+	bool is_settled : 1; /* the trace that led here is over */
 };
 
 static const struct state at_entry = { .standing = FOLLOWED };
@@ -119,16 +123,22 @@ static void add_to_sp(struct state *state, int64_t bytes)
 	if (depth < 0)
 		state->standing = state->follows_system_call && state->depth == 0 ? NEW_THREAD : IMPOSSIBLE;
 	state->depth = depth < 0 || depth > DEPTH_MAX ? DEPTH_UNKNOWN : (int32_t)depth;
+	/* Assembly that has the return address in its register may drop the saved one unread. */
+	if (depth < state->link_depth) {
+		state->link_depth = 0;
+		state->has_record = state->fp_is_at_record = false;
+	}
 }
 
 static void apply_store(struct state *state, struct arm64_instruction store)
 {
 	int32_t offset;
 
-	if (!arm64_transfers(store, ARM64_LINK, &offset) || state->link_content == LINK_SCRATCH)
+	if (!arm64_transfers(store, ARM64_LINK, &offset) ||
+	    (state->link_content == LINK_SCRATCH && !arm64_pushes_record(store)))
 		return;
-	/* A second prologue is the next function's. */
-	if (state->link_depth != 0 || state->depth <= offset) {
+	/* A second prologue is the next function's, and so is one in what was taken for the case of a switch. */
+	if (state->link_depth != 0 || state->follows_indirect_jump || state->depth <= offset) {
 		state->standing = IMPOSSIBLE;
 		return;
 	}
@@ -155,6 +165,11 @@ static void apply(struct state *state, struct arm64_instruction instruction, str
 		state->link_content = LINK_SCRATCH;
 	if (arm64_writes(instruction, ARM64_FP))
 		state->fp_is_at_record = false;
+
+	/* V8 leaves a frame so. Its callees pop their own arguments, which has made the depth wrong. */
+	if (instruction.effect == ARM64_OTHER && arm64_transfers_record(instruction) &&
+	    arm64_writes(instruction, ARM64_FP))
+		state->depth = DEPTH_UNKNOWN;
 
 	switch (instruction.effect) {
 	case ARM64_CONSTANT:
@@ -183,6 +198,9 @@ static void apply(struct state *state, struct arm64_instruction instruction, str
 		break;
 	case ARM64_SET_SP:
 		state->depth = DEPTH_UNKNOWN;
+		break;
+	case ARM64_LINK_FROM_RECORD:
+		state->link_content = state->fp_is_at_record ? LINK_RETURN_ADDRESS : LINK_SCRATCH;
 		break;
 	case ARM64_SYSTEM_CALL:
 		state->follows_system_call = true;
@@ -234,7 +252,7 @@ static void follow(struct flow *flow, struct path path)
 
 		if (known->standing != UNSEEN) {
 			flow->is_refuted |= !states_agree(*known, path.state);
-			flow->is_confirmed |= has_no_frame(*known) && !flow->is_refuted;
+			flow->is_confirmed |= known->is_settled && has_no_frame(*known) && !flow->is_refuted;
 			return;
 		}
 		if (flow->steps_left == 0 || (!has_no_frame(path.state) && is_known_start(flow, path.index)) ||
@@ -298,6 +316,8 @@ static bool trace(struct flow *flow, struct path first, bool needs_proof)
 	}
 	for (size_t i = 0; i < flow->after_calls.n; i++)
 		explore(flow, flow->after_calls.items[i]);
+	VEC_FOREACH(index, &flow->visited)
+		flow->states[*index].is_settled = true;
 	return true;
 }
 
@@ -307,17 +327,34 @@ static void note_function(struct flow *flow, size_t start, size_t end)
 }
 
 /* The function extends as far as the trace reached without leaping over another. */
-static void trace_function(struct flow *flow, size_t start, bool needs_proof)
+static bool trace_function(struct flow *flow, size_t start, bool needs_proof)
 {
 	size_t end = start, limit = start + 1;
 
 	if (!trace(flow, (struct path){ start, at_entry }, needs_proof))
-		return;
+		return false;
 	VEC_FOREACH(index, &flow->visited)
 		end = MAX(end, *index + (size_t)1);
 	for (; limit < end && !is_known_start(flow, limit) && flow->steps_left > 0; limit++)
 		flow->steps_left--;
 	note_function(flow, start, limit);
+	return true;
+}
+
+/* Tables among the code are full of what looks like branches, so these must not be left to trace_the_rest(). */
+static void trace_plain_prologues(struct flow *flow)
+{
+	size_t start = 0;
+
+	for (size_t index = 0; index < flow->n_instructions; index++) {
+		struct arm64_instruction instruction = instruction_at(flow, index);
+
+		if (arm64_ends_flow(instruction) || (instruction.effect == ARM64_PADDING && index == start))
+			start = index + 1;
+		else if (arm64_pushes_record(instruction) && index - start <= BEFORE_PROLOGUE_MAX &&
+			 flow->states[start].standing == UNSEEN)
+			trace_function(flow, start, true);
+	}
 }
 
 /* What no branch leads to is a case of the last indirect jump, or a function that is called through a pointer. */
@@ -335,11 +372,17 @@ static void trace_the_rest(struct flow *flow)
 		} else if (instruction.effect == ARM64_PADDING) {
 			continue;
 		} else if (may_begin && state->standing == UNSEEN && instruction.effect != ARM64_TRAP) {
-			if (at_jump.standing == UNSEEN || !trace(flow, (struct path){ index, at_jump }, false))
-				trace_function(flow, index, true);
+			bool is_case =
+				at_jump.standing != UNSEEN && trace(flow, (struct path){ index, at_jump }, false);
+
+			if (!is_case && trace_function(flow, index, true))
+				at_jump = (struct state){};
 		}
-		if (instruction.effect == ARM64_JUMP_INDIRECT && state->standing == FOLLOWED && !has_no_frame(*state))
+		if (instruction.effect == ARM64_JUMP_INDIRECT && state->standing == FOLLOWED && !has_no_frame(*state)) {
 			at_jump = *state;
+			at_jump.follows_indirect_jump = true;
+			at_jump.is_settled = false;
+		}
 		may_begin = arm64_ends_flow(instruction) ||
 			    (state->standing != UNSEEN && state->link_depth != 0 &&
 			     (instruction.effect == ARM64_CALL || instruction.effect == ARM64_CALL_INDIRECT));
@@ -386,6 +429,7 @@ int arm64_flow_derive(struct code_piece piece, const struct function_starts *sta
 	for (size_t index = 0; index < n; index++)
 		if (flow.states[index].standing == UNSEEN && is_known_start(&flow, index))
 			trace_function(&flow, index, false);
+	trace_plain_prologues(&flow);
 	trace_the_rest(&flow);
 	for (size_t index = 0; index <= n; index++) {
 		struct derived_rule rule = rule_of(flow.states[index]);

@@ -38,10 +38,10 @@ struct derived_rule arm64_look_ahead(struct cursor bytes)
 		outlook.has_overwritten_link |= arm64_writes(instruction, ARM64_LINK);
 		switch (instruction.effect) {
 		case ARM64_STORE:
-			/* A store that makes its own room is a function's first use of the stack. */
 			if (link_is_as_it_was && arm64_transfers_record(instruction))
-				return instruction.operand < 0 || outlook.sp < 0 ? arm64_rule_by_sp(0, 0, false)
-										 : in_prologue;
+				return arm64_pushes_record(instruction) || outlook.sp < 0
+					       ? arm64_rule_by_sp(0, 0, false)
+					       : in_prologue;
 			if (has_link)
 				return unknown;
 			outlook.sp += instruction.operand;
