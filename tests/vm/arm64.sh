@@ -19,9 +19,9 @@ done
 sh -ec 'echo $$ >"$0" && renice -n 19 -p $$ && . /commands' $cgroup/cgroup.procs >workloads.log
 
 profctl dump --format folded >cycles.folded
-profctl dump --event instructions --format folded >instructions.folded
-profctl dump --format json >cycles.json
-profctl dump --event instructions --format json >instructions.json
+profctl dump --comm leaf --event instructions --format folded >instructions.folded
+profctl dump --comm leaf --format json >cycles.json
+profctl dump --comm leaf --event instructions --format json >instructions.json
 profctl status --json >status.json
 cat /proc/[0-9]*/status 2>/dev/null | grep -e ^Name: -e ^Seccomp: >confinement
 kill $daemon

@@ -17,12 +17,11 @@ LOADER = "ld-linux-aarch64.so.1"
 
 PACKAGES = """
     busybox-static libc6-dev libdw-dev libelf-dev libevent-dev libiberty-dev libinih-dev libjansson-dev liblzma-dev
-    libncurses-dev libprotobuf-c-dev libseccomp-dev libsqlite3-dev libsystemd-dev libxxhash-dev libzstd-dev musl-dev
-    zlib1g-dev
+    libncurses-dev libprotobuf-c-dev libseccomp-dev libsqlite3-dev libsystemd-dev libxxhash-dev libzstd-dev zlib1g-dev
 """.split()
 
-# These libraries are loaded on demand, so the many that they depend on can stay out.
-HEADER_PACKAGES = ["libcurl4-openssl-dev", "libdebuginfod-dev"]
+# Only their own files are needed: two of the libraries are loaded on demand, and musl would bring a compiler.
+LONE_PACKAGES = ["libcurl4-openssl-dev", "libdebuginfod-dev", "musl-dev"]
 KERNEL_PACKAGE = "linux-image-cloud-arm64"
 
 CROSS_FILE = """\
@@ -34,9 +33,11 @@ pkgconfig = 'pkg-config'
 
 [built-in options]
 # xxhash includes arm_neon.h, which takes longer to read than most files take to compile.
-c_args = ['-U__ARM_NEON']
+# At this level gcc misjudges strnlen(). Initializers are the same on x86-64, where lint checks them.
+c_args = ['-U__ARM_NEON', '-Wno-stringop-overread', '-Wno-missing-field-initializers']
 debug = false
-optimization = '2'
+# A lower level costs more in the emulator than it saves in the compiler.
+optimization = '1'
 werror = true
 
 [properties]
@@ -87,9 +88,10 @@ def debian_sources():
 
 def download_packages(directory):
     """With lists of its own, so that the host's architectures stay as they are."""
-    if not debian_sources():
+    if not (sources := debian_sources()):
         run("apt-get", "update")
-    (directory / "sources.list").write_text(debian_sources())
+        sources = debian_sources()
+    (directory / "sources.list").write_text(sources)
     for folder in "lists", "archives":
         (directory / folder / "partial").mkdir(parents=True)
     settings = {
@@ -109,7 +111,7 @@ def download_packages(directory):
     run("apt-get", *options, "update")
     run("apt-get", *options, "install", "--yes", "--download-only", "--no-install-recommends", *PACKAGES)
     kernel = re.search(r"Depends: (\S+)", run("apt-cache", *options, "depends", KERNEL_PACKAGE).stdout)[1]
-    run("apt-get", *options, "download", kernel, *HEADER_PACKAGES, cwd=directory / "archives")
+    run("apt-get", *options, "download", kernel, *LONE_PACKAGES, cwd=directory / "archives")
     return list(directory.glob("archives/*.deb"))
 
 
@@ -136,7 +138,7 @@ def build_machine(directory):
 
 def cached_machine():
     """The kernel arrives last, so a machine that has one is complete."""
-    recipe = hashlib.sha256(repr((PACKAGES, HEADER_PACKAGES, CROSS_FILE, TOP)).encode()).hexdigest()[:12]
+    recipe = hashlib.sha256(repr((PACKAGES, LONE_PACKAGES, CROSS_FILE, TOP)).encode()).hexdigest()[:12]
     directory = CACHE / recipe
     if not (directory / "vmlinuz").exists():
         shutil.rmtree(CACHE, ignore_errors=True)
@@ -157,14 +159,19 @@ def cross_compile(*arguments):
     run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot()}", *arguments)
 
 
+def run_build_tool(*command):
+    """These report their errors on stdout."""
+    result = run(*command, check=False, timeout=1200)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def cross_build(*targets):
     """Returns the paths of these meson targets."""
     machine = cached_machine()
     build = machine / "build"
     if not (build / "build.ninja").exists():
-        run("meson", "setup", build, TOP, "--cross-file", machine / "cross.ini")
-    ninja = run("ninja", "-C", build, "-j1", *targets, check=False, timeout=1200)
-    assert ninja.returncode == 0, ninja.stdout + ninja.stderr
+        run_build_tool("meson", "setup", build, TOP, "--cross-file", machine / "cross.ini")
+    run_build_tool("ninja", "--quiet", "-C", build, "-j1", *targets)
     return [build / target for target in targets]
 
 

@@ -89,8 +89,10 @@ def build_workloads(folder):
     clang = ["clang", "--target=aarch64-linux-gnu", f"--sysroot={sysroot()}", "-fuse-ld=lld", "-Dnoipa=noinline"]
     run(*clang, *common, OMIT, SIGN, "-o", folder / "plt-llvm", WORKLOADS / "plt.c", "-lempty")
 
-    environment = {**os.environ, "CGO_ENABLED": "0", "GOARCH": "arm64", "GOCACHE": str(BUILD / "go-cache")}
-    run("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", folder / "go", cwd=WORKLOADS / "go", env=environment)
+    # Go has to compile its runtime first, which is cheaper on one thread, with few collections and no DWARF.
+    go = ["go", "build", "-buildvcs=false", "-gcflags=all=-dwarf=false", "-ldflags=-s -w"]
+    settings = dict(CGO_ENABLED="0", GOARCH="arm64", GOCACHE=str(BUILD / "go-cache"), GOGC="800", GOMAXPROCS="1")
+    run(*go, "-o", folder / "go", cwd=WORKLOADS / "go", env={**os.environ, **settings})
 
 
 @pytest.fixture(scope="module")
@@ -108,8 +110,7 @@ def out(tmp_path_factory):
             (root / "named" / name).symlink_to(f"/bin/{program}")
             print(f"/named/{name}", *arguments, file=script)
     shutil.copy(TOP / "tests/vm/arm64.sh", root / "run.sh")
-    out = run_job(root, work)
-    return out
+    return run_job(root, work)
 
 
 @pytest.fixture(scope="module")
@@ -180,7 +181,7 @@ def test_nearly_all_other_stacks_are_whole(out, cycles):
 def test_a_group_counts_instructions_on_the_stacks_of_its_leader(out, cycles):
     events = json.loads(out["status.json"])["events"]
     assert [(event["name"], event["leader"]) for event in events] == [("cycles", None), ("instructions", "cycles")]
-    assert Profile(out["instructions.folded"]).having("^leaf;").lines.keys() == cycles.having("^leaf;").lines.keys()
+    assert Profile(out["instructions.folded"]).lines.keys() == cycles.having("^leaf;").lines.keys()
     # QEMU is told to take eight cycles for every instruction.
     n_cycles, n_instructions = (json.loads(out[f"{event['name']}.json"])["weight"] for event in events)
     assert n_cycles / n_instructions == pytest.approx(8, rel=0.02)
