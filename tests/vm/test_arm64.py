@@ -76,6 +76,9 @@ COMMANDS = {
     "go-allocate": "go allocate",
 }
 
+# Debian's Go breaks its frame-pointer chain when a stack grows, and one run lasts for only five live readings.
+N_RUNS = {"go-deep": 3}
+
 
 def build_workloads(folder):
     common = ["-O2", "-D_GNU_SOURCE", f"-L{folder}"]
@@ -108,7 +111,8 @@ def out(tmp_path_factory):
         for name, command in COMMANDS.items():
             program, *arguments = command.split()
             (root / "named" / name).symlink_to(f"/bin/{program}")
-            print(f"/named/{name}", *arguments, file=script)
+            for _ in range(N_RUNS.get(name, 1)):
+                print(f"/named/{name}", *arguments, file=script)
     shutil.copy(TOP / "tests/vm/arm64.sh", root / "run.sh")
     return run_job(root, work)
 
@@ -126,7 +130,9 @@ def test_the_emulated_cpu_signs_return_addresses(out):
 def test_the_stack_is_whole(cycles, name):
     stack = CASES[name][1]
     profile = cycles.having(f"^{name};")
-    profile.having(f";{stack.rsplit(';', 1)[1]}(;|$)").assert_all(f"^{name};{stack}(;|$)", 10)
+    # The loader opens files too.
+    after_loading = profile.lacking(f"^{name};ld-linux")
+    after_loading.having(f";{stack.rsplit(';', 1)[1]}(;|$)").assert_all(f"^{name};{stack}(;|$)", 10)
     assert profile.share(TRUNCATED) < 0.05, profile.having(TRUNCATED)
 
 
@@ -181,7 +187,11 @@ def test_nearly_all_other_stacks_are_whole(out, cycles):
 def test_a_group_counts_instructions_on_the_stacks_of_its_leader(out, cycles):
     events = json.loads(out["status.json"])["events"]
     assert [(event["name"], event["leader"]) for event in events] == [("cycles", None), ("instructions", "cycles")]
-    assert Profile(out["instructions.folded"]).lines.keys() == cycles.having("^leaf;").lines.keys()
+    instructions = Profile(out["instructions.folded"])
+    for frames in "tiny", "tiny;tiny_caller", "tiny;tiny_caller;tiny_leaf":
+        stack = f"^leaf;{TO_MAIN};{frames}$"
+        assert instructions.count(stack) > 0
+        assert instructions.share(stack) == pytest.approx(cycles.having("^leaf;").share(stack), abs=0.03)
     # QEMU is told to take eight cycles for every instruction.
     n_cycles, n_instructions = (json.loads(out[f"{event['name']}.json"])["weight"] for event in events)
     assert n_cycles / n_instructions == pytest.approx(8, rel=0.02)

@@ -91,15 +91,20 @@ SCENARIO(spawning)
 	}
 }
 
+/* One signature in 128 is zero, and each depth of the stack gives another. */
+FRAME static int count_signed(int depth)
+{
+	const unsigned long *record = __builtin_frame_address(0);
+	int n_deeper = depth > 1 ? count_signed(depth - 1) : 0;
+
+	NO_TAIL_CALL();
+	return n_deeper + (record[1] != (unsigned long)__builtin_return_address(0));
+}
+
 /* Tells whether this CPU and this build really sign return addresses. */
 SCENARIO(signs)
 {
-	const unsigned long *record = __builtin_frame_address(0);
-
-	if (record[1] == (unsigned long)__builtin_return_address(0))
-		puts("unsigned");
-	else
-		puts("signed");
+	puts(count_signed(8) > 0 ? "signed" : "unsigned");
 	NO_TAIL_CALL();
 }
 
