@@ -12,8 +12,8 @@ static bool user_side_has_gone(const struct walk *walk, uint64_t pc, const struc
 		return true;
 	if (record->sample.stack.left > 0)
 		return false;
-	/* A system call is made with a return address on the stack, so its copy cannot be empty. */
-	if (state && state->arch->is_in_system_call(state))
+	/* A system call is made with something on the stack, but a new arm64 thread has not touched its own yet. */
+	if (state && state->arch->is_in_system_call(state) && !(state->arch->link && state->arch->is_new_thread(state)))
 		return true;
 	return process && (threads_has_exited(&process->threads, record->tid, record->time_ns) ||
 			   (process->began_with_exec && !walk_map_at(walk, pc)));
