@@ -5,6 +5,9 @@
 
 #include "daemon/image/derived-rule.h"
 
+/* What the first stub of a lazy PLT pushes for the loader. The link register is the upper word. */
+#define ARM64_PLT_SAVED_SIZE 16
+
 /* In bytes. DERIVED_NONE for a frame that no rule can describe. `link_depth` is below the CFA, or 0 if the return
  * address is in its register. With `has_record`, the frame pointer is saved just below it. */
 struct derived_rule arm64_rule_by_sp(int64_t frame_size, int64_t link_depth, bool has_record);

@@ -9,7 +9,6 @@
 #define CALL_NUMBER 8
 
 #define PLT_HEADER_SIZE 32
-#define PLT_SAVED_SIZE 16
 
 /* A signature takes the bits between the address and this one. */
 #define SIGNATURE_END 55
@@ -75,7 +74,7 @@ static void plt_rule(const struct arch *arch, enum plt_kind kind, uint64_t offse
 	uint64_t store_offset = kind == PLT_LAZY_IBT ? ARM64_INSTRUCTION_SIZE : 0;
 	bool has_saved = kind != PLT_JUMPS && offset > store_offset && offset < PLT_HEADER_SIZE;
 
-	derived_rule_expand(arm64_rule_by_sp(has_saved ? PLT_SAVED_SIZE : 0, 0, false), ISA_ARM64, ret);
+	derived_rule_expand(arm64_rule_by_sp(has_saved ? ARM64_PLT_SAVED_SIZE : 0, 0, false), ISA_ARM64, ret);
 	ret->derived_kind = DERIVED_NONE;
 }
 

@@ -1,3 +1,4 @@
+#include "daemon/image/arm64-rule.h"
 #include "daemon/image/code-flow.h"
 #include "daemon/unwind/walk.h"
 
@@ -43,6 +44,47 @@ const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_
 static const struct cfi_rule *make_rule(struct walk *walk, const struct arch *arch, struct derived_rule rule)
 {
 	return derived_rule_expand(rule, arch->isa, &walk->made_rule) ? &walk->made_rule : NULL;
+}
+
+/* The resolver's CFI leaves the two words that the PLT has pushed out of its frame. */
+static bool has_link_above_cfa(const struct arch *arch, const struct cfi_rule *rule)
+{
+	const struct cfi_value *link = rule ? cfi_rule_find(rule, arch->link) : NULL;
+
+	return link && link->place == CFI_AT_CFA_PLUS && link->offset == arch->word_size && !rule->is_signal_frame &&
+	       rule->cfa.place == CFI_IS_REGISTER_PLUS && rule->cfa.source == arch->sp;
+}
+
+/* There its CFI is like any function's, and only that of the next instruction gives it away. */
+static bool is_at_resolver_entry(struct walk *walk, const struct frame_state *state, const struct cfi_rule *rule)
+{
+	const struct arch *arch = state->arch;
+	uint64_t link, pushed;
+	struct frame next;
+
+	if (rule->cfa.offset != 0 || !frame_register(state, arch->link, &link) ||
+	    !frame_memory(state, state->registers[arch->sp] + arch->word_size, arch->word_size, &pushed) ||
+	    pushed != link)
+		return false;
+	next = walk_locate(walk, state->pc + ARM64_INSTRUCTION_SIZE);
+	rule = next.image && next.image->kind == IMAGE_ELF ? frame_rule(next) : NULL;
+	return has_link_above_cfa(arch, rule) && rule->cfa.offset == 0;
+}
+
+const struct cfi_rule *walk_mend_resolver_rule(struct walk *walk, const struct frame_state *state,
+					       const struct cfi_rule *rule)
+{
+	const struct arch *arch = state->arch;
+	int64_t frame_size;
+
+	if (!has_link_above_cfa(arch, rule) && !is_at_resolver_entry(walk, state, rule))
+		return rule;
+	frame_size = rule->cfa.offset + ARM64_PLT_SAVED_SIZE;
+	if (!make_rule(walk, arch, arm64_rule_by_sp(frame_size, frame_size > 0 ? arch->word_size : 0, false)))
+		return NULL;
+	/* It is no guess, and it keeps the caller's registers. */
+	walk->made_rule.derived_kind = DERIVED_NONE;
+	return &walk->made_rule;
 }
 
 static bool has_code_address(const struct walk *walk, const struct frame_state *state, uint64_t start, uint64_t end)

@@ -112,6 +112,8 @@ static enum entry enter(struct walk *walk, const struct frame_state *state, bool
 		return ENTERED_NOTHING;
 	}
 	rule = walk_file_rule(walk, state->arch, frame) ?: is_leaf ? walk_rule_in_clone(walk, state) : NULL;
+	if (rule && state->arch->link)
+		rule = walk_mend_resolver_rule(walk, state, rule);
 	/* A function that has not saved its link register has made no call. */
 	if ((!rule || returns_through_link(state->arch, rule)) && callee_has_cfi &&
 	    is_coroutine_start(walk, state, frame))

@@ -54,6 +54,10 @@ const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_sta
 
 const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_state *state);
 
+/* The true rule if the state is in glibc's arm64 resolver for lazy binding, and otherwise `rule`. */
+const struct cfi_rule *walk_mend_resolver_rule(struct walk *walk, const struct frame_state *state,
+					       const struct cfi_rule *rule);
+
 /* Pushes the leaf and its callers. After END_OF_BYTES, `state` is that of the last frame. */
 enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state);
 

@@ -71,10 +71,14 @@ COMMANDS = {
     **{name: command for name, (command, _) in CASES.items()},
     "jit-opaque": "asm generated opaque",
     "spawning": "asm spawning",
+    "lazy": "plt",
     "deep": "plain deep 500",
     "go-deep": "go deep",
     "go-allocate": "go allocate",
 }
+
+# The loader then resolves a function anew for every call.
+ENVIRONMENTS = {"lazy": "LD_BIND_NOT=1"}
 
 # Debian's Go breaks its frame-pointer chain when a stack grows, and one run lasts for only five live readings.
 N_RUNS = {"go-deep": 3}
@@ -112,7 +116,7 @@ def out(tmp_path_factory):
             program, *arguments = command.split()
             (root / "named" / name).symlink_to(f"/bin/{program}")
             for _ in range(N_RUNS.get(name, 1)):
-                print(f"/named/{name}", *arguments, file=script)
+                print(ENVIRONMENTS.get(name, ""), f"/named/{name}", *arguments, file=script)
     shutil.copy(TOP / "tests/vm/arm64.sh", root / "run.sh")
     return run_job(root, work)
 
@@ -146,6 +150,12 @@ def test_a_new_thread_does_not_get_its_parents_callers(cycles):
     profile = cycles.having("^spawning;")
     profile.having("ret_from_fork").assert_all(f"^spawning;{LIBC};ret_from_fork", 3)
     profile.having("sys_clone").assert_all(f"^spawning;{TO_MAIN};spawning;pthread_create;", 10)
+
+
+def test_the_loaders_resolver_has_its_true_callers(cycles):
+    profile = cycles.having("^lazy;")
+    profile.having(";caller;ld-linux").assert_all(f"^lazy;{TO_MAIN};caller;ld-linux", 100)
+    assert profile.share(f"^lazy;{TO_MAIN};caller") > 0.9 and profile.share(TRUNCATED) < 0.01
 
 
 def test_mapping_symbols_are_not_names(cycles):

@@ -16,8 +16,7 @@ DEFINE_CHAIN(called);
 
 #define ROUTINE(name, body)                                                                                            \
 	void name(long ms, void (*callee)(long));                                                                      \
-	__asm__(".text\n.p2align 4\n.type " #name ", %function\n" #name ":\n" body "\nret\n.size " #name ", . "        \
-													 "- " #name)
+	__asm__(".text\n.p2align 4\n.type " #name ", %function\n" #name ":\n" body "\nret\n.size " #name ",.-" #name)
 
 ROUTINE(asm_plain, LOOP);
 /* The assembler marks the data with the symbol $d, and what follows with $x. */
