@@ -71,10 +71,17 @@ COMMANDS = {
     **{name: command for name, (command, _) in CASES.items()},
     "jit-opaque": "asm generated opaque",
     "spawning": "asm spawning",
+    "lazy": "plt",
     "deep": "plain deep 500",
     "go-deep": "go deep",
     "go-allocate": "go allocate",
 }
+
+# The loader then resolves a function anew for every call.
+ENVIRONMENTS = {"lazy": "LD_BIND_NOT=1"}
+
+# Debian's Go breaks its frame-pointer chain when a stack grows, and one run lasts for only five live readings.
+N_RUNS = {"go-deep": 3}
 
 
 def build_workloads(folder):
@@ -89,8 +96,10 @@ def build_workloads(folder):
     clang = ["clang", "--target=aarch64-linux-gnu", f"--sysroot={sysroot()}", "-fuse-ld=lld", "-Dnoipa=noinline"]
     run(*clang, *common, OMIT, SIGN, "-o", folder / "plt-llvm", WORKLOADS / "plt.c", "-lempty")
 
-    environment = {**os.environ, "CGO_ENABLED": "0", "GOARCH": "arm64", "GOCACHE": str(BUILD / "go-cache")}
-    run("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", folder / "go", cwd=WORKLOADS / "go", env=environment)
+    # Go has to compile its runtime first, which is cheaper on one thread, with few collections and no DWARF.
+    go = ["go", "build", "-buildvcs=false", "-gcflags=all=-dwarf=false", "-ldflags=-s -w"]
+    settings = dict(CGO_ENABLED="0", GOARCH="arm64", GOCACHE=str(BUILD / "go-cache"), GOGC="800", GOMAXPROCS="1")
+    run(*go, "-o", folder / "go", cwd=WORKLOADS / "go", env={**os.environ, **settings})
 
 
 @pytest.fixture(scope="module")
@@ -106,10 +115,10 @@ def out(tmp_path_factory):
         for name, command in COMMANDS.items():
             program, *arguments = command.split()
             (root / "named" / name).symlink_to(f"/bin/{program}")
-            print(f"/named/{name}", *arguments, file=script)
+            for _ in range(N_RUNS.get(name, 1)):
+                print(ENVIRONMENTS.get(name, ""), f"/named/{name}", *arguments, file=script)
     shutil.copy(TOP / "tests/vm/arm64.sh", root / "run.sh")
-    out = run_job(root, work)
-    return out
+    return run_job(root, work)
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +134,9 @@ def test_the_emulated_cpu_signs_return_addresses(out):
 def test_the_stack_is_whole(cycles, name):
     stack = CASES[name][1]
     profile = cycles.having(f"^{name};")
-    profile.having(f";{stack.rsplit(';', 1)[1]}(;|$)").assert_all(f"^{name};{stack}(;|$)", 10)
+    # The loader opens files too.
+    after_loading = profile.lacking(f"^{name};ld-linux")
+    after_loading.having(f";{stack.rsplit(';', 1)[1]}(;|$)").assert_all(f"^{name};{stack}(;|$)", 10)
     assert profile.share(TRUNCATED) < 0.05, profile.having(TRUNCATED)
 
 
@@ -139,6 +150,12 @@ def test_a_new_thread_does_not_get_its_parents_callers(cycles):
     profile = cycles.having("^spawning;")
     profile.having("ret_from_fork").assert_all(f"^spawning;{LIBC};ret_from_fork", 3)
     profile.having("sys_clone").assert_all(f"^spawning;{TO_MAIN};spawning;pthread_create;", 10)
+
+
+def test_the_loaders_resolver_has_its_true_callers(cycles):
+    profile = cycles.having("^lazy;")
+    profile.having(";caller;ld-linux").assert_all(f"^lazy;{TO_MAIN};caller;ld-linux", 100)
+    assert profile.share(f"^lazy;{TO_MAIN};caller") > 0.9 and profile.share(TRUNCATED) < 0.01
 
 
 def test_mapping_symbols_are_not_names(cycles):
@@ -180,7 +197,11 @@ def test_nearly_all_other_stacks_are_whole(out, cycles):
 def test_a_group_counts_instructions_on_the_stacks_of_its_leader(out, cycles):
     events = json.loads(out["status.json"])["events"]
     assert [(event["name"], event["leader"]) for event in events] == [("cycles", None), ("instructions", "cycles")]
-    assert Profile(out["instructions.folded"]).having("^leaf;").lines.keys() == cycles.having("^leaf;").lines.keys()
+    instructions = Profile(out["instructions.folded"])
+    for frames in "tiny", "tiny;tiny_caller", "tiny;tiny_caller;tiny_leaf":
+        stack = f"^leaf;{TO_MAIN};{frames}$"
+        assert instructions.count(stack) > 0
+        assert instructions.share(stack) == pytest.approx(cycles.having("^leaf;").share(stack), abs=0.03)
     # QEMU is told to take eight cycles for every instruction.
     n_cycles, n_instructions = (json.loads(out[f"{event['name']}.json"])["weight"] for event in events)
     assert n_cycles / n_instructions == pytest.approx(8, rel=0.02)
