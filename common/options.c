@@ -52,7 +52,7 @@ static int find_row(const struct parser *parser, int code)
 	return -ENOENT;
 }
 
-void options_print_help(const struct usage *usage, const struct opt_group *groups)
+static void print_help(const struct usage *usage, const struct opt_group *groups)
 {
 	printf("Usage: %s %s\n\n%s\n", usage->command, usage->synopsis, usage->summary);
 	for (const struct opt_group *group = groups; group->title; group++) {
@@ -131,7 +131,7 @@ int options_parse(int argc, char **argv, const struct usage *usage, const struct
 		if (code == -1)
 			break;
 		if (code == 'h') {
-			options_print_help(usage, groups);
+			print_help(usage, groups);
 			exit(EXIT_SUCCESS);
 		}
 		if (code == CODE_VERSION) {

@@ -31,8 +31,6 @@ struct usage {
  * usage it logs one line and returns -EINVAL. */
 int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups);
 
-void options_print_help(const struct usage *usage, const struct opt_group *groups);
-
 /* Applies a URL's query as if its parameters were options. `query` may be NULL. -ENOENT for an unknown one. */
 int options_apply_query(const char *query, const struct opt_group *groups, struct complaint *why);
 

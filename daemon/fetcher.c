@@ -19,7 +19,7 @@ struct fetcher {
 	struct build_id_vec queue;
 	struct asked_hash asked; /* when */
 	struct child *child;
-	bool has_servers, has_warned;
+	bool has_warned;
 };
 
 int fetcher_choose_cache(const char *state_directory)
@@ -29,15 +29,6 @@ int fetcher_choose_cache(const char *state_directory)
 	return asprintf(&cache, "%s/debuginfod", state_directory) < 0 || setenv(FETCH_CACHE_VARIABLE, cache, true) < 0
 		       ? -ENOMEM
 		       : 0;
-}
-
-int fetcher_set_servers(struct fetcher *fetcher, const char *urls)
-{
-	fetcher->has_servers = urls && setenv("DEBUGINFOD_URLS", urls, true) == 0;
-	fetcher->has_warned = false;
-	fetcher->queue.n = 0;
-	asked_hash_done(&fetcher->asked);
-	return urls && !fetcher->has_servers ? -ENOMEM : 0;
 }
 
 static void start_next(struct fetcher *fetcher);
@@ -77,8 +68,7 @@ static bool fetch(void *userdata, const struct build_id *id)
 	struct fetcher *fetcher = userdata;
 	const uint64_t *asked_ns = asked_hash_get(&fetcher->asked, *id);
 
-	if (!fetcher->has_servers || fetcher->queue.n == QUEUE_MAX ||
-	    (asked_ns && monotonic_ns() < *asked_ns + ASK_AGAIN_NS))
+	if (fetcher->queue.n == QUEUE_MAX || (asked_ns && monotonic_ns() < *asked_ns + ASK_AGAIN_NS))
 		return false;
 	if (fetcher->asked.n == ASKED_MAX)
 		asked_hash_done(&fetcher->asked);
@@ -88,14 +78,23 @@ static bool fetch(void *userdata, const struct build_id *id)
 	return fetcher->child;
 }
 
+int fetcher_set_servers(struct fetcher *fetcher, const char *urls)
+{
+	bool has_servers = urls && setenv("DEBUGINFOD_URLS", urls, true) == 0;
+
+	catalog_set_fetcher(fetcher->catalog, (struct catalog_fetcher){ has_servers ? fetch : NULL, fetcher });
+	fetcher->has_warned = false;
+	fetcher->queue.n = 0;
+	asked_hash_done(&fetcher->asked);
+	return urls && !has_servers ? -ENOMEM : 0;
+}
+
 struct fetcher *fetcher_new(struct event_base *base, struct catalog *catalog)
 {
 	struct fetcher *fetcher = malloc(sizeof(*fetcher));
 
-	if (!fetcher)
-		return NULL;
-	*fetcher = (struct fetcher){ .base = base, .catalog = catalog };
-	catalog_set_fetcher(catalog, (struct catalog_fetcher){ fetch, fetcher });
+	if (fetcher)
+		*fetcher = (struct fetcher){ .base = base, .catalog = catalog };
 	return fetcher;
 }
 

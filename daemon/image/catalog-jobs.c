@@ -144,6 +144,7 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 		.kind = kind,
 		.source = file->source,
 		.is_for_recording = catalog->is_recording,
+		.may_use_fetched = catalog->fetcher.fetch,
 		.stamp = file->stamp,
 		.content_seed = hash_seed,
 		.kernel_text = catalog->origin.kernel_text,

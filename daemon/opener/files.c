@@ -114,7 +114,8 @@ static void send_debug_files(const struct job *job, const struct debug_files *fi
 static void find_debug_files(struct job *job, const struct held_file *file)
 {
 	_cleanup_close_ int own_root_fd = open("/", O_PATH | O_CLOEXEC);
-	_cleanup_close_ int cache_fd = open(getenv(FETCH_CACHE_VARIABLE) ?: "", O_PATH | O_CLOEXEC);
+	_cleanup_close_ int cache_fd =
+		job->may_use_fetched ? open(getenv(FETCH_CACHE_VARIABLE) ?: "", O_PATH | O_CLOEXEC) : -1;
 	_cleanup_(debug_files_done) struct debug_files of_process = {}, of_host = {};
 	struct debug_trust trust = { .trusts_all = job->is_for_recording, .owner = job->stamp.owner };
 

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import grp
 import gzip
 import http.client
 import os
@@ -13,7 +14,7 @@ import time
 import pprof
 import pytest
 from readers import checked_metrics, go_pprof
-from rig import NOBODY, PROFCTL, run, strings, wait_until
+from rig import NOBODY, PROFCTL, as_user, strings, wait_until
 
 pytestmark = pytest.mark.waits
 
@@ -132,12 +133,11 @@ def test_it_outlasts_the_daemon(profd, restart, serve):
     assert server.metrics()["profd_up"] == 1
 
 
-def test_a_member_of_profds_group_needs_no_other_privilege(start_profd, serve):
-    profd = start_profd("--group", "daemon")
-    nobody = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}"]
-    assert serve(profd, prefix=[*nobody, "--groups=daemon"]).metrics()["profd_up"] == 1
-    refused = run(*nobody, "--clear-groups", PROFCTL, "--socket", profd.socket, "status", check=False)
-    assert refused.returncode == 1 and "No permission" in refused.stderr
+def test_a_member_of_profds_group_needs_no_other_privilege(cgroup, start_profd, serve, chain):
+    profd = start_profd("--group", grp.getgrgid(1).gr_name)
+    cgroup.start(chain("alpha"), 60000)
+    member, outsider = (serve(profd, prefix=as_user(NOBODY, groups=groups)) for groups in ([1], []))
+    assert processes_in(member.profile("seconds=1")) == {"alpha"} and outsider.profile("seconds=1").total == 0
 
 
 def test_an_unclear_or_taken_address_and_an_unknown_event_are_refused(profd, serve):

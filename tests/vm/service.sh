@@ -35,7 +35,7 @@ install_package() {
 	printf '[Service]\nCPUAffinity=0\n' >$units/confined.conf
 	taskset -c 1 ./chain 900000 &
 	chain=$!
-	echo $chain >out/chain-pid
+	echo "$chain" >out/chain-pid
 	./in-kernel bpf early wait &
 	early=$!
 	sleep 1
@@ -58,10 +58,10 @@ reload() {
 
 look() {
 	spin
-	await sees chain_inner --pid $chain --since 3s
+	await sees chain_inner --pid "$chain" --since 3s
 	sleep 3
 	profctl top >out/top
-	profctl dump --pid $chain >out/dump
+	profctl dump --pid "$chain" >out/dump
 	profctl dump --format folded >out/folded
 	profctl dump --unit job --format folded >out/unit.folded
 	profctl top --by unit >out/units
@@ -70,13 +70,13 @@ look() {
 		grep -sE '^(Name|Uid|CapPrm|CapAmb):' "/proc/$pid/status" && grep -s 'core file' "/proc/$pid/limits"
 	done >out/privileges || true
 
-	profctl record --pid $chain --frequency 199 --duration 4s -o out/record.folded &
+	profctl record --pid "$chain" --frequency 199 --duration 4s -o out/record.folded &
 	recording=$!
 	until profctl status | grep Record:; do sleep 0.2; kill -0 $recording; done
 	processes | sed 's|.*|/proc/&/maps|' | xargs grep -ls perf_event >out/ring-holders || true
 	wait $recording
 	# Under emulation, the first samples can wait too long for libc to be read.
-	profctl dump --pid $chain --since 5s --format folded >out/chain.folded
+	profctl dump --pid "$chain" --since 5s --format folded >out/chain.folded
 	rest
 }
 
@@ -124,16 +124,16 @@ load_kernel_code() {
 	./in-kernel module loop /dev/loop-control
 	./in-kernel bpf late
 	./in-kernel bpf later
-	kill -USR1 $early
-	wait $early
+	kill -USR1 "$early"
+	wait "$early"
 	profctl dump --comm in-kernel --format folded >out/kernel.folded
 }
 
 # comeback NAME CPU. Notes each second's samples of the chain, from the moment that the CPU is back.
 comeback() {
 	since=$(date +%s.%N)
-	taskset -pc "$2" $chain
-	await sees chain_inner --pid $chain --cpu "$2" --since "@$((${since%.*} + 1))"
+	taskset -pc "$2" "$chain"
+	await sees chain_inner --pid "$chain" --cpu "$2" --since "@$((${since%.*} + 1))"
 	sleep 2
 	echo "$since" >"out/$1.since"
 	curl -sf --unix-socket /run/profd/profd.sock \
@@ -195,7 +195,7 @@ upgrade_to_a_meaner_machine() {
 replay_a_recording() {
 	spin
 	perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
-	kill $chain
+	kill "$chain"
 	perf script -i all.data -G -F pid >out/perf-pids
 	profd --replay all.data --socket /run/replay.sock &
 	until profctl --socket /run/replay.sock dump -o out/replay.folded; do sleep 0.5; kill -0 $!; done
