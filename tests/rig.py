@@ -187,8 +187,10 @@ class Daemon:
             self.state,
             *options,
         ]
+        # As in its unit.
+        priority = ["nice", "-n", -10] if os.geteuid() == 0 else []
         with self.log_path.open("w") as log:
-            self.process = subprocess.Popen(strings(command), stderr=log, **popen_options)
+            self.process = subprocess.Popen(strings(priority + command), stderr=log, **popen_options)
 
     def wait_until_ready(self):
         wait_until(lambda: "Query it with" in self.log() or self.process.poll() is not None, "profd to start", 120)

@@ -11,6 +11,9 @@
 /* Offsets are whole seconds. This keeps one that lies between two from going back and forth. */
 #define STEP_MIN_S 0.75
 
+/* Readings are further apart only while nothing happens, and what sets the clock has mostly just been started. */
+#define STEP_AGE_MAX_NS (200 * NS_PER_MS)
+
 struct clock_reading clocks_read(void)
 {
 	struct clock_reading now;
@@ -84,6 +87,8 @@ void timebase_observe(struct timebase *timebase, struct clock_reading now)
 			return;
 		timebase->suspended_ns += (uint64_t)TAKE(slept_ns, 0);
 		earlier_at = next.begin_at;
+	} else {
+		earlier_at = MAX(earlier_at, timebase_at(timebase, ns_minus(now.monotonic_ns, STEP_AGE_MAX_NS)));
 	}
 	wall_offset_s =
 		(double)((int64_t)(now.wall_ns - timebase_at(timebase, now.monotonic_ns)) - slept_ns) / NS_PER_S;

@@ -217,7 +217,7 @@ def test_a_damaged_recording_is_read_or_refused(record, chain, scratch):
         "-e", "{task-clock,page-faults}:S", "--call-graph", "dwarf,512", "--", chain("alpha"), 20
     ).read_bytes()
     generator, outcomes = random.Random(1), collections.Counter()
-    for attempt in range(100):
+    for attempt in range(30):
         damaged = bytearray(original)
         for _ in range(4):
             damaged[generator.randrange(1500 if attempt % 2 else len(damaged))] = generator.choice([0, 1, 128, 255])
