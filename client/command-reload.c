@@ -7,7 +7,7 @@ int command_reload(struct client *client, int argc, char **argv)
 		.synopsis = "",
 		.summary =
 			"Has profd read its configuration again, and waits for the outcome. A bad one changes nothing.",
-		.examples = "sudo profctl reload\n",
+		.examples = "profctl reload\n",
 	};
 	_cleanup_(json_decrefp) json_t *answer = NULL;
 	const json_t *warning;

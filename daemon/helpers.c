@@ -314,7 +314,8 @@ static int start_job(void *userdata, const struct job *job, const uint64_t *addr
 	struct helpers *helpers = userdata;
 	struct worker *worker = &helpers->workers[job->kind];
 	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
-	int r = link_send(helpers->opener_link, &parcel) ?: worker->child ? 0 : start_worker(worker);
+	int r = (worker->child ? 0 : start_worker(worker))
+			?: link_send(job->is_without_files ? worker->link : helpers->opener_link, &parcel);
 
 	worker->job_age_ns = worker->blocked_ns = 0;
 	if (r == 0)

@@ -70,12 +70,15 @@ int worker_main(void)
 		return EXIT_FAILURE;
 	}
 	for (int timeout_ms = -1;;) {
-		if (poll(&(struct pollfd){ .fd = WORKER_JOBS_FD, .events = POLLIN }, 1, timeout_ms) <= 0) {
+		struct pollfd sources[] = { { .fd = WORKER_JOBS_FD, .events = POLLIN },
+					    { .fd = WORKER_LOOP_FD, .events = POLLIN } };
+
+		if (poll(sources, ARRAY_SIZE(sources), timeout_ms) <= 0) {
 			timeout_ms = table_cache_expire(&cache, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
 			malloc_trim(0);
 			continue;
 		}
-		if (message_receive(WORKER_JOBS_FD, &message) <= 0)
+		if (message_receive(sources[0].revents ? WORKER_JOBS_FD : WORKER_LOOP_FD, &message) <= 0)
 			return EXIT_FAILURE;
 		if (message.type == MESSAGE_DEBUG_FILE)
 			debug_files_add(&debug_files, TAKE_FD(message.fd));

@@ -61,7 +61,7 @@ static void note_record(struct recording *recording, struct cursor bytes, uint64
 
 	if (header.type == PERF_RECORD_SAMPLE) {
 		recording->begin_ns = MIN(recording->begin_ns, time_ns);
-		recording->end_ns = MAX(recording->end_ns, time_ns);
+		recording->end_ns = MAX(recording->end_ns, time_ns + 1);
 	} else if (header.type == PERF_RECORD_COMM) {
 		recording->marks_execs |= (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0;
 	} else if ((header.type == PERF_RECORD_MMAP || header.type == PERF_RECORD_MMAP2) &&

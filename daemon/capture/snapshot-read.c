@@ -154,7 +154,10 @@ static int append_files(struct byte_vec *out, struct snapshot_header *header)
 	struct stat status;
 	int r;
 
-	snprintf(path, sizeof(path), "/proc/%u", header->pid);
+	snprintf(path, sizeof(path), "/proc/%u%s", header->pid,
+		 header->depth == SNAPSHOT_COMMAND_LINE ? "/cmdline" : "");
+	if (header->depth == SNAPSHOT_COMMAND_LINE)
+		return append_file(out, AT_FDCWD, path, COMMAND_LINE_MAX);
 	process_fd = open(path, O_PATH | O_CLOEXEC);
 	if (process_fd < 0)
 		return negative_errno();

@@ -100,7 +100,12 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 	cursor_copy(&cursor, &snapshot.header, sizeof(snapshot.header));
 	if (cursor.failed)
 		return -EBADMSG;
-	if (snapshot.header.error == 0) {
+	if (snapshot.header.error == 0 && snapshot.header.depth == SNAPSHOT_COMMAND_LINE) {
+		arguments = take_section(&cursor, &length);
+		if (!arguments)
+			return -EBADMSG;
+		snapshot.command_line = join_arguments(arguments, length);
+	} else if (snapshot.header.error == 0) {
 		stat = take_section(&cursor, &length);
 		status = take_section(&cursor, &length);
 		snapshot.executable = take_section(&cursor, &length);

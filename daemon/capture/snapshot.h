@@ -10,8 +10,9 @@
 #define COMMAND_LINE_MAX 4096
 
 enum snapshot_depth {
-	SNAPSHOT_IDENTITY, /* parent, user, executable and command line */
-	SNAPSHOT_FULL,     /* also maps and threads */
+	SNAPSHOT_IDENTITY,     /* parent, user, executable and command line */
+	SNAPSHOT_FULL,         /* also maps and threads */
+	SNAPSHOT_COMMAND_LINE, /* nothing else */
 };
 
 /* The bytes begin with this. Each file follows as a 32-bit length and its contents. */

@@ -155,6 +155,8 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 	if (kind != JOB_LOAD) {
 		job.image_key = image->key;
 		job.is_for_several_devices = image->is_on_several_devices;
+		job.is_without_files =
+			image->progress[kind].has_table && !(kind == JOB_NAME && TAKE(file->wants_search, false));
 		job.clues = image->layout.clues;
 		job.shared_clues = image->summary.shared_clues;
 		lane->n_sites = MIN(image_count_unanswered(image, kind), SITES_PER_JOB);
@@ -234,7 +236,8 @@ void catalog_look_for_debug_files(struct catalog *catalog, uint64_t used_since_n
 		    file->used_ns < used_since_ns)
 			continue;
 		image->progress[JOB_LOCATE].is_stalled = false;
-		if (!image->summary.has_dwarf && image->progress[JOB_NAME].n_answered > 0)
+		file->wants_search = !image->summary.has_dwarf && image->progress[JOB_NAME].n_answered > 0;
+		if (file->wants_search)
 			enqueue(catalog, JOB_NAME, file);
 	}
 	catalog_request_names(catalog);
@@ -265,9 +268,17 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 	cursor_copy(&answer, &reply, sizeof(reply));
 	if (lane->serial == 0 || reply.serial != lane->serial)
 		return false;
-	if (reply.has_local_debug_files && file->image)
-		file->image->has_local_names = true;
-	if (reply.error == -EPERM && file->source == FILE_KALLSYMS) {
+	if (kind != JOB_LOAD) {
+		file->image->has_local_names |= reply.has_local_debug_files != 0;
+		/* The worker has dropped the table, so the job goes again, with the files. */
+		if (TAKE(file->image->progress[kind].has_table, reply.error == 0 || reply.error == -ENODATA) &&
+		    reply.error == -EAGAIN) {
+			lane->serial = 0;
+			keep_busy(catalog);
+			return true;
+		}
+	}
+	if (reply.error == -EPERM && kind == JOB_NAME && file->source == FILE_KALLSYMS) {
 		log_warning(KALLSYMS_HIDDEN_MESSAGE);
 		stall(catalog, kind);
 	}

@@ -32,6 +32,7 @@ struct code_file {
 	unsigned n_lost_jobs; /* that a worker died over, or never got */
 	uint64_t retry_ns;    /* when to try the last of them again, or 0 */
 	uint64_t fetching_until_ns;
+	bool wants_search; /* for a debug file */
 	bool is_queued[N_JOB_KINDS];
 	unsigned n_yields;
 	TAILQ_ENTRY(code_file) by_use, in_queue[N_JOB_KINDS];

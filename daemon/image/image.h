@@ -37,6 +37,7 @@ struct place {
 struct progress {
 	size_t n_answered;
 	bool is_stalled;
+	bool has_table; /* it had, when it last answered */
 };
 
 DEFINE_VEC(site_vec, struct site);

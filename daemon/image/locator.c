@@ -48,7 +48,7 @@ int locator_answer(struct table_cache *cache, const struct job *job, int fd, con
 		   struct cursor addresses, struct byte_vec *out)
 {
 	struct dwarf_index *index = table_cache_take(cache, job->image_key);
-	int r = index ? 0 : read_index(job, fd, debug_files, &index);
+	int r = index ? 0 : job->is_without_files ? -EAGAIN : read_index(job, fd, debug_files, &index);
 
 	if (r < 0) {
 		dwarf_index_free(index);

@@ -61,6 +61,8 @@ int namer_answer(struct table_cache *cache, const struct job *job, int fd, const
 	if (addresses.left == 0 && debug_files->n == 0)
 		return -ENODATA;
 	names = table_cache_take(cache, job->image_key);
+	if (!names && job->is_without_files)
+		return -EAGAIN;
 	if (names && !names->symtab.summary.has_dwarf && debug_files->n > 0 &&
 	    memcmp(&names->candidates, &candidates, sizeof(candidates)) != 0)
 		namer_free_table(TAKE_PTR(names));
@@ -72,7 +74,8 @@ int namer_answer(struct table_cache *cache, const struct job *job, int fd, const
 		namer_free_table(names);
 		return r;
 	}
-	names->candidates = candidates;
+	if (!job->is_without_files)
+		names->candidates = candidates;
 	r = put_names(&names->symtab, addresses, out);
 	table_cache_put(cache, job->image_key, names, symtab_bytes(&names->symtab));
 	return r;

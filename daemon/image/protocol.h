@@ -116,6 +116,7 @@ struct job {
 	enum job_kind kind;
 	enum file_source source;
 	bool is_for_recording;
+	bool is_without_files;       /* it skips the opener, and gets -EAGAIN unless the worker has the table */
 	bool may_use_fetched;        /* they are on history's disk, which otherwise cannot hold up names */
 	bool is_for_several_devices; /* so no debug file will do that is only for the file of this job */
 	bool has_local_debug_files;  /* such ones come with it; set by the opener */

@@ -59,6 +59,20 @@ static void open_ahead(const struct machine *machine, struct process *process)
 	}
 }
 
+/* The records and notices have told all else about a program of root's. Were it another's, they would only not see it.
+ */
+static enum snapshot_depth depth_needed(const struct machine *machine, const struct process *process)
+{
+	const struct identity *identity = process->identity;
+
+	return process->began_with_exec && process->n_descriptions == 0 && identity->executable &&
+			       identity->ancestors.n > 0 &&
+			       identity_uid(identity, owners_at(&process->owners, FOREVER_NS)) == 0 &&
+			       machine->host.hears_of_owners
+		       ? SNAPSHOT_COMMAND_LINE
+		       : SNAPSHOT_IDENTITY;
+}
+
 void machine_prepare(struct machine *machine, struct process *process)
 {
 	process->is_wanted = true;
@@ -67,7 +81,8 @@ void machine_prepare(struct machine *machine, struct process *process)
 	if (process->maps)
 		open_ahead(machine, process);
 	if (process_is_running(process) && process->knowledge == KNOWN_IN_FULL && !TAKE(process->is_described, true))
-		(void)machine->host.read_process(machine->host.userdata, process->pid, SNAPSHOT_IDENTITY, true);
+		(void)machine->host.read_process(machine->host.userdata, process->pid, depth_needed(machine, process),
+						 true);
 }
 
 static void link_ancestors(struct machine *machine, struct identity *identity, unsigned depth)
@@ -128,6 +143,15 @@ static void apply_debuggable(struct process *process, const struct snapshot *sna
 					snapshot->gid);
 }
 
+static void apply_command_line(struct machine *machine, struct process *process, const struct snapshot *snapshot)
+{
+	identity_describe(process->identity, NULL, snapshot->command_line);
+	process->is_described =
+		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;
+	if (!process->is_described)
+		machine_mark_fresh(machine, process);
+}
+
 static void apply_identity(struct machine *machine, struct process *process, const struct snapshot *snapshot)
 {
 	struct identity *identity = process->identity;
@@ -145,11 +169,8 @@ static void apply_identity(struct machine *machine, struct process *process, con
 	}
 	apply_owner(process, snapshot);
 	apply_debuggable(process, snapshot);
-	identity_describe(identity, identity->executable ? NULL : snapshot->executable, snapshot->command_line);
-	process->is_described =
-		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;
-	if (!process->is_described)
-		machine_mark_fresh(machine, process);
+	identity_describe(identity, identity->executable ? NULL : snapshot->executable, NULL);
+	apply_command_line(machine, process, snapshot);
 }
 
 /* Every mapping since begin_ns has had its record. So whatever no record covers has been there all along. */
@@ -224,8 +245,9 @@ void machine_apply_snapshot(struct machine *machine, struct snapshot *snapshot)
 	for (struct process *process = machine_latest(machine, header->pid); process; process = process->earlier) {
 		if (header->depth == SNAPSHOT_FULL && process->knowledge == KNOWN_SOON)
 			apply_full(machine, process, snapshot);
-		else if (header->depth == SNAPSHOT_IDENTITY && header->error == 0 &&
+		else if (header->depth != SNAPSHOT_FULL && header->error == 0 &&
 			 was_read_during(machine, process, header))
-			apply_identity(machine, process, snapshot);
+			(header->depth == SNAPSHOT_IDENTITY ? apply_identity : apply_command_line)(machine, process,
+												   snapshot);
 	}
 }

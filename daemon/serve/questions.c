@@ -54,7 +54,8 @@ struct question {
 	struct query query;
 	struct query_reach reach;
 	enum lane_kind lane;
-	uint64_t asked_ns, deadline_ns;
+	uint64_t asked_ns; /* on the samples' clock, which is not ours in a recording */
+	uint64_t deadline_ns, refusal_ns;
 	struct child *child;
 	int answer_fd, status;
 
@@ -227,7 +228,7 @@ static bool advance(struct question *question, bool has_live_names)
 	    (!question->is_draft ||
 	     (renaming == RENAMING_DONE && question->n_renamings == question->query.archive->n_renamings)))
 		deliver(question);
-	else if (monotonic_ns() > question->asked_ns + QUEUE_TIME_LIMIT_NS)
+	else if (monotonic_ns() > question->refusal_ns)
 		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
 	else if (lane->n_children == lane_rules[question->lane].n_children_max)
 		return false;
@@ -335,6 +336,7 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 				       .query = *query,
 				       .asked_ns = served->until_ns,
 				       .deadline_ns = monotonic_ns() + wait_ms * NS_PER_MS,
+				       .refusal_ns = monotonic_ns() + QUEUE_TIME_LIMIT_NS,
 				       .answer_fd = -1 };
 	complete_query(question);
 	question->reach = query_reach_of(&question->query);

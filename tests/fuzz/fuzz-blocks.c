@@ -314,13 +314,13 @@ static void seed_block(struct sql *store, struct stored_block block, uint8_t goe
 	seed_save();
 }
 
-void fuzz_make_seeds(char **stores)
+void fuzz_make_seeds(char **files)
 {
-	for (; *stores; stores++) {
+	for (; *files; files++) {
 		_cleanup_(sql_close) struct sql store = {};
 		uint8_t n_blocks = 0;
 
-		expect(store_open(&store, dirname(*stores), STORE_READ) == 0);
+		expect(store_open(&store, dirname(*files), STORE_READ) == 0);
 		SQL_FOREACH(row, &store, "SELECT " BLOCK_FIELDS " FROM blocks") {
 			seed_block(&store, store_block_of(&store, row), 0);
 			seed_block(&store, store_block_of(&store, row), ++n_blocks);

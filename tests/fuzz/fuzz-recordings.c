@@ -118,12 +118,12 @@ static void seed_made_recording(bool has_all_fields)
 	seed_save();
 }
 
-void fuzz_make_seeds(char **recordings)
+void fuzz_make_seeds(char **files)
 {
 	seed_made_recording(false);
 	seed_made_recording(true);
-	for (; *recordings; recordings++) {
-		seed_put_file(*recordings);
+	for (; *files; files++) {
+		seed_put_file(*files);
 		seed_save();
 	}
 }

@@ -212,6 +212,21 @@ def test_a_cut_recording_is_refused(record, chain, scratch):
     assert "still running or was killed" in refusal(scratch / "killed", scratch)
 
 
+def test_a_recording_from_long_ago_whose_samples_share_one_moment_is_answered(record, daemons, chain):
+    path = record("--", chain("alpha"), 50)
+    data, n_samples = bytearray(path.read_bytes()), 0
+    offset, size = struct.unpack_from("QQ", data, 40)
+    end = offset + size
+    while offset < end:
+        kind, _, size = struct.unpack_from("IHH", data, offset)
+        if kind < 64:
+            struct.pack_into("Q", data, offset + (24 if kind == 9 else size - 8), 10**9 if kind == 9 else 1)
+        n_samples += kind == 9
+        offset += size
+    path.write_bytes(data)
+    assert daemons("--replay", path).samples() == n_samples > 30
+
+
 def test_a_damaged_recording_is_read_or_refused(record, chain, scratch):
     original = record(
         "-e", "{task-clock,page-faults}:S", "--call-graph", "dwarf,512", "--", chain("alpha"), 20

@@ -50,7 +50,7 @@ static void a_time_that_history_cannot_hold_is_malformed_but_the_wall_clocks_is_
 	assert_int_equal(recording.index.n, 2);
 	assert_int_equal(recording.n_malformed, 2);
 	assert_int_equal(recording.begin_ns, wall_ns);
-	assert_int_equal(recording.end_ns, wall_ns + 5);
+	assert_int_equal(recording.end_ns, wall_ns + 6);
 }
 
 RUN_TESTS(TEST(a_time_that_history_cannot_hold_is_malformed_but_the_wall_clocks_is_not));

@@ -25,19 +25,18 @@ static int open_counter(const struct perf_event_attr *attr, unsigned cpu)
 	return fd;
 }
 
-long syscall(long number, ...)
+long syscall(long sysno, ...)
 {
 	long arguments[6];
 	va_list list;
 
-	va_start(list, number);
+	va_start(list, sysno);
 	ARRAY_FOREACH(argument, arguments)
 		*argument = va_arg(list, long);
 	va_end(list);
-	if (number == SYS_perf_event_open)
+	if (sysno == SYS_perf_event_open)
 		return open_counter((void *)arguments[0], (unsigned)arguments[2]);
-	return NEXT(syscall)(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4],
-			     arguments[5]);
+	return NEXT(syscall)(sysno, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
 }
 
 /* A counter's id is its inode. */
@@ -58,12 +57,12 @@ int ioctl(int fd, unsigned long request, ...)
 }
 
 /* A file cannot be polled, so only the beat reads the rings. */
-int epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
+int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event)
 {
-	return NEXT(epoll_ctl)(epoll_fd, operation, fd, event) == 0 || errno == EPERM ? 0 : -1;
+	return NEXT(epoll_ctl)(epfd, op, fd, event) == 0 || errno == EPERM ? 0 : -1;
 }
 
-int kill(pid_t pid, int number)
+int kill(pid_t pid, int sig)
 {
-	return NEXT(kill)(pid >= FIRST_PID ? getpid() : pid, pid >= FIRST_PID ? 0 : number);
+	return NEXT(kill)(pid >= FIRST_PID ? getpid() : pid, pid >= FIRST_PID ? 0 : sig);
 }
