@@ -77,3 +77,9 @@ static inline const char *cursor_string(struct cursor *cursor)
 
 	return taken.at ? (const char *)taken.at : "";
 }
+
+static inline void cursor_prefetch(struct cursor cursor, size_t size)
+{
+	for (size_t offset = 0; offset < MIN(cursor.left, size); offset += 64)
+		__builtin_prefetch(cursor.at + offset);
+}

@@ -147,8 +147,7 @@ static void prefetch(const struct recording *recording, size_t position)
 	if (position >= recording->index.n)
 		return;
 	cursor_take(&rest, recording->index.items[position].offset);
-	for (size_t offset = 0; offset < MIN(rest.left, PREFETCH_SIZE); offset += 64)
-		__builtin_prefetch(rest.at + offset);
+	cursor_prefetch(rest, PREFETCH_SIZE);
 	/* A sample ends with how much of its stack copy is used. */
 	if (rest.left > LARGEST_RECORD)
 		__builtin_prefetch(rest.at + LARGEST_RECORD - 8);

@@ -12,6 +12,9 @@
 #define EPOCH_UNPACKED_BYTES_MAX (16 * MIB)
 #define EPOCHS_PER_STORE 8
 
+/* The three sizes are for so many. A dictionary that cannot hold what runs would be written anew with each batch. */
+#define CPUS_PER_EPOCH_SIZE 32
+
 /* A group's member is only counted. */
 struct stored_event stored_event_of(const struct event_list *events, size_t index)
 {
@@ -156,9 +159,10 @@ static int list_builds(struct image_vec *images, struct byte_vec *out)
 	return r;
 }
 
+/* The keeper packs it tightly when it joins the pieces. */
 static int pack_dictionary(struct batcher *batcher, struct columns *columns, struct byte_vec *out)
 {
-	int r = columns_pack(columns, PACK_TEXTS, out);
+	int r = columns_pack(columns, PACK_FAST, out);
 
 	batcher->unpacked_bytes += columns_bytes(columns);
 	batcher->dictionary_bytes += out->n;
@@ -191,7 +195,9 @@ static int pack_parts(struct packer *packer, const struct history *history)
 /* A block cannot span two epochs, so one ends between minutes if it can. */
 static bool epoch_is_over(const struct batcher *batcher, const struct block_times *next)
 {
-	uint64_t slack = grid_floor(next->begin_at, next->wall_offset_s, BATCH_GRID_S) == next->begin_at ? 2 : 3;
+	struct cpuset cpus = event_cpus(&batcher->events->events[0]);
+	uint64_t slack = (grid_floor(next->begin_at, next->wall_offset_s, BATCH_GRID_S) == next->begin_at ? 2 : 3) *
+			 MAX(cpuset_count(&cpus) / CPUS_PER_EPOCH_SIZE, 1U);
 
 	return 2 * batcher->code.stacks.nodes.n > slack * EPOCH_NODES_MAX ||
 	       2 * batcher->tasks.n_tasks > slack * EPOCH_TASKS_MAX ||

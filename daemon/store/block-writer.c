@@ -213,5 +213,5 @@ int block_writer_pack(struct block_writer *writer, struct byte_vec blobs[N_BLOBS
 	put_members(writer, &groups, &members);
 	if (groups.n > 0)
 		put_stacks(writer, &groups, &stacks, &rows);
-	return columns_pack(&members, PACK_NUMBERS, &blobs[BLOB_MEMBERS]) ?: columns_pack(&stacks, PACK_NUMBERS, &blobs[BLOB_STACKS]) ?: columns_pack(&rows, PACK_NUMBERS, &blobs[BLOB_ROWS]);
+	return columns_pack(&members, PACK_FAST, &blobs[BLOB_MEMBERS]) ?: columns_pack(&stacks, PACK_FAST, &blobs[BLOB_STACKS]) ?: columns_pack(&rows, PACK_FAST, &blobs[BLOB_ROWS]);
 }

@@ -161,9 +161,9 @@ int columns_pack(const struct columns *columns, enum packing packing, struct byt
 
 	ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, true);
 	ZSTD_CCtx_setPledgedSrcSize(context, sizes.n + columns_bytes(columns));
-	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, packing == PACK_TEXTS ? 8 : 1);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, packing == PACK_TIGHT ? 8 : 1);
 	/* Among numbers, a short match is chance, and costs more than it saves. */
-	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, packing == PACK_TEXTS ? 5 : 7);
+	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, packing == PACK_TIGHT ? 5 : 7);
 	r = compress(context, &sizes, ZSTD_e_flush, out);
 	for (size_t i = 0; i < n_streams; i++)
 		r = r ?: compress(context, &columns->streams[i], i + 1 < n_streams ? ZSTD_e_flush : ZSTD_e_end, out);

@@ -40,8 +40,8 @@ void columns_put_text(struct columns *columns, unsigned column, const char *text
 bool columns_put_reference(struct columns *columns, unsigned column, uint32_t *id, uint32_t *n_defined);
 
 enum packing {
-	PACK_NUMBERS,
-	PACK_TEXTS
+	PACK_FAST,
+	PACK_TIGHT
 };
 
 /* Appends one zstd frame with a checksum, or nothing if the columns are empty. */

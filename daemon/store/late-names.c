@@ -30,7 +30,7 @@ int late_names_pack(struct image *image, struct byte_vec *out)
 
 	for (uint32_t site = 0; site < image->sites.n; site++)
 		code_writer_add(&writer, 0, (struct frame){ image, site });
-	return columns_pack(&writer.columns, PACK_TEXTS, out);
+	return columns_pack(&writer.columns, PACK_TIGHT, out);
 }
 
 void late_names_done(struct late_names *names)

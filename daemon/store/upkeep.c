@@ -214,7 +214,7 @@ static void join_pieces(struct sql *store, int64_t epoch, int64_t first_batch)
 		_cleanup_(columns_done) struct columns columns = {};
 
 		sql_note_errno(store, store_read_columns(store, epoch, first_batch, kind, &columns)
-					      ?: columns_pack(&columns, PACK_TEXTS,
+					      ?: columns_pack(&columns, PACK_TIGHT,
 							      kind == DICTIONARY_TASKS ? &tasks : &code));
 	}
 	SQL_RUN(store, "DELETE FROM dictionaries WHERE epoch = ? AND batch >= ?", SQL_INT(epoch), SQL_INT(first_batch));

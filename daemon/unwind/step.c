@@ -4,6 +4,9 @@
 
 #include "daemon/unwind/expression.h"
 
+/* The walk's reads depend on each other, and no cache has these bytes. */
+#define PREFETCH_SIZE 4096
+
 #define BIT(number) (UINT64_C(1) << (number))
 
 static uint64_t word_mask(const struct arch *arch)
@@ -19,6 +22,7 @@ bool frame_state_from_sample(const struct sample *sample, struct frame_state *st
 
 	if (!arch)
 		return false;
+	cursor_prefetch(sample->stack, PREFETCH_SIZE);
 	for (uint64_t left = sample->registers_mask; left; left &= left - 1)
 		by_perf_number[__builtin_ctzll(left)] = cursor_u64(&values) & word_mask(arch);
 	*state = (struct frame_state){ .arch = arch, .stack = sample->stack };

@@ -48,12 +48,13 @@ def measure(sizes, seconds):
 
         def reading(after_seconds):
             n_lost = [crowd.reached() for _ in range(after_seconds)][-1]
-            return home.cpu_seconds(), time.monotonic(), daemon.status()["samples"], n_lost
+            status = daemon.status()
+            return home.cpu_seconds(), time.monotonic(), status["samples"], status["samples_truncated"], n_lost
 
         before = reading(WARM_UP_SECONDS)
-        cpu_seconds, span, n_samples, n_lost = (now - then for now, then in zip(reading(seconds), before))
+        cpu_seconds, span, n_samples, n_cut, n_lost = (now - then for now, then in zip(reading(seconds), before))
         status, rings = daemon.status(), sum(path.stat().st_blocks for path in directory.glob("s*-*")) / 2048
-        assert status["samples_truncated"] < 0.01 * status["samples"] and status["images"] >= sizes["images"], status
+        assert n_cut < 0.01 * n_samples and status["images"] >= sizes["images"], status
         assert status["store"]["unwritten_seconds"] < 15, status
         crowd.kill()
         crowd.wait()
