@@ -9,7 +9,8 @@
 #define SAMPLE_RING_AUTO_MIN (512 * KIB)
 #define SAMPLE_RING_AUTO_MAX (8 * MIB)
 #define SIDEBAND_RING_MAX (1 * MIB)
-#define SECOND_SET_BYTES_MAX (256 * MIB)
+#define FAST_RING_AUTO_MAX (32 * MIB)
+#define AUTO_SET_BYTES_MAX (256 * MIB)
 
 /* An automatic ring holds this much of a busy CPU: three of the loop's passes. */
 #define RING_SPAN_MS 300
@@ -281,6 +282,18 @@ static size_t ring_size_for(const struct event_list *events, uint32_t stack_size
 	return size;
 }
 
+/* At thousands of hertz, that size would not last while the scheduler or a hypervisor keeps the loop waiting. */
+static size_t first_ring_size_for(const struct event_list *events, uint32_t stack_size, size_t n_cpus)
+{
+	uint64_t wanted = bytes_in_span(events, stack_size);
+	size_t size = ring_size_for(events, stack_size);
+
+	while (wanted != UINT64_MAX && size < MIN(wanted / 3, FAST_RING_AUTO_MAX) &&
+	       2 * size * n_cpus <= AUTO_SET_BYTES_MAX)
+		size *= 2;
+	return size;
+}
+
 /* A PMU overshoots its frequency whenever a CPU comes out of idle. */
 static bool has_only_clocks(const struct event_list *events)
 {
@@ -331,7 +344,8 @@ int counters_open(struct counters *counters, struct perf_host host, struct event
 	counters->can_read_losses = kernel_supports(&host, any_cpu, 0, PERF_FORMAT_LOST);
 	counters->settings.with_cgroups &= kernel_supports(&host, any_cpu, PERF_SAMPLE_CGROUP, 0);
 
-	wanted_size = counters->settings.ring_size = settings.ring_size ?: ring_size_for(events, settings.stack_size);
+	wanted_size = counters->settings.ring_size =
+		settings.ring_size ?: first_ring_size_for(events, settings.stack_size, cpuset_count(&context->online));
 	while ((r = open_cpus(&opening, &context->online)) == -EMLINK &&
 	       counters->settings.ring_size > SAMPLE_RING_MIN) {
 		counters_done(counters);
@@ -357,7 +371,7 @@ void counters_init_like(struct counters *counters, const struct counters *first,
 	struct cpuset cpus = event_cpus(&events->events[0]);
 	size_t size = ring_size_for(events, first->settings.stack_size);
 
-	while (size > SAMPLE_RING_AUTO_MIN && size * cpuset_count(&cpus) > SECOND_SET_BYTES_MAX)
+	while (size > SAMPLE_RING_AUTO_MIN && size * cpuset_count(&cpus) > AUTO_SET_BYTES_MAX)
 		size /= 2;
 	*counters = (struct counters){ .host = perf_host_real,
 				       .settings = first->settings,

@@ -141,6 +141,35 @@ static void names_that_a_worker_died_over_are_asked_for_again(void **state)
 	assert_string_equal(strtab_get(&frame.image->texts, frame_site(frame)->name), "f12");
 }
 
+static void the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debug_file_is_sought(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
+	_cleanup_(message_done) struct message refusal = MESSAGE_EMPTY;
+	const struct job *job = &sim->jobs[JOB_NAME];
+	struct image *image = load(sim, mapping);
+	struct frame frame;
+
+	image_frame(image, 0x1234);
+	catalog_request_names(sim->catalog);
+	assert_false(job->is_without_files);
+	sim_answer_names(sim);
+
+	frame = image_frame(image, 0x5678);
+	catalog_request_names(sim->catalog);
+	assert_true(job->is_without_files);
+	sim->naming.n = 0;
+	assert_ok(byte_vec_append(&refusal.body, (const char *)&(struct job_reply){ job->serial, -EAGAIN, 0 },
+				  sizeof(struct job_reply)));
+	assert_true(catalog_job_answered(sim->catalog, JOB_NAME, &refusal));
+	assert_false(job->is_without_files);
+	sim_answer_names(sim);
+	assert_string_equal(strtab_get(&image->texts, frame_site(frame)->name), "f56");
+
+	catalog_look_for_debug_files(sim->catalog, 0);
+	assert_true(catalog_is_busy(sim->catalog, JOB_NAME) && !job->is_without_files);
+}
+
 static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
@@ -158,4 +187,6 @@ static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
 RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_until_its_names_have_come),
 	  TEST(an_image_with_very_many_sites_is_renewed), TEST(held_files_are_bounded_and_opened_again_on_demand),
 	  TEST(a_failed_open_is_tried_again_through_another_process_or_later), TEST(a_dead_worker_costs_one_file),
-	  TEST(names_that_a_worker_died_over_are_asked_for_again), TEST(our_vdso_never_stands_in_for_a_32_bit_one));
+	  TEST(names_that_a_worker_died_over_are_asked_for_again),
+	  TEST(the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debug_file_is_sought),
+	  TEST(our_vdso_never_stands_in_for_a_32_bit_one));

@@ -98,6 +98,24 @@ static void a_rate_above_the_limit_is_lowered(void **state)
 	assert_contains(captured_log, "kernel.perf_event_max_sample_rate");
 }
 
+static void rings_grow_with_the_rate(void **state)
+{
+	static const struct {
+		const char *spec;
+		size_t ring_size;
+	} cases[] = { { "cpu-clock/freq=999/", 8 * MIB },
+		      { "cpu-clock/freq=1999/", 16 * MIB },
+		      { "cpu-clock/freq=4999/", 32 * MIB },
+		      { "page-faults/period=1/", 8 * MIB } };
+
+	ARRAY_FOREACH(each, cases) {
+		_cleanup_(fake_kernel_freep) struct fake_kernel *kernel = fake_kernel_new();
+
+		assert_ok(fake_kernel_open(kernel, each->spec, 0));
+		assert_int_equal(must(fake_event_on(kernel, 0, 0))->ring_size, each->ring_size);
+	}
+}
+
 static void rings_shrink_evenly_to_fit_locked_memory(void **state)
 {
 	_cleanup_(fake_kernel_freep) struct fake_kernel *kernel = fake_kernel_new(), *starved = fake_kernel_new();
@@ -118,4 +136,4 @@ static void rings_shrink_evenly_to_fit_locked_memory(void **state)
 RUN_TESTS(TEST(a_group_opens_on_both_kinds_of_core), TEST(a_member_finds_its_leader_by_cpu_or_opens_alone),
 	  TEST(leaders_come_first_and_a_cpu_has_one_sample_ring), TEST(a_cpu_without_events_still_reports_processes),
 	  TEST(without_a_pmu_cycles_becomes_cpu_clock), TEST(a_rate_above_the_limit_is_lowered),
-	  TEST(rings_shrink_evenly_to_fit_locked_memory));
+	  TEST(rings_grow_with_the_rate), TEST(rings_shrink_evenly_to_fit_locked_memory));
