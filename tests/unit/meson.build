@@ -24,6 +24,8 @@ unit_tests = {
   'arm64': ['unwind', []],
   'history': ['query', ['sim']],
   'store': ['query', ['sim', 'station']],
+  'store-times': ['query', ['sim', 'station']],
+  'store-faults': ['query', ['sim', 'station']],
   'store-random': ['query', ['sim', 'station']],
   'store-kills': ['query', ['sim', 'station']],
   'comparison': ['client', []],
