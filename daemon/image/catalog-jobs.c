@@ -178,11 +178,14 @@ static void keep_busy(struct catalog *catalog)
 
 		while (lane->serial == 0 && !TAILQ_EMPTY(&lane->queue)) {
 			int r = start_job(catalog, kind, catalog_put_least_suspect_first(catalog, kind));
+			char fate[128];
 
-			if (r == -ENODATA)
+			if (r == -ENODATA) {
 				finish(catalog, kind, (struct cursor){}, -1);
-			else if (r < 0)
-				lose_job(catalog, kind, "could not be reached");
+			} else if (r < 0) {
+				snprintf(fate, sizeof(fate), "could not be reached (%s)", strerror(-r));
+				lose_job(catalog, kind, fate);
+			}
 		}
 	}
 }

@@ -7,6 +7,7 @@ import itertools
 import os
 import pathlib
 import random
+import re
 import shutil
 import statistics
 import subprocess
@@ -16,8 +17,8 @@ import threading
 import time
 
 from rig import ALICE, BOB, PROFCTL, TO_MAIN, TOP, Cgroup, Daemon, as_user, run, stopped, strings, wait_until
-from targets import report
-from usage import descriptors, family, pss_mib
+from targets import report, spread
+from usage import descriptors, family, pss_mib, read
 
 SECONDS = 1800
 HZ = 99
@@ -32,6 +33,14 @@ QUESTIONS = [
     ["status"],
 ]
 DEEDS = [["record", "--comm", "storm", "--duration", "2s", "--format", "folded"], ["reload"]]
+
+
+def lasting_mib(pids):
+    """A question's process has the loop's name, and grows with the period that it is asked about. Until it ends, it
+    shares the loop's pages, so these count in full."""
+    statuses = [read(f"/proc/{pid}/status") for pid in pids]
+    lasting = statuses[:1] + [text for text in statuses if re.match(r"Name:\tprofd-(opener|store|symbols)", text)]
+    return sum(int(size) for size in re.findall(r"^Rss(?:Anon|Shmem):\s+(\d+)", "".join(lasting), re.MULTILINE)) / 1024
 
 
 class Soak:
@@ -73,7 +82,7 @@ class Soak:
     def watch(self):
         while not self.is_over.wait(2):
             pids = family(self.daemon.process.pid)
-            self.readings.append((pss_mib(pids), descriptors(pids)))
+            self.readings.append((lasting_mib(pids), pss_mib(pids), descriptors(pids)))
 
     def run(self, seconds):
         copies = self.directory / "copies"
@@ -93,10 +102,9 @@ class Soak:
 
 
 def report_level(what, values):
-    """Medians, since the processes that answer questions come and go."""
     quarters = [statistics.median(values[len(values) * i // 4 : len(values) * (i + 1) // 4]) for i in range(4)]
     figures = " ".join(f"{quarter:.0f}" for quarter in quarters) + f" (at most {max(values):.0f})"
-    report(f"{what}, by quarter", figures, "the last within 10% of the third", quarters[3] <= 1.1 * quarters[2])
+    report(f"{what}, by quarter", figures, "the last within 5% of the third", quarters[3] <= 1.05 * quarters[2])
 
 
 def report_aftermath(soak):
@@ -109,8 +117,10 @@ def report_aftermath(soak):
 
     report("Done", ", ".join(f"{count:,} {what}" for what, count in soak.counts.items()))
     report("Root's questions refused", dict(soak.refusals) or 0, "0", not soak.refusals)
-    report_level("Memory (PSS), MiB", [memory for memory, _ in soak.readings])
-    report_level("Descriptors", [count for _, count in soak.readings])
+    lasting, whole, counts = zip(*soak.readings)
+    report_level("Private memory without questions, MiB", lasting)
+    report("PSS with questions, MiB", spread(whole, digits=0))
+    report_level("Descriptors", counts)
     report("Samples taken, and reported lost", f"{status['samples']:,} and {status['samples_lost']:,}")
     report("Both, of those due for the cgroup's CPU time", f"{accounted:.1%}", "97-103%", abs(accounted - 1) <= 0.03)
     report("Rebuilds of the model", status["model_gaps"])
