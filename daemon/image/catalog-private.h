@@ -55,7 +55,7 @@ struct lane {
 struct catalog {
 	struct catalog_host host;
 	struct catalog_fetcher fetcher;
-	bool is_recording, same_kernel, has_new_images, has_module_frames;
+	bool is_recording, is_frozen, same_kernel, has_new_images, has_module_frames;
 	struct recording_origin origin;
 	uint64_t now_ns, last_serial;
 

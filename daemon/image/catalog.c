@@ -88,6 +88,11 @@ void catalog_free(struct catalog *catalog)
 	free(catalog);
 }
 
+void catalog_freeze(struct catalog *catalog)
+{
+	catalog->is_frozen = true;
+}
+
 void catalog_set_fetcher(struct catalog *catalog, struct catalog_fetcher fetcher)
 {
 	catalog->fetcher = fetcher;

@@ -35,6 +35,9 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 		struct catalog **ret);
 void catalog_free(struct catalog *catalog);
 
+/* For a forked copy, which cannot reach the helpers: from now on, no file is opened or read. */
+void catalog_freeze(struct catalog *catalog);
+
 /* It returns true if it will try to get the debug file of that build. Files are held meanwhile. */
 struct catalog_fetcher {
 	bool (*fetch)(void *userdata, const struct build_id *id);

@@ -159,7 +159,8 @@ static bool take_watched_file(struct mapping *mapping)
 
 bool mapping_wants_opening(const struct mapping *mapping, uint32_t pid)
 {
-	if (mapping->is_opening || mapping->is_hopeless || stays_held(mapping->catalog, mapping->file))
+	if (mapping->is_opening || mapping->is_hopeless || mapping->catalog->is_frozen ||
+	    stays_held(mapping->catalog, mapping->file))
 		return false;
 	if (mapping->n_failures == 0 || mapping->catalog->now_ns > mapping->last_attempt_ns + RETRY_NS)
 		return true;
@@ -268,7 +269,7 @@ struct image *mapping_image(struct mapping *mapping)
 
 	if (file)
 		catalog_use_file(mapping->catalog, file);
-	if (file && file->state == FILE_UNREAD && file->n_holds > 0)
+	if (file && file->state == FILE_UNREAD && file->n_holds > 0 && !mapping->catalog->is_frozen)
 		catalog_queue_load(mapping->catalog, file);
 	if (mapping->is_opening || (file && file->state == FILE_LOADING))
 		return NULL;

@@ -123,6 +123,7 @@ static int write_answer(void *userdata)
 	if (question->reach.needs_memory)
 		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
+	catalog_freeze(recorder->catalog);
 	recorder_retry(recorder, FOREVER_NS);
 	query->now_ns = now_ns_of(question);
 

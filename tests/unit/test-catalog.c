@@ -170,6 +170,20 @@ static void the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debu
 	assert_true(catalog_is_busy(sim->catalog, JOB_NAME) && !job->is_without_files);
 }
 
+static void a_frozen_catalog_asks_nothing_of_the_helpers(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *opened = opened_mapping(sim, "/lib");
+	_cleanup_(mapping_unrefp) struct mapping *untried =
+		mapping_new(sim->catalog, &(struct map_record){ .path = "/other" }, 0);
+
+	assert_true(mapping_wants_opening(untried, 1));
+	catalog_freeze(sim->catalog);
+	assert_false(mapping_wants_opening(untried, 1));
+	assert_int_equal(must(mapping_image(opened))->kind, IMAGE_UNREAD);
+	assert_int_equal(sim->n_jobs, 0);
+}
+
 static void our_vdso_never_stands_in_for_a_32_bit_one(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
@@ -189,4 +203,4 @@ RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_un
 	  TEST(a_failed_open_is_tried_again_through_another_process_or_later), TEST(a_dead_worker_costs_one_file),
 	  TEST(names_that_a_worker_died_over_are_asked_for_again),
 	  TEST(the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debug_file_is_sought),
-	  TEST(our_vdso_never_stands_in_for_a_32_bit_one));
+	  TEST(a_frozen_catalog_asks_nothing_of_the_helpers), TEST(our_vdso_never_stands_in_for_a_32_bit_one));
