@@ -117,9 +117,9 @@ def report_aftermath(soak):
 
     report("Done", ", ".join(f"{count:,} {what}" for what, count in soak.counts.items()))
     report("Root's questions refused", dict(soak.refusals) or 0, "0", not soak.refusals)
-    lasting, whole, counts = zip(*soak.readings)
+    lasting, with_questions, counts = zip(*soak.readings)
     report_level("Private memory without questions, MiB", lasting)
-    report("PSS with questions, MiB", spread(whole, digits=0))
+    report("PSS with questions, MiB", spread(with_questions, digits=0))
     report_level("Descriptors", counts)
     report("Samples taken, and reported lost", f"{status['samples']:,} and {status['samples_lost']:,}")
     report("Both, of those due for the cgroup's CPU time", f"{accounted:.1%}", "97-103%", abs(accounted - 1) <= 0.03)
