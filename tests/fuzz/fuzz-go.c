@@ -222,8 +222,8 @@ static void seed_from_program(const char *path)
 		}
 }
 
-void fuzz_make_seeds(char **programs)
+void fuzz_make_seeds(char **files)
 {
-	for (; *programs; programs++)
-		seed_from_program(*programs);
+	for (; *files; files++)
+		seed_from_program(*files);
 }

@@ -224,7 +224,7 @@ static void seed_from_recording(const char *path)
 	seed_save();
 }
 
-void fuzz_make_seeds(char **recordings)
+void fuzz_make_seeds(char **files)
 {
 	for (int has_all_fields = 0; has_all_fields < 2; has_all_fields++) {
 		struct settings settings = { made_attr(has_all_fields), .words_before_wrapping = 20 };
@@ -237,6 +237,6 @@ void fuzz_make_seeds(char **recordings)
 		seed_put_bare_record(STEP_SWEEP, NULL, 0);
 		seed_save();
 	}
-	for (; *recordings; recordings++)
-		seed_from_recording(*recordings);
+	for (; *files; files++)
+		seed_from_recording(*files);
 }

@@ -164,7 +164,7 @@ static void seed_from_program(const char *path)
 	seed_save();
 }
 
-void fuzz_make_seeds(char **programs)
+void fuzz_make_seeds(char **files)
 {
 	for (uint64_t moved_to = 0; moved_to <= MIB; moved_to += MIB) {
 		SEED_PUT(struct settings, moved_to ?: KERNEL_TEXT, moved_to, KALLSYMS, .stride = 15);
@@ -176,6 +176,6 @@ void fuzz_make_seeds(char **programs)
 			      "ffffffff81000100 t bpf_prog_filter\t[bpf]\n");
 		seed_save();
 	}
-	for (; *programs; programs++)
-		seed_from_program(*programs);
+	for (; *files; files++)
+		seed_from_program(*files);
 }

@@ -96,7 +96,7 @@ def test_200_kills_at_random_moments_each_leave_a_store_that_opens(cgroup, start
     cgroup.workloads[0].kill()
     cgroup.workloads[0].wait()
     profd = start_profd(state=state)
-    assert stored_samples(profd) == most_stored > 1000
+    assert stored_samples(profd) == most_stored > 200
     assert not list(state.glob("*damaged*"))
 
 

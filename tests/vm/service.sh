@@ -194,7 +194,7 @@ upgrade_to_a_meaner_machine() {
 
 replay_a_recording() {
 	spin
-	perf record -q -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
+	perf record -q --no-bpf-event -a -g -e cpu-clock -F 49 -o all.data -- sleep 1
 	kill "$chain"
 	perf script -i all.data -G -F pid >out/perf-pids
 	profd --replay all.data --socket /run/replay.sock &
