@@ -127,21 +127,21 @@ static int append_threads(struct byte_vec *out, int process_fd)
 /* Whoever makes a user namespace has every capability in it, and in those below it. */
 static void read_user_namespace(int task_fd, struct snapshot_header *header)
 {
-	_cleanup_close_ int namespace = openat(task_fd, "ns/user", O_RDONLY | O_CLOEXEC);
+	_cleanup_close_ int users_fd = openat(task_fd, "ns/user", O_RDONLY | O_CLOEXEC);
 	struct stat ours, theirs;
 
 	header->users_owner = UINT32_MAX;
 	/* Only such a kernel has no file for it. */
 	if (stat("/proc/self/ns/user", &ours) < 0 && errno == ENOENT)
 		return;
-	while (fstat(namespace, &theirs) == 0) {
-		_cleanup_close_ int child = TAKE_FD(namespace);
+	while (fstat(users_fd, &theirs) == 0) {
+		_cleanup_close_ int child = TAKE_FD(users_fd);
 
 		if (theirs.st_ino == ours.st_ino)
 			return;
 		header->has_own_users = true;
 		if (ioctl(child, NS_GET_OWNER_UID, &header->users_owner) == 0)
-		namespace = ioctl(child, NS_GET_PARENT);
+			users_fd = ioctl(child, NS_GET_PARENT);
 	}
 	header->has_own_users = true;
 	header->users_owner = UINT32_MAX;

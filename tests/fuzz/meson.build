@@ -25,8 +25,9 @@ run_fuzzer = find_program('run.py')
 
 foreach name, parts : fuzz_targets
   sources = ['fuzz-' + name + '.c']
+  needs = fuzz_needs
   foreach support : parts[1]
-    sources += '../unit/support' / support + '.c'
+    needs += support_deps[support]
   endforeach
   if name == 'expressions'
     sources += '../../daemon/config-file.c'
@@ -36,7 +37,7 @@ foreach name, parts : fuzz_targets
     sources,
     link_with: fuzz_lib,
     link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=clock_gettime,--wrap=questions_add', '-Wl,--wrap=arch_for_abi,--wrap=arch_native'],
-    dependencies: fuzz_needs,
+    dependencies: needs,
     build_by_default: is_fuzzing,
   )
   if is_fuzzing

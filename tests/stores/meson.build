@@ -1,5 +1,1 @@
-executable(
-  'make-sample',
-  'make-sample.c', '../unit/support/sim.c', '../unit/support/station.c',
-  dependencies: [layer_deps['query'], cmocka],
-)
+executable('make-sample', 'make-sample.c', dependencies: [layer_deps['query'], support_deps['sim'], support_deps['station'], cmocka])

@@ -38,14 +38,20 @@ if host_machine.cpu_family() == 'x86_64'
   unit_tests += {'step': ['unwind', []]}
 endif
 
+support_deps = {}
+foreach name, layer : {'sysfs': 'capture', 'fake-kernel': 'capture', 'sim': 'machine', 'station': 'query'}
+  library = static_library(name, 'support' / name + '.c', dependencies: [layer_deps[layer], cmocka])
+  support_deps += {name: declare_dependency(link_with: library)}
+endforeach
+
 foreach name, parts : unit_tests
-  sources = ['test-' + name + '.c']
+  needs = [layer_deps[parts[0]], cmocka]
   foreach support : parts[1]
-    sources += 'support' / support + '.c'
+    needs += support_deps[support]
   endforeach
   test(
     name,
-    executable('test-' + name, sources, dependencies: [layer_deps[parts[0]], cmocka]),
+    executable('test-' + name, 'test-' + name + '.c', dependencies: needs),
     protocol: 'tap',
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
     timeout: 120,

@@ -39,7 +39,7 @@ static void two_hundred_kills_each_leave_a_sound_store_with_all_that_was_written
 	unsigned short seed[3] = { 200 };
 
 	station->limits.age_ns = NS_PER_S * 2 * DAY_S;
-	for (int i = 0; i < 200; i++) {
+	for (int i = 0; i < FEWER_IF_SANITIZED(200, 50); i++) {
 		uint64_t last_stored_ns = progress->stored_wall_ns;
 		pid_t child = fork();
 		struct query query;

@@ -211,7 +211,7 @@ static void live_one_life(void)
 
 static void totals_are_conserved_through_storing_coarsening_and_restarts(void **state)
 {
-	for (unsigned short life = 1; life <= 8; life++) {
+	for (unsigned short life = 1; life <= FEWER_IF_SANITIZED(8, 3); life++) {
 		print_message("# Seed %u\n", life);
 		memcpy(seed, (unsigned short[]){ life, 0, 0 }, sizeof(seed));
 		station = station_new();

@@ -144,7 +144,7 @@ static void a_fortnight_stays_under_the_cap_and_drops_the_oldest_first(void **st
 
 	station->limits.bytes = MIB;
 	start_with_app();
-	for (uint32_t minute = 0; minute < 14 * 24 * 60; minute += 5) {
+	for (uint32_t minute = 0; minute < FEWER_IF_SANITIZED(14, 7) * 24 * 60; minute += 5) {
 		station_spawn(station, 1, 200 + minute % 1000, "job", 0);
 		for (int i = 0; i < 100; i++)
 			station_sample(station, (struct made_sample){ i % 2 ? PID : 200 + minute % 1000,

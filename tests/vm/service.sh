@@ -176,20 +176,32 @@ lower_the_rate_limit() {
 }
 
 upgrade_to_a_meaner_machine() {
-	# The kernel throttles an event that fires more often than this in one tick.
-	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
-	printf 'Event=cycles\nEvent=task-clock/period=1000000,cpus=2/\nStackSize=8K\nRingSize=2M\n' >>$config
+	printf 'Event=cycles\nStackSize=8K\nRingSize=2M\n' >>$config
 	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
 	dpkg -i second.deb
 	spin
 	sleep 3
-	profctl status --json >out/throttled.json
+	profctl status --json >out/upgraded.json
 	profctl dump --since 2s --format folded >out/hidden.folded
 	rest
 	profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
 	profctl top --since "@$(cat out/before-sleep)" >out/past
 	journalctl -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID profd)" >out/second-log
+}
+
+# The kernel throttles an event that fires more often than its limit in one tick.
+throttle() {
+	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
+	cp $config good.conf
+	echo 'Event=task-clock/period=1000000,cpus=2/' >>$config
+	systemctl reload profd
+	spin
+	sleep 2
+	rest
+	profctl status --json >out/throttled.json
+	cp good.conf $config
+	systemctl reload profd
 }
 
 replay_a_recording() {
@@ -230,7 +242,8 @@ remove_package() {
 }
 
 for stage in install_package reload look look_as_a_user run_container run_fleet_services load_kernel_code plug_cpus \
-	suspend set_the_clock lower_the_rate_limit upgrade_to_a_meaner_machine freeze stop_and_activate remove_package; do
+	suspend set_the_clock lower_the_rate_limit upgrade_to_a_meaner_machine throttle freeze stop_and_activate \
+	remove_package; do
 	echo "$stage $(cut -d ' ' -f 1 /proc/uptime)" >>out/stages
 	$stage
 done

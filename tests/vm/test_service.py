@@ -117,7 +117,7 @@ def test_hidden_kernel_addresses_cost_one_warning_and_no_user_frames(out):
 
 def test_little_locked_memory_costs_one_warning(out):
     assert out["second-log"].count("Using rings of") == 1
-    assert json.loads(out["throttled.json"])["ring_bytes"] < 4 << 20
+    assert json.loads(out["upgraded.json"])["ring_bytes"] < 4 << 20
 
 
 def test_a_rate_limit_that_is_lowered_later_costs_one_warning(out):

@@ -11,6 +11,13 @@
 #include "common/log.h"
 #include "common/text.h"
 
+/* The sanitizers make a long test five times as long, and need only its first rounds. */
+#ifdef __SANITIZE_ADDRESS__
+#define FEWER_IF_SANITIZED(all, fewer) (fewer)
+#else
+#define FEWER_IF_SANITIZED(all, fewer) (all)
+#endif
+
 #define TEST(name) cmocka_unit_test(name)
 
 #define RUN_TESTS(...)                                                                                                 \
