@@ -5,7 +5,7 @@
 unsigned cpuset_next(const struct cpuset *set, unsigned cpu)
 {
 	while (cpu < CPUS_MAX && !cpuset_has(set, cpu))
-		cpu++;
+		cpu = set->words[cpu / 64] >> cpu % 64 ? cpu + 1 : (cpu / 64 + 1) * 64;
 	return cpu;
 }
 

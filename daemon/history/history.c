@@ -56,9 +56,10 @@ void history_expire(struct history *history, uint64_t oldest_ns)
 	timebase_expire(&history->timebase, history->begin_at);
 }
 
-void history_drop_stored(struct history *history, uint64_t stored_until_at)
+void history_drop_stored(struct history *history, uint64_t stored_until_at, size_t kept_bytes)
 {
-	while (history->segments.n > 0 && history->segments.items[0].last_second < stored_until_at / NS_PER_S)
+	while (history_bytes(history) > kept_bytes &&
+	       history->segments.items[0].last_second < stored_until_at / NS_PER_S)
 		drop_oldest(history);
 }
 

@@ -43,7 +43,7 @@ void history_add_missing(struct history *history, const struct record *record);
 /* Drops what is older than `oldest_ns`, on the records' clock. */
 void history_expire(struct history *history, uint64_t oldest_ns);
 
-/* Drops the segments that the store has all of. */
-void history_drop_stored(struct history *history, uint64_t stored_until_at);
+/* Drops the segments that the store has all of, until only so much is left. */
+void history_drop_stored(struct history *history, uint64_t stored_until_at, size_t kept_bytes);
 
 size_t history_bytes(const struct history *history);

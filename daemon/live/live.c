@@ -20,6 +20,11 @@
 /* A machine is quiet with so few samples for each beat. */
 #define QUIET_SAMPLES_MAX 1
 
+/* After so long without a side-band record no file is left to let go, and the chores can be later. A resume must still
+ * be noticed within 2 s. */
+#define DEEP_DOZE_AFTER_NS (10 * NS_PER_S)
+#define DEEP_DOZE_DELAY_NS (600 * NS_PER_MS)
+
 /* A deep stack must be read soon after its sample. */
 #define AWAKE_FOR_STACKS_NS (60 * NS_PER_S)
 
@@ -40,7 +45,7 @@ struct live {
 	struct watch_vec watches;
 	struct status_line told;
 	bool has_listed_pids;
-	uint64_t n_sideband_at_beat, n_samples_at_beat;
+	uint64_t n_sideband_at_beat, n_samples_at_beat, awake_ns;
 	uint64_t begin_ns, next_tidy_ns, next_naming_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen,
 		n_throttled_seen;
 };
@@ -197,8 +202,9 @@ static void on_pass(evutil_socket_t unused, short what, void *userdata)
 static void await_beat(struct live *live)
 {
 	uint64_t now_ns = monotonic_ns(), spread_ns = digest_of(&now_ns, sizeof(now_ns)).low % BEAT_SPREAD_NS;
+	uint64_t delay_ns = now_ns > live->awake_ns + DEEP_DOZE_AFTER_NS ? DEEP_DOZE_DELAY_NS : BEAT_SPREAD_NS;
 	struct timeval interval =
-		ns_to_timeval(doze_is_on(&live->sampling.doze) ? ns_minus(live->next_tidy_ns, now_ns) + BEAT_SPREAD_NS
+		ns_to_timeval(doze_is_on(&live->sampling.doze) ? ns_minus(live->next_tidy_ns, now_ns) + delay_ns
 							       : BEAT_MAX_NS - spread_ns);
 
 	event_add(live->beat, &interval);
@@ -223,8 +229,10 @@ static void on_beat(evutil_socket_t unused, short what, void *userdata)
 	uint64_t now_ns = monotonic_ns(), span_ns = now_ns - TAKE(live->daemon->memory.beat_ns, now_ns);
 
 	run_pass(&live->source);
-	if (!has_been_quiet(live, span_ns) || !doze_begin(&live->sampling.doze, &live->sampling.sampler->counters))
+	if (!has_been_quiet(live, span_ns) || !doze_begin(&live->sampling.doze, &live->sampling.sampler->counters)) {
 		doze_end(&live->sampling.doze);
+		live->awake_ns = now_ns;
+	}
 	await_beat(live);
 }
 

@@ -9,6 +9,11 @@
 #define HISTORY_BYTES_PER_CPU (2 * MIB)
 #define HISTORY_SHARE 4
 
+/* What the store has as well is kept only up to this size, or age. */
+#define STORED_BYTES_BASE (4 * MIB)
+#define STORED_BYTES_PER_CPU MIB
+#define ALWAYS_KEPT_NS (60 * NS_PER_S)
+
 /* What is dropped may have to be read again, which takes CPU time. */
 #define SHEDDING_INTERVAL_NS (30 * NS_PER_S)
 #define WARNING_INTERVAL_NS (3600 * NS_PER_S)
@@ -91,8 +96,19 @@ static void shed(struct daemon *daemon)
 	helpers_stop_idle_workers(daemon->helpers);
 	catalog_forget_unused(daemon->catalog);
 	if (daemon->archive)
-		history_drop_stored(&daemon->history, archive_state(daemon->archive)->stored_until_at);
+		history_drop_stored(&daemon->history, archive_state(daemon->archive)->stored_until_at, 0);
 	malloc_trim(0);
+}
+
+static void trim_history(const struct thrift *thrift, uint64_t now_ns)
+{
+	struct daemon *daemon = thrift->sampling->daemon;
+	uint64_t recent_at = ns_minus(timebase_at(&daemon->history.timebase, now_ns), ALWAYS_KEPT_NS);
+
+	if (daemon->archive)
+		history_drop_stored(&daemon->history, MIN(archive_state(daemon->archive)->stored_until_at, recent_at),
+				    STORED_BYTES_BASE +
+					    STORED_BYTES_PER_CPU * thrift->sampling->sampler->counters.cpus.n);
 }
 
 void thrift_check_memory(struct thrift *thrift, uint64_t now_ns)
@@ -100,6 +116,7 @@ void thrift_check_memory(struct thrift *thrift, uint64_t now_ns)
 	struct daemon *daemon = thrift->sampling->daemon;
 	uint64_t budget = memory_budget(thrift), used = budget == SETTING_OFF ? 0 : memory_used(daemon);
 
+	trim_history(thrift, now_ns);
 	if (used > budget && now_ns >= thrift->next_shedding_ns) {
 		thrift->next_shedding_ns = now_ns + SHEDDING_INTERVAL_NS;
 		shed(daemon);

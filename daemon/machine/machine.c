@@ -3,6 +3,11 @@
 /* A thread is still sampled after its EXIT record, while the kernel takes its memory apart. */
 #define AFTERLIFE_NS (2 * NS_PER_S)
 
+/* With so many that have ended, those that had little to take apart get a shorter one. */
+#define MANY_ENDED 1024
+#define BRIEF_LIFE_NS (50 * NS_PER_MS)
+#define BRIEF_AFTERLIFE_NS (250 * NS_PER_MS)
+
 #define OBITUARIES_MAX 16384
 #define STALE_MAPS_MAX 2048
 
@@ -244,16 +249,26 @@ static void forget(struct machine *machine, struct process *process)
 	process_free(process);
 }
 
+/* A forked child may have all the memory of a large parent. */
+static bool had_little_to_take_apart(const struct process *process)
+{
+	return process->has_successor ||
+	       (process->began_with_exec && process->end_ns - process->begin_ns < BRIEF_LIFE_NS);
+}
+
 void machine_expire(struct machine *machine, uint64_t horizon_ns)
 {
-	uint64_t dead_ns = ns_minus(horizon_ns, AFTERLIFE_NS);
+	bool is_crowded = machine->counts.tracked - machine->counts.running > MANY_ENDED;
+	uint64_t dead_ns = ns_minus(horizon_ns, AFTERLIFE_NS),
+		 last_ns = is_crowded ? ns_minus(horizon_ns, BRIEF_AFTERLIFE_NS) : dead_ns;
 	struct process *process, *next;
 
 	machine_link_ancestors(machine);
 	cgroups_expire(&machine->cgroups, horizon_ns);
-	for (process = TAILQ_FIRST(&machine->ended); process && process->end_ns < dead_ns; process = next) {
+	for (process = TAILQ_FIRST(&machine->ended); process && process->end_ns < last_ns; process = next) {
 		next = TAILQ_NEXT(process, in_ended);
-		forget(machine, process);
+		if (process->end_ns < dead_ns || had_little_to_take_apart(process))
+			forget(machine, process);
 	}
 	for (process = TAILQ_FIRST(&machine->untidy); process; process = next) {
 		bool maps_left = maps_expire(process->maps, horizon_ns);

@@ -96,7 +96,9 @@ class PerfTop(Profiler):
 class Bpftrace(Profiler):
     def begin(self):
         program = f'profile:hz:{HZ} /cgroup == cgroupid("{self.sampled.path}")/ {{ @[comm, kstack, ustack] = count() }}'
-        self.bpftrace = self.home.start("env", "BPFTRACE_MAP_KEYS_MAX=65536", "bpftrace", "-B", "line", "-e", program)
+        command = ["env", "BPFTRACE_MAP_KEYS_MAX=65536", "bpftrace", "-B", "line", "-e", program]
+        # It complains of each stack that it has lost.
+        self.bpftrace = self.home.start(*command, stderr=subprocess.DEVNULL)
         assert self.bpftrace.stdout.readline().startswith(b"Attaching")
         # It says so before it has.
         time.sleep(1)

@@ -180,6 +180,22 @@ static void over_its_budget_history_shortens_and_says_so(void **state)
 	assert_in_range(profile.coverage.duration_ns / NS_PER_MS, weight - 2, weight + 2);
 }
 
+static void to_save_memory_only_what_is_stored_is_dropped(void **state)
+{
+	uint64_t begin_at;
+
+	load_app();
+	begin_at = timebase_at(&history.timebase, sim->now_ns);
+	for (uint64_t i = 0; i < 200; i++) {
+		sim->now_ns += NS_PER_S;
+		put_sample(PID, 0, i, 1);
+	}
+	history_drop_stored(&history, begin_at + 100 * NS_PER_S, history_bytes(&history));
+	assert_int_equal(query((struct filter){}, 300), 205);
+	history_drop_stored(&history, begin_at + 100 * NS_PER_S, 0);
+	assert_in_range(query((struct filter){}, 300), 100, 130);
+}
+
 static void idle_is_left_out(void **state)
 {
 	put((struct record){ .pid = 0, .sample = { .in_kernel = true } });
@@ -245,4 +261,5 @@ RUN_TESTS(TEST(a_sample_waits_for_its_image_and_is_named_later), TEST(the_waitin
 	  TEST(samples_are_weighted_by_their_period), TEST(filters_select_by_what_was_so_at_the_time),
 	  TEST(five_minutes_are_kept_and_older_samples_freed), TEST(over_its_budget_history_shortens_and_says_so),
 	  TEST(a_reused_pid_does_not_inherit_old_children), TEST(code_that_no_map_covers_has_proc_read_again),
-	  TEST(idle_is_left_out), TEST(a_timeline_of_a_century_is_laid_out_by_bucket));
+	  TEST(to_save_memory_only_what_is_stored_is_dropped), TEST(idle_is_left_out),
+	  TEST(a_timeline_of_a_century_is_laid_out_by_bucket));

@@ -102,6 +102,26 @@ static void the_main_thread_can_exit_first(void **state)
 	assert_int_equal(machine_report_pid(sim->machine, PID).state, PID_EXITED);
 }
 
+static void in_a_storm_only_brief_programs_are_forgotten_early(void **state)
+{
+	uint64_t late_ns;
+
+	sim_fork(sim, PID, PID, 200, 200);
+	sim_exit(sim, 200, 200);
+	late_ns = sim->now_ns;
+	for (uint32_t pid = 1000; pid < 2000; pid++) {
+		sim_fork(sim, PID, PID, pid, pid);
+		sim_exec(sim, pid, "true");
+		sim_exit(sim, pid, pid);
+		sim->now_ns = late_ns + (pid - 999) * UINT64_C(100000);
+	}
+	machine_expire(sim->machine, late_ns + NS_PER_S);
+	assert_int_equal(machine_report_pid(sim->machine, 1500).state, PID_EXITED);
+	assert_in_range(machine_counts(sim->machine).tracked - machine_counts(sim->machine).running, 1, 2);
+	machine_expire(sim->machine, late_ns + 3 * NS_PER_S);
+	assert_int_equal(machine_counts(sim->machine).tracked, machine_counts(sim->machine).running);
+}
+
 /* The thread that called exec never gets an EXIT under its old id. */
 static void an_exec_from_a_second_thread_leaves_one_thread(void **state)
 {
@@ -229,6 +249,7 @@ static void a_late_rename_does_not_revive_a_thread(void **state)
 RUN_TESTS(TEST(a_mapping_inside_another_splits_it), TEST(generated_code_that_takes_turns_has_an_image_each),
 	  TEST(an_exec_flushes_the_maps_and_a_rename_does_not),
 	  TEST(a_fork_shares_the_maps_until_one_side_changes_them), TEST(the_main_thread_can_exit_first),
+	  TEST(in_a_storm_only_brief_programs_are_forgotten_early),
 	  TEST(an_exec_from_a_second_thread_leaves_one_thread), TEST(a_reused_pid_is_another_process),
 	  TEST(proc_fills_only_what_the_records_left_open),
 	  TEST(a_snapshot_of_the_next_program_is_not_applied_to_the_last),
