@@ -116,7 +116,8 @@ class Cgroup:
         for pid in members:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(int(pid), signal.SIGKILL)
-        return not members
+        # A process leaves that list before its last thread has gone.
+        return "populated 0" in (self.path / "cgroup.events").read_text()
 
     def close(self):
         for workload in self.workloads:
