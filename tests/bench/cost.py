@@ -21,6 +21,9 @@ SECONDS = 20
 IDLE_SECONDS = 60
 LONG_STORM_SECONDS = 720
 
+# Long enough for a batch to be stored.
+STORM_SECONDS = 5
+
 LOADS = {"gcc": Gcc, "postgresql": PostgreSQL, "node": Node, "execs": ExecStorm, "idle": Idle}
 
 Cost = collections.namedtuple("Cost", "steady whole memories")
@@ -92,7 +95,7 @@ def in_turns(kinds, directory, n_turns, figure):
     for turn in range(n_turns):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
             with tempfile.TemporaryDirectory(dir=directory) as own, profiling(kinds[name], pathlib.Path(own)) as it:
-                figures[name].append(figure(it.sampled))
+                figures[name].append(figure(it))
     return figures
 
 
@@ -101,7 +104,7 @@ def bench_time_taken(seconds):
         gaps, span = pathlib.Path(directory) / "gaps", seconds or 4
         run("gcc", "-O2", "-o", gaps, TOP / "tests/bench/programs/gaps.c")
         kinds = {"nothing": Profiler, "only the instruction pointer": OnlyIp, **PEERS}
-        taken = in_turns(kinds, directory, 7, lambda cgroup: int(cgroup.run(gaps, span).output) / span / HZ)
+        taken = in_turns(kinds, directory, 7, lambda it: int(it.sampled.run(gaps, span).output) / span / HZ)
     print("Time taken from a sampled thread with 10 KiB of stack, us a sample; median (range)")
     otherwise = statistics.median(taken.pop("nothing"))
     for name, figures in taken.items():
@@ -109,15 +112,16 @@ def bench_time_taken(seconds):
 
 
 def bench_slowdown(seconds):
-    def time_storm(cgroup):
-        cgroup.run(*storm.command(500))
+    def time_storm(profiler):
+        profiler.sampled.run(*storm.command(1000))
+        profiler.settle()
         began = time.monotonic()
-        cgroup.run(*storm.command(2000 * (seconds or 1)))
+        profiler.sampled.run(*storm.command(2500 * (seconds or STORM_SECONDS)))
         return time.monotonic() - began
 
     with ExecStorm() as storm:
         kinds = {"nothing": Profiler, "a reader that does nothing": Floor, "profd": Profd}
-        times = in_turns(kinds, storm.directory, 30, time_storm)
+        times = in_turns(kinds, storm.directory, 15, time_storm)
     print(f"Slowdown of an exec storm on {os.cpu_count()} CPUs, in % of the same turn's time alone; median (quartiles)")
     alone = times.pop("nothing")
     for name, figures in times.items():

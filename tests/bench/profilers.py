@@ -26,6 +26,9 @@ class Profiler:
     def begin(self):
         pass
 
+    def settle(self):
+        """Has it do now what it does only once for a program."""
+
     def finish(self):
         pass
 
@@ -51,6 +54,9 @@ class Profd(Profiler):
     def begin(self):
         self.daemon = Daemon(self.directory, "--cgroup", self.sampled.path, prefix=self.home.inside())
         self.daemon.wait_until_ready()
+
+    def settle(self):
+        self.daemon.ask("dump", "-o", "/dev/null")
 
     def finish(self):
         self.status = self.daemon.status()
