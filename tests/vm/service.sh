@@ -176,6 +176,8 @@ lower_the_rate_limit() {
 }
 
 upgrade_to_a_meaner_machine() {
+	# Folded stacks count in periods, so they compare only at the first rate.
+	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
 	printf 'Event=cycles\nStackSize=8K\nRingSize=2M\n' >>$config
 	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
@@ -192,7 +194,6 @@ upgrade_to_a_meaner_machine() {
 
 # The kernel throttles an event that fires more often than its limit in one tick.
 throttle() {
-	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	cp $config good.conf
 	echo 'Event=task-clock/period=1000000,cpus=2/' >>$config
 	systemctl reload profd
