@@ -176,7 +176,7 @@ lower_the_rate_limit() {
 }
 
 upgrade_to_a_meaner_machine() {
-	# Folded stacks count in periods, so they compare only at the first rate.
+	# Folded stacks count in periods, so they compare only at 99 Hz. The next stage exceeds this limit.
 	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
 	printf 'Event=cycles\nStackSize=8K\nRingSize=2M\n' >>$config

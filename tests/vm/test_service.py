@@ -98,8 +98,8 @@ def test_the_kernel_is_named_and_idle_is_left_out(out):
 
 def test_a_module_that_is_loaded_later_is_named_and_not_after_the_one_before(out):
     first, both = Profile(out["tun.folded"]), Profile(out["kernel.folded"])
-    assert first.count(r";_*tun_chr_ioctl_\[k\]") > 0 and first.count(";loop_") == 0
-    assert both.count(r";loop_control_ioctl_\[k\]") > 0 and both.count("tun_") == first.count("tun_")
+    assert first.count(r";_*tun_chr_ioctl_\[k\]") > 5 and first.count(";loop_") == 0
+    assert both.count(r";loop_control_ioctl_\[k\]") > 5 and both.count("tun_") == first.count("tun_")
 
 
 @pytest.mark.parametrize("name", ["early", "late", "later"])

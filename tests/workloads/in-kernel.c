@@ -10,7 +10,9 @@
 
 #include "workload.h"
 
-#define MS 1200
+#define BPF_MS 1200
+/* Most of a request's time is spent outside the module. */
+#define MODULE_MS 3600
 
 /* Usage: module NAME DEVICE. Loads NAME.ko, makes requests of its device, and unloads it. */
 SCENARIO(module)
@@ -21,7 +23,7 @@ SCENARIO(module)
 	snprintf(path, sizeof(path), "%s.ko", arguments[0]);
 	if (syscall(SYS_finit_module, open(path, O_RDONLY), "", 0) < 0 || (fd = open(arguments[1], O_RDWR)) < 0)
 		err(EXIT_FAILURE, "%s", path);
-	FOR_CPU_MS(MS)
+	FOR_CPU_MS(MODULE_MS)
 		for (int i = 0; i < 50; i++)
 			ioctl(fd, LOOP_CTL_GET_FREE);
 	close(fd);
@@ -58,7 +60,7 @@ SCENARIO(bpf)
 		err(EXIT_FAILURE, "bpf");
 	if (arguments[1])
 		sigwaitinfo(&signals, NULL);
-	FOR_CPU_MS(MS)
+	FOR_CPU_MS(BPF_MS)
 		for (int i = 0; i < 50; i++)
 			send(ends[0], "", 1, 0);
 }
