@@ -44,6 +44,7 @@ static void drop_oldest(struct history *history)
 	history->begin_at = MAX(history->begin_at, (oldest->last_second + UINT64_C(1)) * NS_PER_S);
 	segment_done(oldest);
 	segment_vec_splice(&history->segments, 0, 1, NULL, 0);
+	history->n_dropped++;
 }
 
 void history_expire(struct history *history, uint64_t oldest_ns)

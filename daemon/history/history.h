@@ -18,6 +18,7 @@ struct history {
 	struct timebase timebase;
 	uint64_t begin_at;  /* nothing has been dropped from here on */
 	uint64_t closed_at; /* what is earlier has gone to the store, so a late sample counts as of this time */
+	uint64_t n_dropped; /* with its index, this gives a segment a lasting number */
 	size_t max_bytes;
 	struct history_totals totals;
 };

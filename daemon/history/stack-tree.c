@@ -29,8 +29,13 @@ void stack_map_done(struct stack_map *map)
 
 int stack_map_begin(struct stack_map *map, const struct stack_tree *from)
 {
-	map->from = from;
 	map->ids.n = 0;
+	return stack_map_resume(map, from);
+}
+
+int stack_map_resume(struct stack_map *map, const struct stack_tree *from)
+{
+	map->from = from;
 	return u32_vec_extend_to(&map->ids, from->nodes.n + 1);
 }
 

@@ -39,8 +39,11 @@ struct stack_map {
 
 void stack_map_done(struct stack_map *map);
 
-/* Forgets the earlier tree. This one must not grow afterwards. */
+/* Forgets the earlier tree. */
 int stack_map_begin(struct stack_map *map, const struct stack_tree *from);
+
+/* For the same tree, once it has grown or moved. */
+int stack_map_resume(struct stack_map *map, const struct stack_tree *from);
 
 uint32_t stack_map_add(struct stack_map *map, uint32_t stack);
 

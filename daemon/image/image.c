@@ -24,7 +24,7 @@ void image_unref(struct image *image)
 		image_hash_remove(image->registry, image->key);
 	cfi_free(image->cfi);
 	site_vec_done(&image->sites);
-	index_hash_done(&image->site_ids);
+	site_hash_done(&image->site_entries);
 	strtab_done(&image->texts);
 	place_vec_done(&image->places);
 	place_hash_done(&image->place_ids);
@@ -45,20 +45,30 @@ bool image_address_of(const struct image *image, uint64_t file_offset, uint64_t 
 	return false;
 }
 
+struct site_entry *image_enter_site(struct image *image, uint64_t address)
+{
+	struct site_entry *entry = image->sites.n < SITES_MAX
+					   ? site_hash_ensure(&image->site_entries, site_address(address))
+					   : site_hash_get(&image->site_entries, site_address(address));
+
+	if (entry && entry->id == 0 && site_vec_push(&image->sites, (struct site){ .address = address }) == 0)
+		entry->id = (uint32_t)image->sites.n;
+	return entry && entry->id ? entry : NULL;
+}
+
 struct frame image_frame(struct image *image, uint64_t address)
 {
-	uint32_t *id = (image->sites.n < SITES_MAX ? index_hash_ensure(&image->site_ids, address)
-						   : index_hash_get(&image->site_ids, address));
+	const struct site_entry *entry = image_enter_site(image, address);
 
-	if (id && *id == 0 && site_vec_push(&image->sites, (struct site){ .address = address }) == 0)
-		*id = (uint32_t)image->sites.n;
-	return id && *id ? (struct frame){ image, *id - 1 } : (struct frame){ NULL, MARK_UNKNOWN };
+	return entry ? (struct frame){ image, entry->id - 1 } : (struct frame){ NULL, MARK_UNKNOWN };
 }
 
 struct cfi *image_swap_cfi(struct image *image, struct cfi *cfi)
 {
 	VEC_FOREACH(site, &image->sites)
 		site->rule = 0;
+	HASH_FOREACH(slot, &image->site_entries)
+		slot->value.rule.kind = SHORT_UNKNOWN;
 	return TAKE(image->cfi, cfi);
 }
 

@@ -27,6 +27,31 @@ struct site {
 	uint32_t place;    /* the innermost, as an index plus one; 0 if there is none, or none yet */
 };
 
+enum short_rule_kind {
+	SHORT_UNKNOWN, /* until it is needed */
+	SHORT_NONE,    /* only the full rule will do */
+	SHORT_ROOT,
+	SHORT_BY_SP,
+	SHORT_BY_FP,
+};
+
+/* What a rule says of the stack pointer, the frame pointer and the return address, in words of 8 bytes. */
+struct short_rule {
+	uint16_t kind : 3;
+	uint16_t cfa_words : 13;        /* above the register */
+	uint8_t return_words, fp_words; /* below the CFA; 0 if the frame pointer is unchanged */
+};
+
+struct site_entry {
+	uint32_t id; /* the site's index plus one */
+	struct short_rule rule;
+};
+
+/* In halves, which spares each slot its padding. */
+struct site_address {
+	uint32_t low, high;
+};
+
 /* A line of source in a function. Ids are as in a site. */
 struct place {
 	uint32_t function, file, line;
@@ -42,6 +67,7 @@ struct progress {
 
 DEFINE_VEC(site_vec, struct site);
 DEFINE_VEC(place_vec, struct place);
+DEFINE_HASH(site_hash, struct site_address, struct site_entry);
 DEFINE_HASH(place_hash, struct place, uint32_t);
 DEFINE_HASH(image_hash, struct digest, struct image *);
 
@@ -60,7 +86,7 @@ struct image {
 	struct code_file *file; /* one that the opener holds, or NULL */
 
 	struct site_vec sites;
-	struct index_hash site_ids; /* plus one */
+	struct site_hash site_entries;
 	struct strtab texts;
 	struct place_vec places;
 	struct place_hash place_ids; /* plus one */
@@ -96,7 +122,15 @@ static inline struct image *image_ref(struct image *image)
 /* False if the offset is in none of the file's code segments. */
 bool image_address_of(const struct image *image, uint64_t file_offset, uint64_t *ret_address);
 
-/* The frame is unknown if the image has no room for another site. */
+static inline struct site_address site_address(uint64_t address)
+{
+	return (struct site_address){ (uint32_t)address, (uint32_t)(address >> 32) };
+}
+
+/* NULL if the image has no room for another site. An entry moves when another is added. */
+struct site_entry *image_enter_site(struct image *image, uint64_t address);
+
+/* The same as a frame, which is unknown if there is no room. */
 struct frame image_frame(struct image *image, uint64_t address);
 
 /* Takes over the CFI, which may be NULL, and returns the old. */

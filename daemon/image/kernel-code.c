@@ -77,7 +77,7 @@ void catalog_forget_modules(struct catalog *catalog)
 
 	VEC_FOREACH(site, &kernel->sites)
 		if (catalog->kernel_core.end != 0 && !range_has(catalog->kernel_core, site->address))
-			index_hash_remove(&kernel->site_ids, TAKE(site->address, 0));
+			site_hash_remove(&kernel->site_entries, site_address(TAKE(site->address, 0)));
 	/* The worker keeps its table under this key. */
 	kernel->key.low++;
 }

@@ -3,8 +3,8 @@
 /* The keeper joins batches by the minute. */
 #define BATCH_GRID_S 60
 
-/* A batch ends with the second in which it reaches this, so that catching up does not hold up the loop. */
-#define BATCH_SAMPLES 65536
+/* A batch ends with the second in which it reaches this, so that the rings do not fill up while it is packed. */
+#define BATCH_SAMPLES 16384
 
 #define EPOCH_NS (6 * 3600 * NS_PER_S)
 #define EPOCH_NODES_MAX (384 * 1024)
@@ -31,6 +31,7 @@ void batcher_start_over(struct batcher *batcher)
 	code_writer_done(&batcher->earlier_code);
 	code_writer_done(&batcher->code);
 	task_writer_done(&batcher->tasks);
+	stack_map_done(&batcher->stacks);
 	*batcher = (struct batcher){ .events = batcher->events,
 				     .store_bytes_max = batcher->store_bytes_max,
 				     .epoch_number = batcher->epoch_number + 1 };
@@ -82,7 +83,6 @@ DEFINE_VEC(written_task_vec, struct written_task);
 struct packer {
 	struct batcher *batcher;
 	const struct segment *segment;
-	struct stack_map stacks;
 	struct written_task_vec tasks; /* for each of the segment's */
 	struct block_writer block;
 	struct byte_vec parts[N_PARTS];
@@ -90,7 +90,6 @@ struct packer {
 
 static void packer_done(struct packer *packer)
 {
-	stack_map_done(&packer->stacks);
 	written_task_vec_done(&packer->tasks);
 	block_writer_done(&packer->block);
 	ARRAY_FOREACH(part, packer->parts)
@@ -109,7 +108,8 @@ static int add_row(struct packer *packer, const struct row *row, uint16_t step, 
 {
 	struct written_task *task = &packer->tasks.items[row->key.task];
 	struct block_row added = {
-		0, stack_map_get(&packer->stacks, row->key.stack), step, row->key.cpu, row->samples, row->weight
+		0,          stack_map_get(&packer->batcher->stacks, row->key.stack), step, row->key.cpu, row->samples,
+		row->weight
 	};
 
 	if (task->task == 0)
@@ -123,7 +123,17 @@ static int add_row(struct packer *packer, const struct row *row, uint16_t step, 
 		       ?: block_writer_add_row(&packer->block, &added);
 }
 
-static int add_segment(struct packer *packer, const struct segment *segment, uint64_t suspended_ns)
+static int map_stacks(struct packer *packer, uint64_t segment_number)
+{
+	struct batcher *batcher = packer->batcher;
+	bool is_same = TAKE(batcher->segment_number, segment_number) == segment_number;
+
+	batcher->stacks.extend = extend_stack;
+	batcher->stacks.userdata = packer;
+	return (is_same ? stack_map_resume : stack_map_begin)(&batcher->stacks, &packer->segment->stacks);
+}
+
+static int add_segment(struct packer *packer, const struct history *history, const struct segment *segment)
 {
 	const struct block_times *times = &packer->block.times;
 	uint32_t first = (uint32_t)(times->begin_at / NS_PER_S), last = (uint32_t)((times->end_at - 1) / NS_PER_S);
@@ -133,14 +143,14 @@ static int add_segment(struct packer *packer, const struct segment *segment, uin
 		return 0;
 	packer->segment = segment;
 	packer->tasks.n = 0;
-	r = stack_map_begin(&packer->stacks, &segment->stacks)
+	r = map_stacks(packer, history->n_dropped + (uint64_t)(segment - history->segments.items))
 		    ?: written_task_vec_extend_to(&packer->tasks, segment->tasks.n);
 	HASH_FOREACH(slot, &segment->tallies)
 		if (r == 0 && slot->key >= first && slot->key <= last)
 			r = block_writer_add_tally(&packer->block, slot->key - first, &slot->value);
 	VEC_FOREACH(row, &segment->rows)
 		if (r == 0 && row->key.second >= first && row->key.second <= last)
-			r = add_row(packer, row, (uint16_t)(row->key.second - first), suspended_ns);
+			r = add_row(packer, row, (uint16_t)(row->key.second - first), history->timebase.suspended_ns);
 	return r;
 }
 
@@ -183,7 +193,7 @@ static int pack_parts(struct packer *packer, const struct history *history)
 		r = r ?: byte_vec_append(&parts[PART_EVENTS], (const char *)&event, sizeof(event));
 	}
 	VEC_FOREACH(segment, &history->segments)
-		r = r ?: add_segment(packer, segment, history->timebase.suspended_ns);
+		r = r ?: add_segment(packer, history, segment);
 	r = r ?: list_builds(&batcher->code.new_images, &parts[PART_BUILDS]);
 	code_writer_restate(&batcher->earlier_code, &batcher->code);
 	code_writer_restate(&batcher->code, &batcher->earlier_code);
@@ -208,9 +218,7 @@ static bool epoch_is_over(const struct batcher *batcher, const struct block_time
 
 int batcher_pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out)
 {
-	_cleanup_(packer_done) struct packer packer = { .batcher = batcher,
-							.stacks = { extend_stack, &packer },
-							.block.times = head.times };
+	_cleanup_(packer_done) struct packer packer = { .batcher = batcher, .block.times = head.times };
 	int r;
 
 	if (epoch_is_over(batcher, &head.times) ||

@@ -52,6 +52,10 @@ struct batcher {
 	uint64_t epoch_begin_at, dictionary_bytes, unpacked_bytes;
 	struct code_writer code, earlier_code;
 	struct task_writer tasks;
+
+	/* From the last segment that was packed to the epoch's stacks. Its next batch has mostly the same ones. */
+	struct stack_map stacks;
+	uint64_t segment_number;
 };
 
 /* Frees all that it holds. The next batch refers to no earlier one. */

@@ -50,7 +50,8 @@ static int unpack(struct cursor blob, struct image_vec *out)
 		return r;
 	image = image_ref(VEC_LAST(out));
 	for (uint32_t i = 0; i < image->sites.n && r == 0; i++)
-		r = index_hash_put(&image->site_ids, image->sites.items[i].address, i + 1);
+		r = site_hash_put(&image->site_entries, site_address(image->sites.items[i].address),
+				  (struct site_entry){ .id = i + 1 });
 	return r;
 }
 
@@ -77,7 +78,8 @@ const struct image *late_names_find(struct late_names *names, const struct image
 
 const struct site *late_names_improve(const struct image *late, const struct site *site)
 {
-	const uint32_t *id = site->place ? NULL : index_hash_get(&late->site_ids, site->address);
+	const struct site_entry *entry =
+		site->place ? NULL : site_hash_get(&late->site_entries, site_address(site->address));
 
-	return id && late->sites.items[*id - 1].name ? &late->sites.items[*id - 1] : NULL;
+	return entry && late->sites.items[entry->id - 1].name ? &late->sites.items[entry->id - 1] : NULL;
 }

@@ -2,19 +2,6 @@
 
 #define RED_ZONE_SEARCH_SIZE 4096
 
-bool walk_push(struct walk *walk, struct frame frame)
-{
-	struct stack *stack = walk->stack;
-	struct frame *slot = &stack->frames[stack->depth];
-
-	if (stack->depth == STACK_DEPTH_MAX ||
-	    (stack->depth < walk->n_settled && (slot->image != frame.image || slot->site != frame.site)))
-		return false;
-	*slot = frame;
-	stack->depth++;
-	return true;
-}
-
 const struct map *walk_map_at(const struct walk *walk, uint64_t address)
 {
 	const struct unwind_request *request = walk->request;
@@ -44,33 +31,33 @@ static struct frame locate_generated(struct walk *walk, const struct map *map, u
 				       : (struct frame){};
 }
 
+bool walk_enter_map(struct walk *walk, uint64_t address)
+{
+	const struct map *map = walk_map_at(walk, address);
+
+	if (!map)
+		return false;
+	process_open_mapping(walk->request->process, map->mapping);
+	walk->last_map = map;
+	walk->last_image = mapping_image(map->mapping);
+	if (!walk->last_image && walk->request->can_wait) {
+		walk->must_wait = true;
+		walk->awaited = map->mapping;
+	} else if (!walk->last_image) {
+		walk->last_image = mapping_unread_image(map->mapping);
+	}
+	return true;
+}
+
 struct frame walk_locate(struct walk *walk, uint64_t address)
 {
-	const struct map *map = walk->last_map;
-	struct frame frame = {};
 	uint64_t own_address;
+	struct image *image = walk_image_at(walk, address, &own_address);
 
-	if (!map || address < map->start || address >= map->end) {
-		map = walk_map_at(walk, address);
-		if (!map)
-			return frame;
-		process_open_mapping(walk->request->process, map->mapping);
-		walk->last_map = map;
-		walk->last_image = mapping_image(map->mapping);
-		if (!walk->last_image && walk->request->can_wait) {
-			walk->must_wait = true;
-			walk->awaited = map->mapping;
-		} else if (!walk->last_image) {
-			walk->last_image = mapping_unread_image(map->mapping);
-		}
-	}
-	if (!walk->last_image)
-		return frame;
-	if (walk->last_image->kind == IMAGE_JIT)
-		return locate_generated(walk, map, address);
-	if (image_address_of(walk->last_image, address - map->start + map->file_offset, &own_address))
-		return image_frame(walk->last_image, own_address);
-	return frame;
+	if (!image)
+		return (struct frame){};
+	return image->kind == IMAGE_JIT ? locate_generated(walk, walk->last_map, address)
+					: image_frame(image, own_address);
 }
 
 /* makecontext() has a coroutine "return" to the first instruction of a function, which no call can precede. */
@@ -172,6 +159,7 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 {
 	size_t certain_depth = SIZE_MAX;
 	enum entry entry = ENTERED_CODE;
+	bool is_first = true;
 
 	for (; rule; rule = walk->rule) {
 		bool was_interrupted = rule_interrupts_caller(rule);
@@ -190,7 +178,8 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 		if (!frame_state_step(state, rule) ||
 		    (rule->derived_kind == DERIVED_GO_SWITCH && !walk_push(walk, (struct frame){})))
 			break;
-		if (is_above_outermost(state))
+		if (is_above_outermost(state) ||
+		    (!was_interrupted && TAKE(is_first, false) && walk_plain_callers(walk, state)))
 			return END_ROOT;
 		if (return_slot != 0)
 			walk->return_slots[walk->n_return_slots++ % JOINT_SLOTS] = return_slot;

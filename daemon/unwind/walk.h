@@ -1,5 +1,6 @@
-/* The unwinder's parts. unwind.c chooses among them; walk.c goes through stack bytes, by the rules of walk-rules.c; and
- * where the copy ends, walk-chain.c goes on along the kernel's frame pointers, and walk-live.c in the live thread. */
+/* The unwinder's parts. unwind.c chooses among them; walk.c goes through stack bytes, by the rules of walk-rules.c,
+ * with walk-plain.c as a short cut; and where the copy ends, walk-chain.c goes on along the kernel's frame pointers,
+ * and walk-live.c in the live thread. */
 #pragma once
 
 #include "daemon/unwind/step.h"
@@ -36,8 +37,37 @@ struct walk {
 	struct cfi_rule made_rule;
 };
 
-bool walk_push(struct walk *walk, struct frame frame);
+static inline bool walk_push(struct walk *walk, struct frame frame)
+{
+	struct stack *stack = walk->stack;
+	struct frame *slot = &stack->frames[stack->depth];
+
+	if (stack->depth == STACK_DEPTH_MAX ||
+	    (stack->depth < walk->n_settled && (slot->image != frame.image || slot->site != frame.site)))
+		return false;
+	*slot = frame;
+	stack->depth++;
+	return true;
+}
+
 const struct map *walk_map_at(const struct walk *walk, uint64_t address);
+
+/* Makes the address's map the last one, if it has any. */
+bool walk_enter_map(struct walk *walk, uint64_t address);
+
+/* NULL if the address is not in code, or if the walk must wait. */
+static inline struct image *walk_image_at(struct walk *walk, uint64_t address, uint64_t *ret_own_address)
+{
+	const struct map *map = walk->last_map;
+
+	if ((!map || address < map->start || address >= map->end) && !walk_enter_map(walk, address))
+		return NULL;
+	map = walk->last_map;
+	return walk->last_image && image_address_of(walk->last_image, address - map->start + map->file_offset,
+						    ret_own_address)
+		       ? walk->last_image
+		       : NULL;
+}
 
 /* The frame has no image if the address is not in code, or if the walk must wait. */
 struct frame walk_locate(struct walk *walk, uint64_t address);
@@ -63,6 +93,11 @@ enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state);
 
 /* Steps by `rule` from the frame last pushed, and pushes its callers. */
 enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule);
+
+/* Pushes the frame that the state returns to and its callers, if short rules lead from there to a root. Otherwise it
+ * pushes nothing. */
+bool walk_plain_callers(struct walk *walk, const struct frame_state *state);
+struct short_rule rule_shorten(const struct arch *arch, const struct cfi_rule *rule);
 
 /* These say whether they reached a root. The first is for a sample that has nothing but the chain. The others go on
  * from the last frame, whose state is `last`. */
