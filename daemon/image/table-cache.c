@@ -8,6 +8,7 @@
 
 /* Reading a large table again for every new address would cost far more than keeping it. */
 #define BUSY_BYTES_MAX (1024 * MIB)
+#define BUSY_ENTRIES_MAX 4096
 #define BUSY_NS (10 * NS_PER_S)
 
 static void drop_oldest(struct table_cache *cache)
@@ -51,9 +52,10 @@ bool table_cache_expire(struct table_cache *cache, uint64_t now_ns)
 		n_bytes += entry->n_bytes;
 	while (entries->n > 0) {
 		uint64_t idle_ns = ns_minus(now_ns, entries->items[0].used_ns);
+		bool is_busy = idle_ns < BUSY_NS;
 
-		if (idle_ns < KEEP_NS && entries->n <= ENTRIES_MAX &&
-		    (entries->n == 1 || n_bytes <= (idle_ns < BUSY_NS ? BUSY_BYTES_MAX : BYTES_MAX)))
+		if (idle_ns < KEEP_NS && entries->n <= (is_busy ? BUSY_ENTRIES_MAX : ENTRIES_MAX) &&
+		    (entries->n == 1 || n_bytes <= (is_busy ? BUSY_BYTES_MAX : BYTES_MAX)))
 			break;
 		n_bytes -= entries->items[0].n_bytes;
 		drop_oldest(cache);

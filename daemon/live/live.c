@@ -105,6 +105,12 @@ static bool is_time_for_names(struct live *live, uint64_t now_ns)
 	return is_due(&live->next_naming_ns, now_ns, NAMING_INTERVAL_MAX_NS);
 }
 
+static uint64_t oldest_unresolved_ns(const struct live *live, uint64_t now_ns)
+{
+	return MIN(MIN(now_ns, recorder_oldest_waiting_ns(&live->daemon->recorder)),
+		   closeups_oldest_waiting_ns(&live->closeups));
+}
+
 static void tidy(struct live *live, uint64_t now_ns)
 {
 	struct daemon *daemon = live->daemon;
@@ -116,8 +122,7 @@ static void tidy(struct live *live, uint64_t now_ns)
 	if (is_sweep)
 		sweep(live, now_ns);
 	live_memory_expire(&daemon->memory, now_ns);
-	machine_expire(daemon->machine, MIN(MIN(now_ns, recorder_oldest_waiting_ns(&daemon->recorder)),
-					    closeups_oldest_waiting_ns(&live->closeups)));
+	machine_expire(daemon->machine, oldest_unresolved_ns(live, now_ns));
 	catalog_expire(daemon->catalog, now_ns);
 	if (daemon->archive)
 		archive_tick(daemon->archive, recorder_oldest_waiting_ns(&daemon->recorder), now_ns);
@@ -187,6 +192,8 @@ static void run_pass(struct source *source)
 
 	if (is_due(&live->next_tidy_ns, now_ns, TIDY_INTERVAL_NS))
 		tidy(live, now_ns);
+	else if (machine_is_in_storm(daemon->machine))
+		machine_forget_ended(daemon->machine, oldest_unresolved_ns(live, now_ns));
 	if (!daemon->is_ready && daemon->stopping_ns == 0 &&
 	    (has_started_up(live) || now_ns > live->begin_ns + FIRST_REPORT_MAX_NS))
 		announce(live);

@@ -256,20 +256,32 @@ static bool had_little_to_take_apart(const struct process *process)
 	       (process->began_with_exec && process->end_ns - process->begin_ns < BRIEF_LIFE_NS);
 }
 
-void machine_expire(struct machine *machine, uint64_t horizon_ns)
+bool machine_is_in_storm(const struct machine *machine)
 {
-	bool is_crowded = machine->counts.tracked - machine->counts.running > MANY_ENDED;
+	return machine->counts.tracked - machine->counts.running > MANY_ENDED;
+}
+
+void machine_forget_ended(struct machine *machine, uint64_t horizon_ns)
+{
 	uint64_t dead_ns = ns_minus(horizon_ns, AFTERLIFE_NS),
-		 last_ns = is_crowded ? ns_minus(horizon_ns, BRIEF_AFTERLIFE_NS) : dead_ns;
+		 last_ns = machine_is_in_storm(machine) ? ns_minus(horizon_ns, BRIEF_AFTERLIFE_NS) : dead_ns;
 	struct process *process, *next;
 
 	machine_link_ancestors(machine);
-	cgroups_expire(&machine->cgroups, horizon_ns);
 	for (process = TAILQ_FIRST(&machine->ended); process && process->end_ns < last_ns; process = next) {
 		next = TAILQ_NEXT(process, in_ended);
 		if (process->end_ns < dead_ns || had_little_to_take_apart(process))
 			forget(machine, process);
 	}
+}
+
+void machine_expire(struct machine *machine, uint64_t horizon_ns)
+{
+	uint64_t dead_ns = ns_minus(horizon_ns, AFTERLIFE_NS);
+	struct process *process, *next;
+
+	machine_forget_ended(machine, horizon_ns);
+	cgroups_expire(&machine->cgroups, horizon_ns);
 	for (process = TAILQ_FIRST(&machine->untidy); process; process = next) {
 		bool maps_left = maps_expire(process->maps, horizon_ns);
 

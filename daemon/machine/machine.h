@@ -75,6 +75,10 @@ void machine_settle(struct machine *machine, uint64_t time_ns);
 /* No sample before `horizon_ns` will be resolved any more. */
 void machine_expire(struct machine *machine, uint64_t horizon_ns);
 
+/* The part of that which frees processes. In a storm it is best done at each pass, while the caches still hold them. */
+void machine_forget_ended(struct machine *machine, uint64_t horizon_ns);
+bool machine_is_in_storm(const struct machine *machine);
+
 /* Ends processes whose exit was not reported, as happens when one leaves the sampled cgroup, and reads /proc again for
  * those that the model is wrong or ignorant about. */
 void machine_sweep(struct machine *machine, uint64_t now_ns);

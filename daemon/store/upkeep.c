@@ -9,7 +9,8 @@
 /* Of the limit, for the log. */
 #define RESERVE_BYTES_MAX (16 * MIB)
 
-#define PIECES_MIN 4
+/* A minute of batches. Packing tightly costs much more than a few loose pieces do. */
+#define PIECES_MIN 12
 
 /* Batches are tier 0. A window moves up to the tier that is its index here plus one, once its end is that old. */
 static const struct tier {
