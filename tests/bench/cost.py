@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import os
 import pathlib
 import statistics
@@ -9,8 +10,8 @@ import tempfile
 import time
 
 from profilers import HZ, PEERS, Floor, OnlyIp, Profd, Profiler, profiling
-from rig import TOP, run
-from targets import report, spread
+from rig import TOP, Cgroup, run
+from targets import median_interval, report, spread
 from workloads import ExecStorm, Gcc, Idle, Node, PostgreSQL
 
 RUNS = 3
@@ -21,8 +22,8 @@ SECONDS = 20
 IDLE_SECONDS = 60
 LONG_STORM_SECONDS = 720
 
-# Long enough for a batch to be stored.
-STORM_SECONDS = 5
+SLOWDOWN_TURNS = 120
+BURST_EXECS = 400
 
 LOADS = {"gcc": Gcc, "postgresql": PostgreSQL, "node": Node, "execs": ExecStorm, "idle": Idle}
 
@@ -112,18 +113,28 @@ def bench_time_taken(seconds):
 
 
 def bench_slowdown(seconds):
-    def time_storm(profiler):
-        profiler.sampled.run(*storm.command(1000))
-        profiler.settle()
+    """A shared host's speed drifts by the second, so each storm is short, and lies between two that are not sampled."""
+
+    def time_storm(cgroup):
         began = time.monotonic()
-        profiler.sampled.run(*storm.command(2500 * (seconds or STORM_SECONDS)))
+        cgroup.run(*storm.command(BURST_EXECS))
         return time.monotonic() - began
 
-    with ExecStorm() as storm:
-        kinds = {"nothing": Profiler, "a reader that does nothing": Floor, "profd": Profd}
-        times = in_turns(kinds, storm.directory, 15, time_storm)
-    print(f"Slowdown of an exec storm on {os.cpu_count()} CPUs, in % of the same turn's time alone; median (quartiles)")
-    alone = times.pop("nothing")
-    for name, figures in times.items():
-        low, median, high = statistics.quantiles([100 * (ours / base - 1) for ours, base in zip(figures, alone)])
+    def time_sampled_storm(kind):
+        with tempfile.TemporaryDirectory(dir=storm.directory) as own, profiling(kind, pathlib.Path(own)) as profiler:
+            time_storm(profiler.sampled)
+            profiler.settle()
+            # What a profiler has left to do of this one makes up for what it leaves of the next.
+            time_storm(profiler.sampled)
+            return time_storm(profiler.sampled)
+
+    kinds, slowdowns = {"a reader that does nothing": Floor, "profd": Profd}, collections.defaultdict(list)
+    with ExecStorm() as storm, contextlib.closing(Cgroup()) as unsampled:
+        after = time_storm(unsampled)
+        for name in list(kinds) * (seconds or SLOWDOWN_TURNS):
+            before, sampled, after = after, time_sampled_storm(kinds[name]), time_storm(unsampled)
+            slowdowns[name].append(100 * (2 * sampled / (before + after) - 1))
+    print(f"Slowdown of an exec storm on {os.cpu_count()} CPUs, in %; median (its 95% confidence interval)")
+    for name, figures in slowdowns.items():
+        median, (low, high) = statistics.median(figures), median_interval(figures)
         report(name, f"{median:.1f} ({low:.1f} to {high:.1f})", *([6, median <= 6] if name == "profd" else []))

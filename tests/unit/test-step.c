@@ -2,7 +2,7 @@
 #include <linux/perf_event.h>
 
 #include "daemon/unwind/expression.h"
-#include "daemon/unwind/step.h"
+#include "daemon/unwind/walk.h"
 #include "tests/unit/support/test.h"
 
 enum {
@@ -149,9 +149,59 @@ static void plt_rules_follow_what_the_stub_has_pushed(void **state)
 	}
 }
 
+static struct short_rule shorten(struct cfi_value cfa, struct cfi_value other)
+{
+	struct cfi_rule rule = { .cfa = cfa, .return_register = RIP, .n_saved = 2, .saved = { other, SAVED(RIP, -8) } };
+
+	return rule_shorten(leaf().arch, &rule);
+}
+
+static void a_short_rule_says_what_the_full_one_does(void **state)
+{
+	struct short_rule by_sp = shorten((struct cfi_value)CFA(RSP, 65528), (struct cfi_value)SAVED(RBX, -16));
+	struct short_rule by_fp = shorten((struct cfi_value)CFA(RBP, 16), (struct cfi_value)SAVED(RBP, -2040));
+
+	assert_true(by_sp.kind == SHORT_BY_SP && by_sp.cfa_words == 8191 && by_sp.return_words == 1 &&
+		    by_sp.fp_words == 0);
+	assert_true(by_fp.kind == SHORT_BY_FP && by_fp.cfa_words == 2 && by_fp.return_words == 1 &&
+		    by_fp.fp_words == 255);
+}
+
+static void a_rule_that_does_not_fit_is_not_shortened(void **state)
+{
+	static const struct cfi_value cases[][2] = {
+		{ CFA(RSP, 65536 + 16), SAVED(RBX, -16) },
+		{ CFA(RSP, 20), SAVED(RBX, -16) },
+		{ CFA(RSP, 0), SAVED(RBX, -16) },
+		{ CFA(RSP, -8), SAVED(RBX, -16) },
+		{ CFA(RBX, 16), SAVED(RBX, -16) },
+		{ { .place = CFI_IS_EXPRESSION, .source = RSP, .offset = 16 }, SAVED(RBX, -16) },
+		{ CFA(RSP, 16), SAVED(RBP, -2048 - 16) },
+		{ CFA(RSP, 16), SAVED(RBP, -12) },
+		{ CFA(RSP, 16), SAVED(RBP, 0) },
+		{ CFA(RSP, 16), SAVED(RBP, 8) },
+		{ CFA(RSP, 16), { .target = RBP, .place = CFI_IS_CFA_PLUS, .offset = -16 } },
+		{ CFA(RSP, 16), SAVED(RSP, -16) },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_int_equal(shorten(cases[i][0], cases[i][1]).kind, SHORT_NONE);
+}
+
+static void new_unwind_tables_void_an_images_short_rules(void **state)
+{
+	struct image *image = must(image_new(IMAGE_ELF, "/lib"));
+
+	must(image_enter_site(image, 0x1234))->rule.kind = SHORT_NONE;
+	image_swap_cfi(image, NULL);
+	assert_int_equal(must(image_enter_site(image, 0x1234))->rule.kind, SHORT_UNKNOWN);
+	image_unref(image);
+}
+
 RUN_TESTS(TEST(expressions_from_real_code_are_evaluated), TEST(operands_move_and_branches_are_taken),
 	  TEST(a_bad_expression_fails_instead_of_guessing),
 	  TEST(a_step_restores_saved_registers_and_forgets_scratch_ones),
 	  TEST(a_return_address_beyond_the_copy_stops_the_walk),
 	  TEST(a_register_that_an_epilogue_has_popped_keeps_its_value), TEST(a_return_address_can_be_in_a_register),
-	  TEST(plt_rules_follow_what_the_stub_has_pushed));
+	  TEST(plt_rules_follow_what_the_stub_has_pushed), TEST(a_short_rule_says_what_the_full_one_does),
+	  TEST(a_rule_that_does_not_fit_is_not_shortened), TEST(new_unwind_tables_void_an_images_short_rules));

@@ -1,9 +1,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "daemon/image/demangle.h"
 #include "daemon/image/symtab.h"
+#include "daemon/image/table-cache.h"
 #include "tests/unit/support/test.h"
 
 static const char *name_at(const struct symtab *symtab, uint64_t address)
@@ -106,6 +108,20 @@ static void names_are_demangled_without_versions_or_hashes(void **state)
 	}
 }
 
-RUN_TESTS(TEST(a_symbol_covers_only_its_size), TEST(the_plainest_alias_wins), TEST(kernel_names_end_at_the_next_symbol),
+static void the_tables_of_thousands_of_images_are_kept_while_they_are_in_use(void **state)
+{
+	_cleanup_(table_cache_done) struct table_cache cache = { .free_table = free };
+	uint64_t began_ns = monotonic_ns();
+
+	for (uint64_t key = 0; key < 2000; key++)
+		table_cache_put(&cache, (struct digest){ key, 0 }, malloc(1), 1);
+	table_cache_expire(&cache, began_ns);
+	assert_int_equal(cache.entries.n, 2000);
+	table_cache_expire(&cache, monotonic_ns() + 11 * NS_PER_S);
+	assert_int_equal(cache.entries.n, 256);
+}
+
+RUN_TESTS(TEST(the_tables_of_thousands_of_images_are_kept_while_they_are_in_use), TEST(a_symbol_covers_only_its_size),
+	  TEST(the_plainest_alias_wins), TEST(kernel_names_end_at_the_next_symbol),
 	  TEST(a_recording_from_another_boot_moves_the_kernel_but_not_its_modules),
 	  TEST(hidden_kernel_addresses_are_an_error), TEST(names_are_demangled_without_versions_or_hashes));
