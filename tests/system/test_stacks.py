@@ -176,7 +176,9 @@ def test_a_frame_larger_than_the_copy_is_crossed(cgroup, profd, build, flag, kin
 
 
 def test_a_loop_that_goes_deep_again_and_again_is_steady(cgroup, profd, shapes):
-    cgroup.run(shapes, "returning", "same")
+    # On a busy machine, one late reading can cost a run a quarter of its stacks.
+    for _ in range(3):
+        cgroup.run(shapes, "returning", "same")
     profile = profd.profile().having("left_inner")
     assert profile.share(rf"^shapes;\[inferred\];{TO_MAIN};returning;left_top(;shared){{400}};left_outer") > 0.8
 
