@@ -1,5 +1,6 @@
 """What profd and its peers cost, in turn on the same loads."""
 
+import bisect
 import collections
 import concurrent.futures
 import contextlib
@@ -9,7 +10,7 @@ import statistics
 import tempfile
 import time
 
-from profilers import HZ, PEERS, Floor, OnlyIp, Profd, Profiler, profiling
+from profilers import HZ, PEERS, Floor, OnlyIp, Profd, profiling
 from rig import TOP, Cgroup, run
 from targets import median_interval, report, spread
 from workloads import ExecStorm, Gcc, Idle, Node, PostgreSQL
@@ -21,6 +22,9 @@ SECONDS = 20
 # Long enough for profd's rarest chore, and for its history in memory to fill.
 IDLE_SECONDS = 60
 LONG_STORM_SECONDS = 720
+
+# How far from its time a timer may fire.
+JITTER_NS = 10000
 
 SLOWDOWN_TURNS = 120
 BURST_EXECS = 400
@@ -100,16 +104,28 @@ def in_turns(kinds, directory, n_turns, figure):
     return figures
 
 
+def sample_microseconds(gaps_output):
+    """The median length of the interruptions that have another a period before and after, which are the samples."""
+    lengths = dict(map(int, line.split()) for line in gaps_output.splitlines())
+    begins = sorted(lengths)
+
+    def has_gap_at(time_ns):
+        return bisect.bisect(begins, time_ns - JITTER_NS) < bisect.bisect(begins, time_ns + JITTER_NS)
+
+    samples = [lengths[begin] for begin in begins if has_gap_at(begin - 1e9 / HZ) and has_gap_at(begin + 1e9 / HZ)]
+    assert len(samples) > HZ / 2, f"only {len(samples)} of {len(begins)} interruptions are on the beat"
+    return statistics.median(samples) / 1000
+
+
 def bench_time_taken(seconds):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
-        gaps, span = pathlib.Path(directory) / "gaps", seconds or 4
+        gaps = pathlib.Path(directory) / "gaps"
         run("gcc", "-O2", "-o", gaps, TOP / "tests/bench/programs/gaps.c")
-        kinds = {"nothing": Profiler, "only the instruction pointer": OnlyIp, **PEERS}
-        taken = in_turns(kinds, directory, 7, lambda it: int(it.sampled.run(gaps, span).output) / span / HZ)
+        kinds = {"only the instruction pointer": OnlyIp, **PEERS}
+        taken = in_turns(kinds, directory, 5, lambda it: sample_microseconds(it.sampled.run(gaps, seconds or 3).output))
     print("Time taken from a sampled thread with 10 KiB of stack, us a sample; median (range)")
-    otherwise = statistics.median(taken.pop("nothing"))
     for name, figures in taken.items():
-        report(name, spread([figure - otherwise for figure in figures]))
+        report(name, spread(figures))
 
 
 def bench_slowdown(seconds):

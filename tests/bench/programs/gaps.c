@@ -1,13 +1,17 @@
-/* Usage: gaps SECONDS. Reads the clock without pause, under 10 KiB of stack, and prints the microseconds that
- * interrupts took from it. A long gap is another program's turn, or the hypervisor's, and is left out. */
+/* Usage: gaps SECONDS. Reads the clock without pause, under 10 KiB of stack, and prints when each interruption began and
+ * how long it took, in nanoseconds. */
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 #define GAP_MIN_NS 1000
-#define GAP_MAX_NS 100000
+#define GAPS_MAX 100000
 #define DEPTH 20
+
+static struct gap {
+	long begin_ns, length_ns;
+} gaps[GAPS_MAX];
 
 static long now_ns(void)
 {
@@ -19,18 +23,16 @@ static long now_ns(void)
 
 static long watch(long seconds)
 {
-	long taken_ns = 0;
+	long n_gaps = 0;
 
-	for (long last_ns = now_ns(), left_ns = seconds * 1000000000; left_ns > 0;) {
+	for (long last_ns = now_ns(), end_ns = last_ns + seconds * 1000000000; last_ns < end_ns && n_gaps < GAPS_MAX;) {
 		long gap_ns = now_ns() - last_ns;
 
+		if (gap_ns > GAP_MIN_NS)
+			gaps[n_gaps++] = (struct gap){ last_ns, gap_ns };
 		last_ns += gap_ns;
-		if (gap_ns > GAP_MAX_NS)
-			continue;
-		left_ns -= gap_ns;
-		taken_ns += gap_ns > GAP_MIN_NS ? gap_ns : 0;
 	}
-	return taken_ns;
+	return n_gaps;
 }
 
 __attribute__((noinline)) static long descend(int depth, long seconds)
@@ -42,5 +44,9 @@ __attribute__((noinline)) static long descend(int depth, long seconds)
 
 int main(int argc, char **argv)
 {
-	return argc != 2 || printf("%ld\n", descend(DEPTH, strtol(argv[1], NULL, 10)) / 1000) < 0;
+	long n_gaps = argc == 2 ? descend(DEPTH, strtol(argv[1], NULL, 10)) : 0;
+
+	for (const struct gap *gap = gaps; gap < gaps + n_gaps; gap++)
+		printf("%ld %ld\n", gap->begin_ns, gap->length_ns);
+	return argc != 2;
 }
