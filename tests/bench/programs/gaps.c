@@ -1,5 +1,5 @@
-/* Usage: gaps SECONDS. Reads the clock without pause, under 10 KiB of stack, and prints when each interruption began and
- * how long it took, in nanoseconds. */
+/* Usage: gaps SECONDS. Reads the clock without pause, under 10 KiB of stack, and prints when each interruption began
+ * and how long it took, in nanoseconds. */
 
 #include <stdio.h>
 #include <stdlib.h>
