@@ -75,7 +75,7 @@ void machine_settle(struct machine *machine, uint64_t time_ns);
 /* No sample before `horizon_ns` will be resolved any more. */
 void machine_expire(struct machine *machine, uint64_t horizon_ns);
 
-/* The part of that which frees processes. In a storm it is best done at each pass, while the caches still hold them. */
+/* The part of that which frees processes. In a storm, a second of them is several megabytes. */
 void machine_forget_ended(struct machine *machine, uint64_t horizon_ns);
 bool machine_is_in_storm(const struct machine *machine);
 
@@ -86,7 +86,7 @@ void machine_sweep(struct machine *machine, uint64_t now_ns);
 /* Some RECORD_OWNER have been lost. */
 void machine_forget_owners(struct machine *machine, uint64_t time_ns);
 
-/* The process that a sample belongs to, valid until the next machine_expire(). NULL where records are missing. */
+/* The process that a sample belongs to, valid until ended ones are next freed. NULL where records are missing. */
 struct process *machine_resolve(struct machine *machine, const struct record *sample);
 
 /* Has the mapping's file opened, if it is not, through this process. */
