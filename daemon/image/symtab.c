@@ -79,5 +79,8 @@ const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t 
 			return symtab->names.items + symbol->name;
 		}
 	}
+	/* Nothing bounds the C runtime's _init and _fini, but it is their first instruction that takes a page fault. */
+	if (!in_function && n_symbols > 0 && symtab->symbols.items[n_symbols - 1].start == address)
+		return symtab->names.items + symtab->symbols.items[n_symbols - 1].name;
 	return NULL;
 }

@@ -29,6 +29,7 @@ static void a_symbol_covers_only_its_size(void **state)
 	assert_string_equal(name_at(&symtab, 0x11f), "nested");
 	assert_string_equal(name_at(&symtab, 0x17f), "outer");
 	assert_string_equal(name_at(&symtab, 0x180), "");
+	assert_string_equal(name_at(&symtab, 0x200), "label");
 	assert_string_equal(name_at(&symtab, 0x204), "");
 	assert_null(symtab_find(&symtab, 0x250, &start));
 	assert_int_equal(start, 0x210);
