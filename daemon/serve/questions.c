@@ -71,6 +71,8 @@ struct questions {
 	struct event *poll;
 	TAILQ_HEAD(, question) all;
 	struct lane lanes[N_LANES];
+	uint64_t n_renamings; /* when the files in use last followed */
+	bool is_searching;
 };
 
 static void question_free(struct question *question)
@@ -241,6 +243,21 @@ static bool advance(struct question *question, bool has_live_names)
 	return false;
 }
 
+/* A debug file that has named stored samples must name the newer ones too, or an answer would have one function under
+ * two names. */
+static bool is_following_renamer(struct questions *questions)
+{
+	struct catalog *catalog = questions->served->recorder->catalog;
+	const struct archive *archive = questions->served->archive;
+	uint64_t n_renamings = archive ? archive_state(archive)->n_renamings : 0;
+
+	if (TAKE(questions->n_renamings, n_renamings) != n_renamings) {
+		catalog_look_for_debug_files(catalog, 0);
+		questions->is_searching = true;
+	}
+	return questions->is_searching &= catalog_is_busy(catalog, JOB_NAME);
+}
+
 static void on_poll(evutil_socket_t unused, short what, void *userdata)
 {
 	struct questions *questions = userdata;
@@ -249,7 +266,7 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 	bool names_ready;
 
 	catalog_request_names(recorder->catalog);
-	names_ready = recorder_names_pending(recorder) == 0;
+	names_ready = !is_following_renamer(questions) && recorder_names_pending(recorder) == 0;
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
 		uint64_t waiting_ns =
 			question->closeup ? recorder_oldest_waiting_ns(recorder_of(question)) : oldest_waiting_ns;

@@ -136,6 +136,29 @@ def test_a_debug_file_that_turns_up_later_names_earlier_samples(cgroup, profd, s
     assert profd.profile().count(r";app\+0x") < 3
 
 
+def test_a_debug_file_names_stored_samples_and_newer_ones_at_once(cgroup, profd, scratch):
+    (scratch / "app.c").write_text(
+        """#include <unistd.h>
+        void first(void) { for (volatile int i = 0; i < 1e8; i++); }
+        void second(void) { for (volatile int i = 0; i < 1e8; i++); }
+        int main(void) { char c; first(); write(1, "\\n", 1); read(0, &c, 1); second(); write(1, "\\n", 1); pause(); }"""
+    )
+    program, debug = scratch / "app", scratch / "aside/app.debug"
+    debug.parent.mkdir()
+    run("gcc", "-g", "-o", program, scratch / "app.c")
+    run("objcopy", "--only-keep-debug", program, debug)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", program)
+    process = cgroup.start(program)
+    process.stdout.readline()
+    profd.wait_until_stored()
+    process.stdin.write(b"\n")
+    process.stdout.readline()
+    assert profd.profile().count(";first|;second") == 0
+    shutil.copy(debug, scratch)
+    profile = profd.profile()
+    assert profile.count(";main;first") > 20 and profile.count(";main;second") > 20, profile
+
+
 def without_proxies(**settings):
     return {**{key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}, **settings}
 
