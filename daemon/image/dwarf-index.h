@@ -1,15 +1,9 @@
 /* dwarf-index: an address -> its source line, and the functions that were inlined there, in the symbol worker.
- * clang writes no table of addresses, so the units are indexed by their own ranges, and a unit's functions when it is
- * first asked about. */
+ * clang writes no table of addresses, so the units are indexed by their own ranges. A unit is read when it is first
+ * asked about. */
 #pragma once
 
-#include "common/profile.h"
-#include "daemon/image/elf-file.h"
-
-struct source_level {
-	const char *function, *file; /* NULL if unknown; they live as long as the index */
-	uint32_t line;               /* of the call to the next level, or of the address */
-};
+#include "daemon/image/dwarf-unit.h"
 
 struct dwarf_index;
 
@@ -19,5 +13,9 @@ void dwarf_index_free(struct dwarf_index *index);
 
 size_t dwarf_index_bytes(const struct dwarf_index *index);
 
-/* Returns how many levels there are, outermost first. */
+/* For an index that will be kept. Unless the file is large, this reads every unit and frees the DWARF, most of which
+ * is about types and variables. */
+void dwarf_index_condense(struct dwarf_index *index);
+
+/* Returns how many levels there are, outermost first. Their texts live as long as the index. */
 size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_level out[INLINE_DEPTH_MAX]);

@@ -5,9 +5,19 @@
 #include "daemon/image/dwarf-index.h"
 #include "daemon/image/file-open.h"
 
+/* A program that runs once is asked about when it is first seen, and before its file is let go. */
+#define JOBS_OF_A_BRIEF_PROGRAM 2
+
+struct lines {
+	struct dwarf_index *index;
+	unsigned n_jobs;
+};
+
 void locator_free_table(void *table)
 {
-	dwarf_index_free(table);
+	if (table)
+		dwarf_index_free(((struct lines *)table)->index);
+	free(table);
 }
 
 static int read_index(const struct job *job, int fd, const struct debug_files *debug_files, struct dwarf_index **ret)
@@ -47,14 +57,22 @@ static int put_levels(struct dwarf_index *index, struct cursor addresses, struct
 int locator_answer(struct table_cache *cache, const struct job *job, int fd, const struct debug_files *debug_files,
 		   struct cursor addresses, struct byte_vec *out)
 {
-	struct dwarf_index *index = table_cache_take(cache, job->image_key);
-	int r = index ? 0 : job->is_without_files ? -EAGAIN : read_index(job, fd, debug_files, &index);
+	struct lines *lines = table_cache_take(cache, job->image_key);
+	int r = 0;
 
+	if (!lines && job->is_without_files)
+		return -EAGAIN;
+	if (!lines) {
+		lines = calloc(1, sizeof(*lines));
+		r = lines ? read_index(job, fd, debug_files, &lines->index) : -ENOMEM;
+	}
 	if (r < 0) {
-		dwarf_index_free(index);
+		locator_free_table(lines);
 		return r;
 	}
-	r = put_levels(index, addresses, out);
-	table_cache_put(cache, job->image_key, index, dwarf_index_bytes(index));
+	if (lines->n_jobs++ == JOBS_OF_A_BRIEF_PROGRAM && !job->is_for_recording)
+		dwarf_index_condense(lines->index);
+	r = put_levels(lines->index, addresses, out);
+	table_cache_put(cache, job->image_key, lines, dwarf_index_bytes(lines->index));
 	return r;
 }

@@ -81,8 +81,13 @@ static void ask_worker(const struct settings *settings, struct cursor file, stru
 		job.clues = clues_of(fd);
 		debug_files = (struct debug_files){ { fd }, 1 };
 	}
-	if (namer_answer(&symtabs, &job, fd, &debug_files, asked, &answers->names) == 0 && settings->form != KALLSYMS)
-		(void)locator_answer(&indexes, &job, fd, &debug_files, asked, &answers->places);
+	if (namer_answer(&symtabs, &job, fd, &debug_files, asked, &answers->names) < 0 || settings->form == KALLSYMS)
+		return;
+	/* The third job reads every unit. */
+	for (int i = 0, r = 0; i < 3 && r == 0; i++) {
+		answers->places.n = 0;
+		r = locator_answer(&indexes, &job, fd, &debug_files, asked, &answers->places);
+	}
 }
 
 static void check_site(const struct image *image, const struct site *site)

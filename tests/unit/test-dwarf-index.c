@@ -1,4 +1,5 @@
 #include <dwarf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "daemon/image/dwarf-index.h"
@@ -59,17 +60,25 @@ static void write_program(int fd, uint8_t name_form)
 	elf_end(elf);
 }
 
+static struct dwarf_index *index_of(int fd)
+{
+	struct dwarf_index *index;
+	struct elf_file file;
+
+	assert_ok(elf_file_open(&file, fd));
+	assert_ok(dwarf_index_new(&file, &(struct elf_file){}, &index));
+	return index;
+}
+
 static void assert_function_is(uint8_t name_form, const char *name)
 {
 	_cleanup_close_ int fd = memfd_create("program", MFD_CLOEXEC);
 	struct source_level levels[INLINE_DEPTH_MAX];
 	struct dwarf_index *index;
-	struct elf_file file;
 
 	elf_version(EV_CURRENT);
 	write_program(fd, name_form);
-	assert_ok(elf_file_open(&file, fd));
-	assert_ok(dwarf_index_new(&file, &(struct elf_file){}, &index));
+	index = index_of(fd);
 	assert_int_equal(dwarf_index_find(index, 0x1008, levels), 1);
 	assert_string_equal(levels[0].function, name);
 	dwarf_index_free(index);
@@ -81,4 +90,70 @@ static void a_name_ends_with_its_section(void **state)
 	assert_function_is(DW_FORM_string, NAME "_anywhere");
 }
 
-RUN_TESTS(TEST(a_name_ends_with_its_section));
+static size_t count_inlined(Dwarf_Die *scope, uint64_t address)
+{
+	Dwarf_Die child;
+	size_t n = 0;
+
+	DIE_FOREACH_CHILD(child, scope)
+	{
+		if (dwarf_tag(&child) == DW_TAG_lexical_block || dwarf_haspc(&child, address) > 0)
+			n = MAX(n, count_inlined(&child, address) + (dwarf_tag(&child) == DW_TAG_inlined_subroutine));
+	}
+	return n;
+}
+
+/* Returns how many of the function's addresses are in inlined code. */
+static size_t assert_agrees_with_libdw(struct dwarf_index *index, Dwarf_Die *unit, Dwarf_Die *function)
+{
+	struct source_level levels[INLINE_DEPTH_MAX];
+	Dwarf_Addr start, end;
+	size_t n_inlined = 0;
+
+	if (dwarf_lowpc(function, &start) < 0 || dwarf_highpc(function, &end) < 0 || start <= 1)
+		return 0;
+	for (uint64_t address = start; address < end; address += 7) {
+		size_t n = dwarf_index_find(index, address, levels);
+		Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+		int line = 0;
+
+		dwarf_lineno(row, &line);
+		assert_int_equal(n, count_inlined(function, address) + 1);
+		assert_string_equal(levels[0].function, dwarf_diename(function));
+		assert_string_equal(levels[n - 1].file ?: "", dwarf_linesrc(row, NULL, NULL) ?: "");
+		assert_int_equal(levels[n - 1].line, line);
+		n_inlined += n > 1;
+	}
+	return n_inlined;
+}
+
+static void this_program_has_the_same_lines_whether_condensed_or_not(void **state)
+{
+	_cleanup_close_ int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	Dwarf *dwarf = dwarf_begin(fd, DWARF_C_READ);
+	struct dwarf_index *lazy, *condensed;
+	Dwarf_Die unit, function;
+	size_t n_inlined = 0;
+
+	if (!dwarf) {
+		print_message("This build has no debug information.\n");
+		skip();
+	}
+	lazy = index_of(fd);
+	condensed = index_of(fd);
+	dwarf_index_condense(condensed);
+	for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &unit, NULL) == 0;)
+		DIE_FOREACH_CHILD(function, &unit)
+		{
+			if (dwarf_srclang(&unit) == DW_LANG_C11 || dwarf_srclang(&unit) == DW_LANG_C99)
+				n_inlined += assert_agrees_with_libdw(lazy, &unit, &function) +
+					     assert_agrees_with_libdw(condensed, &unit, &function);
+		}
+	assert_true(n_inlined > 100);
+	assert_true(dwarf_index_bytes(condensed) < dwarf_index_bytes(lazy) * 2 / 3);
+	dwarf_index_free(lazy);
+	dwarf_index_free(condensed);
+	dwarf_end(dwarf);
+}
+
+RUN_TESTS(TEST(a_name_ends_with_its_section), TEST(this_program_has_the_same_lines_whether_condensed_or_not));

@@ -1,0 +1,45 @@
+/* dwarf-names: the names of DWARF's functions and files, copied so that they outlive libdw. A zeroed table is empty. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "common/hash.h"
+#include "common/vec.h"
+
+#define DIE_NESTING_MAX 32
+
+#define DIE_FOREACH_CHILD(child, parent)                                                                               \
+	for (int end_ = dwarf_child(parent, &(child)); end_ == 0; end_ = dwarf_siblingof(&(child), &(child)))
+
+DEFINE_VEC(name_vec, char *);
+DEFINE_HASH(scope_hash, uint64_t, uint64_t);
+
+/* An id is an index plus one. 0 is no name, and is also what a lack of memory gives. */
+struct dwarf_names {
+	struct name_vec texts;
+	size_t n_text_bytes;
+
+	struct digest_hash ids;
+	struct index_hash by_origin; /* by where the entry lies in memory */
+	struct scope_hash parents;   /* from there to an offset, for C++ functions that have no mangled name */
+};
+
+void dwarf_names_done(struct dwarf_names *names);
+size_t dwarf_names_bytes(const struct dwarf_names *names);
+
+/* Frees what only adding names needs. */
+void dwarf_names_seal(struct dwarf_names *names);
+
+uint32_t dwarf_names_add(struct dwarf_names *names, const char *text);
+
+/* For each scope of a unit, before any of its functions is added. */
+int dwarf_names_note_parent(struct dwarf_names *names, Dwarf_Die *scope, Dwarf_Die *parent);
+
+/* Of a function, or of an inlined copy of one. */
+uint32_t dwarf_names_add_function(struct dwarf_names *names, Dwarf_Die *function);
+
+/* NULL for 0. It stays where it is for as long as the table. */
+static inline const char *dwarf_names_get(const struct dwarf_names *names, uint32_t id)
+{
+	return id ? names->texts.items[id - 1] : NULL;
+}
