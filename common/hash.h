@@ -25,6 +25,11 @@ struct hash_table {
 	uint32_t n, capacity;
 };
 
+static inline __attribute__((always_inline)) uint32_t hash_of_key(const void *key, size_t size)
+{
+	return (uint32_t)XXH3_64bits_withSeed(key, size, hash_seed) | UINT32_C(1) << 31;
+}
+
 /* A zeroed slot for a key that is not in the table, or NULL without memory. */
 void *hash_table_claim(struct hash_table *table, size_t slot_size, uint32_t hash);
 void hash_table_release(struct hash_table *table, size_t slot_size, void *slot);
@@ -49,10 +54,6 @@ void hash_table_release(struct hash_table *table, size_t slot_size, void *slot);
 			};                                                                                             \
 		};                                                                                                     \
 	};                                                                                                             \
-	static inline uint32_t name##_hash(key_type const *key)                                                        \
-	{                                                                                                              \
-		return (uint32_t)XXH3_64bits_withSeed(key, sizeof(*key), hash_seed) | UINT32_C(1) << 31;               \
-	}                                                                                                              \
 	static inline struct name##_slot *name##_find(const struct name *hash, key_type const *key, uint32_t code)     \
 	{                                                                                                              \
 		for (uint32_t i = code; hash->capacity > 0; i++) {                                                     \
@@ -66,13 +67,13 @@ void hash_table_release(struct hash_table *table, size_t slot_size, void *slot);
 	}                                                                                                              \
 	static inline __attribute__((unused)) value_type *name##_get(const struct name *hash, key_type key)            \
 	{                                                                                                              \
-		struct name##_slot *slot = name##_find(hash, &key, name##_hash(&key));                                 \
+		struct name##_slot *slot = name##_find(hash, &key, hash_of_key(&key, sizeof(key)));                    \
 		return slot ? &slot->value : NULL;                                                                     \
 	}                                                                                                              \
 	/* The key's value, zeroed if the key is new; NULL without memory. */                                          \
 	static inline __attribute__((unused)) value_type *name##_ensure(struct name *hash, key_type key)               \
 	{                                                                                                              \
-		uint32_t code = name##_hash(&key);                                                                     \
+		uint32_t code = hash_of_key(&key, sizeof(key));                                                        \
 		struct name##_slot *slot = name##_find(hash, &key, code);                                              \
 		if (!slot) {                                                                                           \
 			slot = hash_table_claim(&hash->table, sizeof(*slot), code);                                    \
@@ -92,7 +93,7 @@ void hash_table_release(struct hash_table *table, size_t slot_size, void *slot);
 	}                                                                                                              \
 	static inline __attribute__((unused)) void name##_remove(struct name *hash, key_type key)                      \
 	{                                                                                                              \
-		struct name##_slot *slot = name##_find(hash, &key, name##_hash(&key));                                 \
+		struct name##_slot *slot = name##_find(hash, &key, hash_of_key(&key, sizeof(key)));                    \
 		if (slot)                                                                                              \
 			hash_table_release(&hash->table, sizeof(*slot), slot);                                         \
 	}                                                                                                              \

@@ -6,7 +6,6 @@
 static void drop_indexes(struct segment *segment)
 {
 	index_hash_done(&segment->image_ids);
-	node_hash_done(&segment->stacks.ids);
 	task_hash_done(&segment->task_ids);
 	row_hash_done(&segment->row_ids);
 }
@@ -14,7 +13,7 @@ static void drop_indexes(struct segment *segment)
 void segment_seal(struct segment *segment)
 {
 	drop_indexes(segment);
-	stack_node_vec_fit(&segment->stacks.nodes);
+	stack_tree_seal(&segment->stacks);
 	task_vec_fit(&segment->tasks);
 	row_vec_fit(&segment->rows);
 }
@@ -29,7 +28,7 @@ void segment_done(struct segment *segment)
 	}
 	drop_indexes(segment);
 	image_vec_done(&segment->images);
-	stack_node_vec_done(&segment->stacks.nodes);
+	stack_tree_done(&segment->stacks);
 	task_vec_done(&segment->tasks);
 	row_vec_done(&segment->rows);
 	tally_hash_done(&segment->tallies);
@@ -37,11 +36,10 @@ void segment_done(struct segment *segment)
 
 size_t segment_bytes(const struct segment *segment)
 {
-	return image_vec_bytes(&segment->images) + stack_node_vec_bytes(&segment->stacks.nodes) +
+	return image_vec_bytes(&segment->images) + stack_tree_bytes(&segment->stacks) +
 	       task_vec_bytes(&segment->tasks) + segment->tasks.n * IDENTITY_BYTES + row_vec_bytes(&segment->rows) +
 	       tally_hash_bytes(&segment->tallies) + index_hash_bytes(&segment->image_ids) +
-	       node_hash_bytes(&segment->stacks.ids) + task_hash_bytes(&segment->task_ids) +
-	       row_hash_bytes(&segment->row_ids);
+	       task_hash_bytes(&segment->task_ids) + row_hash_bytes(&segment->row_ids);
 }
 
 struct tally *segment_tally(struct segment *segment, uint32_t second)

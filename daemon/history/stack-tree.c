@@ -1,24 +1,56 @@
 #include "daemon/history/stack-tree.h"
 
+/* It has no copy of the node, which would more than double its size. */
+struct node_slot {
+	uint32_t hash, id;
+};
+
 void stack_tree_done(struct stack_tree *tree)
 {
 	stack_node_vec_done(&tree->nodes);
-	node_hash_done(&tree->ids);
+	stack_tree_seal(tree);
+}
+
+size_t stack_tree_bytes(const struct stack_tree *tree)
+{
+	return stack_node_vec_bytes(&tree->nodes) + tree->index.capacity * sizeof(struct node_slot);
+}
+
+void stack_tree_seal(struct stack_tree *tree)
+{
+	free(TAKE(tree->index, (struct hash_table){}).slots);
+	stack_node_vec_fit(&tree->nodes);
+}
+
+static bool is_node(const struct stack_tree *tree, uint32_t id, const struct stack_node *node)
+{
+	return memcmp(stack_tree_node(tree, id), node, sizeof(*node)) == 0;
+}
+
+static uint32_t intern_branch(struct stack_tree *tree, struct stack_node node)
+{
+	uint32_t hash = hash_of_key(&node, sizeof(node));
+	struct node_slot *slot;
+
+	for (uint32_t i = hash; tree->index.capacity > 0; i++) {
+		slot = (struct node_slot *)tree->index.slots + (i & (tree->index.capacity - 1));
+		if (slot->hash == 0)
+			break;
+		if (slot->hash == hash && is_node(tree, slot->id, &node))
+			return slot->id;
+	}
+	slot = stack_node_vec_reserve(&tree->nodes, 1) < 0 ? NULL : hash_table_claim(&tree->index, sizeof(*slot), hash);
+	if (!slot)
+		return 0;
+	stack_node_vec_push(&tree->nodes, node);
+	return slot->id = (uint32_t)tree->nodes.n;
 }
 
 uint32_t stack_tree_intern(struct stack_tree *tree, struct stack_node node)
 {
-	struct stack_node_vec *nodes = &tree->nodes;
-	uint32_t *id;
-
-	if (node.caller == nodes->n)
-		return stack_node_vec_push(nodes, node) < 0 ? 0 : (uint32_t)nodes->n;
-	if (memcmp(&nodes->items[node.caller], &node, sizeof(node)) == 0)
-		return node.caller + 1;
-	id = node_hash_ensure(&tree->ids, node);
-	if (id && *id == 0 && stack_node_vec_push(nodes, node) == 0)
-		*id = (uint32_t)nodes->n;
-	return id ? *id : 0;
+	if (node.caller == tree->nodes.n)
+		return stack_node_vec_push(&tree->nodes, node) < 0 ? 0 : (uint32_t)tree->nodes.n;
+	return is_node(tree, node.caller + 1, &node) ? node.caller + 1 : intern_branch(tree, node);
 }
 
 void stack_map_done(struct stack_map *map)

@@ -11,14 +11,17 @@ struct stack_node {
 };
 
 DEFINE_VEC(stack_node_vec, struct stack_node);
-DEFINE_HASH(node_hash, struct stack_node, uint32_t);
 
 struct stack_tree {
 	struct stack_node_vec nodes;
-	struct node_hash ids; /* without the nodes that directly follow their callers, which most do */
+	struct hash_table index; /* without the nodes that directly follow their callers, which most do */
 };
 
 void stack_tree_done(struct stack_tree *tree);
+size_t stack_tree_bytes(const struct stack_tree *tree);
+
+/* Frees what only stack_tree_intern() needs. */
+void stack_tree_seal(struct stack_tree *tree);
 
 /* The node's id, or 0 without memory. */
 uint32_t stack_tree_intern(struct stack_tree *tree, struct stack_node node);

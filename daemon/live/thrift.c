@@ -10,8 +10,8 @@
 #define HISTORY_SHARE 4
 
 /* What the store has as well is kept only up to this size, or age. */
-#define STORED_BYTES_BASE (4 * MIB)
-#define STORED_BYTES_PER_CPU MIB
+#define STORED_BYTES_BASE (2 * MIB)
+#define STORED_BYTES_PER_CPU (MIB / 2)
 #define ALWAYS_KEPT_NS (60 * NS_PER_S)
 
 /* What is dropped may have to be read again, which takes CPU time. */
@@ -117,6 +117,9 @@ void thrift_check_memory(struct thrift *thrift, uint64_t now_ns)
 	uint64_t budget = memory_budget(thrift), used = budget == SETTING_OFF ? 0 : memory_used(daemon);
 
 	trim_history(thrift, now_ns);
+	/* A segment leaves holes in the heap, which are not given back otherwise. */
+	if (TAKE(thrift->n_dropped_segments, daemon->history.n_dropped) != daemon->history.n_dropped)
+		malloc_trim(0);
 	if (used > budget && now_ns >= thrift->next_shedding_ns) {
 		thrift->next_shedding_ns = now_ns + SHEDDING_INTERVAL_NS;
 		shed(daemon);

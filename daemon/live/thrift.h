@@ -10,7 +10,7 @@ struct thrift {
 
 	struct budget budget;
 	struct budget_window totals; /* when the current window began */
-	uint64_t next_shedding_ns, next_warning_ns;
+	uint64_t next_shedding_ns, next_warning_ns, n_dropped_segments;
 	bool is_over_memory;
 };
 

@@ -119,12 +119,15 @@ static size_t make_grafts(void)
 {
 	_cleanup_(function_node_vec_done) struct function_node_vec by_function = {};
 	_cleanup_(index_hash_done) struct index_hash distinct = {};
+	struct stack_tree indexed = {};
 
 	for (uint32_t id = 1; id <= real.stacks.nodes.n; id++) {
 		CHECK(function_node_vec_push(
 			&by_function, (struct function_node){ function_of(stack_tree_node(&real.stacks, id)), id }));
-		CHECK(node_hash_put(&real.stacks.ids, *stack_tree_node(&real.stacks, id), id));
+		CHECK(stack_tree_intern(&indexed, *stack_tree_node(&real.stacks, id)) == id ? 0 : -EINVAL);
 	}
+	stack_tree_done(&real.stacks);
+	real.stacks = indexed;
 	CHECK(VEC_SORT_BY_KEY(&by_function));
 	while (grafts.n < GRAFTS)
 		CHECK(u32_vec_push(&grafts, graft(&by_function)) ?: index_hash_put(&distinct, VEC_LAST(&grafts), 1));
