@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "common/sort.h"
+
 /* An MMAP2 with the longest path, and the LOST record that the kernel may put in front. */
 #define SIDEBAND_RECORD_MAX (PATH_MAX + 256)
 #define SAMPLE_RECORD_MAX (64 * KIB + 256)
@@ -52,6 +54,12 @@ static int keep_sideband(struct drain *drain, struct cursor record, uint64_t tim
 		       ?: pending_record_vec_push(&drain->sideband_order, pending);
 }
 
+static void report_gap(struct drain *drain, uint64_t begin_ns)
+{
+	record_sink_put(&drain->sink,
+			&(struct record){ .type = RECORD_GAP, .time_ns = begin_ns, .gap_end_ns = drain->now_ns() });
+}
+
 /* The kernel's LOST record comes too late: it precedes the next record that fits, after samples have been resolved
  * against a wrong model. A ring that came within one record of being full is therefore a gap. */
 static void collect_sideband(struct drain *drain, struct ring *ring, uint64_t until_ns)
@@ -73,16 +81,7 @@ static void collect_sideband(struct drain *drain, struct ring *ring, uint64_t un
 			safe_until_ns = MAX(time_ns, drain->taken_over_ns);
 	}
 	if (ring_release(ring) > ring->size - SIDEBAND_RECORD_MAX || r < 0)
-		record_sink_put(&drain->sink, &(struct record){ .type = RECORD_GAP,
-								.time_ns = safe_until_ns,
-								.gap_end_ns = drain->now_ns() });
-}
-
-static int compare_pending(const void *left, const void *right)
-{
-	const struct pending_record *a = left, *b = right;
-
-	return CMP(a->time_ns, b->time_ns) ?: CMP(a->offset, b->offset);
+		report_gap(drain, safe_until_ns);
 }
 
 static void feed(struct drain *drain, struct cursor record)
@@ -144,7 +143,10 @@ void drain_pass(struct drain *drain)
 	VEC_FOREACH(cpu, cpus)
 		collect_sideband(drain, &cpu->sideband, until_ns);
 	drain->n_sideband += drain->sideband_order.n;
-	pending_record_vec_sort(&drain->sideband_order, compare_pending);
+	if (VEC_SORT_BY_KEY(&drain->sideband_order) < 0) {
+		drain->sideband_order.n = 0;
+		report_gap(drain, drain->done_ns);
+	}
 	VEC_FOREACH(pending, &drain->sideband_order)
 		feed(drain, cursor_over(drain->sideband_bytes.items + pending->offset, pending->size));
 	drain_samples_until(drain, until_ns);

@@ -30,6 +30,7 @@ struct machine {
 	struct process_list fresh;  /* changed since the last machine_settle() */
 	struct process_list untidy; /* with maps, names or threads that have ended */
 	struct process_list ended;
+	struct backlog_slab *slab;
 	struct cgroups cgroups;
 	struct machine_counts counts;
 	bool ancestors_changed;
@@ -68,6 +69,9 @@ void machine_mark_untidy(struct machine *machine, struct process *process);
 
 /* Restarts every process if the time is past a gap. */
 void machine_advance(struct machine *machine, uint64_t time_ns);
+
+/* Before anything uses its maps or its executable. */
+void machine_apply_backlog(struct machine *machine, struct process *process);
 
 /* Has /proc read for a process that is known in part. */
 void machine_complete(struct machine *machine, struct process *process, bool urgent);

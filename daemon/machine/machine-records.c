@@ -83,6 +83,7 @@ static void apply_fork(struct machine *machine, const struct record *record)
 	(void)threads_name(&child->threads, record->tid,
 			   threads_name_at(&parent->threads, record->fork.parent_tid, record->time_ns),
 			   record->time_ns);
+	machine_apply_backlog(machine, parent);
 	identity_describe(child->identity, parent->identity->executable, parent->identity->command_line);
 	inherit_owner(machine, child, parent, record->time_ns);
 	if (parent->identity->debuggable == DEBUGGABLE_YES)
@@ -132,25 +133,22 @@ static void apply_exit(struct machine *machine, const struct record *record)
 	machine_end_if_threadless(machine, process, record->time_ns);
 }
 
-static void apply_map(struct machine *machine, const struct record *record)
+static void add_map(struct machine *machine, struct process *process, const struct map_record *record, uint64_t time_ns)
 {
-	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
 	struct map map = {
-		.start = record->map.start,
-		.end = record->map.end,
-		.file_offset = record->map.file_offset,
-		.begin_ns = record->time_ns,
-		.mapping = process ? mapping_new(machine->catalog, &record->map, record->time_ns) : NULL,
+		.start = record->start,
+		.end = record->end,
+		.file_offset = record->file_offset,
+		.begin_ns = time_ns,
+		.mapping = mapping_new(machine->catalog, record, time_ns),
 	};
 
-	if (!process)
-		return;
 	/* An exec maps the program first, and the vDSO last. */
-	if (map.mapping && !process->maps && *record->map.path == '/' &&
+	if (map.mapping && !process->maps && *record->path == '/' &&
 	    (process->began_with_exec || !machine->host.read_process))
 		identity_describe(process->identity, mapping_path(map.mapping), NULL);
-	if (process->began_with_exec && !process->loaded_ns && streq(record->map.path, "[vdso]"))
-		process->loaded_ns = record->time_ns;
+	if (process->began_with_exec && !process->loaded_ns && streq(record->path, "[vdso]"))
+		process->loaded_ns = time_ns;
 
 	/* Without the new map, the ones that it replaced would give wrong names. */
 	if (!map.mapping || maps_add(&process->maps, map) < 0)
@@ -158,7 +156,27 @@ static void apply_map(struct machine *machine, const struct record *record)
 	else if (process->maps->ended.n > 0)
 		machine_mark_untidy(machine, process);
 	mapping_unref(map.mapping);
+}
+
+void machine_apply_backlog(struct machine *machine, struct process *process)
+{
+	for (const struct backlog_entry *entry = process->backlog.first; entry; entry = entry->next)
+		add_map(machine, process, &entry->map, entry->time_ns);
+	map_backlog_done(&process->backlog);
+}
+
+static void apply_map(struct machine *machine, const struct record *record)
+{
+	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
+
+	if (!process)
+		return;
 	machine_mark_fresh(machine, process);
+	if (process->began_with_exec && !process->is_wanted && !process->maps &&
+	    map_backlog_add(&process->backlog, &machine->slab, record))
+		return;
+	machine_apply_backlog(machine, process);
+	add_map(machine, process, &record->map, record->time_ns);
 }
 
 void machine_apply(struct machine *machine, const struct record *record)

@@ -76,6 +76,7 @@ static enum snapshot_depth depth_needed(const struct machine *machine, const str
 void machine_prepare(struct machine *machine, struct process *process)
 {
 	process->is_wanted = true;
+	machine_apply_backlog(machine, process);
 	if (!machine->host.read_process)
 		return;
 	if (process->maps)

@@ -33,6 +33,7 @@ static void process_free(struct process *process)
 {
 	identity_unref(process->identity);
 	maps_unref(process->maps);
+	map_backlog_done(&process->backlog);
 	threads_done(&process->threads);
 	owner_vec_done(&process->owners);
 	jit_release(process->jit);
@@ -48,6 +49,7 @@ void machine_free(struct machine *machine)
 			earlier = process->earlier;
 			process_free(process);
 		}
+	backlog_slab_unref(machine->slab);
 	cgroups_done(&machine->cgroups);
 	process_hash_done(&machine->latest);
 	time_range_vec_done(&machine->gaps);

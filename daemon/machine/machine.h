@@ -9,6 +9,7 @@
 #include "daemon/image/jit.h"
 #include "daemon/machine/cgroups.h"
 #include "daemon/machine/identity.h"
+#include "daemon/machine/map-backlog.h"
 #include "daemon/machine/maps.h"
 #include "daemon/machine/threads.h"
 
@@ -28,6 +29,7 @@ struct process {
 	enum knowledge knowledge;
 	struct identity *identity;
 	struct maps *maps;
+	struct map_backlog backlog; /* empty once it is wanted */
 	struct threads threads;
 	struct owner_vec owners;
 	struct jit *jit; /* NULL until generated code is sampled */

@@ -87,6 +87,38 @@ static void a_fork_shares_the_maps_until_one_side_changes_them(void **state)
 	assert_string_equal(code_now(PID, 0xa000), "");
 }
 
+static void programs_that_have_ended_unsampled_keep_their_maps(void **state)
+{
+	const uint32_t first = 1000, n_programs = 500, n_maps = 3;
+	uint64_t mapped_ns = 0;
+	char text[64];
+
+	for (uint32_t pid = first; pid < first + n_programs; pid++) {
+		sim_fork(sim, PID, PID, pid, pid);
+		sim_exec(sim, pid, "brief");
+		for (uint64_t i = 0; i < n_maps; i++) {
+			snprintf(text, sizeof(text), "/%u-%u", pid, (unsigned)i);
+			mapped_ns = sim_mmap(sim, pid, 0x1000 + i * 0x1000, 0x9000, text);
+		}
+		sim_exit(sim, pid, pid);
+	}
+	machine_settle(sim->machine, sim->now_ns);
+	assert_string_equal(sim_code_at(sim, first + n_programs - 1, 0x3000, mapped_ns - 1), "/1499-1+1000");
+	for (uint32_t pid = first; pid < first + n_programs; pid++) {
+		struct record sample = { .pid = pid, .time_ns = sim->now_ns, .sample.in_kernel = true };
+		const struct process *process = must(machine_resolve(sim->machine, &sample));
+
+		snprintf(text, sizeof(text), "/%u-0", pid);
+		assert_string_equal(process->identity->executable, text);
+		for (uint64_t i = 0; i < n_maps; i++) {
+			const struct map *map = must(maps_find(process->maps, 0x1000 + i * 0x1000, sim->now_ns));
+
+			snprintf(text, sizeof(text), "/%u-%u", pid, (unsigned)i);
+			assert_string_equal(mapping_path(map->mapping), text);
+		}
+	}
+}
+
 static void the_main_thread_can_exit_first(void **state)
 {
 	sim_fork(sim, PID, PID, PID, 101);
@@ -248,7 +280,8 @@ static void a_late_rename_does_not_revive_a_thread(void **state)
 
 RUN_TESTS(TEST(a_mapping_inside_another_splits_it), TEST(generated_code_that_takes_turns_has_an_image_each),
 	  TEST(an_exec_flushes_the_maps_and_a_rename_does_not),
-	  TEST(a_fork_shares_the_maps_until_one_side_changes_them), TEST(the_main_thread_can_exit_first),
+	  TEST(a_fork_shares_the_maps_until_one_side_changes_them),
+	  TEST(programs_that_have_ended_unsampled_keep_their_maps), TEST(the_main_thread_can_exit_first),
 	  TEST(in_a_storm_only_brief_programs_are_forgotten_early),
 	  TEST(an_exec_from_a_second_thread_leaves_one_thread), TEST(a_reused_pid_is_another_process),
 	  TEST(proc_fills_only_what_the_records_left_open),
