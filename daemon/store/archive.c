@@ -205,6 +205,9 @@ static int pack_if_due(struct archive *archive)
 
 	if (!is_due(archive, &head.times, is_empty))
 		return 0;
+	/* A timer, unlike an active event, lets the loop look at its rings first. */
+	if (!archive->is_finishing && batcher_work_ahead(&archive->batcher, history, head))
+		return event_add(archive->advance, &(struct timeval){}) < 0 ? -ENOMEM : 0;
 	head.ends_run = archive->is_finishing && head.times.end_at == archive->until_at;
 	r = batcher_pack(&archive->batcher, history, head, &archive->batch);
 	if (r < 0)

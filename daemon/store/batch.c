@@ -6,6 +6,10 @@
 /* A batch ends with the second in which it reaches this, so that the rings do not fill up while it is packed. */
 #define BATCH_SAMPLES 16384
 
+/* About 10 ms of work. */
+#define SLICE_NODES 16384
+#define SLICED_FROM_SAMPLES 4096
+
 #define EPOCH_NS (6 * 3600 * NS_PER_S)
 #define EPOCH_NODES_MAX (384 * 1024)
 #define EPOCH_TASKS_MAX (32 * 1024)
@@ -31,7 +35,8 @@ void batcher_start_over(struct batcher *batcher)
 	code_writer_done(&batcher->earlier_code);
 	code_writer_done(&batcher->code);
 	task_writer_done(&batcher->tasks);
-	stack_map_done(&batcher->stacks);
+	ARRAY_FOREACH(map, batcher->maps)
+		stack_map_done(&map->stacks);
 	*batcher = (struct batcher){ .events = batcher->events,
 				     .store_bytes_max = batcher->store_bytes_max,
 				     .epoch_number = batcher->epoch_number + 1 };
@@ -83,6 +88,7 @@ DEFINE_VEC(written_task_vec, struct written_task);
 struct packer {
 	struct batcher *batcher;
 	const struct segment *segment;
+	struct stack_map *stacks;
 	struct written_task_vec tasks; /* for each of the segment's */
 	struct block_writer block;
 	struct byte_vec parts[N_PARTS];
@@ -108,8 +114,7 @@ static int add_row(struct packer *packer, const struct row *row, uint16_t step, 
 {
 	struct written_task *task = &packer->tasks.items[row->key.task];
 	struct block_row added = {
-		0,          stack_map_get(&packer->batcher->stacks, row->key.stack), step, row->key.cpu, row->samples,
-		row->weight
+		0, stack_map_get(packer->stacks, row->key.stack), step, row->key.cpu, row->samples, row->weight
 	};
 
 	if (task->task == 0)
@@ -123,33 +128,39 @@ static int add_row(struct packer *packer, const struct row *row, uint16_t step, 
 		       ?: block_writer_add_row(&packer->block, &added);
 }
 
-static int map_stacks(struct packer *packer, uint64_t segment_number)
+static int map_stacks(struct packer *packer, const struct history *history, const struct segment *segment)
 {
-	struct batcher *batcher = packer->batcher;
-	bool is_same = TAKE(batcher->segment_number, segment_number) == segment_number;
+	uint64_t number = history->n_dropped + (uint64_t)(segment - history->segments.items);
+	typeof(&packer->batcher->maps[0]) map = &packer->batcher->maps[number % ARRAY_SIZE(packer->batcher->maps)];
 
-	batcher->stacks.extend = extend_stack;
-	batcher->stacks.userdata = packer;
-	return (is_same ? stack_map_resume : stack_map_begin)(&batcher->stacks, &packer->segment->stacks);
+	packer->segment = segment;
+	packer->stacks = &map->stacks;
+	map->stacks.extend = extend_stack;
+	map->stacks.userdata = packer;
+	return (TAKE(map->segment_number, number) == number ? stack_map_resume : stack_map_begin)(&map->stacks,
+												  &segment->stacks);
+}
+
+static bool has_any_of(const struct block_times *times, uint32_t first_second, uint32_t last_second)
+{
+	return last_second >= times->begin_at / NS_PER_S && first_second <= (times->end_at - 1) / NS_PER_S;
 }
 
 static int add_segment(struct packer *packer, const struct history *history, const struct segment *segment)
 {
-	const struct block_times *times = &packer->block.times;
-	uint32_t first = (uint32_t)(times->begin_at / NS_PER_S), last = (uint32_t)((times->end_at - 1) / NS_PER_S);
+	const struct block_times times = packer->block.times;
+	uint32_t first = (uint32_t)(times.begin_at / NS_PER_S);
 	int r;
 
-	if (segment->last_second < first || segment->first_second > last)
+	if (!has_any_of(&times, segment->first_second, segment->last_second))
 		return 0;
-	packer->segment = segment;
 	packer->tasks.n = 0;
-	r = map_stacks(packer, history->n_dropped + (uint64_t)(segment - history->segments.items))
-		    ?: written_task_vec_extend_to(&packer->tasks, segment->tasks.n);
+	r = map_stacks(packer, history, segment) ?: written_task_vec_extend_to(&packer->tasks, segment->tasks.n);
 	HASH_FOREACH(slot, &segment->tallies)
-		if (r == 0 && slot->key >= first && slot->key <= last)
+		if (r == 0 && has_any_of(&times, slot->key, slot->key))
 			r = block_writer_add_tally(&packer->block, slot->key - first, &slot->value);
 	VEC_FOREACH(row, &segment->rows)
-		if (r == 0 && row->key.second >= first && row->key.second <= last)
+		if (r == 0 && has_any_of(&times, row->key.second, row->key.second))
 			r = add_row(packer, row, (uint16_t)(row->key.second - first), history->timebase.suspended_ns);
 	return r;
 }
@@ -216,17 +227,46 @@ static bool epoch_is_over(const struct batcher *batcher, const struct block_time
 	       (batcher->n_batches > 0 && next->begin_at / EPOCH_NS != batcher->epoch_begin_at / EPOCH_NS);
 }
 
+static void begin_batch(struct batcher *batcher, const struct batch_head *head)
+{
+	if ((!batcher->has_begun_batch && epoch_is_over(batcher, &head->times)) ||
+	    (batcher->n_batches > 0 && head->absent_events != batcher->absent_events))
+		begin_next_epoch(batcher);
+	batcher->has_begun_batch = true;
+	batcher->absent_events = head->absent_events;
+	if (batcher->n_batches == 0)
+		batcher->epoch_begin_at = head->times.begin_at;
+}
+
+/* A slice counts only new nodes, so each gets further. A failure is left for batcher_pack() to meet. */
+bool batcher_work_ahead(struct batcher *batcher, const struct history *history, struct batch_head head)
+{
+	struct packer packer = { .batcher = batcher };
+	size_t n_nodes_max;
+
+	begin_batch(batcher, &head);
+	n_nodes_max = batcher->code.stacks.nodes.n + SLICE_NODES;
+	VEC_FOREACH(segment, &history->segments) {
+		if (head.n_samples < SLICED_FROM_SAMPLES ||
+		    !has_any_of(&head.times, segment->first_second, segment->last_second) ||
+		    map_stacks(&packer, history, segment) < 0)
+			continue;
+		VEC_FOREACH(row, &segment->rows)
+			if (has_any_of(&head.times, row->key.second, row->key.second) &&
+			    stack_map_get(packer.stacks, row->key.stack) != 0 &&
+			    batcher->code.stacks.nodes.n > n_nodes_max)
+				return true;
+	}
+	return false;
+}
+
 int batcher_pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out)
 {
 	_cleanup_(packer_done) struct packer packer = { .batcher = batcher, .block.times = head.times };
 	int r;
 
-	if (epoch_is_over(batcher, &head.times) ||
-	    (batcher->n_batches > 0 && head.absent_events != batcher->absent_events))
-		begin_next_epoch(batcher);
-	batcher->absent_events = head.absent_events;
-	if (batcher->n_batches == 0)
-		batcher->epoch_begin_at = head.times.begin_at;
+	begin_batch(batcher, &head);
+	batcher->has_begun_batch = false;
 	r = pack_parts(&packer, history);
 	head.epoch_number = batcher->epoch_number;
 	head.number = batcher->n_batches++;

@@ -53,9 +53,13 @@ struct batcher {
 	struct code_writer code, earlier_code;
 	struct task_writer tasks;
 
-	/* From the last segment that was packed to the epoch's stacks. Its next batch has mostly the same ones. */
-	struct stack_map stacks;
-	uint64_t segment_number;
+	/* From the last two segments that were packed to the epoch's stacks. The next batch has mostly the same ones.
+	 */
+	struct {
+		struct stack_map stacks;
+		uint64_t segment_number;
+	} maps[2];
+	bool has_begun_batch;
 };
 
 /* Frees all that it holds. The next batch refers to no earlier one. */
@@ -64,5 +68,9 @@ void batcher_start_over(struct batcher *batcher);
 /* The times of the next batch from `from_at` on, whose end is not after its beginning if there is none. `until_at` is a
  * whole second, or the end of the run. */
 struct batch_head batch_plan(const struct history *history, uint64_t from_at, uint64_t until_at, bool *ret_is_empty);
+
+/* Does a slice of the slowest part of batcher_pack(), and returns whether more is left. A batch of new stacks from a
+ * large machine would otherwise take longer than the rings last. */
+bool batcher_work_ahead(struct batcher *batcher, const struct history *history, struct batch_head head);
 
 int batcher_pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out);

@@ -187,9 +187,24 @@ uint32_t code_writer_add(struct code_writer *writer, uint32_t caller, struct fra
 	return stack;
 }
 
+/* Returns the first site that may have changed since the last call. */
+static size_t settle(struct written_image *written)
+{
+	const struct image *image = written->image;
+	const struct name_summary *summary = &image->summary;
+	size_t n_named = image->kind == IMAGE_ELF ? image->progress[JOB_NAME].n_answered : 0;
+	size_t first = TAKE(written->n_settled,
+			    summary->has_dwarf ? MIN(n_named, image->progress[JOB_LOCATE].n_answered) : n_named);
+	bool is_same = written->had_debug_file == summary->has_debug_file && written->had_dwarf == summary->has_dwarf;
+
+	written->had_debug_file = summary->has_debug_file;
+	written->had_dwarf = summary->has_dwarf;
+	return is_same ? first : 0;
+}
+
 static void restate_image(struct code_writer *writer, struct written_image *written)
 {
-	for (size_t i = 0; written->image && i < written->sites.n; i++) {
+	for (size_t i = settle(written); i < written->sites.n; i++) {
 		const struct site *site = &written->image->sites.items[i];
 		struct written_site *was = &writer->sites.items[written->sites.items[i]];
 
@@ -209,7 +224,7 @@ void code_writer_restate(struct code_writer *writer, const struct code_writer *o
 	size_t n_kept = 0;
 
 	VEC_FOREACH(written, &writer->images) {
-		if (!writer->columns.failed)
+		if (written->image && !writer->columns.failed)
 			restate_image(writer, written);
 		if (written->image &&
 		    written->image->n_refs ==

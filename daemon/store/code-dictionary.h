@@ -9,6 +9,10 @@ struct written_image {
 	struct image *image; /* NULL for the marks */
 	uint32_t id;
 	struct u32_vec sites, places; /* the dictionary's id for each of the image's, or 0 */
+
+	/* So many of its sites change no more, unless the image gets a better source of names than this. */
+	size_t n_settled;
+	bool had_debug_file, had_dwarf;
 };
 
 struct written_site {

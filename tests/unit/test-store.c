@@ -83,6 +83,42 @@ static void a_name_that_comes_after_its_samples_are_stored_reaches_them(void **s
 	assert_true(profile->functions.items[profile_function_at(profile, profile->stacks.items, 1)].inlined);
 }
 
+static void a_debug_file_renames_sites_that_had_been_answered(void **state)
+{
+	struct image *image;
+
+	start_with_app();
+	image = station->image;
+	run(PID, 1);
+	image->progress[JOB_NAME].n_answered = image->sites.n;
+	run(PID, 119);
+	image->summary.has_debug_file = true;
+	frame_site(image_frame(image, 0x210))->name = image_add_text(image, "better");
+	run(PID, 1);
+	restart(0);
+	assert_int_equal(ask("1d", NULL), 121);
+	assert_string_equal(leaf_name(), "better");
+}
+
+static void a_batch_of_new_stacks_is_packed_in_slices_and_loses_none(void **state)
+{
+	const uint32_t n_stacks = 40000;
+
+	start_with_app();
+	/* So that a batch is of two segments. */
+	run(PID, 27);
+	for (uint32_t i = 0; i < n_stacks; i++) {
+		station_sample(station,
+			       (struct made_sample){ PID, .addresses = { 0x100 + i % 200 * 0x100,
+									 0x100 + i / 200 * 0x100, 0x300, 0x400 } });
+		station_wait(station, i % 4000 == 3999);
+	}
+	restart(0);
+	assert_true(station->n_slices >= 4);
+	assert_int_equal(ask("1d", NULL), 27 + n_stacks);
+	assert_int_equal(profile->stacks.n, 1 + n_stacks);
+}
+
 static void an_event_that_is_no_longer_sampled_can_still_be_asked_for(void **state)
 {
 	struct query query;
@@ -184,6 +220,8 @@ static void after_a_week_nothing_of_a_process_is_left(void **state)
 RUN_TESTS(TEST(a_process_stays_one_across_a_restart_and_a_reused_pid_is_two),
 	  TEST(beyond_a_day_short_lives_are_merged_and_the_answer_says_so),
 	  TEST(a_name_that_comes_after_its_samples_are_stored_reaches_them),
+	  TEST(a_debug_file_renames_sites_that_had_been_answered),
+	  TEST(a_batch_of_new_stacks_is_packed_in_slices_and_loses_none),
 	  TEST(an_event_that_is_no_longer_sampled_can_still_be_asked_for), TEST(a_large_brief_answer_keeps_every_total),
 	  TEST(a_fortnight_stays_under_the_cap_and_drops_the_oldest_first),
 	  TEST(after_a_week_nothing_of_a_process_is_left));

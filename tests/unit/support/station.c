@@ -76,6 +76,8 @@ static void store_until(struct station *station, uint64_t until_at, bool ends_ru
 
 		if (head.times.end_at <= head.times.begin_at)
 			break;
+		while (batcher_work_ahead(&station->batcher, &station->history, head))
+			station->n_slices++;
 		head.ends_run = ends_run && head.times.end_at == until_at;
 		assert_ok(batcher_pack(&station->batcher, &station->history, head, &batch));
 		assert_ok(keeper_write(&station->keeper, cursor_over(batch.items, batch.n)));

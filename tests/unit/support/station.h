@@ -26,6 +26,7 @@ struct station {
 	struct keeper keeper;
 	struct archive_state state;
 	bool is_writing;
+	unsigned n_slices;      /* of work ahead of batches */
 	struct profile profile; /* the last answer */
 };
 
