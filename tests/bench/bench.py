@@ -28,6 +28,7 @@ PARTS = {
     "cost": lambda it: cost.bench_cost(choose(cost.LOADS, it), ["profd"] if it.alone else PEERS, it.seconds),
     "taken": lambda it: cost.bench_time_taken(it.seconds),
     "slowdown": lambda it: cost.bench_slowdown(it.seconds),
+    "build": lambda it: cost.bench_long_build(it.seconds),
     "storm": lambda it: cost.bench_long_storm(it.seconds),
     "promptness": lambda it: bench_promptness(it.seconds),
     "crowd": lambda it: bench_crowd(it.seconds),

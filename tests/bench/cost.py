@@ -22,6 +22,7 @@ SECONDS = 20
 # Long enough for profd's rarest chore, and for its history in memory to fill.
 IDLE_SECONDS = 60
 LONG_STORM_SECONDS = 720
+LONG_BUILD_SECONDS = 300
 
 # How far from its time a timer may fire.
 JITTER_NS = 10000
@@ -84,12 +85,23 @@ def bench_cost(names, peers, seconds):
         report_targets(name, costs["profd"])
 
 
+def measure_long_run(name, seconds):
+    """Reports the targets, and returns the memory by quarter."""
+    with LOADS[name]() as load:
+        cost = measure(load, Profd, seconds)
+    n = len(cost.memories)
+    print(f"{name}, for {seconds} s")
+    report_targets(name, [cost])
+    return [statistics.median(cost.memories[n * i // 4 : n * (i + 1) // 4]) for i in range(4)]
+
+
+def bench_long_build(seconds):
+    quarters = measure_long_run("gcc", seconds or LONG_BUILD_SECONDS)
+    report("By quarter", " ".join(f"{quarter:.1f}" for quarter in quarters))
+
+
 def bench_long_storm(seconds):
-    with ExecStorm() as load:
-        memories = measure(load, Profd, seconds or LONG_STORM_SECONDS).memories
-    quarters = [statistics.median(memories[len(memories) * i // 4 : len(memories) * (i + 1) // 4]) for i in range(4)]
-    print(f"An exec storm of {seconds or LONG_STORM_SECONDS} s")
-    report("profd's memory at its highest, MiB", f"{max(memories):.1f}", 64, max(memories) <= 64)
+    quarters = measure_long_run("execs", seconds or LONG_STORM_SECONDS)
     figures = " ".join(f"{quarter:.1f}" for quarter in quarters)
     report("By quarter", figures, "the last within 5% of the third", quarters[3] <= 1.05 * quarters[2])
 
