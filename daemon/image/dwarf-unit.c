@@ -10,6 +10,7 @@ struct unit_reader {
 	Dwarf_Files *files;
 	struct index_hash file_ids; /* by where libdw has the name */
 	struct u64_vec functions;   /* offsets */
+	const void *last_entry;
 	bool has_scoped_names;
 };
 
@@ -53,6 +54,15 @@ static bool is_scope(int tag)
 	       tag == DW_TAG_union_type;
 }
 
+/* A damaged link to a sibling can lead back among the children, which doubles the walk at each level. */
+static bool goes_forward(struct unit_reader *reader, const Dwarf_Die *die)
+{
+	if (die->addr <= reader->last_entry)
+		return false;
+	reader->last_entry = die->addr;
+	return true;
+}
+
 /* gcc describes a lambda's code inside its class, inside the function that holds it. */
 static int list_functions(struct unit_reader *reader, Dwarf_Die *parent, unsigned nesting)
 {
@@ -63,6 +73,8 @@ static int list_functions(struct unit_reader *reader, Dwarf_Die *parent, unsigne
 	{
 		int tag = dwarf_tag(&child);
 
+		if (!goes_forward(reader, &child))
+			break;
 		if (r < 0 || !is_scope(tag) || nesting == DIE_NESTING_MAX)
 			continue;
 		if (nesting > 0 && reader->has_scoped_names)
@@ -93,6 +105,8 @@ static int add_inlined(struct unit_reader *reader, Dwarf_Die *parent, unsigned d
 	{
 		int tag = dwarf_tag(&child);
 
+		if (!goes_forward(reader, &child))
+			break;
 		if (tag == DW_TAG_inlined_subroutine && depth + 1 < INLINE_DEPTH_MAX)
 			r = r ?: add_scope(reader, &child, depth + 1);
 		else if (tag == DW_TAG_lexical_block && nesting < DIE_NESTING_MAX)
@@ -154,8 +168,10 @@ size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_nam
 	for (size_t i = 0; i < n_lines; i++)
 		r = r ?: add_row(&reader, dwarf_onesrcline(lines, i));
 	VEC_FOREACH(offset, &reader.functions)
-		if (dwarf_offdie(dwarf_cu_getdwarf(die->cu), *offset, &function))
+		if (dwarf_offdie(dwarf_cu_getdwarf(die->cu), *offset, &function)) {
+			reader.last_entry = function.addr;
 			r = r ?: add_scope(&reader, &function, 0);
+		}
 	if ((r ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
 		dwarf_unit_done(unit);
 	code_span_vec_fit(&unit->functions);

@@ -22,6 +22,22 @@ static Elf_Scn *add_section(Elf *elf, const char *name, uint32_t type, const voi
 	return section;
 }
 
+static void write_sections(int fd, struct cursor abbreviations, struct cursor info)
+{
+	Elf *elf = must(elf_begin(fd, ELF_C_WRITE, NULL));
+	Elf64_Ehdr *header = must(elf64_newehdr(elf));
+
+	add_section(elf, ".debug_abbrev", SHT_PROGBITS, abbreviations.at, abbreviations.left);
+	add_section(elf, ".debug_info", SHT_PROGBITS, info.at, info.left);
+	add_section(elf, ".debug_str", SHT_PROGBITS, NAME, strlen(NAME));
+	header->e_shstrndx =
+		(uint16_t)elf_ndxscn(add_section(elf, ".shstrtab", SHT_STRTAB, section_names, sizeof(section_names)));
+	header->e_type = ET_EXEC;
+	header->e_version = EV_CURRENT;
+	assert_true(elf_update(elf, ELF_C_WRITE) > 0);
+	elf_end(elf);
+}
+
 /* One unit with one function, both at 0x1000. The function's name is the last thing in its section. */
 static void write_program(int fd, uint8_t name_form)
 {
@@ -44,20 +60,10 @@ static void write_program(int fd, uint8_t name_form)
 		} entries[2];
 		char name[33];
 	} unit = { sizeof(unit) - sizeof(unit.size), 4, 0, 4, { { 1, 0x1000, 16 }, { 2, 0x1000, 16 } }, "" };
-	Elf *elf = must(elf_begin(fd, ELF_C_WRITE, NULL));
-	Elf64_Ehdr *header = must(elf64_newehdr(elf));
 
 	if (name_form == DW_FORM_string)
 		memcpy(unit.name, NAME "_anywhere", sizeof(unit.name));
-	add_section(elf, ".debug_abbrev", SHT_PROGBITS, abbreviations, sizeof(abbreviations));
-	add_section(elf, ".debug_info", SHT_PROGBITS, &unit, sizeof(unit));
-	add_section(elf, ".debug_str", SHT_PROGBITS, NAME, strlen(NAME));
-	header->e_shstrndx =
-		(uint16_t)elf_ndxscn(add_section(elf, ".shstrtab", SHT_STRTAB, section_names, sizeof(section_names)));
-	header->e_type = ET_EXEC;
-	header->e_version = EV_CURRENT;
-	assert_true(elf_update(elf, ELF_C_WRITE) > 0);
-	elf_end(elf);
+	write_sections(fd, cursor_over(abbreviations, sizeof(abbreviations)), cursor_over(&unit, sizeof(unit)));
 }
 
 static struct dwarf_index *index_of(int fd)
@@ -88,6 +94,29 @@ static void a_name_ends_with_its_section(void **state)
 {
 	assert_function_is(DW_FORM_strp, NAME);
 	assert_function_is(DW_FORM_string, NAME "_anywhere");
+}
+
+static void siblings_that_are_also_children_are_read_once(void **state)
+{
+	/* clang-format off */
+	const uint8_t abbreviations[] = {
+		1, DW_TAG_compile_unit, true, DW_AT_low_pc, DW_FORM_addr, DW_AT_high_pc, DW_FORM_data1, 0, 0,
+		2, DW_TAG_subprogram, true, DW_AT_low_pc, DW_FORM_addr, DW_AT_high_pc, DW_FORM_data1, 0, 0,
+		3, DW_TAG_inlined_subroutine, true, DW_AT_sibling, DW_FORM_ref1, 0, 0, 0,
+	};
+	uint8_t unit[96] = { sizeof(unit) - 4, 0, 0, 0, 4, 0, 0, 0, 0, 0, 4, 1, 0, 0x10, 0, 0, 16, 2, 0, 0x10, 0, 0, 16 };
+	/* clang-format on */
+	_cleanup_close_ int fd = memfd_create("program", MFD_CLOEXEC);
+	struct source_level levels[INLINE_DEPTH_MAX];
+	struct dwarf_index *index;
+
+	for (uint8_t offset = 23; offset < 23 + 2 * 18; offset += 2)
+		memcpy(unit + offset, (uint8_t[]){ 3, offset + 2 }, 2);
+	write_sections(fd, cursor_over(abbreviations, sizeof(abbreviations)), cursor_over(unit, sizeof(unit)));
+	index = index_of(fd);
+	assert_int_equal(dwarf_index_find(index, 0x1008, levels), 1);
+	assert_true(dwarf_index_bytes(index) < 4 * KIB);
+	dwarf_index_free(index);
 }
 
 static size_t count_inlined(Dwarf_Die *scope, uint64_t address)
@@ -156,4 +185,5 @@ static void this_program_has_the_same_lines_whether_condensed_or_not(void **stat
 	dwarf_end(dwarf);
 }
 
-RUN_TESTS(TEST(a_name_ends_with_its_section), TEST(this_program_has_the_same_lines_whether_condensed_or_not));
+RUN_TESTS(TEST(a_name_ends_with_its_section), TEST(siblings_that_are_also_children_are_read_once),
+	  TEST(this_program_has_the_same_lines_whether_condensed_or_not));
