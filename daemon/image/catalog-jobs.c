@@ -54,6 +54,9 @@ static void finish_names(struct catalog *catalog, struct code_file *file, size_t
 	if (n_sites > 0)
 		image_take_names(image, image->sites.items + n_before, n_sites, answer);
 	*n_answered += n_sites;
+	/* It was asked for while this job was under way. */
+	if (file->wants_search)
+		enqueue(catalog, JOB_NAME, file);
 	if (answer.failed)
 		return;
 	if (image->kind == IMAGE_KERNEL)
@@ -153,10 +156,11 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 	const struct image *image = file->image;
 
 	if (kind != JOB_LOAD) {
+		bool is_search = kind == JOB_NAME && TAKE(file->wants_search, false);
+
 		job.image_key = image->key;
 		job.is_for_several_devices = image->is_on_several_devices;
-		job.is_without_files =
-			image->progress[kind].has_table && !(kind == JOB_NAME && TAKE(file->wants_search, false));
+		job.is_without_files = image->progress[kind].has_table && !is_search;
 		job.clues = image->layout.clues;
 		job.shared_clues = image->summary.shared_clues;
 		lane->n_sites = MIN(image_count_unanswered(image, kind), SITES_PER_JOB);

@@ -200,7 +200,7 @@ static void start_answering(struct question *question, enum renaming renaming)
 	struct questions *questions = question->questions;
 
 	question->is_draft = renaming == RENAMING_UNDER_WAY;
-	question->query.n_names_pending = renaming == RENAMING_SLOW;
+	question->query.n_names_pending = renaming == RENAMING_SLOW || questions->is_searching;
 	question->n_renamings = question->is_draft ? question->query.archive->n_renamings : 0;
 	questions->lanes[question->lane].next_start_ns = monotonic_ns() + lane_rules[question->lane].pause_ns;
 	closep(&question->answer_fd);

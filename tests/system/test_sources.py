@@ -141,7 +141,8 @@ def test_a_debug_file_names_stored_samples_and_newer_ones_at_once(cgroup, profd,
         """#include <unistd.h>
         void first(void) { for (volatile int i = 0; i < 1e8; i++); }
         void second(void) { for (volatile int i = 0; i < 1e8; i++); }
-        int main(void) { char c; first(); write(1, "\\n", 1); read(0, &c, 1); second(); write(1, "\\n", 1); pause(); }"""
+        void rest(void) { char c; write(1, "\\n", 1); read(0, &c, 1); }
+        int main(void) { first(); rest(); second(); rest(); }"""
     )
     program, debug = scratch / "app", scratch / "aside/app.debug"
     debug.parent.mkdir()

@@ -170,6 +170,26 @@ static void the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debu
 	assert_true(catalog_is_busy(sim->catalog, JOB_NAME) && !job->is_without_files);
 }
 
+static void a_search_for_debug_files_follows_the_job_that_is_under_way(void **state)
+{
+	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
+	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
+	struct image *image = load(sim, mapping);
+
+	image_frame(image, 0x1234);
+	catalog_request_names(sim->catalog);
+	sim_answer_names(sim);
+	image_frame(image, 0x5678);
+	catalog_request_names(sim->catalog);
+	catalog_look_for_debug_files(sim->catalog, 0);
+	assert_true(sim->jobs[JOB_NAME].is_without_files);
+
+	sim_answer_names(sim);
+	assert_true(catalog_is_busy(sim->catalog, JOB_NAME) && !sim->jobs[JOB_NAME].is_without_files);
+	sim_answer_names(sim);
+	assert_false(catalog_is_busy(sim->catalog, JOB_NAME));
+}
+
 static void a_frozen_catalog_asks_nothing_of_the_helpers(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
@@ -203,4 +223,5 @@ RUN_TESTS(TEST(a_file_is_read_once_and_only_when_needed), TEST(a_file_is_held_un
 	  TEST(a_failed_open_is_tried_again_through_another_process_or_later), TEST(a_dead_worker_costs_one_file),
 	  TEST(names_that_a_worker_died_over_are_asked_for_again),
 	  TEST(the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debug_file_is_sought),
+	  TEST(a_search_for_debug_files_follows_the_job_that_is_under_way),
 	  TEST(a_frozen_catalog_asks_nothing_of_the_helpers), TEST(our_vdso_never_stands_in_for_a_32_bit_one));
