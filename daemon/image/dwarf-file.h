@@ -16,7 +16,7 @@ struct dwarf_file {
 };
 
 /* Takes over the file, whose descriptor is not needed afterwards. */
-int dwarf_file_open(struct dwarf_file *dwarf_file, struct elf_file *file);
+int dwarf_file_open(struct dwarf_file *dwarf_file, struct elf_file *taken);
 void dwarf_file_done(struct dwarf_file *dwarf_file);
 
 /* libdw keeps all that it has ever parsed. This frees that, so only offsets and the sections' bytes stay valid. */

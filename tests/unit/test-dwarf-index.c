@@ -110,8 +110,8 @@ static void siblings_that_are_also_children_are_read_once(void **state)
 	struct source_level levels[INLINE_DEPTH_MAX];
 	struct dwarf_index *index;
 
-	for (uint8_t offset = 23; offset < 23 + 2 * 18; offset += 2)
-		memcpy(unit + offset, (uint8_t[]){ 3, offset + 2 }, 2);
+	for (size_t offset = 23; offset < 23 + 2 * 18; offset += 2)
+		memcpy(unit + offset, (uint8_t[]){ 3, (uint8_t)(offset + 2) }, 2);
 	write_sections(fd, cursor_over(abbreviations, sizeof(abbreviations)), cursor_over(unit, sizeof(unit)));
 	index = index_of(fd);
 	assert_int_equal(dwarf_index_find(index, 0x1008, levels), 1);
