@@ -8,9 +8,6 @@
 
 #define DIE_NESTING_MAX 32
 
-#define DIE_FOREACH_CHILD(child, parent)                                                                               \
-	for (int end_ = dwarf_child(parent, &(child)); end_ == 0; end_ = dwarf_siblingof(&(child), &(child)))
-
 DEFINE_VEC(name_vec, char *);
 DEFINE_HASH(scope_hash, uint64_t, uint64_t);
 

@@ -63,18 +63,20 @@ static bool goes_forward(struct unit_reader *reader, const Dwarf_Die *die)
 	return true;
 }
 
+#define FOREACH_UNREAD_CHILD(child, parent, reader)                                                                    \
+	for (int end_ = dwarf_child(parent, &(child)); end_ == 0 && goes_forward(reader, &(child));                    \
+	     end_ = dwarf_siblingof(&(child), &(child)))
+
 /* gcc describes a lambda's code inside its class, inside the function that holds it. */
 static int list_functions(struct unit_reader *reader, Dwarf_Die *parent, unsigned nesting)
 {
 	Dwarf_Die child;
 	int r = 0;
 
-	DIE_FOREACH_CHILD(child, parent)
+	FOREACH_UNREAD_CHILD(child, parent, reader)
 	{
 		int tag = dwarf_tag(&child);
 
-		if (!goes_forward(reader, &child))
-			break;
 		if (r < 0 || !is_scope(tag) || nesting == DIE_NESTING_MAX)
 			continue;
 		if (nesting > 0 && reader->has_scoped_names)
@@ -101,12 +103,10 @@ static int add_inlined(struct unit_reader *reader, Dwarf_Die *parent, unsigned d
 	Dwarf_Die child;
 	int r = 0;
 
-	DIE_FOREACH_CHILD(child, parent)
+	FOREACH_UNREAD_CHILD(child, parent, reader)
 	{
 		int tag = dwarf_tag(&child);
 
-		if (!goes_forward(reader, &child))
-			break;
 		if (tag == DW_TAG_inlined_subroutine && depth + 1 < INLINE_DEPTH_MAX)
 			r = r ?: add_scope(reader, &child, depth + 1);
 		else if (tag == DW_TAG_lexical_block && nesting < DIE_NESTING_MAX)

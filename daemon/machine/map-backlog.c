@@ -37,8 +37,8 @@ static bool make_room(struct backlog_slab **current, size_t size)
 
 bool map_backlog_add(struct map_backlog *backlog, struct backlog_slab **current, const struct record *record)
 {
-	size_t path_size = strlen(record->map.path) + 1, unit = alignof(struct backlog_entry);
-	size_t size = sizeof(struct backlog_entry) + (path_size + unit - 1) / unit * unit;
+	size_t path_size = strlen(record->map.path) + 1;
+	size_t size = sizeof(struct backlog_entry) + roundup(path_size, alignof(struct backlog_entry));
 	struct backlog_entry *entry;
 
 	if (!make_room(current, size) || (backlog->slab && backlog->slab != *current))

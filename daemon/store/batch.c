@@ -244,11 +244,12 @@ bool batcher_work_ahead(struct batcher *batcher, const struct history *history, 
 	struct packer packer = { .batcher = batcher };
 	size_t n_nodes_max;
 
+	if (head.n_samples < SLICED_FROM_SAMPLES)
+		return false;
 	begin_batch(batcher, &head);
 	n_nodes_max = batcher->code.stacks.nodes.n + SLICE_NODES;
 	VEC_FOREACH(segment, &history->segments) {
-		if (head.n_samples < SLICED_FROM_SAMPLES ||
-		    !has_any_of(&head.times, segment->first_second, segment->last_second) ||
+		if (!has_any_of(&head.times, segment->first_second, segment->last_second) ||
 		    map_stacks(&packer, history, segment) < 0)
 			continue;
 		VEC_FOREACH(row, &segment->rows)

@@ -8,6 +8,9 @@
 /* As long as a chunk of the heap, so that no zero follows by chance. */
 #define NAME "a_name_that_has_no_end__"
 
+#define DIE_FOREACH_CHILD(child, parent)                                                                               \
+	for (int end_ = dwarf_child(parent, &(child)); end_ == 0; end_ = dwarf_siblingof(&(child), &(child)))
+
 static const char section_names[] = "\0.debug_abbrev\0.debug_info\0.debug_str\0.shstrtab";
 
 static Elf_Scn *add_section(Elf *elf, const char *name, uint32_t type, const void *bytes, size_t size)
