@@ -1,5 +1,5 @@
 /* The source for --replay. Unlike the kernel, a file can wait: playing pauses while any sample does, so none is ever
- * cut short for lack of time. */
+ * cut short for lack of time, and clients are served only once all names are in. */
 
 #include <inttypes.h>
 
@@ -15,6 +15,7 @@ struct replay {
 	struct daemon *daemon;
 	struct recording recording;
 	struct event *turn;
+	bool has_played;
 };
 
 static void replay_free(struct source *source)
@@ -27,30 +28,24 @@ static void replay_free(struct source *source)
 	free(replay);
 }
 
-static void finish(struct replay *replay)
+static void finish_playing(struct replay *replay)
 {
 	struct daemon *daemon = replay->daemon;
-	char status[128];
 
 	if (replay->recording.n_malformed > 0)
 		log_warning("Skipped %" PRIu64 " malformed records in %s.", replay->recording.n_malformed,
 			    daemon->config->replay);
 	daemon->served.until_ns = replay->recording.end_ns;
 	recording_done(&replay->recording);
-	catalog_request_names(daemon->catalog);
-	snprintf(status, sizeof(status), "Read %" PRIu64 " samples.", daemon->history.totals.samples);
-	daemon_ready(daemon, status);
+	replay->has_played = true;
 }
 
-static void play(struct source *source)
+static void play(struct replay *replay)
 {
-	struct replay *replay = (struct replay *)source;
 	struct daemon *daemon = replay->daemon;
 	struct record_sink sink = recorder_sink(&daemon->recorder);
 	bool has_more = true;
 
-	if (daemon->is_ready)
-		return;
 	for (int i = 0; i < RECORDS_PER_TURN && has_more && daemon->recorder.n_waiting == 0; i++)
 		has_more = recording_play(&replay->recording, &sink);
 	if (daemon->recorder.n_waiting > 0)
@@ -60,12 +55,33 @@ static void play(struct source *source)
 	if (has_more)
 		event_add(replay->turn, &(struct timeval){});
 	else
-		finish(replay);
+		finish_playing(replay);
+}
+
+static void serve_once_named(struct daemon *daemon)
+{
+	char status[128];
+
+	catalog_request_names(daemon->catalog);
+	if (recorder_names_pending(&daemon->recorder) > 0)
+		return;
+	snprintf(status, sizeof(status), "Read %" PRIu64 " samples.", daemon->history.totals.samples);
+	daemon_ready(daemon, status);
+}
+
+static void progress(struct source *source)
+{
+	struct replay *replay = (struct replay *)source;
+
+	if (!replay->has_played)
+		play(replay);
+	if (replay->has_played && !replay->daemon->is_ready)
+		serve_once_named(replay->daemon);
 }
 
 static void on_turn(evutil_socket_t unused, short what, void *userdata)
 {
-	play(userdata);
+	progress(userdata);
 }
 
 static void describe(struct source *source, json_t *status)
@@ -81,7 +97,7 @@ static int start(struct daemon *daemon)
 
 	if (!replay)
 		return log_oom();
-	replay->source = (struct source){ .progress = play, .describe = describe, .free = replay_free };
+	replay->source = (struct source){ .progress = progress, .describe = describe, .free = replay_free };
 	replay->daemon = daemon;
 	daemon->source = &replay->source;
 	replay->turn = evtimer_new(daemon->base, on_turn, replay);

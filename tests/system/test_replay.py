@@ -60,6 +60,17 @@ def test_a_recording_is_divided_by_spans_from_its_end_and_stores_nothing(record,
     assert not profd.state.exists()
 
 
+def test_the_first_answer_has_all_names_however_long_they_take(record, daemons, chain, scratch):
+    # Without a build id, all of the debug file is read for its checksum.
+    program, app, debug = chain("alpha", "-Wl,--build-id=none"), scratch / "app", scratch / "app.debug"
+    run("objcopy", "--only-keep-debug", program, debug)
+    os.truncate(debug, 400 * 2**20)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", program, app)
+    profd = daemons("--replay", record(*DWARF, "--", app, 200))
+    assert profd.status()["names_pending"] == 0
+    assert profd.profile().count(";main;alpha_outer;alpha_inner") > 150
+
+
 def test_a_frame_pointer_recording_keeps_only_true_callers(record, daemons, chain):
     path = record("-g", "--", chain("kept", "-fno-omit-frame-pointer"), 200, chain("omitted"), 200)
     profile = daemons("--replay", path).profile()
