@@ -16,6 +16,15 @@ sees() {
 	profctl top "$@" | grep -q " $name "
 }
 
+# dump_named NAME [FILTER]... An emulator can take longer over new names than profctl waits for them.
+dump_named() {
+	file=out/$1.folded
+	shift
+	while notes=$(profctl dump --format folded -o "$file" "$@" 2>&1) || exit; do
+		case $notes in *'still being read'*) ;; *) break ;; esac
+	done
+}
+
 # The emulated CPUs take turns, so the chain halves the speed of all else.
 rest() {
 	kill -STOP "$chain"
@@ -62,7 +71,7 @@ look() {
 	sleep 3
 	profctl top >out/top
 	profctl dump --pid "$chain" >out/dump
-	profctl dump --format folded >out/folded
+	dump_named all
 	profctl dump --unit job --format folded >out/unit.folded
 	profctl top --by unit >out/units
 	profctl dump --pid 2 2>out/idle || true
@@ -100,7 +109,7 @@ run_container() {
 		/tmp/boxed 1500
 		/tmp/jit churn map 600
 		/tmp/jit churn map 600'
-	profctl dump --container c0ffee --format folded >out/container.folded
+	dump_named container --container c0ffee
 }
 
 run_fleet_services() {
@@ -120,13 +129,13 @@ run_fleet_services() {
 load_kernel_code() {
 	# The second module is likely to take the place of the first.
 	./in-kernel module tun /dev/net/tun
-	profctl dump --comm in-kernel --format folded >out/tun.folded
+	dump_named tun --comm in-kernel
 	./in-kernel module loop /dev/loop-control
 	./in-kernel bpf late
 	./in-kernel bpf later
 	kill -USR1 "$early"
 	wait "$early"
-	profctl dump --comm in-kernel --format folded >out/kernel.folded
+	dump_named kernel --comm in-kernel
 }
 
 # comeback NAME CPU. Notes each second's samples of the chain, from the moment that the CPU is back.
@@ -185,7 +194,7 @@ upgrade_to_a_meaner_machine() {
 	spin
 	sleep 3
 	profctl status --json >out/upgraded.json
-	profctl dump --since 2s --format folded >out/hidden.folded
+	dump_named hidden --since 2s
 	rest
 	profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
 	profctl top --since "@$(cat out/before-sleep)" >out/past

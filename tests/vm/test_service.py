@@ -90,7 +90,7 @@ def test_dump_has_whole_stacks_of_a_process_that_was_already_running(out):
 
 
 def test_the_kernel_is_named_and_idle_is_left_out(out):
-    profile = Profile(out["folded"])
+    profile = Profile(out["all.folded"])
     assert profile.count(r";do_syscall_64_\[k\]") > 0 and profile.count(r"\[kernel\]") < 0.02 * profile.total
     assert profile.count("swapper|do_idle") == 0
     assert "Process 2 (kthreadd) is idle" in out["idle"]
