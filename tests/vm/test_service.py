@@ -108,7 +108,8 @@ def test_a_bpf_program_is_named_whenever_it_was_loaded(out, name):
 
 
 def test_hidden_kernel_addresses_cost_one_warning_and_no_user_frames(out):
-    in_kernel = Profile(out["hidden.folded"]).having(r"_\[k\]")
+    # BPF programs, which systemd loads too, are not named from kallsyms.
+    in_kernel = Profile(out["hidden.folded"]).having(r"_\[k\]").lacking(";bpf_")
     in_kernel.assert_all(r";\[kernel\]_\[k\]$")
     assert in_kernel.count(r"[^]]_\[k\]") == 0
     assert in_kernel.count(r";__libc_start_main.*;\[kernel\]_\[k\]") > 0
