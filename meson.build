@@ -14,6 +14,7 @@ endif
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DXXH_INLINE_ALL',
   '-DPROFD_VERSION="@0@"'.format(meson.project_version()),
   '-Wno-unused-parameter',  # callbacks have fixed signatures
   '-Wmissing-prototypes',

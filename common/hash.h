@@ -4,7 +4,6 @@
  * keys. */
 #pragma once
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "common/macro.h"
@@ -18,6 +17,12 @@ extern uint64_t hash_seed;
 
 struct digest digest_of(const void *data, size_t size);
 struct digest digest_extend(struct digest digest, const void *data, size_t size);
+
+/* With a constant seed, it is the same in every process. */
+static inline uint64_t hash_text(const char *text, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
 
 /* Open addressing with linear probing. Each slot begins with its key's hash, which is 0 only in an empty slot. */
 struct hash_table {

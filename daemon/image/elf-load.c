@@ -1,3 +1,5 @@
+#define XXH_STATIC_LINKING_ONLY /* for XXH3_state_t */
+
 #include "daemon/image/elf-load.h"
 
 #include "daemon/image/bare-code.h"

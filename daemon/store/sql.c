@@ -56,6 +56,7 @@ sqlite3_stmt *sql_prepare(struct sql *sql, const char *text, const struct sql_va
 	for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++) {
 		const struct sql_value *value = &values[i];
 
+		/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): each parameter has a value */
 		if (value->type == SQLITE_INTEGER)
 			sql_note(sql, sqlite3_bind_int64(statement, i, value->number));
 		else if (value->type == SQLITE_TEXT)

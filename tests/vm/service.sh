@@ -188,9 +188,10 @@ upgrade_to_a_meaner_machine() {
 	# Folded stacks count in periods, so they compare only at 99 Hz. The next stage exceeds this limit.
 	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
-	printf 'Event=cycles\nStackSize=8K\nRingSize=2M\n' >>$config
+	# Only the chain's CPU, since sampling the package's scripts would double their time.
+	printf 'Event=cycles/cpus=2/\nStackSize=8K\nRingSize=8M\n' >>$config
 	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
-	dpkg -i second.deb
+	taskset -c 0 dpkg -i second.deb
 	spin
 	sleep 3
 	profctl status --json >out/upgraded.json
