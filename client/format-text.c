@@ -14,7 +14,7 @@
 
 static void print_header(const struct profile *profile, const struct filter *filter, FILE *out)
 {
-	double due = (double)(profile->samples_taken + profile->samples_lost + profile->samples_throttled);
+	double due = profile_samples_due(profile);
 	struct totals totals = profile_totals(profile);
 	double per_second = profile_rate(profile, totals.weight);
 

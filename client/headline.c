@@ -6,7 +6,7 @@
 
 struct headline headline_of(const struct profile *profile)
 {
-	double due = (double)(profile->samples_taken + profile->samples_lost + profile->samples_throttled);
+	double due = profile_samples_due(profile);
 	struct totals totals = profile_totals(profile);
 	double per_second = profile_rate(profile, totals.weight);
 	const struct coverage *coverage = &profile->coverage;

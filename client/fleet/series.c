@@ -35,7 +35,7 @@ struct service_name service_of(const char *unit, const char *container, const ch
 
 static uint64_t hash_name(const struct profile *profile, uint32_t name, uint64_t seed)
 {
-	return XXH3_64bits_withSeed(profile_string(profile, name), strlen(profile_string(profile, name)), seed);
+	return hash_text(profile_string(profile, name), seed);
 }
 
 static uint64_t key_of(const struct profile *profile, const struct profile_stack *stack)

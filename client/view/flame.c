@@ -25,9 +25,7 @@ int flame_load(struct flame *flame, const struct profile *profile)
 
 static uint64_t hash_label(const struct flame *flame, uint32_t node)
 {
-	const char *label = strtab_get(&flame->tree.labels, flame->tree.nodes.items[node].label);
-
-	return XXH3_64bits(label, strlen(label));
+	return hash_text(strtab_get(&flame->tree.labels, flame->tree.nodes.items[node].label), 0);
 }
 
 static bool is_on_path(const struct flame *flame, uint32_t node, uint32_t depth)

@@ -10,11 +10,6 @@ void listing_done(struct listing *listing)
 	listing->n_callers = 0;
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-	return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
-
 /* What the row shows, with its name first. */
 static void texts_of(const struct listing *listing, const struct ranked_row *row, const char *ret[3])
 {
