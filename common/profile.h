@@ -89,6 +89,9 @@ struct profile {
 	/* In the period, whatever the filter: the kernel does not say whose samples it dropped. */
 	uint64_t samples_taken, samples_lost, samples_throttled;
 	uint64_t names_pending;
+	/* What asking again would improve in this very answer: its addresses whose names or lines are being read, and
+	 * the samples that were counted before the files that unwind them had been loaded. */
+	uint64_t frames_pending, samples_pending;
 
 	struct strtab strings;
 	struct profile_image_vec images;
