@@ -42,8 +42,7 @@ static void recording_done(struct recording *recording)
 
 static int set_frequency(void *target, const char *value, struct complaint *why)
 {
-	return parse_bounded(value, "a frequency in Hz", 1, CLOSEUP_FREQUENCY_MAX,
-			     &((struct recording *)target)->frequency, why);
+	return parse_frequency(value, CLOSEUP_FREQUENCY_MAX, &((struct recording *)target)->frequency, why);
 }
 
 static int set_duration(void *target, const char *value, struct complaint *why)

@@ -51,7 +51,8 @@ static void numbers_are_whole_and_unsigned(void **state)
 static void sizes_take_the_usual_units(void **state)
 {
 	static const char *const good[] = { "2097152", "2048K", "2048k", "2M", "2MB", "2 MiB" };
-	static const char *const bad[] = { "M", "2X", "2iB", "1.5M", "5G", "17179869184G", "1" };
+	static const char *const bad[] = { "M",       "2X",     "2iB", "2048.5",       "1.M",
+					   "1.0001G", "0x1.8M", "5G",  "17179869184G", "1" };
 	struct complaint why;
 	uint64_t size;
 
@@ -61,6 +62,41 @@ static void sizes_take_the_usual_units(void **state)
 	}
 	ARRAY_FOREACH(text, bad)
 		assert_int_equal(parse_size(*text, KIB, 1024 * MIB, &size, &why), -EINVAL);
+}
+
+static void a_size_may_have_a_fraction(void **state)
+{
+	static const struct {
+		const char *text;
+		uint64_t bytes;
+	} cases[] = {
+		{ "1.5G", 1536 * MIB }, { "0.5 GiB", 512 * MIB },     { "1.25m", 1280 * KIB },
+		{ "1.1K", 1126 },       { "0.75T", 768 * KIB * MIB }, { "2.0M", 2 * MIB },
+	};
+	struct complaint why;
+	uint64_t size;
+
+	ARRAY_FOREACH(each, cases) {
+		assert_ok(parse_size(each->text, KIB, MIB * MIB, &size, &why));
+		assert_int_equal(size, each->bytes);
+	}
+	assert_int_equal(parse_size("1,500M", KIB, MIB * MIB, &size, &why), -EINVAL);
+	assert_contains(why.text, "a fraction or thousands");
+}
+
+static void a_frequency_may_have_its_unit(void **state)
+{
+	static const char *const good[] = { "1500", "1500Hz", "1500 hz", "1500/s", "1.5kHz", "1.5k", "1.500 KHZ" };
+	static const char *const bad[] = { "", "Hz", "0Hz", "99.5", "1.000", "1.0005k", "3k", "1MHz", "10ms", "1,500" };
+	struct complaint why;
+	uint64_t hz;
+
+	ARRAY_FOREACH(text, good) {
+		assert_ok(parse_frequency(*text, 2000, &hz, &why));
+		assert_int_equal(hz, 1500);
+	}
+	ARRAY_FOREACH(text, bad)
+		assert_int_equal(parse_frequency(*text, 2000, &hz, &why), -EINVAL);
 }
 
 static void escaping_leaves_valid_text_without_controls(void **state)
@@ -84,5 +120,5 @@ static void escaping_leaves_valid_text_without_controls(void **state)
 }
 
 RUN_TESTS(TEST(cpu_lists_with_gaps_round_trip), TEST(bad_cpu_lists_are_refused), TEST(a_very_long_cpu_list_is_cut),
-	  TEST(numbers_are_whole_and_unsigned), TEST(sizes_take_the_usual_units),
-	  TEST(escaping_leaves_valid_text_without_controls));
+	  TEST(numbers_are_whole_and_unsigned), TEST(sizes_take_the_usual_units), TEST(a_size_may_have_a_fraction),
+	  TEST(a_frequency_may_have_its_unit), TEST(escaping_leaves_valid_text_without_controls));
