@@ -70,7 +70,7 @@ static int apply_term(struct event *event, struct parts *parts, char *term, stru
 	if (period)
 		return parse_bounded(period, "a period", 1, INT64_MAX, &event->period, why);
 	if (frequency)
-		return parse_bounded(frequency, "a frequency", 1, INT32_MAX, &event->frequency, why);
+		return parse_frequency(frequency, INT32_MAX, &event->frequency, why);
 	if (cpus)
 		return cpuset_parse(cpus, &parts->cpus, why);
 	if (name)

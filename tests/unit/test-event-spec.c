@@ -39,6 +39,7 @@ static void terms_set_the_period_and_narrow_the_cpus(void **state)
 	assert_int_equal(event->period, 50);
 	assert_int_equal(event->frequency, 0);
 	assert_true(event->exclude_kernel);
+	assert_int_equal(parse("cycles/freq=1kHz/")->frequency, 1000);
 }
 
 static void a_generic_event_has_a_variant_for_each_kind_of_core(void **state)
