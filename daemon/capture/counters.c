@@ -61,17 +61,27 @@ static void unmap_ring(struct counters *counters, struct ring *ring)
 	ring_done(ring);
 }
 
+static void close_counter(const struct counters *counters, int fd)
+{
+	if (fd < 0)
+		return;
+	if (counters->host.close)
+		counters->host.close(fd);
+	else
+		close(fd);
+}
+
 void counters_done(struct counters *counters)
 {
 	VEC_FOREACH(cpu, &counters->cpus) {
 		unmap_ring(counters, &cpu->sideband);
 		unmap_ring(counters, &cpu->samples);
 		unmap_ring(counters, &cpu->doorbell);
-		closep(&cpu->doorbell_fd);
-		closep(&cpu->sideband_fd);
-		closep(&cpu->kernel_code_fd);
+		close_counter(counters, cpu->doorbell_fd);
+		close_counter(counters, cpu->sideband_fd);
+		close_counter(counters, cpu->kernel_code_fd);
 		VEC_FOREACH(counter, &cpu->counters)
-			close(counter->fd);
+			close_counter(counters, counter->fd);
 		counter_vec_done(&cpu->counters);
 	}
 	cpu_counters_vec_done(&counters->cpus);
@@ -400,7 +410,7 @@ int counters_adopt(struct counters *counters, const struct event_list *events, u
 	r = r ?: decoder_add_stream(&counters->decoder, counter.id, 0, &attr);
 	r = r ?: cpu_counters_vec_reserve(&counters->cpus, 1) ?: counter_vec_push(&added.counters, counter);
 	if (r < 0) {
-		close(fd);
+		close_counter(counters, fd);
 		return r;
 	}
 	cpu_counters_vec_push(&counters->cpus, added);

@@ -15,6 +15,8 @@ struct perf_host {
 	void (*unmap)(void *userdata, void *pages, size_t size);
 	int (*control)(void *userdata, int fd, unsigned long request, uintptr_t argument);
 	void *userdata;
+	/* NULL for close(). The last close of a counter waits for the kernel's RCU, which the loop must not. */
+	void (*close)(int fd);
 };
 
 /* The real kernel, apart from open(), which takes privileges that only the opener has. */

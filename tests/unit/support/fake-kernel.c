@@ -107,7 +107,9 @@ void fake_kernel_free(struct fake_kernel *kernel)
 int fake_kernel_open(struct fake_kernel *kernel, const char *spec, size_t ring_size)
 {
 	struct counter_settings settings = { .stack_size = 65528, .ring_size = ring_size, .max_frequency = 5000 };
-	struct perf_host host = { fake_open, fake_map, fake_unmap, fake_control, kernel };
+	struct perf_host host = {
+		.open = fake_open, .map = fake_map, .unmap = fake_unmap, .control = fake_control, .userdata = kernel
+	};
 	struct complaint why;
 
 	assert_ok(event_list_parse(&kernel->list, spec, hybrid_machine(), &why));
