@@ -313,6 +313,14 @@ int pprof_encode(struct profile *profile, struct byte_vec *out)
 	return emit_profile(&encoder);
 }
 
+int pprof_encode_stacks(struct profile *profile, struct byte_vec *out)
+{
+	struct encoder encoder = { .profile = profile, .out = out };
+
+	emit_stacks(&encoder);
+	return encoder.failed ? -ENOMEM : 0;
+}
+
 int pprof_encode_for_others(struct profile *profile, const char *notes, struct byte_vec *out)
 {
 	struct encoder encoder = { .profile = profile, .out = out, .is_for_others = true };
