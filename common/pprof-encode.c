@@ -27,6 +27,8 @@ const struct pprof_field pprof_comments[] = {
 	{ "samples_lost", offsetof(struct profile, samples_lost), PPROF_U64 },
 	{ "samples_throttled", offsetof(struct profile, samples_throttled), PPROF_U64 },
 	{ "names_pending", offsetof(struct profile, names_pending), PPROF_U64 },
+	{ "frames_pending", offsetof(struct profile, frames_pending), PPROF_U64 },
+	{ "samples_pending", offsetof(struct profile, samples_pending), PPROF_U64 },
 };
 
 /* A message is the concatenation of its fields, so each entry is packed as a Profile of its own and appended. That
