@@ -204,15 +204,3 @@ int read_task_memory(uint32_t tid, uint64_t address, size_t size, struct byte_ve
 	out->n += (size_t)n_read;
 	return 0;
 }
-
-/* The line is "running", or ends with the stack pointer and the program counter. */
-uint64_t read_resting_stack_pointer(uint32_t pid, uint32_t tid)
-{
-	char line[256], *space;
-
-	if (read_line(line, sizeof(line), "/proc/%u/task/%u/syscall", pid, tid) < 0 || !(space = strrchr(line, ' ')))
-		return 0;
-	*space = '\0';
-	space = strrchr(line, ' ');
-	return space ? strtoull(space, NULL, 16) : 0;
-}

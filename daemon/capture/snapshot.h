@@ -45,7 +45,7 @@ struct snapshot {
 	struct cursor threads;
 };
 
-/* These four block. */
+/* These three block. */
 int snapshot_read(uint32_t pid, enum snapshot_depth depth, struct byte_vec *out);
 
 /* Of the machine, or of a cgroup's directory and those below it. */
@@ -53,9 +53,6 @@ int snapshot_list_pids(const char *cgroup, struct u32_vec *out);
 
 /* Appends up to the first page that cannot be read. */
 int read_task_memory(uint32_t tid, uint64_t address, size_t size, struct byte_vec *out);
-
-/* 0 unless the thread is blocked. */
-uint64_t read_resting_stack_pointer(uint32_t pid, uint32_t tid);
 
 /* Works in place, and the result points into `bytes`. */
 int snapshot_parse(char *bytes, size_t size, struct snapshot *ret);

@@ -150,5 +150,4 @@ void history_add_sample(struct history *history, const struct record *record, co
 	history->totals.samples++;
 	history->totals.with_user_frames += stack->has_user_frames;
 	history->totals.truncated += stack->is_truncated;
-	history->totals.inferred += stack->is_inferred;
 }

@@ -10,7 +10,7 @@ DEFINE_VEC(segment_vec, struct segment);
 
 /* Since the start, whatever has been dropped since. */
 struct history_totals {
-	uint64_t samples, with_user_frames, truncated, inferred, lost, throttled;
+	uint64_t samples, with_user_frames, truncated, lost, throttled;
 };
 
 struct history {

@@ -140,7 +140,6 @@ static void take_sample(struct recorder *recorder, const struct record *record)
 	if (record->pid == 0 && !record->sample.is_never_idle && record->sample.in_kernel &&
 	    record->sample.registers.left == 0 && record->sample.user_chain.left == 0)
 		return;
-	unwind_note_depth(recorder->memory, record);
 	if (try_to_record(recorder, record, true, &awaited))
 		return;
 

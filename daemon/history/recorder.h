@@ -1,5 +1,5 @@
 /* recorder: takes the records of either source through the model and the unwinder into history.
- * A sample whose process, image, JIT names or live stack is not ready waits, copied, in a bounded queue. When the queue
+ * A sample whose process, image, JIT names or JIT code is not ready waits, copied, in a bounded queue. When the queue
  * is full or the wait too long, it is recorded with what is known by then: waiting can cost a sample its outer frames,
  * but never loses it.
  */

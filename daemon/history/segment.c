@@ -75,10 +75,10 @@ static uint32_t intern_image(struct segment *segment, struct image *image)
 
 static uint32_t intern_stack(struct segment *segment, const struct stack *stack)
 {
-	struct stack_node node = { .site = stack->is_truncated ? MARK_TRUNCATED : MARK_INFERRED };
+	struct stack_node node = { .site = MARK_TRUNCATED };
 	const struct image *last_image = NULL;
 
-	if ((stack->is_truncated || stack->is_inferred) && !(node.caller = stack_tree_intern(&segment->stacks, node)))
+	if (stack->is_truncated && !(node.caller = stack_tree_intern(&segment->stacks, node)))
 		return 0;
 	for (size_t level = stack->depth; level > 0; level--) {
 		const struct frame *frame = &stack->frames[level - 1];

@@ -7,8 +7,8 @@
 #include "daemon/live/thrift.h"
 #include "daemon/service.h"
 
-#define BEAT_MAX_NS (100 * NS_PER_MS)
-#define BEAT_SPREAD_NS (20 * NS_PER_MS)
+#define BEAT_NS (90 * NS_PER_MS) /* with the pass itself, a new process is seen within 100 ms */
+#define DOZE_DELAY_NS (20 * NS_PER_MS)
 #define TIDY_INTERVAL_NS NS_PER_S
 #define NAMING_INTERVAL_MAX_NS (6 * NS_PER_S)
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
@@ -24,9 +24,6 @@
  * be noticed within 2 s. */
 #define DEEP_DOZE_AFTER_NS (10 * NS_PER_S)
 #define DEEP_DOZE_DELAY_NS (600 * NS_PER_MS)
-
-/* A deep stack must be read soon after its sample. */
-#define AWAKE_FOR_STACKS_NS (60 * NS_PER_S)
 
 struct status_line {
 	char text[1024];
@@ -45,7 +42,7 @@ struct live {
 	struct watch_vec watches;
 	struct status_line told;
 	bool has_listed_pids;
-	uint64_t n_sideband_at_beat, n_samples_at_beat, awake_ns;
+	uint64_t n_sideband_at_beat, n_samples_at_beat, beat_ns, awake_ns;
 	uint64_t begin_ns, next_tidy_ns, next_naming_ns, next_sweep_ns, next_gap_warning_ns, n_gaps_seen,
 		n_throttled_seen;
 };
@@ -205,15 +202,14 @@ static void on_pass(evutil_socket_t unused, short what, void *userdata)
 	run_pass(userdata);
 }
 
-/* Threads are read on the beat. An even one falls in step with a program's loop, which then seems to stand still. */
 static void await_beat(struct live *live)
 {
-	uint64_t now_ns = monotonic_ns(), spread_ns = digest_of(&now_ns, sizeof(now_ns)).low % BEAT_SPREAD_NS;
-	uint64_t delay_ns = now_ns > live->awake_ns + DEEP_DOZE_AFTER_NS ? DEEP_DOZE_DELAY_NS : BEAT_SPREAD_NS;
-	struct timeval interval =
-		ns_to_timeval(doze_is_on(&live->sampling.doze) ? ns_minus(live->next_tidy_ns, now_ns) + delay_ns
-							       : BEAT_MAX_NS - spread_ns);
+	uint64_t now_ns = monotonic_ns();
+	uint64_t delay_ns = now_ns > live->awake_ns + DEEP_DOZE_AFTER_NS ? DEEP_DOZE_DELAY_NS : DOZE_DELAY_NS;
+	struct timeval interval = ns_to_timeval(BEAT_NS);
 
+	if (doze_is_on(&live->sampling.doze))
+		interval = ns_to_timeval(ns_minus(live->next_tidy_ns, now_ns) + delay_ns);
 	event_add(live->beat, &interval);
 }
 
@@ -224,17 +220,16 @@ static bool has_been_quiet(struct live *live, uint64_t span_ns)
 
 	n_sideband -= TAKE(live->n_sideband_at_beat, n_sideband);
 	n_samples -= TAKE(live->n_samples_at_beat, n_samples);
-	return n_sideband == 0 && n_samples <= QUIET_SAMPLES_MAX * MAX(span_ns / BEAT_MAX_NS, 1) && daemon->is_ready &&
-	       daemon->recorder.n_waiting == 0 && LIST_EMPTY(&live->closeups.all) && scanner_is_idle(&live->scanner) &&
-	       (daemon->memory.wanted_ns == 0 ||
-		daemon->memory.beat_ns > daemon->memory.wanted_ns + AWAKE_FOR_STACKS_NS);
+	return n_sideband == 0 && n_samples <= QUIET_SAMPLES_MAX * MAX(span_ns / BEAT_NS, 1) && daemon->is_ready &&
+	       daemon->recorder.n_waiting == 0 && LIST_EMPTY(&live->closeups.all) && scanner_is_idle(&live->scanner);
 }
 
 static void on_beat(evutil_socket_t unused, short what, void *userdata)
 {
 	struct live *live = userdata;
-	uint64_t now_ns = monotonic_ns(), span_ns = now_ns - TAKE(live->daemon->memory.beat_ns, now_ns);
+	uint64_t now_ns = monotonic_ns(), span_ns = now_ns - live->beat_ns;
 
+	live->beat_ns = now_ns;
 	run_pass(&live->source);
 	if (!has_been_quiet(live, span_ns) || !doze_begin(&live->sampling.doze, &live->sampling.sampler->counters)) {
 		doze_end(&live->sampling.doze);

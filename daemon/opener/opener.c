@@ -56,9 +56,7 @@ static void serve_read_memory(struct cursor body)
 	struct memory_reply reply = { .read_ns = monotonic_ns() };
 
 	cursor_copy(&body, &reply.request, sizeof(reply.request));
-	(void)read_task_memory(reply.request.tid, reply.request.start, reply.request.size, &bytes);
-	if (reply.request.code_address == 0)
-		reply.resting_sp = read_resting_stack_pointer(reply.request.pid, reply.request.tid);
+	(void)read_task_memory(reply.request.tid, reply.request.address, LIVE_MEMORY_READ_SIZE, &bytes);
 	opener_answer_with_bytes(MESSAGE_READ_MEMORY, &reply, sizeof(reply), &bytes);
 }
 

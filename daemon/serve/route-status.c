@@ -34,7 +34,7 @@ static void set_counts(json_t *status, const struct recorder *recorder)
 		{ "samples_lost", totals->lost },
 		{ "samples_throttled", totals->throttled },
 		{ "samples_truncated", totals->truncated },
-		{ "samples_inferred", totals->inferred },
+		{ "samples_inferred", 0 }, /* a documented key; only stored history can have such stacks */
 		{ "samples_with_user_frames", totals->with_user_frames },
 		{ "samples_waiting", recorder->n_waiting },
 		{ "names_pending", recorder_names_pending(recorder) },

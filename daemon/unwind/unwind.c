@@ -33,22 +33,15 @@ static void add_kernel_frames(struct walk *walk)
 						 : catalog_kernel_frame(catalog, sample->ip, record->time_ns));
 }
 
-/* True if it reaches a root. What is certain comes first: the copy, then the kernel's chain, then the live thread. */
+/* True if it reaches a root: in the copy, or beyond that along the kernel's chain. */
 static bool walk_user_stack(struct walk *walk, const struct frame_state *leaf)
 {
 	struct frame_state state = *leaf;
 	enum walk_end end = walk_from_leaf(walk, &state);
-	const struct cfi_rule *rule = walk->rule;
-	size_t depth = walk->stack->depth;
-	struct cfi_rule kept_rule;
 
 	if (end != END_OF_BYTES)
 		return end == END_ROOT;
-	if (rule == &walk->made_rule)
-		rule = memcpy(&kept_rule, rule, cfi_rule_size(rule));
-	if (walk_rest_of_chain(walk, leaf, &state, rule))
-		return true;
-	return walk->stack->is_inferred = !walk->must_wait && walk_live_stack(walk, &state, rule, depth);
+	return walk_rest_of_chain(walk, leaf, &state, walk->rule);
 }
 
 static void add_user_frames(struct walk *walk)
@@ -84,7 +77,7 @@ bool unwind(const struct unwind_request *request, struct stack *stack, struct ma
 	walk.request = request;
 	walk.stack = stack;
 	stack->depth = 0;
-	stack->has_user_frames = stack->is_inferred = false;
+	stack->has_user_frames = false;
 	stack->is_truncated = request->record->sample.kernel_chain_cut;
 	add_kernel_frames(&walk);
 	if (!stack->is_truncated)

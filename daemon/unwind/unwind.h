@@ -12,7 +12,6 @@ struct stack {
 	size_t depth;
 	bool has_user_frames;
 	bool is_truncated;
-	bool is_inferred; /* it reaches a root, but one step on the way is likely rather than certain */
 };
 
 struct unwind_request {
@@ -26,6 +25,3 @@ struct unwind_request {
 /* Makes a stack of at least one frame, whose images are valid until the catalog or the machine next expires. If the
  * request can wait and something is not ready, it returns false instead, and the mapping if it is one. */
 bool unwind(const struct unwind_request *request, struct stack *stack, struct mapping **ret_awaited);
-
-/* Once for each sample, to learn whether a thread whose stack is being read stays that deep. */
-void unwind_note_depth(struct live_memory *memory, const struct record *record);

@@ -3,7 +3,6 @@
 #include "daemon/unwind/walk.h"
 
 #define FRAME_SIZE_MAX (8 * MIB)
-#define LOOK_AHEAD_SIZE 256
 
 /* A JIT's site keeps what its instructions showed in place of a rule's id. This one says that they showed nothing. */
 static const struct derived_rule nothing_ahead = { .kind = DERIVED_NONE, .cfa_words = 1 };
@@ -102,26 +101,22 @@ static bool has_code_address(const struct walk *walk, const struct frame_state *
 static bool look_ahead(struct walk *walk, const struct frame_state *state, struct frame frame, struct derived_rule *ret)
 {
 	const struct unwind_request *request = walk->request;
-	struct memory_request wanted = {
-		request->record->pid, request->record->tid, state->pc, state->pc, LOOK_AHEAD_SIZE, 0
-	};
+	const struct record *record = request->record;
+	struct memory_request wanted = { record->pid, record->tid, state->pc };
 	struct site *site = frame_site(frame);
-	const struct memory_reading *reading;
-	const struct memory_view *view;
+	struct cursor code;
 
 	memcpy(ret, &site->rule, sizeof(*ret));
 	if (site->rule != 0)
 		return true;
-	view = live_memory_find(request->memory, &wanted);
-	if (!memory_view_after(view, request->record->time_ns) && walk_ask_for_memory(walk, &wanted))
+	if (request->can_wait && live_memory_ask(request->memory, &wanted, record->time_ns)) {
+		walk->must_wait = true;
 		return false;
-	view = live_memory_find(request->memory, &wanted);
-	if (!view)
+	}
+	code = live_memory_get(request->memory, &wanted, record->time_ns);
+	if (code.left == 0)
 		return false;
-	reading = view->latest.bytes.n > 0 ? &view->latest : &view->earlier;
-	if (!memory_reading_is_near(reading, request->record->time_ns))
-		return false;
-	*ret = code_flow_look_ahead(cursor_over(reading->bytes.items, reading->bytes.n), state->arch->isa);
+	*ret = code_flow_look_ahead(code, state->arch->isa);
 	if (site->name != 0)
 		memcpy(&site->rule, ret->kind == DERIVED_NONE ? &nothing_ahead : ret, sizeof(*ret));
 	return true;

@@ -9,14 +9,6 @@ const struct map *walk_map_at(const struct walk *walk, uint64_t address)
 	return request->process ? maps_find(request->process->maps, address, request->record->time_ns) : NULL;
 }
 
-bool walk_ask_for_memory(struct walk *walk, const struct memory_request *wanted)
-{
-	const struct unwind_request *request = walk->request;
-
-	return walk->must_wait |=
-	       request->can_wait && live_memory_ask(request->memory, wanted, request->record->time_ns);
-}
-
 static struct frame locate_generated(struct walk *walk, const struct map *map, uint64_t address)
 {
 	const struct unwind_request *request = walk->request;
@@ -129,14 +121,14 @@ static void restore_go_frame_pointer(struct walk *walk, struct frame_state *stat
 }
 
 static bool caller_is_beyond_bytes(const struct walk *walk, const struct frame_state *state,
-				   const struct cfi_rule *rule, uint64_t *ret_slot)
+				   const struct cfi_rule *rule)
 {
 	const struct arch *arch = state->arch;
+	uint64_t slot, return_address;
 
 	if (rule->cfa.source == arch->fp && walk->presumed_fp && state->registers[arch->fp] == walk->presumed_fp)
 		return true;
-	return frame_return_slot(state, rule, ret_slot) &&
-	       !frame_memory(state, *ret_slot, arch->word_size, &(uint64_t){ 0 });
+	return frame_return_slot(state, rule, &slot) && !frame_memory(state, slot, arch->word_size, &return_address);
 }
 
 /* musl's entry code clears both registers, and jumps instead of calling. */
@@ -154,8 +146,9 @@ static bool is_guess(const struct cfi_rule *rule)
 	       rule->derived_kind == DERIVED_PROLOGUE;
 }
 
-/* A wrong guess soon leads to something that is not code, and all that came of it is then taken back. */
-enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule)
+/* Steps by `rule` from the frame last pushed, and pushes its callers. A wrong guess soon leads to something that is not
+ * code, and all that came of it is then taken back. */
+static enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule)
 {
 	size_t certain_depth = SIZE_MAX;
 	enum entry entry = ENTERED_CODE;
@@ -163,12 +156,11 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 
 	for (; rule; rule = walk->rule) {
 		bool was_interrupted = rule_interrupts_caller(rule);
-		uint64_t return_slot = 0;
 
 		walk->rule = rule;
 		if (!frame_state_settle_sp(state, rule))
 			break;
-		if (caller_is_beyond_bytes(walk, state, rule, &return_slot))
+		if (caller_is_beyond_bytes(walk, state, rule))
 			return END_OF_BYTES;
 		if (is_guess(rule))
 			certain_depth = MIN(certain_depth, walk->stack->depth);
@@ -181,8 +173,6 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 		if (is_above_outermost(state) ||
 		    (!was_interrupted && TAKE(is_first, false) && walk_plain_callers(walk, state)))
 			return END_ROOT;
-		if (return_slot != 0)
-			walk->return_slots[walk->n_return_slots++ % JOINT_SLOTS] = return_slot;
 		entry = enter(walk, state, was_interrupted, false);
 	}
 	if (entry == ENTERED_NOTHING)
@@ -190,33 +180,43 @@ enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const s
 	return entry == ENTERED_ROOT ? END_ROOT : END_LOST;
 }
 
-/* OpenSSL's SHA-2 code keeps its caller's stack pointer just below its own, where the kernel does not copy. It saves
- * the same value in its frame, though, so the first word there from which the stack unwinds to a root is very likely
- * it. */
-static bool walk_past_red_zone(struct walk *walk, const struct frame_state *leaf, const struct cfi_rule *rule,
-			       int64_t addend)
+/* OpenSSL's SHA-2 code keeps a pointer to its return address just below the stack pointer, where the kernel does not
+ * copy, and the same pointer in its frame. So if all words of the frame that point at a code address agree, they are
+ * that pointer. 0 if there is none, or if they differ. */
+static uint64_t find_saved_stack_pointer(const struct walk *walk, const struct frame_state *leaf)
 {
-	size_t depth = walk->stack->depth;
-	struct cfi_rule guess;
-	uint64_t word;
+	uint64_t end = leaf->stack_start + RED_ZONE_SEARCH_SIZE, found = 0, word, target;
+	unsigned size = leaf->arch->word_size;
 
-	memcpy(&guess, rule, cfi_rule_size(rule));
-	for (uint64_t offset = 0; offset < RED_ZONE_SEARCH_SIZE && !walk->must_wait; offset += sizeof(word)) {
-		struct frame_state state;
-
-		if (!frame_memory(leaf, leaf->stack_start + offset, sizeof(word), &word) ||
-		    word <= leaf->stack_start + offset || word - leaf->stack_start > RED_ZONE_SEARCH_SIZE)
+	for (uint64_t slot = leaf->stack_start; slot < end && frame_memory(leaf, slot, size, &word); slot += size) {
+		if (word <= slot || word - leaf->stack_start > RED_ZONE_SEARCH_SIZE)
 			continue;
-		state = *leaf;
-		guess.cfa = (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS,
-						.source = (uint16_t)leaf->arch->sp,
-						.offset = (int64_t)(word - leaf->stack_start) + addend };
-		walk->stack->is_inferred = walk_callers(walk, &state, &guess) == END_ROOT;
-		if (walk->stack->is_inferred)
-			return true;
-		walk->stack->depth = depth;
+		if (!frame_memory(leaf, word, size, &target) || !walk_map_at(walk, target))
+			continue;
+		if (found != 0 && word != found)
+			return 0;
+		found = word;
+		end = word;
 	}
-	return false;
+	return found;
+}
+
+static enum walk_end walk_past_red_zone(struct walk *walk, struct frame_state *state, int64_t addend)
+{
+	uint64_t saved_sp = find_saved_stack_pointer(walk, state);
+	size_t depth = walk->stack->depth;
+	struct cfi_rule rule;
+
+	if (saved_sp == 0)
+		return END_LOST;
+	memcpy(&rule, walk->rule, cfi_rule_size(walk->rule));
+	rule.cfa = (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS,
+				       .source = (uint16_t)state->arch->sp,
+				       .offset = (int64_t)(saved_sp - state->stack_start) + addend };
+	if (walk_callers(walk, state, &rule) == END_ROOT)
+		return END_ROOT;
+	walk->stack->depth = depth;
+	return END_LOST;
 }
 
 /* On arm64 the rules go on past a clone, so a new thread seems to return to its parent's caller, and no further. The
@@ -239,7 +239,7 @@ enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state)
 	if (enter(walk, state, true, true) == ENTERED_ROOT)
 		return END_ROOT;
 	if (walk->rule && cfa_is_in_red_zone(state->arch, walk->rule, &addend))
-		return walk_past_red_zone(walk, state, walk->rule, addend) ? END_ROOT : END_LOST;
+		return walk_past_red_zone(walk, state, addend);
 	if (returns_through_link(state->arch, walk->rule) && state->arch->is_new_thread(state))
 		return walk_after_clone(walk, state);
 	return walk_callers(walk, state, walk->rule);

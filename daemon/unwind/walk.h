@@ -1,6 +1,6 @@
 /* The unwinder's parts. unwind.c chooses among them; walk.c goes through stack bytes, by the rules of walk-rules.c,
- * with walk-plain.c as a short cut; and where the copy ends, walk-chain.c goes on along the kernel's frame pointers,
- * and walk-live.c in the live thread. */
+ * with walk-plain.c as a short cut; and where the copy ends, walk-chain.c goes on along the kernel's frame pointers.
+ */
 #pragma once
 
 #include "daemon/unwind/step.h"
@@ -12,13 +12,9 @@ enum walk_end {
 	END_LOST,
 };
 
-/* How many of the outermost return addresses in the copy a live stack must share with it. */
-#define JOINT_SLOTS 8
-
 struct walk {
 	const struct unwind_request *request;
 	struct stack *stack;
-	size_t n_settled; /* frames that a second walk must find again */
 
 	bool must_wait;
 	struct mapping *awaited; /* if that is what for */
@@ -26,9 +22,6 @@ struct walk {
 	/* Callers are mostly in the same map as their callees. */
 	const struct map *last_map;
 	struct image *last_image;
-
-	uint64_t return_slots[JOINT_SLOTS]; /* a ring */
-	size_t n_return_slots;
 
 	/* On arm64, a Go leaf saves the frame pointer just below the copy. This stands in for it, or is 0. */
 	uint64_t presumed_fp;
@@ -40,13 +33,10 @@ struct walk {
 static inline bool walk_push(struct walk *walk, struct frame frame)
 {
 	struct stack *stack = walk->stack;
-	struct frame *slot = &stack->frames[stack->depth];
 
-	if (stack->depth == STACK_DEPTH_MAX ||
-	    (stack->depth < walk->n_settled && (slot->image != frame.image || slot->site != frame.site)))
+	if (stack->depth == STACK_DEPTH_MAX)
 		return false;
-	*slot = frame;
-	stack->depth++;
+	stack->frames[stack->depth++] = frame;
 	return true;
 }
 
@@ -72,9 +62,6 @@ static inline struct image *walk_image_at(struct walk *walk, uint64_t address, u
 /* The frame has no image if the address is not in code, or if the walk must wait. */
 struct frame walk_locate(struct walk *walk, uint64_t address);
 
-/* True if the walk must now wait for the answer. */
-bool walk_ask_for_memory(struct walk *walk, const struct memory_request *wanted);
-
 /* From the CFI, or else from what else is known of the file. */
 const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch, struct frame frame);
 
@@ -91,22 +78,16 @@ const struct cfi_rule *walk_mend_resolver_rule(struct walk *walk, const struct f
 /* Pushes the leaf and its callers. After END_OF_BYTES, `state` is that of the last frame. */
 enum walk_end walk_from_leaf(struct walk *walk, struct frame_state *state);
 
-/* Steps by `rule` from the frame last pushed, and pushes its callers. */
-enum walk_end walk_callers(struct walk *walk, struct frame_state *state, const struct cfi_rule *rule);
-
 /* Pushes the frame that the state returns to and its callers, if short rules lead from there to a root. Otherwise it
  * pushes nothing. */
 bool walk_plain_callers(struct walk *walk, const struct frame_state *state);
 struct short_rule rule_shorten(const struct arch *arch, const struct cfi_rule *rule);
 
-/* These say whether they reached a root. The first is for a sample that has nothing but the chain. The others go on
+/* These say whether they reached a root. The first is for a sample that has nothing but the chain. The second goes on
  * from the last frame, whose state is `last`. */
 bool walk_whole_chain(struct walk *walk, struct cursor chain);
 bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const struct frame_state *last,
 			const struct cfi_rule *rule);
-
-/* The stack may have gained frames from the chain since the copy ended at `depth`. They stay if this fails. */
-bool walk_live_stack(struct walk *walk, const struct frame_state *last, const struct cfi_rule *rule, size_t depth);
 
 static inline bool frame_is_root(struct frame frame, const struct cfi_rule *rule)
 {

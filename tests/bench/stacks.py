@@ -20,7 +20,6 @@ PERF_ROOT = re.compile(
     r"|runtime\.(main|goexit|mstart[01]?|mcall|morestack|rt0_go|clone)"
 )
 PROFD_UNNAMED = re.compile(r"(.*\+0x[0-9a-f]+|\[unknown\]|\[kernel\])(_\[[jk]\])?")
-PROFD_MARKS = ("[truncated]", "[inferred]")
 
 Frame = collections.namedtuple("Frame", "user named")
 
@@ -28,8 +27,8 @@ Frame = collections.namedtuple("Frame", "user named")
 class Figures:
     """From stacks of Frames, one for each sample that has user frames."""
 
-    def __init__(self, stacks, whole, inferred=None):
-        self.samples, self.whole, self.inferred = len(stacks), whole, inferred
+    def __init__(self, stacks, whole):
+        self.samples, self.whole = len(stacks), whole
         self.named_share = statistics.fmean(frame.named for stack in stacks for frame in stack)
         counts = [sum(frame.user and frame.named for frame in stack) for stack in stacks]
         self.names = statistics.fmean(counts)
@@ -38,17 +37,17 @@ class Figures:
 
 def whole_share(status):
     """Of the samples that have user frames, those that reach their entry point for certain."""
-    return 1 - (status["samples_truncated"] + status["samples_inferred"]) / status["samples_with_user_frames"]
+    return 1 - status["samples_truncated"] / status["samples_with_user_frames"]
 
 
 def profd_figures(profile, status):
     stacks = []
     for line, count in profile.lines.items():
-        names = [name for name in line.split(";")[1:] if name not in PROFD_MARKS and not name.endswith("_[i]")]
+        names = [name for name in line.split(";")[1:] if name != "[truncated]" and not name.endswith("_[i]")]
         stack = [Frame(not name.endswith("_[k]"), not PROFD_UNNAMED.fullmatch(name)) for name in names]
         if any(frame.user for frame in stack):
             stacks += [stack] * count
-    return Figures(stacks, whole_share(status), status["samples_inferred"] / status["samples_with_user_frames"])
+    return Figures(stacks, whole_share(status))
 
 
 def in_kernel(frame):
@@ -141,14 +140,13 @@ def check_targets(name, figures, profile):
 
 def bench_stacks(names, seconds):
     print(f"Stacks and names, live at 99 Hz for {seconds} s, in the samples that have user frames")
-    print_row("", "", "Samples", "Whole stacks", "Inferred", "Named frames", "Names/sample")
+    print_row("", "", "Samples", "Whole stacks", "Named frames", "Names/sample")
     results = {}
     for name in names:
         with WORKLOADS[name]() as load:
             results[name] = measure(load, seconds)
         for profiler, row in results[name][0].items():
-            inferred = "" if row.inferred is None else f"{row.inferred:.2%}"
-            cells = row.samples, f"{row.whole:.2%}", inferred, f"{row.named_share:.1%}", f"{row.names:.2f}"
+            cells = row.samples, f"{row.whole:.2%}", f"{row.named_share:.1%}", f"{row.names:.2f}"
             print_row(name if profiler == "profd" else "", profiler, *cells)
     print("  Names/sample counts named user frames. Inlined frames are left out throughout.")
     if "go" in names:

@@ -73,7 +73,7 @@ struct model *model_new(struct world world, const struct recording_origin *origi
 	struct machine_host processes = { ignore_process_read, process_exists, note_cgroup, model, true };
 
 	model->world = world;
-	model->memory = (struct live_memory){ origin ? NULL : note_reading, model, .beat_ns = FOREVER_NS };
+	model->memory = (struct live_memory){ origin ? NULL : note_reading, model };
 	memset(model->jobs, 0, sizeof(model->jobs));
 	if (world.program.left > 0) {
 		model->program_fd = file_of(world.program);
@@ -152,11 +152,11 @@ static void answer_reading(struct model *model, const struct memory_request *req
 	struct memory_reply reply = { *request, .read_ns = fuzz_now_ns };
 	_cleanup_(byte_vec_done) struct byte_vec answer = {};
 	const struct world *world = &model->world;
-	struct cursor bytes = request->code_address ? world->program : world->stack;
+	struct cursor bytes = world->program;
 
-	cursor_take(&bytes, request->start - (request->code_address ? world->program_start : world->stack_start));
+	cursor_take(&bytes, request->address - world->program_start);
 	expect(byte_vec_append(&answer, (const char *)&reply, sizeof(reply)) == 0);
-	expect(byte_vec_append(&answer, (const char *)bytes.at, MIN(bytes.left, request->size)) == 0);
+	expect(byte_vec_append(&answer, (const char *)bytes.at, MIN(bytes.left, LIVE_MEMORY_READ_SIZE)) == 0);
 	live_memory_take_answer(&model->memory, BYTES_OF(answer));
 }
 

@@ -10,8 +10,6 @@
 struct world {
 	struct cursor program;  /* every mapped file; if it is empty, they have code but no tables or names */
 	uint64_t program_start; /* of its copy in generated code */
-	struct cursor stack;    /* of every thread */
-	uint64_t stack_start;
 	bool has_names;
 };
 

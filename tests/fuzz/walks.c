@@ -96,7 +96,7 @@ static void take_sample(struct model *model, const struct walk_input *input, str
 size_t walk_program(const struct walk_input *input, struct cursor program)
 {
 	const struct walk_settings *settings = &input->settings;
-	struct world world = { program, settings->file_start, input->stack, settings->sp, settings->has_names & 1 };
+	struct world world = { program, settings->file_start, settings->has_names & 1 };
 	_cleanup_(model_freep) struct model *model = model_new(world, NULL, NS_PER_S);
 	size_t copy_size = MIN(input->stack.left, settings->copy_size), depth = 0;
 	_cleanup_free_ void *copy = copy_of(cursor_slice(input->stack, 0, copy_size));

@@ -7,7 +7,7 @@
 struct walk_settings {
 	uint64_t file_start;                  /* where the program is mapped */
 	uint64_t pc, sp, fp, other_registers; /* arm64's link register is one of those */
-	uint16_t copy_size;                   /* the rest of the stack can be read from the live thread */
+	uint16_t copy_size;                   /* how much of the stack a sample has */
 	uint8_t n_further, pc_stride;         /* more samples, at later addresses */
 	uint8_t machine;                      /* enum walk_machine */
 	uint8_t code;                         /* enum walk_code */

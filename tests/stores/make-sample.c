@@ -18,7 +18,7 @@ static void sample_other_code(struct station *station, uint32_t pid, struct imag
 				 .pid = pid,
 				 .tid = pid,
 				 .sample.weights = cursor_over(&weight, sizeof(weight)) };
-	static struct stack stack = { .depth = 2, .is_inferred = true };
+	static struct stack stack = { .depth = 2 };
 
 	stack.frames[0] = image_frame(image, address);
 	stack.frames[1] = (struct frame){ NULL, MARK_UNKNOWN };

@@ -55,8 +55,7 @@ def test_a_deep_goroutine_is_followed_along_the_kernels_chain(cgroup, profd, go)
     cgroup.run(go("-ldflags=-s -w"), "deep")
     whole = r"^app;runtime\.goexit;main\.main\.func1;[^;]+(;main\.recurse){50};(main\.repeat;)?main\.outer;main\.inner$"
     profile = profd.profile().having(r"main\.inner$")
-    # Rarely the chain does not serve, and the same frames come from the live thread.
-    profile.assert_all(whole.replace("^app;", r"^app;(\[inferred\];)?"), 400)
+    profile.lacking(TRUNCATED).assert_all(whole, 400)
     assert profile.share(whole) > 0.99
 
 

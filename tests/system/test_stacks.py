@@ -1,7 +1,7 @@
 """Whole stacks and true names, from real compilers' and linkers' output."""
 
+import json
 import re
-import signal
 import subprocess
 
 import pytest
@@ -87,9 +87,10 @@ def test_openssl_assembly_reaches_main(cgroup, profd, algorithm):
     sizes = ["-bytes", 16384] if algorithm == "sha512" else []
     cgroup.run("openssl", "speed", "-seconds", 1, *sizes, algorithm, stderr=subprocess.DEVNULL)
     profile = profd.profile("--comm", "openssl").having("libcrypto")
-    reaches_main = r"^openssl;(\[inferred\];)?[^;]+;__libc_start_main"
+    reaches_main = r"^openssl;[^;]+;__libc_start_main"
     profile.lacking(TRUNCATED).lacking("^openssl;(ld-linux|_start;_dl)").assert_all(reaches_main, 300)
-    profile.having(r"\[inferred\]").assert_all(r";SHA512_(Update|Final);[^;]+(;[^;]+_\[k\])*$", 0)
+    if algorithm == "sha512":
+        assert profile.share(rf";SHA512_(Update|Final);[^;]+{IN_KERNEL}$") > 0.9, profile
     assert profile.share(TRUNCATED) < 0.01, profile.having(TRUNCATED)
 
 
@@ -158,62 +159,39 @@ def test_musl_is_crossed_though_it_has_neither_cfi_nor_frame_pointers(cgroup, pr
 
 
 @FRAME_POINTERS
-@pytest.mark.parametrize("depth", [50, 200, 2000])
-def test_a_deep_steady_stack_reaches_its_root(cgroup, profd, build, flag, depth):
+@pytest.mark.parametrize("depth", [50, 200])
+def test_a_deep_stack_within_the_copy_reaches_its_root(cgroup, profd, build, flag, depth):
     cgroup.run(build("shapes.c", "shapes", flag), "deep", depth)
-    mark = r"\[inferred\];" if depth == 2000 else ""
     profile = profd.profile().having("shapes_inner")
-    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{mark}{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 500)
-    assert profd.status()["samples_inferred"] == profd.profile().count(r"\[inferred\]")
+    profile.lacking(TRUNCATED).assert_all(rf"^shapes;{TO_MAIN};deep(;recurse){{{depth}}};shapes_outer", 200)
+
+
+@FRAME_POINTERS
+def test_a_stack_deeper_than_the_copy_is_cut_marked_and_counted(cgroup, profd, build, flag):
+    cgroup.run(build("shapes.c", "shapes", flag), "deep", 2000)
+    profile, status = profd.profile(), profd.status()
+    profile.having("shapes_inner").assert_all(rf"^shapes{TRUNCATED}(;recurse){{200,}};shapes_outer", 200)
+    assert status["samples_truncated"] == json.loads(profd.ask("dump", "--format", "json").stdout)["samples_truncated"]
+    assert status["samples_truncated"] > 200 and status["samples_inferred"] == 0
 
 
 @FRAME_POINTERS
 @pytest.mark.parametrize("kind", ["touched", "untouched", "leaf"])
-def test_a_frame_larger_than_the_copy_is_crossed(cgroup, profd, build, flag, kind):
+def test_a_frame_larger_than_the_copy_has_the_callers_that_the_kernels_chain_proves(cgroup, profd, build, flag, kind):
     cgroup.run(build("shapes.c", "shapes", flag), "large_frame", kind)
-    profile = profd.profile().having(";large_frame$" if kind == "leaf" else "shapes_inner")
-    profile.lacking(TRUNCATED).assert_all(rf"^shapes;\[inferred\];{TO_MAIN};large_frame", 500)
+    profile = profd.profile().having(";large_frame$" if kind == "leaf" else ";large_frame;shapes_outer;shapes_inner$")
+    callers = f";{LIBC};main" if flag == "-fno-omit-frame-pointer" else ""
+    profile.assert_all(rf"^shapes{TRUNCATED}{callers};large_frame", 200)
 
 
-def test_a_loop_that_goes_deep_again_and_again_is_steady(cgroup, profd, shapes):
-    # On a busy machine, one late reading can cost a run a quarter of its stacks.
-    for _ in range(3):
-        cgroup.run(shapes, "returning", "same")
-    profile = profd.profile().having("left_inner")
-    assert profile.share(rf"^shapes;\[inferred\];{TO_MAIN};returning;left_top(;shared){{400}};left_outer") > 0.8
-
-
-@pytest.mark.parametrize("between", ["both", "shallow", "asleep"])
-def test_outer_frames_that_keep_changing_are_rarely_inferred(cgroup, profd, shapes, between):
-    cgroup.run(shapes, "returning", between)
+@pytest.mark.parametrize("turn_ms", [1, 45, 50])
+def test_a_deep_stack_under_two_callers_in_turn_never_has_the_wrong_one(cgroup, start_profd, shapes, turn_ms):
+    profd = start_profd("--frequency", 199)
+    cgroup.run(shapes, "taking_turns", turn_ms)
     profile = profd.profile().having(r";shared;\w+_outer")
-    false = profile.lacking(rf"{TRUNCATED}|;returning;(left|right)_top(;shared)+;\1_outer")
-    assert profile.total > 100 and false.total < 0.25 * profile.total * (between == "both") + 1, false
-    assert profile.share(TRUNCATED) > 0.4
+    profile.assert_all(rf"^shapes{TRUNCATED}(;shared)+;(left|right)_outer", 150)
 
 
 def test_a_coroutine_has_a_root_of_its_own(cgroup, profd, shapes):
     cgroup.run(shapes, "switched")
     profd.profile().having("shapes_inner").assert_all(r"^shapes;[^[;]+;coroutine;shapes_outer;shapes_inner", 200)
-
-
-def test_a_deep_stack_that_has_gone_is_cut_marked_and_counted(cgroup, start_profd, shapes):
-    profd = start_profd("--frequency", 499, "--ring-size", "8M")
-    process = cgroup.start(shapes, "fleeting")
-    process.reached()
-    profd.status()
-    profd.process.send_signal(signal.SIGSTOP)
-    process.go_on()
-    process.reached()
-    profd.process.send_signal(signal.SIGCONT)
-    profd.profile().having("shapes_inner").assert_all(rf"^shapes{TRUNCATED}(;briefly){{200,}};shapes_outer", 10)
-    assert profd.status()["samples_truncated"] == profd.profile().count(TRUNCATED)
-
-
-def test_the_kernels_chain_extends_a_stack_that_cannot_be_read_live(cgroup, start_profd, build):
-    profd = start_profd("--frequency", 99, "--ring-size", "8M")
-    profd.process.send_signal(signal.SIGSTOP)
-    cgroup.run(build("shapes.c", "shapes", "-fno-omit-frame-pointer"), "large_frame", "touched")
-    profd.process.send_signal(signal.SIGCONT)
-    as_far_as_libc = rf"^shapes{TRUNCATED};{LIBC};main;large_frame;shapes_outer;shapes_inner$"
-    profd.profile().having("shapes_inner$").assert_all(as_far_as_libc, 25)

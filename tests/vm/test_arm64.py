@@ -166,18 +166,13 @@ def test_a_caller_without_a_record_above_a_frame_of_unknown_size_is_a_marked_sto
     cycles.having("^jit-opaque;.*called_inner").assert_all(f"^jit-opaque{TRUNCATED};middle;{COPY};{CALLED}", 50)
 
 
-@pytest.mark.parametrize(
-    "name, stack",
-    [
-        ("deep", rf"\[inferred\];{TO_MAIN};deep(;recurse){{500}};{CHAIN}"),
-        ("go-deep", rf"(\[inferred\];)?{GOROUTINE}(;main\.recurse){{50}};main\.repeat;main\.outer;main\.inner"),
-    ],
-    ids=["c", "go"],
-)
-def test_a_stack_deeper_than_the_copy_reaches_its_root(cycles, name, stack):
-    profile = cycles.having(f"^{name};.*inner")
-    profile.lacking(TRUNCATED).assert_all(f"^{name};{stack}", 50)
-    assert profile.share(TRUNCATED) < 0.5
+def test_a_stack_deeper_than_the_copy_is_a_marked_stop(cycles):
+    cycles.having("^deep;.*inner").assert_all(f"^deep{TRUNCATED}(;recurse){{100,}};{CHAIN}", 50)
+
+
+def test_a_goroutine_deeper_than_the_copy_has_its_true_callers_or_a_marked_stop(cycles):
+    callers = rf"({TRUNCATED}(;main\.recurse)+|;{GOROUTINE}(;main\.recurse){{50}})"
+    cycles.having("^go-deep;.*inner").assert_all(rf"^go-deep{callers};main\.repeat;main\.outer;main\.inner", 50)
 
 
 def test_go_has_its_true_callers_or_a_marked_stop_where_it_switches_stacks(cycles):

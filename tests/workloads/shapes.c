@@ -13,9 +13,6 @@
 
 #define MS 400
 
-/* For stacks that need the live thread, whose last reading may find it gone. */
-#define DEEP_MS 1000
-
 DEFINE_CHAIN(shapes);
 
 FRAME static int compare(const void *a, const void *b)
@@ -111,7 +108,7 @@ FRAME static void recurse(long depth)
 	if (depth > 1)
 		recurse(depth - 1);
 	else
-		shapes_outer(DEEP_MS);
+		shapes_outer(MS);
 	__asm__ volatile("" : : "r"(frame) : "memory");
 }
 
@@ -130,83 +127,47 @@ SCENARIO(large_frame)
 		memset(array, 1, sizeof(array));
 	__asm__ volatile("" : : "r"(array) : "memory");
 	if (strcmp(arguments[0], "leaf") == 0)
-		spin(DEEP_MS);
+		spin(MS);
 	else
-		shapes_outer(DEEP_MS);
+		shapes_outer(MS);
 	__asm__ volatile("" : : "r"(array) : "memory");
 }
 
-FRAME static void briefly(long depth)
+FRAME static void shared(long depth, void (*leaf)(long), long ms)
 {
 	char frame[240];
 
 	memset(frame, 0, sizeof(frame));
 	if (depth > 1)
-		briefly(depth - 1);
+		shared(depth - 1, leaf, ms);
 	else
-		shapes_outer(30);
-	__asm__ volatile("" : : "r"(frame) : "memory");
-}
-
-FRAME static void overwrite_stack(void)
-{
-	char array[200 * 1024];
-
-	memset(array, 0, sizeof(array));
-	__asm__ volatile("" : : "r"(array) : "memory");
-	rendezvous(0);
-}
-
-/* Is deep only between two of the test's words, and then leaves no trace of it. */
-SCENARIO(fleeting)
-{
-	rendezvous(0);
-	briefly(400);
-	overwrite_stack();
-	NO_TAIL_CALL();
-}
-
-FRAME static void shared(long depth, void (*leaf)(long))
-{
-	char frame[240];
-
-	memset(frame, 0, sizeof(frame));
-	if (depth > 1)
-		shared(depth - 1, leaf);
-	else
-		leaf(1);
+		leaf(ms);
 	__asm__ volatile("" : : "r"(frame) : "memory");
 }
 
 DEFINE_CHAIN(left);
 DEFINE_CHAIN(right);
 
-FRAME static void left_top(void)
+FRAME static void left_top(long ms)
 {
-	shared(400, left_outer);
+	shared(400, left_outer, ms);
 	NO_TAIL_CALL();
 }
 
-FRAME static void right_top(void)
+FRAME static void right_top(long ms)
 {
-	shared(400, right_outer);
+	shared(400, right_outer, ms);
 	NO_TAIL_CALL();
 }
 
-/* Usage: returning same|both|shallow|asleep. Goes deep for a millisecond at a time, and does that in between. */
-SCENARIO(returning)
+/* Usage: taking_turns MS. One deep recursion under two callers in turn. Its leaf tells which caller is true. */
+SCENARIO(taking_turns)
 {
-	/* Two readings agree by chance half of the time, so it takes many to tell that the callers change. */
-	bool is_both = strcmp(arguments[0], "both") == 0;
+	long turn_ms = strtol(arguments[0], NULL, 10);
 
-	FOR_CPU_MS(is_both ? 14 * MS : strcmp(arguments[0], "asleep") == 0 ? MS / 2 : 4 * MS) {
-		left_top();
-		if (is_both)
-			right_top();
-		else if (strcmp(arguments[0], "shallow") == 0)
-			right_outer(5);
-		else if (strcmp(arguments[0], "asleep") == 0)
-			usleep(5000);
+	FOR_CPU_MS(4L * MS) {
+		left_top(turn_ms);
+		right_top(turn_ms);
 	}
 }
 
@@ -272,5 +233,5 @@ SCENARIO(duty)
 }
 
 DEFINE_MAIN(ENTRY(sort), ENTRY(open_close), ENTRY(tiny), ENTRY(vdso), ENTRY(signalled), ENTRY(vforking),
-	    ENTRY(realigned), ENTRY(deep), ENTRY(large_frame), ENTRY(fleeting), ENTRY(returning), ENTRY(switched),
-	    ENTRY(threaded), ENTRY(faults), ENTRY(duty));
+	    ENTRY(realigned), ENTRY(deep), ENTRY(large_frame), ENTRY(taking_turns), ENTRY(switched), ENTRY(threaded),
+	    ENTRY(faults), ENTRY(duty));
