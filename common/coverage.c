@@ -21,6 +21,8 @@ static const struct {
 	{ "duration_ns", offsetof(struct coverage, duration_ns) },
 	{ "missing_ns", offsetof(struct coverage, missing_ns) },
 	{ "resolution_ns", offsetof(struct coverage, resolution_ns) },
+	{ "early_ns", offsetof(struct coverage, early_ns) },
+	{ "late_ns", offsetof(struct coverage, late_ns) },
 	{ "oldest_ns", offsetof(struct coverage, oldest_wall_ns) },
 	{ "gap_count", offsetof(struct coverage, n_gaps) },
 };

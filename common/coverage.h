@@ -33,6 +33,7 @@ struct coverage {
 	uint64_t duration_ns;                /* that passed, whatever the clock did */
 	uint64_t missing_ns;                 /* the part of that which is in gaps */
 	uint64_t resolution_ns;              /* the coarsest in the period */
+	uint64_t early_ns, late_ns;          /* how far whole steps reach before and after what was asked for */
 	uint64_t oldest_wall_ns;             /* of all history, if the question reached back further; or 0 */
 	bool ends_now;
 	bool is_restricted; /* to the processes of the user who asked */

@@ -293,6 +293,8 @@ static void narrow(struct period *period, struct interval asked)
 	coverage->end_wall_ns = span_wall_ns(&VEC_LAST(spans), VEC_LAST(spans).end_at);
 	coverage->duration_ns = VEC_LAST(spans).end_at - spans->items[0].begin_at;
 	coverage->missing_ns = ns_minus(coverage->duration_ns, recorded_ns);
+	coverage->early_ns = ns_minus(asked.begin_at, spans->items[0].begin_at);
+	coverage->late_ns = ns_minus(VEC_LAST(spans).end_at, asked.end_at);
 }
 
 static int open_store(struct period *period, bool is_needed)
