@@ -59,8 +59,10 @@ static void finish_names(struct catalog *catalog, struct code_file *file, size_t
 		enqueue(catalog, JOB_NAME, file);
 	if (answer.failed)
 		return;
-	if (image->kind == IMAGE_KERNEL)
+	if (image->kind == IMAGE_KERNEL) {
 		catalog->kernel_core = summary.kernel_core;
+		catalog->landmarks = summary.landmarks;
+	}
 	if (n_before > 0 && summary.has_debug_file > image->summary.has_debug_file)
 		*n_answered = 0;
 	image->summary.has_debug_file |= summary.has_debug_file;

@@ -63,6 +63,7 @@ struct catalog {
 	struct mapping_hash shared;  /* the vDSO, the kernel and a recording's files need opening only once */
 	struct image *kernel;
 	struct address_range kernel_core; /* without modules; empty until the first names have come */
+	struct landmarks landmarks;       /* valid once kernel_core is */
 	struct announced *bpf;
 	struct jit_hash jits; /* by serial */
 

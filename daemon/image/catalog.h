@@ -68,6 +68,10 @@ struct image *mapping_unread_image(struct mapping *mapping);
 
 struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uint64_t time_ns);
 
+/* NULL while the kernel's symbols are being read, which the first call starts with a frame at `address`. If they cannot
+ * be read, there are no landmarks. */
+const struct landmarks *catalog_landmarks(struct catalog *catalog, uint64_t address);
+
 /* For RECORD_KERNEL_CODE. */
 void catalog_announce_kernel_code(struct catalog *catalog, const struct record *record);
 

@@ -145,10 +145,29 @@ static inline bool range_has(struct address_range range, uint64_t address)
 	return address >= range.start && address < range.end;
 }
 
+/* Kernel code that tells what a CPU was doing when a sample has no pid. */
+enum landmark_kind {
+	LANDMARK_NONE,
+	LANDMARK_SOFTIRQ,
+	LANDMARK_HARDIRQ,
+	LANDMARK_TASK, /* only tasks other than the idle one run it */
+};
+
+struct landmark {
+	struct address_range range;
+	uint32_t kind;
+};
+
+/* Those that are not in use have empty ranges, and come last. */
+struct landmarks {
+	struct landmark all[12];
+};
+
 struct name_summary {
 	uint8_t has_debug_file, has_dwarf;
 	struct shared_clues shared_clues;
 	struct address_range kernel_core;
+	struct landmarks landmarks;
 };
 
 struct code_segment {
