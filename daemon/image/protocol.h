@@ -192,4 +192,5 @@ struct elf_layout {
 	struct plt plts[PLTS_MAX];
 	struct address_range entry; /* empty unless it is a program or a loader */
 	struct debug_clues clues;
+	uint32_t runtimes; /* that it holds, as a set of enum runtime */
 };
