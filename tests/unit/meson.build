@@ -34,6 +34,11 @@ unit_tests = {
   'series': ['client', []],
   'view': ['client', []],
 }
+foreach name : ['backlog', 'scraped-profile']
+  if import('fs').exists('test-' + name + '.c')
+    unit_tests += {name: ['client', []]}
+  endif
+endforeach
 if host_machine.cpu_family() == 'x86_64'
   unit_tests += {'step': ['unwind', []]}
 endif
