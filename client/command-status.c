@@ -33,6 +33,18 @@ static void print_event(const json_t *event, bool is_first)
 	putchar('\n');
 }
 
+static void print_multiplexed(const json_t *event)
+{
+	const char *name = string(event, "event") ?: "";
+	double share = number(event, "running_share");
+
+	if (share > 0)
+		printf("           %s is on the PMU for %.0f%% of the time. Its counts are scaled up from that.\n",
+		       name, 100 * share);
+	else
+		printf("           %s takes no samples: the PMU never has enough free counters for it.\n", name);
+}
+
 static void print_history(const json_t *status)
 {
 	const json_t *store = json_object_get(status, "store");
@@ -91,6 +103,8 @@ static void print_status(const json_t *status)
 		       json_is_true(json_object_get(status, "cgroup_removed")) ? ", which has been removed" : "");
 	json_array_foreach(json_object_get(status, "events"), index, event)
 		print_event(event, index == 0);
+	json_array_foreach(json_object_get(status, "multiplexed"), index, event)
+		print_multiplexed(event);
 	if (number(status, "rate_divisor") > 1)
 		printf("           Lowered to 1/%.0f of that to keep within the CPU budget. Times are still true.\n",
 		       number(status, "rate_divisor"));

@@ -10,6 +10,7 @@
 
 #include "common/io.h"
 #include "common/socket-path.h"
+#include "daemon/capture/multiplexing.h"
 #include "daemon/capture/notices.h"
 #include "daemon/capture/pid-namespace.h"
 #include "daemon/daemon.h"
@@ -21,6 +22,8 @@
 
 /* Some kernels begin the list with a few thousand offsets into per-CPU data. */
 #define KALLSYMS_HEAD_SIZE MIB
+
+#define PMU_TRIAL_US (300 * 1000)
 
 /* Each step logs what it finds: an error if profd cannot start, a warning if it would do less than it can. */
 
@@ -67,6 +70,20 @@ static void describe_sampler(const struct sampler *sampler)
 	}
 }
 
+/* Only running them shows whether the events fit the PMU, together and beside its other users. */
+static void try_pmu(struct sampler *sampler)
+{
+	struct multiplexing multiplexing = {};
+	bool needs_pmu = false;
+
+	for (size_t i = 0; i < sampler->events.n; i++)
+		needs_pmu |= sampler->events.events[i].needs_pmu;
+	if (!needs_pmu || counters_enable(&sampler->counters) < 0)
+		return;
+	usleep(PMU_TRIAL_US);
+	multiplexing_check(&multiplexing, &sampler->counters, &sampler->events);
+}
+
 static void check_counters(const struct config *config)
 {
 	struct event_base *base = event_base_new();
@@ -77,8 +94,10 @@ static void check_counters(const struct config *config)
 	if (r < 0)
 		log_error_errno(r, "Cannot start the opener process: %m");
 	else if (sampler_new(config, (struct sampler_settings){ .socket = helpers_counters_socket(helpers) },
-			     &sampler) == EXIT_SUCCESS)
+			     &sampler) == EXIT_SUCCESS) {
 		describe_sampler(sampler);
+		try_pmu(sampler);
+	}
 	sampler_free(sampler);
 	helpers_free(helpers);
 	if (base)

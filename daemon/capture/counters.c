@@ -1,10 +1,12 @@
 #include "daemon/capture/counters.h"
 
+#include <assert.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "common/clock.h"
 #include "daemon/capture/event-probe.h"
+#include "daemon/capture/turns.h"
 
 #define SAMPLE_RING_AUTO_MIN (512 * KIB)
 #define SAMPLE_RING_AUTO_MAX (8 * MIB)
@@ -94,11 +96,25 @@ struct opening {
 	const struct event_list *events;
 };
 
+static bool samples_by_clock(const struct perf_event_attr *attr)
+{
+	return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK && attr->sample_period > 0;
+}
+
+/* What the kernel is asked for. The decoder gets `attr` itself, so that all of a clock's samples weigh the same. */
+static struct perf_event_attr skewed_attr(struct perf_event_attr attr, bool is_twin)
+{
+	if (samples_by_clock(&attr))
+		attr.sample_period = turns_skewed_period_ns(attr.sample_period, is_twin);
+	return attr;
+}
+
 static int open_counter(struct opening *opening, const struct perf_event_attr *attr, uint32_t event, unsigned cpu,
-			int group_fd, uint64_t *ret_id)
+			int group_fd, bool is_twin, uint64_t *ret_id)
 {
 	struct counters *counters = opening->counters;
-	_cleanup_close_ int fd = counters->host.open(counters->host.userdata, attr, cpu, group_fd);
+	struct perf_event_attr skewed = skewed_attr(*attr, is_twin);
+	_cleanup_close_ int fd = counters->host.open(counters->host.userdata, &skewed, cpu, group_fd);
 	int r = fd < 0 ? fd : counters->host.control(counters->host.userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)ret_id);
 
 	if (r < 0)
@@ -128,7 +144,7 @@ static int open_sideband(struct opening *opening, struct cpu_counters *cpu)
 	attr.ksymbol = !opening->counters->settings.is_for_one_cgroup;
 	attr.watermark = true;
 	attr.wakeup_watermark = (uint32_t)(size / 4);
-	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
+	cpu->sideband_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, false, &(uint64_t){ 0 });
 	return cpu->sideband_fd < 0 ? cpu->sideband_fd
 				    : map_ring(opening->counters, cpu->sideband_fd, size, &cpu->sideband);
 }
@@ -141,7 +157,7 @@ static int open_doorbell(struct opening *opening, struct cpu_counters *cpu)
 	attr.mmap = attr.comm = attr.watermark = true;
 	attr.wakeup_watermark = 1;
 	attr.disabled = false;
-	cpu->doorbell_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
+	cpu->doorbell_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, false, &(uint64_t){ 0 });
 	return cpu->doorbell_fd < 0
 		       ? cpu->doorbell_fd
 		       : map_ring(opening->counters, cpu->doorbell_fd, (size_t)getpagesize(), &cpu->doorbell);
@@ -158,16 +174,20 @@ static int open_kernel_code(struct opening *opening, struct cpu_counters *cpu)
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
 	attr.sample_id_all = attr.ksymbol = true;
 	attr.disabled = false;
-	cpu->kernel_code_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, &(uint64_t){ 0 });
+	cpu->kernel_code_fd = open_counter(opening, &attr, EVENT_NONE, cpu->cpu, -1, false, &(uint64_t){ 0 });
 	if (cpu->kernel_code_fd < 0)
 		return cpu->kernel_code_fd;
 	r = host->control(host->userdata, cpu->kernel_code_fd, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)cpu->sideband_fd);
 	return r < 0 ? log_open_failure(r, "dummy", cpu->cpu) : 0;
 }
 
-static bool has_members(const struct event_list *events, uint32_t leader)
+/* A group goes on a PMU, and is taken off it, as a whole. */
+static bool group_needs_pmu(const struct event_list *events, uint32_t leader)
 {
-	return leader + 1 < events->n && events->events[leader + 1].leader == leader;
+	for (size_t i = 0; i < events->n; i++)
+		if ((i == leader || events->events[i].leader == leader) && events->events[i].needs_pmu)
+			return true;
+	return false;
 }
 
 static void ask_for_samples(const struct counters *counters, const struct event_list *events, uint32_t event,
@@ -177,6 +197,11 @@ static void ask_for_samples(const struct counters *counters, const struct event_
 
 	attr->sample_period = attr->freq ? MAX(attr->sample_freq >> slowdown, 1)
 					 : MIN(attr->sample_period, (uint64_t)INT64_MAX >> slowdown) << slowdown;
+	/* The kernel would make a period of it too, but only of whole hertz. */
+	if (attr->freq && samples_by_clock(attr)) {
+		attr->freq = false;
+		attr->sample_period = NS_PER_S / attr->sample_period;
+	}
 	attr->sample_type =
 		COMMON_FIELDS | PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 	/* With this field, a software event that has a fixed period fires on every occurrence instead. */
@@ -184,9 +209,14 @@ static void ask_for_samples(const struct counters *counters, const struct event_
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	if (counters->settings.with_cgroups)
 		attr->sample_type |= PERF_SAMPLE_CGROUP;
-	if (has_members(events, event))
+	if (event_list_has_members(events, event))
 		attr->sample_type |= PERF_SAMPLE_READ;
 	attr->read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | (counters->can_read_losses ? PERF_FORMAT_LOST : 0);
+	/* With these, the decoder makes up for multiplexing. */
+	if (group_needs_pmu(events, event)) {
+		attr->sample_type |= PERF_SAMPLE_READ;
+		attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	}
 	attr->sample_id_all = true;
 	attr->sample_max_stack = counters->settings.max_stack;
 	attr->sample_regs_user = counters->settings.registers_mask;
@@ -195,31 +225,51 @@ static void ask_for_samples(const struct counters *counters, const struct event_
 	attr->wakeup_watermark = (uint32_t)MIN(counters->settings.ring_size / 2, 2 * MIB);
 }
 
-/* The event's counter on this very CPU, or -1. */
-static int find_fd(const struct cpu_counters *cpu, uint32_t event)
+/* A counter that samples every occurrence has no phase, and would miss some in each change-over. */
+static struct counter sampling_counter(const struct event_list *events, uint32_t index,
+				       const struct perf_event_attr *attr)
 {
-	VEC_FOREACH(counter, &cpu->counters)
-		if (counter->event == event)
-			return counter->fd;
-	return -1;
+	const struct event *event = &events->events[index];
+
+	return (struct counter){
+		.event = index,
+		.samples = true,
+		.takes_turns = attr->freq || attr->sample_period > 1,
+		.has_times = attr->read_format & PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.drops_host = event->exclude_host && !event->needs_pmu,
+		.drops_guest = event->exclude_guest && !event->needs_pmu,
+	};
 }
 
-static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_t index)
+/* The event's counter on this very CPU, or NULL. */
+static const struct counter *find_counter(const struct cpu_counters *cpu, uint32_t event, bool is_twin)
+{
+	VEC_FOREACH(counter, &cpu->counters)
+		if (counter->event == event && counter->is_twin == is_twin)
+			return counter;
+	return NULL;
+}
+
+static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_t index, bool is_twin)
 {
 	const struct perf_host *host = &opening->counters->host;
 	const struct event *event = &opening->events->events[index];
 	struct perf_event_attr attr = event_attr(event, event_variant_on(event, cpu->cpu));
-	int leader_fd = find_fd(cpu, event->leader);
-	struct counter counter = { .event = index, .samples = leader_fd < 0 };
+	const struct counter *leader = find_counter(cpu, event->leader, is_twin);
+	int leader_fd = leader ? leader->fd : -1;
+	struct counter counter = { .event = index };
 	int r;
 
-	if (counter.samples)
-		ask_for_samples(opening->counters, opening->events, index, &attr);
-	else
+	if (leader) {
 		attr.sample_period = attr.freq = attr.precise_ip = attr.disabled = 0;
+	} else {
+		ask_for_samples(opening->counters, opening->events, index, &attr);
+		counter = sampling_counter(opening->events, index, &attr);
+	}
+	counter.is_twin = is_twin;
 	if (counter_vec_reserve(&cpu->counters, 1) < 0)
 		return log_oom();
-	counter.fd = open_counter(opening, &attr, index, cpu->cpu, leader_fd, &counter.id);
+	counter.fd = open_counter(opening, &attr, index, cpu->cpu, leader_fd, is_twin, &counter.id);
 	if (counter.fd < 0)
 		return counter.fd;
 	counter_vec_push(&cpu->counters, counter);
@@ -230,6 +280,26 @@ static int open_event(struct opening *opening, struct cpu_counters *cpu, uint32_
 		return map_ring(opening->counters, counter.fd, opening->counters->settings.ring_size, &cpu->samples);
 	r = host->control(host->userdata, counter.fd, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)cpu->counters.items[0].fd);
 	return r < 0 ? log_open_failure(r, event->name, cpu->cpu) : 0;
+}
+
+/* In the order of the first counters, which has leaders before their members. */
+static int open_twins(struct opening *opening, struct cpu_counters *cpu)
+{
+	size_t n_first = cpu->counters.n;
+
+	for (size_t i = 0; i < n_first; i++) {
+		const struct counter *first = &cpu->counters.items[i];
+		uint32_t leader = opening->events->events[first->event].leader;
+		bool is_member_of_twin = !first->samples && find_counter(cpu, leader, true);
+		int r;
+
+		if (!first->takes_turns && !is_member_of_twin)
+			continue;
+		r = open_event(opening, cpu, first->event, true);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 static int open_cpu(struct opening *opening, struct cpu_counters *cpu)
@@ -243,9 +313,11 @@ static int open_cpu(struct opening *opening, struct cpu_counters *cpu)
 			const struct event *event = &opening->events->events[i];
 
 			if ((event->leader != i) == want_members && event_variant_on(event, cpu->cpu))
-				r = open_event(opening, cpu, i);
+				r = open_event(opening, cpu, i, false);
 		}
-	return r;
+	if (r < 0)
+		return r;
+	return open_twins(opening, cpu);
 }
 
 static int open_cpus(struct opening *opening, const struct cpuset *online)
@@ -390,8 +462,7 @@ void counters_init_like(struct counters *counters, const struct counters *first,
 	counters->settings.ring_size = MAX(size, first->settings.ring_size);
 }
 
-struct perf_event_attr counters_sampler_attr(const struct counters *counters, const struct event_list *events,
-					     unsigned cpu)
+static struct perf_event_attr lone_attr(const struct counters *counters, const struct event_list *events, unsigned cpu)
 {
 	struct perf_event_attr attr = event_attr(&events->events[0], event_variant_on(&events->events[0], cpu));
 
@@ -399,22 +470,82 @@ struct perf_event_attr counters_sampler_attr(const struct counters *counters, co
 	return attr;
 }
 
+struct perf_event_attr counters_sampler_attr(const struct counters *counters, const struct event_list *events,
+					     unsigned cpu)
+{
+	return skewed_attr(lone_attr(counters, events, cpu), false);
+}
+
+struct perf_event_attr counters_twin_attr(const struct counters *counters, const struct event_list *events,
+					  unsigned cpu)
+{
+	return skewed_attr(lone_attr(counters, events, cpu), true);
+}
+
+/* The CPU has the descriptor only after success. */
+static int add_lone_counter(struct counters *counters, const struct event_list *events, struct cpu_counters *cpu,
+			    int fd)
+{
+	struct perf_event_attr attr = lone_attr(counters, events, cpu->cpu);
+	struct counter counter = sampling_counter(events, 0, &attr);
+	const struct perf_host *host = &counters->host;
+	int r;
+
+	counter.fd = fd;
+	counter.is_twin = counter.takes_turns = cpu->counters.n > 0;
+	r = host->control(host->userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)&counter.id);
+	if (r < 0)
+		return r;
+	r = decoder_add_stream(&counters->decoder, counter.id, 0, &attr);
+	if (r < 0)
+		return r;
+	return counter_vec_push(&cpu->counters, counter);
+}
+
 int counters_adopt(struct counters *counters, const struct event_list *events, unsigned cpu, int fd, size_t ring_size)
 {
 	struct cpu_counters added = { .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1, .doorbell_fd = -1 };
-	struct perf_event_attr attr = counters_sampler_attr(counters, events, cpu);
-	struct counter counter = { .fd = fd, .samples = true };
-	const struct perf_host *host = &counters->host;
-	int r = host->control(host->userdata, fd, PERF_EVENT_IOC_ID, (uintptr_t)&counter.id);
+	int r = cpu_counters_vec_reserve(&counters->cpus, 1);
 
-	r = r ?: decoder_add_stream(&counters->decoder, counter.id, 0, &attr);
-	r = r ?: cpu_counters_vec_reserve(&counters->cpus, 1) ?: counter_vec_push(&added.counters, counter);
+	if (r == 0)
+		r = add_lone_counter(counters, events, &added, fd);
 	if (r < 0) {
 		close_counter(counters, fd);
 		return r;
 	}
 	cpu_counters_vec_push(&counters->cpus, added);
 	return map_ring(counters, fd, ring_size, &VEC_LAST(&counters->cpus).samples);
+}
+
+static struct cpu_counters *find_cpu(struct counters *counters, unsigned number)
+{
+	VEC_FOREACH(cpu, &counters->cpus)
+		if (cpu->cpu == number)
+			return cpu;
+	return NULL;
+}
+
+int counters_adopt_twin(struct counters *counters, const struct event_list *events, unsigned cpu, int fd)
+{
+	struct cpu_counters *entry = find_cpu(counters, cpu);
+	const struct perf_host *host = &counters->host;
+	int r;
+
+	assert(entry && entry->counters.n == 1);
+	r = host->control(host->userdata, fd, PERF_EVENT_IOC_SET_OUTPUT, (uintptr_t)entry->counters.items[0].fd);
+	if (r == 0)
+		r = add_lone_counter(counters, events, entry, fd);
+	if (r < 0) {
+		close_counter(counters, fd);
+		return r;
+	}
+	entry->counters.items[0].takes_turns = true;
+	return 0;
+}
+
+static bool is_on_duty(const struct cpu_counters *cpu, const struct counter *counter)
+{
+	return counter->samples && (!counter->takes_turns || counter->is_twin == cpu->runs_twins);
 }
 
 static int control_samplers(struct counters *counters, unsigned long request)
@@ -424,7 +555,7 @@ static int control_samplers(struct counters *counters, unsigned long request)
 
 	VEC_FOREACH(cpu, &counters->cpus)
 		VEC_FOREACH(counter, &cpu->counters)
-			if (counter->samples)
+			if (is_on_duty(cpu, counter))
 				r = r ?: host->control(host->userdata, counter->fd, request, 0);
 	return r;
 }
@@ -434,6 +565,7 @@ int counters_enable(struct counters *counters)
 	const struct perf_host *host = &counters->host;
 	int r = 0;
 
+	counters->is_sampling = true;
 	/* Every CPU's side-band first, so that no sample precedes a record that it depends on. */
 	VEC_FOREACH(cpu, &counters->cpus)
 		if (cpu->sideband_fd >= 0)
@@ -443,23 +575,79 @@ int counters_enable(struct counters *counters)
 
 int counters_stop_sampling(struct counters *counters)
 {
+	counters->is_sampling = false;
 	return control_samplers(counters, PERF_EVENT_IOC_DISABLE);
+}
+
+/* One is paused before the other resumes, since a PMU may not have room for both. Neither call can fail. */
+void counters_change_over(struct counters *counters, struct cpu_counters *cpu)
+{
+	const struct perf_host *host = &counters->host;
+
+	VEC_FOREACH(counter, &cpu->counters) {
+		const struct counter *other;
+
+		if (!counter->takes_turns || !is_on_duty(cpu, counter))
+			continue;
+		other = find_counter(cpu, counter->event, !counter->is_twin);
+		assert(other);
+		(void)host->control(host->userdata, counter->fd, PERF_EVENT_IOC_DISABLE, 0);
+		(void)host->control(host->userdata, other->fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+	cpu->runs_twins = !cpu->runs_twins;
+}
+
+/* What read() gives of a counter that samples. */
+struct reading {
+	struct counter_times times;
+	uint64_t lost;
+};
+
+static int read_sampler(const struct counters *counters, const struct counter *counter, struct reading *ret)
+{
+	/* The number of counts and the two times, and then for each count its value, its id and its losses. */
+	uint64_t words[3 + 3 * EVENTS_MAX];
+	ssize_t size = read(counter->fd, words, sizeof(words));
+	struct reading reading = {};
+	struct cursor fields;
+
+	if (size < 0)
+		return negative_errno();
+	fields = cursor_over(words, (size_t)size);
+	cursor_u64(&fields);
+	if (counter->has_times) {
+		reading.times.enabled_ns = cursor_u64(&fields);
+		reading.times.running_ns = cursor_u64(&fields);
+	}
+	cursor_take(&fields, 2 * sizeof(uint64_t));
+	if (counters->can_read_losses)
+		reading.lost = cursor_u64(&fields);
+	if (fields.failed)
+		return -EIO;
+	*ret = reading;
+	return 0;
+}
+
+int counters_read_times(const struct counters *counters, const struct counter *counter, struct counter_times *ret)
+{
+	struct reading reading;
+	int r = read_sampler(counters, counter, &reading);
+
+	if (r < 0)
+		return r;
+	*ret = reading.times;
+	return 0;
 }
 
 uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu)
 {
-	struct {
-		uint64_t n;
-		struct {
-			uint64_t value, id, lost;
-		} counts[EVENTS_MAX];
-	} group;
+	struct reading reading;
 	uint64_t lost = 0;
 
 	if (counters->can_read_losses)
 		VEC_FOREACH(counter, &cpu->counters)
-			if (counter->samples && read(counter->fd, &group, sizeof(group)) > 0)
-				lost += group.counts[0].lost;
+			if (counter->samples && read_sampler(counters, counter, &reading) == 0)
+				lost += reading.lost;
 	return lost;
 }
 

@@ -1,6 +1,7 @@
 /* counters: opens a list of events on their CPUs.
  * Each online CPU gets a side-band ring, so that samples cannot crowd out the records that explain them, and one sample
- * ring that all its events share. What the machine cannot do is reduced, with a warning. */
+ * ring that all its events share. A counter that samples has a twin, with which it takes turns (turns.h). What the
+ * machine cannot do is reduced, with a warning. */
 #pragma once
 
 #include "daemon/capture/decoder.h"
@@ -33,14 +34,30 @@ struct counter_settings {
 	unsigned slowdown;      /* the rates are halved this many times, and the weights grow to match */
 };
 
+struct counter_times {
+	uint64_t enabled_ns, running_ns; /* the second only while it is on its PMU */
+};
+
 struct counter {
 	int fd;
 	uint64_t id;
 	uint32_t event;
-	bool samples; /* false for a member, which its leader reads */
+	bool samples;                 /* false for a member, which its leader reads */
+	bool takes_turns;             /* it samples, and is one of a pair */
+	bool is_twin;                 /* the second of a pair, or a member of that one's group */
+	bool has_times;               /* it samples, and its group needs a PMU */
+	bool drops_host, drops_guest; /* for :G and :H, which the kernel applies only to a PMU's events */
+	struct counter_times judged;  /* for multiplexing_check() */
 };
 
 DEFINE_VEC(counter_vec, struct counter);
+
+/* Zeroed until turns_take() first sees it. */
+struct turn {
+	uint64_t begin_ns;
+	uint64_t length_ns; /* on average: it lasts from half of this to half as much again */
+	uint64_t n_samples; /* of tasks, as the drain finds them */
+};
 
 struct cpu_counters {
 	unsigned cpu;
@@ -49,6 +66,8 @@ struct cpu_counters {
 	struct ring sideband,
 		samples; /* the sample ring belongs to the first counter, and is zeroed if there is none */
 	struct counter_vec counters;
+	bool runs_twins;
+	struct turn turn;
 };
 
 DEFINE_VEC(cpu_counters_vec, struct cpu_counters);
@@ -58,7 +77,7 @@ struct counters {
 	struct cpu_counters_vec cpus;
 	struct decoder decoder;
 	struct counter_settings settings; /* as far as the kernel supports them */
-	bool can_read_losses;
+	bool can_read_losses, is_sampling;
 	bool has_roomy_rings; /* no sample ring can fill between two beats */
 };
 
@@ -69,17 +88,26 @@ int counters_enable(struct counters *counters);
 int counters_stop_sampling(struct counters *counters);
 void counters_done(struct counters *counters);
 
+/* Pauses the counters whose turn it was on this CPU, and resumes the others. */
+void counters_change_over(struct counters *counters, struct cpu_counters *cpu);
+
 /* For a second set that only samples, and whose counters are opened one at a time while the loop runs. It has a single
  * event, and takes its settings from the first set. */
 void counters_init_like(struct counters *counters, const struct counters *first, const struct event_list *events);
 struct perf_event_attr counters_sampler_attr(const struct counters *counters, const struct event_list *events,
 					     unsigned cpu);
+struct perf_event_attr counters_twin_attr(const struct counters *counters, const struct event_list *events,
+					  unsigned cpu);
 
-/* Takes the descriptor, also on failure. */
+/* These take the descriptor, also on failure. A CPU's twin comes after its first counter, whose ring it shares. */
 int counters_adopt(struct counters *counters, const struct event_list *events, unsigned cpu, int fd, size_t ring_size);
+int counters_adopt_twin(struct counters *counters, const struct event_list *events, unsigned cpu, int fd);
 
 /* How many samples the kernel has dropped on this CPU so far; 0 if it cannot say. */
 uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu);
+
+/* Of a counter that has them. */
+int counters_read_times(const struct counters *counters, const struct counter *counter, struct counter_times *ret);
 
 /* For how long the CPU's side-band counter has been running. That stands still once the kernel has killed it. */
 int counters_read_running_ns(const struct cpu_counters *cpu, uint64_t *ret);

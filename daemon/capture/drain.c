@@ -90,6 +90,37 @@ static void feed(struct drain *drain, struct cursor record)
 		drain->n_malformed++;
 }
 
+/* How each of our counters' samples begins. */
+struct sample_head {
+	struct perf_event_header header;
+	uint64_t id, ip;
+	uint32_t pid, tid;
+};
+
+static bool is_in_dropped_mode(const struct cpu_counters *cpu, const struct sample_head *head)
+{
+	unsigned mode = head->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	bool is_in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+
+	VEC_FOREACH(counter, &cpu->counters)
+		if (counter->id == head->id)
+			return is_in_guest ? counter->drops_guest : counter->drops_host;
+	return false;
+}
+
+static void feed_sample(struct drain *drain, struct cpu_counters *cpu, struct cursor record)
+{
+	struct cursor start = record;
+	struct sample_head head;
+
+	cursor_copy(&start, &head, sizeof(head));
+	if (is_in_dropped_mode(cpu, &head))
+		return;
+	if (head.pid != 0)
+		cpu->turn.n_samples++;
+	feed(drain, record);
+}
+
 static void report_losses(struct drain *drain, struct loss_tally *tally, uint64_t total, uint64_t time_ns)
 {
 	if (total <= tally->passed_on)
@@ -124,7 +155,10 @@ static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct 
 			tally->in_records += lost_count(record);
 			report_losses(drain, tally, tally->in_records, until_ns);
 		} else if (!is_duplicate(drain, time_ns)) {
-			feed(drain, record);
+			if (record_header(record).type == PERF_RECORD_SAMPLE)
+				feed_sample(drain, cpu, record);
+			else
+				feed(drain, record);
 		}
 		ring_skip(ring, record);
 		was_full |= ring_release(ring) > ring->size - SAMPLE_RECORD_MAX;

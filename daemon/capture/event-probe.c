@@ -21,8 +21,11 @@ struct perf_event_attr event_attr(const struct event *event, const struct event_
 		.sample_period = event->frequency ?: event->period,
 		.exclude_user = event->exclude_user,
 		.exclude_kernel = event->exclude_kernel,
+		.exclude_hv = event->exclude_hypervisor,
+		.exclude_host = event->exclude_host,
+		.exclude_guest = event->exclude_guest,
 		.exclude_idle = event_is_clock(event), /* arm64's PMU refuses it */
-		.precise_ip = event->precision,
+		.precise_ip = event->precision - variant->precision_shortfall,
 		.disabled = true,
 		/* The only clock that every PMU accepts and that JIT runtimes also use. */
 		.use_clockid = true,
@@ -86,6 +89,33 @@ static int try_variant(const struct perf_host *host, const struct event *event, 
 	return 0;
 }
 
+/* Intel's PMU refuses too much precision with EOPNOTSUPP, and some events or modes with EINVAL. AMD's hands a precise
+ * event to IBS, which gives ENOENT for those that it lacks. */
+static int try_precisions(const struct perf_host *host, const struct event *event, struct event_variant *variant,
+			  unsigned cpu)
+{
+	for (unsigned shortfall = 0;; shortfall++) {
+		struct event_variant attempt = *variant;
+		int r;
+
+		attempt.precision_shortfall = shortfall;
+		r = try_variant(host, event, &attempt, cpu);
+		if (r == 0)
+			*variant = attempt;
+		if (shortfall == event->precision || (r != -EOPNOTSUPP && r != -EINVAL && r != -ENOENT))
+			return r;
+	}
+}
+
+static void warn_of_less_precision(const struct event *event, const struct event_variant *variant)
+{
+	log_warning(
+		"Sampling '%s' on CPU %s with precision %u instead of %u: that is the most that the PMU has for it. "
+		"Give it fewer 'p' modifiers.",
+		event->name, cpuset_format(&variant->cpus).text, event->precision - variant->precision_shortfall,
+		event->precision);
+}
+
 /* 1 if any of the event's variants can be sampled; the others lose their CPUs. */
 static int try_event(const struct perf_host *host, struct event *event)
 {
@@ -94,12 +124,14 @@ static int try_event(const struct perf_host *host, struct event *event)
 	for (size_t i = 0; i < event->n_variants; i++) {
 		struct event_variant *variant = &event->variants[i];
 		unsigned cpu = cpuset_next(&variant->cpus, 0);
-		int r = cpu < CPUS_MAX ? try_variant(host, event, variant, cpu) : -ENODEV;
+		int r = cpu < CPUS_MAX ? try_precisions(host, event, variant, cpu) : -ENODEV;
 
 		if (r < 0 && !(event->needs_pmu && (r == -ENOENT || r == -EOPNOTSUPP || r == -ENODEV)))
 			return log_open_failure(r, event->name, cpu);
 		if (r < 0)
 			variant->cpus = (struct cpuset){};
+		else if (variant->precision_shortfall > 0)
+			warn_of_less_precision(event, variant);
 		works |= r == 0;
 	}
 	return works;

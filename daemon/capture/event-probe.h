@@ -3,8 +3,8 @@
 
 #include "daemon/capture/counters.h"
 
-/* Lowers rates above the kernel's limit, replaces missing cycles by cpu-clock and drops other missing hardware events,
- * with a warning each. Logs its failures. */
+/* Lowers rates above the kernel's limit and precision above the PMU's, replaces missing cycles by cpu-clock and drops
+ * other missing hardware events, with a warning each. Logs its failures. */
 int event_list_fit(struct event_list *events, const struct perf_host *host, const struct event_context *context,
 		   uint64_t max_frequency);
 

@@ -35,14 +35,24 @@ static bool is_modifiers(const char *text)
 	return text[strspn(text, MODIFIERS)] == '\0';
 }
 
-/* h, G, H and S ask perf for what is always so here. */
+/* S asks perf for what is always so here. A group's modifiers add to what an event's own have chosen, as in perf. */
 static int apply_modifiers(struct event *event, const char *modifiers, struct complaint *why)
 {
 	if (!is_modifiers(modifiers))
-		return complain(why, "Unknown modifier '%s' on event '%s'. Use u, k or p.", modifiers, event->text);
-	if (strpbrk(modifiers, "uk")) {
-		event->exclude_user = !strchr(modifiers, 'u');
-		event->exclude_kernel = !strchr(modifiers, 'k');
+		return complain(why, "Unknown modifier '%s' on event '%s'. Use u, k, h, H, G or p.", modifiers,
+				event->text);
+	if (strpbrk(modifiers, "ukh")) {
+		if (!event->exclude_user && !event->exclude_kernel && !event->exclude_hypervisor)
+			event->exclude_user = event->exclude_kernel = event->exclude_hypervisor = true;
+		event->exclude_user &= !strchr(modifiers, 'u');
+		event->exclude_kernel &= !strchr(modifiers, 'k');
+		event->exclude_hypervisor &= !strchr(modifiers, 'h');
+	}
+	if (strpbrk(modifiers, "HG")) {
+		if (!event->exclude_host && !event->exclude_guest)
+			event->exclude_host = event->exclude_guest = true;
+		event->exclude_host &= !strchr(modifiers, 'H');
+		event->exclude_guest &= !strchr(modifiers, 'G');
 	}
 	for (const char *at = modifiers; *at; at++)
 		event->precision = MIN(event->precision + (*at == 'p'), 3);
@@ -328,6 +338,11 @@ int event_list_find(const struct event_list *list, const char *name)
 		if (streq(list->events[i].name, name) || streq(list->events[i].text, name))
 			return (int)i;
 	return -ENOENT;
+}
+
+bool event_list_has_members(const struct event_list *list, size_t leader)
+{
+	return leader + 1 < list->n && list->events[leader + 1].leader == leader;
 }
 
 void event_list_remove(struct event_list *list, size_t index)

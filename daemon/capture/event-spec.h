@@ -11,7 +11,8 @@
 struct event_variant {
 	uint32_t type;
 	uint64_t config[3];
-	struct cpuset cpus; /* online, on this PMU, and allowed by cpus= */
+	unsigned precision_shortfall; /* how many levels of the event's precision this PMU lacks */
+	struct cpuset cpus;           /* online, on this PMU, and allowed by cpus= */
 };
 
 struct event {
@@ -19,7 +20,7 @@ struct event {
 	char text[EVENT_NAME_SIZE]; /* as written */
 	unsigned leader;            /* its own index unless it is a group's member */
 	uint64_t period, frequency; /* one of them is 0 */
-	bool exclude_user, exclude_kernel;
+	bool exclude_user, exclude_kernel, exclude_hypervisor, exclude_host, exclude_guest;
 	unsigned precision;
 	bool needs_pmu;
 	struct event_variant variants[EVENT_VARIANTS_MAX];
@@ -49,6 +50,8 @@ int event_list_parse(struct event_list *list, const char *spec, const struct eve
 
 /* By name or by text; -ENOENT if there is none. */
 int event_list_find(const struct event_list *list, const char *name);
+
+bool event_list_has_members(const struct event_list *list, size_t leader);
 
 /* The members of a removed leader become events of their own. */
 void event_list_remove(struct event_list *list, size_t index);

@@ -19,6 +19,7 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, struct ma
 	recorder->machine = machine;
 	recorder->history = history;
 	recorder->n_waiting = recorder->waiting_bytes = 0;
+	recorder->waiting_bytes_max = WAITING_BYTES_MAX;
 	recorder->memory = memory;
 	TAILQ_INIT(&recorder->waiting);
 }
@@ -152,7 +153,7 @@ static void take_sample(struct recorder *recorder, const struct record *record)
 	TAILQ_INSERT_TAIL(&recorder->waiting, waiting, entry);
 	recorder->n_waiting++;
 	recorder->waiting_bytes += waiting->size;
-	while (recorder->waiting_bytes > WAITING_BYTES_MAX)
+	while (recorder->waiting_bytes > recorder->waiting_bytes_max)
 		retry(recorder, TAILQ_FIRST(&recorder->waiting), false);
 }
 

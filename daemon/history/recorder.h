@@ -17,6 +17,7 @@ struct recorder {
 	struct live_memory *memory;
 	struct waiting_list waiting; /* in order of arrival */
 	size_t n_waiting, waiting_bytes;
+	size_t waiting_bytes_max; /* its owner may raise it */
 	struct stack stack;
 };
 

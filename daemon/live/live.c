@@ -1,7 +1,9 @@
 /* The live source: drains the rings on a beat and whenever one is filling up, and does the periodic chores. */
 
 #include "common/clock.h"
+#include "daemon/capture/multiplexing.h"
 #include "daemon/capture/pid-namespace.h"
+#include "daemon/capture/turns.h"
 #include "daemon/live/owner-feed.h"
 #include "daemon/live/scanner.h"
 #include "daemon/live/thrift.h"
@@ -15,7 +17,11 @@
 #define SAMPLE_WAIT_MAX_NS (5 * NS_PER_S)
 #define FIRST_SCAN_MAX_NS (150 * NS_PER_MS)
 #define FIRST_REPORT_MAX_NS (2 * NS_PER_S)
+#define FIRST_MULTIPLEXING_CHECK_NS (500 * NS_PER_MS)
 #define GAP_WARNING_INTERVAL_NS (600 * NS_PER_S)
+
+/* A closeup is not stored, so its samples hold up no batch, and can wait as long as `profctl record` does. */
+#define CLOSEUP_WAIT_MAX_NS (60 * NS_PER_S)
 
 /* A machine is quiet with so few samples for each beat. */
 #define QUIET_SAMPLES_MAX 1
@@ -34,11 +40,13 @@ struct live {
 	struct daemon *daemon;
 	struct sampling sampling;
 	struct thrift thrift;
+	struct multiplexing multiplexing;
+	uint64_t next_multiplexing_ns;
 	struct closeups closeups;
 	struct scanner scanner;
 	struct owner_feed owners;
 	int devices_fd;
-	struct event *pass, *beat;
+	struct event *pass, *beat, *turn;
 	struct watch_vec watches;
 	struct status_line told;
 	bool has_listed_pids;
@@ -54,6 +62,8 @@ static void live_free(struct source *source)
 	watches_done(&live->watches);
 	if (live->beat)
 		event_free(live->beat);
+	if (live->turn)
+		event_free(live->turn);
 	if (live->pass)
 		event_free(live->pass);
 	scanner_done(&live->scanner);
@@ -92,6 +102,17 @@ static void check_counters(struct live *live, bool is_sweep)
 		sampling_renew(&live->sampling, false);
 }
 
+/* A CPU that has gone offline would look like one whose PMU is full, until its counters are renewed. */
+static void check_multiplexing(struct live *live, uint64_t now_ns)
+{
+	struct sampler *sampler = live->sampling.sampler;
+
+	if (live->sampling.renewal || live->sampling.wants_renewal)
+		return;
+	if (is_due(&live->next_multiplexing_ns, now_ns, SWEEP_INTERVAL_NS))
+		multiplexing_check(&live->multiplexing, &sampler->counters, &sampler->events);
+}
+
 /* Each job has its price, so names are fetched only in time for a batch. A question fetches its own. */
 static bool is_time_for_names(struct live *live, uint64_t now_ns)
 {
@@ -115,6 +136,7 @@ static void tidy(struct live *live, uint64_t now_ns)
 	bool is_sweep = is_due(&live->next_sweep_ns, now_ns, SWEEP_INTERVAL_NS);
 
 	check_counters(live, is_sweep);
+	check_multiplexing(live, now_ns);
 	thrift_check_cpu(&live->thrift, now_ns);
 	if (is_sweep)
 		sweep(live, now_ns);
@@ -185,7 +207,7 @@ static void run_pass(struct source *source)
 	machine_settle(daemon->machine, now_ns);
 	scanner_apply_answers(&live->scanner, daemon->machine);
 	recorder_retry(&daemon->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
-	closeups_retry(&live->closeups, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
+	closeups_retry(&live->closeups, ns_minus(now_ns, CLOSEUP_WAIT_MAX_NS));
 
 	if (is_due(&live->next_tidy_ns, now_ns, TIDY_INTERVAL_NS))
 		tidy(live, now_ns);
@@ -244,6 +266,27 @@ static void wake(struct live *live)
 	event_active(live->beat, 0, 0);
 }
 
+/* It has a timer of its own, since the moments of the beat depend on what the sampled programs do. */
+static void on_turn(evutil_socket_t unused, short what, void *userdata)
+{
+	struct live *live = userdata;
+	uint64_t now_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	uint64_t next_ns = turns_take(&live->sampling.sampler->counters, now_ns);
+	struct closeup *closeup;
+
+	LIST_FOREACH(closeup, &live->closeups.all, entry) {
+		uint64_t closeup_next_ns = closeup->is_sampling ? turns_take(&closeup->counters, now_ns) : FOREVER_NS;
+
+		next_ns = MIN(next_ns, closeup_next_ns);
+	}
+	if (next_ns != FOREVER_NS) {
+		struct timeval delay = ns_to_timeval(ns_minus(next_ns, now_ns));
+
+		event_add(live->turn, &delay);
+	}
+	live->daemon->recording_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+}
+
 static void on_progress(struct source *source)
 {
 	struct live *live = (struct live *)source;
@@ -274,6 +317,8 @@ static void point_at_sampler(struct live *live)
 
 	live->daemon->served.events = live->closeups.events = &sampler->events;
 	live->closeups.counters = &sampler->counters;
+	live->next_multiplexing_ns = live->sampling.drain.done_ns + FIRST_MULTIPLEXING_CHECK_NS;
+	event_active(live->turn, 0, 0);
 }
 
 /* A gap of no length has every process read again. */
@@ -295,8 +340,10 @@ static void on_sampler_changed(void *userdata, bool is_reload, bool has_missed_r
 	point_at_sampler(live);
 	wake(live);
 	timebase_change_events(&live->daemon->history.timebase, live->daemon->events.absent);
-	if (is_reload)
+	if (is_reload) {
 		thrift_start_over(&live->thrift);
+		live->multiplexing = (struct multiplexing){};
+	}
 	if (has_missed_records)
 		rebuild_model(live);
 	if (!live->daemon->is_ready || streq(line.text, live->told.text))
@@ -351,6 +398,7 @@ static void on_process_answer(struct source *source, struct message *message)
 
 		cursor_copy(&body, &reply, sizeof(reply));
 		closeups_take_ring(&live->closeups, &reply, TAKE_FD(message->fd));
+		event_active(live->turn, 0, 0);
 		wake(live);
 	} else if (message->type == MESSAGE_LIST_BPF) {
 		catalog_add_earlier_kernel_code(live->daemon->catalog, body);
@@ -364,6 +412,19 @@ static void on_process_answer(struct source *source, struct message *message)
 	}
 }
 
+static json_t *describe_multiplexing(const struct live *live)
+{
+	const struct event_list *events = &live->sampling.sampler->events;
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < events->n; i++)
+		if (live->multiplexing.events[i].is_multiplexed)
+			json_array_append_new(list,
+					      json_pack("{s:s, s:f}", "event", events->events[i].name, "running_share",
+							live->multiplexing.events[i].running_share));
+	return list;
+}
+
 static void describe(struct source *source, json_t *status)
 {
 	struct live *live = (struct live *)source;
@@ -374,6 +435,7 @@ static void describe(struct source *source, json_t *status)
 	json_object_set_new(status, "records_malformed", json_integer((json_int_t)live->sampling.drain.n_malformed));
 	json_object_set_new(status, "ring_bytes",
 			    json_integer((json_int_t)counters_ring_bytes(&live->sampling.sampler->counters)));
+	json_object_set_new(status, "multiplexed", describe_multiplexing(live));
 	thrift_describe(&live->thrift, status);
 }
 
@@ -399,6 +461,7 @@ static int start_sampling(struct live *live)
 	live->scanner.helpers = daemon->helpers;
 	live->pass = evtimer_new(daemon->base, on_pass, live);
 	live->beat = evtimer_new(daemon->base, on_beat, live);
+	live->turn = evtimer_new(daemon->base, on_turn, live);
 	live->devices_fd = notices_open_devices();
 	if (live->devices_fd < 0)
 		log_message(LOG_NOTICE, live->devices_fd,
@@ -407,7 +470,7 @@ static int start_sampling(struct live *live)
 		r = watches_add(&live->watches, daemon->base, live->devices_fd, on_device_notice, live);
 	owner_feed_init(&live->owners, recorder_sink(&daemon->recorder));
 	host.hears_of_owners = live->owners.fd >= 0;
-	if (r < 0 || !live->pass || !live->beat)
+	if (r < 0 || !live->pass || !live->beat || !live->turn)
 		return log_oom();
 
 	r = sampling_start(&live->sampling, owner_feed_sink(&live->owners));

@@ -1,5 +1,6 @@
 """Events, groups, CPU sets and losses on the real kernel."""
 
+import json
 import os
 import re
 import signal
@@ -119,6 +120,38 @@ def test_shares_match_cpu_time_and_idle_is_left_out(cgroup, profd, shapes):
     for process in processes[:2]:
         share = profd.profile("--pid", process.pid).total / everything.total
         assert share == pytest.approx(process.cpu_seconds / total_seconds, abs=0.05)
+
+
+@pytest.fixture
+def in_step_with_500_hz(build):
+    """Each context switch or migration would shift the phase a little."""
+    return [
+        "nice",
+        "-n",
+        -20,
+        "taskset",
+        "-c",
+        min(os.sched_getaffinity(0)),
+        build("periodic.c", "periodic"),
+        2000,
+        4000,
+    ]
+
+
+def assert_no_third_is_missed(profile):
+    """A sampler that stays in phase drifts over at most two of them."""
+    thirds = profile.having("_third")
+    assert thirds.total > 1000
+    assert min(thirds.share(f"{which}_third") for which in ["first", "second", "last"]) > 0.08, thirds
+
+
+def test_a_loop_with_the_samplers_own_period_does_not_stay_in_phase(cgroup, start_profd, in_step_with_500_hz):
+    profd = start_profd("--frequency", 500)
+    process = cgroup.run(*in_step_with_500_hz)
+    assert_no_third_is_missed(profd.profile())
+    profile = json.loads(profd.ask("dump", "--format", "json").stdout)
+    assert profile["weight"] == profile["samples"] * 2_000_000
+    assert profile["weight"] / 1e9 == pytest.approx(process.cpu_seconds, rel=0.05)
 
 
 def test_nothing_outside_the_cgroup_is_sampled(cgroup, profd, chain):

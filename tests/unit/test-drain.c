@@ -9,6 +9,7 @@
 static struct fake_kernel *kernel;
 static struct drain drain;
 static uint64_t clock_now_ns;
+static uint64_t multiplexing; /* how many groups share the PMU */
 static char seen[4096];
 
 static uint64_t read_clock(void)
@@ -42,11 +43,13 @@ static void describe(void *userdata, const struct record *record)
 	stpcpy(end, " ");
 }
 
+/* The state is the spec, or NULL. */
 static int start(void **state)
 {
 	kernel = fake_kernel_new();
 	clock_now_ns = 0;
-	return fake_kernel_open(kernel, "{cycles/freq=1000/,instructions}", 128 * KIB)
+	multiplexing = 1;
+	return fake_kernel_open(kernel, *state ?: "{cycles/freq=1000/,instructions}", 128 * KIB)
 		       ?: drain_init(&drain, &kernel->counters, (struct record_sink){ describe, NULL }, read_clock);
 }
 
@@ -80,12 +83,14 @@ static bool write_sample(unsigned cpu, uint64_t time_ns, uint64_t period, uint64
 	struct fake_event *leader = fake_event_on(kernel, 0, cpu);
 	uint64_t leader_id = fake_event_id(kernel, leader),
 		 member_id = fake_event_id(kernel, fake_event_on(kernel, 1, cpu));
-	/* After the period: the group's counts, an empty callchain, no registers, and room for a stack. */
-	uint64_t body[8192] = { leader_id, 0x1000,       1,         time_ns, cpu, period, 2,         0, leader_id,
-				0,         instructions, member_id, 0,       0,   0,      stack_size };
+	/* After the period: the group's times and counts, an empty callchain, no registers, and room for a stack. */
+	uint64_t body[8192] = {
+		leader_id, 0x1000,    1, time_ns,      cpu,       period, 2, time_ns, time_ns / multiplexing,
+		0,         leader_id, 0, instructions, member_id, 0,      0, 0,       stack_size
+	};
 
 	return fake_kernel_write(kernel, leader, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, time_ns, body,
-				 17 * 8 + stack_size);
+				 19 * 8 + stack_size);
 }
 
 static void sideband_of_all_cpus_comes_first_and_in_order(void **state)
@@ -180,8 +185,32 @@ static void a_sample_that_is_too_short_is_counted_and_skipped(void **state)
 	assert_int_equal(drain.n_malformed, 1);
 }
 
+static void write_clock_sample(struct fake_event *clock, uint16_t mode, uint64_t time_ns)
+{
+	const uint64_t body[8] = { fake_event_id(kernel, clock), 0x1000, 1, time_ns };
+
+	fake_kernel_write(kernel, clock, PERF_RECORD_SAMPLE, mode, time_ns, body, sizeof(body));
+}
+
+static void the_samples_of_a_clock_and_of_its_twin_weigh_the_same(void **state)
+{
+	write_clock_sample(fake_event_on(kernel, 0, 0), PERF_RECORD_MISC_USER, 1);
+	write_clock_sample(fake_twin_on(kernel, 0, 0), PERF_RECORD_MISC_USER, 2);
+	assert_string_equal(pass_at(10), "sample@1,e0=10101010 sample@2,e0=10101010 ");
+}
+
+static void a_clock_is_sampled_only_in_the_host_or_only_in_guests(void **state)
+{
+	for (uint32_t event = 0; event < 2; event++) {
+		write_clock_sample(fake_event_on(kernel, event, 0), PERF_RECORD_MISC_KERNEL, 1);
+		write_clock_sample(fake_event_on(kernel, event, 0), PERF_RECORD_MISC_GUEST_USER, 2);
+	}
+	assert_string_equal(pass_at(10), "sample@1,e0=10101010 sample@2,e1=10101010 ");
+}
+
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+#define TEST_WITH(name, spec) cmocka_unit_test_prestate_setup_teardown(name, start, stop, spec)
 
 RUN_TESTS(TEST(sideband_of_all_cpus_comes_first_and_in_order), TEST(records_after_the_clock_wait_for_the_next_pass),
 	  TEST(samples_carry_their_period_and_each_cpus_member_growth),
@@ -189,4 +218,6 @@ RUN_TESTS(TEST(sideband_of_all_cpus_comes_first_and_in_order), TEST(records_afte
 	  TEST(a_loss_on_one_cpu_leaves_anothers_counts_alone), TEST(throttled_time_becomes_samples),
 	  TEST(a_full_sideband_ring_is_a_gap_before_any_sample_is_read),
 	  TEST(a_build_id_flag_that_we_did_not_ask_for_is_ignored),
-	  TEST(a_sample_that_is_too_short_is_counted_and_skipped));
+	  TEST(a_sample_that_is_too_short_is_counted_and_skipped),
+	  TEST_WITH(the_samples_of_a_clock_and_of_its_twin_weigh_the_same, "cpu-clock"),
+	  TEST_WITH(a_clock_is_sampled_only_in_the_host_or_only_in_guests, "cpu-clock:H,task-clock:G"));

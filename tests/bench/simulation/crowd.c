@@ -101,6 +101,7 @@ static void take_templates(struct crowd *crowd)
 	struct cursor record;
 	struct ring ring;
 
+	attr.freq = true;
 	attr.sample_freq = TEMPLATE_FREQUENCY;
 	attr.disabled = false;
 	fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);

@@ -1,6 +1,6 @@
 #include "tests/unit/support/fake-kernel.h"
 
-#include <fcntl.h>
+#include <sys/mman.h>
 
 #include "tests/unit/support/sysfs.h"
 #include "tests/unit/support/test.h"
@@ -21,7 +21,9 @@ static int check_pmu(const struct fake_kernel *kernel, const struct perf_event_a
 		return 0;
 	if (pmu == 15)
 		return attr->sample_period ? -EOPNOTSUPP : 0;
-	return kernel->has_pmu && pmu == (cpu <= 3 ? 4 : 10) ? 0 : -ENOENT;
+	if (!kernel->has_pmu || pmu != (cpu <= 3 ? 4 : 10))
+		return -ENOENT;
+	return attr->precise_ip > kernel->max_precision[cpu > 3] ? -EOPNOTSUPP : 0;
 }
 
 static int fake_open(void *userdata, const struct perf_event_attr *attr, unsigned cpu, int group_fd)
@@ -34,7 +36,7 @@ static int fake_open(void *userdata, const struct perf_event_attr *attr, unsigne
 		return r;
 	if (group_fd >= 0 && (!leader || leader->cpu != cpu || leader->leader))
 		return -EINVAL;
-	fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	fd = memfd_create("counter", MFD_CLOEXEC);
 	closed = by_fd(kernel, fd);
 	if (closed)
 		closed->fd = -1;
@@ -78,6 +80,8 @@ static int fake_control(void *userdata, int fd, unsigned long request, uintptr_t
 		*(uint64_t *)argument = fake_event_id(kernel, event);
 	if (request == PERF_EVENT_IOC_ENABLE)
 		event->enabled = true;
+	if (request == PERF_EVENT_IOC_DISABLE)
+		event->enabled = false;
 	if (request == PERF_EVENT_IOC_SET_OUTPUT) {
 		struct fake_event *target = by_fd(kernel, (int)argument);
 
@@ -129,6 +133,25 @@ struct fake_event *fake_event_on(struct fake_kernel *kernel, uint32_t event, uns
 				return by_fd(kernel, counter->fd);
 	}
 	return NULL;
+}
+
+struct fake_event *fake_twin_on(struct fake_kernel *kernel, uint32_t event, unsigned cpu)
+{
+	VEC_FOREACH(counters, &kernel->counters.cpus)
+		VEC_FOREACH(counter, &counters->counters)
+			if (counters->cpu == cpu && counter->event == event && counter->is_twin)
+				return by_fd(kernel, counter->fd);
+	return NULL;
+}
+
+void fake_event_set_times(const struct fake_event *event, uint64_t enabled_ns, uint64_t running_ns)
+{
+	const uint64_t reading[] = { 1, enabled_ns, running_ns, 0, 0, 0 };
+
+	assert_true(event->attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED);
+	assert_true(event->attr.read_format & PERF_FORMAT_TOTAL_TIME_RUNNING);
+	assert_int_equal(pwrite(event->fd, reading, sizeof(reading), 0), sizeof(reading));
+	assert_int_equal(lseek(event->fd, 0, SEEK_SET), 0);
 }
 
 static void put(struct fake_event *ring, const void *bytes, size_t size)

@@ -18,6 +18,7 @@ struct fake_event {
 
 struct fake_kernel {
 	bool has_pmu;
+	unsigned max_precision[2]; /* of the big cores and of the small ones */
 	size_t lockable_bytes, locked_bytes;
 	struct fake_event events[256];
 	size_t n_events;
@@ -35,6 +36,10 @@ int fake_kernel_open(struct fake_kernel *kernel, const char *spec, size_t ring_s
 
 /* NULL if the event is not open on that CPU. EVENT_NONE is the side-band counter. */
 struct fake_event *fake_event_on(struct fake_kernel *kernel, uint32_t event, unsigned cpu);
+struct fake_event *fake_twin_on(struct fake_kernel *kernel, uint32_t event, unsigned cpu);
+
+/* What the next read() of a leader gives. */
+void fake_event_set_times(const struct fake_event *event, uint64_t enabled_ns, uint64_t running_ns);
 
 uint64_t fake_event_id(const struct fake_kernel *kernel, const struct fake_event *event);
 
