@@ -7,12 +7,41 @@
 /* Throttling ends at the next tick, but a counter that was scheduled out meanwhile reports that late. */
 #define THROTTLE_MAX_NS (10 * NS_PER_MS)
 
-#define DEFAULT_MAX_STACK 127
+/* Multiplexed groups take turns of a few milliseconds. One that was off the PMU for longer than both of these allow was
+ * shut out, and a single sample cannot stand for that time. */
+#define TURN_WAIT_MAX_NS (250 * NS_PER_MS)
+#define GROUPS_IN_TURN_MAX 64
 
 void decoder_done(struct decoder *decoder)
 {
 	stream_vec_done(&decoder->streams);
 	index_hash_done(&decoder->by_id);
+	counted_thread_hash_done(&decoder->threads);
+	reading_hash_done(&decoder->thread_readings);
+	deferred_chain_hash_done(&decoder->deferred_chains);
+}
+
+/* perf asks software events for precision too, and they ignore it. */
+static bool is_of_pmu(const struct perf_event_attr *attr)
+{
+	return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
+	       attr->type != PERF_TYPE_BREAKPOINT;
+}
+
+static void prepare_for_skid(struct stream *stream, enum precise_pmu pmu)
+{
+	bool has_interrupt_registers = stream->format.sample_type & PERF_SAMPLE_REGS_INTR;
+
+	stream->skid.may_mix_registers =
+		pmu == PRECISE_PMU_IBS || (pmu == PRECISE_PMU_LEGACY_PEBS && !has_interrupt_registers);
+}
+
+void decoder_set_pmu(struct decoder *decoder, enum precise_pmu pmu)
+{
+	decoder->pmu = pmu;
+	decoder->knows_pmu = true;
+	VEC_FOREACH(stream, &decoder->streams)
+		prepare_for_skid(stream, pmu);
 }
 
 int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, const struct perf_event_attr *attr)
@@ -20,18 +49,19 @@ int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, con
 	bool is_clock = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
 	struct stream stream = {
 		.event = event,
-		.sample_type = attr->sample_type,
-		.read_format = attr->read_format,
-		.branch_sample_type = attr->branch_sample_type,
-		.registers_mask = attr->sample_regs_user,
-		.interrupt_registers_mask = attr->sample_regs_intr,
+		.format = sample_format_of(attr),
 		.period = attr->freq ? 1 : attr->sample_period,
-		.max_stack = attr->sample_max_stack ?: DEFAULT_MAX_STACK,
 		.has_trailer = attr->sample_id_all,
-		.excludes_idle = attr->exclude_idle && attr->type == PERF_TYPE_SOFTWARE &&
-				 attr->config == PERF_COUNT_SW_CPU_CLOCK,
+		.excludes_idle = attr->exclude_idle && is_clock,
 		.wants_build_ids = attr->build_id,
+		.is_clock = is_clock,
+		.takes_samples = attr->sample_period != 0,
+		.is_precise = attr->precise_ip > 0 && is_of_pmu(attr),
+		.counts_by_thread = attr->inherit && attr->sample_type & PERF_SAMPLE_READ,
+		.is_scaled = true,
+		.skid.has_kernel_chains = attr->sample_type & PERF_SAMPLE_CALLCHAIN && !attr->exclude_callchain_kernel,
 	};
+	int r;
 
 	if (attr->freq && attr->sample_freq)
 		stream.interval_ns = NS_PER_S / attr->sample_freq;
@@ -39,11 +69,19 @@ int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, con
 		stream.interval_ns = attr->sample_period;
 	if (is_clock)
 		stream.period = stream.interval_ns;
-	return stream_vec_push(&decoder->streams, stream)
-		       ?: index_hash_put(&decoder->by_id, id, (uint32_t)decoder->streams.n - 1);
+	if (!decoder->knows_pmu)
+		decoder_set_pmu(decoder, precise_pmu_here());
+	prepare_for_skid(&stream, decoder->pmu);
+	decoder->wants_build_ids |= stream.wants_build_ids;
+	decoder->counts_by_thread |= stream.counts_by_thread;
+
+	r = stream_vec_push(&decoder->streams, stream);
+	if (r < 0)
+		return r;
+	return index_hash_put(&decoder->by_id, id, (uint32_t)decoder->streams.n - 1);
 }
 
-static struct stream *stream_by_id(struct decoder *decoder, uint64_t id)
+struct stream *decoder_find_stream(struct decoder *decoder, uint64_t id)
 {
 	const uint32_t *index = index_hash_get(&decoder->by_id, id);
 
@@ -52,21 +90,10 @@ static struct stream *stream_by_id(struct decoder *decoder, uint64_t id)
 
 void decoder_note_loss(struct decoder *decoder, uint64_t id)
 {
-	struct stream *stream = stream_by_id(decoder, id);
+	struct stream *stream = decoder_find_stream(decoder, id);
 
 	if (stream)
-		stream->follows_loss = true;
-}
-
-/* The room that these fields take, at eight bytes for each one present. */
-static size_t size_of(uint64_t flags, uint64_t fields)
-{
-	return sizeof(uint64_t) * (size_t)__builtin_popcountll(flags & fields);
-}
-
-static uint64_t optional_u64(struct cursor *cursor, uint64_t flags, uint64_t field)
-{
-	return flags & field ? cursor_u64(cursor) : 0;
+		stream->last_loss = ++decoder->n_losses;
 }
 
 static uint64_t u64_at(struct cursor bytes, size_t offset)
@@ -78,10 +105,10 @@ static uint64_t u64_at(struct cursor bytes, size_t offset)
 
 /* All streams keep their id in the same place. The records that perf makes up have id 0 and the first stream's layout.
  */
-static struct stream *stream_of(struct decoder *decoder, struct cursor bytes)
+struct stream *decoder_stream_of(struct decoder *decoder, struct cursor bytes)
 {
 	struct stream *first = decoder->streams.items;
-	uint64_t type = first->sample_type;
+	uint64_t type = first->format.sample_type;
 	size_t offset;
 
 	if (!(type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)))
@@ -89,167 +116,202 @@ static struct stream *stream_of(struct decoder *decoder, struct cursor bytes)
 	if (record_header(bytes).type == PERF_RECORD_SAMPLE) {
 		offset = sizeof(struct perf_event_header);
 		if (!(type & PERF_SAMPLE_IDENTIFIER))
-			offset += size_of(type, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+			offset += fields_size(type,
+					      PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
 	} else {
 		offset = bytes.left - sizeof(uint64_t);
 		if (!(type & PERF_SAMPLE_IDENTIFIER))
-			offset -= size_of(type, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
+			offset -= fields_size(type, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
 	}
-	return stream_by_id(decoder, u64_at(bytes, offset)) ?: first;
+	return decoder_find_stream(decoder, u64_at(bytes, offset)) ?: first;
 }
 
 static uint64_t time_in(const struct stream *stream, struct cursor bytes)
 {
-	uint64_t type = stream->sample_type;
+	uint64_t type = stream->format.sample_type;
 
 	if (!(type & PERF_SAMPLE_TIME))
 		return 0;
 	if (record_header(bytes).type == PERF_RECORD_SAMPLE)
-		return u64_at(bytes, sizeof(struct perf_event_header) +
-					     size_of(type, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
+		return u64_at(bytes,
+			      sizeof(struct perf_event_header) +
+				      fields_size(type, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
 	if (!stream->has_trailer)
 		return 0;
-	return u64_at(bytes, bytes.left - size_of(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
-								PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER));
+	return u64_at(bytes, bytes.left - fields_size(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+								    PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER));
 }
 
 uint64_t decoder_time_of(struct decoder *decoder, struct cursor bytes)
 {
-	return time_in(stream_of(decoder, bytes), bytes);
+	return time_in(decoder_stream_of(decoder, bytes), bytes);
 }
 
-/* Appends each member's growth since the leader's last sample. */
-static size_t read_counts(struct decoder *decoder, struct stream *leader, struct cursor *body,
-			  struct sample_weight weights[EVENTS_MAX], size_t n_weights)
+/* Without memory, a thread's counts go unread. */
+static struct counted_thread *begin_thread(struct decoder *decoder, uint32_t tid, uint64_t n_losses)
 {
-	uint64_t format = leader->read_format;
-	uint64_t n_counts = cursor_u64(body);
+	struct counted_thread *thread = counted_thread_hash_ensure(&decoder->threads, tid);
 
-	cursor_take(body, size_of(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-	if (!(format & PERF_FORMAT_GROUP)) {
-		cursor_take(body, size_of(format, PERF_FORMAT_ID | PERF_FORMAT_LOST));
+	if (thread)
+		*thread = (struct counted_thread){ .serial = ++decoder->last_serial, .n_losses = n_losses };
+	return thread;
+}
+
+/* The last reading of that stream's counter which counts for the thread. NULL without memory; valid until the next
+ * call. */
+static struct reading *find_reading(struct decoder *decoder, struct stream *stream, bool by_thread, uint32_t tid)
+{
+	const struct counted_thread *thread;
+	struct reading *reading;
+
+	if (!by_thread)
+		return &stream->reading;
+	thread = counted_thread_hash_get(&decoder->threads, tid) ?: begin_thread(decoder, tid, 0);
+	if (!thread)
+		return NULL;
+	reading = reading_hash_ensure(&decoder->thread_readings,
+				      pair_key((uint32_t)(stream - decoder->streams.items), thread->serial));
+	if (reading)
+		reading->n_losses = MAX(reading->n_losses, thread->n_losses);
+	return reading;
+}
+
+/* How much longer the counter was enabled than running since its last sample, as a factor. */
+static double take_scale(struct reading *last, const struct sample_extras *extras)
+{
+	uint64_t enabled_ns = ns_minus(extras->enabled_ns, last->enabled_ns);
+	uint64_t running_ns = ns_minus(extras->running_ns, last->running_ns);
+	uint64_t waited_ns = ns_minus(enabled_ns, running_ns);
+
+	last->enabled_ns = extras->enabled_ns;
+	last->running_ns = extras->running_ns;
+	if (waited_ns == 0 || running_ns == 0)
+		return 1;
+	if (waited_ns > TURN_WAIT_MAX_NS && waited_ns / GROUPS_IN_TURN_MAX > running_ns)
+		return 1;
+	return (double)enabled_ns / (double)running_ns;
+}
+
+static uint64_t scaled(uint64_t weight, double scale)
+{
+	double result = (double)weight * scale + 0.5;
+
+	return result < (double)INT64_MAX ? (uint64_t)result : weight;
+}
+
+/* Appends each member's growth since the leader's last sample, and scales all weights. Returns how many there are. */
+static size_t weigh_by_readings(struct decoder *decoder, struct stream *leader, uint32_t tid,
+				const struct sample_extras *extras, struct sample_weight weights[EVENTS_MAX])
+{
+	struct reading *reading = find_reading(decoder, leader, leader->counts_by_thread, tid);
+	size_t n_weights = 1;
+	bool follows_loss;
+	double scale;
+
+	if (!reading)
 		return n_weights;
-	}
-	for (uint64_t i = 0; i < n_counts && !body->failed; i++) {
-		uint64_t count = cursor_u64(body);
-		struct stream *member = stream_by_id(decoder, optional_u64(body, format, PERF_FORMAT_ID));
+	scale = take_scale(reading, extras);
+	follows_loss = leader->last_loss > reading->n_losses;
+	reading->n_losses = decoder->n_losses;
 
-		optional_u64(body, format, PERF_FORMAT_LOST);
-		if (!member || member == leader || member->event == EVENT_NONE)
+	for (struct cursor counts = extras->counts; counts.left > 0;) {
+		struct group_count count = sample_take_count(&leader->format, &counts);
+		struct stream *member = decoder_find_stream(decoder, count.id);
+
+		/* A member that takes samples of its own is counted by those. */
+		if (!member || member == leader || member->event == EVENT_NONE || member->takes_samples)
 			continue;
-		if (count > member->last_count && !leader->follows_loss && n_weights < EVENTS_MAX)
-			weights[n_weights++] = (struct sample_weight){ member->event, count - member->last_count };
-		member->last_count = count;
+		reading = find_reading(decoder, member, leader->counts_by_thread, tid);
+		if (!reading)
+			continue;
+		if (count.value > reading->count && !follows_loss && n_weights < EVENTS_MAX)
+			weights[n_weights++] = (struct sample_weight){ member->event, count.value - reading->count };
+		reading->count = count.value;
 	}
-	leader->follows_loss = false;
+
+	if (leader->is_scaled && scale > 1) {
+		decoder->n_scaled++;
+		for (size_t i = 0; i < n_weights; i++)
+			weights[i].weight = scaled(weights[i].weight, scale);
+	}
 	return n_weights;
 }
 
-/* Markers divide the chain into runs of addresses. */
-static void read_callchain(const struct stream *stream, struct cursor *body, struct sample *sample)
+static void add_deferred_chain(const struct decoder *decoder, uint64_t cookie, struct record *record)
 {
-	struct cursor chain = cursor_take_array(body, cursor_u64(body), sizeof(uint64_t)), *run = NULL;
+	const struct deferred_chain *chain =
+		deferred_chain_hash_get(&decoder->deferred_chains, (struct deferred_key){ cookie, record->tid });
+	struct sample *sample = &record->sample;
 
-	while (chain.left > 0) {
-		uint64_t entry = cursor_u64(&chain);
-
-		if (entry >= (uint64_t)PERF_CONTEXT_MAX) {
-			run = entry == (uint64_t)PERF_CONTEXT_KERNEL ? &sample->kernel_chain
-			      : entry == (uint64_t)PERF_CONTEXT_USER ? &sample->user_chain
-								     : NULL;
-			if (run)
-				*run = cursor_over(chain.at, 0);
-		} else if (run) {
-			run->left += sizeof(entry);
-		}
-	}
-	sample->kernel_chain_cut = sample->kernel_chain.left / sizeof(uint64_t) >= stream->max_stack;
+	if (chain && record->time_ns >= chain->since_ns)
+		sample->user_chain = chain->addresses;
+	/* Otherwise it would pass for a kernel thread's whole stack. */
+	if (sample->in_kernel && sample->user_chain.left == 0 && sample->registers.left == 0)
+		sample->kernel_chain_cut = true;
 }
 
-static void skip_raw_data_and_branches(const struct stream *stream, struct cursor *body)
+static bool has_two_moments(const struct decoder *decoder, const struct stream *stream, uint16_t misc)
 {
-	if (stream->sample_type & PERF_SAMPLE_RAW)
-		cursor_take(body, cursor_u32(body));
-	if (stream->sample_type & PERF_SAMPLE_BRANCH_STACK) {
-		uint64_t n_branches = cursor_u64(body);
-
-		optional_u64(body, stream->branch_sample_type, PERF_SAMPLE_BRANCH_HW_INDEX);
-		cursor_take_array(body, n_branches, sizeof(struct perf_branch_entry));
-	}
+	/* IBS can be asked for without :p, and falls back to the interrupt's address when it has no valid one. */
+	if (decoder->pmu == PRECISE_PMU_IBS)
+		return misc & PERF_RECORD_MISC_EXACT_IP;
+	return stream->is_precise;
 }
 
-static void read_user_state(const struct stream *stream, struct cursor *body, struct sample *sample)
-{
-	uint64_t room;
-
-	sample->registers_abi = optional_u64(body, stream->sample_type, PERF_SAMPLE_REGS_USER);
-	if (sample->registers_abi != PERF_SAMPLE_REGS_ABI_NONE) {
-		sample->registers_mask = stream->registers_mask;
-		sample->registers = cursor_take(body, size_of(stream->registers_mask, UINT64_MAX));
-	}
-	room = optional_u64(body, stream->sample_type, PERF_SAMPLE_STACK_USER);
-	if (room > 0) {
-		/* Only the part that the kernel could read is fresh. */
-		struct cursor copy = cursor_take(body, room);
-
-		sample->stack = cursor_take(&copy, cursor_u64(body));
-		body->failed |= copy.failed;
-	}
-}
-
-static uint64_t read_cgroup_id(const struct stream *stream, struct cursor *body)
-{
-	uint64_t type = stream->sample_type;
-
-	if (!(type & PERF_SAMPLE_CGROUP))
-		return 0;
-	cursor_take(body, size_of(type, PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
-	if (optional_u64(body, type, PERF_SAMPLE_REGS_INTR) != PERF_SAMPLE_REGS_ABI_NONE)
-		cursor_take(body, size_of(stream->interrupt_registers_mask, UINT64_MAX));
-	optional_u64(body, type, PERF_SAMPLE_PHYS_ADDR);
-	return cursor_u64(body);
-}
-
-static int feed_sample(struct decoder *decoder, struct stream *stream, struct cursor body, uint16_t misc,
+static int feed_sample(struct decoder *decoder, struct stream *stream, struct cursor bytes,
 		       const struct record_sink *sink)
 {
-	uint64_t type = stream->sample_type;
-	struct record record = { .type = RECORD_SAMPLE };
-	struct sample *sample = &record.sample;
+	uint64_t type = stream->format.sample_type, mended_registers[64];
 	struct sample_weight weights[EVENTS_MAX];
+	struct sample_extras extras;
+	struct record record;
+	struct sample *sample = &record.sample;
 	size_t n_weights = 1;
+	int r;
 
-	sample->in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
-	sample->in_guest = sample->in_kernel && (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_KERNEL;
+	r = sample_read(&stream->format, bytes, &record, &extras);
+	if (r < 0 || stream->event == EVENT_NONE)
+		return r;
 	sample->is_never_idle = stream->excludes_idle;
-	optional_u64(&body, type, PERF_SAMPLE_IDENTIFIER);
-	sample->ip = optional_u64(&body, type, PERF_SAMPLE_IP);
-	record.pid = cursor_u32(&body);
-	record.tid = cursor_u32(&body);
-	record.time_ns = cursor_u64(&body);
-	cursor_take(&body, size_of(type, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
-	sample->cpu = type & PERF_SAMPLE_CPU ? (uint16_t)cursor_u64(&body) : CPU_UNKNOWN;
-	weights[0] =
-		(struct sample_weight){ stream->event, type & PERF_SAMPLE_PERIOD ? cursor_u64(&body) : stream->period };
-	if (type & PERF_SAMPLE_READ)
-		n_weights = read_counts(decoder, stream, &body, weights, n_weights);
-	if (type & PERF_SAMPLE_CALLCHAIN)
-		read_callchain(stream, &body, sample);
-	skip_raw_data_and_branches(stream, &body);
-	read_user_state(stream, &body, sample);
-	sample->cgroup_id = read_cgroup_id(stream, &body);
-	if (body.failed)
-		return -EBADMSG;
+	sample->is_of_clock = stream->is_clock;
+	if (extras.deferred_cookie != 0)
+		add_deferred_chain(decoder, extras.deferred_cookie, &record);
+	if (!sample->in_guest && has_two_moments(decoder, stream, record_header(bytes).misc) &&
+	    !skid_separate(&stream->skid, sample, mended_registers))
+		decoder->n_mixed_registers++;
 
+	weights[0] =
+		(struct sample_weight){ stream->event, type & PERF_SAMPLE_PERIOD ? extras.period : stream->period };
+	if (type & PERF_SAMPLE_READ)
+		n_weights = weigh_by_readings(decoder, stream, record.tid, &extras, weights);
 	sample->weights = cursor_over(weights, n_weights * sizeof(*weights));
-	if (stream->event != EVENT_NONE)
-		record_sink_put(sink, &record);
+	record_sink_put(sink, &record);
 	return 0;
+}
+
+/* A device's minor number has 20 bits, and an inode's generation 32. */
+static bool could_be_inode(struct cursor identity)
+{
+	struct inode_id inode;
+
+	cursor_copy(&identity, &inode, sizeof(inode));
+	return inode.minor >> 20 == 0 && inode.generation >> 32 == 0;
+}
+
+/* The kernel can leak the flag from another program's counter into a record that has an inode, so it is only believed
+ * where it was asked for. perf also sets it by itself: on what it makes up for processes that already ran, at time 0
+ * and under another counter's id, and on what 'perf inject' rewrites. */
+static bool has_build_id(const struct decoder *decoder, const struct stream *stream, uint16_t misc, uint64_t time_ns,
+			 struct cursor identity)
+{
+	if (!(misc & PERF_RECORD_MISC_MMAP_BUILD_ID))
+		return false;
+	return stream->wants_build_ids || (decoder->wants_build_ids && time_ns == 0) || !could_be_inode(identity);
 }
 
 int decoder_read_map(struct decoder *decoder, struct cursor bytes, struct record *ret)
 {
-	const struct stream *stream = stream_of(decoder, bytes);
+	const struct stream *stream = decoder_stream_of(decoder, bytes);
 	struct perf_event_header header = record_header(bytes);
 	struct record record = { .type = RECORD_MAP, .time_ns = time_in(stream, bytes) };
 	struct map_record *map = &record.map;
@@ -262,8 +324,7 @@ int decoder_read_map(struct decoder *decoder, struct cursor bytes, struct record
 	map->end = map->start + cursor_u64(&bytes);
 	map->file_offset = cursor_u64(&bytes);
 	if (header.type == PERF_RECORD_MMAP2) {
-		/* The kernel can leak this flag from another program's event into ours. */
-		if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID && stream->wants_build_ids) {
+		if (has_build_id(decoder, stream, header.misc, record.time_ns, bytes)) {
 			uint8_t size = (uint8_t)cursor_u32(&bytes);
 
 			map->build_id.size = MIN(size, BUILD_ID_MAX);
@@ -285,7 +346,7 @@ int decoder_read_map(struct decoder *decoder, struct cursor bytes, struct record
 static int read_unthrottle(struct decoder *decoder, struct cursor *body, struct record *record)
 {
 	uint64_t time_ns = cursor_u64(body), span_ns;
-	struct stream *stream = stream_by_id(decoder, cursor_u64(body));
+	struct stream *stream = decoder_find_stream(decoder, cursor_u64(body));
 
 	if (!stream || !stream->throttled_ns)
 		return 0;
@@ -298,7 +359,7 @@ static int read_unthrottle(struct decoder *decoder, struct cursor *body, struct 
 static void read_throttle(struct decoder *decoder, struct cursor *body)
 {
 	uint64_t time_ns = cursor_u64(body);
-	struct stream *stream = stream_by_id(decoder, cursor_u64(body));
+	struct stream *stream = decoder_find_stream(decoder, cursor_u64(body));
 
 	if (stream)
 		stream->throttled_ns = time_ns;
@@ -335,6 +396,8 @@ static int read_other(struct decoder *decoder, struct perf_event_header header, 
 		record->tid = cursor_u32(body);
 		record->fork.parent_tid = cursor_u32(body);
 		record->fork.predates_recording = header.misc & PERF_RECORD_MISC_FORK_EXEC;
+		if (header.type == PERF_RECORD_FORK && decoder->counts_by_thread)
+			begin_thread(decoder, record->tid, decoder->n_losses);
 		return 1;
 	case PERF_RECORD_CGROUP:
 		record->type = RECORD_CGROUP;
@@ -366,7 +429,7 @@ static int read_other(struct decoder *decoder, struct perf_event_header header, 
 
 int decoder_feed(struct decoder *decoder, struct cursor bytes, const struct record_sink *sink)
 {
-	struct stream *stream = stream_of(decoder, bytes);
+	struct stream *stream = decoder_stream_of(decoder, bytes);
 	struct perf_event_header header = record_header(bytes);
 	struct cursor body = bytes;
 	struct record record;
@@ -374,7 +437,7 @@ int decoder_feed(struct decoder *decoder, struct cursor bytes, const struct reco
 
 	cursor_take(&body, sizeof(header));
 	if (header.type == PERF_RECORD_SAMPLE)
-		return feed_sample(decoder, stream, body, header.misc, sink);
+		return feed_sample(decoder, stream, bytes, sink);
 
 	if (header.type == PERF_RECORD_MMAP || header.type == PERF_RECORD_MMAP2) {
 		if ((header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER)

@@ -50,10 +50,13 @@ struct sample_weight {
 struct sample {
 	uint16_t cpu;
 	bool in_kernel;
-	bool is_never_idle; /* so pid 0 is a task outside our pid namespace */
-	bool in_guest;      /* or in a hypervisor: `ip` is then not an address of ours */
-	bool kernel_chain_cut;
+	bool is_never_idle;    /* so pid 0 is a task outside our pid namespace */
+	bool in_guest;         /* or in a hypervisor: `ip` is then not an address of ours */
+	bool is_of_clock;      /* cpu-clock or task-clock */
+	bool kernel_chain_cut; /* the frames beyond it are missing, also those of the user side */
+	bool precise_in_kernel;
 	uint64_t ip;
+	uint64_t precise_ip;        /* where the event was, if all else describes the interrupt a little later; or 0 */
 	uint64_t cgroup_id;         /* 0 if it was not asked for */
 	struct cursor kernel_chain; /* 64-bit addresses, innermost first */
 	struct cursor user_chain;   /* from the kernel's frame-pointer walk, if that was asked for */

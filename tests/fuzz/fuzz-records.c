@@ -70,6 +70,7 @@ static void start(struct session *session, struct settings settings)
 	/* No counter is opened without these. */
 	settings.attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	expect(decoder_add_stream(decoder, MADE_LEADER, 0, &settings.attr) == 0);
+	settings.attr.sample_period = 0;
 	expect(decoder_add_stream(decoder, MADE_MEMBER, 1, &settings.attr) == 0);
 	expect(decoder_add_stream(decoder, MADE_SIDEBAND, EVENT_NONE, &settings.attr) == 0);
 	expect(cpu_counters_vec_extend_to(&session->counters.cpus, ARRAY_SIZE(pages)) == 0);
