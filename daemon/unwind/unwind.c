@@ -70,6 +70,7 @@ static void add_user_frames(struct walk *walk)
 
 bool unwind(const struct unwind_request *request, struct stack *stack, struct mapping **ret_awaited)
 {
+	size_t n_kernel_frames;
 	struct walk walk;
 
 	/* The rule is large, and is filled before it is used. */
@@ -80,8 +81,11 @@ bool unwind(const struct unwind_request *request, struct stack *stack, struct ma
 	stack->has_user_frames = false;
 	stack->is_truncated = request->record->sample.kernel_chain_cut;
 	add_kernel_frames(&walk);
+	n_kernel_frames = stack->depth;
 	if (!stack->is_truncated)
 		add_user_frames(&walk);
+	if (request->record->sample.precise_ip != 0 && !walk.must_wait)
+		walk_undo_skid(&walk, n_kernel_frames);
 	*ret_awaited = walk.awaited;
 	return !walk.must_wait;
 }

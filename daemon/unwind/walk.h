@@ -89,6 +89,9 @@ bool walk_whole_chain(struct walk *walk, struct cursor chain);
 bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const struct frame_state *last,
 			const struct cfi_rule *rule);
 
+/* Turns the whole stack of a precise sample's interrupt into that of its event. */
+void walk_undo_skid(struct walk *walk, size_t n_kernel_frames);
+
 static inline bool frame_is_root(struct frame frame, const struct cfi_rule *rule)
 {
 	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame_site(frame)->address);

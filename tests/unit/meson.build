@@ -8,6 +8,7 @@ unit_tests = {
   'link': ['helper', []],
   'ring': ['capture', []],
   'budget': ['capture', []],
+  'decoder': ['capture', []],
   'recording': ['capture', []],
   'event-spec': ['capture', ['sysfs']],
   'counters': ['capture', ['sysfs', 'fake-kernel']],
