@@ -98,6 +98,10 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 struct jit *process_jit(struct process *process, struct catalog *catalog);
 void process_read_jit(const struct process *process);
 
+/* Asks for what a sample in generated code needs: the names as of its time, and which runtime made the code. True if
+ * the sample should wait for the answers. */
+bool process_prepare_jit(const struct process *process, uint64_t time_ns);
+
 /* Appends the processes that have had the pid at any time in the period. */
 int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,
 			 struct ancestor_vec *out);
