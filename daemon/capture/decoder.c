@@ -17,7 +17,7 @@ void decoder_done(struct decoder *decoder)
 	stream_vec_done(&decoder->streams);
 	index_hash_done(&decoder->by_id);
 	counted_thread_hash_done(&decoder->threads);
-	reading_hash_done(&decoder->thread_readings);
+	counter_totals_hash_done(&decoder->thread_readings);
 	deferred_chain_hash_done(&decoder->deferred_chains);
 }
 
@@ -159,25 +159,25 @@ static struct counted_thread *begin_thread(struct decoder *decoder, uint32_t tid
 
 /* The last reading of that stream's counter which counts for the thread. NULL without memory; valid until the next
  * call. */
-static struct reading *find_reading(struct decoder *decoder, struct stream *stream, bool by_thread, uint32_t tid)
+static struct counter_totals *find_reading(struct decoder *decoder, struct stream *stream, bool by_thread, uint32_t tid)
 {
 	const struct counted_thread *thread;
-	struct reading *reading;
+	struct counter_totals *reading;
 
 	if (!by_thread)
 		return &stream->reading;
 	thread = counted_thread_hash_get(&decoder->threads, tid) ?: begin_thread(decoder, tid, 0);
 	if (!thread)
 		return NULL;
-	reading = reading_hash_ensure(&decoder->thread_readings,
-				      pair_key((uint32_t)(stream - decoder->streams.items), thread->serial));
+	reading = counter_totals_hash_ensure(&decoder->thread_readings,
+					     pair_key((uint32_t)(stream - decoder->streams.items), thread->serial));
 	if (reading)
 		reading->n_losses = MAX(reading->n_losses, thread->n_losses);
 	return reading;
 }
 
 /* How much longer the counter was enabled than running since its last sample, as a factor. */
-static double take_scale(struct reading *last, const struct sample_extras *extras)
+static double take_scale(struct counter_totals *last, const struct sample_extras *extras)
 {
 	uint64_t enabled_ns = ns_minus(extras->enabled_ns, last->enabled_ns);
 	uint64_t running_ns = ns_minus(extras->running_ns, last->running_ns);
@@ -203,7 +203,7 @@ static uint64_t scaled(uint64_t weight, double scale)
 static size_t weigh_by_readings(struct decoder *decoder, struct stream *leader, uint32_t tid,
 				const struct sample_extras *extras, struct sample_weight weights[EVENTS_MAX])
 {
-	struct reading *reading = find_reading(decoder, leader, leader->counts_by_thread, tid);
+	struct counter_totals *reading = find_reading(decoder, leader, leader->counts_by_thread, tid);
 	size_t n_weights = 1;
 	bool follows_loss;
 	double scale;

@@ -12,7 +12,7 @@
 #define EVENT_NONE UINT32_MAX
 
 /* A counter's totals at the last sample that had them. */
-struct reading {
+struct counter_totals {
 	uint64_t count, enabled_ns, running_ns;
 	uint64_t n_losses; /* the decoder's, by then */
 };
@@ -27,8 +27,8 @@ struct stream {
 	bool is_scaled;        /* whenever it is enabled but not running, that is for want of room in the PMU */
 
 	struct skid skid;
-	struct reading reading; /* unless it counts by thread */
-	uint64_t last_loss;     /* the decoder's n_losses just after this leader last dropped samples */
+	struct counter_totals reading; /* unless it counts by thread */
+	uint64_t last_loss;            /* the decoder's n_losses just after this leader last dropped samples */
 	uint64_t throttled_ns;
 };
 
@@ -50,7 +50,7 @@ struct deferred_key {
 
 DEFINE_VEC(stream_vec, struct stream);
 DEFINE_HASH(counted_thread_hash, uint32_t, struct counted_thread);
-DEFINE_HASH(reading_hash, uint64_t, struct reading);
+DEFINE_HASH(counter_totals_hash, uint64_t, struct counter_totals);
 DEFINE_HASH(deferred_chain_hash, struct deferred_key, struct deferred_chain);
 
 /* A zeroed decoder is empty, and is for this machine's counters. */
@@ -64,7 +64,7 @@ struct decoder {
 	uint64_t n_losses;
 	struct counted_thread_hash threads; /* by tid */
 	uint32_t last_serial;
-	struct reading_hash thread_readings; /* by stream and thread's serial */
+	struct counter_totals_hash thread_readings; /* by stream and thread's serial */
 	struct deferred_chain_hash deferred_chains;
 
 	uint64_t n_scaled;          /* samples whose weights make up for multiplexing */
