@@ -1,11 +1,13 @@
 #include "daemon/helper/child.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+
+#include "common/clock.h"
+#include "daemon/helper/trouble.h"
 
 #define FDS_MAX 8
 
@@ -23,6 +25,25 @@ struct child {
 pid_t child_pid(const struct child *child)
 {
 	return child->pid;
+}
+
+uint64_t process_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+
+	if (pid <= 0 || clock_getcpuclockid(pid, &clock) != 0)
+		return 0;
+	return clock_ns(clock);
+}
+
+bool child_continue(struct child *child)
+{
+	siginfo_t stop = {};
+
+	if (child->pid <= 0 || waitid(P_PID, (id_t)child->pid, &stop, WSTOPPED | WNOHANG) < 0 || stop.si_pid == 0)
+		return false;
+	kill(child->pid, SIGCONT);
+	return true;
 }
 
 void child_kill(struct child *child)
@@ -93,10 +114,16 @@ static int start(struct event_base *base, child_exit_handler on_exit, void *user
 {
 	_cleanup_(child_freep) struct child *child = malloc(sizeof(*child));
 	pid_t parent = getpid();
+	int r;
 
 	if (!child)
 		return -ENOMEM;
-	*child = (struct child){ .pid = fork(), .pidfd = -1, .on_exit = on_exit, .userdata = userdata };
+	*child = (struct child){ .pidfd = -1, .on_exit = on_exit, .userdata = userdata };
+	/* A child without a pidfd would have to be waited for here. */
+	r = check_descriptor_room();
+	if (r < 0)
+		return r;
+	child->pid = fork();
 	if (child->pid < 0)
 		return negative_errno();
 	if (child->pid == 0) {
@@ -113,14 +140,26 @@ static int start(struct event_base *base, child_exit_handler on_exit, void *user
 	return 1;
 }
 
+static bool is_among(int fd, const int *fds, int n_fds)
+{
+	for (int i = 0; i < n_fds; i++)
+		if (fds[i] == fd)
+			return true;
+	return false;
+}
+
 static _Noreturn void become_helper(const char *role, const int *fds, int n_fds)
 {
 	int moved[FDS_MAX];
 
 	assert(n_fds <= FDS_MAX);
-	/* Out of the way first, since a source may sit where another must go. */
-	for (int i = 0; i < n_fds; i++)
-		moved[i] = fcntl(fds[i], F_DUPFD, HELPER_FIRST_FD + n_fds);
+	/* Out of the way first, since a source may sit where another must go. Each takes the place of a descriptor that
+	 * the helper has no use for, as there may be no free one. */
+	for (int i = 0, spare = HELPER_FIRST_FD + n_fds; i < n_fds; i++, spare++) {
+		while (is_among(spare, fds, n_fds))
+			spare++;
+		moved[i] = dup2(fds[i], spare);
+	}
 	for (int i = 0; i < n_fds; i++)
 		if (moved[i] < 0 || dup2(moved[i], HELPER_FIRST_FD + i) < 0)
 			_exit(EXIT_FAILURE);
@@ -133,9 +172,14 @@ int child_spawn(struct event_base *base, const char *role, const int *fds, size_
 		void *userdata, struct child **ret)
 {
 	int r = start(base, on_exit, userdata, ret);
+	char deed[64];
 
 	if (r == 0)
 		become_helper(role, fds, (int)n_fds);
+	if (r < 0) {
+		snprintf(deed, sizeof(deed), "start %s", role);
+		trouble_report_errno(r, deed);
+	}
 	return MIN(r, 0);
 }
 
@@ -144,6 +188,8 @@ int child_fork(struct event_base *base, int (*work)(void *userdata), int fd, chi
 {
 	int r = start(base, on_exit, userdata, ret);
 
+	if (r < 0)
+		trouble_report_errno(r, "fork for a query");
 	if (r != 0)
 		return MIN(r, 0);
 	close_range(STDERR_FILENO + 1, (unsigned)fd - 1, 0);

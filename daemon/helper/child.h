@@ -14,7 +14,7 @@ struct child;
 /* Gets the status as waitpid() gives it. May free the child. */
 typedef void (*child_exit_handler)(void *userdata, int wait_status);
 
-/* `role` becomes the helper's argv[0]. The descriptors stay the caller's. */
+/* `role` becomes the helper's argv[0]. The descriptors stay the caller's. Both calls report a failure as a trouble. */
 int child_spawn(struct event_base *base, const char *role, const int *fds, size_t n_fds, child_exit_handler on_exit,
 		void *userdata, struct child **ret);
 
@@ -31,7 +31,13 @@ void child_kill(struct child *child);
 void child_free(struct child *child);
 void child_abandon(struct child *child);
 
+/* Lets it go on if a signal has stopped it, and returns whether one had. */
+bool child_continue(struct child *child);
+
 pid_t child_pid(const struct child *child);
+
+/* 0 if there is no such process. */
+uint64_t process_cpu_ns(pid_t pid);
 
 /* A helper's first call. */
 void helper_begin(const char *role);

@@ -72,7 +72,7 @@ static void unmap_ring(void *userdata, void *pages, size_t size)
 
 struct perf_host counter_port_host(struct counter_port *port)
 {
-	return (struct perf_host){ open_counter, map_ring, unmap_ring, perf_host_real.control, port };
+	return (struct perf_host){ open_counter, map_ring, unmap_ring, perf_host_real.control, port, NULL };
 }
 
 int counter_port_look_up_tracepoint(void *port, const char *system, const char *name, struct event_variant *variant)

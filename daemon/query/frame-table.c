@@ -148,6 +148,14 @@ static uint32_t add_site(struct frame_table *table, struct image_frames *entry, 
 	return add_place(table, entry, site, site->place ? &entry->image->places.items[site->place - 1] : NULL);
 }
 
+/* Whether a worker has yet to say what the site's name or lines are. Stored images have no file. */
+static bool is_being_read(const struct image *image, uint32_t site)
+{
+	size_t n_unanswered = MAX(image_count_unanswered(image, JOB_NAME), image_count_unanswered(image, JOB_LOCATE));
+
+	return image->file && site >= image->sites.n - n_unanswered;
+}
+
 int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t site, uint32_t *ret_frame)
 {
 	struct image_frames *entry = &table->images.items[image_id - 1];
@@ -157,6 +165,8 @@ int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t
 			calloc(entry->image ? entry->image->sites.n : ARRAY_SIZE(mark_names), sizeof(*entry->frames));
 	if (!entry->frames)
 		return -ENOMEM;
+	if (entry->frames[site] == 0 && entry->image && is_being_read(entry->image, site))
+		table->profile->frames_pending++;
 	if (entry->frames[site] == 0)
 		entry->frames[site] = entry->image ? add_site(table, entry, &entry->image->sites.items[site])
 						   : add_mark(table, (enum frame_mark)site);

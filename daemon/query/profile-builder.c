@@ -2,9 +2,11 @@
 #include "daemon/query/frame-table.h"
 #include "daemon/query/scan.h"
 
-/* Summed over all distinct stacks. */
+/* profctl accepts this much. The frames are summed over all distinct stacks, and include the inlined ones. */
 #define STACK_FRAMES_MAX (64 * 1024 * 1024)
-#define STACKS_MAX (8 * 1024 * 1024)
+#define STACKS_MAX (2 * 1024 * 1024)
+
+#define SLICE_FRAMES (64 * 1024)
 
 /* A brief answer merges processes of one name beyond this many stacks, or samples in one block. */
 #define BRIEF_STACKS_MAX 16384
@@ -15,11 +17,6 @@ struct task_total {
 	uint32_t program; /* the task that stands for all of its name, plus one */
 };
 
-/* Most paths are only ever seen under one task. */
-struct last_use {
-	uint32_t task, stack_id;
-};
-
 /* Blocks list their stacks in order, so adding up by those first spares a cache miss for each. */
 struct subtotal {
 	uint32_t task_id;
@@ -28,7 +25,6 @@ struct subtotal {
 
 DEFINE_VEC(subtotal_vec, struct subtotal);
 DEFINE_VEC(task_total_vec, struct task_total);
-DEFINE_VEC(last_use_vec, struct last_use);
 
 /* Ids are the profile's indexes plus one, so that 0 means not translated yet. Until the end, a stack's `first` is its
  * path. */
@@ -37,8 +33,9 @@ struct builder {
 	struct profile *profile;
 	struct late_names late_names;
 	struct frame_table frames;
-	struct stack_tree paths;       /* a node's site is the profile's frame */
-	struct last_use_vec last_uses; /* by path */
+	struct stack_tree paths;  /* a node's site is the profile's frame, and its image is the path's depth */
+	struct u32_vec last_uses; /* by path, its latest stack: most paths are only ever seen under one task */
+	size_t n_stack_frames;
 	struct index_hash stack_ids;
 	struct task_total_vec totals; /* by task */
 	bool merges;
@@ -47,7 +44,8 @@ struct builder {
 	const struct segment *segment;
 	struct u32_vec task_ids, image_ids;
 	struct stack_map stacks;
-	struct subtotal_vec subtotals; /* by the segment's stack, once processes are merged */
+	struct subtotal_vec subtotals; /* once processes are merged */
+	struct u32_vec subtotal_ids;   /* by the segment's stack; most of those are only callers, and have none */
 };
 
 static void builder_done(struct builder *builder)
@@ -55,13 +53,14 @@ static void builder_done(struct builder *builder)
 	frame_table_done(&builder->frames);
 	late_names_done(&builder->late_names);
 	stack_tree_done(&builder->paths);
-	last_use_vec_done(&builder->last_uses);
+	u32_vec_done(&builder->last_uses);
 	index_hash_done(&builder->stack_ids);
 	task_total_vec_done(&builder->totals);
 	u32_vec_done(&builder->task_ids);
 	u32_vec_done(&builder->image_ids);
 	stack_map_done(&builder->stacks);
 	subtotal_vec_done(&builder->subtotals);
+	u32_vec_done(&builder->subtotal_ids);
 }
 
 static void begin_part(void *userdata, const struct segment *segment, bool is_stored)
@@ -69,7 +68,7 @@ static void begin_part(void *userdata, const struct segment *segment, bool is_st
 	struct builder *builder = userdata;
 
 	builder->segment = segment;
-	builder->task_ids.n = builder->image_ids.n = builder->subtotals.n = 0;
+	builder->task_ids.n = builder->image_ids.n = builder->subtotals.n = builder->subtotal_ids.n = 0;
 	builder->stacks.from = NULL;
 	if (is_stored)
 		frame_table_forget_images(&builder->frames);
@@ -135,6 +134,20 @@ static uint32_t program_id_of(struct builder *builder, uint32_t task)
 	return *id;
 }
 
+static uint32_t depth_of(const struct builder *builder, uint32_t path)
+{
+	return path == 0 ? 0 : stack_tree_node(&builder->paths, path)->image;
+}
+
+static uint32_t intern_path(struct builder *builder, uint32_t caller, uint32_t frame)
+{
+	uint32_t depth = depth_of(builder, caller);
+
+	for (uint32_t next = frame + 1; next != 0; next = builder->profile->frames.items[next - 1].inlined_into)
+		depth++;
+	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, depth, frame });
+}
+
 /* Even the depth of a kernel stack says where the kernel was. */
 static uint32_t extend_into_hidden_kernel(struct builder *builder, uint32_t caller)
 {
@@ -144,7 +157,7 @@ static uint32_t extend_into_hidden_kernel(struct builder *builder, uint32_t call
 		return 0;
 	if (caller != 0 && stack_tree_node(&builder->paths, caller)->site == frame)
 		return caller;
-	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, 0, frame });
+	return intern_path(builder, caller, frame);
 }
 
 static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_node *node)
@@ -158,7 +171,7 @@ static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_
 	*image_id = *image_id ?: frame_table_add_image(&builder->frames, image);
 	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
 		return 0;
-	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, 0, frame });
+	return intern_path(builder, caller, frame);
 }
 
 static int count_task(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count)
@@ -173,38 +186,55 @@ static int count_task(void *userdata, struct scan *scan, uint32_t task, const st
 	return 0;
 }
 
-/* The table has only the stacks that have had to give up their path's last use. */
-static int find_stack(struct builder *builder, uint32_t task, uint32_t path)
+/* An answer that is too large is refused here, as soon as that is certain. */
+static int add_stack(struct builder *builder, uint32_t task, uint32_t path, uint32_t *ret_id)
 {
 	struct profile_stack_vec *stacks = &builder->profile->stacks;
-	struct last_use *use;
-	uint32_t *id = &(uint32_t){ 0 };
 
-	if (last_use_vec_extend_to(&builder->last_uses, path + 1) < 0)
+	builder->n_stack_frames += depth_of(builder, path);
+	if (stacks->n == STACKS_MAX || builder->n_stack_frames > STACK_FRAMES_MAX)
+		return -E2BIG;
+	if (profile_stack_vec_push(stacks, (struct profile_stack){ .task = task, .first = path }) < 0)
 		return -ENOMEM;
-	use = &builder->last_uses.items[path];
-	if (use->stack_id != 0 && (index_hash_put(&builder->stack_ids, pair_key(use->task, path), use->stack_id) < 0 ||
-				   !(id = index_hash_ensure(&builder->stack_ids, pair_key(task, path)))))
+	*ret_id = (uint32_t)stacks->n;
+	return 0;
+}
+
+/* Makes the task's stack the path's last use. The table has only the stacks that have had to give that up. */
+static int find_stack(struct builder *builder, uint32_t task, uint32_t path)
+{
+	uint32_t *last_use, last_task;
+	const uint32_t *known;
+
+	if (u32_vec_extend_to(&builder->last_uses, path + 1) < 0)
 		return -ENOMEM;
-	if (*id == 0 && profile_stack_vec_push(stacks, (struct profile_stack){ .task = task, .first = path }) < 0)
+	last_use = &builder->last_uses.items[path];
+	if (*last_use == 0)
+		return add_stack(builder, task, path, last_use);
+	last_task = builder->profile->stacks.items[*last_use - 1].task;
+	if (last_task == task)
+		return 0;
+
+	if (index_hash_put(&builder->stack_ids, pair_key(last_task, path), *last_use) < 0)
 		return -ENOMEM;
-	*id = *id ?: (uint32_t)stacks->n;
-	*use = (struct last_use){ task, *id };
-	return stacks->n > STACKS_MAX ? -E2BIG : 0;
+	known = index_hash_get(&builder->stack_ids, pair_key(task, path));
+	if (!known)
+		return add_stack(builder, task, path, last_use);
+	*last_use = *known;
+	return 0;
 }
 
 static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path, uint64_t samples, uint64_t weight)
 {
-	const struct last_use *use = path < builder->last_uses.n ? &builder->last_uses.items[path] : NULL;
 	struct profile_stack *stack;
 	int r;
 
 	if (task_id == 0 || path == 0)
 		return -ENOMEM;
-	r = use && use->stack_id != 0 && use->task == task_id - 1 ? 0 : find_stack(builder, task_id - 1, path);
+	r = find_stack(builder, task_id - 1, path);
 	if (r < 0)
 		return r;
-	stack = &builder->profile->stacks.items[builder->last_uses.items[path].stack_id - 1];
+	stack = &builder->profile->stacks.items[builder->last_uses.items[path] - 1];
 	stack->samples += samples;
 	stack->weight += weight;
 	return 0;
@@ -223,6 +253,7 @@ static int begin_merging(struct builder *builder)
 
 	builder->merges = true;
 	builder->last_uses.n = 0;
+	builder->n_stack_frames = 0;
 	index_hash_done(&builder->stack_ids);
 	VEC_FOREACH(stack, &stacks)
 		r = r
@@ -231,9 +262,14 @@ static int begin_merging(struct builder *builder)
 	return r;
 }
 
+static struct subtotal *subtotal_of(const struct builder *builder, uint32_t stack)
+{
+	return &builder->subtotals.items[builder->subtotal_ids.items[stack] - 1];
+}
+
 static int add_subtotal(struct builder *builder, uint32_t stack)
 {
-	struct subtotal subtotal = TAKE(builder->subtotals.items[stack], (struct subtotal){});
+	struct subtotal *kept = subtotal_of(builder, stack), subtotal = TAKE(*kept, (struct subtotal){});
 
 	return subtotal.samples == 0 ? 0
 				     : add_to_stack(builder, subtotal.task_id, stack_map_get(&builder->stacks, stack),
@@ -243,12 +279,17 @@ static int add_subtotal(struct builder *builder, uint32_t stack)
 static int count_by_program(struct builder *builder, uint32_t task, uint32_t stack, uint64_t samples, uint64_t weight)
 {
 	uint32_t program_id = builder->totals.items[task].program ?: program_id_of(builder, task);
-	int r = subtotal_vec_extend_to(&builder->subtotals, builder->segment->stacks.nodes.n + 1);
+	int r = u32_vec_extend_to(&builder->subtotal_ids, builder->segment->stacks.nodes.n + 1);
 	struct subtotal *subtotal;
 
 	if (r < 0)
 		return r;
-	subtotal = &builder->subtotals.items[stack];
+	if (builder->subtotal_ids.items[stack] == 0) {
+		if (subtotal_vec_push(&builder->subtotals, (struct subtotal){}) < 0)
+			return -ENOMEM;
+		builder->subtotal_ids.items[stack] = (uint32_t)builder->subtotals.n;
+	}
+	subtotal = subtotal_of(builder, stack);
 	if (subtotal->task_id != program_id)
 		r = add_subtotal(builder, stack);
 	*subtotal = (struct subtotal){ program_id, subtotal->samples + samples, subtotal->weight + weight };
@@ -278,8 +319,9 @@ static int end_part(void *userdata)
 	struct builder *builder = userdata;
 	int r = 0;
 
-	for (uint32_t stack = 1; stack < builder->subtotals.n && r == 0; stack++)
-		r = add_subtotal(builder, stack);
+	for (uint32_t stack = 1; stack < builder->subtotal_ids.n && r == 0; stack++)
+		if (builder->subtotal_ids.items[stack] != 0)
+			r = add_subtotal(builder, stack);
 	return r;
 }
 
@@ -327,20 +369,43 @@ static int finish_merging(struct builder *builder)
 	return 0;
 }
 
-static int spell_out_stacks(struct builder *builder)
+/* Appends it to the profile's stacks. */
+static int spell_out_stack(struct builder *builder, struct profile_stack stack)
 {
 	struct profile *profile = builder->profile;
+	uint32_t path = stack.first;
 
-	VEC_FOREACH(stack, &profile->stacks) {
-		uint32_t path = TAKE(stack->first, (uint32_t)profile->stack_frames.n);
+	stack.first = (uint32_t)profile->stack_frames.n;
+	stack.depth = depth_of(builder, path);
+	for (; path != 0; path = stack_tree_node(&builder->paths, path)->caller)
+		if (profile_push_frame(profile, stack_tree_node(&builder->paths, path)->site) < 0)
+			return -ENOMEM;
+	assert(profile->stack_frames.n == stack.first + stack.depth);
+	return profile_stack_vec_push(&profile->stacks, stack);
+}
 
-		if (profile->stack_frames.n > STACK_FRAMES_MAX)
-			return -E2BIG;
-		for (; path != 0; path = stack_tree_node(&builder->paths, path)->caller)
-			if (profile_push_frame(profile, stack_tree_node(&builder->paths, path)->site) < 0)
-				return -ENOMEM;
-		stack->depth = (uint32_t)profile->stack_frames.n - stack->first;
+/* A sink without a function leaves all of them in the profile. */
+static int spell_out_stacks(struct builder *builder, struct slice_sink sink)
+{
+	struct profile *profile = builder->profile;
+	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks =
+		TAKE(profile->stacks, (struct profile_stack_vec){});
+	_cleanup_(profile_stack_vec_done) struct profile_stack_vec task_totals =
+		TAKE(profile->task_totals, (struct profile_stack_vec){});
+	int r;
+
+	VEC_FOREACH(stack, &stacks) {
+		if (sink.take && profile->stack_frames.n >= SLICE_FRAMES) {
+			r = sink.take(profile, sink.userdata);
+			if (r < 0)
+				return r;
+			profile->stacks.n = profile->stack_frames.n = 0;
+		}
+		r = spell_out_stack(builder, *stack);
+		if (r < 0)
+			return r;
 	}
+	profile->task_totals = TAKE(task_totals, (struct profile_stack_vec){});
 	return 0;
 }
 
@@ -356,7 +421,8 @@ static uint64_t mean_period(const struct profile *profile)
 	return samples > 0 ? MAX(weight / samples, 1) : 1;
 }
 
-int query_profile(const struct query *query, struct profile *profile, struct complaint *why)
+int query_profile_in_slices(const struct query *query, struct profile *profile, struct slice_sink sink,
+			    struct complaint *why)
 {
 	_cleanup_(period_done) struct period period = {};
 	_cleanup_(builder_done) struct builder builder = {
@@ -381,5 +447,13 @@ int query_profile(const struct query *query, struct profile *profile, struct com
 	profile->samples_lost = tally.lost;
 	profile->samples_throttled = tally.throttled;
 	profile->names_pending = query->n_names_pending;
-	return r ?: spell_out_stacks(&builder);
+	profile->samples_pending = query->n_samples_pending;
+	if (r < 0)
+		return r;
+	return spell_out_stacks(&builder, sink);
+}
+
+int query_profile(const struct query *query, struct profile *profile, struct complaint *why)
+{
+	return query_profile_in_slices(query, profile, (struct slice_sink){}, why);
 }

@@ -21,9 +21,10 @@ struct query {
 	const struct history *history;
 	const struct machine *machine;
 	uint64_t now_ns;
-	uint64_t n_names_pending;
+	uint64_t n_names_pending, n_samples_pending;
 	const struct archive_state *archive; /* NULL if there is no store */
 	const char *store_problem;           /* if set, the store is left alone, and the answer says why */
+	bool *met_damage; /* unless NULL, set if the answer left out damage that the keeper has yet to repair */
 };
 
 /* These fail with -EINVAL and a complaint, with -E2BIG if the answer would be too large, with -ENOMEM, or else for the
@@ -31,6 +32,17 @@ struct query {
 
 /* `profile` starts empty and is the caller's to free, also after a failure. */
 int query_profile(const struct query *query, struct profile *profile, struct complaint *why);
+
+/* Stacks share most of their frames, so spelled out they take many times the memory. This hands them to the sink a
+ * slice at a time, as the profile's only stacks, and leaves the last slice and the tasks' totals in the profile. All
+ * else is complete before the first slice. */
+struct slice_sink {
+	int (*take)(struct profile *profile, void *userdata);
+	void *userdata;
+};
+
+int query_profile_in_slices(const struct query *query, struct profile *profile, struct slice_sink sink,
+			    struct complaint *why);
 
 int query_timeline(const struct query *query, json_t **ret, struct complaint *why);
 

@@ -1,16 +1,21 @@
 #include "daemon/serve/clients.h"
 
+#include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/listener.h>
+#include <sys/epoll.h>
 #include <sys/queue.h>
 
 #include "common/clock.h"
+#include "daemon/helper/trouble.h"
 #include "daemon/serve/http.h"
 
 #define PRIVILEGED_MAX 256
 #define ORDINARY_MAX 64
 #define PER_USER_MAX 8
 
+#define ANSWER_BYTES_MAX (256 * MIB)
+#define PRIVILEGED_UNREAD_BYTES_MAX (512 * MIB)
 #define UNREAD_BYTES_MAX (128 * MIB)
 #define UNREAD_BYTES_PER_USER_MAX (32 * MIB)
 
@@ -23,12 +28,16 @@
 
 struct client {
 	LIST_ENTRY(client) entry;
+	struct clients *clients;
 	struct bufferevent *stream;
 	struct evhttp_connection *connection; /* NULL until it is admitted */
 	struct viewer viewer;
 	struct event *deadline;
 	bool has_asked;
-	size_t unread_bytes;
+	size_t answer_bytes;
+
+	void (*on_gone)(void *userdata); /* NULL unless it is watched */
+	void *userdata;
 };
 
 struct door {
@@ -46,6 +55,11 @@ struct clients {
 	struct event *admission;
 	uint64_t burst_end_ns;
 	unsigned n_in_burst;
+
+	/* evhttp does not read a connection until its request is answered, and libevent cannot wait for EPOLLHUP alone.
+	 * So the watched connections are in an epoll set of their own, with no events asked for. */
+	int hangups_fd;
+	struct event *hangup;
 };
 
 static void client_free(struct client *client)
@@ -56,9 +70,45 @@ static void client_free(struct client *client)
 	free(client);
 }
 
+static void end_watch(struct client *client)
+{
+	(void)epoll_ctl(client->clients->hangups_fd, EPOLL_CTL_DEL, bufferevent_getfd(client->stream), NULL);
+	client->on_gone = NULL;
+	client->userdata = NULL;
+}
+
+/* The callback may free the client. */
+static void tell_gone(struct client *client)
+{
+	void (*on_gone)(void *) = client->on_gone;
+	void *userdata = client->userdata;
+
+	if (!on_gone)
+		return;
+	end_watch(client);
+	on_gone(userdata);
+}
+
+static void on_hangup(evutil_socket_t fd, short what, void *unused)
+{
+	struct epoll_event ready;
+
+	while (epoll_wait(fd, &ready, 1, 0) == 1)
+		tell_gone(ready.data.ptr);
+}
+
 static void on_closed(struct evhttp_connection *connection, void *userdata)
 {
+	tell_gone(userdata);
 	client_free(userdata);
+}
+
+/* An answer's memory is held until its last byte is sent. */
+static size_t unread_bytes_of(const struct client *client)
+{
+	if (evbuffer_get_length(bufferevent_get_output(client->stream)) == 0)
+		return 0;
+	return client->answer_bytes;
 }
 
 static struct viewer identify(const struct clients *clients, int fd)
@@ -100,8 +150,8 @@ static struct crowd crowd_around(const struct clients *clients, const struct vie
 			continue;
 		crowd.n++;
 		crowd.n_of_user += is_of_user;
-		crowd.unread_bytes += client->unread_bytes;
-		crowd.unread_bytes_of_user += is_of_user ? client->unread_bytes : 0;
+		crowd.unread_bytes += unread_bytes_of(client);
+		crowd.unread_bytes_of_user += is_of_user ? unread_bytes_of(client) : 0;
 	}
 	return crowd;
 }
@@ -196,6 +246,7 @@ static struct bufferevent *on_arrival(struct event_base *base, void *userdata)
 		free(client);
 		return NULL;
 	}
+	client->clients = clients;
 	bufferevent_incref(client->stream);
 	bufferevent_setwatermark(client->stream, EV_READ, 0, 2 * REQUEST_SIZE_MAX);
 	LIST_INSERT_HEAD(&clients->arrived, client, entry);
@@ -215,6 +266,7 @@ static void on_accept_failure(struct evconnlistener *listener, void *http)
 {
 	struct timeval rest = ns_to_timeval(BURST_NS);
 
+	trouble_report_errno(errno, "accept a client");
 	if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, on_door_rested, listener, &rest) == 0)
 		evconnlistener_disable(listener);
 }
@@ -248,8 +300,11 @@ struct clients *clients_new(struct event_base *base, struct evhttp *http)
 	if (!clients)
 		return NULL;
 	*clients = (struct clients){ base, http, NO_GROUP, .admission = evtimer_new(base, on_admission, clients) };
-	if (!clients->admission) {
-		free(clients);
+	clients->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (clients->hangups_fd >= 0)
+		clients->hangup = event_new(base, clients->hangups_fd, EV_READ | EV_PERSIST, on_hangup, NULL);
+	if (!clients->admission || !clients->hangup || event_add(clients->hangup, NULL) < 0) {
+		clients_free(clients);
 		return NULL;
 	}
 	evhttp_set_bevcb(http, on_arrival, clients);
@@ -269,7 +324,11 @@ void clients_free(struct clients *clients)
 		next = LIST_NEXT(door, entry);
 		free(door);
 	}
-	event_free(clients->admission);
+	if (clients->admission)
+		event_free(clients->admission);
+	if (clients->hangup)
+		event_free(clients->hangup);
+	closep(&clients->hangups_fd);
 	free(clients);
 }
 
@@ -295,6 +354,7 @@ const struct viewer *clients_take_request(struct clients *clients, struct evhttp
 	if (!client)
 		return NULL;
 	client->has_asked = true;
+	client->answer_bytes = 0;
 	event_del(client->deadline);
 	/* One request for each connection, so that the bounds on connections are bounds on work. */
 	if (client->viewer.is_restricted)
@@ -302,20 +362,54 @@ const struct viewer *clients_take_request(struct clients *clients, struct evhttp
 	return &client->viewer;
 }
 
+int clients_watch(struct clients *clients, struct evhttp_request *request, void (*on_gone)(void *userdata),
+		  void *userdata)
+{
+	struct client *client = client_of(clients, request);
+
+	assert(client && !client->on_gone);
+	if (epoll_ctl(clients->hangups_fd, EPOLL_CTL_ADD, bufferevent_getfd(client->stream),
+		      &(struct epoll_event){ .data.ptr = client }) < 0)
+		return negative_errno();
+	client->on_gone = on_gone;
+	client->userdata = userdata;
+	return 0;
+}
+
+void clients_unwatch(struct clients *clients, const void *userdata)
+{
+	struct client *client;
+
+	LIST_FOREACH(client, &clients->admitted, entry)
+		if (client->userdata == userdata)
+			end_watch(client);
+}
+
+size_t answer_bytes_max_for(const struct viewer *viewer)
+{
+	return viewer->is_restricted ? UNREAD_BYTES_PER_USER_MAX : ANSWER_BYTES_MAX;
+}
+
+static bool has_room_for(const struct clients *clients, const struct viewer *viewer, size_t size)
+{
+	struct crowd crowd = crowd_around(clients, viewer);
+
+	if (!viewer->is_restricted)
+		return crowd.unread_bytes + size <= PRIVILEGED_UNREAD_BYTES_MAX;
+	return crowd.unread_bytes + size <= UNREAD_BYTES_MAX &&
+	       crowd.unread_bytes_of_user + size <= UNREAD_BYTES_PER_USER_MAX;
+}
+
 int clients_admit_answer(struct clients *clients, struct evhttp_request *request, size_t size)
 {
 	struct client *client = client_of(clients, request);
-	struct crowd crowd;
 
-	if (!client || !client->viewer.is_restricted)
+	if (!client)
 		return 0;
-	if (size > UNREAD_BYTES_PER_USER_MAX)
-		return -E2BIG;
-	crowd = crowd_around(clients, &client->viewer);
-	if (crowd.unread_bytes + size > UNREAD_BYTES_MAX ||
-	    crowd.unread_bytes_of_user + size > UNREAD_BYTES_PER_USER_MAX)
+	if (!has_room_for(clients, &client->viewer, size))
 		return -EBUSY;
-	client->unread_bytes = size;
-	event_add(client->deadline, &(struct timeval){ .tv_sec = READ_TIME_S });
+	client->answer_bytes = size;
+	if (client->viewer.is_restricted)
+		event_add(client->deadline, &(struct timeval){ .tv_sec = READ_TIME_S });
 	return 0;
 }

@@ -9,7 +9,7 @@
 
 struct clients;
 
-/* NULL without memory. Free it after `http`. */
+/* NULL without memory or descriptors. Free it after `http`. */
 struct clients *clients_new(struct event_base *base, struct evhttp *http);
 void clients_free(struct clients *clients);
 
@@ -22,5 +22,16 @@ int clients_listen(struct clients *clients, int fd, bool is_for_all);
 /* For each request that has been read. NULL if its connection was not admitted. */
 const struct viewer *clients_take_request(struct clients *clients, struct evhttp_request *request);
 
-/* Before a large answer. -E2BIG if the client may have none of that size, -EBUSY if others must be read first. */
+/* Calls `on_gone` once if the client closes its connection. One that only shuts down its sending side, as nc does at
+ * the end of its input, still waits for its answer. The request must be answered all the same, which frees it. */
+int clients_watch(struct clients *clients, struct evhttp_request *request, void (*on_gone)(void *userdata),
+		  void *userdata);
+
+/* Ends the watch that has this `userdata`, if there is one. Call it before the request is answered in full. */
+void clients_unwatch(struct clients *clients, const void *userdata);
+
+/* The size of the largest answer that the viewer can be sent. */
+size_t answer_bytes_max_for(const struct viewer *viewer);
+
+/* Before a large answer. -EBUSY if others must be read first. */
 int clients_admit_answer(struct clients *clients, struct evhttp_request *request, size_t size);

@@ -2,6 +2,7 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <event2/event.h>
 #include <stdarg.h>
 
 #include "common/text.h"
@@ -26,6 +27,21 @@ json_t *json_text(const char *text)
 	return escaped ? json_string(escaped) : json_null();
 }
 
+void http_ignore_input(struct evhttp_connection *connection)
+{
+	bufferevent_disable(evhttp_connection_get_bufferevent(connection), EV_READ);
+}
+
+void http_send(struct evhttp_request *request, int code, const char *content_type)
+{
+	struct evhttp_connection *connection = evhttp_request_get_connection(request);
+
+	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", content_type);
+	evhttp_send_reply(request, code, NULL, NULL);
+	if (connection)
+		http_ignore_input(connection);
+}
+
 void http_send_json(struct evhttp_request *request, int code, json_t *body)
 {
 	_cleanup_free_ char *text = json_dumps(body, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
@@ -33,8 +49,7 @@ void http_send_json(struct evhttp_request *request, int code, json_t *body)
 	json_decref(body);
 	if (!text || evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text) < 0)
 		code = HTTP_INTERNAL;
-	evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "application/json");
-	evhttp_send_reply(request, code, NULL, NULL);
+	http_send(request, code, "application/json");
 }
 
 void http_send_error(struct evhttp_request *request, int code, const char *format, ...)

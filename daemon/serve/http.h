@@ -18,6 +18,13 @@ struct ucred socket_peer(int fd);
 /* Applies the query's parameters as if they were options. Answers the request and returns false if one is wrong. */
 bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups);
 
+/* Sends what is in the request's output buffer. */
+void http_send(struct evhttp_request *request, int code, const char *content_type);
+
+/* For a reply that comes in chunks, after each. evhttp reads while it writes, and would take a client that has shut
+ * down its sending side for one that has gone. One that really has makes the write fail. */
+void http_ignore_input(struct evhttp_connection *connection);
+
 /* Takes the reference. NULL, from a failed allocation, is an internal error. */
 void http_send_json(struct evhttp_request *request, int code, json_t *body);
 

@@ -5,10 +5,13 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "common/heap.h"
-#include "common/io.h"
+#include "daemon/helper/trouble.h"
 
+/* Counted in checks, which come once a second, so that time in which all of profd stood still is left out. */
 #define CHILD_TIME_LIMIT_S 30
+#define CHILD_IDLE_LIMIT_S 10
+
+#define NARROW_ADVICE "Narrow the query, with --since or --pid for instance."
 #define QUEUE_TIME_LIMIT_NS (60 * NS_PER_S) /* profctl has given up by then */
 #define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
 #define NO_CLOSEUP_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
@@ -42,13 +45,13 @@ struct lane {
 /* What is younger than this is still named from the files in use. */
 #define RENAMED_FROM_NS (12 * NS_PER_S)
 
-/* A child exits with an errno, or with this if it has answered without the store because that is damaged. */
+/* A child exits with an errno, or with this if it has answered, and found the store damaged. */
 #define EXIT_DAMAGED 200
 
 struct question {
 	TAILQ_ENTRY(question) entry;
 	struct questions *questions;
-	struct evhttp_request *request;
+	struct evhttp_request *request; /* NULL once it is refused, while its killed child has yet to die */
 	const struct answer_form *form;
 	struct closeup *closeup; /* NULL for history */
 	struct query query;
@@ -57,6 +60,8 @@ struct question {
 	uint64_t asked_ns; /* on the samples' clock, which is not ours in a recording */
 	uint64_t deadline_ns, refusal_ns;
 	struct child *child;
+	unsigned child_age_s, child_idle_s;
+	uint64_t child_cpu_ns;
 	int answer_fd, status;
 
 	/* The renamer rarely finds anything, so an answer is drafted while it looks. */
@@ -68,7 +73,7 @@ struct questions {
 	struct event_base *base;
 	const struct served *served;
 	struct clients *clients;
-	struct event *poll;
+	struct event *poll, *check;
 	TAILQ_HEAD(, question) all;
 	struct lane lanes[N_LANES];
 	uint64_t n_renamings; /* when the files in use last followed */
@@ -87,10 +92,25 @@ static void question_free(struct question *question)
 	free(question);
 }
 
+static struct evhttp_request *take_request(struct question *question)
+{
+	clients_unwatch(question->questions->clients, question);
+	return TAKE_PTR(question->request);
+}
+
+/* A child keeps its place in the lane until it is dead, or those stuck on a disk would pile up. */
 static void refuse(struct question *question, int code, const char *message)
 {
-	http_send_error(question->request, code, "%s", message);
-	question_free(question);
+	http_send_error(take_request(question), code, "%s", message);
+	if (question->child)
+		child_kill(question->child);
+	else
+		question_free(question);
+}
+
+static void on_client_gone(void *userdata)
+{
+	refuse(userdata, HTTP_SERVUNAVAIL, "The client has gone.");
 }
 
 static struct recorder *recorder_of(const struct question *question)
@@ -114,30 +134,36 @@ static int write_answer(void *userdata)
 	struct question *question = userdata;
 	struct recorder *recorder = recorder_of(question);
 	struct query *query = &question->query;
-	struct byte_vec answer = {};
-	int r, status = EXIT_SUCCESS;
+	struct answer answer = { .fd = question->answer_fd, .size_max = answer_bytes_max_for(&query->viewer) };
+	bool met_damage = false;
 	struct complaint why;
+	int r;
 
-	alarm(CHILD_TIME_LIMIT_S);
 	if (lane_rules[question->lane].niceness != 0)
 		(void)setpriority(PRIO_PROCESS, 0, lane_rules[question->lane].niceness);
-	heap_favour_speed();
+	answer_bound_memory();
 	if (question->reach.needs_memory)
 		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
+	/* History gives up on a sample no later than a question does, so asking again would gain nothing there. */
+	if (question->closeup)
+		query->n_samples_pending = recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	catalog_freeze(recorder->catalog);
 	recorder_retry(recorder, FOREVER_NS);
 	query->now_ns = now_ns_of(question);
+	query->met_damage = &met_damage;
 
 	r = question->form->write(query, &answer, &why);
 	if (r < 0 && r != -EINVAL && r != -E2BIG && r != -ENOMEM) {
-		query->store_problem = r == -EBADMSG ? "it is damaged" : strerror(-r);
-		status = r == -EBADMSG ? EXIT_DAMAGED : EXIT_SUCCESS;
+		query->store_problem = r == -EBADMSG ? "it is damaged, and profd is repairing it" : strerror(-r);
+		met_damage |= r == -EBADMSG;
 		r = question->form->write(query, &answer, &why);
 	}
-	if (r == -EINVAL)
-		return -write_all(question->answer_fd, why.text, strlen(why.text)) ?: EINVAL;
-	return -(r ?: write_all(question->answer_fd, answer.items, answer.n)) ?: status;
+	if (r == -EINVAL && answer_append(&answer, why.text, strlen(why.text)) < 0)
+		return ENOMEM;
+	if (r < 0)
+		return -r;
+	return met_damage ? EXIT_DAMAGED : EXIT_SUCCESS;
 }
 
 static void schedule(struct questions *questions, uint64_t delay_ns)
@@ -151,13 +177,13 @@ static void on_answered(void *userdata, int wait_status)
 {
 	struct question *question = userdata;
 
-	question->status = WIFEXITED(wait_status)             ? WEXITSTATUS(wait_status)
-			   : WTERMSIG(wait_status) == SIGALRM ? ETIME
-							      : EINTR;
+	question->status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : EINTR;
 	question->has_answer = true;
 	child_free(TAKE_PTR(question->child));
 	question->questions->lanes[question->lane].n_children--;
 	schedule(question->questions, 0);
+	if (!question->request)
+		question_free(question);
 }
 
 static void deliver(struct question *question)
@@ -175,42 +201,54 @@ static void deliver(struct question *question)
 		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
 	} else if (status == EINVAL && pread(question->answer_fd, why.text, sizeof(why.text) - 1, 0) > 0) {
 		refuse(question, HTTP_BADREQUEST, why.text);
-	} else if (status == E2BIG || status == ETIME) {
+	} else if (status == E2BIG) {
+		refuse(question, HTTP_SERVUNAVAIL, "The answer would be too large. " NARROW_ADVICE);
+	} else if (status == ENOMEM) {
 		refuse(question, HTTP_SERVUNAVAIL,
-		       status == E2BIG
-			       ? "The answer would be too large. Narrow the query, with --since or --pid for instance."
-			       : "The answer would take too long. Narrow the query, with --since or --pid for "
-				 "instance.");
+		       "The answer would take more memory than a query may have. " NARROW_ADVICE);
 	} else if (status != EXIT_SUCCESS || size <= 0 ||
 		   evbuffer_add_file(evhttp_request_get_output_buffer(request), question->answer_fd, 0, size) < 0) {
 		refuse(question, HTTP_INTERNAL,
-		       "profd could not build the answer, most likely for lack of memory. Narrow the query, with --pid "
-		       "for instance.");
+		       "profd could not build the answer, most likely for lack of memory. " NARROW_ADVICE);
 	} else {
 		TAKE_FD(question->answer_fd);
-		evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-				  question->form->content_type);
-		evhttp_send_reply(request, HTTP_OK, NULL, NULL);
+		http_send(take_request(question), HTTP_OK, question->form->content_type);
 		question_free(question);
 	}
+}
+
+static int fork_child(struct question *question)
+{
+	closep(&question->answer_fd);
+	question->answer_fd = memfd_create("profd-answer", MFD_CLOEXEC);
+	if (question->answer_fd < 0) {
+		int r = negative_errno();
+
+		trouble_report_errno(r, "answer a query");
+		return r;
+	}
+	question->child_age_s = question->child_idle_s = 0;
+	return child_fork(question->questions->base, write_answer, question->answer_fd, on_answered, question,
+			  &question->child);
 }
 
 static void start_answering(struct question *question, enum renaming renaming)
 {
 	struct questions *questions = question->questions;
+	struct complaint why;
+	int r;
 
 	question->is_draft = renaming == RENAMING_UNDER_WAY;
 	question->query.n_names_pending = renaming == RENAMING_SLOW || questions->is_searching;
 	question->n_renamings = question->is_draft ? question->query.archive->n_renamings : 0;
 	questions->lanes[question->lane].next_start_ns = monotonic_ns() + lane_rules[question->lane].pause_ns;
-	closep(&question->answer_fd);
-	question->answer_fd = memfd_create("profd-answer", MFD_CLOEXEC);
-	if (question->answer_fd < 0 ||
-	    child_fork(questions->base, write_answer, question->answer_fd, on_answered, question, &question->child) < 0)
-		refuse(question, HTTP_SERVUNAVAIL,
-		       "profd is out of processes, descriptors or memory. Try again, or raise its limits.");
-	else
-		questions->lanes[question->lane].n_children++;
+	r = fork_child(question);
+	if (r < 0) {
+		complaint_set(&why, "Cannot answer the query. %s", shortage_advice(r));
+		refuse(question, HTTP_SERVUNAVAIL, why.text);
+		return;
+	}
+	questions->lanes[question->lane].n_children++;
 }
 
 /* Returns whether it waits for something that will not schedule a poll. */
@@ -272,9 +310,51 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 			question->closeup ? recorder_oldest_waiting_ns(recorder_of(question)) : oldest_waiting_ns;
 
 		next = TAILQ_NEXT(question, entry);
-		if (advance(question, names_ready && waiting_ns > question->asked_ns))
+		if (question->request && advance(question, names_ready && waiting_ns > question->asked_ns))
 			schedule(questions, POLL_NS);
 	}
+}
+
+/* The loop keeps a child's time, since an alarm of its own would not end one that is stopped or frozen. */
+static void check_child(struct question *question)
+{
+	uint64_t cpu_ns = process_cpu_ns(child_pid(question->child));
+	bool is_idle, is_overdue;
+
+	question->child_age_s++;
+	question->child_idle_s = cpu_ns == question->child_cpu_ns ? question->child_idle_s + 1 : 0;
+	question->child_cpu_ns = cpu_ns;
+
+	if (child_continue(question->child))
+		log_warning("A query's process had been stopped by a signal, so profd has continued it.");
+	is_idle = question->child_idle_s >= CHILD_IDLE_LIMIT_S;
+	is_overdue = question->child_age_s >= CHILD_TIME_LIMIT_S;
+	/* One that reads the store may only be waiting for the disk, so it gets all its time. */
+	if (is_idle && (is_overdue || !question->reach.needs_store)) {
+		trouble_report(TROUBLE_QUERY_STALLED,
+			       "A query's process has not run for %u s, so profd has killed it. Check that it was not "
+			       "frozen or traced, and that the disk responds.",
+			       question->child_idle_s);
+		refuse(question, HTTP_SERVUNAVAIL, trouble_text(TROUBLE_QUERY_STALLED));
+	} else if (is_overdue) {
+		refuse(question, HTTP_SERVUNAVAIL, "The answer would take too long. " NARROW_ADVICE);
+	}
+}
+
+static void on_check(evutil_socket_t unused, short what, void *userdata)
+{
+	struct questions *questions = userdata;
+
+	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
+		next = TAILQ_NEXT(question, entry);
+		if (question->request && question->child)
+			check_child(question);
+	}
+	/* Those that wait for a place in their lane have a time limit too. */
+	if (TAILQ_EMPTY(&questions->all))
+		event_del(questions->check);
+	else
+		schedule(questions, 0);
 }
 
 struct questions *questions_new(struct event_base *base, const struct served *served, struct clients *clients)
@@ -286,9 +366,10 @@ struct questions *questions_new(struct event_base *base, const struct served *se
 	*questions = (struct questions){
 		.base = base, .served = served, .clients = clients, .poll = evtimer_new(base, on_poll, questions)
 	};
+	questions->check = event_new(base, -1, EV_PERSIST, on_check, questions);
 	TAILQ_INIT(&questions->all);
-	if (!questions->poll)
-		free(TAKE_PTR(questions));
+	if (!questions->poll || !questions->check)
+		questions_free(TAKE_PTR(questions));
 	return questions;
 }
 
@@ -298,9 +379,14 @@ void questions_free(struct questions *questions)
 		return;
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
 		next = TAILQ_NEXT(question, entry);
-		refuse(question, HTTP_SERVUNAVAIL, "profd is stopping.");
+		if (question->request)
+			http_send_error(take_request(question), HTTP_SERVUNAVAIL, "profd is stopping.");
+		question_free(question);
 	}
-	event_free(questions->poll);
+	if (questions->poll)
+		event_free(questions->poll);
+	if (questions->check)
+		event_free(questions->check);
 	free(questions);
 }
 
@@ -308,11 +394,12 @@ void questions_cancel(struct questions *questions, const struct closeup *closeup
 {
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
 		next = TAILQ_NEXT(question, entry);
-		if (question->closeup == closeup)
+		if (question->closeup != closeup)
+			continue;
+		question->closeup = NULL;
+		if (question->request)
 			refuse(question, HTTP_NOTFOUND, NO_CLOSEUP_MESSAGE);
 	}
-	/* Another may have been waiting for its child to end. */
-	schedule(questions, 0);
 }
 
 static void complete_query(struct question *question)
@@ -368,8 +455,13 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 			 : question->reach.needs_store ? LANE_STORE
 						       : LANE_MEMORY;
 	TAILQ_INSERT_TAIL(&questions->all, question, entry);
-	if (++questions->lanes[question->lane].n_questions > QUESTIONS_MAX)
+	questions->lanes[question->lane].n_questions++;
+	if (questions->lanes[question->lane].n_questions > QUESTIONS_MAX ||
+	    clients_watch(questions->clients, request, on_client_gone, question) < 0) {
 		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
-	else
-		schedule(questions, 0);
+		return;
+	}
+	if (!evtimer_pending(questions->check, NULL))
+		event_add(questions->check, &(struct timeval){ .tv_sec = 1 });
+	schedule(questions, 0);
 }

@@ -1,9 +1,11 @@
 /* questions: the requests that history answers.
  * One first waits for pending names. A forked child then builds the answer from its own frozen copy of memory and its
- * own connection to the store, so that a long query costs the loop nothing and needs no locks. */
+ * own connection to the store, so that a long query costs the loop nothing and needs no locks. A question ends,
+ * waiting or running, when its client goes. */
 #pragma once
 
 #include "daemon/query/query.h"
+#include "daemon/serve/answer.h"
 #include "daemon/serve/clients.h"
 #include "daemon/serve/http.h"
 #include "daemon/serve/served.h"
@@ -13,8 +15,8 @@ struct questions;
 struct answer_form {
 	const char *content_type;
 	bool has_names;
-	/* In the child. Fails as a query does. */
-	int (*write)(const struct query *query, struct byte_vec *out, struct complaint *why);
+	/* In the child. Fails as a query does, and has then written nothing, unless for lack of room. */
+	int (*write)(const struct query *query, struct answer *out, struct complaint *why);
 };
 
 /* NULL without memory. */

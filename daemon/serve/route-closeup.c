@@ -1,20 +1,16 @@
 #include "daemon/serve/route-closeup.h"
 
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <fcntl.h>
 
 #include "common/parse.h"
+#include "daemon/helper/trouble.h"
 
 struct holder {
 	struct evhttp_request *request;
+	struct clients *clients;
 	struct questions *questions;
 	struct closeup *closeup;
 	bool has_replied;
-
-	/* evhttp stops reading a connection until its request is answered, so it would not see the client go. */
-	int fd;
-	struct event *leaving;
 };
 
 static void holder_free(struct holder *holder)
@@ -22,24 +18,19 @@ static void holder_free(struct holder *holder)
 	if (holder->closeup)
 		questions_cancel(holder->questions, holder->closeup);
 	closeup_free(holder->closeup);
-	if (holder->leaving)
-		event_free(holder->leaving);
-	closep(&holder->fd);
 	free(holder);
 }
 
-static void end(struct holder *holder)
+static void end(void *userdata)
 {
+	struct holder *holder = userdata;
+
+	clients_unwatch(holder->clients, holder);
 	if (holder->has_replied)
 		evhttp_send_reply_end(holder->request);
 	else
 		http_send_error(holder->request, HTTP_SERVUNAVAIL, "The recording ended before it began.");
 	holder_free(holder);
-}
-
-static void on_leaving(evutil_socket_t fd, short what, void *userdata)
-{
-	end(userdata);
 }
 
 static json_t *describe(const struct closeup *closeup)
@@ -66,10 +57,10 @@ static void on_started(void *userdata, int error)
 		evhttp_send_reply_start(request, HTTP_OK, "OK");
 		evhttp_send_reply_chunk(request, body);
 		/* The client has no more to say, however long it records. */
-		bufferevent_set_timeouts(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)),
-					 NULL, NULL);
+		http_ignore_input(evhttp_request_get_connection(request));
 		holder->has_replied = true;
 	} else {
+		clients_unwatch(holder->clients, holder);
 		http_send_error(request, HTTP_SERVUNAVAIL, "profd cannot open counters for the recording: %s. %s",
 				strerror(-error ?: ENOMEM),
 				error == -EMLINK || error == -EPERM
@@ -83,7 +74,7 @@ static void on_started(void *userdata, int error)
 
 static int set_frequency(void *target, const char *value, struct complaint *why)
 {
-	return parse_bounded(value, "a frequency in Hz", 1, CLOSEUP_FREQUENCY_MAX, target, why);
+	return parse_frequency(value, CLOSEUP_FREQUENCY_MAX, target, why);
 }
 
 static int hold(struct closeups *closeups, const struct filter *filter, uint64_t frequency, struct holder *holder,
@@ -96,16 +87,15 @@ static int hold(struct closeups *closeups, const struct filter *filter, uint64_t
 	holder->closeup->client = socket_peer(http_socket(holder->request)).pid;
 	holder->closeup->on_started = on_started;
 	holder->closeup->userdata = holder;
-	holder->fd = fcntl(http_socket(holder->request), F_DUPFD_CLOEXEC, 0);
-	if (holder->fd >= 0)
-		holder->leaving = event_new(closeups->base, holder->fd, EV_READ, on_leaving, holder);
-	if (holder->leaving && event_add(holder->leaving, NULL) == 0)
+	r = clients_watch(holder->clients, holder->request, end, holder);
+	if (r == 0)
 		return 0;
-	complaint_set(why, "profd is out of descriptors or memory. Try again, or raise its limits.");
+	complaint_set(why, "Cannot begin the recording. %s", shortage_advice(r));
 	return -EBUSY;
 }
 
-void route_closeup(const struct served *served, struct questions *questions, struct evhttp_request *request)
+void route_closeup(const struct served *served, struct clients *clients, struct questions *questions,
+		   struct evhttp_request *request)
 {
 	static const struct opt opts[] = { { .name = "frequency", .value_name = "HZ", .set = set_frequency }, {} };
 	uint64_t frequency = CLOSEUP_FREQUENCY;
@@ -127,7 +117,7 @@ void route_closeup(const struct served *served, struct questions *questions, str
 		http_send_error(request, HTTP_INTERNAL, "Out of memory.");
 		return;
 	}
-	*holder = (struct holder){ .request = request, .questions = questions, .fd = -1 };
+	*holder = (struct holder){ .request = request, .clients = clients, .questions = questions };
 	r = filter_validate(&filter, &why) ?: hold(served->closeups, &filter, frequency, holder, &why);
 	if (r < 0) {
 		http_send_error(request, r == -EBUSY ? HTTP_SERVUNAVAIL : HTTP_BADREQUEST, "%s", why.text);

@@ -3,7 +3,8 @@
 
 #include "daemon/serve/questions.h"
 
-void route_closeup(const struct served *served, struct questions *questions, struct evhttp_request *request);
+void route_closeup(const struct served *served, struct clients *clients, struct questions *questions,
+		   struct evhttp_request *request);
 
 /* Before the connections are freed. */
 void route_closeup_end_all(const struct served *served);

@@ -97,33 +97,55 @@ static void ask(struct questions *questions, const struct viewer *viewer, struct
 		questions_add(questions, request, form, query, parameters->closeup_id, parameters->wait_ms);
 }
 
-/* These run in a child that is about to exit, and free nothing. */
+/* These run in a child that is about to exit, and free only what it could still miss. */
 
-static int write_profile(const struct query *query, struct byte_vec *out, struct complaint *why)
+static int write_slice(struct profile *profile, void *out)
+{
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	int r = pprof_encode_stacks(profile, &bytes);
+
+	if (r < 0)
+		return r;
+	return answer_append(out, bytes.items, bytes.n);
+}
+
+static int write_profile(const struct query *query, struct answer *out, struct complaint *why)
 {
 	struct profile profile = {};
+	struct byte_vec bytes = {};
+	int r = query_profile_in_slices(query, &profile, (struct slice_sink){ write_slice, out }, why);
 
-	return query_profile(query, &profile, why) ?: pprof_encode(&profile, out);
+	if (r < 0) {
+		profile_done(&profile);
+		return r;
+	}
+	r = pprof_encode(&profile, &bytes);
+	if (r < 0)
+		return r;
+	return answer_append(out, bytes.items, bytes.n);
 }
 
-static int append_text(const char *text, size_t size, void *out)
+static int write_json(const json_t *json, struct answer *out)
 {
-	return byte_vec_append(out, text, size) < 0 ? -1 : 0;
+	_cleanup_free_ char *text = json_dumps(json, JSON_INDENT(2));
+	int r;
+
+	if (!text)
+		return -ENOMEM;
+	r = answer_append(out, text, strlen(text));
+	if (r < 0)
+		return r;
+	return answer_append(out, "\n", 1);
 }
 
-static int write_json(const json_t *json, struct byte_vec *out)
-{
-	return json_dump_callback(json, append_text, out, JSON_INDENT(2)) < 0 ? -ENOMEM : byte_vec_push(out, '\n');
-}
-
-static int write_timeline(const struct query *query, struct byte_vec *out, struct complaint *why)
+static int write_timeline(const struct query *query, struct answer *out, struct complaint *why)
 {
 	json_t *json = NULL;
 
 	return query_timeline(query, &json, why) ?: write_json(json, out);
 }
 
-static int write_sightings(const struct query *query, struct byte_vec *out, struct complaint *why)
+static int write_sightings(const struct query *query, struct answer *out, struct complaint *why)
 {
 	json_t *json = NULL;
 

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/parse.h"
+#include "daemon/helper/trouble.h"
 #include "daemon/serve/route-closeup.h"
 
 static json_t *describe_event(const struct event_list *events, size_t index)
@@ -90,6 +91,16 @@ static void set_history(json_t *status, const struct served *served)
 			    report ? describe_store(served->archive, timebase->run.begin_at, now_at) : json_null());
 }
 
+static json_t *describe_problems(void)
+{
+	json_t *problems = json_array();
+
+	for (enum trouble kind = 0; kind < N_TROUBLES; kind++)
+		if (trouble_text(kind))
+			json_array_append_new(problems, json_text(trouble_text(kind)));
+	return problems;
+}
+
 void route_status(const struct served *served, const struct viewer *viewer, struct evhttp_request *request)
 {
 	json_t *events, *status;
@@ -105,6 +116,7 @@ void route_status(const struct served *served, const struct viewer *viewer, stru
 			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events);
 	json_object_set_new(status, "closeups", viewer->is_restricted ? json_array() : describe_closeups(served));
 	json_object_set_new(status, "is_restricted", json_boolean(viewer->is_restricted));
+	json_object_set_new(status, "problems", describe_problems());
 	set_history(status, served);
 	set_counts(status, served->recorder);
 	served->describe(served->userdata, status);

@@ -63,7 +63,7 @@ static void on_request(struct evhttp_request *request, void *userdata)
 	else if (is_reload)
 		route_reload(server->served, &server->reloads, request);
 	else if (is_closeup)
-		route_closeup(server->served, server->questions, request);
+		route_closeup(server->served, server->clients, server->questions, request);
 	else if (streq(path, "/v1/profile"))
 		route_profile(server->questions, viewer, request);
 	else if (streq(path, "/v1/timeline"))

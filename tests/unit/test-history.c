@@ -254,6 +254,32 @@ static void a_timeline_of_a_century_is_laid_out_by_bucket(void **state)
 	assert_in_range(clock() - started, 0, CLOCKS_PER_SEC);
 }
 
+static void an_answer_of_too_many_frames_is_refused_before_any_is_spelled_out(void **state)
+{
+	static struct stack stack = { .depth = STACK_DEPTH_MAX };
+	struct image *image = must(image_new(IMAGE_UNREAD, "/deep"));
+	struct sample_weight weight = { 0, 1 };
+	struct record record = { .time_ns = ++sim->now_ns, .sample.weights = cursor_over(&weight, sizeof(weight)) };
+	struct query query = { .span_ns = NS_PER_S,
+			       .events = &events,
+			       .history = &history,
+			       .machine = sim->machine,
+			       .now_ns = sim->now_ns };
+	struct complaint why;
+
+	history.max_bytes = 100 * MIB;
+	ARRAY_FOREACH(frame, stack.frames)
+		*frame = image_frame(image, 1);
+	for (uint32_t leaf = 1; leaf <= 17000; leaf++) {
+		stack.frames[0] = image_frame(image, leaf);
+		history_add_sample(&history, &record, NULL, NULL, &stack);
+	}
+	image_unref(image);
+	assert_int_equal(query_profile(&query, &profile, &why), -E2BIG);
+	assert_int_equal(profile.stack_frames.n, 0);
+	assert_in_range(profile.stacks.n, 16000, 16384);
+}
+
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
@@ -262,4 +288,5 @@ RUN_TESTS(TEST(a_sample_waits_for_its_image_and_is_named_later), TEST(the_waitin
 	  TEST(five_minutes_are_kept_and_older_samples_freed), TEST(over_its_budget_history_shortens_and_says_so),
 	  TEST(a_reused_pid_does_not_inherit_old_children), TEST(code_that_no_map_covers_has_proc_read_again),
 	  TEST(to_save_memory_only_what_is_stored_is_dropped), TEST(idle_is_left_out),
-	  TEST(a_timeline_of_a_century_is_laid_out_by_bucket));
+	  TEST(a_timeline_of_a_century_is_laid_out_by_bucket),
+	  TEST(an_answer_of_too_many_frames_is_refused_before_any_is_spelled_out));
