@@ -91,7 +91,7 @@ static int set_frequency(void *target, const char *value, struct complaint *why)
 
 	if (restores_default(config, &config->frequency, value))
 		return 0;
-	return parse_bounded(value, "a frequency in Hz", 1, INT32_MAX, &config->frequency, why);
+	return parse_frequency(value, INT32_MAX, &config->frequency, why);
 }
 
 static int set_stack_size(void *target, const char *value, struct complaint *why)
@@ -175,6 +175,23 @@ static int set_memory_budget(void *target, const char *value, struct complaint *
 	return parse_size(value, 8 * MIB, MIB * MIB, &config->memory_budget, why);
 }
 
+static int set_command_lines(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (strcasecmp(value, "masked") == 0 || (config->line > 0 && !*value))
+		config->command_lines = COMMAND_LINES_MASKED;
+	else if (strcasecmp(value, "full") == 0)
+		config->command_lines = COMMAND_LINES_FULL;
+	else if (strcasecmp(value, "none") == 0 || strcasecmp(value, "off") == 0)
+		config->command_lines = COMMAND_LINES_NONE;
+	else
+		return complain(why, "'%s' does not say what to keep of command lines. Use masked, full or none.",
+				value);
+	config->has_command_lines = true;
+	return 0;
+}
+
 static int set_check(void *target, const char *value, struct complaint *why)
 {
 	((struct config *)target)->is_check = true;
@@ -220,6 +237,8 @@ static const struct opt opts[] = {
 	  set_state_directory },
 	{ "history-age", 0, "SPAN", "Keep history on disk for this long (7d), or not at all (off)", set_history_age },
 	{ "history-size", 0, "SIZE", "The most disk space that history may take (1G)", set_history_size },
+	{ "command-lines", 0, "MODE", "Keep command lines with secrets masked (the default), full, or none",
+	  set_command_lines },
 	{ "frequency", 'F', "HZ", "Samples a second on each busy CPU (99)", set_frequency },
 	{ "event", 'e', "SPEC", "Sample this event or {group} instead of cpu-clock; may be repeated", add_event },
 	{ "cgroup", 0, "DIR", "Sample only this cgroup v2 directory and what is below it", set_cgroup },
@@ -247,6 +266,7 @@ static const struct config_key keys[] = {
 	{ "StateDirectory", set_state_directory },
 	{ "HistoryAge", set_history_age },
 	{ "HistorySize", set_history_size },
+	{ "CommandLines", set_command_lines },
 	{ "DebuginfodURLs", set_debuginfod_urls },
 	{},
 };
@@ -265,6 +285,8 @@ static void fill_unset(struct config *config, struct config *from)
 	config->memory_budget = config->memory_budget ?: from->memory_budget;
 	config->history_age_ns = config->history_age_ns ?: from->history_age_ns ?: DEFAULT_HISTORY_AGE_NS;
 	config->history_size = config->history_size ?: from->history_size ?: DEFAULT_HISTORY_SIZE;
+	if (!config->has_command_lines)
+		config->command_lines = from->command_lines;
 	if (config->events.n == 0)
 		config->events = TAKE(from->events, (struct event_setting_vec){});
 }

@@ -3,6 +3,7 @@
 
 #include "common/options.h"
 #include "common/vec.h"
+#include "daemon/machine/command-line.h"
 #include "daemon/serve/listener.h"
 
 #define DEFAULT_STATE_DIRECTORY "/var/lib/profd"
@@ -22,7 +23,8 @@ struct config {
 	/* These may be SETTING_OFF. The CPU budget is in millionths of a core. */
 	uint64_t history_age_ns, history_size, cpu_budget, memory_budget;
 	gid_t group_id; /* NO_GROUP if there is none */
-	bool is_check;
+	enum command_lines command_lines;
+	bool has_command_lines, is_check;
 	struct event_setting_vec events;
 	unsigned line; /* that is being read */
 	int argc;

@@ -80,20 +80,10 @@ static void parse_status(char *status, struct snapshot *snapshot)
 							 : capabilities && strtoull(capabilities, NULL, 16) == 0);
 }
 
-static char *join_arguments(char *arguments, size_t length)
-{
-	while (length > 0 && arguments[length - 1] == '\0')
-		length--;
-	for (size_t i = 0; i < length; i++)
-		if (arguments[i] == '\0')
-			arguments[i] = ' ';
-	return arguments;
-}
-
 int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 {
 	struct cursor cursor = cursor_over(bytes, size);
-	struct snapshot snapshot = { .executable = "", .command_line = "" };
+	struct snapshot snapshot = { .executable = "" };
 	char *stat, *status, *arguments;
 	size_t length = 0;
 
@@ -104,7 +94,7 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 		arguments = take_section(&cursor, &length);
 		if (!arguments)
 			return -EBADMSG;
-		snapshot.command_line = join_arguments(arguments, length);
+		snapshot.arguments = cursor_over(arguments, length);
 	} else if (snapshot.header.error == 0) {
 		stat = take_section(&cursor, &length);
 		status = take_section(&cursor, &length);
@@ -116,7 +106,7 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 		if (parse_stat(stat, &snapshot) < 0)
 			snapshot.header.error = -ESRCH;
 		parse_status(status, &snapshot);
-		snapshot.command_line = join_arguments(arguments, length);
+		snapshot.arguments = cursor_over(arguments, length);
 		if (snapshot.header.depth == SNAPSHOT_FULL) {
 			snapshot.maps = take_section(&cursor, &length);
 			snapshot.threads = cursor;

@@ -40,7 +40,8 @@ struct snapshot {
 	bool is_debuggable;  /* by one who has that user and group, and no capabilities */
 	uint64_t started_ns; /* too early if the machine has slept since */
 	bool leader_exited;
-	const char *executable, *command_line; /* empty for kernel threads */
+	const char *executable;  /* empty for kernel threads */
+	struct cursor arguments; /* likewise; NULs separate them */
 	char *maps;
 	struct cursor threads;
 };

@@ -10,8 +10,9 @@ struct task {
 	struct identity *identity; /* NULL if it is not known */
 	struct cgroup *cgroup;     /* likewise */
 	uint32_t pid, tid;
-	uint32_t uid;    /* see identity_uid() */
-	uint32_t merged; /* in old history: MERGED_THREADS and MERGED_PROCESSES */
+	uint32_t uid;               /* see identity_uid() */
+	uint16_t merged;            /* in old history: MERGED_THREADS and MERGED_PROCESSES */
+	uint16_t may_be_undumpable; /* so its own user must not see it, whatever the identity says */
 	char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
 };
 

@@ -1,6 +1,10 @@
 #include "daemon/live/scanner.h"
 
 #include <signal.h>
+#include <sys/stat.h>
+
+#include "common/clock.h"
+#include "common/log.h"
 
 #define ROUTINE_REQUESTS_MAX 16
 
@@ -54,6 +58,25 @@ static bool process_exists(void *userdata, uint32_t pid)
 	return kill((pid_t)pid, 0) == 0 || errno != ESRCH;
 }
 
+/* This needs no privileges, and takes none of the process's sleeping locks. */
+static uint32_t owner_of_files(void *userdata, uint32_t tid, uint64_t *ret_now_ns)
+{
+	static bool has_warned;
+	struct stat status;
+	char path[32];
+
+	*ret_now_ns = monotonic_ns();
+	snprintf(path, sizeof(path), "/proc/%u/stat", tid);
+	if (stat(path, &status) == 0)
+		return status.st_uid;
+	if (!has_warned && process_exists(userdata, tid) && stat("/proc/1/stat", &status) < 0) {
+		has_warned = true;
+		log_notice("/proc is mounted with hidepid=, so ordinary users will not see their own processes. Put "
+			   "profd in the group that the mount's gid= names, with SupplementaryGroups=.");
+	}
+	return UID_UNKNOWN;
+}
+
 static int look_up_cgroup(void *userdata, uint64_t id)
 {
 	return helpers_look_up_cgroup(((struct scanner *)userdata)->helpers, id);
@@ -61,7 +84,13 @@ static int look_up_cgroup(void *userdata, uint64_t id)
 
 struct machine_host scanner_host(struct scanner *scanner)
 {
-	return (struct machine_host){ read_process, process_exists, look_up_cgroup, scanner, false };
+	return (struct machine_host){
+		.read_process = read_process,
+		.process_exists = process_exists,
+		.look_up_cgroup = look_up_cgroup,
+		.owner_of_files = owner_of_files,
+		.userdata = scanner,
+	};
 }
 
 bool scanner_keep_answer(struct scanner *scanner, const struct message *message)

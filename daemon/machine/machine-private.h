@@ -25,6 +25,7 @@ struct machine {
 	struct catalog *catalog;
 	struct machine_host host; /* zeroed for a recording */
 	uint64_t last_serial;
+	enum command_lines command_lines;
 
 	struct process_hash latest; /* by pid */
 	struct process_list fresh;  /* changed since the last machine_settle() */

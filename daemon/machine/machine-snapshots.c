@@ -146,9 +146,11 @@ static void apply_debuggable(struct process *process, const struct snapshot *sna
 
 static void apply_command_line(struct machine *machine, struct process *process, const struct snapshot *snapshot)
 {
-	identity_describe(process->identity, NULL, snapshot->command_line);
-	process->is_described =
-		*snapshot->command_line || !process->began_with_exec || ++process->n_descriptions == DESCRIPTIONS_MAX;
+	_cleanup_free_ char *command_line = command_line_format(snapshot->arguments, machine->command_lines);
+
+	identity_describe(process->identity, NULL, command_line);
+	process->is_described = snapshot->arguments.left > 0 || !process->began_with_exec ||
+				++process->n_descriptions == DESCRIPTIONS_MAX;
 	if (!process->is_described)
 		machine_mark_fresh(machine, process);
 }

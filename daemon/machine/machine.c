@@ -196,6 +196,35 @@ static bool is_in_gap(const struct machine *machine, uint64_t time_ns)
 	return false;
 }
 
+static uint32_t uid_at(const struct process *process, uint64_t time_ns)
+{
+	return identity_uid(process->identity, owners_at(&process->owners, time_ns));
+}
+
+/* Nothing reports that a process has made itself undumpable, and once it has ended nothing shows that it was. So only
+ * a check after a sample can vouch for it. One check serves all the samples of a pass. */
+static void check_dumpable(struct machine *machine, struct process *process, uint64_t sample_ns)
+{
+	uint32_t uid = uid_at(process, sample_ns), owner;
+
+	if (!machine->host.owner_of_files || sample_ns <= process->checked_ns || uid == 0 ||
+	    process->identity->debuggable == DEBUGGABLE_NO)
+		return;
+	if (!process_is_running(process)) {
+		process->checked_ns = FOREVER_NS;
+		return;
+	}
+	owner = machine->host.owner_of_files(
+		machine->host.userdata, threads_pick_running(&process->threads, process->pid), &process->checked_ns);
+	if (owner != 0 && owner != UID_UNKNOWN && (owner == uid || uid == UID_UNKNOWN))
+		process->dumpable_ns = process->checked_ns;
+}
+
+bool process_may_be_undumpable(const struct process *process, uint64_t time_ns)
+{
+	return time_ns > process->dumpable_ns && time_ns <= process->checked_ns && uid_at(process, time_ns) != 0;
+}
+
 struct process *machine_resolve(struct machine *machine, const struct record *sample)
 {
 	struct process *process;
@@ -210,6 +239,7 @@ struct process *machine_resolve(struct machine *machine, const struct record *sa
 	if (!process || process->begin_ns > sample->time_ns)
 		return NULL;
 
+	check_dumpable(machine, process, sample->time_ns);
 	machine_complete(machine, process, true);
 	if (!process->is_wanted)
 		machine_prepare(machine, process);
@@ -311,6 +341,26 @@ void machine_describe_again(struct machine *machine, struct process *process)
 	machine_mark_fresh(machine, process);
 }
 
+void machine_set_command_lines(struct machine *machine, enum command_lines policy)
+{
+	if (policy == machine->command_lines)
+		return;
+	machine->command_lines = policy;
+	HASH_FOREACH(slot, &machine->latest)
+		for (struct process *process = slot->value; process; process = process->earlier) {
+			_cleanup_free_ char *old = TAKE_PTR(process->identity->command_line);
+			_cleanup_free_ char *new = command_line_reformat(old, policy);
+
+			identity_describe(process->identity, NULL, new);
+			machine_describe_again(machine, process);
+		}
+}
+
+enum command_lines machine_command_lines(const struct machine *machine)
+{
+	return machine->command_lines;
+}
+
 void machine_forget_owners(struct machine *machine, uint64_t time_ns)
 {
 	HASH_FOREACH(slot, &machine->latest)
@@ -348,7 +398,7 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 			slot->value->jit = jit;
 		} else if (process->is_wanted &&
 			   (!machine->host.hears_of_owners || process->identity->debuggable == DEBUGGABLE_YES)) {
-			/* Nothing reports that a process has forbidden debuggers. */
+			/* Nothing reports a change of its groups or capabilities, which can forbid debuggers. */
 			machine_describe_again(machine, process);
 		}
 	}

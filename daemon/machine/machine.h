@@ -8,6 +8,7 @@
 
 #include "daemon/image/jit.h"
 #include "daemon/machine/cgroups.h"
+#include "daemon/machine/command-line.h"
 #include "daemon/machine/identity.h"
 #include "daemon/machine/map-backlog.h"
 #include "daemon/machine/maps.h"
@@ -32,7 +33,8 @@ struct process {
 	struct map_backlog backlog; /* empty once it is wanted */
 	struct threads threads;
 	struct owner_vec owners;
-	struct jit *jit; /* NULL until generated code is sampled */
+	struct jit *jit;                  /* NULL until generated code is sampled */
+	uint64_t checked_ns, dumpable_ns; /* when it was last checked for being dumpable, and last found so */
 
 	struct process *earlier; /* of the same pid */
 	bool is_wanted;          /* its files are opened as soon as they are mapped */
@@ -51,6 +53,10 @@ struct machine_host {
 	int (*look_up_cgroup)(void *userdata, uint64_t id);
 	void *userdata;
 	bool hears_of_owners; /* there will be a RECORD_OWNER for every change */
+
+	/* Who owns the thread's files in /proc at this moment, which `ret_now_ns` tells. That is root unless it is
+	 * dumpable, and UID_UNKNOWN if it has gone. It must not block. */
+	uint32_t (*owner_of_files)(void *userdata, uint32_t tid, uint64_t *ret_now_ns);
 };
 
 struct machine;
@@ -60,6 +66,10 @@ int machine_new(struct catalog *catalog, const struct machine_host *host, uint64
 void machine_free(struct machine *machine);
 
 struct cgroups *machine_cgroups(struct machine *machine);
+
+/* They are masked to begin with. A change holds for the processes that are known already, too. */
+void machine_set_command_lines(struct machine *machine, enum command_lines policy);
+enum command_lines machine_command_lines(const struct machine *machine);
 
 /* Any record but a sample or a count of missing samples. */
 void machine_apply(struct machine *machine, const struct record *record);
@@ -90,6 +100,9 @@ void machine_forget_owners(struct machine *machine, uint64_t time_ns);
 
 /* The process that a sample belongs to, valid until ended ones are next freed. NULL where records are missing. */
 struct process *machine_resolve(struct machine *machine, const struct record *sample);
+
+/* Whether the process may have forbidden debuggers by the time of a sample that has been resolved. */
+bool process_may_be_undumpable(const struct process *process, uint64_t time_ns);
 
 /* Has the mapping's file opened, if it is not, through this process. */
 void process_open_mapping(const struct process *process, struct mapping *mapping);

@@ -19,6 +19,7 @@ unit_tests = {
   'file-open': ['image', []],
   'code-flow': ['image', []],
   'announced': ['image', []],
+  'command-line': ['machine', []],
   'catalog': ['machine', ['sim']],
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],
@@ -40,6 +41,9 @@ foreach name : ['backlog', 'scraped-profile']
     unit_tests += {name: ['client', []]}
   endif
 endforeach
+if import('fs').exists('test-store-damage.c')
+  unit_tests += {'store-damage': ['query', ['sim', 'station']]}
+endif
 if host_machine.cpu_family() == 'x86_64'
   unit_tests += {'step': ['unwind', []]}
 endif

@@ -20,7 +20,7 @@ static void a_snapshot_of_ourselves_is_true(void **state)
 	assert_false(snapshot.leader_exited);
 	assert_in_range(snapshot.started_ns, ns_minus(monotonic_ns(), 120 * NS_PER_S), monotonic_ns());
 	assert_true(endswith(snapshot.executable, "/test-snapshot"));
-	assert_string_equal(snapshot.command_line, program_invocation_name);
+	assert_string_equal(cursor_string(&snapshot.arguments), program_invocation_name);
 
 	while (snapshot_next_map(&snapshot, &map))
 		n_found += here >= map.start && here < map.end && streq(map.path, snapshot.executable);

@@ -45,7 +45,11 @@ struct sim *sim_new(size_t max_held_files)
 	sim->now_ns = 1000 * NS_PER_S;
 	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, NULL, NULL, sim, NULL }, NULL,
 			      max_held_files, &sim->catalog));
-	assert_ok(machine_new(sim->catalog, &(struct machine_host){ note_read, process_exists, NULL, sim, true },
+	assert_ok(machine_new(sim->catalog,
+			      &(struct machine_host){ .read_process = note_read,
+						      .process_exists = process_exists,
+						      .userdata = sim,
+						      .hears_of_owners = true },
 			      sim->now_ns, &sim->machine));
 	catalog_expire(sim->catalog, sim->now_ns);
 	return sim;
@@ -109,7 +113,7 @@ void sim_snapshot(struct sim *sim, uint32_t pid, uint32_t parent_pid, uint64_t s
 		.parent_pid = parent_pid,
 		.started_ns = started_ns,
 		.executable = name,
-		.command_line = name,
+		.arguments = cursor_over(name, strlen(name)),
 		.maps = maps_copy,
 		.threads = cursor_over(&leader, sizeof(leader)),
 	};
