@@ -35,6 +35,22 @@ static void hide_unneeded_sections(const struct elf_file *file)
 	}
 }
 
+/* libelf describes a section's bytes twice. libdw 0.188 reads the translated ones, and 0.192 the raw ones. */
+static void replace_bytes(Elf_Scn *section, void *bytes, size_t size)
+{
+	Elf_Data *descriptions[] = { elf_getdata(section, NULL), elf_rawdata(section, NULL) };
+
+	ARRAY_FOREACH(description, descriptions) {
+		Elf_Data *data = *description;
+
+		if (!data)
+			continue;
+		data->d_buf = bytes;
+		data->d_size = size;
+		data->d_type = ELF_T_BYTE;
+	}
+}
+
 /* libelf 0.188 knows only zlib. A section that cannot be inflated stays as it is, and libdw ignores it. */
 static void inflate_zstd(struct dwarf_file *dwarf_file, Elf_Scn *section)
 {
@@ -55,9 +71,8 @@ static void inflate_zstd(struct dwarf_file *dwarf_file, Elf_Scn *section)
 	if (!bytes || packed.failed ||
 	    ZSTD_decompress(bytes, compression.ch_size, packed.at, packed.left) != compression.ch_size)
 		return;
-	data->d_buf = bytes;
-	data->d_size = header.sh_size = compression.ch_size;
-	data->d_type = ELF_T_BYTE;
+	replace_bytes(section, bytes, compression.ch_size);
+	header.sh_size = compression.ch_size;
 	header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
 	gelf_update_shdr(section, &header);
 	buffer_vec_push(&dwarf_file->buffers, TAKE_PTR(bytes));
@@ -80,7 +95,8 @@ static int end_strings(struct dwarf_file *dwarf_file, Elf_Scn *section)
 		return 0;
 	if (buffer_vec_reserve(&dwarf_file->buffers, 1) < 0 || !(ended = calloc(1, bytes.left + 1)))
 		return -ENOMEM;
-	data->d_buf = memcpy(ended, bytes.at, bytes.left);
+	memcpy(ended, bytes.at, bytes.left);
+	replace_bytes(section, ended, bytes.left);
 	dwarf_file->n_bytes += bytes.left;
 	return buffer_vec_push(&dwarf_file->buffers, ended);
 }
