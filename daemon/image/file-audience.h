@@ -1,17 +1,21 @@
-/* file-audience: who may read a file, by the modes of it and of its directories. The opener can read everything, so it
- * must work out what the users who see the result could have read themselves. It blocks. */
+/* file-audience: who may read a file, by the modes and POSIX ACLs of it and of its directories. The opener can read
+ * everything, so it must work out what the users who see the result could have read themselves. It blocks. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "common/hash.h"
+
 #define GATES_MAX 8
 
-/* A file or directory that is closed to others. */
+/* A file or directory that is closed to someone. Its owner always passes, being free to change that. */
 struct gate {
 	uid_t owner;
 	gid_t group;
-	bool admits_group;
+	bool admits_group;   /* all of its members */
+	bool admits_more;    /* than the owner, and than the group if that is admitted */
+	struct digest rules; /* gates that have the same admit the same users */
 };
 
 /* Those who pass every gate. Zeroed, it is everyone. */

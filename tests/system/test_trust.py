@@ -53,6 +53,36 @@ def test_a_private_program_has_names_from_its_private_debug_file(cgroup, profd, 
     assert names(profd, cgroup.run(*as_user(owner), stripped, 150)) == {"alpha_inner"}
 
 
+def can_read(user, path):
+    return run(*user, "head", "-c", 1, path, check=False, errors="ignore").returncode == 0
+
+
+@pytest.mark.parametrize("target", ["file", "directory"])
+@pytest.mark.parametrize("entry", [f"u:{ALICE}:-", f"g:{ALICE}:-", "g::-", f"u:{ALICE}:rx,m::w", f"u:{BOB}:rx"])
+def test_a_debug_file_that_an_acl_denies_gives_no_names(cgroup, profd, linked, scratch, entry, target):
+    stripped, link = linked
+    (vault := scratch / ".debug").mkdir()
+    debug = shutil.move(link, vault)
+    guarded = debug if target == "file" else vault
+    os.chown(guarded, 0, ALICE if entry == "g::-" else 0)
+    run("setfacl", "-m", entry, guarded)
+    is_denied = str(BOB) not in entry
+    assert can_read(as_user(ALICE), debug) != is_denied
+    assert names(profd, cgroup.run(*as_user(ALICE), stripped, 150)) == (set() if is_denied else {"alpha_inner"})
+
+
+@pytest.mark.parametrize("admitted_to", ["program", "both", "their directory"])
+def test_a_user_whom_an_acl_lets_run_a_program_needs_its_debug_file_too(cgroup, profd, linked, scratch, admitted_to):
+    (home := scratch / "home").mkdir()
+    stripped, debug = (shutil.move(file, home) for file in linked)
+    closed = [home] if admitted_to == "their directory" else [stripped, debug]
+    run("chmod", 750, *closed)
+    run("setfacl", "-m", f"u:{ALICE}:rx", *([stripped] if admitted_to == "program" else closed))
+    shown = {"alpha_inner"} if can_read(as_user(ALICE), debug) else set()
+    assert bool(shown) == (admitted_to != "program")
+    assert names(profd, cgroup.run(*as_user(ALICE), stripped, 150)) == shown
+
+
 @pytest.mark.parametrize("fault", ["another's", "world-writable"])
 def test_a_debug_file_that_another_may_have_written_is_ignored_also_in_history(cgroup, profd, restart, linked, fault):
     stripped, debug = linked
@@ -88,11 +118,11 @@ def test_a_users_own_mounts_do_not_name_a_program_of_roots(cgroup, profd, chain,
     assert names(profd, cgroup.run(stripped, 150)) == set()
 
 
-@pytest.mark.parametrize("mode, is_shown", [(0o644, True), (0o600, False)])
-def test_a_map_of_roots_is_shown_only_if_it_is_public(profd, rounds, mode, is_shown):
+@pytest.mark.parametrize("acl, is_shown", [("o::r", True), ("g::-,o::-", False), (f"o::r,u:{ALICE}:-", False)])
+def test_a_map_of_roots_is_shown_only_if_it_is_public(profd, rounds, acl, is_shown):
     jit = rounds(prefix=as_user(ALICE))
     jit.announce("{:x} 10 secret\n")
-    jit.map.chmod(mode)
+    run("setfacl", "-m", acl, jit.map)
     jit.run()
     profile = profd.profile().having("even_inner")
     assert profile.total > 100 and profile.count("secret") == profile.total * is_shown
