@@ -18,6 +18,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "daemon/capture/snapshot.h"
+#include "daemon/image/btrfs-versions.h"
 
 static struct file_stamp stamp_from_stat(const struct stat *status)
 {
@@ -170,15 +171,35 @@ static int find_under_root(uint32_t tid, const char *path)
 	return file_find_under_root(root_fd, path);
 }
 
-/* A file has the same inode in every snapshot of a btrfs subvolume, however it is changed afterwards. So that proves
- * nothing under a root that the process may never have had. Takes the descriptor, which may be an error. */
-static int unless_snapshots_share_inodes(int opened)
+/* For a file that has the record's inode, but was not reached through the very mapping. On btrfs that may be another
+ * snapshot's version of it. Takes the descriptor, which may be an error. */
+static int unless_another_version(int opened, const struct open_request *request, bool is_under_own_root)
 {
 	_cleanup_close_ int fd = opened;
 	struct statfs filesystem;
+	int r;
 
-	return fd >= 0 && fstatfs(fd, &filesystem) == 0 && filesystem.f_type == BTRFS_SUPER_MAGIC ? -ESTALE
-												  : TAKE_FD(fd);
+	if (fd < 0)
+		return fd;
+	if (fstatfs(fd, &filesystem) < 0)
+		return negative_errno();
+	if (filesystem.f_type != BTRFS_SUPER_MAGIC)
+		return TAKE_FD(fd);
+	/* /proc gives no generation, and without that, files of unrelated subvolumes have the inode too. */
+	if (request->inode.generation == 0 && !is_under_own_root)
+		return -ESTALE;
+	r = btrfs_check_versions_agree(fd);
+	/* Without CAP_SYS_ADMIN there are no links to mappings either, so the process's own root is all there is. */
+	if (r < 0 && !(r == -EPERM && is_under_own_root))
+		return -ESTALE;
+	return TAKE_FD(fd);
+}
+
+static int open_by_path(uint32_t tid, const struct open_request *request, const char *path, struct file_stamp *stamp)
+{
+	int fd = open_checked(find_under_root(tid, path), request, false, stamp);
+
+	return unless_another_version(fd, request, tid == request->reach.tids[0]);
 }
 
 static int open_mapped(const struct open_request *request, const char *path, struct file_stamp *stamp)
@@ -190,13 +211,14 @@ static int open_mapped(const struct open_request *request, const char *path, str
 		uint32_t tid = request->reach.tids[i];
 
 		fd = open_checked(find_by_range(tid, request), request, true, stamp);
+		if (i > 0)
+			fd = unless_another_version(fd, request, false);
 		if (fd < 0)
-			fd = open_checked(find_under_root(tid, path), request, false, stamp);
+			fd = open_by_path(tid, request, path, stamp);
 	}
 	/* Our own root may be a sandbox that hides /tmp and /home; init's is not. */
 	for (size_t i = 0; i < ARRAY_SIZE(last_resorts) && fd < 0; i++)
-		fd = unless_snapshots_share_inodes(
-			open_checked(find_under_root(last_resorts[i], path), request, false, stamp));
+		fd = open_by_path(last_resorts[i], request, path, stamp);
 	return fd >= 0 ? fd : open_by_overlap(request->reach.tids[0], request, stamp);
 }
 

@@ -1,9 +1,11 @@
 """The right file and all of its names, for programs as they ship."""
 
 import concurrent.futures
+import itertools
 import os
 import pathlib
 import select
+import shlex
 import shutil
 import stat
 import types
@@ -247,7 +249,8 @@ def on_two_filesystems_overlay(mounts, scratch, alpha, beta):
 
 
 def on_btrfs_subvolumes(mounts, scratch, alpha, beta):
-    """The second is a snapshot of the first, so the two files have the same inode number and generation."""
+    """The second is a snapshot of the first, so the two files have the same inode number and generation.
+    Without `beta` they have the same content too."""
     if not os.path.exists("/dev/loop-control"):
         pytest.skip("needs loop devices")
     image = scratch / "image"
@@ -257,7 +260,8 @@ def on_btrfs_subvolumes(mounts, scratch, alpha, beta):
     mounts.run("btrfs", "subvolume", "create", top / "one")
     shutil.copy(alpha, mounts.seen(top / "one/app"))
     mounts.run("btrfs", "subvolume", "snapshot", top / "one", top / "two")
-    shutil.copy(beta, mounts.seen(top / "two/app"))
+    if beta:
+        shutil.copy(beta, mounts.seen(top / "two/app"))
     assert mounts.seen(top / "one/app").stat().st_ino == mounts.seen(top / "two/app").stat().st_ino
     return top / "one/app", top / "two/app"
 
@@ -267,8 +271,13 @@ def run_from(shell, path):
     return types.SimpleNamespace(pid=shell.reached())
 
 
-@pytest.mark.parametrize("when", ["running", "ended"])
-@pytest.mark.parametrize("place", [on_one_filesystems_overlay, on_two_filesystems_overlay, on_btrfs_subvolumes])
+@pytest.mark.parametrize(
+    "place, when",
+    [
+        *itertools.product([on_one_filesystems_overlay, on_two_filesystems_overlay], ["running", "ended"]),
+        (on_btrfs_subvolumes, "running"),
+    ],
+)
 def test_files_are_found_where_device_and_inode_mislead(cgroup, mounts, start_profd, chain, scratch, place, when):
     paths = place(mounts, scratch, chain("alpha", NO_BUILD_ID), chain("beta", NO_BUILD_ID))
     if when == "running":
@@ -278,21 +287,39 @@ def test_files_are_found_where_device_and_inode_mislead(cgroup, mounts, start_pr
             process.reached()
     else:
         profd = start_profd(prefix=mounts.enter)
-        # On btrfs, only the root of a process that it came from will do.
-        parent = cgroup.start(*mounts.enter, "sh") if place == on_btrfs_subvolumes else None
         with too_late(profd):
-            processes = [run_from(parent, path) if parent else cgroup.run(*mounts.enter, path, 100) for path in paths]
+            processes = [cgroup.run(*mounts.enter, path, 100) for path in paths]
     for name, process in zip(["alpha", "beta"], processes):
         profd.profile("--pid", process.pid).having("_inner").assert_all(whole_chain(name), 60)
 
 
-def test_another_subvolumes_file_of_equal_path_and_inode_gives_no_names(cgroup, mounts, start_profd, chain, scratch):
-    own, hosts = on_btrfs_subvolumes(mounts, scratch, chain("alpha", NO_BUILD_ID), chain("beta", NO_BUILD_ID))
-    profd = start_profd(prefix=mounts.enter)
+@pytest.mark.parametrize("root", ["parent's", "profd's"])
+def test_an_ended_program_is_named_if_all_snapshots_agree_on_it(cgroup, mounts, start_profd, chain, scratch, root):
+    paths = on_btrfs_subvolumes(mounts, scratch, chain("alpha", NO_BUILD_ID), None)
+    profd = start_profd(prefix=mounts.enter if root == "profd's" else ())
+    parent = cgroup.start(*mounts.enter, "sh") if root == "parent's" else None
     with too_late(profd):
-        cgroup.run(*mounts.enter, *in_namespace('mount --bind "${1%/*}" "${2%/*}"; exec "$2" 100', own, hosts))
+        processes = [run_from(parent, path) if parent else cgroup.run(*mounts.enter, path, 100) for path in paths]
+    for process in processes:
+        profd.profile("--pid", process.pid).having("_inner").assert_all(whole_chain("alpha"), 60)
+
+
+@pytest.mark.parametrize("root", ["parent's", "profd's"])
+@pytest.mark.parametrize("snapshot", ["kept", "deleted"])
+def test_another_snapshots_file_gives_no_names(cgroup, mounts, start_profd, chain, scratch, root, snapshot):
+    hosts, own = on_btrfs_subvolumes(mounts, scratch, chain("alpha", NO_BUILD_ID), chain("beta", NO_BUILD_ID))
+    command = in_namespace('mount --bind "${1%/*}" "${2%/*}"; exec "$2" "$3"', own, hosts)
+    profd = start_profd(prefix=mounts.enter if root == "profd's" else ())
+    parent = cgroup.start(*mounts.enter, "sh") if root == "parent's" else None
+    with too_late(profd):
+        if parent:
+            run_from(parent, shlex.join(map(str, command)))
+        else:
+            cgroup.run(*mounts.enter, *command, 100)
+        if snapshot == "deleted":
+            mounts.run("btrfs", "subvolume", "delete", own.parent)
     profile = profd.profile("--comm", "app")
-    assert profile.total > 60 and profile.count("beta") == 0
+    assert profile.count(r";app\+0x\w+") > 60 and profile.count("alpha") == 0
 
 
 def test_space_and_the_mount_are_free_soon_after_a_program_ends(cgroup, mounts, start_profd, chain, scratch):
