@@ -35,6 +35,51 @@ static void diff_done(struct diff *diff)
 {
 	ARRAY_FOREACH(profile, diff->profiles)
 		profile_done(profile);
+	for (enum side side = BEFORE; side < N_SIDES; side++)
+		ARRAY_FOREACH(step, diff->edge_steps[side])
+			profile_done(step);
+}
+
+/* Asks for the step that has the millisecond from `wall_ns` on, and adds it to the side's edges. Returns 1 if that
+ * leaves no other edge to ask for. */
+static int request_edge(const struct client *client, struct profile_request request, uint64_t wall_ns,
+			struct diff *diff, enum side side, struct complaint *why)
+{
+	struct edges *edges = &diff->edges[side];
+	struct profile *step = &diff->edge_steps[side][edges->n_steps];
+	const struct profile *whole = &diff->profiles[side];
+	int r;
+
+	request.filter.since = (struct moment){ MOMENT_WALL, wall_ns };
+	request.filter.until = (struct moment){ MOMENT_WALL, wall_ns + NS_PER_MS };
+	request.wait_ms = 0;
+	r = request_profile(client, &request, step, why);
+	if (r < 0)
+		return r;
+	/* Where the clock showed that time twice this may be another step, so any sample could be in the edge. */
+	if (step->coverage.is_repeated || step->coverage.duration_ns == 0 ||
+	    step->coverage.duration_ns >= whole->coverage.duration_ns) {
+		*edges = (struct edges){ { whole }, 1 };
+		return 1;
+	}
+	edges->steps[edges->n_steps++] = step;
+	return 0;
+}
+
+static int request_edges(const struct client *client, const struct profile_request *request, struct diff *diff,
+			 enum side side, struct complaint *why)
+{
+	const struct coverage *coverage = &diff->profiles[side].coverage;
+	int r = 0;
+
+	if (coverage_is_recording(coverage))
+		return 0;
+	/* A time goes to profd in whole milliseconds, and both must lie inside the period. */
+	if (coverage->early_ns > 0)
+		r = request_edge(client, *request, roundup(coverage->begin_wall_ns, NS_PER_MS), diff, side, why);
+	if (r == 0 && coverage->late_ns > 0)
+		r = request_edge(client, *request, coverage->end_wall_ns - NS_PER_MS, diff, side, why);
+	return MIN(r, 0);
 }
 
 /* A side without samples is fine, as long as profd was watching. */
@@ -57,6 +102,8 @@ static int request_sides(const struct client *client, struct profile_request *re
 			explain_no_samples(client, &request->filter, &profile->coverage, profile->samples_lost, &why);
 			r = -ENODATA;
 		}
+		if (r == 0)
+			r = request_edges(client, request, diff, side, &why);
 		if (r < 0)
 			return log_error_errno(r, "--%s: %s", side == BEFORE ? "before" : "after", why.text);
 	}

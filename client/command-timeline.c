@@ -21,7 +21,8 @@ static const struct change *largest_rise(const struct comparison *comparison)
 	const struct change *best = NULL;
 
 	VEC_FOREACH(change, &comparison->changes)
-		if (change->self[AFTER] > 0 && (!best || change_of(change->self) > change_of(best->self)))
+		if (change->self.rates[AFTER] > 0 &&
+		    (!best || change_of(change->self.rates) > change_of(best->self.rates)))
 			best = change;
 	return best;
 }
@@ -42,9 +43,9 @@ static int add_culprits(struct table *table, const struct profile *usual, const 
 	if (comparison_make(&pids) < 0)
 		return -ENOMEM;
 	VEC_FOREACH(change, &pids.changes)
-		n_pids += change->self[AFTER] > 0;
+		n_pids += change->self.rates[AFTER] > 0;
 	process = largest_rise(&pids);
-	if (name && process && change_of(process->self) > 0.6 * change_of(name->self))
+	if (name && process && change_of(process->self.rates) > 0.6 * change_of(name->self.rates))
 		functions.only_pid = process->pid;
 	if (comparison_make(&functions) < 0)
 		return -ENOMEM;

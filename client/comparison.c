@@ -4,6 +4,7 @@
 
 #include "client/lasting-name.h"
 #include "client/quantity.h"
+#include "common/clock.h"
 
 /* Standard errors. With fewer, some of a hundred rows would always look real. */
 #define NOISE_LIMIT 3
@@ -18,6 +19,7 @@ struct comparer {
 
 	enum side side;
 	const struct profile *profile;
+	bool is_edge;                 /* the profile is an edge of the side's */
 	struct u32_vec frame_changes; /* plus one */
 };
 
@@ -43,6 +45,61 @@ bool is_within_noise(const double rates[N_SIDES], const double seconds[N_SIDES],
 		return n_samples == 0;
 	return fabs(change_of(rates)) <
 	       NOISE_LIMIT * weight / sqrt((double)n_samples * seconds[BEFORE] * seconds[AFTER]);
+}
+
+double asked_seconds(const struct profile *profile)
+{
+	const struct coverage *coverage = &profile->coverage;
+	uint64_t left_out_ns = coverage->missing_ns + coverage->early_ns + coverage->late_ns;
+
+	return (double)MAX(ns_minus(coverage->duration_ns, left_out_ns), 1) / NS_PER_S;
+}
+
+/* `sample_weight` is the mean weight of one sample. */
+static enum verdict verdict_on(const double rates[N_SIDES], const double seconds[N_SIDES], double sample_weight)
+{
+	double weight = rates[BEFORE] * seconds[BEFORE] + rates[AFTER] * seconds[AFTER];
+
+	if (weight <= 0 || is_within_noise(rates, seconds, (uint64_t)llround(weight / sample_weight)))
+		return VERDICT_NOISE;
+	return change_of(rates) > 0 ? VERDICT_GREW : VERDICT_SHRANK;
+}
+
+/* A verdict stands only if it also holds at both extremes: with the edges' samples all inside one period as it was
+ * asked for, and all outside the other. page/tree.js does the same. */
+static void judge(const struct comparison *comparison, struct measure *measure)
+{
+	double seconds[N_SIDES], asked[N_SIDES], least[N_SIDES], most[N_SIDES], sample_weight = 0;
+
+	if (measure->n_samples == 0)
+		return;
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		seconds[side] = profile_seconds(comparison->profiles[side]);
+		sample_weight += measure->rates[side] * seconds[side] / (double)measure->n_samples;
+	}
+	measure->verdict = verdict_on(measure->rates, seconds, sample_weight);
+	if (!comparison->edges)
+		return;
+
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		asked[side] = asked_seconds(comparison->profiles[side]);
+		most[side] = measure->rates[side] * seconds[side] / asked[side];
+		least[side] = MAX(measure->rates[side] - measure->edge_rates[side], 0) * seconds[side] / asked[side];
+	}
+	measure->least_change = least[AFTER] - most[BEFORE];
+	measure->most_change = most[AFTER] - least[BEFORE];
+	if (verdict_on((double[]){ most[BEFORE], least[AFTER] }, asked, sample_weight) != measure->verdict ||
+	    verdict_on((double[]){ least[BEFORE], most[AFTER] }, asked, sample_weight) != measure->verdict)
+		measure->verdict = VERDICT_UNDECIDED;
+}
+
+enum verdict change_verdict(const struct change *change)
+{
+	enum verdict self = change->self.verdict, total = change->total.verdict;
+
+	if (self == VERDICT_GREW || self == VERDICT_SHRANK || total == VERDICT_NOISE)
+		return self;
+	return total;
 }
 
 static int label_frame(const struct comparer *comparer, const struct profile_frame *frame, char **ret)
@@ -97,23 +154,40 @@ static uint32_t change_of_task(struct comparer *comparer, const struct profile_t
 			   comparison->tells_pids_apart ? task->pid : 0);
 }
 
+static double rate_of(const struct comparer *comparer, const struct profile_stack *stack)
+{
+	return (double)stack->weight / profile_seconds(comparer->comparison->profiles[comparer->side]);
+}
+
+static void add_to_measure(const struct comparer *comparer, const struct profile_stack *stack, struct measure *measure)
+{
+	if (comparer->is_edge) {
+		measure->edge_rates[comparer->side] += rate_of(comparer, stack);
+		return;
+	}
+	measure->rates[comparer->side] += rate_of(comparer, stack);
+	measure->n_samples += stack->samples;
+}
+
 static int count(struct comparer *comparer, uint32_t id, const struct profile_stack *stack, uint32_t process,
 		 bool is_self)
 {
-	double rate = (double)stack->weight / profile_seconds(comparer->profile), *process_rate;
 	struct change *change = id ? &comparer->comparison->changes.items[id - 1] : NULL;
+	double *process_rate;
 
 	if (!change)
 		return -ENOMEM;
 	if (TAKE(change->last_stack, comparer->n_stacks) == comparer->n_stacks)
 		return 0;
-	change->total[comparer->side] += rate;
-	change->self[comparer->side] += is_self ? rate : 0;
-	change->n_samples += is_self ? stack->samples : 0;
+	add_to_measure(comparer, stack, &change->total);
+	if (is_self)
+		add_to_measure(comparer, stack, &change->self);
+	if (comparer->is_edge)
+		return 0;
 	process_rate = share_hash_ensure(&comparer->process_rates, pair_key(id, process));
 	if (!process_rate)
 		return -ENOMEM;
-	*process_rate += rate;
+	*process_rate += rate_of(comparer, stack);
 	if (*process_rate >= change->process_rate) {
 		change->process_rate = *process_rate;
 		change->process = process;
@@ -135,8 +209,7 @@ static int count_stack(struct comparer *comparer, const struct profile_stack *st
 	    (comparison->only_pid && task->pid && task->pid != comparison->only_pid))
 		return 0;
 	comparer->n_stacks++;
-	comparison->whole.self[comparer->side] += (double)stack->weight / profile_seconds(profile);
-	comparison->whole.n_samples += stack->samples;
+	add_to_measure(comparer, stack, &comparison->whole);
 	r = strtab_add(&comparison->texts, name, &process);
 	if (!grouping_is_by_code(comparison->grouping))
 		return r ?: count(comparer, change_of_task(comparer, task, process), stack, process, true);
@@ -147,30 +220,46 @@ static int count_stack(struct comparer *comparer, const struct profile_stack *st
 	return r;
 }
 
+static int count_profile(struct comparer *comparer, const struct profile *profile, bool is_edge)
+{
+	comparer->profile = profile;
+	comparer->is_edge = is_edge;
+	comparer->frame_changes.n = 0;
+	if (u32_vec_extend_to(&comparer->frame_changes, profile->frames.n) < 0)
+		return -ENOMEM;
+	VEC_FOREACH(stack, stacks_for(profile, comparer->comparison->grouping))
+		if (count_stack(comparer, stack) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 static int compare_changes(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
+	int order = CMP(fabs(change_of(b->self.rates)), fabs(change_of(a->self.rates)));
 
-	return CMP(fabs(change_of(b->self)), fabs(change_of(a->self))) ?: CMP(fabs(change_of(b->total)), fabs(change_of(a->total))) ?: CMP(a->label, b->label);
+	if (order == 0)
+		order = CMP(fabs(change_of(b->total.rates)), fabs(change_of(a->total.rates)));
+	return order ?: CMP(a->label, b->label);
 }
 
 int comparison_make(struct comparison *comparison)
 {
 	_cleanup_(comparer_done) struct comparer comparer = { .comparison = comparison };
-	const double seconds[N_SIDES] = { profile_seconds(comparison->profiles[BEFORE]),
-					  profile_seconds(comparison->profiles[AFTER]) };
-	int r = 0;
 
-	for (comparer.side = BEFORE; comparer.side < N_SIDES; comparer.side++) {
-		comparer.profile = comparison->profiles[comparer.side];
-		comparer.frame_changes.n = 0;
-		r = r ?: u32_vec_extend_to(&comparer.frame_changes, comparer.profile->frames.n);
-		VEC_FOREACH(stack, stacks_for(comparer.profile, comparison->grouping))
-			r = r ?: count_stack(&comparer, stack);
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		comparer.side = side;
+		if (count_profile(&comparer, comparison->profiles[side], false) < 0)
+			return -ENOMEM;
+		for (size_t i = 0; comparison->edges && i < comparison->edges[side].n_steps; i++)
+			if (count_profile(&comparer, comparison->edges[side].steps[i], true) < 0)
+				return -ENOMEM;
 	}
-	VEC_FOREACH(change, &comparison->changes)
-		change->is_noise = is_within_noise(change->self, seconds, change->n_samples);
-	comparison->whole.is_noise = is_within_noise(comparison->whole.self, seconds, comparison->whole.n_samples);
+	VEC_FOREACH(change, &comparison->changes) {
+		judge(comparison, &change->self);
+		judge(comparison, &change->total);
+	}
+	judge(comparison, &comparison->whole);
 	change_vec_sort(&comparison->changes, compare_changes);
-	return r;
+	return 0;
 }

@@ -5,8 +5,8 @@
 
 struct folder {
 	const struct call_tree *tree;
-	uint64_t period;
-	uint64_t remainder; /* carried from line to line, so that rounding keeps the total */
+	double period;
+	double remainder; /* carried from line to line, so that rounding keeps the total */
 	struct byte_vec line;
 	folded_line_visitor visit;
 	void *userdata;
@@ -19,14 +19,14 @@ static int fold(struct folder *folder, const struct call_node *node)
 	for (size_t i = 0; i < node->n_children; i++) {
 		const struct call_node *child = call_tree_child(folder->tree, node, i);
 		const char *label = strtab_get(&folder->tree->labels, child->label);
-		uint64_t weight = child->self + folder->remainder;
+		double weight = (double)child->self + folder->remainder;
+		uint64_t count = (uint64_t)(weight / folder->period);
 
 		folder->line.n = parent_length;
 		if (byte_vec_append(&folder->line, label, strlen(label)) < 0 || byte_vec_push(&folder->line, '\0') < 0)
 			return -ENOMEM;
-		folder->remainder = weight % folder->period;
-		if (weight >= folder->period &&
-		    folder->visit(folder->userdata, folder->line.items, weight / folder->period) < 0)
+		folder->remainder = weight - (double)count * folder->period;
+		if (count > 0 && folder->visit(folder->userdata, folder->line.items, count) < 0)
 			return -ENOMEM;
 		VEC_LAST(&folder->line) = ';';
 		if (fold(folder, child) < 0)
@@ -35,7 +35,7 @@ static int fold(struct folder *folder, const struct call_node *node)
 	return 0;
 }
 
-int fold_stacks(const struct profile *profile, uint64_t period, folded_line_visitor visit, void *userdata)
+int fold_stacks(const struct profile *profile, double period, folded_line_visitor visit, void *userdata)
 {
 	_cleanup_(call_tree_done) struct call_tree tree = { .order = CALLS_BY_NAME };
 	struct folder folder = {
@@ -56,5 +56,5 @@ static int print_line(void *out, const char *line, uint64_t count)
 
 int format_folded(const struct profile *profile, FILE *out)
 {
-	return fold_stacks(profile, profile->period, print_line, out);
+	return fold_stacks(profile, (double)profile->period, print_line, out);
 }

@@ -4,6 +4,7 @@
 
 #include "client/format-diff.h"
 #include "client/format.h"
+#include "common/clock.h"
 
 #define SHAPE_VERSION 1
 #define DIGITS JSON_REAL_PRECISION(9)
@@ -129,21 +130,48 @@ int format_json(const struct profile *profile, FILE *out)
 	return r;
 }
 
+static const char *const verdict_names[] = {
+	[VERDICT_NOISE] = "noise",
+	[VERDICT_GREW] = "grew",
+	[VERDICT_SHRANK] = "shrank",
+	[VERDICT_UNDECIDED] = "undecided",
+};
+
+/* In cores, or events a second. */
+static double shown_rate(const struct comparison *comparison, double rate)
+{
+	return comparison->profiles[AFTER]->weighs_time ? rate / NS_PER_S : rate;
+}
+
+static json_t *describe_range(const struct comparison *comparison, const struct measure *measure)
+{
+	return json_pack("[f, f]", shown_rate(comparison, measure->least_change),
+			 shown_rate(comparison, measure->most_change));
+}
+
 static json_t *describe_change(const struct comparison *comparison, const struct change *change)
 {
-	return json_pack("{s:s, s:s, s:f, s:f, s:f, s:f, s:b}", "name", strtab_get(&comparison->texts, change->label),
-			 "process", strtab_get(&comparison->texts, change->process), "before", change->self[BEFORE],
-			 "after", change->self[AFTER], "total_before", change->total[BEFORE], "total_after",
-			 change->total[AFTER], "within_noise", change->is_noise);
+	const struct measure *self = &change->self, *total = &change->total;
+	enum verdict verdict = change_verdict(change);
+
+	return json_pack("{s:s, s:s, s:f, s:f, s:f, s:f, s:o, s:s, s:s, s:o, s:o}", "name",
+			 strtab_get(&comparison->texts, change->label), "process",
+			 strtab_get(&comparison->texts, change->process), "before",
+			 shown_rate(comparison, self->rates[BEFORE]), "after",
+			 shown_rate(comparison, self->rates[AFTER]), "total_before",
+			 shown_rate(comparison, total->rates[BEFORE]), "total_after",
+			 shown_rate(comparison, total->rates[AFTER]), "within_noise",
+			 verdict == VERDICT_UNDECIDED ? json_null() : json_boolean(verdict == VERDICT_NOISE), "verdict",
+			 verdict_names[self->verdict], "total_verdict", verdict_names[total->verdict], "change_range",
+			 describe_range(comparison, self), "total_change_range", describe_range(comparison, total));
 }
 
 int format_diff_json(const void *what, FILE *out)
 {
 	const struct diff *diff = what;
-	_cleanup_(comparison_done) struct comparison comparison = { { &diff->profiles[BEFORE], &diff->profiles[AFTER] },
-								    .grouping = diff->grouping };
+	_cleanup_(comparison_done) struct comparison comparison = {};
 	_cleanup_(json_decrefp) json_t *json = describe_event(&diff->profiles[AFTER]), *changes = json_array();
-	int r = comparison_make(&comparison);
+	int r = diff_compare(diff, &comparison);
 
 	for (size_t i = 0; i < MIN(comparison.changes.n, diff->max_rows) && r == 0; i++)
 		r = json_array_append_new(changes, describe_change(&comparison, &comparison.changes.items[i]));

@@ -25,7 +25,7 @@ class Page
 
 	fillHeader()
 	{
-		const tree = this.tree, { subject, sides, event, weighsTime } = tree.about;
+		const tree = this.tree, { subject, widening, sides, event, weighsTime } = tree.about;
 		const rate = `${formatRate(tree, tree.rates(tree.whole)[0])} ${
 			weighsTime ? 'cores busy' : 'events a second'}`;
 		const titles = tree.isDiff ? [ 'Before: ', 'After: ' ] : [ '' ];
@@ -36,6 +36,10 @@ class Page
 								   side.truncated} · unnamed ${side.unnamed}`)
 							 .join('\n');
 		element('notes').textContent = sides.map((side, i) => side.notes && titles[i] + side.notes).join('');
+		if (widening)
+			element('notes').append(
+				`The periods were widened to whole steps. A change that this could have made or hidden is ` +
+				`undecided, and shown as a range. ${widening}\n`);
 		document.title = `profd: ${subject}, ${sides[sides.length - 1].period}`;
 	}
 
@@ -65,6 +69,8 @@ class Page
 		const entries = this.tree.isDiff
 			? [['grew', shade(GREW_HUE, 85, 0.8)], ['shrank', shade(SHRANK_HUE, 85, 0.8)], ['within noise', shade(220, 8, 0.2)]]
 			: Object.values(KINDS).map(kind => [kind.name, shade(kind.hue, kind.saturation, 0.65)]);
+		if (this.tree.about.widening)
+			entries.push([ 'undecided', shade(UNDECIDED_HUE, 60, 0.3) ]);
 		element('legend').replaceChildren();
 		for (const [name, colour] of entries)
 			element('legend').appendChild(document.createElement('span')).append(swatch(colour), name);

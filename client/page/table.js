@@ -52,8 +52,7 @@ function changeColumn(tree, title, part)
 	/** @type {Column['fill']} */
 	const fill = (row, cell) => {
 		cell.textContent = formatChange(tree, row[part]);
-		if (!tree.isNoise(row[part]))
-			cell.classList.add(change(row) > 0 ? 'grew' : 'shrank');
+		cell.classList.add(tree.verdict(row[part]));
 	};
 	return { title, style : 'number', key : row => Math.abs(change(row)), fill };
 }

@@ -2,12 +2,17 @@
 // The profile: a call tree in flat arrays, and the boxes that a graph makes of it.
 // The element "nodes" lists the tree depth first: a label, a depth, and for each side the node's own weight in steps.
 // A plain profile has one side, and a comparison two. Pairs are [before, after], and equal for a plain profile.
+// Where the periods were widened to whole steps, two more weights follow, in a node and in a pair: the part of each
+// side's that is in its edges, the steps which lie partly outside the period that was asked for.
 
 /**
- * @typedef {{period: string, notes: string, seconds: number, samples: number, truncated: string, unnamed: string}} Side
+ * @typedef {{period: string, notes: string, seconds: number, askedSeconds: number, samples: number, truncated: string,
+ *     unnamed: string}} Side
  * @typedef {[name: string, kind: string, image: string]} Label
- * @typedef {{subject: string, event: string, weighsTime: boolean, step: number, sides: Side[], labels: Label[]}} About
- * @typedef {[number, number]} Pair
+ * @typedef {{subject: string, widening: string, event: string, weighsTime: boolean, step: number, sides: Side[],
+ *     labels: Label[]}} About
+ * @typedef {number[]} Pair
+ * @typedef {'noise' | 'grew' | 'shrank' | 'undecided'} Verdict
  * @typedef {{label: number, self: Pair, total: Pair}} FunctionRow
  */
 
@@ -19,14 +24,17 @@ class Tree
 	 */
 	constructor(about, numbers)
 	{
-		const stride = 2 + about.sides.length, count = numbers.length / stride;
+		const columns = about.widening ? 4 : about.sides.length, stride = 2 + columns,
+		      count = numbers.length / stride;
 		this.about = about;
 		this.isDiff = about.sides.length > 1;
 		this.label = new Int32Array(count);
 		this.parent = new Int32Array(count);
 		/** The node after the last one below it. */
 		this.end = new Int32Array(count);
-		this.self = about.sides.map(() => new Float64Array(count));
+		this.self = Array.from({ length : columns }, () => new Float64Array(count));
+		/** For each member of a pair, its column. */
+		this.columns = this.isDiff ? this.self.map((_, column) => column) : [ 0, 0 ];
 
 		const path = [ -1 ];
 		for (let node = 0, at = 0; node < count; node++, at += stride) {
@@ -54,14 +62,7 @@ class Tree
 	 */
 	sum(weights, nodes)
 	{
-		const before = weights[0], after = weights[weights.length - 1];
-		/** @type {Pair} */
-		const pair = [ 0, 0 ];
-		for (const node of nodes) {
-			pair[0] += before[node];
-			pair[1] += after[node];
-		}
-		return pair;
+		return this.columns.map(column => nodes.reduce((sum, node) => sum + weights[column][node], 0));
 	}
 
 	/**
@@ -84,18 +85,19 @@ class Tree
 	/** @returns {FunctionRow[]} */
 	functions()
 	{
+		const { columns } = this, zeroes = () => columns.map(() => 0);
 		/** @type {FunctionRow[]} */
-		const rows = this.about.labels.map((_, label) => ({ label, self : [ 0, 0 ], total : [ 0, 0 ] }));
-		const countedUntil = new Int32Array(rows.length), last = this.self.length - 1;
+		const rows = this.about.labels.map((_, label) => ({ label, self : zeroes(), total : zeroes() }));
+		const countedUntil = new Int32Array(rows.length);
 		for (let node = 1; node < this.label.length; node++) {
-			const row = rows[this.label[node]];
-			row.self[0] += this.self[0][node];
-			row.self[1] += this.self[last][node];
-			if (node < countedUntil[row.label])
-				continue;
-			countedUntil[row.label] = this.end[node];
-			row.total[0] += this.total[0][node];
-			row.total[1] += this.total[last][node];
+			const row = rows[this.label[node]], isOutermost = node >= countedUntil[row.label];
+			for (let i = 0; i < columns.length; i++) {
+				row.self[i] += this.self[columns[i]][node];
+				if (isOutermost)
+					row.total[i] += this.total[columns[i]][node];
+			}
+			if (isOutermost)
+				countedUntil[row.label] = this.end[node];
 		}
 		return rows.filter(row => row.total[0] + row.total[1] > 0 && this.about.labels[row.label][1] !== 'p');
 	}
@@ -124,17 +126,49 @@ class Tree
 	}
 
 	/**
-	 * Three standard errors of a Poisson process, as in the table that profctl prints.
+	 * The rates of the periods as they were asked for, where the edges make the change smallest and largest.
 	 * @param {Pair} weights
-	 * @returns {boolean}
+	 * @returns {Pair[]}
 	 */
-	isNoise(weights)
+	extremes(weights)
 	{
-		const [before, after] = this.rates(weights),
-			       [ first, second ] = this.about.sides.map(side => side.seconds);
-		const error = (before * first + after * second) / Math.sqrt(this.samples(weights) * first * second);
-		return !(Math.abs(after - before) >= 3 * error);
+		const { sides } = this.about;
+		const asked = (/** @type {Pair} */ pair) =>
+			this.rates(pair).map((rate, i) => rate * sides[i].seconds / sides[i].askedSeconds);
+		const most = asked(weights), least = asked([ 0, 1 ].map(i => Math.max(weights[i] - weights[i + 2], 0)));
+		return [ [ most[0], least[1] ], [ least[0], most[1] ] ];
 	}
+
+	/**
+	 * As in the table that profctl prints: a change stands only if it does at both extremes.
+	 * @param {Pair} weights
+	 * @returns {Verdict}
+	 */
+	verdict(weights)
+	{
+		const { sides, widening } = this.about;
+		const rates = this.rates(weights), seconds = sides.map(side => side.seconds);
+		const sampleWeight = (rates[0] * seconds[0] + rates[1] * seconds[1]) / this.samples(weights);
+		const verdict = verdictOn(rates, seconds, sampleWeight), asked = sides.map(side => side.askedSeconds);
+		if (widening && this.extremes(weights).some(pair => verdictOn(pair, asked, sampleWeight) !== verdict))
+			return 'undecided';
+		return verdict;
+	}
+}
+
+/**
+ * Noise is three standard errors of a Poisson process.
+ * @param {Pair} rates
+ * @param {Pair} seconds
+ * @param {number} sampleWeight
+ * @returns {Verdict}
+ */
+function verdictOn([ before, after ], [ first, second ], sampleWeight)
+{
+	const error = Math.sqrt((before * first + after * second) * sampleWeight / (first * second));
+	if (!(error > 0) || Math.abs(after - before) < 3 * error)
+		return 'noise';
+	return after > before ? 'grew' : 'shrank';
 }
 
 /** A frame of the graph, which stands for some nodes of one label. Its children are found when it is first drawn. */
@@ -255,7 +289,7 @@ function rootBox(tree, label, isInverted)
 	box.nodes = nodes;
 	box.total = tree.sum(tree.total, nodes);
 	if (box instanceof InvertedBox && label === 0) {
-		const before = tree.self[0], after = tree.self[tree.self.length - 1];
+		const before = tree.self[0], after = tree.self[tree.columns[1]];
 		box.nodes = [];
 		for (let node = 1; node < before.length; node++)
 			if (before[node] + after[node] > 0)

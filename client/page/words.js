@@ -10,7 +10,7 @@ const KINDS = {
 	p : { name : 'process', hue : 220, saturation : 10 },
 	m : { name : 'unknown', hue : 0, saturation : 45 },
 };
-const GREW_HUE = 4, SHRANK_HUE = 214, MATCH_HUE = 295;
+const GREW_HUE = 4, SHRANK_HUE = 214, UNDECIDED_HUE = 48, MATCH_HUE = 295;
 
 /**
  * @param {string} id
@@ -59,9 +59,11 @@ function kindColour([ name, kind ])
  */
 function changeColour(tree, weights)
 {
-	const [before, after] = tree.rates(weights);
-	if (tree.isNoise(weights))
+	const [before, after] = tree.rates(weights), verdict = tree.verdict(weights);
+	if (verdict === 'noise')
 		return shade(220, 8, 0.2);
+	if (verdict === 'undecided')
+		return shade(UNDECIDED_HUE, 60, 0.3);
 	return shade(after > before ? GREW_HUE : SHRANK_HUE, 85,
 		     0.15 + 0.85 * Math.abs(after - before) / Math.max(before, after));
 }
@@ -141,14 +143,17 @@ function rateUnit(tree)
 }
 
 /**
+ * One that is undecided is the range that it lies in.
  * @param {Tree} tree
  * @param {Pair} weights
  * @returns {string}
  */
 function formatChange(tree, weights)
 {
-	const [before, after] = tree.rates(weights);
-	return (after < before ? '−' : '+') + formatRate(tree, Math.abs(after - before));
+	const pairs = tree.verdict(weights) === 'undecided' ? tree.extremes(weights) : [ tree.rates(weights) ];
+	return pairs
+		.map(([ before, after ]) => (after < before ? '−' : '+') + formatRate(tree, Math.abs(after - before)))
+		.join('..');
 }
 
 /**
@@ -161,11 +166,14 @@ function describeWeights(tree, weights)
 	const [before, after] = tree.rates(weights);
 	if (!tree.isDiff)
 		return `${formatShare(weights[0], tree.whole[0])}, ${formatRate(tree, after)} ${rateUnit(tree)}`;
+	const verdict = tree.verdict(weights);
+	if (verdict === 'undecided')
+		return `${formatChange(tree, weights)} ${rateUnit(tree)} (undecided: the steps are too coarse)`;
 	const factor = before === after ? '×1.00'
 		       : before === 0   ? 'new'
 		       : after === 0    ? 'gone'
 					: `×${(after / before).toFixed(2)}`;
-	const doubt = tree.isNoise(weights) ? ', within sampling noise' : '';
+	const doubt = verdict === 'noise' ? ', within sampling noise' : '';
 	return `${formatChange(tree, weights)} ${rateUnit(tree)} (${factor}${doubt}), ` +
 	       `from ${formatRate(tree, before)} to ${formatRate(tree, after)}`;
 }

@@ -166,6 +166,23 @@ def test_a_diff_colours_growth_and_shrinkage(cgroup, profd, chain, scratch, page
     assert changes == {"alpha_inner": "+", "beta_inner": "−"}
 
 
+def test_a_diff_gives_a_range_for_a_change_that_widening_may_have_made(cgroup, profd, chain, scratch, page):
+    program = chain("alpha")
+    time.sleep(2 - time.time() % 1)
+    second = int(time.time())
+    burst = cgroup.start(program, 60000)
+    time.sleep(0.5)
+    burst.kill()
+    time.sleep(1 - time.time() % 1)
+    periods = "--before", f"@{second - 1}..@{second}", "--after", f"@{second}.5..@{second + 1}"
+    profd.ask("diff", *periods, "-o", scratch / "diff.html")
+    in_text = re.search(r"\n *(\S+) .* alpha_inner ", profd.ask("diff", *periods).stdout)[1]
+    page.open(scratch / "diff.html").press("3")
+    assert "undecided" in page.text("headline") and "×" not in page.text("headline")
+    assert "whole steps: --before " in page.text("notes") and "undecided" in page.text("legend")
+    assert page.rows()[0][0] == in_text and in_text.startswith("+0.000..+")
+
+
 def test_the_page_tells_its_subject_and_folds_long_templates(cgroup, profd, renamed, scratch, page):
     cgroup.run(renamed("app", "outer", f"std::tree<{'std::pair<long, char>, ' * 9}int>::find<int>"), 100)
     profd.ask("dump", "--comm", "app", "--user", 0, "-o", scratch / "app.html")

@@ -5,7 +5,7 @@
 #define SAMPLE_NS (10 * NS_PER_MS)
 
 static struct diff diff;
-static char output[4096];
+static char output[16384];
 
 static int start(void **state)
 {
@@ -21,6 +21,8 @@ static int stop(void **state)
 {
 	ARRAY_FOREACH(profile, diff.profiles)
 		profile_done(profile);
+	ARRAY_FOREACH(steps, diff.edge_steps)
+		profile_done(*steps);
 	return 0;
 }
 
@@ -59,6 +61,98 @@ static void changes_are_in_cores_largest_first_and_noise_is_marked(void **state)
 				"+0.000      0.000  0.000          +0.600  main      web\n");
 	assert_string_equal(formatted(format_diff_folded),
 			    "cron;tidy 1500 0\ndb;scan 1000 1050\nweb;main;parse 2500 5000\nweb;main;send 500 1000\n");
+}
+
+/* Of the JSON's row of that name. */
+static json_t *row_named(const char *name)
+{
+	_cleanup_(json_decrefp) json_t *json = must(json_loads(formatted(format_diff_json), 0, NULL));
+	json_t *row;
+	size_t index;
+
+	json_array_foreach(json_object_get(json, "changes"), index, row)
+		if (streq(json_string_value(json_object_get(row, "name")), name))
+			return json_incref(row);
+	return must(NULL);
+}
+
+static void assert_row_has(const char *name, const char *key, const char *expected)
+{
+	_cleanup_(json_decrefp) json_t *row = row_named(name);
+	_cleanup_free_ char *value =
+		must(json_dumps(json_object_get(row, key), JSON_ENCODE_ANY | JSON_REAL_PRECISION(6)));
+
+	assert_string_equal(value, expected);
+}
+
+static void json_is_in_cores_or_in_events_a_second(void **state)
+{
+	add(BEFORE, "web", "main/parse", 2500);
+	add(AFTER, "web", "main/parse", 5000);
+	assert_row_has("parse", "before", "0.25");
+	assert_row_has("main", "total_after", "0.5");
+
+	diff.profiles[BEFORE].weighs_time = diff.profiles[AFTER].weighs_time = false;
+	assert_row_has("parse", "before", "2.5e8");
+}
+
+static void a_caller_whose_total_grew_is_not_within_noise(void **state)
+{
+	add(BEFORE, "web", "main/serve", 2);
+	add(AFTER, "web", "main/serve", 4);
+	add(BEFORE, "web", "main/serve/parse", 10);
+	add(AFTER, "web", "main/serve/parse", 1300);
+	add(BEFORE, "web", "tick/count", 100);
+	add(AFTER, "web", "tick/count", 104);
+	assert_row_has("main", "within_noise", "false");
+	assert_row_has("serve", "within_noise", "false");
+	assert_row_has("tick", "within_noise", "true");
+	assert_contains(formatted(format_diff_text), "+0.000      0.000  0.000        ~  +0.129  serve ");
+	assert_contains(output, "+0.000  ~   0.000  0.000           +0.000  tick ");
+}
+
+/* An event that is counted one by one has a period of 1, which cannot be scaled in whole numbers. */
+static void folded_counts_are_scaled_whatever_the_period(void **state)
+{
+	diff.profiles[BEFORE].coverage.duration_ns = 40 * NS_PER_S;
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		diff.profiles[side].period = 1;
+		add_stack(&diff.profiles[side], "web", 10, "main", 10, 1000);
+	}
+	assert_string_equal(formatted(format_diff_folded), "web;main 2500 1000\n");
+}
+
+static void add_in_edge(enum side side, const char *path, uint64_t samples)
+{
+	add(side, "web", path, samples);
+	add_stack(diff.edge_steps[side], "web", 10 + side, path, samples, samples * SAMPLE_NS);
+	diff.edges[side] = (struct edges){ { diff.edge_steps[side] }, 1 };
+}
+
+/* Each period of 21 s has become three steps of 10 s. */
+static void widening_withholds_only_the_verdicts_that_it_can_change(void **state)
+{
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		diff.profiles[side].coverage.duration_ns = 30 * NS_PER_S;
+		diff.profiles[side].coverage.late_ns = 9 * NS_PER_S;
+	}
+	add(BEFORE, "web", "main/serve", 1050);
+	add_in_edge(BEFORE, "main/serve", 1050);
+	add(AFTER, "web", "main/serve", 1260);
+	add_in_edge(AFTER, "main/serve", 210);
+	add(BEFORE, "web", "main/parse", 10);
+	add_in_edge(BEFORE, "main/parse", 5);
+	add(AFTER, "web", "main/parse", 100);
+	add_in_edge(AFTER, "main/parse", 50);
+
+	assert_row_has("serve", "verdict", "\"undecided\"");
+	assert_row_has("serve", "within_noise", "null");
+	assert_row_has("serve", "change_range", "[-0.4, 0.2]");
+	assert_row_has("parse", "verdict", "\"grew\"");
+	assert_contains(formatted(format_diff_text), "Change: -0.360..+0.267 cores (undecided");
+	assert_contains(output, "-0.400..+0.200  ?   0.700  0.490       ?  -0.400..+0.200  serve ");
+	assert_contains(output, "x10.00");
+	assert_null(strstr(output, "x0."));
 }
 
 static void a_rebuild_matches_clones_and_never_matches_offsets(void **state)
@@ -100,5 +194,7 @@ static void chance_is_rarely_taken_for_a_change(void **state)
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
-RUN_TESTS(TEST(changes_are_in_cores_largest_first_and_noise_is_marked),
+RUN_TESTS(TEST(changes_are_in_cores_largest_first_and_noise_is_marked), TEST(json_is_in_cores_or_in_events_a_second),
+	  TEST(a_caller_whose_total_grew_is_not_within_noise), TEST(folded_counts_are_scaled_whatever_the_period),
+	  TEST(widening_withholds_only_the_verdicts_that_it_can_change),
 	  TEST(a_rebuild_matches_clones_and_never_matches_offsets), TEST(chance_is_rarely_taken_for_a_change));
