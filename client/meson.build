@@ -13,13 +13,16 @@ foreach part, sources : {
   )
 endforeach
 
+subdir('fleet')
+
 client_needs = [common_dep, libm, libz]
 rendering = static_library(
   'rendering',
   'call-tree.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
   'format-pprof.c', 'format-text.c', 'headline.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c',
   'ranking-table.c', 'subject.c', 'summary.c', 'table.c', 'text-width.c', 'timeline-chart.c', 'timeline.c',
-  'fleet/metrics.c', 'fleet/series.c', 'view/flame.c', 'view/listing.c', 'view/trail.c', 'view/window.c',
+  'view/flame.c', 'view/listing.c', 'view/trail.c', 'view/window.c',
+  fleet_library_sources,
   page,
   dependencies: client_needs,
 )
@@ -30,8 +33,7 @@ executable(
   'advice.c', 'command-diff.c', 'command-dump.c', 'command-explain.c', 'command-push.c', 'command-record.c',
   'command-reload.c', 'command-serve.c', 'command-status.c', 'command-timeline.c', 'command-top.c', 'debug-package.c',
   'dump.c', 'launch.c', 'main.c', 'no-samples.c', 'output.c', 'progress.c', 'query.c', 'request.c', 'screen.c',
-  'fleet/bookmark.c', 'fleet/destination.c', 'fleet/pusher.c', 'fleet/pyroscope.c', 'fleet/scrape-server.c',
-  'fleet/scrape.c',
+  fleet_program_sources,
   'view/draw-flame.c', 'view/draw-listing.c', 'view/draw-strip.c', 'view/draw.c', 'view/keys.c', 'view/pages.c',
   'view/paint.c', 'view/prompt.c', 'view/run.c', 'view/save.c', 'view/snapshot.c', 'view/view.c',
   dependencies: [layer_deps['client'], libcurl, libncurses, dependency('threads')],
