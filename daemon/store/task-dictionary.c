@@ -61,13 +61,16 @@ static void put_lineage(struct task_writer *writer, const struct ancestor_vec *a
 	columns_put(columns, COLUMN_LINEAGE, REFERENCE_NONE);
 }
 
-static uint64_t debugging_code(const struct identity *identity)
+static uint64_t debugging_code(const struct task *task, const struct identity *identity)
 {
+	if (task->may_be_undumpable)
+		return DEBUGGABLE_NO;
 	return identity->debuggable == DEBUGGABLE_YES ? DEBUGGING_FIRST_GROUP + (uint64_t)identity->gid
 						      : identity->debuggable;
 }
 
-static void put_process(struct task_writer *writer, const struct identity *identity, uint64_t suspended_ns)
+static void put_process(struct task_writer *writer, const struct task *task, const struct identity *identity,
+			uint64_t suspended_ns)
 {
 	struct process_numbers numbers = { identity->pid, identity->serial,
 					   (identity->seen_ns + suspended_ns) / NS_PER_MS };
@@ -77,7 +80,7 @@ static void put_process(struct task_writer *writer, const struct identity *ident
 	columns_put_difference(columns, COLUMN_PID, numbers.pid, last.pid);
 	columns_put_difference(columns, COLUMN_SERIAL, numbers.serial, last.serial);
 	columns_put_difference(columns, COLUMN_STARTED, numbers.started_ms, last.started_ms);
-	columns_put(columns, COLUMN_OWNER, debugging_code(identity));
+	columns_put(columns, COLUMN_OWNER, debugging_code(task, identity));
 	columns_put_text(columns, COLUMN_NAME, identity->executable ?: "");
 	columns_put_text(columns, COLUMN_COMMAND, identity->command_line ?: "");
 	put_lineage(writer, &identity->ancestors);
@@ -87,7 +90,8 @@ struct written_task task_writer_add(struct task_writer *writer, const struct tas
 {
 	const struct identity *identity = task->identity ?: &(struct identity){ .pid = task->pid };
 	uint32_t uid = identity_uid(identity, task->uid), *program_id, *task_id;
-	struct digest executable = with_text((struct digest){ debugging_code(identity), 0 }, identity->executable);
+	struct digest executable =
+		with_text((struct digest){ debugging_code(task, identity), 0 }, identity->executable);
 	struct digest program =
 		with_numbers(with_text(with_text(executable, task->process_name), task_cgroup_path(task)), uid, 0);
 	struct digest process = with_numbers(
@@ -110,7 +114,7 @@ struct written_task task_writer_add(struct task_writer *writer, const struct tas
 
 	if (columns_put_reference(columns, COLUMN_PROCESS, digest_hash_ensure(&writer->process_ids, process),
 				  &writer->n_processes))
-		put_process(writer, identity, suspended_ns);
+		put_process(writer, task, identity, suspended_ns);
 	columns_put_difference(columns, COLUMN_TID, task->tid, task->pid);
 	columns_put(columns, COLUMN_OWNER, uid + 1);
 	columns_put_text(columns, COLUMN_NAME, task->process_name);
