@@ -127,25 +127,45 @@ const struct opt filter_opts[] = {
 	{},
 };
 
-static int set_moment(struct moment *moment, const char *value, struct complaint *why)
-{
-	if (moment->kind != MOMENT_UNSET)
-		return complain(why, "It is given twice, and takes only one time.");
-	return parse_moment(value, clock_ns(CLOCK_REALTIME), moment, why);
-}
-
 int filter_set_since(void *target, const char *value, struct complaint *why)
 {
-	return set_moment(&((struct filter *)target)->since, value, why);
+	struct filter *filter = target;
+
+	if (filter->since.kind != MOMENT_UNSET)
+		return complain(why, "It is given twice, and takes only one time.");
+	return parse_moment(value, clock_ns(CLOCK_REALTIME), &filter->since, why);
+}
+
+/* `text` is the filter's own for this option. The other option may come later, and then both are read again. */
+static int set_period_text(struct filter *filter, char *text, const char *value, struct complaint *why)
+{
+	if (*text)
+		return complain(why, "It is given twice, and takes only one time.");
+	if (!*value)
+		return complain(why, "The value is empty. Write it like 10m or 14:03.");
+	if (strlen(value) >= TIME_TEXT_MAX)
+		return complain(why, "This is too long for a time. Write it like 10m or 14:03.");
+	string_set(text, TIME_TEXT_MAX, value);
+	return parse_since_until(filter->since_text, filter->until_text, clock_ns(CLOCK_REALTIME), &filter->since,
+				 &filter->until, why);
+}
+
+static int set_since(void *target, const char *value, struct complaint *why)
+{
+	struct filter *filter = target;
+
+	return set_period_text(filter, filter->since_text, value, why);
 }
 
 static int set_until(void *target, const char *value, struct complaint *why)
 {
-	return set_moment(&((struct filter *)target)->until, value, why);
+	struct filter *filter = target;
+
+	return set_period_text(filter, filter->until_text, value, why);
 }
 
 const struct opt period_opts[] = {
-	{ "since", 'S', "TIME", "From this time, such as 10m, 14:03 or 'yesterday 03:12'", filter_set_since },
+	{ "since", 'S', "TIME", "From this time, such as 10m or 'Dec 29 14:03'; or 03:10..03:15", set_since },
 	{ "until", 'U', "TIME", "Up to this time instead of now", set_until },
 	{},
 };

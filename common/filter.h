@@ -22,12 +22,13 @@ struct filter {
 	char comm[256], event[256], unit[256], container[256];
 	char cgroup[4096];
 	struct moment since, until;
+	char since_text[TIME_TEXT_MAX], until_text[TIME_TEXT_MAX]; /* as period_opts were given them */
 };
 
 /* Their target is a struct filter. */
 extern const struct opt filter_opts[], period_opts[];
 int filter_set_pid(void *target, const char *value, struct complaint *why);
-int filter_set_since(void *target, const char *value, struct complaint *why);
+int filter_set_since(void *target, const char *value, struct complaint *why); /* one time, and never a range */
 
 /* Looking up a name can block, so only profctl turns this on. The socket takes a user's number. */
 extern bool filter_takes_user_names;

@@ -6,6 +6,7 @@ pprof_schema = custom_target(
 )
 
 common_sources = files(
+  'calendar.c',
   'cgroup-path.c',
   'clock.c',
   'coverage.c',

@@ -1,48 +1,17 @@
 #include "common/time-expr.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
 
+#include "common/calendar.h"
 #include "common/clock.h"
+#include "common/words.h"
 
-#define TEXT_MAX 128
 #define DAY_S 86400
+#define HALF_DAY_S (DAY_S / 2)
 #define SPAN_MAX_S (100.0 * 365 * DAY_S)
 #define WALL_MAX_S INT64_C(4102444800) /* the year 2100 */
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define DIGITS "0123456789"
 #define EXAMPLES "Write it like 90s, '2h ago', 14:03, 'yesterday 03:12', '2026-12-25 14:03:20' or @1798200000."
-
-static const char *skip_blanks(const char *text)
-{
-	return text + strspn(text, " ");
-}
-
-/* Consumes the next word if it is one of these, which spaces separate. */
-static bool take_word(const char **text, const char *choices)
-{
-	size_t length = strspn(*text, LETTERS);
-
-	for (const char *choice = choices; length > 0 && *choice; choice = skip_blanks(choice + strcspn(choice, " ")))
-		if (strcspn(choice, " ") == length && strncasecmp(*text, choice, length) == 0) {
-			*text = skip_blanks(*text + length);
-			return true;
-		}
-	return false;
-}
-
-/* strtod() would also take signs, exponents and "inf". */
-static double take_fraction(const char **text)
-{
-	double fraction = 0, place = 1;
-
-	if ((**text == '.' || **text == ',') && isdigit((unsigned char)(*text)[1]))
-		for (++*text; isdigit((unsigned char)**text); ++*text)
-			fraction += (**text - '0') * (place /= 10);
-	return fraction;
-}
 
 static bool take_number(const char **text, double *ret)
 {
@@ -115,79 +84,13 @@ int parse_span(const char *text, uint64_t *ret_ns, struct complaint *why)
 	return 0;
 }
 
-/* A date and a time of day as they were typed. */
-struct calendar {
-	struct tm fields;
-	double fraction;
-	bool has_time, has_offset;
-	long offset_s;
-	const char *zone; /* an abbreviation, or "" */
-	int weekday;      /* or -1 */
+/* One time as it was typed. The day of a calendar may depend on the period's other end, so it is resolved later. */
+struct reading {
+	char text[TIME_TEXT_MAX];
+	bool is_calendar;
+	struct calendar calendar;
+	struct moment moment; /* unless it is a calendar */
 };
-
-static bool take_format(const char **text, const char *format, struct tm *fields)
-{
-	struct tm read = *fields;
-	const char *rest = strptime(*text, format, &read);
-
-	if (!rest)
-		return false;
-	*fields = read;
-	*text = rest;
-	return true;
-}
-
-static struct tm local_day(uint64_t wall_ns, int days_later)
-{
-	time_t seconds = (time_t)(wall_ns / NS_PER_S);
-	struct tm day;
-
-	localtime_r(&seconds, &day);
-	seconds = timegm(
-		&(struct tm){ .tm_year = day.tm_year, .tm_mon = day.tm_mon, .tm_mday = day.tm_mday + days_later });
-	return *gmtime_r(&seconds, &day);
-}
-
-static bool take_date(const char **text, uint64_t now_wall_ns, struct tm *fields)
-{
-	static const char *const days[] = { "yesterday", "today", "tomorrow" };
-	size_t n_digits = strspn(*text, DIGITS);
-
-	for (int i = 0; i < 3; i++)
-		if (take_word(text, days[i])) {
-			*fields = local_day(now_wall_ns, i - 1);
-			return true;
-		}
-	if (n_digits == 8 && toupper((unsigned char)(*text)[8]) == 'T')
-		return take_format(text, "%4Y%2m%2d", fields);
-	return n_digits == 4 && take_format(text, "%Y-%m-%d", fields);
-}
-
-static bool read_calendar(const char *text, uint64_t now_wall_ns, uint64_t day_wall_ns, struct calendar *ret)
-{
-	struct tm *fields = &ret->fields, other = {};
-	bool has_date, is_iso;
-
-	*ret = (struct calendar){ .fields = local_day(day_wall_ns, 0), .weekday = -1 };
-	if (take_format(&text, "%a ", &other))
-		ret->weekday = other.tm_wday;
-	has_date = take_date(&text, now_wall_ns, fields);
-	is_iso = has_date && toupper((unsigned char)*text) == 'T';
-	text = skip_blanks(text + is_iso);
-	if (take_format(&text, "%H:%M:%S", fields) ||
-	    (is_iso && strspn(text, DIGITS) == 6 && take_format(&text, "%2H%2M%2S", fields))) {
-		ret->fraction = take_fraction(&text);
-		ret->has_time = true;
-	} else {
-		ret->has_time = take_format(&text, "%H:%M", fields) ||
-				(is_iso && strspn(text, DIGITS) == 4 && take_format(&text, "%2H%2M", fields));
-	}
-	text = skip_blanks(text);
-	ret->has_offset = take_word(&text, "UTC GMT Z") || (ret->has_time && take_format(&text, "%z", &other));
-	ret->offset_s = other.tm_gmtoff;
-	ret->zone = text;
-	return (ret->has_time || (has_date && !is_iso)) && (!*text || !ret->has_offset) && !text[strspn(text, LETTERS)];
-}
 
 static struct moment_text spell_out(time_t seconds)
 {
@@ -216,10 +119,11 @@ static int find_local(const char *text, const struct calendar *calendar, time_t 
 	}
 	*ret = n_found > 0 ? found[0] : guesses[0];
 	if (n_found == 0 && *calendar->zone)
-		return complain(why,
-				"In '%s', '%s' is not the local time zone of that moment. Write it like 15:12, or "
-				"2026-12-25T15:12+01:00.",
-				text, calendar->zone);
+		return complain(
+			why,
+			"In '%s', '%s' is not the local time zone of that moment, and an abbreviation can stand "
+			"for several. Write it like 15:12, or '2026-12-25 15:12 +01:00'.",
+			text, calendar->zone);
 	/* Some zones change at midnight. A day still has one beginning. */
 	if (n_found == 1 || !calendar->has_time)
 		return 0;
@@ -239,101 +143,378 @@ static int set_wall(const char *text, double seconds, struct moment *ret, struct
 	return 0;
 }
 
-static int resolve_calendar(const char *text, const struct calendar *calendar, struct moment *ret,
-			    struct complaint *why)
-{
-	struct tm day = { .tm_year = calendar->fields.tm_year,
-			  .tm_mon = calendar->fields.tm_mon,
-			  .tm_mday = calendar->fields.tm_mday };
-	time_t seconds;
+/* Days and times below are "as UTC": the seconds since 1970 at which a clock in UTC would show the same. */
 
-	timegm(&day);
-	if (day.tm_mday != calendar->fields.tm_mday)
+/* What a clock in the calendar's zone shows at that moment. */
+static time_t shown_as_utc(const struct calendar *calendar, uint64_t wall_ns)
+{
+	time_t now = (time_t)(wall_ns / NS_PER_S);
+	struct tm local;
+
+	return now + (calendar->has_offset ? calendar->offset_s : localtime_r(&now, &local)->tm_gmtoff);
+}
+
+static time_t start_of_day(time_t as_utc)
+{
+	return as_utc - (as_utc % DAY_S + DAY_S) % DAY_S;
+}
+
+static time_t day_in_year(const struct calendar *calendar, int year)
+{
+	return timegm(&(struct tm){ .tm_year = year - 1900, .tm_mon = calendar->month - 1, .tm_mday = calendar->day });
+}
+
+static bool is_time_of_day(const struct reading *reading)
+{
+	return reading->is_calendar && reading->calendar.date == DATE_NONE && reading->calendar.weekday < 0;
+}
+
+/* The day that a calendar means by itself. */
+static time_t usual_day(const struct calendar *calendar, uint64_t now_wall_ns)
+{
+	time_t now = shown_as_utc(calendar, now_wall_ns), today = start_of_day(now), nearest;
+	time_t ahead_s = today + (time_t)calendar->seconds_of_day - now;
+	struct tm fields;
+
+	gmtime_r(&now, &fields);
+	if (calendar->date == DATE_RELATIVE)
+		return today + (time_t)calendar->day * DAY_S;
+	if (calendar->date == DATE_NONE && calendar->weekday >= 0)
+		return today - (time_t)((fields.tm_wday - calendar->weekday + 7) % 7) * DAY_S;
+	if (calendar->date == DATE_NONE)
+		return ahead_s > HALF_DAY_S ? today - DAY_S : today;
+	if (calendar->year != 0)
+		return day_in_year(calendar, calendar->year);
+
+	nearest = day_in_year(calendar, fields.tm_year + 1899);
+	for (int year = fields.tm_year + 1900; year <= fields.tm_year + 1901; year++)
+		if (llabs(day_in_year(calendar, year) - now) < llabs(nearest - now))
+			nearest = day_in_year(calendar, year);
+	return nearest;
+}
+
+static int resolve_on_day(const struct reading *reading, time_t day, struct moment *ret, struct complaint *why)
+{
+	const struct calendar *calendar = &reading->calendar;
+	time_t whole_s = (time_t)calendar->seconds_of_day, seconds = day + whole_s - calendar->offset_s;
+	const char *text = reading->text;
+	struct tm fields;
+
+	gmtime_r(&day, &fields);
+	if (calendar->month != 0 && fields.tm_mday != calendar->day)
 		return complain(why, "'%s' is no date: that month is shorter. Write it like 2026-02-28.", text);
-	if (calendar->weekday >= 0 && calendar->weekday != day.tm_wday)
+	if (calendar->weekday >= 0 && calendar->weekday != fields.tm_wday)
 		return complain(why, "In '%s', the weekday is not that of the date. Write it like '2026-12-25 14:03'.",
 				text);
-	day = calendar->fields;
-	seconds = timegm(&day) - calendar->offset_s;
 	if (!calendar->has_offset && find_local(text, calendar, seconds, &seconds, why) < 0)
 		return -EINVAL;
-	return set_wall(text, (double)seconds + calendar->fraction, ret, why);
+	return set_wall(text, (double)(seconds - whole_s) + calendar->seconds_of_day, ret, why);
 }
 
-static int parse_trimmed(const char *text, uint64_t now_wall_ns, uint64_t day_wall_ns, struct moment *ret,
-			 struct complaint *why)
+static int resolve(const struct reading *reading, uint64_t now_wall_ns, struct moment *ret, struct complaint *why)
 {
-	const char *rest = skip_blanks(text + (*text && strchr("@+-", *text)));
-	struct calendar calendar;
+	if (reading->is_calendar)
+		return resolve_on_day(reading, usual_day(&reading->calendar, now_wall_ns), ret, why);
+	*ret = reading->moment;
+	return 0;
+}
+
+/* The functions that read return -EINVAL if the text is not of their kind, which leaves the complaint to the caller,
+ * and -EDOM with a complaint. */
+
+/* -90 is seconds ago. Unix time has an @, or so many digits that it can be nothing else. */
+static int read_bare_number(const char *text, struct moment *ret, struct complaint *why)
+{
+	const char *rest = text;
+	bool has_sign = take_char(&rest, "@+-");
+	size_t n_digits;
 	double number;
-	uint64_t ns;
+	bool is_unix;
+
+	rest = skip_blanks(rest);
+	n_digits = strspn(rest, DIGITS);
+	if (!take_number(&rest, &number) || *rest)
+		return -EINVAL;
+	/* Seconds, milliseconds as in Grafana's URLs, microseconds as in the journal, or nanoseconds. */
+	is_unix = (!has_sign || *text == '@') && n_digits >= 10 && n_digits <= 19 && n_digits % 3 == 1;
+	for (; is_unix && n_digits > 10; n_digits -= 3)
+		number /= 1000;
+	if (!is_unix && *text != '@' && *text != '-') {
+		complaint_set(why, "'%s' could be a span, a time of day or a Unix time. " EXAMPLES, text);
+		return -EDOM;
+	}
+	if (number > (double)WALL_MAX_S) {
+		complaint_set(why, "'%s' is too large for seconds. Write it like @1798200000.", text);
+		return -EDOM;
+	}
+	*ret = (struct moment){ *text == '-' ? MOMENT_AGO : MOMENT_WALL, to_ns(number) };
+	return 0;
+}
+
+/* 5m, -5m, +5m, '5m ago', 'last 5m', and Grafana's now, now-5m and now-1d+2h. */
+static int read_relative(const char *text, uint64_t now_wall_ns, struct moment *ret, struct complaint *why)
+{
+	const char *rest = text;
+	bool has_now = take_word(&rest, "now"), is_ahead = false;
+	double ago_s = 0;
+
+	if (!has_now)
+		take_word(&rest, "last");
+	for (bool is_first = true; has_now ? *rest == '-' || *rest == '+' : is_first; is_first = false) {
+		uint64_t ns;
+		int r;
+
+		is_ahead = *rest == '+';
+		take_char(&rest, "+-");
+		rest = skip_blanks(rest);
+		r = take_span(&rest, &ns, why);
+		if (r < 0)
+			return r;
+		ago_s += (is_ahead ? -1 : 1) * (double)ns / NS_PER_S;
+	}
+	if (has_now && *rest == '/') {
+		complaint_set(why, "In '%s', the rounding could go down or up. Write it like today, or now-1d.", text);
+		return -EDOM;
+	}
+	if (!has_now && !is_ahead)
+		take_word(&rest, "ago");
+	if (*rest || ago_s > SPAN_MAX_S)
+		return -EINVAL;
+	if (ago_s < 0)
+		return set_wall(text, (double)now_wall_ns / NS_PER_S - ago_s, ret, why) < 0 ? -EDOM : 0;
+	*ret = (struct moment){ MOMENT_AGO, to_ns(ago_s) };
+	return 0;
+}
+
+/* Without the blanks, quotes and brackets that come along with a time out of a log, a page or JSON. */
+static void copy_trimmed(const char *text, size_t length, char ret[TIME_TEXT_MAX])
+{
+	assert(length < TIME_TEXT_MAX);
+	for (; length > 0 && strchr(" \"'[", *text); length--)
+		text++;
+	while (length > 0 && strchr(" \"'],", text[length - 1]))
+		length--;
+	memcpy(ret, text, length);
+	ret[length] = '\0';
+}
+
+static int read_one(const char *text, size_t length, uint64_t now_wall_ns, struct reading *ret, struct complaint *why)
+{
 	int r;
 
-	if (strcasecmp(text, "now") == 0) {
-		*ret = (struct moment){ MOMENT_AGO, 0 };
-		return 0;
-	}
-	if (take_number(&(const char *){ rest }, &number) && !rest[strspn(rest, DIGITS ".")]) {
-		if (!take_number(&rest, &number) || *rest || (*text != '@' && *text != '-'))
-			return complain(why, "'%s' could be a span, a time of day or a Unix time. " EXAMPLES, text);
-		if (number > (double)WALL_MAX_S)
-			return complain(why, "'%s' is too large for seconds. Write it like @1798200000.", text);
-		*ret = (struct moment){ *text == '@' ? MOMENT_WALL : MOMENT_AGO, to_ns(number) };
-		return 0;
-	}
-	r = *text == '@' ? -EINVAL : take_span(&rest, &ns, why);
-	if (r == -EDOM)
-		return -EINVAL;
-	if (r == 0 && *text == '+' && !*rest)
-		return set_wall(text, (double)(now_wall_ns + ns) / NS_PER_S, ret, why);
-	if (r == 0 && *text != '+')
-		take_word(&rest, "ago");
-	if (r == 0 && !*rest) {
-		*ret = (struct moment){ MOMENT_AGO, ns };
-		return 0;
-	}
-	if (!read_calendar(text, now_wall_ns, day_wall_ns, &calendar))
-		return complain(why, "'%s' is not a time. " EXAMPLES, text);
-	return resolve_calendar(text, &calendar, ret, why);
+	*ret = (struct reading){};
+	copy_trimmed(text, length, ret->text);
+	r = read_bare_number(ret->text, &ret->moment, why);
+	if (r == -EINVAL)
+		r = read_relative(ret->text, now_wall_ns, &ret->moment, why);
+	if (r != -EINVAL)
+		return r;
+	ret->is_calendar = true;
+	r = calendar_read(ret->text, &ret->calendar, why);
+	if (r == -EINVAL)
+		complaint_set(why, "'%s' is not a time. " EXAMPLES, ret->text);
+	return r;
 }
 
-static int parse_part(const char *text, size_t length, uint64_t now_wall_ns, uint64_t day_wall_ns, struct moment *ret,
-		      struct complaint *why)
+/* Browsers and chat programs put typographic blanks and dashes in times. */
+static int copy_plain(const char *text, char ret[TIME_TEXT_MAX], struct complaint *why)
 {
-	char trimmed[TEXT_MAX];
+	static const struct {
+		const char *typographic;
+		char plain;
+	} signs[] = {
+		{ "\u00a0", ' ' }, { "\u2009", ' ' }, { "\u202f", ' ' }, { "\u2013", '-' }, { "\u2014", '-' },
+		{ "\u2212", '-' }, { "\t", ' ' },     { "\n", ' ' },     { "\r", ' ' },
+	};
 
-	for (; length > 0 && isspace((unsigned char)*text); length--)
-		text++;
-	while (length > 0 && isspace((unsigned char)text[length - 1]))
-		length--;
-	if (length >= sizeof(trimmed))
+	if (strlen(text) >= TIME_TEXT_MAX)
 		return complain(why, "This is too long for a time. " EXAMPLES);
-	string_set(trimmed, length + 1, text);
+	while (*text) {
+		const char *next = text + 1;
+
+		*ret = *text;
+		ARRAY_FOREACH(sign, signs)
+			if (startswith(text, sign->typographic)) {
+				*ret = sign->plain;
+				next = text + strlen(sign->typographic);
+			}
+		ret++;
+		text = next;
+	}
+	*ret = '\0';
+	return 0;
+}
+
+static int read_halves(const char *text, const char *separator, size_t separator_length, uint64_t now_wall_ns,
+		       struct reading ends[2], struct complaint *why)
+{
+	const char *to = skip_blanks(separator + separator_length);
+
+	if (!*to && *separator == '.')
+		to = "now";
+	if (read_one(text, (size_t)(separator - text), now_wall_ns, &ends[0], why) < 0)
+		return -EINVAL;
+	return read_one(to, strlen(to), now_wall_ns, &ends[1], why);
+}
+
+/* Reads one time or a range of two, and returns how many. */
+static int read_times(const char *typed, uint64_t now_wall_ns, struct reading ends[2], struct complaint *why)
+{
+	static const char *const separators[] = { "..", " to ", " until " };
+	char text[TIME_TEXT_MAX];
+	struct complaint ignored;
+	int r;
+
+	if (copy_plain(typed, text, why) < 0)
+		return -EINVAL;
 	tzset();
-	return parse_trimmed(trimmed, now_wall_ns, day_wall_ns, ret, why);
+	ARRAY_FOREACH(separator, separators) {
+		const char *found = strcasestr(text, *separator);
+
+		if (found)
+			return read_halves(text, found, strlen(*separator), now_wall_ns, ends, why) < 0 ? -EINVAL : 2;
+	}
+	r = read_one(text, strlen(text), now_wall_ns, &ends[0], why);
+	if (r != -EINVAL)
+		return r < 0 ? -EINVAL : 1;
+	/* A hyphen is also part of dates and offsets, so it divides only what is not one time. */
+	for (const char *hyphen = strchr(text, '-'); hyphen; hyphen = strchr(hyphen + 1, '-'))
+		if (read_halves(text, hyphen, 1, now_wall_ns, ends, &ignored) == 0)
+			return 2;
+	return -EINVAL;
+}
+
+static int read_one_time(const char *text, uint64_t now_wall_ns, struct reading *ret, struct complaint *why)
+{
+	struct reading ends[2];
+	int n = read_times(text, now_wall_ns, ends, why);
+
+	if (n < 0)
+		return n;
+	if (n == 2)
+		return complain(why, "'%s' is a period, and only one time fits here. Write it like '%s'.", text,
+				ends[1].text);
+	*ret = ends[0];
+	return 0;
 }
 
 int parse_moment(const char *text, uint64_t now_wall_ns, struct moment *ret, struct complaint *why)
 {
-	return parse_part(text, strlen(text), now_wall_ns, now_wall_ns, ret, why);
+	struct reading reading;
+
+	if (read_one_time(text, now_wall_ns, &reading, why) < 0)
+		return -EINVAL;
+	return resolve(&reading, now_wall_ns, ret, why);
+}
+
+/* For a period that ends at a time of day, on the day that it begins. One that would go backwards passes midnight
+ * instead, unless that makes it over 12 hours long: then the two are more likely the wrong way round. */
+static int resolve_within_day(const struct reading ends[2], uint64_t now_wall_ns, struct moment *ret_from,
+			      struct moment *ret_to, struct complaint *why)
+{
+	const struct calendar *to = &ends[1].calendar;
+	time_t begin, day;
+
+	if (resolve(&ends[0], now_wall_ns, ret_from, why) < 0)
+		return -EINVAL;
+	begin = shown_as_utc(to, ret_from->ns);
+	day = start_of_day(begin);
+	if (begin - (day + (time_t)to->seconds_of_day) < HALF_DAY_S)
+		return resolve_on_day(&ends[1], day, ret_to, why);
+	if (!is_time_of_day(&ends[0]) || ret_from->ns <= now_wall_ns)
+		return resolve_on_day(&ends[1], day + DAY_S, ret_to, why);
+
+	/* Tonight is still to come, so it is last night. */
+	if (resolve_on_day(&ends[0], usual_day(&ends[0].calendar, now_wall_ns) - DAY_S, ret_from, why) < 0)
+		return -EINVAL;
+	return resolve_on_day(&ends[1], day, ret_to, why);
+}
+
+/* An end that is a time of day is yesterday's only if the period has begun by then. */
+static int resolve_apart(const struct reading ends[2], uint64_t now_wall_ns, struct moment *ret_from,
+			 struct moment *ret_to, struct complaint *why)
+{
+	uint64_t from_wall_ns;
+
+	if (resolve(&ends[0], now_wall_ns, ret_from, why) < 0 || resolve(&ends[1], now_wall_ns, ret_to, why) < 0)
+		return -EINVAL;
+	from_wall_ns = ret_from->kind == MOMENT_AGO ? ns_minus(now_wall_ns, ret_from->ns) : ret_from->ns;
+	if (!is_time_of_day(&ends[1]) || ret_to->ns > from_wall_ns)
+		return 0;
+	return resolve_on_day(&ends[1], start_of_day(shown_as_utc(&ends[1].calendar, now_wall_ns)), ret_to, why);
+}
+
+static void inherit_zone(struct calendar *calendar, const struct calendar *other)
+{
+	if (calendar->has_offset || *calendar->zone)
+		return;
+	calendar->has_offset = other->has_offset;
+	calendar->offset_s = other->offset_s;
+	STRING_SET(calendar->zone, other->zone);
+}
+
+static bool lacks_meridiem(const struct calendar *calendar, const struct calendar *other)
+{
+	return other->has_meridiem && !calendar->has_meridiem && calendar->seconds_of_day >= 3600 &&
+	       calendar->seconds_of_day < HALF_DAY_S;
+}
+
+/* In 14:00..14:05 UTC, what is said once holds for both. */
+static int resolve_range(const char *text, struct reading ends[2], uint64_t now_wall_ns, struct moment *ret_from,
+			 struct moment *ret_to, struct complaint *why)
+{
+	struct calendar *from = &ends[0].calendar, *to = &ends[1].calendar;
+	int r;
+
+	if (ends[0].moment.kind != MOMENT_AGO && is_time_of_day(&ends[1])) {
+		if (lacks_meridiem(from, to) || lacks_meridiem(to, from))
+			return complain(why, "In '%s', only one time says am or pm. Write it like 3:10pm..3:15pm.",
+					text);
+		inherit_zone(from, to);
+		inherit_zone(to, from);
+		r = resolve_within_day(ends, now_wall_ns, ret_from, ret_to, why);
+	} else {
+		r = resolve_apart(ends, now_wall_ns, ret_from, ret_to, why);
+	}
+	if (r < 0)
+		return r;
+	if (moments_are_out_of_order(*ret_from, *ret_to))
+		return complain(why, "'%s' does not end after it begins. Put the earlier time first, as in 10m..5m.",
+				text);
+	return 0;
 }
 
 int parse_moment_range(const char *text, uint64_t now_wall_ns, struct moment *ret_from, struct moment *ret_to,
 		       struct complaint *why)
 {
-	const char *dots = strstr(text, ".."), *to;
+	struct reading ends[2];
+	int n = read_times(text, now_wall_ns, ends, why);
 
-	if (!dots)
+	if (n < 0)
+		return n;
+	if (n == 1)
 		return complain(why, "'%s' is not a period. Write it like 14:00..14:05, or 10m..5m.", text);
-	to = *skip_blanks(dots + 2) ? dots + 2 : "now";
-	if (parse_part(text, (size_t)(dots - text), now_wall_ns, now_wall_ns, ret_from, why) < 0 ||
-	    parse_part(to, strlen(to), now_wall_ns, ret_from->kind == MOMENT_WALL ? ret_from->ns : now_wall_ns, ret_to,
-		       why) < 0)
+	return resolve_range(text, ends, now_wall_ns, ret_from, ret_to, why);
+}
+
+int parse_since_until(const char *since, const char *until, uint64_t now_wall_ns, struct moment *ret_from,
+		      struct moment *ret_to, struct complaint *why)
+{
+	struct reading ends[2] = {};
+	int n = *since ? read_times(since, now_wall_ns, ends, why) : 0;
+
+	if (n < 0)
+		return n;
+	if (n == 2 && *until)
+		return complain(why, "'%s' is a period, so it has an end already. Leave out --until.", since);
+	if (n == 2)
+		return resolve_range(since, ends, now_wall_ns, ret_from, ret_to, why);
+	ends[1] = (struct reading){};
+	if (*until && read_one_time(until, now_wall_ns, &ends[1], why) < 0)
 		return -EINVAL;
-	if (moments_are_out_of_order(*ret_from, *ret_to))
-		return complain(why, "'%s' does not end after it begins. Put the earlier time first, as in 10m..5m.",
-				text);
-	return 0;
+	if (is_time_of_day(&ends[0]) && is_time_of_day(&ends[1]))
+		return resolve_within_day(ends, now_wall_ns, ret_from, ret_to, why);
+	return resolve_apart(ends, now_wall_ns, ret_from, ret_to, why);
 }
 
 bool moments_are_out_of_order(struct moment from, struct moment to)

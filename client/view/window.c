@@ -105,14 +105,16 @@ void window_resize(struct window *window, int direction)
 
 int window_go_to(struct window *window, const char *text, struct complaint *why)
 {
-	struct moment from, to = { MOMENT_AGO, 0 };
-	bool is_range = strstr(text, "..");
+	struct moment from = {}, to = {};
 	uint64_t now_wall_ns = window->is_recording ? clock_ns(CLOCK_REALTIME) : window->present_ns;
 	struct time_range range;
+	bool is_range;
 
-	if ((is_range ? parse_moment_range(text, now_wall_ns, &from, &to, why)
-		      : parse_moment(text, now_wall_ns, &from, why)) < 0)
+	if (!*text)
+		return complain(why, "Give a time, such as 10m or 14:03.");
+	if (parse_since_until(text, "", now_wall_ns, &from, &to, why) < 0)
 		return -EINVAL;
+	is_range = to.kind != MOMENT_UNSET;
 	if (window->is_recording && (from.kind == MOMENT_WALL || to.kind == MOMENT_WALL))
 		return complain(why, "A recording has no times of day. Count back from its end, as in 30s.");
 	range.begin_ns = from.kind == MOMENT_WALL ? from.ns : ns_minus(window->present_ns, from.ns);

@@ -79,6 +79,31 @@ def test_a_pid_without_samples_is_idle_gone_or_unknown(cgroup, start_profd, chai
         assert re.fullmatch(rf"profctl: Process {pid} {expected}.*\n", result.stderr)
 
 
+def test_pasted_times_select_the_period_that_they_name(cgroup, profd, chain):
+    time.sleep(1 - time.time() % 1)
+    begin = int(time.time())
+    cgroup.run(chain("alpha"), 50)
+    time.sleep(1 - time.time() % 1)
+    end = int(time.time())
+    # In this zone the period ends at midnight.
+    west = end % 86400
+    zone = {"TZ": f"ZZZ{west // 3600}:{west // 60 % 60}:{west % 60}"}
+
+    def printed(moment, *style):
+        return run("date", "-d", f"@{moment}", *style, env=zone).stdout
+
+    def covered(*period):
+        coverage = json.loads(profd.ask("dump", "-f", "json", *period, env=zone).stdout)["coverage"]
+        return coverage["begin_ns"] / 1e9, coverage["end_ns"] / 1e9
+
+    first = printed(begin, "+%T").strip()
+    assert covered("--since", first, "--until", "00:00") == (begin, end)
+    assert covered("--since", f"{first}-00:00:00") == covered("--since", f"yesterday {first}..12am") == (begin, end)
+    assert covered("--since", printed(begin, "+%b %e %T"), "--until", printed(end)) == (begin, end)
+    assert covered("--since", printed(begin, "-uR"), "--until", f"{end}000") == (begin, end)
+    assert covered("--since", "now-1h")[0] <= begin
+
+
 def test_filters_combine(cgroup, profd, chain, lives):
     alpha, beta = cgroup.run(chain("alpha"), 100), cgroup.run(chain("beta"), 100)
     parent = cgroup.run(lives, "repeat", 1, lives, "repeat", 1, chain("gamma"), 100)
