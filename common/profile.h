@@ -92,6 +92,7 @@ struct profile {
 	/* What asking again would improve in this very answer: its addresses whose names or lines are being read, and
 	 * the samples that were counted before the files that unwind them had been loaded. */
 	uint64_t frames_pending, samples_pending;
+	uint32_t runtimes; /* that its images hold, as a set of enum runtime; stored history does not tell */
 
 	struct strtab strings;
 	struct profile_image_vec images;
