@@ -10,8 +10,7 @@ struct push {
 
 static void push_done(struct push *push)
 {
-	pyroscope_freep(&push->pusher.server);
-	closep(&push->pusher.bookmark_fd);
+	pusher_done(&push->pusher);
 }
 
 static int set_state_directory(void *target, const char *value, struct complaint *why)

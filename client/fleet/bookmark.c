@@ -15,15 +15,19 @@
 static bool parse(char *record, struct bookmark *ret)
 {
 	uint64_t numbers[3];
+	const char *service;
 
 	ARRAY_FOREACH(number, numbers) {
 		*number = strtoull(record, &record, 10);
 		if (*record++ != ' ')
 			return false;
 	}
-	record[strcspn(record, " \n")] = '\0';
-	*ret = (struct bookmark){ numbers[0], { .stack_key = numbers[1], .n_parts = (unsigned)numbers[2] } };
-	STRING_SET(ret->position.service.text, record);
+	service = strsep(&record, " \n");
+	*ret = (struct bookmark){ .window_s = numbers[0],
+				  .position = { .stack_key = numbers[1], .n_parts = (unsigned)numbers[2] } };
+	STRING_SET(ret->position.service.text, service);
+	if (record)
+		ret->stacks_max = MIN(strtoull(record, NULL, 10), PART_SAMPLES_MAX);
 	return numbers[0] != 0 && numbers[0] <= UINT32_MAX;
 }
 
@@ -53,8 +57,8 @@ int bookmark_write(int fd, const struct bookmark *bookmark)
 {
 	const struct series_position *position = &bookmark->position;
 	char record[RECORD_SIZE];
-	int length = snprintf(record, sizeof(record), "%" PRIu64 " %" PRIu64 " %u %s", bookmark->window_s,
-			      position->stack_key, position->n_parts, position->service.text);
+	int length = snprintf(record, sizeof(record), "%" PRIu64 " %" PRIu64 " %u %s %zu", bookmark->window_s,
+			      position->stack_key, position->n_parts, position->service.text, bookmark->stacks_max);
 
 	memset(record + length, ' ', sizeof(record) - (size_t)length);
 	record[RECORD_SIZE - 1] = '\n';

@@ -12,7 +12,10 @@
 
 /* For samples that wait for their files to be read. */
 #define LAG_S 2
-#define NAMES_WAIT_MS 2000
+#define NAMES_WAIT_MS 5000
+
+/* A window that has been sent cannot be mended, so one whose names are still being read waits up to this age. */
+#define NAMES_PATIENCE_S 60
 
 /* Pyroscope refuses what is older than an hour, and more than 4 MB a second. */
 #define AGE_MAX_S (55 * 60)
@@ -25,7 +28,7 @@
 #define RETRY_AFTER_MAX_S 300
 #define COMPLAINT_INTERVAL_NS (600 * NS_PER_S)
 
-/* Of a single run, while the server asks for a pause or does not answer. */
+/* Of a single run, while a pause may help. */
 #define ONCE_FAILURES_MAX 5
 
 static uint64_t window_at(uint64_t wall_ns)
@@ -46,81 +49,147 @@ static bool may_complain(struct pusher *pusher)
 	return true;
 }
 
-static int save(struct pusher *pusher, struct bookmark bookmark, struct complaint *why)
+static void forget_window(struct pusher *pusher)
 {
-	int r = pusher->bookmark_fd < 0 ? 0 : bookmark_write(pusher->bookmark_fd, &bookmark);
-
-	if (r < 0)
-		return complain(why, "Cannot write in the state directory: %s.", strerror(-r));
-	pusher->bookmark = bookmark;
-	return 0;
+	series_done(&pusher->series);
+	profile_done(&pusher->profile);
+	pusher->series = (struct series){};
 }
 
-static void drop(struct pusher *pusher, const struct series_part *part, enum delivery delivery,
-		 const struct complaint *why)
+void pusher_done(struct pusher *pusher)
+{
+	forget_window(pusher);
+	backlog_done(&pusher->backlog);
+	pyroscope_freep(&pusher->server);
+	closep(&pusher->bookmark_fd);
+}
+
+static void go_to_window(struct pusher *pusher, uint64_t window_s)
+{
+	forget_window(pusher);
+	pusher->bookmark = (struct bookmark){ .window_s = window_s };
+}
+
+/* The file never runs ahead of what the server has taken, so failing to write it costs only copies after a restart. */
+static void save(struct pusher *pusher)
+{
+	const struct bookmark *bookmark = &pusher->bookmark;
+	int r;
+
+	if (pusher->bookmark_fd < 0)
+		return;
+	if (pusher->backlog.parts.n > 0)
+		bookmark = &pusher->backlog.parts.items[0].bookmark;
+	r = bookmark_write(pusher->bookmark_fd, bookmark);
+	if (r < 0 && !pusher->is_unsaved)
+		log_warning("Cannot write in the state directory: %s. A restart would not know what has been sent.",
+			    strerror(-r));
+	pusher->is_unsaved = r < 0;
+}
+
+static void leave_out(struct pusher *pusher, const struct series_part *part, uint64_t window_s, const char *reason)
 {
 	pusher->n_dropped++;
 	if (may_complain(pusher) || pusher->is_once)
-		log_warning("The profile of %s at %s %s (%" PRIu64 " so far). %s", part->after.service.text,
-			    format_moment(pusher->bookmark.window_s * NS_PER_S).text,
-			    delivery == DELIVERY_UNKNOWN ? "may not have arrived, and is not sent again"
-							 : "is left out",
-			    pusher->n_dropped, why->text);
+		log_warning("The profile of %s at %s is left out (%" PRIu64 " so far). %s", part->after.service.text,
+			    format_moment(window_s * NS_PER_S).text, pusher->n_dropped, reason);
 }
 
-/* The bookmark moves first, and back only if the part has certainly not been stored. */
-static int deliver(struct pusher *pusher, const struct series_part *part, struct complaint *why)
+static void leave_out_held(struct pusher *pusher, struct held_part *held, const char *reason)
 {
-	struct bookmark before = pusher->bookmark;
-	enum delivery delivery;
+	leave_out(pusher, &held->part, held->bookmark.window_s, reason);
+	backlog_remove(&pusher->backlog, held);
+}
 
-	if (save(pusher, (struct bookmark){ before.window_s, part->after }, why) < 0)
-		return -EIO;
-	delivery = pyroscope_send(pusher->server, part, before.window_s, before.window_s + WINDOW_S, why);
+static enum delivery send_part(struct pusher *pusher, const struct series_part *part, uint64_t window_s,
+			       struct complaint *why)
+{
+	enum delivery delivery = pyroscope_send(pusher->server, part, window_s, window_s + WINDOW_S, why);
+
 	if (delivery == DELIVERY_DONE) {
-		if (TAKE(pusher->n_failures, 0) > 1)
-			log_info("Pushing again, from %s.", format_moment(before.window_s * NS_PER_S).text);
+		if (pusher->n_failures > 1)
+			log_info("Pushing again, from %s.", format_moment(window_s * NS_PER_S).text);
+		pusher->n_failures = 0;
 		pusher->n_sent++;
-		return 0;
 	}
-	if (delivery == DELIVERY_UNKNOWN || delivery == DELIVERY_REFUSED ||
-	    (delivery == DELIVERY_TOO_LARGE && part->n_stacks == 1)) {
-		pusher->is_server_in_doubt = delivery == DELIVERY_UNKNOWN;
-		drop(pusher, part, delivery, why);
-		/* The pauses keep a gateway that has lost its server from using up all that is waiting. */
-		return delivery == DELIVERY_UNKNOWN ? -EAGAIN : 0;
-	}
-	pusher->bookmark = before;
-	if (save(pusher, before, why) < 0)
-		return -EIO;
-	if (delivery == DELIVERY_TOO_LARGE)
-		pusher->stacks_max = part->n_stacks / 2;
-	return delivery == DELIVERY_TOO_LARGE ? 0 : delivery == DELIVERY_TOO_FAST ? -EAGAIN : -EIO;
+	return delivery;
 }
 
-/* Returns 1 if there was one. */
-static int push_part(struct pusher *pusher, const struct series *series, struct complaint *why)
+/* This and send_held_part() return -EAGAIN where a pause may help, and -EIO where more is likely to be needed. */
+static int send_new_part(struct pusher *pusher, struct series_part *part, struct complaint *why)
 {
-	_cleanup_(series_part_done) struct series_part part = {};
-	int r = series_next_part(series, &pusher->bookmark.position, pusher->stacks_max, &part);
+	struct bookmark *bookmark = &pusher->bookmark;
+	int r = 0;
+
+	switch (send_part(pusher, part, bookmark->window_s, why)) {
+	case DELIVERY_DONE:
+		break;
+	case DELIVERY_TOO_LARGE:
+		if (part->n_stacks > 1) {
+			bookmark->stacks_max = part->n_stacks / 2;
+			return 0;
+		}
+		leave_out(pusher, part, bookmark->window_s, why->text);
+		break;
+	case DELIVERY_REFUSED:
+		leave_out(pusher, part, bookmark->window_s, why->text);
+		break;
+	case DELIVERY_SERVER_ERROR:
+		if (backlog_add(&pusher->backlog, bookmark, part, pusher->n_sent, monotonic_ns()) < 0)
+			return -EAGAIN;
+		r = -EAGAIN;
+		break;
+	case DELIVERY_LATER:
+		return -EAGAIN;
+	case DELIVERY_FAILED:
+		return -EIO;
+	}
+	bookmark->position = part->after;
+	return r;
+}
+
+static int send_held_part(struct pusher *pusher, struct held_part *held, struct complaint *why)
+{
+	switch (send_part(pusher, &held->part, held->bookmark.window_s, why)) {
+	case DELIVERY_DONE:
+		backlog_remove(&pusher->backlog, held);
+		break;
+	case DELIVERY_TOO_LARGE:
+	case DELIVERY_REFUSED:
+		leave_out_held(pusher, held, why->text);
+		break;
+	case DELIVERY_SERVER_ERROR:
+		if (!held_part_fail(held, pusher->n_sent, monotonic_ns()))
+			return -EAGAIN;
+		/* The server is up, so the others need not wait. */
+		if (held_part_is_hopeless(held))
+			leave_out_held(pusher, held, why->text);
+		break;
+	case DELIVERY_LATER:
+		return -EAGAIN;
+	case DELIVERY_FAILED:
+		return -EIO;
+	}
+	return 0;
+}
+
+/* Stopping between a delivery and its bookmark would cost a copy, so signals wait. Returns the mask to restore. */
+static sigset_t begin_delivery(void)
+{
 	sigset_t stops, before;
 
-	if (r <= 0)
-		return r < 0 ? complain(why, "Out of memory.") : 0;
-	/* A server that takes profiles and never answers would otherwise cost all of them. */
-	if (pusher->is_server_in_doubt && !pyroscope_is_back(pusher->server, why))
-		return -EIO;
-	pusher->is_server_in_doubt = false;
-
-	/* At any other time the bookmark is right, and a signal may simply end us. */
 	sigemptyset(&stops);
 	sigaddset(&stops, SIGINT);
 	sigaddset(&stops, SIGTERM);
 	sigprocmask(SIG_BLOCK, &stops, &before);
-	r = deliver(pusher, &part, why);
-	sigprocmask(SIG_SETMASK, &before, NULL);
-	pause_for(part.plain_size * NS_PER_S / BYTES_A_SECOND);
-	return r ?: 1;
+	return before;
+}
+
+static void end_delivery(struct pusher *pusher, const sigset_t *mask, size_t plain_size)
+{
+	save(pusher);
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	pause_for(plain_size * NS_PER_S / BYTES_A_SECOND);
 }
 
 static int check_coverage(struct pusher *pusher, const struct coverage *coverage, struct complaint *why)
@@ -140,45 +209,86 @@ static int check_coverage(struct pusher *pusher, const struct coverage *coverage
 	return 0;
 }
 
-static int push_window(struct pusher *pusher, struct complaint *why)
+/* 1 once it is there, and 0 if it is worth asking for again. */
+static int fetch_window(struct pusher *pusher, uint64_t now_wall_ns, struct complaint *why)
 {
 	struct profile_request request = { pusher->filter, DETAIL_THREADS, .span_s = WINDOW_S,
 					   .wait_ms = NAMES_WAIT_MS };
-	uint64_t next_s = pusher->bookmark.window_s + WINDOW_S;
-	_cleanup_(profile_done) struct profile profile = {};
-	_cleanup_(series_done) struct series series = { .profile = &profile };
+	uint64_t end_s = pusher->bookmark.window_s + WINDOW_S;
+	struct profile *profile = &pusher->profile;
+
+	forget_window(pusher);
+	request.filter.since = (struct moment){ MOMENT_WALL, pusher->bookmark.window_s * NS_PER_S };
+	request.filter.until = (struct moment){ MOMENT_WALL, end_s * NS_PER_S };
+	if (request_profile(pusher->client, &request, profile, why) < 0)
+		return -EIO;
+	if (check_coverage(pusher, &profile->coverage, why) < 0)
+		return -EIO;
+	if (profile->frames_pending + profile->samples_pending > 0 &&
+	    now_wall_ns < (end_s + NAMES_PATIENCE_S) * NS_PER_S) {
+		pause_for(NS_PER_S);
+		return 0;
+	}
+	pusher->series.profile = profile;
+	if (series_build(&pusher->series) < 0) {
+		forget_window(pusher);
+		return complain(why, "Out of memory.");
+	}
+	return 1;
+}
+
+static int push_new_part(struct pusher *pusher, uint64_t now_wall_ns, struct complaint *why)
+{
+	_cleanup_(series_part_done) struct series_part part = {};
+	const struct bookmark *bookmark = &pusher->bookmark;
+	sigset_t mask;
 	int r;
 
-	request.filter.since = (struct moment){ MOMENT_WALL, pusher->bookmark.window_s * NS_PER_S };
-	request.filter.until = (struct moment){ MOMENT_WALL, next_s * NS_PER_S };
-	if (request_profile(pusher->client, &request, &profile, why) < 0 ||
-	    check_coverage(pusher, &profile.coverage, why) < 0)
-		return -EIO;
-	if (series_build(&series) < 0)
+	if (!pusher->series.profile) {
+		r = fetch_window(pusher, now_wall_ns, why);
+		if (r <= 0)
+			return r;
+	}
+	r = series_next_part(&pusher->series, &bookmark->position, bookmark->stacks_max ?: PART_SAMPLES_MAX, &part);
+	if (r < 0)
 		return complain(why, "Out of memory.");
-	pusher->stacks_max = PART_SAMPLES_MAX;
-	do
-		r = push_part(pusher, &series, why);
-	while (r > 0);
-	if (r == 0)
-		pusher->bookmark = (struct bookmark){ .window_s = next_s };
+	if (r == 0) {
+		go_to_window(pusher, bookmark->window_s + WINDOW_S);
+		return 0;
+	}
+	mask = begin_delivery();
+	r = send_new_part(pusher, &part, why);
+	end_delivery(pusher, &mask, part.plain_size);
+	return r;
+}
+
+static int push_held_part(struct pusher *pusher, struct held_part *held, struct complaint *why)
+{
+	size_t plain_size = held->part.plain_size;
+	sigset_t mask = begin_delivery();
+	int r = send_held_part(pusher, held, why);
+
+	end_delivery(pusher, &mask, plain_size);
 	return r;
 }
 
 static void keep_within_reach(struct pusher *pusher, uint64_t now_wall_ns)
 {
 	uint64_t window_s = pusher->bookmark.window_s, now_s = window_at(now_wall_ns);
+	const struct held_part_vec *held = &pusher->backlog.parts;
 
 	if (window_s > now_s + WINDOW_S) {
 		log_warning("The clock has been set back. Going on from its new time.");
-		pusher->bookmark = (struct bookmark){ .window_s = now_s + WINDOW_S };
+		go_to_window(pusher, now_s + WINDOW_S);
 	} else if (window_s + AGE_MAX_S < now_s) {
 		if (may_complain(pusher))
 			log_warning("Leaving out what is from before %s: Pyroscope takes nothing that old. profd still "
 				    "has it.",
 				    format_moment((now_s - AGE_MAX_S) * NS_PER_S).text);
-		pusher->bookmark = (struct bookmark){ .window_s = now_s - AGE_MAX_S };
+		go_to_window(pusher, now_s - AGE_MAX_S);
 	}
+	while (held->n > 0 && held->items[0].bookmark.window_s + AGE_MAX_S < now_s)
+		leave_out_held(pusher, &held->items[0], "Pyroscope takes nothing that old. profd still has it.");
 }
 
 /* The random part keeps a fleet from coming back all at once. */
@@ -196,16 +306,25 @@ static void begin(struct pusher *pusher)
 {
 	uint64_t now_wall_ns = clock_ns(CLOCK_REALTIME);
 	struct moment since = pusher->filter.since;
-	struct complaint why;
 
 	if (pusher->bookmark.window_s == 0) {
 		pusher->bookmark.window_s = window_at(since.kind == MOMENT_WALL ? MIN(since.ns, now_wall_ns)
 										: ns_minus(now_wall_ns, since.ns));
 		keep_within_reach(pusher, now_wall_ns);
-		/* If this fails, so will the first delivery. */
-		(void)save(pusher, pusher->bookmark, &why);
+		save(pusher);
 	}
 	log_info("Pushing from %s.", format_moment(pusher->bookmark.window_s * NS_PER_S).text);
+}
+
+/* A part that failed while others were taken would otherwise hold the bookmark back in every later run. */
+static int give_up(struct pusher *pusher, int error, const struct complaint *why)
+{
+	const struct held_part_vec *held = &pusher->backlog.parts;
+
+	while (error == -EAGAIN && held->n > 0 && held->items[0].n_strikes > 0)
+		leave_out_held(pusher, &held->items[0], "The server took others, and kept failing on this one.");
+	save(pusher);
+	return log_error_errno(error, "%s", why->text);
 }
 
 int pusher_run(struct pusher *pusher)
@@ -214,26 +333,35 @@ int pusher_run(struct pusher *pusher)
 
 	for (begin(pusher);;) {
 		uint64_t now_wall_ns = clock_ns(CLOCK_REALTIME), due_wall_ns;
-		int r;
+		struct held_part *held;
+		int r = 0;
 
 		keep_within_reach(pusher, now_wall_ns);
 		due_wall_ns = (pusher->bookmark.window_s + WINDOW_S + LAG_S) * NS_PER_S;
-		if (due_wall_ns > now_wall_ns && pusher->is_once)
+		held = backlog_find_due(&pusher->backlog, pusher->n_sent, monotonic_ns());
+		if (!held && due_wall_ns > now_wall_ns)
+			held = backlog_find_spare(&pusher->backlog, pusher->is_once, monotonic_ns());
+
+		if (held)
+			r = push_held_part(pusher, held, &why);
+		else if (due_wall_ns <= now_wall_ns)
+			r = push_new_part(pusher, now_wall_ns, &why);
+		else if (pusher->is_once)
 			break;
-		if (due_wall_ns > now_wall_ns) {
-			/* Each machine at a moment of its own. */
+		else /* each machine wakes at a moment of its own */
 			pause_for(due_wall_ns - now_wall_ns + hash_seed % (WINDOW_S * NS_PER_S / 4));
-			continue;
-		}
-		r = push_window(pusher, &why);
 		if (r == 0)
 			continue;
-		if (++pusher->n_failures > (r == -EAGAIN ? ONCE_FAILURES_MAX : 0) && pusher->is_once)
-			return log_error_errno(r, "%s", why.text);
+
+		pusher->n_failures++;
+		if (pusher->is_once && (r != -EAGAIN || pusher->n_failures > ONCE_FAILURES_MAX))
+			return give_up(pusher, r, &why);
 		back_off(pusher, &why);
 	}
-	(void)save(pusher, pusher->bookmark, &why);
+	save(pusher);
 	log_info("Pushed %" PRIu64 " profiles, up to %s.", pusher->n_sent,
 		 format_moment(pusher->bookmark.window_s * NS_PER_S).text);
-	return pusher->n_dropped > 0 ? -EIO : 0;
+	if (pusher->n_dropped > 0 || pusher->is_unsaved)
+		return -EIO;
+	return 0;
 }

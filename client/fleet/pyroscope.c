@@ -32,7 +32,8 @@ struct pyroscope {
 	const struct byte_vec *body;
 	size_t n_sent, reply_size;
 	uint64_t begin_ns;
-	char reply[256], error[CURL_ERROR_SIZE];
+	char reply[8 * KIB]; /* a refusal quotes the labels before its reason */
+	char error[CURL_ERROR_SIZE];
 };
 
 /* There is no way to rewind, so curl cannot send a body twice by itself. */
@@ -100,8 +101,7 @@ static int configure(struct pyroscope *server)
 {
 	const struct destination *destination = server->destination;
 
-	/* With Expect, a proxy that has lost its server hangs up before the body, when it is still safe to try again.
-	 */
+	/* With Expect, a proxy that has lost its server hangs up before the body, which spares sending a copy. */
 	if (!add_header(server, "Content-Type", "application/octet-stream") ||
 	    !add_header(server, "Expect", "100-continue") ||
 	    (destination->tenant && !add_header(server, "X-Scope-OrgID", destination->tenant)))
@@ -148,7 +148,7 @@ void pyroscope_free(struct pyroscope *server)
 	free(server);
 }
 
-/* Returns the HTTP status, or 0 if there is none. Without a body it is a GET. */
+/* Returns the HTTP status, or 0 if there is none. */
 static long exchange(struct pyroscope *server, const char *target, const struct byte_vec *body, struct complaint *why)
 {
 	const char *base = server->destination->url;
@@ -163,8 +163,7 @@ static long exchange(struct pyroscope *server, const char *target, const struct 
 	if (log_in(server, why) < 0)
 		return 0;
 	if (!target || asprintf(&url, "%.*s%s", base_length, base, target) < 0 || SET(server, URL, url) ||
-	    (body ? SET(server, POST, 1L) || SET(server, POSTFIELDSIZE_LARGE, (curl_off_t)body->n)
-		  : SET(server, HTTPGET, 1L))) {
+	    SET(server, POST, 1L) || SET(server, POSTFIELDSIZE_LARGE, (curl_off_t)body->n)) {
 		complaint_set(why, "Out of memory.");
 		return 0;
 	}
@@ -180,6 +179,28 @@ static long exchange(struct pyroscope *server, const char *target, const struct 
 	return status >= 200 ? status : 0;
 }
 
+/* Pyroscope answers 422 to every failure once it has read the body, so the message has to tell which. These are the
+ * words of its validation and its distributor. The first that matches decides. */
+static enum delivery interpret_failure(const char *reply)
+{
+	static const struct {
+		const char *words;
+		enum delivery delivery;
+	} failures[] = {
+		{ "exceeds the size limit", DELIVERY_TOO_LARGE },
+		{ "exceeds the samples count limit", DELIVERY_TOO_LARGE },
+		{ "push rate limit", DELIVERY_LATER },
+		{ "active series limit", DELIVERY_REFUSED },
+		{ "invalid_argument: ", DELIVERY_REFUSED },
+		{ "code = InvalidArgument", DELIVERY_REFUSED },
+	};
+
+	ARRAY_FOREACH(failure, failures)
+		if (strstr(reply, failure->words))
+			return failure->delivery;
+	return DELIVERY_SERVER_ERROR;
+}
+
 enum delivery pyroscope_send(struct pyroscope *server, const struct series_part *part, uint64_t from_s,
 			     uint64_t until_s, struct complaint *why)
 {
@@ -193,25 +214,21 @@ enum delivery pyroscope_send(struct pyroscope *server, const struct series_part 
 	status = exchange(server, target, &part->body, why);
 	switch (status) {
 	case 0:
-	case 504:
-		return server->n_sent == part->body.n ? DELIVERY_UNKNOWN : DELIVERY_FAILED;
+		return server->n_sent == part->body.n ? DELIVERY_LATER : DELIVERY_FAILED;
 	case 400:
-	case 422:
 		return DELIVERY_REFUSED;
 	case 413:
 		return DELIVERY_TOO_LARGE;
+	case 422:
+		return interpret_failure(server->reply);
 	case 429:
-		return DELIVERY_TOO_FAST;
+	case 504:
+		return DELIVERY_LATER;
+	case 500:
+		return DELIVERY_SERVER_ERROR;
 	default:
 		return status < 300 ? DELIVERY_DONE : DELIVERY_FAILED;
 	}
-}
-
-bool pyroscope_is_back(struct pyroscope *server, struct complaint *why)
-{
-	long status = exchange(server, "/ready", NULL, why);
-
-	return status != 0 && (status < 502 || status > 504);
 }
 
 uint64_t pyroscope_retry_after_s(const struct pyroscope *server)

@@ -6,11 +6,11 @@
 
 enum delivery {
 	DELIVERY_DONE,
-	DELIVERY_UNKNOWN, /* it may have been stored, so sending it again could count it twice */
 	DELIVERY_REFUSED, /* for what it holds */
 	DELIVERY_TOO_LARGE,
-	DELIVERY_TOO_FAST,
-	DELIVERY_FAILED, /* it was not stored, and might be later */
+	DELIVERY_SERVER_ERROR, /* an outage, or a profile that the server cannot cope with: the answer does not tell */
+	DELIVERY_LATER,        /* over the rate, or the answer was lost */
+	DELIVERY_FAILED,       /* it did not get through, as with a wrong address or password */
 };
 
 struct pyroscope;
@@ -23,9 +23,6 @@ DEFINE_CLEANUP(struct pyroscope *, pyroscope_free);
 /* Complains unless it is done. It gives up early while a blocked signal is pending. */
 enum delivery pyroscope_send(struct pyroscope *server, const struct series_part *part, uint64_t from_s,
 			     uint64_t until_s, struct complaint *why);
-
-/* Whether it answers at all, which is asked without sending any samples. */
-bool pyroscope_is_back(struct pyroscope *server, struct complaint *why);
 
 /* What the last answer asked for, or 0. */
 uint64_t pyroscope_retry_after_s(const struct pyroscope *server);

@@ -3,14 +3,17 @@
 import base64
 import contextlib
 import os
+import re
 import signal
+import socket
 import ssl
 import subprocess
 import time
 
 import pytest
-from mock_pyroscope import DEPTH_MAX, Pyroscope
+from mock_pyroscope import OUTAGE, OVER_THE_RATE, Pyroscope
 from rig import PROFCTL, run, strings, wait_until
+from server_rules import DEPTH_MAX
 
 pytestmark = pytest.mark.waits
 
@@ -103,10 +106,14 @@ def test_a_large_profile_is_split_to_the_servers_limits(past, unit, build, serve
     server.assert_no_duplicates()
 
 
-def test_a_server_with_a_lower_limit_gets_smaller_parts(past, cgroup, build, server):
+@pytest.mark.parametrize("limit, value", [("body_max", 6000), ("bytes_max", 6000), ("samples_max", 40)])
+def test_a_server_with_a_lower_limit_gets_smaller_parts(past, cgroup, build, server, limit, value):
     with past() as profd:
         cgroup.run(build("wander.c", "wander"), 300, 8)
-    server.bytes_max = 6000
+    if limit == "body_max":
+        server.body_max = value
+    else:
+        server.limits[limit] = value
     push_once(profd, server)
     assert server.total() == profd.total
     server.assert_no_duplicates()
@@ -141,13 +148,71 @@ def test_a_restart_goes_on_in_the_middle_of_a_window(profd, restart, server, pus
     server.assert_no_duplicates()
 
 
-@pytest.mark.parametrize("fault, message", [("no answer", "may not have arrived"), (422, "is left out")])
-def test_what_may_have_arrived_or_never_will_is_told_and_not_sent_again(profd, server, fault, message):
-    server.faults = [fault]
-    result = push_once(profd, server, check=False)
-    assert result.returncode == 1 and message in result.stderr and "\033" not in result.stderr
-    assert server.total("web") > 30 and (server.total() == profd.total) == (fault == "no answer")
+@pytest.mark.parametrize("fault", [OUTAGE, OVER_THE_RATE, "context deadline exceeded", 422, 500, 504])
+def test_the_servers_own_failures_lose_nothing(profd, server, fault):
+    server.faults = [fault, None, fault]
+    push_once(profd, server)
+    assert server.total() == profd.total
     server.assert_no_duplicates()
+
+
+@pytest.mark.parametrize("fault", ["no answer", "late answer"])
+def test_a_part_whose_answer_was_lost_is_sent_again_as_a_true_copy(profd, server, fault):
+    server.faults = [fault]
+    push_once(profd, server)
+    assert server.total() == profd.total
+    server.assert_no_duplicates(copies=1)
+    assert server.copies[0].profile.samples == server.pushes[0].profile.samples
+
+
+def test_a_kill_while_a_part_is_on_its_way_loses_nothing(profd, server, scratch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        options = ["--url", f"http://127.0.0.1:{silent.getsockname()[1]}", "--state-dir", scratch / "push"]
+        command = [PROFCTL, "--socket", profd.socket, "push", "--since", "3m", *options]
+        silent.settimeout(20)
+        with subprocess.Popen(strings(command)) as process:
+            try:
+                connection, _ = silent.accept()
+                assert connection.recv(4) == b"POST"
+            finally:
+                process.kill()
+    push_once(profd, server, "--state-dir", scratch / "push")
+    assert server.total() == profd.total
+
+
+def test_a_restart_during_an_outage_loses_nothing_that_was_set_aside(profd, server, pusher, scratch):
+    server.faults = [None] + [OUTAGE] * 100
+    process = pusher(profd, "--since", "3m", "--state-dir", scratch / "push")
+    wait_until(lambda: server.statuses[422] >= 2, "two failures")
+    process.kill()
+    process.wait()
+    server.faults = []
+    push_once(profd, server, "--state-dir", scratch / "push")
+    assert server.total() == profd.total
+    server.assert_no_duplicates()
+
+
+def test_a_profile_that_fails_like_an_outage_holds_up_no_other_and_is_tried_again(profd, server, pusher):
+    server.failing_services = {"db"}
+    pusher(profd, "--since", "3m")
+    rest = profd.total - profd.samples("--unit", "db@1")
+    wait_until(lambda: server.total() == rest, "the other services")
+    server.failing_services = set()
+    wait_until(lambda: server.total() == profd.total, "the one that failed", 90)
+    server.assert_no_duplicates()
+
+
+def test_a_profile_that_the_server_calls_invalid_is_told_and_left_out(profd, server):
+    server.faults = ["invalid_argument: function id is 0"]
+    result = push_once(profd, server, check=False)
+    assert result.returncode == 1 and re.search("is left out.*function id is 0", result.stderr)
+    assert server.total("web") > 30 and server.total() < profd.total and server.statuses[422] == 1
+
+
+def test_a_servers_message_stays_text(profd, server):
+    server.faults = [400]
+    result = push_once(profd, server, check=False)
+    assert "as planned" in result.stderr and "\033" not in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -204,7 +269,7 @@ def test_a_gateway_that_times_out_does_not_use_up_what_is_waiting(profd, server,
     process = pusher(profd, "--since", "3m")
     assert any("Cannot push for now" in line for line in process.stderr)
     server.faults = []
-    wait_until(lambda: server.total("web") > 30, "the last service")
+    wait_until(lambda: server.total() == profd.total, "all of it")
 
 
 def test_windows_are_not_skipped_while_profd_cannot_read_its_store(profd, restart, server, scratch):
