@@ -65,10 +65,11 @@ static bool program_matches(const struct filter *filter, const struct task *task
 
 bool selection_judge(struct selection *selection, const struct task *task, bool is_of_this_run)
 {
+	struct debugger debugger =
+		task->may_be_undumpable ? DEBUGGER_NONE : identity_debugger(task->identity, task->uid);
 	unsigned failed;
 
-	if (!viewer_may_see(selection->viewer, identity_debugger(task->identity, task->uid)) ||
-	    !program_matches(selection->filter, task))
+	if (!viewer_may_see(selection->viewer, debugger) || !program_matches(selection->filter, task))
 		return false;
 	failed = (process_matches(selection, task, is_of_this_run) ? 0 : MERGED_PROCESSES) |
 		 (thread_matches(selection->filter, task) ? 0 : MERGED_THREADS);
