@@ -29,6 +29,7 @@ const struct pprof_field pprof_comments[] = {
 	{ "names_pending", offsetof(struct profile, names_pending), PPROF_U64 },
 	{ "frames_pending", offsetof(struct profile, frames_pending), PPROF_U64 },
 	{ "samples_pending", offsetof(struct profile, samples_pending), PPROF_U64 },
+	{ "runtimes", offsetof(struct profile, runtimes), PPROF_U32 },
 };
 
 /* A message is the concatenation of its fields, so each entry is packed as a Profile of its own and appended. That

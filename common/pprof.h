@@ -36,7 +36,7 @@ struct pprof_field {
 #define PPROF_TASK_WEIGHT "task_weight"
 
 #define PPROF_N_LABELS 12
-#define PPROF_N_COMMENTS 7
+#define PPROF_N_COMMENTS 8
 
 extern const struct pprof_field pprof_labels[PPROF_N_LABELS];     /* of struct profile_task */
 extern const struct pprof_field pprof_comments[PPROF_N_COMMENTS]; /* of struct profile, as "key=value" */
