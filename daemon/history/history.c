@@ -126,6 +126,7 @@ struct task task_of_sample(const struct record *record, const struct process *pr
 	if (process) {
 		task.identity = process->identity;
 		task.uid = owners_at(&process->owners, record->time_ns);
+		task.may_be_undumpable = process_may_be_undumpable(process, record->time_ns);
 		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
 		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
 	} else if (record->pid == 0) {
