@@ -33,21 +33,40 @@ static int set_listen(void *target, const char *value, struct complaint *why)
 	return 0;
 }
 
-static void announce(int fd)
+/* In numbers. */
+static struct address bound_address(int fd)
 {
 	struct sockaddr_storage bound = {};
 	socklen_t size = sizeof(bound);
-	struct address shown = {};
-	bool is_ipv6;
+	struct address address = {};
 
 	if (getsockname(fd, (struct sockaddr *)&bound, &size) == 0)
-		getnameinfo((struct sockaddr *)&bound, size, shown.host, sizeof(shown.host), shown.port,
-			    sizeof(shown.port), NI_NUMERICHOST | NI_NUMERICSERV);
-	is_ipv6 = bound.ss_family == AF_INET6;
-	if (!startswith(shown.host, "127.") && !streq(shown.host, "::1"))
-		log_warning("There is no password and no TLS: anyone who can reach this port sees the profiles.");
+		getnameinfo((struct sockaddr *)&bound, size, address.host, sizeof(address.host), address.port,
+			    sizeof(address.port), NI_NUMERICHOST | NI_NUMERICSERV);
+	return address;
+}
+
+static bool is_on_loopback(int fd)
+{
+	struct address bound = bound_address(fd);
+
+	return startswith(bound.host, "127.") || streq(bound.host, "::1");
+}
+
+static void announce(int fd, const struct access *access)
+{
+	struct address shown = bound_address(fd);
+	bool is_ipv6 = strchr(shown.host, ':');
+
 	log_info("Serving /debug/pprof/profile and /metrics at http://%s%s%s:%s", is_ipv6 ? "[" : "", shown.host,
 		 is_ipv6 ? "]" : "", shown.port);
+	if (!access_token_path(access)) {
+		log_warning("There is no token: anyone who can reach this port, a local user too, sees the profiles.");
+		return;
+	}
+	log_info("Clients must present the token in %s", access_token_path(access));
+	if (!is_on_loopback(fd))
+		log_warning("There is no TLS: anyone who can watch this network sees the token and the profiles.");
 }
 
 static int listen_at(const struct address *address)
@@ -83,7 +102,7 @@ int command_serve(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl serve",
-		.synopsis = "[--listen [HOST:]PORT] [FILTER]",
+		.synopsis = "[--listen [HOST:]PORT] [OPTION]... [FILTER]",
 		.summary = "Offers profiles to Parca, Grafana Alloy and go tool pprof, and metrics to Prometheus.",
 		.examples = "profctl serve --listen " PORT_DEFAULT "\n"
 			    "profctl serve --listen 10.0.0.5:" PORT_DEFAULT " --unit nginx\n",
@@ -94,17 +113,31 @@ int command_serve(struct client *client, int argc, char **argv)
 		{},
 	};
 	struct address address = { LOOPBACK, PORT_DEFAULT };
+	struct access_options access_options = {};
+	const struct opt_group groups[] = { { "Options", opts, &address },
+					    { "Access", access_opts, &access_options },
+					    {} };
+	_cleanup_(access_freep) struct access *access = NULL;
+	_cleanup_close_ int fd = -1;
 	struct filter filter = {};
+	struct complaint why;
 	int r;
 
-	if (query_options_parse(argc, argv, &usage, (struct opt_group[]){ { "Options", opts, &address }, {} }, &filter,
-				client) < 0)
+	if (query_options_parse(argc, argv, &usage, groups, &filter, client) < 0)
 		return EXIT_USAGE;
+	if (access_options_validate(&access_options, &why) < 0) {
+		log_error("%s", why.text);
+		return EXIT_USAGE;
+	}
 	filter_takes_user_names = false;
-	r = try_filter(client, &filter) ?: listen_at(&address);
-	if (r < 0)
+	if (try_filter(client, &filter) < 0)
 		return EXIT_FAILURE;
-	r = serve_scrapes(client, &filter, r, announce);
+	fd = listen_at(&address);
+	if (fd < 0)
+		return EXIT_FAILURE;
+	if (access_new(&access_options, address.host, is_on_loopback(fd), &access) < 0)
+		return EXIT_FAILURE;
+	r = serve_scrapes(client, &filter, access, TAKE_FD(fd), announce);
 	if (r < 0)
 		log_error_errno(r, "Cannot serve: %m");
 	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

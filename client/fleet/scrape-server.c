@@ -37,6 +37,7 @@ struct job {
 struct server {
 	const struct client *client;
 	const struct filter *allowed;
+	const struct access *access;
 	struct event_base *base;
 	struct evhttp *http;
 	struct event *signals[3];
@@ -187,8 +188,14 @@ static void on_request(struct evhttp_request *request, void *userdata)
 	struct server *server = userdata;
 	struct complaint why;
 	struct scrape scrape;
-	int r = scrape_parse(evhttp_uri_get_path(uri) ?: "", evhttp_uri_get_query(uri), server->allowed, &scrape, &why);
+	int refusal = access_judge(server->access, request, &why);
+	int r;
 
+	if (refusal != 0) {
+		send_error(request, refusal, why.text);
+		return;
+	}
+	r = scrape_parse(evhttp_uri_get_path(uri) ?: "", evhttp_uri_get_query(uri), server->allowed, &scrape, &why);
 	if (r < 0)
 		send_error(request, r == -ENOENT ? HTTP_NOTFOUND : HTTP_BADREQUEST, why.text);
 	else
@@ -223,12 +230,16 @@ static void server_done(struct server *server)
 		event_base_free(server->base);
 }
 
-int serve_scrapes(const struct client *client, const struct filter *allowed, int listening_fd,
-		  void (*on_ready)(int listening_fd))
+int serve_scrapes(const struct client *client, const struct filter *allowed, const struct access *access,
+		  int listening_fd, void (*on_ready)(int listening_fd, const struct access *access))
 {
 	static const int numbers[] = { SIGCHLD, SIGINT, SIGTERM };
-	_cleanup_(
-		server_done) struct server server = { .client = client, .allowed = allowed, .base = event_base_new() };
+	_cleanup_(server_done) struct server server = {
+		.client = client,
+		.allowed = allowed,
+		.access = access,
+		.base = event_base_new(),
+	};
 	struct evhttp_bound_socket *bound;
 
 	TAILQ_INIT(&server.jobs);
@@ -248,6 +259,6 @@ int serve_scrapes(const struct client *client, const struct filter *allowed, int
 			return -ENOMEM;
 	}
 	signal(SIGPIPE, SIG_IGN);
-	on_ready(listening_fd);
+	on_ready(listening_fd, access);
 	return event_base_dispatch(server.base) < 0 ? -EIO : 0;
 }

@@ -1,10 +1,12 @@
 """profctl serve, for go tool pprof, Parca and Prometheus."""
 
+import base64
 import concurrent.futures
 import contextlib
 import grp
 import gzip
 import http.client
+import json
 import os
 import re
 import socket
@@ -14,21 +16,34 @@ import time
 import pprof
 import pytest
 from readers import checked_metrics, go_pprof
-from rig import NOBODY, PROFCTL, as_user, strings, wait_until
+from rig import NOBODY, PROFCTL, TOP, as_user, assert_one_message, run, strings, wait_until
 
 pytestmark = pytest.mark.waits
 
 
+@pytest.fixture(autouse=True)
+def token_path(scratch, monkeypatch):
+    """Where a server makes its token, whichever user it runs as."""
+    (scratch / "state").mkdir()
+    (scratch / "state").chmod(0o1777)
+    monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    return scratch / "state/profd/serve-token"
+
+
 class Server:
-    def __init__(self, daemon, *options, prefix=()):
+    def __init__(self, daemon, *options, prefix=(), token_path):
         command = [*prefix, PROFCTL, "--socket", daemon.socket, "serve", "--listen", 0, *options]
         self.process = subprocess.Popen(strings(command), stderr=subprocess.PIPE, text=True)
         self.host, port = re.search(r"at http://(.*):(\d+)", self.process.stderr.readline()).groups()
-        self.port = int(port)
+        self.port, self.token_path = int(port), token_path
+        self.token = token_path.read_text().strip() if token_path.exists() else ""
 
-    def get(self, target, method="GET"):
-        with contextlib.closing(http.client.HTTPConnection(self.host, self.port, timeout=20)) as connection:
-            connection.request(method, target)
+    def get(self, target, method="GET", headers=None):
+        """With the token, unless the headers are given."""
+        headers = {"Authorization": f"Bearer {self.token}"} if headers is None else headers
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)) as connection:
+            connection.request(method, target, headers=headers)
             response = connection.getresponse()
             return response.status, response.read()
 
@@ -46,9 +61,18 @@ class Server:
 
 
 @pytest.fixture
-def serve():
+def serve(token_path):
     with contextlib.ExitStack() as cleanup:
-        yield lambda *options, **keywords: cleanup.enter_context(contextlib.closing(Server(*options, **keywords)))
+
+        def start(*options, **keywords):
+            server = Server(*options, **{"token_path": token_path} | keywords)
+            return cleanup.enter_context(contextlib.closing(server))
+
+        yield start
+
+
+def basic(login):
+    return "Basic " + base64.b64encode(login.encode()).decode()
 
 
 def processes_in(profile):
@@ -61,9 +85,131 @@ def test_go_tool_pprof_fetches_the_next_seconds_from_loopback(cgroup, profd, cha
     server = serve(profd)
     time.sleep(1)
     cgroup.start(chain("alpha"), 60000)
-    top = go_pprof("-top", "-seconds=1", f"http://127.0.0.1:{server.port}/debug/pprof/profile")
+    top = go_pprof("-top", "-seconds=1", f"http://profd:{server.token}@127.0.0.1:{server.port}/debug/pprof/profile")
     assert server.host == "127.0.0.1" and "earlier" not in top
     assert "Duration: 1s" in top and re.search(r"cum%\n.* alpha_inner\n", top)
+
+
+def test_go_tool_pprof_can_take_the_token_from_its_environment(cgroup, profd, chain, serve, monkeypatch):
+    server = serve(profd)
+    cgroup.start(chain("alpha"), 60000)
+    for name in "HTTP_PROXY", "http_proxy":
+        monkeypatch.setenv(name, f"http://profd:{server.token}@127.0.0.1:{server.port}")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    assert re.search(r"cum%\n.* alpha_inner\n", go_pprof("-top", "http://profd/debug/pprof/profile?seconds=1"))
+
+
+@pytest.mark.parametrize("kind", ["authorization", "basic_auth"])
+def test_prometheus_presents_the_token(profd, serve, scratch, kind):
+    """Parca and Alloy build their clients with the same library, from the same settings."""
+    server, path = serve(profd), scratch / "prometheus.json"
+    logins = {
+        "authorization": {"credentials_file": str(server.token_path)},
+        "basic_auth": {"username": "profd", "password_file": str(server.token_path)},
+    }
+    job = {"scrape_interval": "1s", "static_configs": [{"targets": [f"127.0.0.1:{server.port}"]}]}
+    path.write_text(
+        json.dumps({"scrape_configs": [job | {"job_name": "with", kind: logins[kind]}, job | {"job_name": "without"}]})
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = "127.0.0.1", free.getsockname()[1]
+
+    def outcomes():
+        with contextlib.closing(http.client.HTTPConnection(*address)) as connection, contextlib.suppress(OSError):
+            connection.request("GET", "/api/v1/targets")
+            response = connection.getresponse()
+            targets = json.load(response)["data"]["activeTargets"] if response.status == 200 else []
+            found = {t["scrapePool"]: (t["health"], t["lastError"]) for t in targets if t["health"] != "unknown"}
+            return len(found) == 2 and found
+
+    options = f"--config.file={path}", f"--storage.tsdb.path={scratch}/tsdb", "--web.listen-address=%s:%d" % address
+    with subprocess.Popen([TOP / "build/tools/usr/bin/prometheus", *options, "--log.level=error"]) as prometheus:
+        try:
+            found = wait_until(outcomes, "both scrapes", 60, 0.2)
+        finally:
+            prometheus.kill()
+    assert found["with"] == ("up", "") and found["without"][0] == "down" and "401" in found["without"][1]
+
+
+def test_a_client_without_the_token_gets_nothing(cgroup, profd, chain, serve):
+    cgroup.start(chain("alpha"), 60000)
+    server = serve(profd)
+    token = server.token
+    wrong = [f"Bearer {guess}" for guess in ("", token[:-1], token + "0", token.upper(), "0" * len(token))]
+    wrong += [token, f"Basic {token}", f"Bearer{token}", basic("profd:"), basic(f"{token}:")]
+    for headers in {}, *({name: value} for name in ("Authorization", "Proxy-Authorization") for value in wrong):
+        for target in "/metrics", "/debug/pprof/profile?seconds=1", f"/metrics?token={token}", "/":
+            status, body = server.get(target, headers=headers)
+            assert status == 401 and b"alpha" not in body and token.encode() not in body
+    for value in f"bearer  {token}", basic(f"profd:{token}"):
+        assert b'process="alpha"' in server.get("/metrics", headers={"Authorization": value})[1]
+
+
+def test_the_token_is_random_private_lasting_and_in_no_log(profd, serve, token_path, scratch):
+    first, again = serve(profd), serve(profd)
+    service = serve(profd, prefix=["env", f"STATE_DIRECTORY={scratch}"], token_path=scratch / "token")
+    assert re.fullmatch("[0-9a-f]{48}", first.token) and first.token == again.token != service.token
+    assert token_path.stat().st_mode & 0o777 == 0o600 and os.listdir(token_path.parent) == [token_path.name]
+    assert [server.get("/")[0] for server in (first, again, service)] == [200] * 3
+    first.close()
+    log = first.process.stderr.read()
+    assert str(token_path) in log and first.token not in log
+
+
+@pytest.mark.parametrize("length", [16, 17, 18])
+def test_a_fleet_can_share_a_token(profd, serve, scratch, length):
+    path, token = scratch / "shared", "one+for/all~hosts="[:length]
+    path.write_text(f"{token}\r\n")
+    path.chmod(0o640)
+    server = serve(profd, "--token-file", path)
+    assert server.get("/", headers={"Authorization": basic(f"profd:{token}")})[0] == 200
+
+
+@pytest.mark.parametrize(
+    "content, mode, message",
+    [
+        ("hunter2" * 3, 0o644, "chmod o="),
+        ("hunter2", 0o600, "at least 16"),
+        ("hunter2 " * 3, 0o600, "nothing else"),
+        ("", 0o600, "one line"),
+    ],
+)
+def test_a_token_that_protects_nothing_is_refused(scratch, content, mode, message):
+    (scratch / "token").write_text(content)
+    (scratch / "token").chmod(mode)
+    options = "--listen", 0, "--token-file", scratch / "token"
+    result = run(PROFCTL, "--socket", scratch / "none", "serve", *options, check=False, timeout=20)
+    assert_one_message(result, 1, message)
+    assert "hunter2" not in result.stderr and (scratch / "token").read_text() == content
+
+
+def test_a_foreign_host_is_refused(profd, serve):
+    server = serve(profd)
+    for login in {}, {"Authorization": f"Bearer {server.token}"}:
+        for host in "other.example", f"other.example:{server.port}", "127.0.0.1.example", "localhost.example":
+            status, body = server.get("/metrics", headers=login | {"Host": host})
+            assert status == 421 and b"--allow-host" in body
+    for host in "LOCALHOST", f"localhost:{server.port}", f"[::1]:{server.port}", "10.0.0.5", os.uname().nodename:
+        assert server.get("/", headers=login | {"Host": host})[0] == 200
+
+
+def test_no_token_opens_the_port_to_known_names_only(profd, serve, token_path):
+    server = serve(profd, "--no-token", "--allow-host", "web1.example")
+    statuses = [server.get("/metrics", headers={"Host": host})[0] for host in ("127.0.0.1", "web1.example", "web2")]
+    assert statuses == [200, 200, 421] and not token_path.exists()
+    assert "anyone who can reach" in server.process.stderr.readline()
+    for options in ["--no-token", "--token-file", token_path], ["--allow-host", "web1:6061"]:
+        assert profd.ask("serve", *options, check=False).returncode == 2
+
+
+def test_on_a_network_the_token_is_enough_under_any_name(profd, serve):
+    # In a network namespace of its own, so that nothing else can reach it.
+    server = serve(profd, "--listen", "0.0.0.0:6061", prefix=["unshare", "--net"])
+    inside = "nsenter", f"--net=/proc/{server.process.pid}/ns/net"
+    run(*inside, "ip", "link", "set", "lo", "up")
+    curl = *inside, "curl", "-s", "--noproxy", "*", "-w", "%{http_code}", "-H", "Host: web1.example", "127.0.0.1:6061"
+    assert run(*curl, "-H", f"Authorization: Bearer {server.token}").stdout.endswith("200")
+    assert run(*curl).stdout.endswith("421")
 
 
 def test_scrapes_in_a_row_share_no_samples_and_an_idle_one_has_a_body(cgroup, profd, chain, serve):
@@ -117,7 +263,8 @@ def test_waiting_scrapes_are_bounded_and_those_that_leave_free_their_places(prof
     with contextlib.ExitStack() as scrapers:
         for _ in range(70):
             scraper = scrapers.enter_context(socket.create_connection((server.host, server.port)))
-            scraper.sendall(b"GET /debug/pprof/profile?seconds=300 HTTP/1.1\r\nHost: x\r\n\r\n")
+            headers = f"Host: localhost\r\nAuthorization: Bearer {server.token}\r\n"
+            scraper.sendall(f"GET /debug/pprof/profile?seconds=300 HTTP/1.1\r\n{headers}\r\n".encode())
         wait_until(lambda: server.get("/")[0] == 503, "a refusal")
     wait_until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) <= descriptors, "the places")
     assert server.metrics()["profd_up"] == 1
