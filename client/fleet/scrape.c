@@ -39,6 +39,9 @@ static int parse_query(const char *query, const struct filter *allowed, struct s
 	    (allowed->pids.n > 0 && (filter->pids.n > allowed->pids.n || filter->children != allowed->children)) ||
 	    (allowed->tids.n > 0 && filter->tids.n > allowed->tids.n))
 		return complain(why, "This server has that filter already, and a query cannot change it.");
+	/* With a container, a unit's name also selects that container's own unit. */
+	if (*allowed->unit && !streq(filter->container, allowed->container))
+		return complain(why, "This server is limited to a unit, and a query cannot add a container to that.");
 	return filter_validate(filter, why);
 }
 

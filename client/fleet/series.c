@@ -2,12 +2,11 @@
 
 #include "client/extract.h"
 #include "client/format.h"
+#include "common/cgroup-path.h"
 #include "common/clock.h"
 #include "common/pprof.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-#define CONTAINER_ID_LENGTH 64
-#define SHORT_ID_LENGTH 12
 
 static void keep_only(const char *allowed, char *text)
 {
@@ -15,22 +14,40 @@ static void keep_only(const char *allowed, char *text)
 		*text = '_';
 }
 
+/* How much of a unit's name is the same at each start. */
+static size_t lasting_length(const char *unit)
+{
+	const char *type = strrchr(unit, '.') ?: unit + strlen(unit);
+	bool is_service = streq(type, ".service");
+	size_t stem_length = (size_t)(type - unit);
+
+	if (streq(type, ".scope") || (is_service && startswith(unit, "run-")))
+		return MIN(strcspn(unit, "@-"), stem_length);
+	if (is_service || strchr(unit, '@'))
+		return MIN(strcspn(unit, "@"), stem_length);
+	/* With its type, ssh.socket stays apart from ssh.service. */
+	return strlen(unit);
+}
+
 struct service_name service_of(const char *unit, const char *container, const char *executable)
 {
-	const char *suffix = strrchr(unit, '.') ?: unit + strlen(unit);
-	bool is_numbered = streq(suffix, ".scope") || startswith(unit, "run-");
-	int length = (int)MIN(strcspn(unit, is_numbered ? "@-" : "@"), (size_t)(suffix - unit));
+	size_t length = lasting_length(unit);
 	struct service_name name;
 
 	if (*container)
-		snprintf(name.text, sizeof(name.text), "container-%.*s",
-			 strlen(container) == CONTAINER_ID_LENGTH ? SHORT_ID_LENGTH : CONTAINER_ID_LENGTH, container);
+		snprintf(name.text, sizeof(name.text), "container-%.64s", container_short_name(container).text);
 	else if (length > 0)
-		snprintf(name.text, sizeof(name.text), "%.*s", length, unit);
+		STRING_SET(name.text, unit_name_unescape(unit, length).text);
 	else
 		snprintf(name.text, sizeof(name.text), "%s", *unit || *executable ? "other" : "kernel");
 	keep_only(ALPHANUMERIC "_.-", name.text);
 	return name;
+}
+
+struct service_name service_of_task(const struct profile *profile, const struct profile_task *task)
+{
+	return service_of(profile_string(profile, task->unit), profile_string(profile, task->container),
+			  profile_string(profile, task->executable));
 }
 
 static uint64_t hash_name(const struct profile *profile, uint32_t name, uint64_t seed)
@@ -62,9 +79,7 @@ int series_build(struct series *series)
 	_cleanup_(u32_vec_done) struct u32_vec task_services = {};
 
 	VEC_FOREACH(task, &profile->tasks) {
-		struct service_name name =
-			service_of(profile_string(profile, task->unit), profile_string(profile, task->container),
-				   profile_string(profile, task->executable));
+		struct service_name name = service_of_task(profile, task);
 		uint32_t id;
 
 		if (strtab_add(&series->services, name.text, &id) < 0 || u32_vec_push(&task_services, id) < 0)

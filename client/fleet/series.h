@@ -15,6 +15,7 @@ struct service_name {
 
 /* The same for each start of a service, since a server keeps every name that it has seen. */
 struct service_name service_of(const char *unit, const char *container, const char *executable);
+struct service_name service_of_task(const struct profile *profile, const struct profile_task *task);
 
 /* How far a window has been sent. Zeroed, it is at the beginning. */
 struct series_position {

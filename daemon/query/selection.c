@@ -57,9 +57,13 @@ static bool program_matches(const struct filter *filter, const struct task *task
 {
 	const char *path = task_cgroup_path(task);
 
-	return (!*filter->unit || cgroup_path_is_in_unit(path, filter->unit)) &&
-	       (!*filter->cgroup || (*path && cgroup_path_is_under(path, filter->cgroup))) &&
-	       (!*filter->container || startswith(cgroup_path_container(path).text, filter->container)) &&
+	if (*filter->container) {
+		if (!cgroup_path_is_in_container(path, filter->container, filter->unit))
+			return false;
+	} else if (*filter->unit && !cgroup_path_is_in_unit(path, filter->unit)) {
+		return false;
+	}
+	return (!*filter->cgroup || (*path && cgroup_path_is_under(path, filter->cgroup))) &&
 	       (!filter->has_uid || identity_uid(task->identity, task->uid) == filter->uid);
 }
 

@@ -84,6 +84,16 @@ def test_each_service_is_a_series_with_the_labels_and_the_tenant(profd, server):
     assert ("beta", "_start", "beta_inner") in {(*stack[:2], stack[-1]) for stack in stacks if len(stack) > 2}
 
 
+def test_a_containers_unit_and_a_mount_have_series_of_their_own(past, unit, chain, server):
+    with past() as profd:
+        for name in "systemd-nspawn@box.service", "systemd-nspawn@box.service/payload":
+            unit(name)
+        for name in "web.service", "systemd-nspawn@box.service/payload/web.service", r"my\x2ddisk.mount":
+            unit(name).run(chain("alpha"), 50)
+    push_once(profd, server)
+    assert {push.service for push in server.pushes} - {"other", "kernel"} == {"web", "container-box", "my-disk.mount"}
+
+
 def test_it_follows_the_present(start_profd, cgroup, chain, server, pusher):
     live = start_profd()
     assert "Pushing from" in pusher(live).stderr.readline()

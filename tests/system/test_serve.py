@@ -242,6 +242,7 @@ def test_a_query_can_narrow_the_servers_filter_and_not_widen_it(cgroup, profd, c
     for query in f"pid={gamma.pid}", "children=1", "since=1h":
         assert server.get(f"/debug/pprof/profile?seconds=1&{query}")[0] == 400
     assert not any("gamma" in series for series in server.metrics())
+    assert serve(profd, "--unit", "nginx").get("/metrics?container=web")[0] == 400
 
 
 def test_bad_requests_are_refused_with_the_reason(profd, serve):
