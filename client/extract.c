@@ -118,7 +118,8 @@ static void copy_frames(struct extractor *extractor, const struct profile_stack 
 {
 	const struct profile *from = extractor->from;
 	bool has_root = extractor->extraction.tasks == TASKS_AS_FRAMES;
-	uint32_t room = (extractor->extraction.max_depth ?: UINT32_MAX) - has_root;
+	const uint32_t *outer_roots = extractor->extraction.task_roots;
+	uint32_t room = (extractor->extraction.max_depth ?: UINT32_MAX) - has_root - (outer_roots != NULL);
 	uint32_t depth = stack->depth <= room ? stack->depth : room - 1;
 
 	/* An inlined frame is never without the one that it is in. */
@@ -131,6 +132,8 @@ static void copy_frames(struct extractor *extractor, const struct profile_stack 
 		push_mark(extractor, TRUNCATED_NAME);
 	if (has_root)
 		push_mark(extractor, profile_string(from, from->tasks.items[stack->task].process_name));
+	if (outer_roots)
+		push_mark(extractor, profile_string(from, outer_roots[stack->task]));
 }
 
 static int copy_stack(struct extractor *extractor, const struct profile_stack *stack)
@@ -170,6 +173,9 @@ int profile_extract(const struct profile *from, struct extraction extraction, st
 		.samples_lost = from->samples_lost,
 		.samples_throttled = from->samples_throttled,
 		.names_pending = from->names_pending,
+		.frames_pending = from->frames_pending,
+		.samples_pending = from->samples_pending,
+		.runtimes = from->runtimes,
 	};
 	out->event = copy_string(&extractor, from->event);
 	for (size_t i = 0; i < extraction.n_stacks && extractor.error == 0; i++)

@@ -14,6 +14,8 @@ struct extraction {
 	size_t n_stacks;
 	enum extract_tasks tasks;
 	uint32_t max_depth; /* a deeper stack becomes a truncated one; 0 for no limit */
+	/* With TASKS_AS_FRAMES, or NULL: for each task, the string that names a frame outside its process's. */
+	const uint32_t *task_roots;
 };
 
 /* Stacks that become equal are merged. `out` starts empty and is the caller's to free, also after a failure. */

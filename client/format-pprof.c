@@ -30,7 +30,9 @@ int gzip(const struct byte_vec *bytes, struct byte_vec *out)
 
 int format_pprof(const struct profile *profile, const struct filter *filter, FILE *out)
 {
-	struct extraction all = { profile->stacks.items, profile->stacks.n, TASKS_BY_NAME_AND_ID, 0 };
+	struct extraction all = { .stacks = profile->stacks.items,
+				  .n_stacks = profile->stacks.n,
+				  .tasks = TASKS_BY_NAME_AND_ID };
 	_cleanup_free_ char *notes = profile_notes(profile, filter, MERGED_PROCESSES | MERGED_THREADS);
 	_cleanup_(byte_vec_done) struct byte_vec plain = {}, packed = {};
 	_cleanup_(profile_done) struct profile shown = {};

@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "common/pprof-schema.pb-c.h"
@@ -38,6 +39,7 @@ struct encoder {
 	struct profile *profile;
 	struct byte_vec *out;
 	bool is_for_others, failed;
+	size_t first_image; /* the one whose mapping comes first */
 };
 
 static void emit_within(struct encoder *encoder, const Pprof__Profile *part, size_t size_max)
@@ -80,6 +82,33 @@ static uint64_t field_value(const void *base, const struct pprof_field *field)
 	return field->type == PPROF_U64 ? *(const uint64_t *)member : *(const uint32_t *)member;
 }
 
+/* Parca and Pyroscope make a sample type part of a metric's name, and refuse or cannot query one such as page-faults.
+ */
+static int64_t event_type_id(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	char name[256];
+
+	if (!encoder->is_for_others)
+		return profile->event;
+	STRING_SET(name, profile_string(profile, profile->event));
+	for (char *character = name; *character; character++)
+		if (!isascii(*character) || !isalnum((unsigned char)*character))
+			*character = '_';
+	return string_id(encoder, name);
+}
+
+/* Parca takes only ids that count up from 1 in the order of the mappings. */
+static uint64_t mapping_id(const struct encoder *encoder, size_t image)
+{
+	size_t n_images = encoder->profile->images.n;
+
+	if (image == PROFILE_NO_IMAGE)
+		return 0;
+	assert(image < n_images);
+	return (image + n_images - encoder->first_image) % n_images + 1;
+}
+
 static void emit_header(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
@@ -89,7 +118,7 @@ static void emit_header(struct encoder *encoder)
 
 	count.name = string_id(encoder, "samples");
 	count.unit = string_id(encoder, "count");
-	weight.name = profile->weighs_time ? string_id(encoder, "cpu") : profile->event;
+	weight.name = profile->weighs_time ? string_id(encoder, "cpu") : event_type_id(encoder);
 	weight.unit = profile->weighs_time ? string_id(encoder, "nanoseconds") : count.unit;
 
 	header.n_sample_types = ARRAY_SIZE(types);
@@ -156,7 +185,7 @@ static void emit_location(struct encoder *encoder, uint32_t index)
 		location.n_lines++;
 	}
 	location.id = index + 1;
-	location.mapping_id = image == PROFILE_NO_IMAGE ? 0 : image + 1;
+	location.mapping_id = mapping_id(encoder, image);
 	location.address = frames[index].address;
 	location.lines = used_lines;
 	EMIT_ENTRY(encoder, locations, &location);
@@ -201,7 +230,7 @@ static void emit_mappings(struct encoder *encoder)
 	}
 	for (size_t i = 0; i < profile->images.n; i++) {
 		pprof__mapping__init(&mappings[i]);
-		mappings[i].id = i + 1;
+		mappings[i].id = mapping_id(encoder, i);
 		mappings[i].path = profile->images.items[i].path;
 		mappings[i].build_id = profile->images.items[i].build_id;
 		mappings[i].has_functions = encoder->is_for_others || !profile->images.items[i].unread;
@@ -214,8 +243,8 @@ static void emit_mappings(struct encoder *encoder)
 		mapping->has_files = mapping->has_lines |= frame->line != 0;
 		mapping->has_inlined_frames |= frame->inlined_into != 0;
 	}
-	for (size_t i = 0, first = encoder->is_for_others ? find_main_image(profile) : 0; i < profile->images.n; i++)
-		EMIT_ENTRY(encoder, mappings, &mappings[(first + i) % profile->images.n]);
+	for (size_t i = 0; i < profile->images.n; i++)
+		EMIT_ENTRY(encoder, mappings, &mappings[(encoder->first_image + i) % profile->images.n]);
 }
 
 static void emit_code(struct encoder *encoder)
@@ -328,6 +357,7 @@ int pprof_encode_for_others(struct profile *profile, const char *notes, struct b
 {
 	struct encoder encoder = { .profile = profile, .out = out, .is_for_others = true };
 
+	encoder.first_image = find_main_image(profile);
 	emit_notes(&encoder, notes);
 	return emit_profile(&encoder);
 }

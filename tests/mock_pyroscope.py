@@ -13,7 +13,7 @@ import pprof
 import server_rules
 from server_rules import BURST, BYTES_A_SECOND
 
-Push = collections.namedtuple("Push", "service labels begin headers profile")
+Push = collections.namedtuple("Push", "service labels begin headers profile plain")
 
 OUTAGE = "unknown: rpc error: code = Unavailable desc = service is unavailable"
 OVER_THE_RATE = "resource_exhausted: push rate limit (4.0 MiB) exceeded while adding 1.0 MiB"
@@ -82,7 +82,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return 422, f"invalid_argument: the profile with labels '{labels}' {faults[0]}"
         if name[1] in server.failing_services:
             return 422, OUTAGE
-        server.store(Push(name[1], labels, int(query["from"]), self.headers, pprof.Whole(plain)))
+        server.store(Push(name[1], labels, int(query["from"]), self.headers, pprof.Whole(plain), plain))
         return 200, None
 
 

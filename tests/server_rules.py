@@ -86,6 +86,7 @@ def pyroscope_faults(data):
 def over_pyroscope_limits(data, series_labels, bytes_max=BYTES_MAX, samples_max=SAMPLES_MAX):
     """Those that it answers by cutting the profile silently count too."""
     tables = Tables(data)
+    time_ns = first(tables.profile, 9)  # without one, it is filed under the time of its arrival
     # Each set of labels with text becomes a series.
     series = {
         frozenset((tables.text(label, 1), tables.text(label, 2)) for label in labels if first(label, 2))
@@ -94,7 +95,7 @@ def over_pyroscope_limits(data, series_labels, bytes_max=BYTES_MAX, samples_max=
     label_sets = [dict(labels) | series_labels for labels in series]
     return broken(
         {
-            "is outside of ingestion window": -600 < time.time() - first(tables.profile, 9) / 1e9 < 3600,
+            "is outside of ingestion window": time_ns == 0 or -600 < time.time() - time_ns / 1e9 < 3600,
             "exceeds the size limit": len(data) <= bytes_max,
             "exceeds the samples count limit": len(tables.samples) <= samples_max,
             "is larger than a burst, so always over the rate": len(data) <= BURST,

@@ -1,6 +1,7 @@
 #include "client/fleet/scrape.h"
 
 #include "client/fleet/metrics.h"
+#include "client/fleet/scraped-profile.h"
 #include "client/format.h"
 #include "client/request.h"
 #include "common/clock.h"
@@ -19,15 +20,25 @@
 
 static int set_seconds(void *target, const char *value, struct complaint *why)
 {
-	return parse_bounded(value, "a number of seconds", 1, SECONDS_MAX, target, why);
+	return parse_bounded(value, "a number of seconds", 1, SECONDS_MAX, &((struct scrape *)target)->seconds, why);
+}
+
+static int set_full(void *target, const char *value, struct complaint *why)
+{
+	((struct scrape *)target)->is_full = true;
+	return 0;
 }
 
 static int parse_query(const char *query, const struct filter *allowed, struct scrape *scrape, struct complaint *why)
 {
-	static const struct opt opts[] = { { .name = "seconds", .value_name = "N", .set = set_seconds }, {} };
+	static const struct opt opts[] = {
+		{ .name = "seconds", .value_name = "N", .set = set_seconds },
+		{ .name = "full", .set = set_full },
+		{},
+	};
 	struct filter *filter = &scrape->filter;
 	const struct opt_group groups[] = { { "", filter_opts, filter },
-					    { scrape->route == SCRAPE_PROFILE ? "" : NULL, opts, &scrape->seconds },
+					    { scrape->route == SCRAPE_PROFILE ? "" : NULL, opts, scrape },
 					    {} };
 
 	*filter = (struct filter){};
@@ -55,7 +66,8 @@ int scrape_parse(const char *path, const char *query, const struct filter *allow
 		return 0;
 	}
 	if (streq(path, "/metrics")) {
-		*ret = (struct scrape){ SCRAPE_METRICS, "text/plain; version=0.0.4; charset=utf-8", *allowed, 0 };
+		*ret = (struct scrape){ .route = SCRAPE_METRICS,
+					.content_type = "text/plain; version=0.0.4; charset=utf-8" };
 		return parse_query(query, allowed, ret, why);
 	}
 	if (!streq(path, PROFILE_PATH)) {
@@ -64,12 +76,26 @@ int scrape_parse(const char *path, const char *query, const struct filter *allow
 								: "");
 		return -ENOENT;
 	}
-	*ret = (struct scrape){ SCRAPE_PROFILE, "application/octet-stream", *allowed, SECONDS_DEFAULT };
+	*ret = (struct scrape){ .route = SCRAPE_PROFILE,
+				.content_type = "application/octet-stream",
+				.seconds = SECONDS_DEFAULT };
 	if (parse_query(query, allowed, ret, why) < 0)
 		return -EINVAL;
 	/* Whole seconds, which history does not widen, so that scrapes in a row share no samples. */
 	ret->filter.since = (struct moment){ MOMENT_WALL, second_wall_ns };
 	ret->filter.until = (struct moment){ MOMENT_WALL, second_wall_ns + ret->seconds * NS_PER_S };
+	return 0;
+}
+
+static int write_for_servers(struct profile *profile, const struct filter *filter, FILE *out)
+{
+	_cleanup_(byte_vec_done) struct byte_vec plain = {}, packed = {};
+
+	if (scraped_profile_encode(profile, filter, &plain) < 0)
+		return -ENOMEM;
+	if (gzip(&plain, &packed) < 0)
+		return -ENOMEM;
+	fwrite(packed.items, 1, packed.n, out);
 	return 0;
 }
 
@@ -82,9 +108,16 @@ static int answer_with_profile(const struct client *client, const struct scrape 
 	_cleanup_(json_decrefp) json_t *status = NULL;
 	int r = request_json(client, "/v1/status", &status, why);
 
+	if (r < 0)
+		return r;
 	if (json_is_string(json_object_get(status, "recording")))
 		request.filter.since = request.filter.until = (struct moment){};
-	return r ?: request_profile(client, &request, &profile, why) ?: format_pprof(&profile, &request.filter, out);
+	r = request_profile(client, &request, &profile, why);
+	if (r < 0)
+		return r;
+	if (scrape->is_full)
+		return format_pprof(&profile, &request.filter, out);
+	return write_for_servers(&profile, &request.filter, out);
 }
 
 static int answer_with_metrics(const struct client *client, const struct scrape *scrape, FILE *out,

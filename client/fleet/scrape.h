@@ -13,6 +13,7 @@ struct scrape {
 	const char *content_type;
 	struct filter filter;
 	uint64_t seconds; /* to wait before answering */
+	bool is_full;     /* as dump writes it, with labels and whatever its size */
 };
 
 /* `allowed` is the filter that serve was started with, which a query can only narrow. -ENOENT for an unknown path. */

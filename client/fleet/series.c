@@ -135,15 +135,13 @@ static int gather(const struct series *series, size_t first, size_t stacks_max, 
 /* -EFBIG if the server would refuse it. */
 static int encode(const struct profile *whole, const struct profile_stack_vec *stacks, struct series_part *part)
 {
-	struct extraction extraction = { stacks->items, stacks->n, TASKS_AS_FRAMES, PART_DEPTH_MAX };
+	struct extraction extraction = {
+		.stacks = stacks->items, .n_stacks = stacks->n, .tasks = TASKS_AS_FRAMES, .max_depth = PART_DEPTH_MAX
+	};
 	_cleanup_(byte_vec_done) struct byte_vec plain = {};
 	_cleanup_(profile_done) struct profile profile = {};
-	char event[256];
 
-	/* The event names the sample type, which becomes part of a metric's name. */
-	STRING_SET(event, profile_string(whole, whole->event));
-	keep_only(ALPHANUMERIC "_", event);
-	if (profile_extract(whole, extraction, &profile) < 0 || profile_add_string(&profile, event, &profile.event) < 0)
+	if (profile_extract(whole, extraction, &profile) < 0)
 		return -ENOMEM;
 	/* Profiles of one series and time would be taken for copies of each other. */
 	profile.coverage.begin_wall_ns += (part->after.n_parts - 1) * NS_PER_MS;

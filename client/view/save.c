@@ -63,7 +63,9 @@ static int save_profile(struct view *view, const struct output *output)
 		return dump_write(output, profile, &request.filter, "");
 	if (!trail || trail_narrow(&view->trail, profile, &scope) < 0 ||
 	    profile_extract(profile,
-			    (struct extraction){ scope.profile.stacks.items, scope.profile.stacks.n, TASKS_WHOLE, 0 },
+			    (struct extraction){ .stacks = scope.profile.stacks.items,
+						 .n_stacks = scope.profile.stacks.n,
+						 .tasks = TASKS_WHOLE },
 			    &saved) < 0)
 		return log_oom();
 	return dump_write(output, &saved, &request.filter, trail);

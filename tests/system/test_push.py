@@ -13,7 +13,7 @@ import time
 import pytest
 from mock_pyroscope import OUTAGE, OVER_THE_RATE, Pyroscope
 from rig import PROFCTL, run, strings, wait_until
-from server_rules import DEPTH_MAX
+from server_rules import DEPTH_MAX, parca_faults
 
 pytestmark = pytest.mark.waits
 
@@ -80,6 +80,7 @@ def test_each_service_is_a_series_with_the_labels_and_the_tenant(profd, server):
     for push in server.pushes:
         assert push.labels == {"host": os.uname().nodename, "region": "eu west&x"}
         assert push.headers["X-Scope-OrgID"] == "team-1" and "cpu/nanoseconds" in push.profile.types
+        assert parca_faults(push.plain) == []
     stacks = [stack for push in server.pushes if push.service == "db" for stack, _, _ in push.profile.samples]
     assert ("beta", "_start", "beta_inner") in {(*stack[:2], stack[-1]) for stack in stacks if len(stack) > 2}
 

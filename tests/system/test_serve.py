@@ -17,6 +17,7 @@ import pprof
 import pytest
 from readers import checked_metrics, go_pprof
 from rig import NOBODY, PROFCTL, TOP, as_user, assert_one_message, run, strings, wait_until
+from server_rules import DEPTH_MAX, SAMPLES_MAX, over_pyroscope_limits, parca_faults, pyroscope_faults
 
 pytestmark = pytest.mark.waits
 
@@ -42,15 +43,21 @@ class Server:
     def get(self, target, method="GET", headers=None):
         """With the token, unless the headers are given."""
         headers = {"Authorization": f"Bearer {self.token}"} if headers is None else headers
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)) as connection:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
             connection.request(method, target, headers=headers)
             response = connection.getresponse()
             return response.status, response.read()
 
-    def profile(self, query):
+    def scrape(self, query):
         status, body = self.get(f"/debug/pprof/profile?{query}")
         assert status == 200, body
-        return pprof.Whole(gzip.decompress(body))
+        return gzip.decompress(body)
+
+    def profile(self, query):
+        """One that both servers would take."""
+        plain = self.scrape(query)
+        assert parca_faults(plain) + pyroscope_faults(plain) + over_pyroscope_limits(plain, {}) == []
+        return pprof.Whole(plain)
 
     def metrics(self):
         return checked_metrics(self.get("/metrics")[1].decode())
@@ -75,9 +82,14 @@ def basic(login):
     return "Basic " + base64.b64encode(login.encode()).decode()
 
 
+def period_of(profile):
+    begin, end = round(profile.time_ns / 1e9), round((profile.time_ns + profile.duration_ns) / 1e9)
+    return "--since", f"@{begin}", "--until", f"@{end}"
+
+
 def processes_in(profile):
     """Between entering the cgroup and its exec, a workload is the rig's shell, or has no name yet."""
-    return {labels["process"] for _, _, labels in profile.samples} - {"sh", "[unknown]"}
+    return {stack[1] for stack, _, _ in profile.samples} - {"sh", "[unknown]"}
 
 
 def test_go_tool_pprof_fetches_the_next_seconds_from_loopback(cgroup, profd, chain, serve):
@@ -219,8 +231,54 @@ def test_scrapes_in_a_row_share_no_samples_and_an_idle_one_has_a_body(cgroup, pr
     cgroup.start(chain("alpha"), 60000)
     first, second = server.profile("seconds=1"), server.profile("seconds=1")
     assert first.time_ns + first.duration_ns <= second.time_ns + 10**6
-    seconds = [f"@{round(second.time_ns / 1e9) + step}" for step in (0, 1)]
-    assert second.total == profd.samples("--since", seconds[0], "--until", seconds[1]) > 0
+    assert second.total == profd.samples(*period_of(second)) > 0
+
+
+def test_frames_tell_services_apart_and_labels_come_on_request(profd, unit, chain, serve):
+    for service in "web.service", "db@1.service":
+        unit(service).start(chain("alpha"), 60000)
+    server = serve(profd)
+    profile = server.profile("seconds=1")
+    roots = {stack[:3] for stack, _, _ in profile.samples if stack[-1] == "alpha_inner"}
+    assert roots == {("[service web]", "alpha", "_start"), ("[service db]", "alpha", "_start")}
+    assert not any(labels for _, _, labels in profile.samples)
+    full = pprof.Whole(server.scrape("seconds=1&full=1"))
+    assert {labels["unit"] for _, _, labels in full.samples} == {"web.service", "db@1.service"}
+
+
+def test_a_large_scrape_fits_pyroscopes_limits_with_the_true_total(daemons, build, serve, scratch):
+    """From a recording, whose size does not depend on how busy the machine is."""
+    wander = build("wander.c", "wander", "-fno-omit-frame-pointer")
+    recording = "perf", "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", 9973, "-g", "-m", "8M"
+    run(*recording, "-o", scratch / "perf.data", "--", wander, 2500, 8)
+    profd = daemons("--replay", scratch / "perf.data")
+    server = serve(profd)
+    full = pprof.Whole(server.scrape("seconds=1&full=1"))
+    assert len(full.samples) > SAMPLES_MAX
+    profile = server.profile("seconds=1")
+    assert profile.total == profd.samples() and len(profile.samples) > SAMPLES_MAX / 4
+    assert {stack[2:] for stack, _, _ in profile.samples} < {stack for stack, _, _ in full.samples}
+
+
+def test_a_deep_stack_is_cut_and_marked_before_pyroscope_would_drop_its_leaf(start_profd, cgroup, build, serve):
+    server = serve(start_profd("--frequency", 99))
+    cgroup.start(build("wander.c", "wander"), 60000, DEPTH_MAX)
+    deepest = max((stack for stack, _, _ in server.profile("seconds=2").samples), key=len)
+    assert len(deepest) == DEPTH_MAX and deepest[:3] == ("[service other]", "wander", "[truncated]")
+
+
+@pytest.mark.parametrize("event", ["cpu-clock", "page-faults/period=1/"])
+def test_dump_and_serve_keep_parcas_and_pyroscopes_rules(start_profd, cgroup, renamed, serve, scratch, event):
+    profd = start_profd("--event", event)
+    server = serve(profd)
+    program = renamed("odd", b"not-utf8-\xff", "with space")
+    cgroup.start("sh", "-c", f"while :; do {program} 20; done")
+    assert server.profile("seconds=1").total > 0
+    for filters in [], ["--comm", "odd"]:
+        profd.ask("dump", "-o", scratch / "out.pb.gz", *filters)
+        plain = gzip.decompress((scratch / "out.pb.gz").read_bytes())
+        assert parca_faults(plain) + pyroscope_faults(plain) == [] and len(pprof.fields(plain)[3]) > 1
+    assert server.profile("seconds=1&comm=%ff").total == 0
 
 
 def test_promtool_accepts_the_metrics_whatever_the_names(cgroup, profd, unit, chain, lives, serve):
