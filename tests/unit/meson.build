@@ -34,13 +34,10 @@ unit_tests = {
   'timeline': ['client', []],
   'rendering': ['client', []],
   'series': ['client', []],
+  'backlog': ['client', []],
+  'scraped-profile': ['client', []],
   'view': ['client', []],
 }
-foreach name : ['backlog', 'scraped-profile']
-  if import('fs').exists('test-' + name + '.c')
-    unit_tests += {name: ['client', []]}
-  endif
-endforeach
 if import('fs').exists('test-store-damage.c')
   unit_tests += {'store-damage': ['query', ['sim', 'station']]}
 endif
