@@ -68,6 +68,11 @@ struct announced *announced_new(enum image_kind kind, const char *path)
 	return code;
 }
 
+void announced_set_runtimes(struct announced *code, uint32_t runtimes)
+{
+	code->image->layout.runtimes = runtimes;
+}
+
 static size_t size_with(size_t name_length)
 {
 	return sizeof(struct piece) + name_length + 1 + PIECE_OVERHEAD;

@@ -22,6 +22,9 @@ struct announced;
 struct announced *announced_new(enum image_kind kind, const char *path);
 void announced_free(struct announced *code);
 
+/* For its images to tell, as a set of enum runtime. */
+void announced_set_runtimes(struct announced *code, uint32_t runtimes);
+
 /* Replaces what it overlaps. Beyond the bounds on memory, the range is left without a name. */
 void announced_add(struct announced *code, const struct announcement *announcement);
 

@@ -5,6 +5,7 @@
 #include "daemon/image/bare-code.h"
 #include "daemon/image/code-flow.h"
 #include "daemon/image/debug-match.h"
+#include "daemon/image/runtime-table.h"
 
 /* Reading more than this would disturb the machine, so a larger file is known by its stamp. So is a recording's, which
  * has one file for each path anyway. */
@@ -72,6 +73,28 @@ struct address_range elf_entry_code(const struct elf_file *file, const struct el
 	return entry;
 }
 
+static uint32_t find_runtimes(const struct elf_file *file)
+{
+	uint32_t runtimes = 0;
+
+	ELF_FOREACH_SECTION(section, file) {
+		GElf_Shdr header;
+		Elf_Data *entries;
+		GElf_Sym symbol;
+
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+			continue;
+		entries = elf_getdata(section, NULL);
+		for (int i = 0; gelf_getsym(entries, i, &symbol); i++) {
+			const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+
+			if (name && symbol.st_shndx != SHN_UNDEF)
+				runtimes |= runtime_by_export(name);
+		}
+	}
+	return runtimes;
+}
+
 int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *ret_tables_fd)
 {
 	_cleanup_(elf_file_done) struct elf_file file = {};
@@ -85,6 +108,7 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 		return r;
 	tables = unwind_tables_find(&file);
 	layout.clues = debug_clues_of(&file);
+	layout.runtimes = find_runtimes(&file);
 	bare_code_lay_out(&file, &layout);
 	r = unwind_tables_list_functions(&tables, &functions) ?: bare_code_derive(&file, &layout, &functions, &derived);
 	if (r < 0)

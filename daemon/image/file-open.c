@@ -161,7 +161,11 @@ int file_open_under_root(int root_fd, const char *path)
 
 int file_open_in_directory(int directory_fd, const char *name)
 {
-	return reopen_if_regular(openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), &(struct file_stamp){});
+	int found = openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+	if (found < 0)
+		return negative_errno();
+	return reopen_if_regular(found, &(struct file_stamp){});
 }
 
 static int find_under_root(uint32_t tid, const char *path)

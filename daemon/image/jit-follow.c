@@ -1,7 +1,6 @@
 #include "daemon/image/jit-follow.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
@@ -20,26 +19,20 @@
 #define ALLOWANCE_MAX (2 * BACKLOG_MAX)
 #define ALLOWANCE_PER_S (4 * MIB)
 
-#define LEFTOVERS_MAX 4096
 #define PROC_FILE_MAX MIB
 #define TAIL_SIZE 256
 
-/* How a perf map once ended. If it still has those bytes there, it has only been appended to. */
-struct ending {
-	uint64_t modified_wall_ns;
+/* The field of /proc/PID/stat, counted from the state, that has the start in clock ticks since the boot. */
+#define STAT_START_FIELD 19
+
+/* How a perf map ended when its lines may all have been an earlier program's under the same pid. If it still has those
+ * bytes there, it has only been appended to. Zeroed, there are no such lines. */
+struct leftover {
+	dev_t device;
+	ino_t inode;
 	off_t size;
 	struct digest tail;
 };
-
-struct file_key {
-	uint64_t device, inode;
-};
-
-DEFINE_HASH(ending_hash, struct file_key, struct ending);
-
-/* Of the maps that have been met, in case the next program under that pid appends to its predecessor's. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ending_hash endings;
 
 struct jit_follower {
 	int root_fd, tmp_fd;
@@ -52,7 +45,9 @@ struct jit_follower {
 	struct stat seen;
 	off_t offset;
 	struct digest tail; /* of the bytes before `offset`, which tell a rewritten file from one that grew */
-	struct ending leftover;
+	struct leftover leftover;
+	bool has_lacked_map;  /* so one that turns up is the program's own */
+	bool skips_old_lines; /* the reading began after the leftover */
 
 	uint64_t allowance, allowed_ns;
 	bool is_abandoned;
@@ -117,6 +112,24 @@ static bool read_status(struct jit_follower *follower, uint32_t tid)
 	return last_number(status, "\nUid:", &follower->owner);
 }
 
+static bool has_run_since(uint32_t pid, uint64_t wall_ns)
+{
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	const char *field = read_proc_file(pid, "stat", &bytes);
+	uint64_t started_ns, age_ns;
+
+	if (field)
+		field = strrchr(field, ')');
+	for (int i = 0; field && i <= STAT_START_FIELD; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return false;
+	started_ns = strtoull(field, NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+	age_ns = ns_minus(clock_ns(CLOCK_BOOTTIME), started_ns);
+	return ns_minus(clock_ns(CLOCK_REALTIME), age_ns) < wall_ns;
+}
+
+/* Java's flag is read while the process is still there, which is before it is known to be Java. */
 struct jit_follower *jit_follower_new(const struct jit_request *request)
 {
 	struct jit_follower *follower = malloc(sizeof(*follower));
@@ -127,9 +140,11 @@ struct jit_follower *jit_follower_new(const struct jit_request *request)
 		(struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid, .allowance = ALLOWANCE_MAX };
 	if (request->is_for_recording) {
 		follower->root_fd = open("/", O_PATH | O_CLOEXEC);
+		follower->has_frame_pointer_flag =
+			has_run_since(request->pid, request->recorded_wall_ns) && has_java_flag(request->pid);
 	} else if (read_status(follower, request->tid)) {
 		follower->root_fd = file_open_root(request->tid);
-		follower->has_frame_pointer_flag = request->is_java && has_java_flag(request->tid);
+		follower->has_frame_pointer_flag = has_java_flag(request->tid);
 	}
 	follower->tmp_fd = file_find_under_root(follower->root_fd, "/tmp");
 	return follower;
@@ -161,33 +176,39 @@ static bool still_ends_with(int fd, off_t offset, struct digest tail)
 	return now.low == tail.low && now.high == tail.high;
 }
 
-static void note_ending(int fd, const struct stat *status)
+static bool predates_program(uint64_t file_wall_ns, const struct jit_request *request)
 {
-	struct ending ending = { timespec_to_ns(status->st_mtim), status->st_size, tail_before(fd, status->st_size) };
-
-	pthread_mutex_lock(&lock);
-	if (endings.n == LEFTOVERS_MAX)
-		ending_hash_done(&endings);
-	(void)ending_hash_put(&endings, (struct file_key){ status->st_dev, status->st_ino }, ending);
-	pthread_mutex_unlock(&lock);
+	return file_wall_ns + file_time_lag_ns() < request->began_wall_ns;
 }
 
-static bool predates_program(uint64_t modified_wall_ns, const struct jit_request *request)
+static bool was_made_by_program(int fd, const struct jit_request *request)
 {
-	return modified_wall_ns + file_time_lag_ns() < request->began_wall_ns;
+	struct statx status;
+
+	/* A recording does not tell when a process began that was there before it. */
+	if (request->began_wall_ns == 0)
+		return true;
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) < 0 || !(status.stx_mask & STATX_BTIME))
+		return false;
+	return !predates_program(timespec_to_ns((struct timespec){ status.stx_btime.tv_sec, status.stx_btime.tv_nsec }),
+				 request);
 }
 
-static struct ending find_leftover(const struct stat *status, const struct jit_request *request)
+static void note_leftover(struct jit_follower *follower, int fd, const struct stat *status)
 {
-	const struct ending *known;
-	struct ending ending = {};
+	follower->leftover =
+		(struct leftover){ status->st_dev, status->st_ino, status->st_size, tail_before(fd, status->st_size) };
+}
 
-	pthread_mutex_lock(&lock);
-	known = ending_hash_get(&endings, (struct file_key){ status->st_dev, status->st_ino });
-	if (known && predates_program(known->modified_wall_ns, request))
-		ending = *known;
-	pthread_mutex_unlock(&lock);
-	return ending;
+/* For a map that has been written to since the program began. Unless it was seen before that, nothing tells where an
+ * earlier program's lines end, so all that it has so far may be those. */
+static void settle_leftover(struct jit_follower *follower, const struct jit_request *request, int fd,
+			    const struct stat *status)
+{
+	if (follower->has_lacked_map || was_made_by_program(fd, request))
+		follower->leftover = (struct leftover){};
+	else if (follower->leftover.device != status->st_dev || follower->leftover.inode != status->st_ino)
+		note_leftover(follower, fd, status);
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -220,14 +241,18 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 		return false;
 	if (follower->fd >= 0 && is_same_file(&status, &follower->seen))
 		return true;
-	if ((status.st_size == 0 && !is_jitdump) || status.st_nlink > 1 ||
-	    !is_from_owner(follower, request, fd, &status))
-		return false;
-	if (predates_program(timespec_to_ns(status.st_mtim), request)) {
-		note_ending(fd, &status);
+	if (status.st_size == 0 && !is_jitdump) {
+		follower->has_lacked_map = true;
 		return false;
 	}
-	follower->leftover = find_leftover(&status, request);
+	if (status.st_nlink > 1 || !is_from_owner(follower, request, fd, &status))
+		return false;
+	if (predates_program(timespec_to_ns(status.st_mtim), request)) {
+		note_leftover(follower, fd, &status);
+		return false;
+	}
+	if (!is_jitdump)
+		settle_leftover(follower, request, fd, &status);
 	closep(&follower->fd);
 	follower->fd = TAKE_FD(fd);
 	follower->is_jitdump = is_jitdump;
@@ -240,11 +265,14 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 static void choose_file(struct jit_follower *follower, const struct jit_request *request, const char *dump_path)
 {
 	char map_name[32], dump_name[32];
+	int fd;
 
 	snprintf(map_name, sizeof(map_name), "perf-%u.map", follower->own_pid);
 	snprintf(dump_name, sizeof(dump_name), "jit-%u.dump", follower->own_pid);
-	if (!consider(follower, request, file_open_in_directory(follower->tmp_fd, map_name), false) &&
-	    follower->fd < 0 && streq(path_name(dump_path), dump_name))
+	fd = file_open_in_directory(follower->tmp_fd, map_name);
+	if (fd == -ENOENT)
+		follower->has_lacked_map = true;
+	if (!consider(follower, request, fd, false) && follower->fd < 0 && streq(path_name(dump_path), dump_name))
 		consider(follower, request, file_open_under_root(follower->root_fd, dump_path), true);
 }
 
@@ -258,14 +286,29 @@ static bool was_rewritten(const struct jit_follower *follower, const struct stat
 	       !still_ends_with(follower->fd, follower->offset, follower->tail);
 }
 
-static off_t first_offset(const struct jit_follower *follower, const struct stat *status)
+static bool begins_a_line(int fd, off_t offset)
 {
+	char before;
+
+	return offset == 0 || (pread(fd, &before, 1, offset - 1) == 1 && before == '\n');
+}
+
+static void begin_again(struct jit_follower *follower, const struct jit_request *request, const struct stat *status,
+			struct jit_reply *reply)
+{
+	const struct leftover *leftover = &follower->leftover;
+
+	follower->offset = 0;
+	follower->skips_old_lines = false;
 	if (follower->is_jitdump)
-		return 0;
-	return MAX(status->st_size - (off_t)BACKLOG_MAX,
-		   still_ends_with(follower->fd, follower->leftover.size, follower->leftover.tail)
-			   ? follower->leftover.size
-			   : 0);
+		return;
+	if (leftover->size > 0 && !request->truncates_map &&
+	    still_ends_with(follower->fd, leftover->size, leftover->tail)) {
+		follower->offset = leftover->size;
+		follower->skips_old_lines = reply->skips_old_lines = true;
+	}
+	follower->offset = MAX(follower->offset, status->st_size - (off_t)BACKLOG_MAX);
+	reply->begins_in_a_line = !begins_a_line(follower->fd, follower->offset);
 }
 
 /* A write moves the time first and the size afterwards, which would look like a rewrite. */
@@ -302,11 +345,9 @@ void jit_follower_read(struct jit_follower *follower, const struct jit_request *
 		return;
 
 	reply->is_jitdump = follower->is_jitdump;
-	reply->begins_again = was_rewritten(follower, &status);
-	if (reply->begins_again) {
-		follower->offset = first_offset(follower, &status);
-		reply->begins_in_a_line = follower->offset > follower->leftover.size;
-	}
+	reply->begins_again = was_rewritten(follower, &status) || (follower->skips_old_lines && request->truncates_map);
+	if (reply->begins_again)
+		begin_again(follower, request, &status, reply);
 	reply->is_abandoned = follower->is_abandoned =
 		!can_afford(follower, (uint64_t)(status.st_size - follower->offset));
 	if (reply->is_abandoned)
@@ -322,6 +363,4 @@ void jit_follower_read(struct jit_follower *follower, const struct jit_request *
 	}
 	if (n_read > 0 || reply->begins_again)
 		follower->tail = tail_before(follower->fd, follower->offset);
-	if (n_read > 0 && !reply->has_more && !follower->is_jitdump)
-		note_ending(follower->fd, &status);
 }

@@ -1,6 +1,7 @@
 /* jit-follow: follows a process's perf map or jitdump file as it appears, grows and is rewritten, in the opener. It
  * blocks. The process controls the file, so it must be a regular one, of the process's user or public and root's, and
- * not older than the program. */
+ * written since the program began. Of a perf map that is older than that, only the lines that are certainly the
+ * program's are read. */
 #pragma once
 
 #include "common/vec.h"

@@ -4,6 +4,7 @@
 #include "common/profile.h"
 #include "daemon/image/catalog-private.h"
 #include "daemon/image/jit-parse.h"
+#include "daemon/image/runtime-table.h"
 
 /* The file may be on a dead mount, or grow faster than it is read. */
 #define PATIENCE_NS (3 * NS_PER_S)
@@ -26,7 +27,11 @@ struct jit {
 	uint64_t earliest_ns; /* for the bytes that are being read */
 	uint64_t asked_ns;    /* 0 unless an answer is due */
 	uint64_t wanted_ns;
-	bool keeps_frame_pointers, has_frame_pointer_flag, is_released;
+
+	uint32_t runtimes;
+	struct runtime_traits traits;
+	bool knows_runtimes, has_frame_pointer_flag, is_released;
+	bool skips_old_lines, has_logged_old_lines;
 };
 
 struct jit *jit_new(struct catalog *catalog)
@@ -82,18 +87,49 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 	const struct catalog *catalog = jit->catalog;
 	struct jit_request *request = &jit->request;
 
-	if (request->pid == 0 && catalog->is_recording)
+	/* A recording's file is read only once, and how depends on the runtime. A live process may be gone soon. */
+	if (catalog->is_recording && !jit->knows_runtimes)
+		return;
+	if (request->pid == 0 && catalog->is_recording) {
 		request->began_wall_ns = owner->began_ns > 0 ? catalog->origin.created_wall_ns : 0;
-	else if (request->pid == 0)
+		request->recorded_wall_ns = catalog->same_kernel ? catalog->origin.created_wall_ns : 0;
+	} else if (request->pid == 0) {
 		request->began_wall_ns = monotonic_to_wall_ns(owner->began_ns);
+	}
 	request->pid = owner->pid;
 	request->tid = owner->tid;
 	request->uid = owner->uid;
-	request->is_java = owner->is_java;
-	jit->keeps_frame_pointers = owner->keeps_frame_pointers && !owner->is_java;
 	if (owner->dump_path && !jit->dump_path)
 		jit->dump_path = strdup(owner->dump_path);
 	read_again(jit);
+}
+
+static void log_old_lines(struct jit *jit)
+{
+	if (!jit->skips_old_lines || !jit->knows_runtimes || jit->traits.truncates_map || jit->has_logged_old_lines)
+		return;
+	jit->has_logged_old_lines = true;
+	log_notice("The perf map of process %u may be older than its program, so the lines that it had at first sight "
+		   "are not used. Delete /tmp/perf-PID.map before the program starts.",
+		   jit->request.pid);
+}
+
+void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete)
+{
+	jit->runtimes |= runtimes;
+	jit->traits = runtime_traits_of(jit->runtimes);
+	jit->knows_runtimes = is_complete;
+	announced_set_runtimes(jit->code, jit->runtimes);
+	log_old_lines(jit);
+	if (jit->traits.truncates_map && !jit->request.truncates_map) {
+		jit->request.truncates_map = true;
+		read_again(jit);
+	}
+}
+
+bool jit_knows_runtimes(const struct jit *jit)
+{
+	return jit->knows_runtimes;
 }
 
 void jit_end(struct jit *jit, uint64_t time_ns)
@@ -120,6 +156,11 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 	return jit->read_ns < time_ns;
 }
 
+bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns)
+{
+	return jit_is_behind(jit, time_ns) && jit_is_reading(jit);
+}
+
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
 	return (jit_is_behind(jit, time_ns) ? announced_frame_for_later : announced_frame)(jit->code, address, time_ns,
@@ -128,9 +169,9 @@ struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit)
 {
-	if (jit->keeps_frame_pointers || jit->has_frame_pointer_flag)
-		return FRAME_POINTERS_KEPT;
-	return jit->request.is_java ? FRAME_POINTERS_NOT_KEPT : FRAME_POINTERS_UNKNOWN;
+	if (jit->runtimes & RUNTIME_HOTSPOT)
+		return jit->has_frame_pointer_flag ? FRAME_POINTERS_KEPT : FRAME_POINTERS_NOT_KEPT;
+	return jit->traits.keeps_frame_pointers ? FRAME_POINTERS_KEPT : FRAME_POINTERS_UNKNOWN;
 }
 
 /* Appended lines were written between the last reading and the file's time. A rewritten file tells of changes since it
@@ -169,6 +210,8 @@ void catalog_jit_was_read(struct catalog *catalog, struct cursor answer)
 	if (reply.begins_again) {
 		jit_parser_done(&jit->parser);
 		jit->parser.is_damaged = reply.begins_in_a_line;
+		jit->skips_old_lines = reply.skips_old_lines;
+		log_old_lines(jit);
 	}
 	(reply.is_jitdump ? jit_parse_jitdump : jit_parse_perf_map)(&jit->parser, answer,
 								    period_of(jit, &reply, modified_ns), jit->code);

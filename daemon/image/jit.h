@@ -20,7 +20,6 @@ struct jit_owner {
 	uint64_t began_ns;
 	const char *dump_path; /* that it has mapped, or NULL */
 	uint32_t uid;
-	bool is_java, keeps_frame_pointers;
 };
 
 /* NULL without memory. */
@@ -32,8 +31,14 @@ void jit_end(struct jit *jit, uint64_t time_ns);
 /* The catalog frees it once no answer is due. */
 void jit_release(struct jit *jit);
 
-/* Whether a sample should wait for jit_read(). */
+/* Adds to the set of enum runtime that the process has. It is not complete while any of its files is being read. */
+void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete);
+bool jit_knows_runtimes(const struct jit *jit);
+
+/* Whether a sample of that time needs jit_read(), and whether it should wait for a reading that is under way. */
 bool jit_is_behind(const struct jit *jit, uint64_t time_ns);
+bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns);
+
 bool jit_is_reading(const struct jit *jit);
 void jit_read(struct jit *jit, const struct jit_owner *owner);
 

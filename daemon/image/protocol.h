@@ -64,7 +64,9 @@ struct jit_request {
 	uint64_t serial; /* the opener keeps its place in the file under this, until it is released */
 	uint32_t pid, tid, uid;
 	uint64_t began_wall_ns, ended_wall_ns;
-	bool is_for_recording, is_java;
+	uint64_t recorded_wall_ns; /* a process that has had the pid since then is the recorded one; 0 if none is */
+	bool is_for_recording;
+	bool truncates_map; /* so all of the map is the program's own once it has been written to */
 };
 
 /* The bytes follow. */
@@ -74,7 +76,8 @@ struct jit_reply {
 	bool is_jitdump, has_more;
 	bool is_abandoned;                   /* it has grown beyond what is read */
 	bool begins_again, begins_in_a_line; /* the file is new or rewritten */
-	bool has_frame_pointer_flag;
+	bool skips_old_lines;                /* which may be an earlier program's */
+	bool has_frame_pointer_flag;         /* Java's */
 };
 
 /* What a file says about where its separate symbols are. */

@@ -1,4 +1,5 @@
 #include "common/profile.h"
+#include "daemon/image/runtime-table.h"
 #include "daemon/machine/machine-private.h"
 
 /* The next program's first lines can bear a time from just before its exec. */
@@ -17,19 +18,29 @@ struct jit *process_jit(struct process *process, struct catalog *catalog)
 	return process->jit;
 }
 
-/* V8 and .NET, by the names that they ship under. */
-static bool always_keeps_frame_pointers(const char *file_name)
+/* No frame need be in the runtime's own file, so this has it read. */
+static void find_runtimes(const struct process *process)
 {
-	static const char *const prefixes[] = { "node", "libnode", "libv8", "deno", "chrom", "electron", "libcoreclr" };
+	uint32_t runtimes = 0;
+	bool is_complete = true;
 
-	ARRAY_FOREACH(prefix, prefixes)
-		if (startswith(file_name, *prefix))
-			return true;
-	return false;
+	VEC_FOREACH(map, &process->maps->live) {
+		const struct image *image;
+
+		if (map->end - map->start < RUNTIME_CODE_MIN)
+			continue;
+		process_open_mapping(process, map->mapping);
+		image = mapping_image(map->mapping);
+		if (image)
+			runtimes |= image->layout.runtimes;
+		else
+			is_complete = false;
+	}
+	jit_set_runtimes(process->jit, runtimes, is_complete);
 }
 
 /* A runtime maps its jitdump file so that a record reveals the path. */
-void process_read_jit(const struct process *process)
+static void read_jit(const struct process *process)
 {
 	struct jit_owner owner = {
 		.pid = process->pid,
@@ -41,10 +52,21 @@ void process_read_jit(const struct process *process)
 	VEC_FOREACH(map, &process->maps->live) {
 		const char *path = mapping_path(map->mapping), *name = path_name(path);
 
-		owner.keeps_frame_pointers |= always_keeps_frame_pointers(name);
-		owner.is_java |= streq(name, JAVA_LIBRARY);
 		if (startswith(name, "jit-") && endswith(name, ".dump"))
 			owner.dump_path = path;
 	}
 	jit_read(process->jit, &owner);
+}
+
+bool process_prepare_jit(const struct process *process, uint64_t time_ns)
+{
+	struct jit *jit = process->jit;
+	bool needs_reading = jit_is_behind(jit, time_ns) && !jit_is_reading(jit);
+
+	/* A process can load a runtime at any time. */
+	if (needs_reading || !jit_knows_runtimes(jit))
+		find_runtimes(process);
+	if (needs_reading)
+		read_jit(process);
+	return !jit_knows_runtimes(jit) || jit_keeps_waiting(jit, time_ns);
 }

@@ -31,13 +31,12 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 {
 	int64_t unused;
 
-	/* Whoever made a recording with nothing but the chain has vouched for the runtime. */
-	if (!rule)
-		return frame.image->kind == IMAGE_JIT &&
-				       (!walk->request->memory->read ||
-					jit_frame_pointer_habit(walk->request->process->jit) == FRAME_POINTERS_KEPT)
-			       ? FP_OWN
-			       : FP_UNKNOWN;
+	if (!rule) {
+		if (frame.image->kind == IMAGE_JIT &&
+		    jit_frame_pointer_habit(walk->request->process->jit) == FRAME_POINTERS_KEPT)
+			return FP_OWN;
+		return FP_UNKNOWN;
+	}
 	if (rule->derived_kind == DERIVED_GO_SWITCH)
 		return arch->link ? FP_UNKNOWN : FP_UNTOUCHED;
 	if (rule_is_go(rule))

@@ -14,11 +14,8 @@ static struct frame locate_generated(struct walk *walk, const struct map *map, u
 	const struct unwind_request *request = walk->request;
 	struct jit *jit = process_jit(request->process, request->catalog);
 
-	if (jit && request->can_wait && jit_is_behind(jit, request->record->time_ns)) {
-		if (!jit_is_reading(jit))
-			process_read_jit(request->process);
-		walk->must_wait |= jit_is_reading(jit);
-	}
+	if (jit && request->can_wait)
+		walk->must_wait |= process_prepare_jit(request->process, request->record->time_ns);
 	return jit && !walk->must_wait ? jit_frame(jit, address, request->record->time_ns, map->start)
 				       : (struct frame){};
 }

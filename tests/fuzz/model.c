@@ -107,6 +107,7 @@ static int load(const struct model *model, const struct job *job, struct message
 	struct elf_layout layout = { .segments = { { .size = UINT32_MAX } } };
 	int r = model->world.program.left > 0 ? elf_load(model->program_fd, job, &layout, &answer->fd) : 0;
 
+	layout.runtimes |= model->world.runtimes;
 	return r ?: byte_vec_append(&answer->body, (const char *)&layout, sizeof(layout));
 }
 

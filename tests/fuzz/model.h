@@ -11,6 +11,7 @@ struct world {
 	struct cursor program;  /* every mapped file; if it is empty, they have code but no tables or names */
 	uint64_t program_start; /* of its copy in generated code */
 	bool has_names;
+	uint32_t runtimes; /* that every file holds, whatever it exports */
 };
 
 DEFINE_VEC(open_reply_vec, struct open_reply);

@@ -1,6 +1,6 @@
 #include "tests/fuzz/walks.h"
 
-#include "common/profile.h"
+#include "daemon/image/runtime-table.h"
 #include "tests/fuzz/made-records.h"
 #include "tests/fuzz/model.h"
 
@@ -56,13 +56,11 @@ static void put_record(struct model *model, struct record record)
 
 static void start_process(struct model *model, const struct walk_settings *settings)
 {
-	static const char *const runtimes[N_WALK_CODES] = { "/lib/other.so", "/lib/other.so", "/bin/node",
-							    JAVA_LIBRARY };
 	uint64_t start = settings->file_start & INT64_MAX;
 
 	put_record(model, (struct record){ .type = RECORD_EXEC, .name = "walked" });
-	put_record(model,
-		   (struct record){ .type = RECORD_MAP, .map = { 0x1000, 0x2000, .path = runtimes[settings->code] } });
+	put_record(model, (struct record){ .type = RECORD_MAP,
+					   .map = { 0x1000, 0x1000 + RUNTIME_CODE_MIN, .path = "/lib/runtime.so" } });
 	put_record(model, (struct record){ .type = RECORD_MAP,
 					   .map = { start, start + MIB,
 						    .path = settings->code == WALK_FILE ? "/bin/walked" : "//anon" } });
@@ -96,7 +94,10 @@ static void take_sample(struct model *model, const struct walk_input *input, str
 size_t walk_program(const struct walk_input *input, struct cursor program)
 {
 	const struct walk_settings *settings = &input->settings;
-	struct world world = { program, settings->file_start, settings->has_names & 1 };
+	static const uint32_t runtimes[N_WALK_CODES] = {
+		[WALK_GENERATED_BY_NODE] = RUNTIME_V8, [WALK_GENERATED_BY_JAVA] = RUNTIME_HOTSPOT
+	};
+	struct world world = { program, settings->file_start, settings->has_names & 1, runtimes[settings->code] };
 	_cleanup_(model_freep) struct model *model = model_new(world, NULL, NS_PER_S);
 	size_t copy_size = MIN(input->stack.left, settings->copy_size), depth = 0;
 	_cleanup_free_ void *copy = copy_of(cursor_slice(input->stack, 0, copy_size));

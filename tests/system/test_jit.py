@@ -30,10 +30,29 @@ def test_a_stack_crosses_a_stub(profd, rounds, build, kind, flag):
     assert profd.profile().having(r"_\[j\]").count(TRUNCATED) == 0
 
 
-def test_a_caller_that_an_unknown_runtime_may_hide_is_marked(profd, rounds, build):
-    jit = rounds("opaque", build("toy-jit.c", "toy", "-fno-omit-frame-pointer"))
+@pytest.mark.parametrize("name", ["toy", "node_exporter", "chromatic"])
+def test_a_caller_that_an_unknown_runtime_may_hide_is_marked_whatever_its_name(profd, rounds, build, name):
+    jit = rounds("opaque", build("toy-jit.c", name, "-fno-omit-frame-pointer"))
     jit.run()
     profd.profile().having("even_inner").assert_all(rf"{TO_MAIN};rounds;\[unknown\];{UNNAMED};even_outer", 150)
+
+
+@pytest.mark.parametrize(
+    "export, callers",
+    [
+        ("v8dbg_off_fp_function", rf"{TO_MAIN};rounds"),
+        ("ChromeMain", rf"{TO_MAIN};rounds"),
+        ("GetCLRRuntimeHost", rf"{TO_MAIN};rounds"),
+        ("gHotSpotVMStructs", r"\[truncated\]"),
+    ],
+    ids=["node", "chromium", "dotnet", "java"],
+)
+def test_a_runtime_is_known_by_what_it_exports_though_no_frame_is_in_it(profd, rounds, build, export, callers):
+    """The opaque stub keeps no frame pointer, so run_stub is lost just where profd relies on the runtime."""
+    library = build("toy-jit.c", "helper.so", f"-DEXPORT={export}")
+    jit = rounds("opaque", build("toy-jit.c", "toy", "-fno-omit-frame-pointer"), ["env", f"LD_PRELOAD={library}"])
+    jit.run()
+    profd.profile().having("even_inner").assert_all(rf"^toy;{callers};{UNNAMED};even_outer", 150)
 
 
 def test_a_map_that_grows_without_bound_is_given_up_on(profd, rounds):
@@ -139,6 +158,27 @@ def test_the_map_of_the_program_before_an_exec_is_not_used(cgroup, profd, toy, a
     profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
 
 
+@pytest.mark.parametrize("append", ["early", "late"])
+def test_an_old_map_that_profd_has_never_seen_is_not_used(cgroup, profd, toy, append):
+    cgroup.run("env", f"APPEND={append}", "UNSEEN=1", *isolated(toy, "reborn"))
+    profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
+    assert "may be older than its program" in profd.log()
+
+
+def after_old_map(line):
+    """A prefix for a command, which finds that line in a map under its pid."""
+    return ["sh", "-c", 'echo "$0" >/tmp/perf-$$.map; sleep 0.2; exec "$@"', line]
+
+
+def test_lines_that_are_added_to_an_old_map_under_profds_eyes_are_used(profd, rounds):
+    jit = rounds(prefix=after_old_map("0 7fffffffffff old"))
+    jit.announce("1000 10 elsewhere\n")
+    jit.run()
+    profd.profile().having("even_inner").assert_all(UNNAMED, 150)
+    jit.announce("{:x} 10 new\n")
+    profd.profile().having("even_inner").assert_all(r";new_\[j\];", 150)
+
+
 @pytest.mark.parametrize("fault", ["fifo", "symlink", "another-user", "leftover"])
 def test_a_map_that_is_not_the_processs_own_is_ignored(profd, rounds, scratch, fault):
     jit = rounds()
@@ -188,6 +228,17 @@ def test_a_recording_is_named_from_the_map(cgroup, daemons, toy, scratch):
     profile.having("even_inner").assert_all(rf"{TO_MAIN};churn;run_stub;even_\[j\];even_outer", 200)
 
 
+def record_chains(cgroup, path, *command):
+    return cgroup.run("perf", "record", "-qN", "-e", "cpu-clock", "-F", 499, "-g", "-o", path, *command)
+
+
+def test_a_recorded_chain_is_not_followed_through_an_unknown_runtime(cgroup, daemons, build, scratch):
+    toy = build("toy-jit.c", "toy", "-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
+    record_chains(cgroup, scratch / "data", "sh", "-c", 'echo | "$0" rounds trampoline || true', toy)
+    profile = daemons("--replay", scratch / "data").profile()
+    profile.having(UNNAMED).assert_all(rf"^toy{TRUNCATED};{UNNAMED}", 50)
+
+
 def in_container(directory, *command):
     """Runs on a copy of the directory, which may lie in the real /tmp."""
     script = 'cd "$1"; shift; mount -t tmpfs none /tmp; cp -r . /tmp; cd /tmp; exec "$@"'
@@ -216,6 +267,30 @@ def test_node_in_a_container_has_whole_stacks_and_early_and_late_names(cgroup, p
     node.finish()
     assert profd.profile().count(rf"^node;_start;.*lateSum [^;]+_\[j\]{IN_KERNEL}$") > 700
     assert profd.profile().share(TRUNCATED) < 0.02
+
+
+@pytest.fixture
+def renamed_node(scratch):
+    return shutil.copy(shutil.which("node"), scratch / "shop")
+
+
+def test_a_renamed_node_is_recognised(cgroup, profd, daemons, renamed_node, scratch):
+    script = "function spin() { for (let i = 0, s = 0; i < 1e8; i++) s = (s + i) % 7 } spin()"
+    process = cgroup.run(renamed_node, "-e", script)
+    profile = profd.profile("--pid", process.pid).having(UNNAMED)
+    assert profile.count("^shop;_start;") > max(100, 0.98 * profile.total) and profile.count(r"\[unknown\]") == 0
+    record_chains(cgroup, scratch / "data", renamed_node, "-e", script)
+    assert daemons("--replay", scratch / "data").profile().count(rf"Builtins_JSEntry;.*{UNNAMED}") > 50
+
+
+def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd):
+    node = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", "phases.js"]
+    process = cgroup.start(*in_container(WORKLOADS, *after_old_map("0 7fffffffffff old"), *node))
+    process.reached()
+    run_phase(process)
+    profile = profd.profile().having(";deflate")
+    assert profile.count(r"Module\._load [^;]+_\[j\];.*earlyCompress ") > max(500, 0.98 * profile.total)
+    assert "older than" not in profd.log()
 
 
 def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd):

@@ -1,4 +1,5 @@
-/* A JIT in miniature. Its stubs call the C function that they are given, or spin by themselves. */
+/* A JIT in miniature. Its stubs call the C function that they are given, or spin by themselves.
+ * With -DEXPORT=SYMBOL and -rdynamic it passes for the runtime that exports that symbol. */
 
 #include <fcntl.h>
 #include <stdint.h>
@@ -7,6 +8,11 @@
 #include "workload.h"
 
 #define MS 200
+
+#ifdef EXPORT
+int EXPORT;
+__asm__(".text\n.fill 2000000, 1, 0x90");
+#endif
 
 typedef void (*stub)(long ms, void (*callee)(long));
 
@@ -115,8 +121,8 @@ SCENARIO(churn)
 	fclose(file);
 }
 
-/* Usage: APPEND=early|late reborn. Announces a stub, then executes itself and runs another at the same address
- * unannounced, appending to the map before or after it first does. */
+/* Usage: APPEND=early|late [UNSEEN=1] reborn. Announces a stub and runs it, or with UNSEEN only waits. Then it executes
+ * itself and runs another at the same address unannounced, appending to the map before or after it first does. */
 SCENARIO(reborn)
 {
 	void *place = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
@@ -127,12 +133,16 @@ SCENARIO(reborn)
 	memcpy(place, framed, sizeof(framed));
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
 	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-	if (!arguments[0])
+	if (!arguments[0]) {
 		dprintf(fd, "10000000 10 even\n");
-	if (!arguments[0] || strcmp(arguments[0], "late") == 0)
-		run_stub((stub)place, MS, arguments[0] ? odd_outer : even_outer);
-	if (!arguments[0])
+		if (getenv("UNSEEN"))
+			usleep(MS * 1000);
+		else
+			run_stub((stub)place, MS, even_outer);
 		execl("/proc/self/exe", "toy", "reborn", getenv("APPEND"), NULL);
+	}
+	if (strcmp(arguments[0], "late") == 0)
+		run_stub((stub)place, MS, odd_outer);
 	dprintf(fd, "20000000 10 elsewhere\n");
 	run_stub((stub)place, MS, odd_outer);
 }
