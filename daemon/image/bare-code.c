@@ -64,6 +64,7 @@ static int add_go_rules(const struct elf_file *file, const struct elf_layout *la
 	struct go_function function;
 	int r = 0;
 
+	out->has_stale_frame_pointers = go_table_has_stale_frame_pointers(&table);
 	for (uint64_t i = 0; i < table.n_functions && r == 0; i++) {
 		struct cursor code = {};
 

@@ -42,6 +42,7 @@ struct derived_table {
 	uint64_t base;
 	struct derived_row_vec rows;
 	struct range_vec functions; /* that were found on the way, and have no entry in any table */
+	bool has_stale_frame_pointers;
 };
 
 static inline bool derived_rules_equal(struct derived_rule a, struct derived_rule b)

@@ -113,6 +113,7 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	r = unwind_tables_list_functions(&tables, &functions) ?: bare_code_derive(&file, &layout, &functions, &derived);
 	if (r < 0)
 		return r;
+	layout.has_stale_frame_pointers = derived.has_stale_frame_pointers;
 	if (job->source != FILE_VDSO && job->source != FILE_VDSO_32)
 		layout.entry = elf_entry_code(&file, &layout, &functions);
 

@@ -156,6 +156,20 @@ bool go_table_function(const struct go_table *table, uint64_t index, struct go_f
 	return !fields.failed && *function.name && function.range.start < function.range.end;
 }
 
+/* On arm64, Go before 1.21 leaves the saved frame pointers as they are when it moves a stack. 1.20 has the same layout
+ * as 1.21, but not yet its runtime's unwinder. */
+bool go_table_has_stale_frame_pointers(const struct go_table *table)
+{
+	struct go_function function;
+
+	if (table->isa != ISA_ARM64)
+		return false;
+	for (uint64_t i = 0; i < table->n_functions; i++)
+		if (go_table_function(table, i, &function) && streq(function.name, "runtime.(*unwinder).next"))
+			return false;
+	return true;
+}
+
 /* Tables before Go 1.17 have no flags, and none marks where the scheduler's own stack begins. */
 static enum derived_kind kind_of(const struct go_function *function)
 {

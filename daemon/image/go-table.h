@@ -26,6 +26,9 @@ struct go_table go_table_find(const struct elf_file *file);
 /* False if the entry is damaged. */
 bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret);
 
+/* Whether a chain of frame pointers may lead into a stack that a goroutine has left. */
+bool go_table_has_stale_frame_pointers(const struct go_table *table);
+
 bool go_function_switches_stacks(const struct go_function *function);
 
 /* Only a function that switches stacks needs its `code`. */

@@ -195,5 +195,6 @@ struct elf_layout {
 	struct plt plts[PLTS_MAX];
 	struct address_range entry; /* empty unless it is a program or a loader */
 	struct debug_clues clues;
-	uint32_t runtimes; /* that it holds, as a set of enum runtime */
+	uint32_t runtimes;                 /* that it holds, as a set of enum runtime */
+	uint32_t has_stale_frame_pointers; /* in its Go code, as go-table.h describes */
 };

@@ -181,9 +181,30 @@ static void go_is_followed_across_stacks_only_while_it_keeps_its_frame_pointer(v
 	assert_false(step(&lost, rule_at(&table, 5)));
 }
 
-RUN_TESTS(TEST(the_return_address_is_followed_through_a_function), TEST(data_among_the_instructions_is_not_executed),
-	  TEST(code_that_cannot_be_followed_gets_no_rule), TEST(a_look_ahead_finds_prologues_and_epilogues),
-	  TEST(only_the_leaf_returns_through_the_link_register),
+static bool has_stale_frame_pointers(enum isa isa, const char *only_function)
+{
+	static const uint32_t index[] = { 0, 0, 4 }, fields[10];
+	const struct go_table go = { .minor_version = 20,
+				     .isa = isa,
+				     .word_size = 8,
+				     .n_functions = 1,
+				     .index = cursor_over(index, sizeof(index)),
+				     .functions = cursor_over(fields, sizeof(fields)),
+				     .names = cursor_over(only_function, strlen(only_function) + 1) };
+
+	return go_table_has_stale_frame_pointers(&go);
+}
+
+static void the_chain_of_go_before_1_21_is_stale(void **state)
+{
+	assert_true(has_stale_frame_pointers(ISA_ARM64, "runtime.gentraceback"));
+	assert_false(has_stale_frame_pointers(ISA_ARM64, "runtime.(*unwinder).next"));
+	assert_false(has_stale_frame_pointers(ISA_X86_64, "runtime.gentraceback"));
+}
+
+RUN_TESTS(TEST(the_chain_of_go_before_1_21_is_stale), TEST(the_return_address_is_followed_through_a_function),
+	  TEST(data_among_the_instructions_is_not_executed), TEST(code_that_cannot_be_followed_gets_no_rule),
+	  TEST(a_look_ahead_finds_prologues_and_epilogues), TEST(only_the_leaf_returns_through_the_link_register),
 	  TEST(after_a_frame_of_unknown_size_a_caller_needs_its_record),
 	  TEST(a_signal_frame_brings_back_the_link_register), TEST(only_the_first_stub_of_a_lazy_plt_has_a_frame),
 	  TEST(go_is_followed_across_stacks_only_while_it_keeps_its_frame_pointer));

@@ -80,9 +80,6 @@ COMMANDS = {
 # The loader then resolves a function anew for every call.
 ENVIRONMENTS = {"lazy": "LD_BIND_NOT=1"}
 
-# Debian's Go breaks its frame-pointer chain when a stack grows, and one run lasts for only five live readings.
-N_RUNS = {"go-deep": 3}
-
 
 def build_workloads(folder):
     common = ["-O2", "-D_GNU_SOURCE", f"-L{folder}"]
@@ -115,8 +112,7 @@ def out(tmp_path_factory):
         for name, command in COMMANDS.items():
             program, *arguments = command.split()
             (root / "named" / name).symlink_to(f"/bin/{program}")
-            for _ in range(N_RUNS.get(name, 1)):
-                print(ENVIRONMENTS.get(name, ""), f"/named/{name}", *arguments, file=script)
+            print(ENVIRONMENTS.get(name, ""), f"/named/{name}", *arguments, file=script)
     shutil.copy(TOP / "tests/vm/arm64.sh", root / "run.sh")
     return run_job(root, work)
 
@@ -170,8 +166,8 @@ def test_a_stack_deeper_than_the_copy_is_a_marked_stop(cycles):
     cycles.having("^deep;.*inner").assert_all(f"^deep{TRUNCATED}(;recurse){{100,}};{CHAIN}", 50)
 
 
-def test_a_goroutine_deeper_than_the_copy_has_its_true_callers_or_a_marked_stop(cycles):
-    callers = rf"({TRUNCATED}(;main\.recurse)+|;{GOROUTINE}(;main\.recurse){{50}})"
+def test_a_goroutine_deeper_than_the_copy_is_a_marked_stop_in_go_before_1_21(cycles):
+    callers = rf"{TRUNCATED}(;main\.recurse)+"
     cycles.having("^go-deep;.*inner").assert_all(rf"^go-deep{callers};main\.repeat;main\.outer;main\.inner", 50)
 
 
