@@ -217,6 +217,9 @@ static void ask_for_samples(const struct counters *counters, const struct event_
 		attr->sample_type |= PERF_SAMPLE_READ;
 		attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	}
+	/* The whole machine's idle task is sampled, for the interrupts that run on it. Its samples have no user stack,
+	 * so they take some 150 bytes. arm64's PMU would refuse this flag. */
+	attr->exclude_idle = counters->settings.is_for_one_cgroup && samples_by_clock(attr);
 	attr->sample_id_all = true;
 	attr->sample_max_stack = counters->settings.max_stack;
 	attr->sample_regs_user = counters->settings.registers_mask;

@@ -8,6 +8,9 @@
 #define SIDEBAND_RECORD_MAX (PATH_MAX + 256)
 #define SAMPLE_RECORD_MAX (64 * KIB + 256)
 
+/* Room for about 50 kernel frames. An idle loop has a dozen. */
+#define IDLE_RECORD_MAX 512
+
 int drain_init(struct drain *drain, struct counters *counters, struct record_sink sink, uint64_t (*now_ns)(void))
 {
 	*drain = (struct drain){ .counters = counters, .sink = sink, .now_ns = now_ns, .done_ns = now_ns() };
@@ -95,6 +98,7 @@ struct sample_head {
 	struct perf_event_header header;
 	uint64_t id, ip;
 	uint32_t pid, tid;
+	uint64_t time_ns;
 };
 
 static bool is_in_dropped_mode(const struct cpu_counters *cpu, const struct sample_head *head)
@@ -108,17 +112,60 @@ static bool is_in_dropped_mode(const struct cpu_counters *cpu, const struct samp
 	return false;
 }
 
-static void feed_sample(struct drain *drain, struct cpu_counters *cpu, struct cursor record)
+struct idle_screen {
+	const struct drain *drain;
+	bool was_idle;
+};
+
+static void pass_on_unless_idle(void *userdata, const struct record *record)
 {
+	struct idle_screen *screen = userdata;
+	const struct idle_judge *judge = &screen->drain->idle_judge;
+
+	screen->was_idle = judge->is_idle && judge->is_idle(judge->userdata, record);
+	if (!screen->was_idle)
+		record_sink_put(&screen->drain->sink, record);
+}
+
+/* True if it was a sample of idleness. */
+static bool feed_sample(struct drain *drain, struct cpu_counters *cpu, struct cursor record)
+{
+	struct idle_screen screen = { .drain = drain };
 	struct cursor start = record;
 	struct sample_head head;
 
 	cursor_copy(&start, &head, sizeof(head));
 	if (is_in_dropped_mode(cpu, &head))
-		return;
-	if (head.pid != 0)
+		return false;
+	if (head.pid != 0) {
 		cpu->turn.n_samples++;
-	feed(drain, record);
+		feed(drain, record);
+		return false;
+	}
+	if (decoder_feed(&drain->counters->decoder, record, &(struct record_sink){ pass_on_unless_idle, &screen }) < 0)
+		drain->n_malformed++;
+	return screen.was_idle;
+}
+
+/* An idle CPU's samples differ only in their time. Decoding them all would be a fifth of an idle profd's cost. */
+static void skip_repeats(struct ring *ring, struct cursor skipped, uint64_t until_ns)
+{
+	const size_t time_offset = offsetof(struct sample_head, time_ns), head_size = sizeof(struct sample_head);
+	uint8_t first[IDLE_RECORD_MAX];
+	struct cursor next;
+
+	if (skipped.left < head_size || skipped.left > sizeof(first))
+		return;
+	memcpy(first, skipped.at, skipped.left);
+	while (ring_peek(ring, &next) > 0 && next.left == skipped.left) {
+		uint64_t time_ns;
+
+		memcpy(&time_ns, next.at + time_offset, sizeof(time_ns));
+		if (time_ns > until_ns || memcmp(next.at, first, time_offset) != 0 ||
+		    memcmp(next.at + head_size, first + head_size, next.left - head_size) != 0)
+			return;
+		ring_skip(ring, next);
+	}
 }
 
 static void report_losses(struct drain *drain, struct loss_tally *tally, uint64_t total, uint64_t time_ns)
@@ -139,6 +186,7 @@ static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct 
 	int r;
 
 	while ((r = ring_peek(ring, &record)) != 0) {
+		bool is_idle = false;
 		uint64_t time_ns;
 
 		if (r < 0) {
@@ -156,11 +204,13 @@ static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct 
 			report_losses(drain, tally, tally->in_records, until_ns);
 		} else if (!is_duplicate(drain, time_ns)) {
 			if (record_header(record).type == PERF_RECORD_SAMPLE)
-				feed_sample(drain, cpu, record);
+				is_idle = feed_sample(drain, cpu, record);
 			else
 				feed(drain, record);
 		}
 		ring_skip(ring, record);
+		if (is_idle)
+			skip_repeats(ring, record, until_ns);
 		was_full |= ring_release(ring) > ring->size - SAMPLE_RECORD_MAX;
 	}
 	/* If the CPU now goes idle, no LOST record will ever follow. */

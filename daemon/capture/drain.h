@@ -20,9 +20,16 @@ struct loss_tally {
 
 DEFINE_VEC(loss_tally_vec, struct loss_tally);
 
+/* Says whether a sample is of nothing but idleness, by its stack alone. */
+struct idle_judge {
+	bool (*is_idle)(void *userdata, const struct record *record);
+	void *userdata;
+};
+
 struct drain {
 	struct counters *counters;
 	struct record_sink sink;
+	struct idle_judge idle_judge; /* optional: the sink is spared such samples, and their repeats are not decoded */
 	uint64_t (*now_ns)(void);
 	uint64_t taken_over_ns; /* another drain has passed on the records up to here */
 	uint64_t done_ns;       /* every record up to here has been passed on */

@@ -24,7 +24,6 @@ struct perf_event_attr event_attr(const struct event *event, const struct event_
 		.exclude_hv = event->exclude_hypervisor,
 		.exclude_host = event->exclude_host,
 		.exclude_guest = event->exclude_guest,
-		.exclude_idle = event_is_clock(event), /* arm64's PMU refuses it */
 		.precise_ip = event->precision - variant->precision_shortfall,
 		.disabled = true,
 		/* The only clock that every PMU accepts and that JIT runtimes also use. */

@@ -136,14 +136,13 @@ struct task task_of_sample(const struct record *record, const struct process *pr
 	return task;
 }
 
-void history_add_sample(struct history *history, const struct record *record, const struct process *process,
-			struct cgroup *cgroup, const struct stack *stack)
+static void add_sample(struct history *history, const struct record *record, const struct task *task,
+		       const struct stack *stack)
 {
 	uint32_t second = second_of(history, record);
 	struct segment *segment = open_segment(history, second);
-	struct task task = task_of_sample(record, process, cgroup);
 
-	if (!segment || segment_add(segment, second, &task, stack, &record->sample) < 0) {
+	if (!segment || segment_add(segment, second, task, stack, &record->sample) < 0) {
 		history_add_missing(
 			history, &(struct record){ .type = RECORD_LOST, .time_ns = record->time_ns, .n_samples = 1 });
 		return;
@@ -151,4 +150,22 @@ void history_add_sample(struct history *history, const struct record *record, co
 	history->totals.samples++;
 	history->totals.with_user_frames += stack->has_user_frames;
 	history->totals.truncated += stack->is_truncated;
+}
+
+void history_add_sample(struct history *history, const struct record *record, const struct process *process,
+			struct cgroup *cgroup, const struct stack *stack)
+{
+	struct task task = task_of_sample(record, process, cgroup);
+
+	add_sample(history, record, &task, stack);
+}
+
+void history_add_interrupt(struct history *history, const struct record *record, const char *name,
+			   const struct stack *stack)
+{
+	struct task task = { .uid = UID_UNKNOWN };
+
+	STRING_SET(task.process_name, name);
+	STRING_SET(task.thread_name, name);
+	add_sample(history, record, &task, stack);
 }

@@ -32,6 +32,10 @@ void history_done(struct history *history);
 void history_add_sample(struct history *history, const struct record *record, const struct process *process,
 			struct cgroup *cgroup, const struct stack *stack);
 
+/* For an interrupt on an otherwise idle CPU. It counts as a process of that name, with pid 0 and no user. */
+void history_add_interrupt(struct history *history, const struct record *record, const char *name,
+			   const struct stack *stack);
+
 /* Who took a sample. It borrows the identity and the cgroup. */
 struct task task_of_sample(const struct record *record, const struct process *process, struct cgroup *cgroup);
 

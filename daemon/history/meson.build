@@ -1,4 +1,4 @@
 layer_sources = files(
-  'history.c', 'recorder.c', 'segment.c', 'stack-tree.c', 'timebase.c',
+  'history.c', 'idle-task.c', 'recorder.c', 'segment.c', 'stack-tree.c', 'timebase.c',
 )
 layer_needs = [libm]

@@ -21,6 +21,7 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, struct ma
 	recorder->n_waiting = recorder->waiting_bytes = 0;
 	recorder->waiting_bytes_max = WAITING_BYTES_MAX;
 	recorder->memory = memory;
+	recorder->carried = (struct carried_counts){};
 	TAILQ_INIT(&recorder->waiting);
 }
 
@@ -39,11 +40,21 @@ void recorder_done(struct recorder *recorder)
 		next = TAILQ_NEXT(waiting, entry);
 		dismiss(recorder, waiting);
 	}
+	carried_counts_done(&recorder->carried);
 }
 
-/* False if the sample must wait; `ret_awaited` then says for what. */
-static bool try_to_record(struct recorder *recorder, const struct record *record, bool can_wait,
-			  struct mapping **ret_awaited)
+static void add_to_history(struct recorder *recorder, const struct record *record, const struct process *process,
+			   struct cgroup *cgroup)
+{
+	struct sample_weight weights[EVENTS_MAX];
+	struct record weighted = *record;
+
+	weighted.sample.weights = carried_counts_take(&recorder->carried, &record->sample, weights);
+	history_add_sample(recorder->history, &weighted, process, cgroup, &recorder->stack);
+}
+
+static bool try_to_record_task(struct recorder *recorder, const struct record *record, bool can_wait,
+			       struct mapping **ret_awaited)
 {
 	struct process *process = machine_resolve(recorder->machine, record);
 	struct cgroup *cgroup =
@@ -56,14 +67,53 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 		.can_wait = can_wait,
 	};
 
-	*ret_awaited = NULL;
 	if (can_wait && process && process->knowledge == KNOWN_SOON)
 		return false;
 	if (!unwind(&request, &recorder->stack, ret_awaited))
 		return false;
 	if (process && !record->sample.in_kernel && !recorder->stack.frames[0].image)
 		process->is_out_of_date = true;
-	history_add_sample(recorder->history, record, process, cgroup, &recorder->stack);
+	add_to_history(recorder, record, process, cgroup);
+	return true;
+}
+
+static void record_interrupt(struct recorder *recorder, const struct record *record, struct activity activity)
+{
+	struct record interrupt = *record;
+	struct unwind_request request = { .record = &interrupt,
+					  .catalog = recorder->catalog,
+					  .memory = recorder->memory };
+	struct mapping *awaited;
+
+	interrupt.sample.kernel_chain = activity.kernel_chain;
+	unwind(&request, &recorder->stack, &awaited);
+	history_add_interrupt(recorder->history, record,
+			      activity.kind == LANDMARK_SOFTIRQ ? SOFTIRQ_NAME : HARDIRQ_NAME, &recorder->stack);
+}
+
+/* False if the sample must wait; `ret_awaited` then says for what. */
+static bool try_to_record(struct recorder *recorder, const struct record *record, bool can_wait,
+			  struct mapping **ret_awaited)
+{
+	const struct landmarks *landmarks;
+	struct activity activity = {};
+
+	*ret_awaited = NULL;
+	if (!sample_may_be_idle(record))
+		return try_to_record_task(recorder, record, can_wait, ret_awaited);
+
+	landmarks = catalog_landmarks(recorder->catalog, record->sample.ip);
+	if (landmarks)
+		activity = activity_of_sample(&record->sample, landmarks);
+	else if (can_wait)
+		return false;
+
+	if (activity.kind == LANDMARK_TASK)
+		return try_to_record_task(recorder, record, can_wait, ret_awaited);
+	if (activity.kind == LANDMARK_NONE)
+		carried_counts_add(&recorder->carried, &record->sample);
+	else
+		record_interrupt(recorder, record, activity);
 	return true;
 }
 
@@ -137,10 +187,6 @@ static void take_sample(struct recorder *recorder, const struct record *record)
 	struct waiting_sample *waiting;
 	struct mapping *awaited;
 
-	/* Only clock events can leave idle time out by themselves. */
-	if (record->pid == 0 && !record->sample.is_never_idle && record->sample.in_kernel &&
-	    record->sample.registers.left == 0 && record->sample.user_chain.left == 0)
-		return;
 	if (try_to_record(recorder, record, true, &awaited))
 		return;
 
@@ -169,6 +215,23 @@ static void take_record(void *userdata, const struct record *record)
 		catalog_announce_kernel_code(recorder->catalog, record);
 	else
 		machine_apply(recorder->machine, record);
+}
+
+static bool is_idle(void *userdata, const struct record *record)
+{
+	struct recorder *recorder = userdata;
+	const struct landmarks *landmarks;
+
+	/* A group's counts may have to be carried. */
+	if (!sample_may_be_idle(record) || record->sample.weights.left > sizeof(struct sample_weight))
+		return false;
+	landmarks = catalog_landmarks(recorder->catalog, record->sample.ip);
+	return landmarks && activity_of_sample(&record->sample, landmarks).kind == LANDMARK_NONE;
+}
+
+struct idle_judge recorder_idle_judge(struct recorder *recorder)
+{
+	return (struct idle_judge){ is_idle, recorder };
 }
 
 struct record_sink recorder_sink(struct recorder *recorder)

@@ -5,7 +5,9 @@
  */
 #pragma once
 
+#include "daemon/capture/drain.h"
 #include "daemon/history/history.h"
+#include "daemon/history/idle-task.h"
 
 struct waiting_sample;
 TAILQ_HEAD(waiting_list, waiting_sample);
@@ -18,6 +20,7 @@ struct recorder {
 	struct waiting_list waiting; /* in order of arrival */
 	size_t n_waiting, waiting_bytes;
 	size_t waiting_bytes_max; /* its owner may raise it */
+	struct carried_counts carried;
 	struct stack stack;
 };
 
@@ -26,6 +29,9 @@ void recorder_init(struct recorder *recorder, struct catalog *catalog, struct ma
 void recorder_done(struct recorder *recorder);
 
 struct record_sink recorder_sink(struct recorder *recorder);
+
+/* For a drain that feeds the sink. It finds the samples that the recorder would drop without a trace. */
+struct idle_judge recorder_idle_judge(struct recorder *recorder);
 
 /* Records the waiting samples that are ready now, and those taken before `give_up_ns` whether they are or not. */
 void recorder_retry(struct recorder *recorder, uint64_t give_up_ns);

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "common/io.h"
+#include "common/profile.h"
 #include "daemon/image/catalog-private.h"
 
 static struct build_id running_kernel_build_id(void)
@@ -45,6 +46,31 @@ struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uin
 		return announced_frame(catalog->bpf, address, time_ns, address);
 	catalog->has_module_frames = true;
 	return image_frame(catalog->kernel, address);
+}
+
+static bool is_opening_kernel(const struct catalog *catalog)
+{
+	HASH_FOREACH(slot, &catalog->opening)
+		if (streq(mapping_path(slot->value), KERNEL_IMAGE_PATH))
+			return true;
+	return false;
+}
+
+const struct landmarks *catalog_landmarks(struct catalog *catalog, uint64_t address)
+{
+	const struct progress *naming = &catalog->kernel->progress[JOB_NAME];
+
+	/* They come with the first names, and are zeroed until then. */
+	if (naming->n_answered > 0 || naming->is_stalled)
+		return &catalog->landmarks;
+	if (!catalog->kernel->file)
+		return is_opening_kernel(catalog) ? NULL : &catalog->landmarks;
+	if (catalog->kernel->sites.n == 0 && !image_frame(catalog->kernel, address).image)
+		return &catalog->landmarks;
+	/* Until the kernel's core is known, each of its frames counts as a module's. */
+	catalog->has_module_frames = true;
+	catalog_request_module_names(catalog);
+	return naming->is_stalled ? &catalog->landmarks : NULL;
 }
 
 void catalog_announce_kernel_code(struct catalog *catalog, const struct record *record)

@@ -12,6 +12,7 @@
 struct reader {
 	struct symtab *symtab;
 	uint64_t text_address, text_end;
+	struct address_range interrupt_entries; /* the section of the code with which hard interrupts begin */
 };
 
 /* Labels for the edges of sections, and the padding in front of each function. */
@@ -52,6 +53,10 @@ static int add_line(struct reader *reader, char *line)
 		reader->text_end = address;
 	if (!reader->text_address && streq(name, "_text"))
 		reader->text_address = address;
+	if (!module && streq(name, "__irqentry_text_start"))
+		reader->interrupt_entries.start = address;
+	if (!module && streq(name, "__irqentry_text_end"))
+		reader->interrupt_entries.end = address;
 	return symtab_add(reader->symtab, address, module ? (uint32_t)digest_of(module, strlen(module)).low | 1 : 0,
 			  isupper(type) ? SYMBOL_GLOBAL : SYMBOL_LOCAL,
 			  (tolower(type) == 't' || tolower(type) == 'w') && !is_marker(name) ? name : "");
@@ -79,6 +84,42 @@ static int read_lines(struct reader *reader, int fd)
 	return n_read < 0 ? negative_errno() : 0;
 }
 
+static enum landmark_kind landmark_named(const char *name)
+{
+	static const struct {
+		const char *name;
+		enum landmark_kind kind;
+	} functions[] = {
+		{ "handle_softirqs", LANDMARK_SOFTIRQ },
+		{ "__do_softirq", LANDMARK_SOFTIRQ }, /* older kernels have only this */
+		{ "fred_extint", LANDMARK_HARDIRQ },  /* x86's FRED has no entry code for each interrupt */
+		{ "el1h_64_irq", LANDMARK_HARDIRQ },  /* arm64's entry code is in another section */
+		{ "el1_irq", LANDMARK_HARDIRQ },      /* the same in Linux 5.10 */
+		{ "ret_from_fork", LANDMARK_TASK },   /* a kernel thread's outermost frame */
+		{ "do_exit", LANDMARK_TASK },         /* a thread has no user registers in there */
+	};
+
+	ARRAY_FOREACH(function, functions) {
+		const char *rest = *name == *function->name ? startswith(name, function->name) : NULL;
+
+		/* Compilers make parts and copies, such as NAME.cold and NAME.isra.0. */
+		if (rest && (*rest == '\0' || *rest == '.'))
+			return function->kind;
+	}
+	return LANDMARK_NONE;
+}
+
+static void add_landmark(struct landmarks *landmarks, enum landmark_kind kind, uint64_t start, uint64_t end)
+{
+	if (kind == LANDMARK_NONE || start >= end)
+		return;
+	ARRAY_FOREACH(landmark, landmarks->all)
+		if (landmark->kind == LANDMARK_NONE) {
+			*landmark = (struct landmark){ { start, end }, kind };
+			return;
+		}
+}
+
 int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text)
 {
 	struct symbol_vec *symbols = &symtab->symbols;
@@ -89,6 +130,8 @@ int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text)
 
 	if (r < 0 || symbols->n == 0)
 		return r ?: -EPERM;
+	add_landmark(&symtab->summary.landmarks, LANDMARK_HARDIRQ, reader.interrupt_entries.start + shift,
+		     reader.interrupt_entries.end + shift);
 	VEC_FOREACH(symbol, symbols) {
 		struct symbol function = *symbol;
 
@@ -100,8 +143,12 @@ int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text)
 			continue;
 		function.size = (uint32_t)MIN(symbols->items[next].start - symbol->start, FUNCTION_SIZE_MAX);
 		function.start += shift;
-		if (function.size < FUNCTION_SIZE_MAX)
-			symbols->items[n_kept++] = function;
+		if (function.size == FUNCTION_SIZE_MAX)
+			continue;
+		if (symbol->size == 0)
+			add_landmark(&symtab->summary.landmarks, landmark_named(symtab->names.items + symbol->name),
+				     function.start, function.start + function.size);
+		symbols->items[n_kept++] = function;
 	}
 	symbols->n = n_kept;
 	symtab->summary.kernel_core = (struct address_range){ reader.text_address + shift, reader.text_end + shift };

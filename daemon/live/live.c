@@ -29,7 +29,7 @@
 /* After so long without a side-band record no file is left to let go, and the chores can be later. A resume must still
  * be noticed within 2 s. */
 #define DEEP_DOZE_AFTER_NS (10 * NS_PER_S)
-#define DEEP_DOZE_DELAY_NS (600 * NS_PER_MS)
+#define DEEP_DOZE_DELAY_NS (800 * NS_PER_MS)
 
 struct status_line {
 	char text[1024];

@@ -58,6 +58,7 @@ static int wire(const struct sampling *sampling, struct sampler *sampler, struct
 			  handlers->on_bell, handlers->userdata)
 			?: drain_init(&wiring->drain, &sampler->counters, sink, monotonic_ns);
 
+	wiring->drain.idle_judge = recorder_idle_judge(&sampling->daemon->recorder);
 	r = r ?: counters_enable(&sampler->counters);
 	return r < 0 ? log_error_errno(r, "Cannot start the counters: %m") : 0;
 }

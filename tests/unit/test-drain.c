@@ -208,6 +208,38 @@ static void a_clock_is_sampled_only_in_the_host_or_only_in_guests(void **state)
 	assert_string_equal(pass_at(10), "sample@1,e0=10101010 sample@2,e1=10101010 ");
 }
 
+#define IDLE_IP 0x2000
+
+static unsigned n_judged;
+
+static bool is_in_idle_loop(void *userdata, const struct record *record)
+{
+	struct cursor chain = record->sample.kernel_chain;
+
+	n_judged++;
+	return cursor_u64(&chain) == IDLE_IP;
+}
+
+static void write_idle_tasks_sample(uint64_t time_ns, uint64_t frame)
+{
+	struct fake_event *clock = fake_event_on(kernel, 0, 0);
+	const uint64_t body[10] = {
+		fake_event_id(kernel, clock), 0x1000, 0, time_ns, 0, 2, PERF_CONTEXT_KERNEL, frame
+	};
+
+	fake_kernel_write(kernel, clock, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, time_ns, body, sizeof(body));
+}
+
+static void repeats_of_an_idle_sample_are_skipped_and_an_interrupt_among_them_is_not(void **state)
+{
+	drain.idle_judge.is_idle = is_in_idle_loop;
+	for (uint64_t time_ns = 1; time_ns <= 100; time_ns++)
+		write_idle_tasks_sample(time_ns, time_ns == 40 || time_ns == 41 ? 0x3000 : IDLE_IP);
+	assert_string_equal(pass_at(100), "sample@40,e0=10101010 sample@41,e0=10101010 ");
+	assert_int_equal(n_judged, 4);
+	assert_true(ring_is_empty(&kernel->counters.cpus.items[0].samples));
+}
+
 #undef TEST
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 #define TEST_WITH(name, spec) cmocka_unit_test_prestate_setup_teardown(name, start, stop, spec)
@@ -220,4 +252,5 @@ RUN_TESTS(TEST(sideband_of_all_cpus_comes_first_and_in_order), TEST(records_afte
 	  TEST(a_build_id_flag_that_we_did_not_ask_for_is_ignored),
 	  TEST(a_sample_that_is_too_short_is_counted_and_skipped),
 	  TEST_WITH(the_samples_of_a_clock_and_of_its_twin_weigh_the_same, "cpu-clock"),
+	  TEST_WITH(repeats_of_an_idle_sample_are_skipped_and_an_interrupt_among_them_is_not, "cpu-clock"),
 	  TEST_WITH(a_clock_is_sampled_only_in_the_host_or_only_in_guests, "cpu-clock:H,task-clock:G"));

@@ -83,6 +83,35 @@ static void a_recording_from_another_boot_moves_the_kernel_but_not_its_modules(v
 	assert_string_equal(name_at(&symtab, 0xffffffffc4000010), "");
 }
 
+static void landmarks_are_the_kernels_own_functions_and_their_parts(void **state)
+{
+	static const char kallsyms[] = "ffffffff81000000 T _text\n"
+				       "ffffffff81000100 T __irqentry_text_start\n"
+				       "ffffffff81000100 T asm_common_interrupt\n"
+				       "ffffffff81000200 T __irqentry_text_end\n"
+				       "ffffffff81000300 t handle_softirqs.isra.0\n"
+				       "ffffffff81000400 t do_exit_work\n"
+				       "ffffffff81000500 T do_exit\n"
+				       "ffffffff81000600 T _etext\n"
+				       "ffffffffc0000000 t do_exit\t[other]\n"
+				       "ffffffffc0000100 t other_last\t[other]\n";
+	static const struct landmark expected[] = {
+		{ { 0xffffffff85000100, 0xffffffff85000200 }, LANDMARK_HARDIRQ },
+		{ { 0xffffffff85000300, 0xffffffff85000400 }, LANDMARK_SOFTIRQ },
+		{ { 0xffffffff85000500, 0xffffffff85000600 }, LANDMARK_TASK },
+		{},
+	};
+	_cleanup_(symtab_done) struct symtab here = {}, moved = {};
+
+	assert_ok(read_kallsyms(&here, kallsyms, 0));
+	assert_ok(read_kallsyms(&moved, kallsyms, 0xffffffff85000000));
+	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
+		assert_int_equal(here.summary.landmarks.all[i].kind, expected[i].kind);
+		assert_memory_equal(&moved.summary.landmarks.all[i].range, &expected[i].range,
+				    sizeof(expected[i].range));
+	}
+}
+
 static void hidden_kernel_addresses_are_an_error(void **state)
 {
 	_cleanup_(symtab_done) struct symtab symtab = {};
@@ -125,4 +154,5 @@ static void the_tables_of_thousands_of_images_are_kept_while_they_are_in_use(voi
 RUN_TESTS(TEST(the_tables_of_thousands_of_images_are_kept_while_they_are_in_use), TEST(a_symbol_covers_only_its_size),
 	  TEST(the_plainest_alias_wins), TEST(kernel_names_end_at_the_next_symbol),
 	  TEST(a_recording_from_another_boot_moves_the_kernel_but_not_its_modules),
-	  TEST(hidden_kernel_addresses_are_an_error), TEST(names_are_demangled_without_versions_or_hashes));
+	  TEST(landmarks_are_the_kernels_own_functions_and_their_parts), TEST(hidden_kernel_addresses_are_an_error),
+	  TEST(names_are_demangled_without_versions_or_hashes));

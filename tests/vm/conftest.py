@@ -1,5 +1,11 @@
 import pytest
+from guest import KERNELS
 from rig import TOP, run
+
+
+def pytest_generate_tests(metafunc):
+    if "kernel" in metafunc.fixturenames:
+        metafunc.parametrize("kernel", KERNELS if metafunc.config.getoption("all") else ["6.1"], scope="module")
 
 
 @pytest.fixture(scope="session")

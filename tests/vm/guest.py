@@ -92,7 +92,7 @@ def cached(name, make, *arguments):
     return directory
 
 
-def run_job(version: str, job: pathlib.Path, work: pathlib.Path):
+def run_job(version: str, job: pathlib.Path, work: pathlib.Path, kernel_arguments=""):
     """Copies the folder `job` and the MODULES to /job, runs run.sh as root, and returns what was /job/out."""
     kernel, disk = cached(version, fetch_kernel, *KERNELS[version]), work / "disk.img"
     run("cp", "--sparse=always", cached("disk", make_disk) / "disk.img", disk)
@@ -102,7 +102,7 @@ def run_job(version: str, job: pathlib.Path, work: pathlib.Path):
         *"qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 4 -m 1G".split(),
         *"-nodefaults -nic none -display none -no-reboot -serial file:console.log".split(),
         *"-drive if=none,id=disk,format=raw,file=disk.img,cache=unsafe -device nvme,serial=guest,drive=disk".split(),
-        *("-kernel", kernel / "vmlinuz", "-append", KERNEL_ARGUMENTS),
+        *("-kernel", kernel / "vmlinuz", "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}"),
         cwd=work,
         timeout=800,
     )

@@ -115,7 +115,10 @@ run_container() {
 run_fleet_services() {
 	systemctl show -P UnitFileState profd-serve profd-push >out/fleet-states
 	systemctl start profd-serve
-	curl -sf --retry 20 --retry-connrefused --retry-delay 1 http://127.0.0.1:6061/metrics >out/metrics
+	curl -s -o /dev/null -w '%{http_code}' --retry 20 --retry-connrefused --retry-delay 1 \
+		http://127.0.0.1:6061/metrics >out/metrics-without-token
+	curl -sf --oauth2-bearer "$(cat /var/lib/profd-serve/token)" http://127.0.0.1:6061/metrics >out/metrics
+	$user cat /var/lib/profd-serve/token >out/token-as-a-user 2>&1 || true
 	# The other service stands in for a server, and its refusal shows that a profile was sent.
 	echo 'PUSH_OPTIONS=--url http://127.0.0.1:6061 --since 1m' >>/etc/profd/fleet.conf
 	systemctl start profd-push

@@ -5,12 +5,8 @@ import re
 import shutil
 
 import pytest
-from guest import KERNELS, run_job
+from guest import run_job
 from rig import TO_MAIN, TOP, Profile, run
-
-
-def pytest_generate_tests(metafunc):
-    metafunc.parametrize("kernel", KERNELS if metafunc.config.getoption("all") else ["6.1"])
 
 
 @pytest.fixture(scope="module")
@@ -161,12 +157,13 @@ def test_a_cpu_that_went_offline_does_not_make_it_spin(out):
 def test_serve_and_push_are_off_by_default_and_work_without_privileges(out):
     assert out["fleet-states"].split() == ["disabled"] * 2 and out["fleet-results"].split() == ["success"] * 2
     assert [int(uid) > 60000 for uid in out["fleet-users"].split()] == [True] * 2
+    assert out["metrics-without-token"] == "401" and "Permission denied" in out["token-as-a-user"]
     assert re.search(r'profd_unit_busy_cores{unit="job.service"} (0\.0?[1-9]|1)', out["metrics"])
     assert "http://127.0.0.1:6061 answered" in out["pushed"] and int(out["bookmark"].split()[0]) > 0
 
 
 def test_a_recording_of_the_whole_machine_is_replayed_without_its_idle_samples(out):
-    profile, pids = Profile(out["replay.folded"]), out["perf-pids"].split()
+    profile, pids = Profile(out["replay.folded"]).lacking(r"^\[softirq\];"), out["perf-pids"].split()
     assert profile.total == len(pids) - pids.count("0") and pids.count("0") > 0
     assert profile.count("^chain;.*chain_inner") > 5
 
