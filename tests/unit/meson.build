@@ -24,6 +24,7 @@ unit_tests = {
   'machine': ['machine', ['sim']],
   'machine-random': ['machine', ['sim']],
   'arm64': ['unwind', []],
+  'idle-task': ['history', []],
   'history': ['query', ['sim']],
   'store': ['query', ['sim', 'station']],
   'store-times': ['query', ['sim', 'station']],
