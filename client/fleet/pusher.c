@@ -316,13 +316,18 @@ static void begin(struct pusher *pusher)
 	log_info("Pushing from %s.", format_moment(pusher->bookmark.window_s * NS_PER_S).text);
 }
 
-/* A part that failed while others were taken would otherwise hold the bookmark back in every later run. */
-static int give_up(struct pusher *pusher, int error, const struct complaint *why)
+/* Ends a single run. If all that is left has failed while others were taken, it would hold the bookmark back in every
+ * later run too. */
+static int give_up(struct pusher *pusher, bool has_caught_up, int error, const struct complaint *why)
 {
-	const struct held_part_vec *held = &pusher->backlog.parts;
+	const struct held_part_vec *parts = &pusher->backlog.parts;
+	bool may_be_outage = !has_caught_up || error != -EAGAIN;
 
-	while (error == -EAGAIN && held->n > 0 && held->items[0].n_strikes > 0)
-		leave_out_held(pusher, &held->items[0], "The server took others, and kept failing on this one.");
+	VEC_FOREACH(held, parts)
+		if (held->n_strikes == 0)
+			may_be_outage = true;
+	while (!may_be_outage && parts->n > 0)
+		leave_out_held(pusher, &parts->items[0], "The server took others, and kept failing on this one.");
 	save(pusher);
 	return log_error_errno(error, "%s", why->text);
 }
@@ -355,7 +360,7 @@ int pusher_run(struct pusher *pusher)
 
 		pusher->n_failures++;
 		if (pusher->is_once && (r != -EAGAIN || pusher->n_failures > ONCE_FAILURES_MAX))
-			return give_up(pusher, r, &why);
+			return give_up(pusher, due_wall_ns > now_wall_ns, r, &why);
 		back_off(pusher, &why);
 	}
 	save(pusher);

@@ -213,6 +213,15 @@ def test_a_profile_that_fails_like_an_outage_holds_up_no_other_and_is_tried_agai
     server.assert_no_duplicates()
 
 
+def test_a_single_run_gives_up_such_a_profile_so_that_the_next_starts_after_it(profd, server, scratch):
+    server.failing_services = {"db"}
+    result = push_once(profd, server, "--state-dir", scratch / "push", check=False)
+    assert result.returncode == 1 and re.search("of db at .* is left out", result.stderr)
+    push_once(profd, server, "--state-dir", scratch / "push")
+    assert server.total() == profd.total - profd.samples("--unit", "db@1")
+    server.assert_no_duplicates()
+
+
 def test_a_profile_that_the_server_calls_invalid_is_told_and_left_out(profd, server):
     server.faults = ["invalid_argument: function id is 0"]
     result = push_once(profd, server, check=False)
