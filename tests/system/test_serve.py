@@ -253,9 +253,8 @@ def test_a_large_scrape_fits_pyroscopes_limits_with_the_true_total(daemons, buil
     run(*recording, "-o", scratch / "perf.data", "--", wander, 2500, 8)
     profd = daemons("--replay", scratch / "perf.data")
     server = serve(profd)
-    full = pprof.Whole(server.scrape("seconds=1&full=1"))
+    profile, full = server.profile("seconds=1"), pprof.Whole(server.scrape("seconds=1&full=1"))
     assert len(full.samples) > SAMPLES_MAX
-    profile = server.profile("seconds=1")
     assert profile.total == profd.samples() and len(profile.samples) > SAMPLES_MAX / 4
     assert {stack[2:] for stack, _, _ in profile.samples} < {stack for stack, _, _ in full.samples}
 

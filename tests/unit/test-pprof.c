@@ -1,3 +1,4 @@
+#include "common/pprof-schema.pb-c.h"
 #include "common/pprof.h"
 #include "tests/unit/support/profiles.h"
 
@@ -71,4 +72,27 @@ static void damaged_bytes_are_refused_or_stay_in_bounds(void **state)
 	assert_true(n_refused > 1000);
 }
 
-RUN_TESTS(TEST(a_profile_survives_the_wire), TEST(damaged_bytes_are_refused_or_stay_in_bounds));
+static void mappings_count_up_from_the_busiest_program(void **state)
+{
+	_cleanup_(profile_done) struct profile profile = { .weighs_time = true };
+	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
+	struct profile_image busiest = {};
+	Pprof__Profile *unpacked;
+
+	add_stack(&profile, "app", 7, "light", 1, 10);
+	add_stack(&profile, "db", 8, "heavy", 9, 90);
+	assert_ok(profile_add_string(&profile, "/bin/db", &busiest.path));
+	assert_ok(profile_add_image(&profile, busiest, &profile.functions.items[1].image));
+	assert_ok(pprof_encode_for_others(&profile, "", &bytes));
+
+	unpacked = must(pprof__profile__unpack(NULL, bytes.n, (const uint8_t *)bytes.items));
+	assert_string_equal(unpacked->strings[unpacked->mappings[0]->path], "/bin/db");
+	assert_int_equal(unpacked->mappings[0]->id, 1);
+	assert_int_equal(unpacked->mappings[1]->id, 2);
+	assert_int_equal(unpacked->locations[0]->mapping_id, 2);
+	assert_int_equal(unpacked->locations[1]->mapping_id, 1);
+	pprof__profile__free_unpacked(unpacked, NULL);
+}
+
+RUN_TESTS(TEST(mappings_count_up_from_the_busiest_program), TEST(a_profile_survives_the_wire),
+	  TEST(damaged_bytes_are_refused_or_stay_in_bounds));
