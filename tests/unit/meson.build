@@ -61,7 +61,10 @@ foreach name, parts : unit_tests
     name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: needs),
     protocol: 'tap',
-    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
+    env: {
+      'CMOCKA_MESSAGE_OUTPUT': 'TAP',
+      'STORE_VERSION_1': meson.project_source_root() / 'tests/stores/version-1.db',
+    },
     timeout: 120,
   )
 endforeach
