@@ -62,9 +62,13 @@ static int add_culprits(struct table *table, const struct profile *usual, const 
 static int request_buckets(const struct client *client, const struct filter *filter, const struct bucket *first,
 			   const struct bucket *last, struct profile *profile, struct complaint *why)
 {
-	struct profile_request request = {
-		*filter, DETAIL_THREADS, true, SPAN_S, NAMES_WAIT_MS, first->begin_position, last->end_position, 0
-	};
+	struct profile_request request = { *filter,
+					   DETAIL_THREADS,
+					   true,
+					   SPAN_S,
+					   NAMES_WAIT_MS,
+					   first->begin_position,
+					   .end_position = last->end_position };
 
 	request.filter.since = request.filter.until = (struct moment){};
 	return request_profile(client, &request, profile, why);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/utsname.h>
 
-#include "client/call-tree.h"
+#include "client/call-walk.h"
 #include "client/format-diff.h"
 #include "client/format.h"
 #include "client/period-text.h"
@@ -28,27 +28,21 @@ static const unsigned char script[] = {
 	"<meta http-equiv=\"Content-Security-Policy\" "                                                                \
 	"content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'\">\n"
 
-/* Each node has a weight for each side. A comparison of widened periods adds one for each side's edges. */
-#define COLUMNS_MAX (2 * N_SIDES)
-
 struct page {
 	const struct profile *profiles[N_SIDES];
 	const struct filter *filters;
 	const char *within;
 	size_t n_sides;
-	struct call_tree tree;
+	struct call_walk walk;
 	const struct diff *diff; /* or NULL */
-	size_t n_columns;
-	/* By node: its own weight once that column had been added to the tree. The tree has the last column's. */
-	struct u64_vec selves_so_far[COLUMNS_MAX - 1];
-	uint64_t step; /* divides every weight, which keeps the numbers short */
+	size_t n_columns;        /* a weight for each side, and for widened periods one more for each side's edges */
+	uint64_t step;           /* divides every weight, which keeps the numbers short */
+	FILE *out;
 };
 
 static void page_done(struct page *page)
 {
-	call_tree_done(&page->tree);
-	ARRAY_FOREACH(selves, page->selves_so_far)
-		u64_vec_done(selves);
+	call_walk_done(&page->walk);
 }
 
 /* In a script element only a '<' can begin markup, and JSON has one only in a string. */
@@ -102,8 +96,8 @@ static json_t *describe_page(const struct page *page)
 		widening = diff_widening_advice(page->diff);
 	for (size_t side = 0; side < page->n_sides; side++)
 		r = r ?: json_array_append_new(sides, describe_side(page->profiles[side], &page->filters[side]));
-	for (uint32_t id = 1; id < strtab_count(&page->tree.labels) && r == 0; id++) {
-		struct call_label label = call_label_of(&page->tree, id);
+	for (uint32_t id = 1; id < strtab_count(&page->walk.labels) && r == 0; id++) {
+		struct call_label label = call_label_of(&page->walk.labels, id);
 
 		r = json_array_append_new(labels, json_pack("[s#, s#, s]", label.name, label.name_length,
 							    &(char){ (char)label.kind }, 1, label.image));
@@ -114,22 +108,14 @@ static json_t *describe_page(const struct page *page)
 				 last->weighs_time, "step", (json_int_t)page->step, "sides", sides, "labels", labels);
 }
 
-static void print_nodes(const struct page *page, const struct call_node *node, uint32_t depth, FILE *out)
+static int print_node(void *userdata, const struct call *call)
 {
-	size_t id = (size_t)(node - page->tree.nodes.items);
-	uint64_t earlier = 0;
+	const struct page *page = userdata;
 
-	fprintf(out, "%s%u,%u", id > 0 ? "," : "", node->label, depth);
-	for (size_t column = 0; column < page->n_columns; column++) {
-		uint64_t so_far = node->self;
-
-		if (column + 1 < page->n_columns)
-			so_far = id < page->selves_so_far[column].n ? page->selves_so_far[column].items[id] : 0;
-		fprintf(out, ",%" PRIu64, (so_far - earlier) / page->step);
-		earlier = so_far;
-	}
-	for (size_t i = 0; i < node->n_children; i++)
-		print_nodes(page, call_tree_child(&page->tree, node, i), depth + 1, out);
+	fprintf(page->out, "%s%u,%u", call->depth > 0 ? "," : "", call->label, call->depth);
+	for (size_t column = 0; column < page->n_columns; column++)
+		fprintf(page->out, ",%" PRIu64, call->selves[column] / page->step);
+	return 0;
 }
 
 static uint64_t common_divisor(uint64_t a, uint64_t b)
@@ -137,62 +123,56 @@ static uint64_t common_divisor(uint64_t a, uint64_t b)
 	return b == 0 ? a : common_divisor(b, a % b);
 }
 
-static int add_profile(struct page *page, const struct profile *profile)
+static int add_profile(struct page *page, const struct profile *profile, size_t column)
 {
 	VEC_FOREACH(stack, &profile->stacks)
 		page->step = common_divisor(stack->weight, page->step);
-	return call_tree_add(&page->tree, profile);
+	page->n_columns = MAX(page->n_columns, column + 1);
+	return call_walk_add(&page->walk, profile, column);
 }
 
-static int add_column(struct page *page, size_t column)
+static int add_profiles(struct page *page)
 {
-	const struct edges *edges;
-
-	if (column < page->n_sides)
-		return add_profile(page, page->profiles[column]);
-	edges = &page->diff->edges[column - N_SIDES];
-	for (size_t i = 0; i < edges->n_steps; i++)
-		if (add_profile(page, edges->steps[i]) < 0)
+	for (size_t side = 0; side < page->n_sides; side++)
+		if (add_profile(page, page->profiles[side], side) < 0)
 			return -ENOMEM;
-	return 0;
-}
-
-static int build_tree(struct page *page)
-{
-	for (size_t column = 0; column < page->n_columns; column++) {
-		if (column > 0)
-			VEC_FOREACH(node, &page->tree.nodes)
-				if (u64_vec_push(&page->selves_so_far[column - 1], node->self) < 0)
-					return -ENOMEM;
-		if (add_column(page, column) < 0)
-			return -ENOMEM;
-	}
+	for (size_t side = 0; page->diff && side < N_SIDES; side++)
+		for (size_t i = 0; i < page->diff->edges[side].n_steps; i++) {
+			page->n_columns = (size_t)2 * N_SIDES;
+			if (add_profile(page, page->diff->edges[side].steps[i], N_SIDES + side) < 0)
+				return -ENOMEM;
+		}
 	page->step = MAX(page->step, 1);
-	return call_tree_finish(&page->tree);
+	return 0;
 }
 
 static int print_page(struct page *page, FILE *out)
 {
 	_cleanup_(json_decrefp) json_t *about = NULL;
 
-	page->tree = (struct call_tree){ .order = CALLS_BY_NAME,
-					 .is_tagged = true,
-					 .compared = page->n_sides > 1 ? page->profiles : NULL };
-	if (build_tree(page) < 0 || !(about = describe_page(page)))
+	page->out = out;
+	call_walk_init(&page->walk, (struct call_style){ .order = CALLS_BY_NAME,
+							 .is_tagged = true,
+							 .compared = page->diff ? page->profiles : NULL });
+	if (add_profiles(page) < 0)
+		return -ENOMEM;
+	about = describe_page(page);
+	if (!about)
 		return -ENOMEM;
 	fprintf(out, HEAD "<style>\n%.*s</style>\n%.*s", (int)sizeof(style), style, (int)sizeof(markup), markup);
 	fputs("<script type=\"application/json\" id=\"about\">", out);
 	if (json_dump_callback(about, print_inert, out, JSON_COMPACT) < 0)
 		return -ENOMEM;
 	fputs("</script>\n<script type=\"application/json\" id=\"nodes\">[", out);
-	print_nodes(page, page->tree.nodes.items, 0, out);
+	if (call_walk_run(&page->walk, 0, print_node, page) < 0)
+		return -ENOMEM;
 	fprintf(out, "]</script>\n<script>\n%.*s</script>\n</html>\n", (int)sizeof(script), script);
 	return 0;
 }
 
 int format_html(const struct profile *profile, const struct filter *filter, const char *within, FILE *out)
 {
-	_cleanup_(page_done) struct page page = { { profile }, filter, within, .n_sides = 1, .n_columns = 1 };
+	_cleanup_(page_done) struct page page = { { profile }, filter, within, .n_sides = 1 };
 
 	return print_page(&page, out);
 }
@@ -200,14 +180,9 @@ int format_html(const struct profile *profile, const struct filter *filter, cons
 int format_diff_html(const void *what, FILE *out)
 {
 	const struct diff *diff = what;
-	_cleanup_(page_done) struct page page = { { &diff->profiles[BEFORE], &diff->profiles[AFTER] },
-						  diff->filters,
-						  "",
-						  .n_sides = N_SIDES,
-						  .diff = diff,
-						  .n_columns = N_SIDES };
+	_cleanup_(page_done) struct page page = {
+		{ &diff->profiles[BEFORE], &diff->profiles[AFTER] }, diff->filters, "", .n_sides = N_SIDES, .diff = diff
+	};
 
-	if (diff->edges[BEFORE].n_steps + diff->edges[AFTER].n_steps > 0)
-		page.n_columns = COLUMNS_MAX;
 	return print_page(&page, out);
 }

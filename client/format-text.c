@@ -48,16 +48,6 @@ struct tree_printer {
 	FILE *out;
 };
 
-static size_t count_shown_children(const struct tree_printer *printer, const struct call_node *node)
-{
-	size_t n = 0;
-
-	while (n < node->n_children && (double)call_tree_child(printer->tree, node, n)->total * TREE_RESOLUTION >=
-					       (double)MAX(printer->whole, 1))
-		n++;
-	return n;
-}
-
 static void print_node(const struct tree_printer *printer, const struct call_node *node, const char *branch)
 {
 	fprintf(printer->out, "%6s  %6s  %s%s%s\n", format_share((double)node->total, (double)printer->whole).text,
@@ -68,7 +58,7 @@ static void print_node(const struct tree_printer *printer, const struct call_nod
 /* An only callee stays in its caller's column, so that deep stacks do not run off the page. */
 static void print_callees(struct tree_printer *printer, const struct call_node *node)
 {
-	size_t n_shown = count_shown_children(printer, node);
+	size_t n_shown = node->n_children;
 	char *indent_end = printer->indent + strlen(printer->indent);
 
 	for (size_t i = 0; i < n_shown; i++) {
@@ -84,16 +74,16 @@ static void print_callees(struct tree_printer *printer, const struct call_node *
 
 static int print_tree(const struct profile *profile, FILE *out)
 {
-	_cleanup_(call_tree_done) struct call_tree tree = { .order = CALLS_BY_WEIGHT };
-	struct tree_printer printer = { .tree = &tree, .out = out };
-	int r = call_tree_build(&tree, profile);
+	_cleanup_(call_tree_done) struct call_tree tree = {};
+	struct tree_printer printer = { .tree = &tree, .whole = profile_totals(profile).weight, .out = out };
+	int r = call_tree_build(&tree, profile, (struct call_style){ .order = CALLS_BY_WEIGHT },
+				howmany(MAX(printer.whole, 1), TREE_RESOLUTION));
 
 	if (r < 0)
 		return r;
-	printer.whole = tree.nodes.items[0].total;
 	fprintf(out, "\nCall tree (callers first; calls under %.1f%% are left out)\n TOTAL    SELF  FUNCTION\n",
 		100.0 / TREE_RESOLUTION);
-	for (size_t i = 0; i < count_shown_children(&printer, &tree.nodes.items[0]); i++) {
+	for (size_t i = 0; i < tree.nodes.items[0].n_children; i++) {
 		const struct call_node *process = call_tree_child(&tree, &tree.nodes.items[0], i);
 
 		fputs(i > 0 ? "\n" : "", out);

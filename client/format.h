@@ -13,7 +13,3 @@ int format_html(const struct profile *profile, const struct filter *filter, cons
 
 /* How a pprof file is packed. Appends to `out`. */
 int gzip(const struct byte_vec *bytes, struct byte_vec *out);
-
-/* Gives each folded line and its count, in units of `period`, which need not be whole. */
-typedef int (*folded_line_visitor)(void *userdata, const char *line, uint64_t count);
-int fold_stacks(const struct profile *profile, double period, folded_line_visitor visit, void *userdata);

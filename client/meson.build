@@ -18,7 +18,7 @@ subdir('fleet')
 client_needs = [common_dep, libm, libz]
 rendering = static_library(
   'rendering',
-  'call-tree.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
+  'call-tree.c', 'call-walk.c', 'comparison.c', 'extract.c', 'format-diff.c', 'format-folded.c', 'format-html.c', 'format-json.c',
   'format-pprof.c', 'format-text.c', 'headline.c', 'lasting-name.c', 'period-text.c', 'quality.c', 'quantity.c',
   'ranking-table.c', 'subject.c', 'summary.c', 'table.c', 'text-width.c', 'timeline-chart.c', 'timeline.c',
   'view/flame.c', 'view/listing.c', 'view/trail.c', 'view/window.c',

@@ -6,11 +6,15 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "common/clock.h"
 #include "common/io.h"
-#include "common/pprof.h"
+#include "common/pprof-decode.h"
 #include "common/socket-path.h"
 
-#define ANSWER_SIZE_MAX (1024 * MIB)
+/* Of any answer but a profile. */
+#define ANSWER_SIZE_MAX (16 * MIB)
+#define HEAD_SIZE_MAX (4 * KIB)
+#define TICK_MS 250
 #define TIMEOUT_S 60
 
 struct answer {
@@ -145,17 +149,27 @@ static int read_answer(const struct client *client, int fd, struct answer *answe
 	return r < 0 ? explain_silence(client, -r, why) : r == 200 ? 0 : explain_refusal(answer, r, why);
 }
 
-static int request(const struct client *client, const char *method, const char *target, struct answer *answer,
-		   struct complaint *why)
+/* Returns the connection, once the answer has begun. `wanted` is NULL for any route but the profile's. */
+static int send_and_wait(const struct client *client, const char *method, const char *target,
+			 const struct profile_request *wanted, struct complaint *why)
 {
 	_cleanup_close_ int fd = send_request(client, method, target, why);
-	struct pollfd fds[] = { { fd, POLLIN, 0 }, { client->interrupt_fd, POLLIN, 0 } };
+	struct pollfd fds[] = { { fd, POLLIN, 0 },
+				{ client->interrupt_fd > 0 ? client->interrupt_fd : -1, POLLIN, 0 } };
+	uint64_t deadline_ns = monotonic_ns() + TIMEOUT_S * NS_PER_S;
 
 	if (fd < 0)
 		return fd;
-	if (client->interrupt_fd > 0 && poll(fds, ARRAY_SIZE(fds), TIMEOUT_S * 1000) >= 0 && !fds[0].revents)
-		return fds[1].revents ? complain(why, "Interrupted.") : explain_silence(client, EAGAIN, why);
-	return read_answer(client, fd, answer, why);
+	while (monotonic_ns() < deadline_ns) {
+		poll(fds, ARRAY_SIZE(fds), TICK_MS);
+		if (fds[0].revents)
+			return TAKE_FD(fd);
+		if (fds[1].revents || (wanted && wanted->keep_waiting && !wanted->keep_waiting(wanted->userdata))) {
+			complaint_set(why, "Interrupted.");
+			return -EINTR;
+		}
+	}
+	return explain_silence(client, EAGAIN, why);
 }
 
 static int complain_of_answer(const struct client *client, struct complaint *why)
@@ -168,8 +182,12 @@ static int exchange_json(const struct client *client, const char *method, const 
 			 struct complaint *why)
 {
 	_cleanup_(answer_done) struct answer answer = {};
-	int r = request(client, method, target, &answer, why);
+	_cleanup_close_ int fd = send_and_wait(client, method, target, NULL, why);
+	int r;
 
+	if (fd < 0)
+		return fd;
+	r = read_answer(client, fd, &answer, why);
 	if (r < 0)
 		return r;
 	*ret = json_loadb(answer.body, answer.body_size, 0, NULL);
@@ -234,10 +252,68 @@ int request_and_hold(const struct client *client, const char *route, const struc
 	return *ret ? TAKE_FD(fd) : complain_of_answer(client, why);
 }
 
+/* Byte by byte, so that the body stays in the socket. Stops short at an error, which the next read meets again. */
+static void read_head(int fd, char head[HEAD_SIZE_MAX])
+{
+	for (size_t n = 0; n + 1 < HEAD_SIZE_MAX && !endswith(head, "\r\n\r\n"); n++)
+		if (TEMP_FAILURE_RETRY(read(fd, head + n, 1)) != 1)
+			return;
+}
+
+static int explain_bad_profile(const struct client *client, int error, struct complaint *why)
+{
+	switch (error) {
+	case E2BIG:
+		return complain(
+			why,
+			"The answer is too large: profctl takes up to %u MiB, %d stacks and %d frames. Narrow the "
+			"query, with --since, --unit or --pid for instance.",
+			(unsigned)(PPROF_SIZE_MAX / MIB), PPROF_STACKS_MAX, PPROF_STACK_FRAMES_MAX);
+	case ENOMEM:
+		return complain(why, "Out of memory. Narrow the query, with --since, --unit or --pid for instance.");
+	case EIO:
+		return explain_silence(client, EPIPE, why);
+	default:
+		return complain_of_answer(client, why);
+	}
+}
+
+/* Takes the connection. */
+static int read_profile(const struct client *client, int connection, struct profile *profile, struct complaint *why)
+{
+	static const char length_key[] = "\r\nContent-Length:";
+	_cleanup_(answer_done) struct answer refusal = {};
+	_cleanup_close_ int fd = connection;
+	_cleanup_(fclosep) FILE *in = NULL;
+	char head[HEAD_SIZE_MAX] = "";
+	const char *length;
+	int r;
+
+	read_head(fd, head);
+	if (!startswith(head, "HTTP/1.1 200 ") || !endswith(head, "\r\n\r\n")) {
+		if (byte_vec_append(&refusal.bytes, head, strlen(head)) < 0)
+			return complain(why, "Out of memory.");
+		return read_answer(client, fd, &refusal, why) ?: complain_of_answer(client, why);
+	}
+	length = strcasestr(head, length_key);
+	if (!length)
+		return complain_of_answer(client, why);
+	in = fdopen(fd, "r");
+	if (!in)
+		return complain(why, "Out of memory.");
+	TAKE_FD(fd);
+
+	profile_done(profile);
+	r = pprof_read(in, strtoull(length + strlen(length_key), NULL, 10), profile);
+	if (r == 0)
+		return 0;
+	profile_done(profile);
+	return explain_bad_profile(client, -r, why);
+}
+
 int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
 		    struct complaint *why)
 {
-	_cleanup_(answer_done) struct answer answer = {};
 	_cleanup_free_ char *target = NULL;
 	char parameters[160];
 	int r = snprintf(parameters, sizeof(parameters), "detail=%s&last=%u&wait_ms=%u%s", detail_names[wanted->detail],
@@ -248,10 +324,11 @@ int request_profile(const struct client *client, const struct profile_request *w
 			 wanted->begin_position, wanted->end_position);
 	else if (wanted->closeup != 0)
 		snprintf(parameters + r, sizeof(parameters) - (size_t)r, "&closeup=%" PRIu64, wanted->closeup);
-	r = make_target("/v1/profile", &wanted->filter, parameters, &target, why)
-		    ?: request(client, "GET", target, &answer, why);
+	r = make_target("/v1/profile", &wanted->filter, parameters, &target, why);
 	if (r < 0)
 		return r;
-	r = pprof_decode(answer.body, answer.body_size, profile);
-	return r == -ENOMEM ? complain(why, "Out of memory.") : r < 0 ? complain_of_answer(client, why) : 0;
+	r = send_and_wait(client, "GET", target, wanted, why);
+	if (r < 0)
+		return r;
+	return read_profile(client, r, profile, why);
 }

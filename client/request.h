@@ -29,8 +29,13 @@ struct profile_request {
 	unsigned wait_ms;                      /* for names that are still being read */
 	uint64_t begin_position, end_position; /* of a timeline, or 0 */
 	uint64_t closeup;                      /* whose samples are wanted instead of history's, or 0 */
+
+	/* Unless NULL, this is called a few times a second until the answer begins. False gives up, with -EINTR. */
+	bool (*keep_waiting)(void *userdata);
+	void *userdata;
 };
 
-/* `profile` starts empty and is the caller's to free, also after a failure. */
+/* `profile` is the caller's to free, also after a failure. What it holds is dropped once an answer begins, and a
+ * failure from then on leaves it empty. */
 int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
 		    struct complaint *why);

@@ -1,3 +1,9 @@
+/* A message is the concatenation of its fields, so each entry is unpacked as a Profile of its own, noted and dropped.
+ * Entries may refer to others that come later, as all do to the strings. So the profile first holds the message's own
+ * numbers, which are translated in place at the end. */
+
+#include "common/pprof-decode.h"
+
 #include <obstack.h>
 
 #include "common/parse.h"
@@ -7,21 +13,73 @@
 #define obstack_chunk_alloc malloc
 #define obstack_chunk_free free
 
+/* Unpacked, an entry can take some 30 times its size. The deepest stack and the longest name are far smaller. */
+#define ENTRY_SIZE_MAX MIB
+
+/* All that is not a stack: strings, functions, frames and threads. */
+#define TABLES_SIZE_MAX (256 * MIB)
+
+/* Protocol buffers: the low bits of a field's tag, and the longest number. */
+#define WIRE_TYPE_MASK 7
+#define VARINT_SIZE_MAX 10
+
+/* These have the message's own numbers. */
+struct sent_function {
+	uint32_t name, file;
+	bool is_named;
+};
+
+struct sent_location {
+	uint32_t mapping_id, n_frames;
+	uint32_t first_frame; /* in the profile: the outermost of a run */
+};
+
+struct sent_label {
+	uint64_t number;
+	uint32_t key, text;
+};
+
+/* The labels of a sample. Most samples have the same as many others. */
+struct sent_task {
+	uint32_t first_label, n_labels;
+};
+
+DEFINE_VEC(sent_function_vec, struct sent_function);
+DEFINE_VEC(sent_location_vec, struct sent_location);
+DEFINE_VEC(sent_label_vec, struct sent_label);
+DEFINE_VEC(sent_task_vec, struct sent_task);
+
 struct decoder {
-	struct obstack arena; /* a message has a dozen small parts for each sample */
-	const Pprof__Profile *message;
+	FILE *in;
+	uint64_t n_left;
+	struct byte_vec entry;
+	struct obstack arena; /* an entry has a dozen small parts */
 	struct profile *profile;
-	struct u32_vec string_ids;      /* from the message's table to the profile's */
-	struct u32_vec location_frames; /* the innermost of each */
+
+	struct u32_vec string_ids; /* from the message's table to the profile's */
+	struct u32_vec comments;
+	struct sent_function_vec functions;
+	struct sent_location_vec locations;
+	struct sent_label_vec labels;
+	struct sent_task_vec tasks;
+	struct digest_hash task_ids; /* plus one */
+	bool has_period_type;
+	uint32_t period_unit;
 	uint32_t label_keys[PPROF_N_LABELS];
 	int error;
 };
 
 static void decoder_done(struct decoder *decoder)
 {
+	byte_vec_done(&decoder->entry);
 	obstack_free(&decoder->arena, NULL);
 	u32_vec_done(&decoder->string_ids);
-	u32_vec_done(&decoder->location_frames);
+	u32_vec_done(&decoder->comments);
+	sent_function_vec_done(&decoder->functions);
+	sent_location_vec_done(&decoder->locations);
+	sent_label_vec_done(&decoder->labels);
+	sent_task_vec_done(&decoder->tasks);
+	digest_hash_done(&decoder->task_ids);
 }
 
 /* The C library's macro aligns a pointer by adding it to NULL. */
@@ -40,6 +98,215 @@ static void check(struct decoder *decoder, int r)
 		decoder->error = r;
 }
 
+/* An id or an index. One that is too large stays too large. */
+static uint32_t narrow(uint64_t number)
+{
+	return (uint32_t)MIN(number, UINT32_MAX);
+}
+
+/* Appends its bytes to the entry. */
+static int read_varint(struct decoder *decoder, uint64_t *ret)
+{
+	uint64_t number = 0;
+
+	for (unsigned i = 0; i < VARINT_SIZE_MAX && decoder->n_left > 0; i++) {
+		int byte = getc_unlocked(decoder->in);
+
+		if (byte == EOF)
+			return -EIO;
+		decoder->n_left--;
+		if (byte_vec_push(&decoder->entry, (char)byte) < 0)
+			return -ENOMEM;
+		number |= (uint64_t)(byte & 0x7f) << (7 * i);
+		if (byte < 0x80) {
+			*ret = number;
+			return 0;
+		}
+	}
+	return -EBADMSG;
+}
+
+/* Reads the next field of the message, with its tag. */
+static int read_entry(struct decoder *decoder)
+{
+	struct byte_vec *entry = &decoder->entry;
+	uint64_t tag, size;
+	int r;
+
+	entry->n = 0;
+	r = read_varint(decoder, &tag);
+	if (r < 0)
+		return r;
+	r = read_varint(decoder, &size);
+	if (r < 0 || (tag & WIRE_TYPE_MASK) == PROTOBUF_C_WIRE_TYPE_VARINT)
+		return r;
+	if ((tag & WIRE_TYPE_MASK) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || size > decoder->n_left)
+		return -EBADMSG;
+	if (size > ENTRY_SIZE_MAX)
+		return -E2BIG;
+	if (byte_vec_reserve(entry, size) < 0)
+		return -ENOMEM;
+	if (fread(entry->items + entry->n, 1, size, decoder->in) != size)
+		return -EIO;
+	entry->n += size;
+	decoder->n_left -= size;
+	return 0;
+}
+
+static int note_string(struct decoder *decoder, const char *string)
+{
+	uint32_t id;
+
+	if (profile_add_string(decoder->profile, string, &id) < 0)
+		return -ENOMEM;
+	return u32_vec_push(&decoder->string_ids, id);
+}
+
+static int note_mapping(struct decoder *decoder, const Pprof__Mapping *mapping)
+{
+	struct profile_image image = { narrow((uint64_t)mapping->path), narrow((uint64_t)mapping->build_id),
+				       .unread = !mapping->has_functions };
+
+	return profile_image_vec_push(&decoder->profile->images, image);
+}
+
+static int note_function(struct decoder *decoder, const Pprof__Function *function)
+{
+	struct sent_function sent = { narrow((uint64_t)function->name), narrow((uint64_t)function->file),
+				      function->system_name != 0 };
+
+	return sent_function_vec_push(&decoder->functions, sent);
+}
+
+static int note_location(struct decoder *decoder, const Pprof__Location *location)
+{
+	struct profile_frame_vec *frames = &decoder->profile->frames;
+	struct sent_location sent = { narrow(location->mapping_id), (uint32_t)location->n_lines, (uint32_t)frames->n };
+	struct profile_frame frame = { .address = location->address };
+
+	if (location->n_lines == 0)
+		return -EBADMSG;
+	for (size_t left = location->n_lines; left > 0; left--) {
+		frame.function = narrow(location->lines[left - 1]->function_id);
+		frame.line = (uint32_t)location->lines[left - 1]->line;
+		if (profile_frame_vec_push(frames, frame) < 0)
+			return -ENOMEM;
+		frame.inlined_into = (uint32_t)frames->n;
+	}
+	return sent_location_vec_push(&decoder->locations, sent);
+}
+
+/* Gives the index of the sent task. */
+static int note_labels(struct decoder *decoder, const Pprof__Sample *sample, uint32_t *ret_task)
+{
+	struct sent_label_vec *labels = &decoder->labels;
+	struct sent_task task = { (uint32_t)labels->n, (uint32_t)sample->n_labels };
+	uint32_t *id;
+
+	if (sent_label_vec_reserve(labels, task.n_labels + 1) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < sample->n_labels; i++) {
+		const Pprof__Label *label = sample->labels[i];
+
+		sent_label_vec_push(labels, (struct sent_label){ (uint64_t)label->number, narrow((uint64_t)label->key),
+								 narrow((uint64_t)label->text) });
+	}
+	id = digest_hash_ensure(&decoder->task_ids,
+				digest_of(labels->items + task.first_label, task.n_labels * sizeof(struct sent_label)));
+	if (!id)
+		return -ENOMEM;
+	if (*id != 0)
+		labels->n = task.first_label;
+	else if (sent_task_vec_push(&decoder->tasks, task) == 0)
+		*id = (uint32_t)decoder->tasks.n;
+	else
+		return -ENOMEM;
+	*ret_task = *id - 1;
+	return 0;
+}
+
+static int note_sample(struct decoder *decoder, const Pprof__Sample *sample)
+{
+	struct profile *profile = decoder->profile;
+	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n,
+				       .depth = (uint32_t)sample->n_location_ids };
+
+	if (sample->n_values != 2)
+		return -EBADMSG;
+	if ((stack.depth > 0 && profile->stacks.n == PPROF_STACKS_MAX) ||
+	    stack.first + stack.depth > PPROF_STACK_FRAMES_MAX)
+		return -E2BIG;
+	stack.samples = (uint64_t)sample->values[0];
+	stack.weight = (uint64_t)sample->values[1];
+	if (note_labels(decoder, sample, &stack.task) < 0 || u32_vec_reserve(&profile->stack_frames, stack.depth) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < stack.depth; i++)
+		u32_vec_push(&profile->stack_frames, narrow(sample->location_ids[i]));
+	return profile_stack_vec_push(stack.depth > 0 ? &profile->stacks : &profile->task_totals, stack);
+}
+
+/* The part has one entry of one field, but for comments, which are packed. */
+static int note_part(struct decoder *decoder, const Pprof__Profile *part)
+{
+	if (part->n_samples > 0)
+		return note_sample(decoder, part->samples[0]);
+	if (part->n_locations > 0)
+		return note_location(decoder, part->locations[0]);
+	if (part->n_functions > 0)
+		return note_function(decoder, part->functions[0]);
+	if (part->n_mappings > 0)
+		return note_mapping(decoder, part->mappings[0]);
+	if (part->n_strings > 0)
+		return note_string(decoder, part->strings[0]);
+
+	if (part->period_type) {
+		decoder->has_period_type = true;
+		decoder->period_unit = narrow((uint64_t)part->period_type->unit);
+	}
+	if (part->period > 0)
+		decoder->profile->period = (uint64_t)part->period;
+	for (size_t i = 0; i < part->n_comments; i++)
+		if (u32_vec_push(&decoder->comments, narrow((uint64_t)part->comments[i])) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static size_t tables_size(const struct decoder *decoder)
+{
+	const struct profile *profile = decoder->profile;
+
+	return profile->strings.text.n + digest_hash_bytes(&profile->strings.ids) +
+	       profile_image_vec_bytes(&profile->images) + profile_frame_vec_bytes(&profile->frames) +
+	       profile_stack_vec_bytes(&profile->task_totals) + u32_vec_bytes(&decoder->string_ids) +
+	       u32_vec_bytes(&decoder->comments) + sent_function_vec_bytes(&decoder->functions) +
+	       sent_location_vec_bytes(&decoder->locations) + sent_label_vec_bytes(&decoder->labels) +
+	       digest_hash_bytes(&decoder->task_ids);
+}
+
+static int read_entries(struct decoder *decoder)
+{
+	ProtobufCAllocator allocator = { arena_allocate, arena_keep, &decoder->arena };
+
+	while (decoder->n_left > 0) {
+		Pprof__Profile *part;
+		int r = read_entry(decoder);
+
+		if (r < 0)
+			return r;
+		part = pprof__profile__unpack(&allocator, decoder->entry.n, (const uint8_t *)decoder->entry.items);
+		if (!part)
+			return -EBADMSG;
+		r = note_part(decoder, part);
+		if (r < 0)
+			return r;
+		/* It was allocated first, so all its parts go with it. */
+		obstack_free(&decoder->arena, part);
+		if (tables_size(decoder) > TABLES_SIZE_MAX)
+			return -E2BIG;
+	}
+	return 0;
+}
+
 /* Ids are positions plus one. A bad one yields 0 and fails the decoder. */
 static uint32_t index_of(struct decoder *decoder, uint64_t id, size_t n)
 {
@@ -49,7 +316,7 @@ static uint32_t index_of(struct decoder *decoder, uint64_t id, size_t n)
 	return 0;
 }
 
-static uint32_t string_of(struct decoder *decoder, int64_t index)
+static uint32_t string_of(struct decoder *decoder, uint32_t index)
 {
 	return decoder->string_ids.items[index_of(decoder, (uint64_t)index + 1, decoder->string_ids.n)];
 }
@@ -62,18 +329,6 @@ static void set_field(void *base, const struct pprof_field *field, uint64_t valu
 		*(uint64_t *)member = value;
 	else
 		*(uint32_t *)member = (uint32_t)value;
-}
-
-static void decode_strings(struct decoder *decoder)
-{
-	for (size_t i = 0; i < decoder->message->n_strings; i++) {
-		uint32_t id = 0;
-
-		check(decoder, profile_add_string(decoder->profile, decoder->message->strings[i], &id));
-		check(decoder, u32_vec_push(&decoder->string_ids, id));
-	}
-	for (size_t i = 0; i < PPROF_N_LABELS; i++)
-		check(decoder, profile_add_string(decoder->profile, pprof_labels[i].key, &decoder->label_keys[i]));
 }
 
 static void decode_comment(struct decoder *decoder, const char *comment)
@@ -99,114 +354,186 @@ static void decode_comment(struct decoder *decoder, const char *comment)
 	}
 }
 
-static void decode_header(struct decoder *decoder)
+static void translate_header(struct decoder *decoder)
 {
-	const Pprof__Profile *message = decoder->message;
 	struct profile *profile = decoder->profile;
 
-	profile->weighs_time =
-		streq(profile_string(profile, string_of(decoder, message->period_type->unit)), "nanoseconds");
-	profile->period = (uint64_t)MAX(message->period, 1);
-	for (size_t i = 0; i < message->n_comments; i++)
-		decode_comment(
-			decoder,
-			message->strings[index_of(decoder, (uint64_t)message->comments[i] + 1, message->n_strings)]);
+	profile->weighs_time = streq(profile_string(profile, string_of(decoder, decoder->period_unit)), "nanoseconds");
+	profile->period = MAX(profile->period, 1);
+	VEC_FOREACH(index, &decoder->comments) {
+		/* A copy, since adding a string moves the others. */
+		_cleanup_free_ char *comment = strdup(profile_string(profile, string_of(decoder, *index)));
+
+		if (comment)
+			decode_comment(decoder, comment);
+		else
+			check(decoder, -ENOMEM);
+	}
+	VEC_FOREACH(image, &profile->images) {
+		image->path = string_of(decoder, image->path);
+		image->build_id = string_of(decoder, image->build_id);
+	}
 }
 
-static void decode_location(struct decoder *decoder, const Pprof__Location *location)
+static void translate_location(struct decoder *decoder, const struct sent_location *location)
 {
-	const Pprof__Profile *message = decoder->message;
 	struct profile *profile = decoder->profile;
 	struct profile_function function = { .image = PROFILE_NO_IMAGE };
-	struct profile_frame frame = { .address = location->address };
 
 	if (location->mapping_id != 0)
-		function.image = index_of(decoder, location->mapping_id, message->n_mappings);
-	for (size_t left = location->n_lines; left > 0; left--) {
-		const Pprof__Line *line = location->lines[left - 1];
-		uint32_t index = index_of(decoder, line->function_id, message->n_functions);
+		function.image = index_of(decoder, location->mapping_id, profile->images.n);
+	for (uint32_t i = 0; i < location->n_frames; i++) {
+		struct profile_frame *frame = &profile->frames.items[location->first_frame + i];
+		uint32_t index = index_of(decoder, frame->function, decoder->functions.n);
 
 		if (decoder->error)
 			return;
-		function.name = string_of(decoder, message->functions[index]->name);
-		function.named = message->functions[index]->system_name != 0;
-		function.file = string_of(decoder, message->functions[index]->file);
-		function.inlined = frame.inlined_into != 0;
-		frame.line = (uint32_t)line->line;
-		check(decoder, profile_add_function(profile, function, &frame.function));
-		check(decoder, profile_frame_vec_push(&profile->frames, frame));
-		frame.inlined_into = (uint32_t)profile->frames.n;
+		function.name = string_of(decoder, decoder->functions.items[index].name);
+		function.named = decoder->functions.items[index].is_named;
+		function.file = string_of(decoder, decoder->functions.items[index].file);
+		function.inlined = frame->inlined_into != 0;
+		check(decoder, profile_add_function(profile, function, &frame->function));
 	}
-	check(decoder,
-	      location->n_lines == 0 ? -EBADMSG : u32_vec_push(&decoder->location_frames, frame.inlined_into - 1));
 }
 
-static void decode_sample(struct decoder *decoder, const Pprof__Sample *sample)
+/* Returns the profile's task. */
+static uint32_t translate_task(struct decoder *decoder, const struct sent_task *sent)
 {
-	struct profile *profile = decoder->profile;
-	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n };
 	struct profile_task task = {};
+	uint32_t id = 0;
 
-	if (sample->n_values != 2) {
-		check(decoder, -EBADMSG);
-		return;
-	}
-	stack.samples = (uint64_t)sample->values[0];
-	stack.weight = (uint64_t)sample->values[1];
-	for (size_t i = 0; i < sample->n_location_ids; i++) {
-		uint32_t index = index_of(decoder, sample->location_ids[i], decoder->location_frames.n);
+	for (uint32_t i = 0; i < sent->n_labels; i++) {
+		const struct sent_label *label = &decoder->labels.items[sent->first_label + i];
 
-		if (decoder->error)
-			return;
-		check(decoder, profile_push_frame(profile, decoder->location_frames.items[index]));
-	}
-	stack.depth = (uint32_t)profile->stack_frames.n - stack.first;
-
-	for (size_t i = 0; i < sample->n_labels; i++) {
-		const Pprof__Label *label = sample->labels[i];
-		const char *key = profile_string(profile, string_of(decoder, label->key));
-
-		if (stack.depth == 0 && streq(key, PPROF_TASK_SAMPLES))
-			stack.samples = (uint64_t)label->number;
-		if (stack.depth == 0 && streq(key, PPROF_TASK_WEIGHT))
-			stack.weight = (uint64_t)label->number;
 		for (size_t k = 0; k < PPROF_N_LABELS; k++)
 			if (decoder->label_keys[k] == string_of(decoder, label->key))
 				set_field(&task, &pprof_labels[k],
 					  pprof_labels[k].type == PPROF_STRING ? string_of(decoder, label->text)
-									       : (uint64_t)label->number);
+									       : label->number);
 	}
-	check(decoder, profile_add_task(profile, task, &stack.task));
-	check(decoder, profile_stack_vec_push(stack.depth > 0 ? &profile->stacks : &profile->task_totals, stack));
+	check(decoder, profile_add_task(decoder->profile, task, &id));
+	return id;
+}
+
+/* A task's total has its counts in labels. */
+static void translate_total(struct decoder *decoder, struct profile_stack *total)
+{
+	const struct sent_task *sent = &decoder->tasks.items[total->task];
+
+	for (uint32_t i = 0; i < sent->n_labels; i++) {
+		const struct sent_label *label = &decoder->labels.items[sent->first_label + i];
+		const char *key = profile_string(decoder->profile, string_of(decoder, label->key));
+
+		if (streq(key, PPROF_TASK_SAMPLES))
+			total->samples = label->number;
+		if (streq(key, PPROF_TASK_WEIGHT))
+			total->weight = label->number;
+	}
+	total->first = 0;
+}
+
+static void translate_tasks(struct decoder *decoder)
+{
+	_cleanup_(u32_vec_done) struct u32_vec ids = {};
+	struct profile *profile = decoder->profile;
+
+	for (size_t i = 0; i < PPROF_N_LABELS; i++)
+		check(decoder, profile_add_string(profile, pprof_labels[i].key, &decoder->label_keys[i]));
+	VEC_FOREACH(sent, &decoder->tasks)
+		check(decoder, u32_vec_push(&ids, translate_task(decoder, sent)));
+	if (decoder->error || ids.n == 0)
+		return;
+	VEC_FOREACH(stack, &profile->stacks)
+		stack->task = ids.items[stack->task];
+	VEC_FOREACH(total, &profile->task_totals) {
+		translate_total(decoder, total);
+		total->task = ids.items[total->task];
+	}
+}
+
+/* A location becomes a frame for each of its lines, so stacks grow. Working from the end lets them grow in place. */
+static int translate_stacks(struct decoder *decoder)
+{
+	struct profile *profile = decoder->profile;
+	struct u32_vec *ids = &profile->stack_frames;
+	uint64_t n_frames = 0;
+	uint32_t end;
+
+	VEC_FOREACH(id, ids) {
+		if (*id == 0 || *id > decoder->locations.n)
+			return -EBADMSG;
+		n_frames += decoder->locations.items[*id - 1].n_frames;
+	}
+	if (n_frames > PPROF_STACK_FRAMES_MAX)
+		return -E2BIG;
+	if (u32_vec_extend_to(ids, n_frames) < 0)
+		return -ENOMEM;
+
+	end = (uint32_t)n_frames;
+	for (size_t left = profile->stacks.n; left > 0; left--) {
+		struct profile_stack *stack = &profile->stacks.items[left - 1];
+		uint32_t first = end;
+
+		for (uint32_t level = stack->depth; level > 0; level--) {
+			const struct sent_location *location =
+				&decoder->locations.items[ids->items[stack->first + level - 1] - 1];
+
+			for (uint32_t i = 0; i < location->n_frames; i++)
+				ids->items[--first] = location->first_frame + i;
+		}
+		stack->first = first;
+		stack->depth = end - first;
+		end = first;
+	}
+	return 0;
+}
+
+static int translate(struct decoder *decoder)
+{
+	if (decoder->string_ids.n == 0 || !decoder->has_period_type)
+		return -EBADMSG;
+	translate_header(decoder);
+	VEC_FOREACH(location, &decoder->locations)
+		translate_location(decoder, location);
+	translate_tasks(decoder);
+	if (decoder->error)
+		return decoder->error;
+	return translate_stacks(decoder);
+}
+
+int pprof_read(FILE *in, uint64_t size, struct profile *profile)
+{
+	/* The least that a sample and a location's id in it take on the wire. */
+	const uint64_t sample_size_min = 9, id_size_min = 1;
+	_cleanup_(decoder_done) struct decoder decoder = { .in = in, .n_left = size, .profile = profile };
+	int r;
+
+	obstack_begin(&decoder.arena, 64 * KIB);
+	if (size > PPROF_SIZE_MAX)
+		return -E2BIG;
+	/* Growing would leave a hole in the heap each time, while room that is never touched costs no memory. */
+	if (profile_stack_vec_reserve(&profile->stacks, MIN(size / sample_size_min, PPROF_STACKS_MAX)) < 0 ||
+	    u32_vec_reserve(&profile->stack_frames, MIN(size / id_size_min, PPROF_STACK_FRAMES_MAX)) < 0)
+		return -ENOMEM;
+	r = read_entries(&decoder);
+	if (r < 0)
+		return r;
+	r = translate(&decoder);
+	if (r < 0)
+		return r;
+	profile_stack_vec_fit(&profile->stacks);
+	u32_vec_fit(&profile->stack_frames);
+	return 0;
 }
 
 int pprof_decode(const void *data, size_t size, struct profile *profile)
 {
-	_cleanup_(decoder_done) struct decoder decoder = { .profile = profile };
-	const Pprof__Profile *message;
+	_cleanup_(fclosep) FILE *in = NULL;
 
-	obstack_begin(&decoder.arena, MIB);
-	message = decoder.message =
-		pprof__profile__unpack(&(ProtobufCAllocator){ arena_allocate, arena_keep, &decoder.arena }, size, data);
-	if (!message || message->n_strings == 0 || !message->period_type)
+	if (size == 0)
 		return -EBADMSG;
-	decode_strings(&decoder);
-	if (decoder.error)
-		return decoder.error;
-
-	decode_header(&decoder);
-	for (size_t i = 0; i < message->n_mappings; i++) {
-		struct profile_image image = {
-			.path = string_of(&decoder, message->mappings[i]->path),
-			.build_id = string_of(&decoder, message->mappings[i]->build_id),
-			.unread = !message->mappings[i]->has_functions,
-		};
-
-		check(&decoder, profile_image_vec_push(&profile->images, image));
-	}
-	for (size_t i = 0; i < message->n_locations; i++)
-		decode_location(&decoder, message->locations[i]);
-	for (size_t i = 0; i < message->n_samples; i++)
-		decode_sample(&decoder, message->samples[i]);
-	return decoder.error;
+	in = fmemopen((void *)data, size, "r");
+	if (!in)
+		return -ENOMEM;
+	return pprof_read(in, size, profile);
 }

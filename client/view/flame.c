@@ -19,8 +19,8 @@ int flame_load(struct flame *flame, const struct profile *profile)
 	call_tree_done(&flame->tree);
 	flame->boxes.n = 0;
 	/* In order of weight, boxes would swap places at every refresh. */
-	flame->tree = (struct call_tree){ CALLS_BY_NAME, flame->is_inverted, .is_tagged = true };
-	return call_tree_build(&flame->tree, profile);
+	return call_tree_build(&flame->tree, profile,
+			       (struct call_style){ CALLS_BY_NAME, flame->is_inverted, .is_tagged = true }, 0);
 }
 
 static uint64_t hash_label(const struct flame *flame, uint32_t node)
@@ -135,7 +135,7 @@ int flame_skip_trunk(struct flame *flame)
 struct call_label flame_label(const struct flame *flame, uint32_t node)
 {
 	return node == 0 ? (struct call_label){ KIND_PROCESS, "all", "", (int)strlen("all") }
-			 : call_label_of(&flame->tree, flame->tree.nodes.items[node].label);
+			 : call_label_of(&flame->tree.labels, flame->tree.nodes.items[node].label);
 }
 
 bool flame_matches(const struct flame *flame, uint32_t node, const char *search)
