@@ -126,6 +126,10 @@ struct stream *decoder_stream_of(struct decoder *decoder, struct cursor bytes)
 	return decoder_find_stream(decoder, u64_at(bytes, offset)) ?: first;
 }
 
+/* What follows the pid and the tid in a trailer. */
+#define TRAILER_FROM_TIME                                                                                              \
+	(PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
 static uint64_t time_in(const struct stream *stream, struct cursor bytes)
 {
 	uint64_t type = stream->format.sample_type;
@@ -138,8 +142,15 @@ static uint64_t time_in(const struct stream *stream, struct cursor bytes)
 				      fields_size(type, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
 	if (!stream->has_trailer)
 		return 0;
-	return u64_at(bytes, bytes.left - fields_size(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
-								    PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER));
+	return u64_at(bytes, bytes.left - fields_size(type, TRAILER_FROM_TIME));
+}
+
+uint32_t decoder_tid_of(struct decoder *decoder, struct cursor bytes)
+{
+	size_t after = fields_size(decoder_stream_of(decoder, bytes)->format.sample_type, TRAILER_FROM_TIME);
+	struct cursor field = cursor_slice(bytes, bytes.left - after - sizeof(uint32_t), sizeof(uint32_t));
+
+	return cursor_u32(&field);
 }
 
 uint64_t decoder_time_of(struct decoder *decoder, struct cursor bytes)

@@ -89,6 +89,9 @@ void decoder_note_loss(struct decoder *decoder, uint64_t id);
 /* 0 for a record that has none. */
 uint64_t decoder_time_of(struct decoder *decoder, struct cursor bytes);
 
+/* The thread in the trailer of a record that is not a sample. */
+uint32_t decoder_tid_of(struct decoder *decoder, struct cursor bytes);
+
 /* Passes on at most one record; types that profd has no use for are skipped. -EBADMSG if the bytes do not fit. */
 int decoder_feed(struct decoder *decoder, struct cursor bytes, const struct record_sink *sink);
 

@@ -41,6 +41,18 @@ struct map_record {
 	bool build_id_by_path; /* perf looked it up after the recording, so it may be another file's */
 };
 
+/* Whether a map with that path has no file, however much the path may look like one. */
+static inline bool map_path_is_anonymous(const char *path)
+{
+	static const char *const prefixes[] = { "//anon",    "[heap]",         "[stack", "[anon",
+						"/dev/zero", "/anon_hugepage", "/SYSV" };
+
+	ARRAY_FOREACH(prefix, prefixes)
+		if (startswith(path, *prefix))
+			return true;
+	return false;
+}
+
 /* What a sample stands for: the first is the event that fired, the rest are its group's members. */
 struct sample_weight {
 	uint32_t event;

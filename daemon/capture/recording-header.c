@@ -1,21 +1,26 @@
+#include "daemon/capture/recording-header.h"
+
 #include <sys/utsname.h>
-
-#include "daemon/capture/recording.h"
-
-#define CUT_SHORT "It is cut short or damaged. Copy it again in full, or record again."
 
 /* Bit numbers of the optional sections that follow the data. */
 enum {
 	FEATURE_BUILD_IDS = 2,
 	FEATURE_KERNEL_RELEASE = 4,
 	FEATURE_ARCHITECTURE = 6,
+	FEATURE_CPU_ID = 9,
 	FEATURE_EVENT_NAMES = 12,
+	FEATURE_GROUPS = 17,
 	FEATURE_DIRECTORY = 24,
-	FEATURE_COMPRESSED = 27,
 };
 
-#define PIPE_HEADER_SIZE 16
+#define EVENT_UPDATE_NAME 2
 #define MISC_BUILD_ID_HAS_SIZE (1 << 15)
+
+/* Each kind of core has its own entry for an event, and each may have a dummy. */
+#define RECORDED_EVENTS_MAX ((EVENTS_MAX + 1) * EVENT_VARIANTS_MAX)
+
+/* perf had a descriptor open for each. */
+#define COUNTERS_MAX (1024 * 1024)
 
 struct section {
 	uint64_t offset, size;
@@ -27,6 +32,13 @@ struct file_header {
 	struct section attrs, data, event_types;
 	uint64_t features[4];
 };
+
+void recording_header_done(struct recording_header *header)
+{
+	recorded_event_vec_done(&header->events);
+	decoder_done(&header->decoder);
+	build_id_hash_done(&header->build_ids);
+}
 
 static struct cursor take_section(struct cursor *table, struct cursor file)
 {
@@ -43,129 +55,129 @@ static const char *take_padded_string(struct cursor *cursor)
 	return cursor_string(&padded);
 }
 
-static bool is_dummy(const struct perf_event_attr *attr)
+/* `ids` has one for each CPU and thread that the event was opened for. */
+static int add_event(struct recording_header *header, struct cursor attr_bytes, struct cursor ids,
+		     struct complaint *why)
 {
-	return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY;
-}
+	const uint64_t required = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	struct decoder *decoder = &header->decoder;
+	struct recorded_event event = {};
 
-/* Older files have a shorter structure and newer ones a longer. */
-static struct perf_event_attr take_attr(struct cursor *cursor, uint64_t size)
-{
-	struct cursor bytes = cursor_take(cursor, size);
-	struct perf_event_attr attr = {};
-
-	cursor_copy(&bytes, &attr, MIN(bytes.left, sizeof(attr)));
-	return attr;
-}
-
-static uint32_t add_event(struct event_list *events, const struct perf_event_attr *attr)
-{
-	uint32_t index = (uint32_t)events->n++;
-	struct event *event = &events->events[index];
-
-	*event = (struct event){
-		/* What does not sample is read by the leader of its group. */
-		.leader = attr->sample_period == 0 && index > 0 ? event[-1].leader : index,
-		.period = attr->freq ? 0 : attr->sample_period,
-		.frequency = attr->freq ? attr->sample_freq : 0,
-		.variants = { { .type = attr->type, .config = { attr->config } } },
-		.n_variants = 1,
-	};
-	snprintf(event->name, sizeof(event->name), "event-%u", index + 1);
-	STRING_SET(event->text, event->name);
-	return index;
-}
-
-static int read_attr(struct recording *recording, struct cursor entry, struct complaint *why)
-{
-	struct perf_event_attr attr = take_attr(&entry, entry.left - sizeof(struct section));
-	struct cursor ids = take_section(&entry, recording->file);
-	uint64_t required = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	uint32_t event = EVENT_NONE;
-
-	if (ids.failed)
-		return complain(why, CUT_SHORT);
-	if ((attr.sample_type & required) != required || !attr.sample_id_all)
+	if (attr_bytes.failed || ids.failed)
+		return complain(why, CUT_SHORT_MESSAGE);
+	/* Older files have a shorter structure and newer ones a longer. */
+	cursor_copy(&attr_bytes, &event.attr, MIN(attr_bytes.left, sizeof(event.attr)));
+	if ((event.attr.sample_type & required) != required || !event.attr.sample_id_all)
 		return complain(why,
 				"Its samples lack an address, a thread or a time. Record again with 'perf record -T'.");
-	if (!is_dummy(&attr) && recording->events->n == EVENTS_MAX)
+	if (header->events.n == RECORDED_EVENTS_MAX)
 		return complain(why, "It has more than %d events. Record again with fewer.", EVENTS_MAX);
-	if (!is_dummy(&attr))
-		event = add_event(recording->events, &attr);
-	recording->marks_execs |= attr.comm_exec;
+	if (decoder->streams.n + ids.left / sizeof(uint64_t) > COUNTERS_MAX)
+		return complain(why, "It has more than %d counters. Record again with fewer events or threads.",
+				COUNTERS_MAX);
+
 	do {
-		if (decoder_add_stream(&recording->decoder, cursor_u64(&ids), event, &attr) < 0)
+		if (decoder_add_stream(decoder, cursor_u64(&ids), (uint32_t)header->events.n, &event.attr) < 0)
 			return -ENOMEM;
+		/* Until read_id_index() knows better. */
+		VEC_LAST(&decoder->streams).is_scaled = false;
 	} while (ids.left >= sizeof(uint64_t));
-	return 0;
+	header->marks_execs |= event.attr.comm_exec;
+	return recorded_event_vec_push(&header->events, event);
 }
 
-/* "cpu-clock:pppH" and "cpu-clock/freq=99/" both go by "cpu-clock"; "cpu_core/cycles/" stays as it is. */
-static void name_event(struct event_list *events, struct event *event, const char *text)
+static void read_event_names(struct recorded_event_vec *events, struct cursor section)
 {
-	char name[EVENT_NAME_SIZE], *colon, *slash;
+	uint32_t n_events = cursor_u32(&section), attr_size = cursor_u32(&section);
 
-	STRING_SET(name, text);
-	colon = strrchr(name, ':');
-	if (colon && colon[1 + strspn(colon + 1, "ukhpPGHSDIWe")] == '\0')
-		*colon = '\0';
-	slash = strchr(name, '/');
-	if (slash && (startswith(slash, "/period=") || startswith(slash, "/freq=")))
-		*slash = '\0';
-	STRING_SET(event->name, event_list_find(events, name) < 0 ? name : text);
-	STRING_SET(event->text, text);
-}
+	for (size_t i = 0; i < MIN(n_events, events->n); i++) {
+		const char *text;
+		uint32_t n_ids;
 
-static void read_event_names(struct event_list *events, struct cursor section)
-{
-	uint32_t n_attrs = cursor_u32(&section), attr_size = cursor_u32(&section);
-	size_t n_named = 0;
-
-	for (uint32_t i = 0; i < n_attrs && n_named < events->n && !section.failed; i++) {
-		struct perf_event_attr attr = take_attr(&section, attr_size);
-		uint32_t n_ids = cursor_u32(&section);
-		const char *text = take_padded_string(&section);
-
+		cursor_take(&section, attr_size);
+		n_ids = cursor_u32(&section);
+		text = take_padded_string(&section);
 		cursor_take_array(&section, n_ids, sizeof(uint64_t));
-		if (!section.failed && !is_dummy(&attr))
-			name_event(events, &events->events[n_named++], text);
+		if (section.failed)
+			return;
+		STRING_SET(events->items[i].text, text);
 	}
 }
 
-static int read_build_ids(struct recording *recording, struct cursor section)
+/* If one event of a group asks for counters beside its branches, the branches of all have them. */
+static void read_groups(struct recording_header *header, struct cursor section)
+{
+	struct recorded_event_vec *events = &header->events;
+
+	if (header->has_groups)
+		return;
+	header->has_groups = true;
+	for (uint32_t n_groups = cursor_u32(&section); n_groups > 0 && !section.failed; n_groups--) {
+		size_t first, end;
+		uint64_t asked = 0;
+
+		take_padded_string(&section);
+		first = cursor_u32(&section);
+		end = MIN(first + cursor_u32(&section), events->n);
+		for (size_t i = first; i < end; i++)
+			asked |= events->items[i].attr.branch_sample_type & BRANCH_HAS_COUNTERS;
+		for (size_t i = first; i < end; i++)
+			events->items[i].attr.branch_sample_type |= asked;
+	}
+	VEC_FOREACH(stream, &header->decoder.streams)
+		stream->format.branch_sample_type = events->items[stream->event].attr.branch_sample_type;
+}
+
+static int read_build_ids(struct recording_header *header, struct cursor section)
 {
 	while (section.left > 0) {
-		struct perf_event_header header = record_header(section);
-		struct cursor entry = cursor_take(&section, MAX(header.size, sizeof(header)));
+		struct perf_event_header entry_header = record_header(section);
+		struct cursor entry = cursor_take(&section, MAX(entry_header.size, sizeof(entry_header)));
 		struct build_id id;
 		const char *path;
 		uint8_t size;
 
-		cursor_take(&entry, sizeof(header) + sizeof(uint32_t));
+		cursor_take(&entry, sizeof(entry_header) + sizeof(uint32_t));
 		cursor_copy(&entry, id.bytes, sizeof(id.bytes));
 		size = (uint8_t)cursor_u32(&entry);
-		id.size = header.misc & MISC_BUILD_ID_HAS_SIZE ? MIN(size, BUILD_ID_MAX) : BUILD_ID_MAX;
+		id.size = entry_header.misc & MISC_BUILD_ID_HAS_SIZE ? MIN(size, BUILD_ID_MAX) : BUILD_ID_MAX;
 		path = cursor_string(&entry);
 		if (entry.failed)
 			break;
 		if (streq(path, "[kernel.kallsyms]"))
-			recording->origin.kernel_build_id = id;
-		else if (build_id_hash_put(&recording->build_ids, digest_of(path, strlen(path)), id) < 0)
+			header->origin.kernel_build_id = id;
+		else if (build_id_hash_put(&header->build_ids, digest_of(path, strlen(path)), id) < 0)
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int read_feature(struct recording *recording, unsigned feature, struct cursor section, struct complaint *why)
+/* On x86 it is like "GenuineIntel,6,85,4": the vendor, the family, the model and the stepping. */
+static enum precise_pmu pmu_of_cpu_id(const char *text)
+{
+	unsigned family, model;
+	char copy[64], *rest = copy;
+	const char *vendor;
+
+	STRING_SET(copy, text);
+	vendor = strsep(&rest, ",");
+	if (!rest)
+		return PRECISE_PMU_OTHER;
+	family = (unsigned)strtoul(rest, &rest, 10);
+	model = (unsigned)strtoul(rest + strspn(rest, ","), NULL, 10);
+	return precise_pmu_of(vendor, family, model);
+}
+
+static int read_feature(struct recording_header *header, uint64_t feature, struct cursor section, struct complaint *why)
 {
 	struct utsname here;
 	const char *text;
 
 	switch (feature) {
 	case FEATURE_BUILD_IDS:
-		return read_build_ids(recording, section);
+		return read_build_ids(header, section);
 	case FEATURE_KERNEL_RELEASE:
-		STRING_SET(recording->origin.kernel_release, take_padded_string(&section));
+		STRING_SET(header->origin.kernel_release, take_padded_string(&section));
 		return 0;
 	case FEATURE_ARCHITECTURE:
 		text = take_padded_string(&section);
@@ -175,68 +187,165 @@ static int read_feature(struct recording *recording, unsigned feature, struct cu
 				"It was recorded on %s and this machine is %s. Replay it on the same architecture.",
 				text, here.machine);
 		return 0;
+	case FEATURE_CPU_ID:
+		header->pmu = pmu_of_cpu_id(take_padded_string(&section));
+		return 0;
 	case FEATURE_EVENT_NAMES:
-		read_event_names(recording->events, section);
+		read_event_names(&header->events, section);
+		return 0;
+	case FEATURE_GROUPS:
+		read_groups(header, section);
 		return 0;
 	case FEATURE_DIRECTORY:
 		return complain(why, "It is part of a recording made with --threads, which is not supported. Record "
 				     "again without that option.");
-	case FEATURE_COMPRESSED:
-		return complain(why, "It is compressed, which is not supported. Record again without -z.");
 	default:
 		return 0;
 	}
 }
 
-static int read_features(struct recording *recording, const struct file_header *header, struct complaint *why)
+static int read_features(struct recording_header *header, const struct file_header *fields, struct cursor file,
+			 struct complaint *why)
 {
-	struct cursor table = recording->file;
+	struct cursor table = file;
 
-	cursor_take(&table, header->data.offset + header->data.size);
-	for (unsigned feature = 0; feature < 8 * sizeof(header->features); feature++) {
+	cursor_take(&table, fields->data.offset + fields->data.size);
+	for (unsigned feature = 0; feature < 8 * sizeof(fields->features); feature++) {
 		struct cursor section;
 		int r;
 
-		if (!(header->features[feature / 64] >> feature % 64 & 1))
+		if (!(fields->features[feature / 64] >> feature % 64 & 1))
 			continue;
-		section = take_section(&table, recording->file);
-		r = section.failed ? complain(why, CUT_SHORT) : read_feature(recording, feature, section, why);
+		section = take_section(&table, file);
+		if (section.failed)
+			return complain(why, CUT_SHORT_MESSAGE);
+		r = read_feature(header, feature, section, why);
 		if (r < 0)
 			return r;
 	}
 	return 0;
 }
 
-int recording_read_header(struct recording *recording, struct complaint *why)
+int recording_is_piped(struct cursor start, struct complaint *why)
 {
-	struct cursor file = recording->file, attrs;
-	struct file_header header = {};
+	char magic[8];
 
-	cursor_copy(&file, &header, MIN(file.left, sizeof(header)));
-	if (memcmp(header.magic, "2ELIFREP", sizeof(header.magic)) == 0)
+	cursor_copy(&start, magic, sizeof(magic));
+	if (memcmp(magic, "2ELIFREP", sizeof(magic)) == 0)
 		return complain(why,
 				"It was recorded on a machine of the other byte order. Replay it on such a machine.");
-	if (memcmp(header.magic, "PERFILE2", sizeof(header.magic)) != 0)
+	if (memcmp(magic, "PERFILE2", sizeof(magic)) != 0)
 		return complain(why, "It is not a perf.data file. Give one that 'perf record' wrote.");
-	if (header.size == PIPE_HEADER_SIZE)
-		return complain(
-			why,
-			"It was written to a pipe, which is not supported. Record again with 'perf record -o FILE'.");
-	if (recording->file.left >= sizeof(header) && header.data.size == 0)
+	return cursor_u64(&start) == RECORDING_PREFIX_SIZE;
+}
+
+int recording_header_read_file(struct recording_header *header, struct cursor file, struct cursor *ret_data,
+			       struct complaint *why)
+{
+	struct cursor start = file, attrs, data;
+	struct file_header fields = {};
+
+	cursor_copy(&start, &fields, MIN(file.left, sizeof(fields)));
+	if (file.left >= sizeof(fields) && fields.data.size == 0)
 		return complain(why, "It is cut short: 'perf record' is still running or was killed. Let it finish, or "
 				     "record again.");
+	attrs = cursor_slice(file, fields.attrs.offset, fields.attrs.size);
+	data = cursor_slice(file, fields.data.offset, fields.data.size);
+	if (data.failed || attrs.left == 0 || fields.attr_entry_size <= sizeof(struct section))
+		return complain(why, CUT_SHORT_MESSAGE);
 
-	attrs = cursor_slice(recording->file, header.attrs.offset, header.attrs.size);
-	recording->data = cursor_slice(recording->file, header.data.offset, header.data.size);
-	if (recording->data.failed || attrs.left == 0 || header.attr_entry_size <= sizeof(struct section))
-		return complain(why, CUT_SHORT);
 	while (attrs.left > 0) {
-		int r = read_attr(recording, cursor_take(&attrs, header.attr_entry_size), why);
+		struct cursor attr = cursor_take(&attrs, fields.attr_entry_size - sizeof(struct section));
+		int r = add_event(header, attr, take_section(&attrs, file), why);
 
 		if (r < 0)
 			return r;
 	}
-	if (recording->events->n == 0)
-		return complain(why, "It has no event that takes samples. Record again with one, such as cpu-clock.");
-	return read_features(recording, &header, why);
+	*ret_data = data;
+	return read_features(header, &fields, file, why);
+}
+
+/* The ids follow the attributes, which state their own size, or 0 for that of the first version. */
+static int read_attr_record(struct recording_header *header, struct cursor body, struct complaint *why)
+{
+	struct cursor size_field = cursor_slice(body, offsetof(struct perf_event_attr, size), sizeof(uint32_t));
+	struct cursor attr = cursor_take(&body, cursor_u32(&size_field) ?: PERF_ATTR_SIZE_VER0);
+
+	return add_event(header, attr, body, why);
+}
+
+/* It says which CPU and thread each counter was for. One that is for both is also "enabled but not running" while its
+ * thread runs on another CPU, so its times do not tell how much multiplexing took from it. */
+static void read_id_index(struct decoder *decoder, struct cursor body)
+{
+	struct {
+		uint64_t id, ring, cpu, tid;
+	} entry;
+	struct cursor entries = cursor_take_array(&body, cursor_u64(&body), sizeof(entry));
+
+	while (entries.left > 0) {
+		struct stream *stream;
+
+		cursor_copy(&entries, &entry, sizeof(entry));
+		stream = decoder_find_stream(decoder, entry.id);
+		if (!stream)
+			continue;
+		stream->is_scaled = (int32_t)entry.cpu == -1 || (int32_t)entry.tid == -1;
+		/* Some versions of perf set the bit for inheritance also where there is no thread to inherit from. */
+		if ((int32_t)entry.tid == -1)
+			stream->counts_by_thread = false;
+	}
+}
+
+static void read_event_update(struct recording_header *header, struct cursor body)
+{
+	uint64_t kind = cursor_u64(&body);
+	const struct stream *stream = decoder_find_stream(&header->decoder, cursor_u64(&body));
+	const char *text = cursor_string(&body);
+
+	if (kind == EVENT_UPDATE_NAME && stream && !body.failed)
+		STRING_SET(header->events.items[stream->event].text, text);
+}
+
+int recording_header_read_record(struct recording_header *header, struct cursor bytes, struct complaint *why)
+{
+	struct cursor body = bytes;
+	uint64_t feature;
+
+	cursor_take(&body, sizeof(struct perf_event_header));
+	switch (record_header(bytes).type) {
+	case TOOL_RECORD_ATTR:
+		return read_attr_record(header, body, why);
+	case TOOL_RECORD_BUILD_ID:
+		return read_build_ids(header, bytes);
+	case TOOL_RECORD_ID_INDEX:
+		read_id_index(&header->decoder, body);
+		return 0;
+	case TOOL_RECORD_AUXTRACE:
+		return complain(why, "It holds a hardware trace, which is not supported. Record again with a sampling "
+				     "event.");
+	case TOOL_RECORD_EVENT_UPDATE:
+		read_event_update(header, body);
+		return 0;
+	case TOOL_RECORD_FEATURE:
+		feature = cursor_u64(&body);
+		return read_feature(header, feature, body, why);
+	default:
+		return 0;
+	}
+}
+
+int recording_header_finish(struct recording_header *header, struct event_list *events, struct complaint *why)
+{
+	int r;
+
+	if (header->events.n == 0)
+		return complain(why, CUT_SHORT_MESSAGE);
+	r = recorded_events_convert(&header->events, events, why);
+	if (r < 0)
+		return r;
+	VEC_FOREACH(stream, &header->decoder.streams)
+		stream->event = header->events.items[stream->event].number;
+	decoder_set_pmu(&header->decoder, header->pmu);
+	return 0;
 }

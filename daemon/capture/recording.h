@@ -1,47 +1,65 @@
-/* recording: a perf.data file as a source of records, in time order.
- * recording-header.c reads what describes the file; recording.c indexes and plays the records. */
+/* recording: what perf record wrote, as a source of records in time order.
+ * It is read to its end and indexed first, and then played. A file's records stay where they are, in a mapping. Those
+ * that come through a pipe or compressed are held in memory, without the unused room of their stack copies: no
+ * temporary file may have stack bytes. */
 #pragma once
 
-#include "daemon/capture/decoder.h"
+#include "daemon/capture/record-splitter.h"
+#include "daemon/capture/recording-header.h"
 
 struct indexed_record {
-	uint64_t time_ns, offset;
+	uint64_t time_ns;
+	uint64_t offset; /* in `file`, or in `held` if it has RECORD_IS_HELD */
 };
 
-DEFINE_VEC(indexed_record_vec, struct indexed_record);
-DEFINE_HASH(build_id_hash, struct digest, struct build_id);
+#define RECORD_IS_HELD (UINT64_C(1) << 63)
 
-/* What tells whether the files and the kernel here are the ones that were recorded. */
-struct recording_origin {
-	uint64_t created_wall_ns, finished_wall_ns;
-	char kernel_release[65];
-	struct build_id kernel_build_id;
-	uint64_t kernel_text; /* the address of _text, or 0 */
+DEFINE_VEC(indexed_record_vec, struct indexed_record);
+
+/* perf record -z makes one zstd stream of the kernel's records, and cuts that into records of its own. */
+struct decompression {
+	struct ZSTD_DCtx_s *context;
+	uint8_t *buffer;
+	struct record_splitter splitter;
+	uint64_t n_bytes_in, n_bytes_out;
 };
 
 struct recording {
-	struct cursor file, data;
 	struct event_list *events;
-	struct decoder decoder;
-	struct recording_origin origin;
-	struct build_id_hash build_ids; /* by path */
-	bool marks_execs;
+	struct recording_header header;
+
+	struct cursor file;
+	bool is_mapped;
+	struct byte_vec arrived; /* of the pieces: their first bytes, or all if they are of a file's form */
+	bool is_piped;           /* the pieces have turned out to be of a pipe's form */
+	struct record_splitter splitter;
+	uint64_t n_bytes_split;
+	struct decompression decompression;
+	struct byte_vec held;
+	uint64_t memory_used, memory_max;
 
 	struct indexed_record_vec index;
+	bool has_deferred_chains;
 	size_t n_played;
 	uint64_t begin_ns, end_ns; /* of the samples */
 	uint64_t n_malformed;
 };
 
-/* Fills `events` too. Call recording_done() also after a failure. */
-int recording_open(struct recording *recording, const char *path, struct event_list *events, struct complaint *why);
+/* `events` is filled when the recording has been read. */
+void recording_init(struct recording *recording, struct event_list *events);
 void recording_done(struct recording *recording);
+
+/* Reads all of a regular file. The descriptor is not needed afterwards. */
+int recording_read_file(struct recording *recording, int fd, struct complaint *why);
+
+/* Instead of that, for a pipe: each piece as it comes, and then the end. */
+int recording_read_piece(struct recording *recording, struct cursor piece, struct complaint *why);
+int recording_end_pieces(struct recording *recording, struct complaint *why);
+
+struct cursor recording_bytes_of(const struct recording *recording, const struct indexed_record *entry);
 
 /* Plays one record; false at the end. */
 bool recording_play(struct recording *recording, const struct record_sink *sink);
 
 /* The time of the next record to be played. */
 uint64_t recording_position_ns(const struct recording *recording);
-
-/* For recording.c: fills in everything up to `index` from `file`. */
-int recording_read_header(struct recording *recording, struct complaint *why);

@@ -2,10 +2,6 @@
 
 #define DEFAULT_MAX_STACK 127
 
-/* PERF_CONTEXT_USER_DEFERRED and PERF_SAMPLE_REGS_ABI_SIMD, which the headers of older kernels lack. */
-#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
-#define REGISTERS_HAVE_SIMD (UINT64_C(1) << 2)
-
 struct sample_format sample_format_of(const struct perf_event_attr *attr)
 {
 	return (struct sample_format){

@@ -7,8 +7,11 @@
 
 #include "daemon/capture/record.h"
 
-/* PERF_SAMPLE_BRANCH_COUNTERS, which the headers of kernels before 6.8 lack. */
-#define BRANCH_HAS_COUNTERS (UINT64_C(1) << 19)
+/* The headers of older kernels lack these. */
+#define BRANCH_HAS_COUNTERS (UINT64_C(1) << 19) /* PERF_SAMPLE_BRANCH_COUNTERS */
+#define REGISTERS_HAVE_SIMD (UINT64_C(1) << 2)  /* PERF_SAMPLE_REGS_ABI_SIMD */
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)  /* PERF_CONTEXT_USER_DEFERRED */
+#define RECORD_DEFERRED_CHAIN 22                /* PERF_RECORD_CALLCHAIN_DEFERRED */
 
 struct sample_format {
 	uint64_t sample_type, read_format, registers_mask, interrupt_registers_mask;

@@ -68,24 +68,13 @@ const char *mapping_path(const struct mapping *mapping)
 	return mapping->path;
 }
 
-static bool is_anonymous(const char *path)
-{
-	static const char *const prefixes[] = { "//anon",    "[heap]",         "[stack", "[anon",
-						"/dev/zero", "/anon_hugepage", "/SYSV" };
-
-	ARRAY_FOREACH(prefix, prefixes)
-		if (startswith(path, *prefix))
-			return true;
-	return false;
-}
-
 static void classify(struct mapping *mapping, const struct map_record *map)
 {
 	const struct catalog *catalog = mapping->catalog;
 	bool can_be_opened = *map->path == '/';
 
 	mapping->source = catalog->is_recording ? FILE_RECORDED : FILE_MAPPED;
-	mapping->is_anonymous = is_anonymous(map->path);
+	mapping->is_anonymous = map_path_is_anonymous(map->path);
 	if (streq(map->path, "[vdso]")) {
 		mapping->source = map->start > UINT32_MAX ? FILE_VDSO : FILE_VDSO_32;
 		/* Ours stands in for a 64-bit one, which is only right for the same kernel. */

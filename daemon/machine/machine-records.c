@@ -133,6 +133,34 @@ static void apply_exit(struct machine *machine, const struct record *record)
 	machine_end_if_threadless(machine, process, record->time_ns);
 }
 
+static bool is_named_after(const char *name, const char *path)
+{
+	return *name && strncmp(name, strrchr(path, '/') + 1, TASK_NAME_SIZE - 1) == 0;
+}
+
+static bool is_executable(const struct machine *machine, const struct process *process, const char *path,
+			  uint64_t time_ns)
+{
+	const char *name, *best = process->identity->executable;
+
+	if (*path != '/' || map_path_is_anonymous(path))
+		return false;
+	/* An exec maps the program first. */
+	if (process->began_with_exec)
+		return !process->maps;
+	if (machine->host.read_process || time_ns != 0)
+		return false;
+
+	/* For a process that already ran, a recording lists the maps by address, at time 0, and anything may lie below
+	 * the program. It is the file that the process is named after, or else the lowest that is not a library or a
+	 * memfd. */
+	name = threads_name_at(&process->threads, process->identity->pid, time_ns);
+	if (!best)
+		return is_named_after(name, path) ||
+		       !(strstr(strrchr(path, '/'), ".so") || startswith(path, "/memfd:"));
+	return is_named_after(name, path) && !is_named_after(name, best);
+}
+
 static void add_map(struct machine *machine, struct process *process, const struct map_record *record, uint64_t time_ns)
 {
 	struct map map = {
@@ -143,10 +171,9 @@ static void add_map(struct machine *machine, struct process *process, const stru
 		.mapping = mapping_new(machine->catalog, record, time_ns),
 	};
 
-	/* An exec maps the program first, and the vDSO last. */
-	if (map.mapping && !process->maps && *record->path == '/' &&
-	    (process->began_with_exec || !machine->host.read_process))
+	if (map.mapping && is_executable(machine, process, mapping_path(map.mapping), time_ns))
 		identity_describe(process->identity, mapping_path(map.mapping), NULL);
+	/* An exec maps the vDSO last. */
 	if (process->began_with_exec && !process->loaded_ns && streq(record->path, "[vdso]"))
 		process->loaded_ns = time_ns;
 

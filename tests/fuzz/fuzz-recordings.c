@@ -1,4 +1,5 @@
-/* perf.data files, as profd --replay reads them. Every sample that it counts must be in the answer. */
+/* perf.data files, as profd --replay reads them. Every sample that it counts must be in the answer, and a pipe
+ * must give what a file gives. */
 
 #include <sys/utsname.h>
 
@@ -7,6 +8,8 @@
 #include "tests/fuzz/model.h"
 
 #define RECORDS_PER_TURN 8
+#define PIECE_SIZE 509
+#define MEMORY_MAX (2 * MIB)
 
 static void play(struct recording *recording, struct model *model)
 {
@@ -20,22 +23,68 @@ static void play(struct recording *recording, struct model *model)
 	}
 }
 
+static int read_in_pieces(struct recording *recording, struct cursor input, struct complaint *why)
+{
+	while (input.left > 0) {
+		struct cursor piece = cursor_take(&input, MIN(input.left, PIECE_SIZE));
+		_cleanup_free_ void *copy = copy_of(piece);
+		int r = recording_read_piece(recording, cursor_over(copy, piece.left), why);
+
+		if (r < 0)
+			return r;
+	}
+	return recording_end_pieces(recording, why);
+}
+
+static void digest_record(void *userdata, const struct record *record)
+{
+	const struct sample *sample = &record->sample;
+	struct digest *digest = userdata;
+
+	*digest = digest_extend(*digest, (uint64_t[]){ record->type, record->time_ns }, 2 * sizeof(uint64_t));
+	if (record->type != RECORD_SAMPLE)
+		return;
+	*digest = digest_extend(*digest, &sample->cgroup_id, sizeof(sample->cgroup_id));
+	if (sample->stack.left > 0)
+		*digest = digest_extend(*digest, sample->stack.at, sample->stack.left);
+}
+
+/* Of all that the recording plays, or zero if it is refused. False if that is for its size. */
+static bool digest_recording(struct cursor input, bool through_pipe, struct digest *ret)
+{
+	_cleanup_(recording_done) struct recording recording = {};
+	static struct event_list events;
+	struct complaint why = {};
+	int r;
+
+	recording_init(&recording, &events);
+	recording.memory_max = MEMORY_MAX;
+	r = through_pipe ? read_in_pieces(&recording, input, &why)
+			 : recording_read_file(&recording, file_of(input), &why);
+	expect(r == 0 || (r == -EINVAL && *why.text));
+	*ret = (struct digest){};
+	while (r == 0 && recording_play(&recording, &(struct record_sink){ digest_record, ret }))
+		continue;
+	return recording.memory_used <= recording.memory_max;
+}
+
 bool fuzz_input(struct cursor input)
 {
 	_cleanup_(recording_done) struct recording recording = {};
 	_cleanup_(model_freep) struct model *model = NULL;
+	struct digest from_file, from_pipe;
 	static struct event_roster events;
-	struct complaint why = {};
-	char path[32];
+	struct complaint why;
 	uint64_t n_taken;
 
-	events.all.n = 0;
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", file_of(input));
-	if (recording_open(&recording, path, &events.all, &why) < 0) {
-		expect(*why.text && !startswith(why.text, "Out of memory"));
+	if (digest_recording(input, false, &from_file) && digest_recording(input, true, &from_pipe))
+		expect(memcmp(&from_file, &from_pipe, sizeof(from_file)) == 0);
+
+	recording_init(&recording, &events.all);
+	recording.memory_max = MEMORY_MAX;
+	if (recording_read_file(&recording, file_of(input), &why) < 0)
 		return false;
-	}
-	model = model_new((struct world){}, &recording.origin, recording.begin_ns);
+	model = model_new((struct world){}, &recording.header.origin, recording.begin_ns);
 	play(&recording, model);
 	n_taken = model_count_samples(model, &events, recording.end_ns);
 	expect(n_taken == model->history.totals.samples);
@@ -81,27 +130,104 @@ static size_t end_section(size_t entry, size_t start)
 	return seed_size();
 }
 
+static void make_attrs(bool has_all_fields, struct perf_event_attr attrs[3])
+{
+	attrs[0] = attrs[1] = attrs[2] = made_attr(has_all_fields);
+	attrs[1].type = attrs[2].type = PERF_TYPE_SOFTWARE;
+	attrs[1].config = PERF_COUNT_SW_PAGE_FAULTS;
+	attrs[1].sample_freq = attrs[1].freq = 0;
+	attrs[2].config = PERF_COUNT_SW_DUMMY;
+}
+
+static void put_attr_record(struct perf_event_attr attr, uint64_t id, const char *name)
+{
+	struct {
+		uint64_t kind, id;
+		char name[32];
+	} update = { 2, id };
+
+	SEED_PUT(struct perf_event_header, TOOL_RECORD_ATTR, 0,
+		 sizeof(struct perf_event_header) + sizeof(attr) + sizeof(id));
+	seed_put(&attr, sizeof(attr));
+	seed_put(&id, sizeof(id));
+	STRING_SET(update.name, name);
+	seed_put_bare_record(TOOL_RECORD_EVENT_UPDATE, &update, sizeof(update));
+}
+
+/* In one block that zstd stores as it is, so that a mutation reaches the records. */
+static void put_compressed_records(uint32_t type, const struct perf_event_attr *attr)
+{
+	const uint8_t frame_header[] = { 0x28, 0xb5, 0x2f, 0xfd, 0, 6 << 3 };
+	size_t start = seed_size(), data, block;
+
+	SEED_PUT(struct perf_event_header, type);
+	if (type == TOOL_RECORD_COMPRESSED_2)
+		SEED_PUT(uint64_t, 0);
+	data = seed_size();
+	seed_put(frame_header, sizeof(frame_header));
+	block = seed_size();
+	SEED_PUT(uint8_t[3], 0);
+	seed_put_records(attr);
+
+	seed_replace(block, &(uint32_t){ (uint32_t)(seed_size() - block - 3) << 3 }, 3);
+	if (type == TOOL_RECORD_COMPRESSED_2)
+		seed_replace(data - sizeof(uint64_t), &(uint64_t){ seed_size() - data }, sizeof(uint64_t));
+	seed_replace(start + offsetof(struct perf_event_header, size), &(uint16_t){ (uint16_t)(seed_size() - start) },
+		     sizeof(uint16_t));
+}
+
+/* Of a hybrid CPU. `compression` is a type of record, or 0. */
+static void seed_piped_recording(uint32_t compression)
+{
+	const struct {
+		uint64_t feature;
+		uint32_t size;
+		char text[20];
+	} cpu_id = { 9, sizeof(cpu_id.text), "AuthenticAMD,25,1,1" };
+	const uint32_t groups[] = { 17, 0, 1, 4, 0, 0, 2 };
+	const uint64_t id_index[] = { 1, MADE_LEADER, 0, -1ULL, 100 };
+	struct perf_event_attr attrs[3];
+
+	make_attrs(true, attrs);
+	seed_put_text("PERFILE2");
+	SEED_PUT(uint64_t, RECORDING_PREFIX_SIZE);
+	attrs[0].config = UINT64_C(4) << 32;
+	put_attr_record(attrs[0], MADE_LEADER, "cpu_core/cycles,freq=1000/pp");
+	put_attr_record(attrs[1], MADE_MEMBER, "page-faults:S");
+	put_attr_record(attrs[2], MADE_SIDEBAND, "dummy:u");
+	attrs[0].config = UINT64_C(10) << 32;
+	put_attr_record(attrs[0], MADE_SIDEBAND + 1, "cpu_atom/cycles,freq=1000/pp");
+	seed_put_bare_record(TOOL_RECORD_FEATURE, &cpu_id, sizeof(cpu_id));
+	seed_put_bare_record(TOOL_RECORD_FEATURE, groups, sizeof(groups));
+	seed_put_bare_record(TOOL_RECORD_ID_INDEX, id_index, sizeof(id_index));
+	seed_put_bare_record(TOOL_RECORD_TRACING_DATA, &(uint32_t){ 8 }, sizeof(uint32_t));
+	seed_put_text("tracing.");
+	if (compression)
+		put_compressed_records(compression, attrs);
+	else
+		seed_put_records(attrs);
+	seed_save();
+}
+
 static void seed_made_recording(bool has_all_fields)
 {
 	/* Build ids, the kernel's release, the architecture and the events' names. */
 	const uint64_t features = 1 << 2 | 1 << 4 | 1 << 6 | 1 << 12, header_size = 104, section_size = 16;
-	struct perf_event_attr leader = made_attr(has_all_fields), attrs[] = { leader, leader, leader };
+	struct perf_event_attr attrs[3];
 	struct utsname here;
 	size_t start, table;
 
-	attrs[1].config = PERF_COUNT_SW_PAGE_FAULTS;
-	attrs[1].sample_freq = attrs[1].freq = 0;
-	attrs[2].config = PERF_COUNT_SW_DUMMY;
+	make_attrs(has_all_fields, attrs);
 	seed_put_text("PERFILE2");
-	SEED_PUT(uint64_t[12], header_size, sizeof(leader) + section_size, [8] = features);
+	SEED_PUT(uint64_t[12], header_size, sizeof(*attrs) + section_size, [8] = features);
 	SEED_PUT(uint64_t[3], MADE_LEADER, MADE_MEMBER, MADE_SIDEBAND);
 	start = seed_size();
 	for (size_t i = 0; i < ARRAY_SIZE(attrs); i++) {
-		seed_put(&attrs[i], sizeof(leader));
+		seed_put(&attrs[i], sizeof(*attrs));
 		SEED_PUT(uint64_t[2], header_size + i * sizeof(uint64_t), sizeof(uint64_t));
 	}
 	start = end_section(24, start);
-	seed_put_records(&leader);
+	seed_put_records(attrs);
 	table = end_section(24 + section_size, start);
 
 	SEED_PUT(uint64_t[8], 0);
@@ -122,6 +248,9 @@ void fuzz_make_seeds(char **files)
 {
 	seed_made_recording(false);
 	seed_made_recording(true);
+	seed_piped_recording(0);
+	seed_piped_recording(TOOL_RECORD_COMPRESSED);
+	seed_piped_recording(TOOL_RECORD_COMPRESSED_2);
 	for (; *files; files++) {
 		seed_put_file(*files);
 		seed_save();

@@ -1,6 +1,8 @@
 /* The kernel's records, through the rings, a pass and the model. An input is the counters' attributes and then records.
  * Types that the kernel does not have stand for what else happens to the daemon. */
 
+#include <fcntl.h>
+
 #include "daemon/capture/drain.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/made-records.h"
@@ -201,24 +203,24 @@ static void put_snapshot(uint32_t pid)
 
 static void seed_from_recording(const char *path)
 {
+	_cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
 	_cleanup_(recording_done) struct recording recording = {};
 	static struct event_list recorded;
 	struct settings settings = {};
 	struct complaint why;
 	struct cursor attrs, field;
 
-	recorded.n = 0;
-	expect(recording_open(&recording, path, &recorded, &why) == 0);
+	recording_init(&recording, &recorded);
+	expect(recording_read_file(&recording, fd, &why) == 0);
 	/* The header says there where the attributes are. */
 	field = cursor_slice(recording.file, 24, sizeof(uint64_t));
 	attrs = cursor_slice(recording.file, cursor_u64(&field), sizeof(settings.attr));
 	cursor_copy(&attrs, &settings.attr, sizeof(settings.attr));
 	seed_put(&settings, sizeof(settings));
 	VEC_FOREACH(entry, &recording.index) {
-		struct cursor record = recording.data;
+		struct cursor record = recording_bytes_of(&recording, entry);
 
-		cursor_take(&record, entry->offset);
-		seed_put(record.at, record_header(record).size);
+		seed_put(record.at, record.left);
 		if ((entry - recording.index.items) % 8 == 7)
 			seed_put_bare_record(STEP_PASS, NULL, 0);
 	}

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "daemon/capture/sample-format.h"
 #include "tests/fuzz/fuzz.h"
 
 #define PID 100
@@ -9,6 +10,8 @@
 #define GENERATED UINT64_C(0x7f0000000000)
 #define KERNEL UINT64_C(0xffffffff81000000)
 #define STACK UINT64_C(0x7ffc00000000)
+
+#define COOKIE 0x100000001
 
 #define IDS(pid, tid) ((uint64_t)(tid) << 32 | (pid))
 #define WORDS(...) cursor_over((const uint64_t[]){ __VA_ARGS__ }, sizeof((const uint64_t[]){ __VA_ARGS__ }))
@@ -24,7 +27,8 @@ struct perf_event_attr made_attr(bool has_all_fields)
 		.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 			       PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN |
 			       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP,
-		.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID,
+		.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_TOTAL_TIME_ENABLED |
+			       PERF_FORMAT_TOTAL_TIME_RUNNING,
 		.freq = true,
 		.sample_id_all = true,
 		.comm_exec = true,
@@ -32,9 +36,14 @@ struct perf_event_attr made_attr(bool has_all_fields)
 		.sample_regs_intr = 1,
 	};
 
-	if (has_all_fields)
+	if (has_all_fields) {
 		attr.sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_WEIGHT |
 				    PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR;
+		attr.branch_sample_type = BRANCH_HAS_COUNTERS;
+		attr.type = PERF_TYPE_HARDWARE;
+		attr.precise_ip = 2;
+		attr.inherit = true;
+	}
 	return attr;
 }
 
@@ -90,17 +99,22 @@ static void put_sample(const struct perf_event_attr *attr, uint32_t pid, uint64_
 
 	time_ns += NS_PER_MS;
 	append(&body, WORDS(MADE_LEADER, in_kernel ? KERNEL : pc, IDS(pid, pid), time_ns, 0, NS_PER_MS));
-	append(&body, WORDS(2, time_ns, MADE_LEADER, time_ns / 2, MADE_MEMBER));
-	append(&body, in_kernel ? WORDS(5, PERF_CONTEXT_KERNEL, KERNEL) : WORDS(3));
-	append(&body, WORDS(PERF_CONTEXT_USER, pc, PROGRAM + 0x20));
+	append(&body, WORDS(2, time_ns, time_ns - time_ns / 4, time_ns, MADE_LEADER, time_ns / 2, MADE_MEMBER));
+	if (in_kernel && has_all_fields)
+		append(&body, WORDS(4, PERF_CONTEXT_KERNEL, KERNEL + 0x40, CONTEXT_USER_DEFERRED, COOKIE));
+	else if (in_kernel)
+		append(&body, WORDS(5, PERF_CONTEXT_KERNEL, KERNEL, PERF_CONTEXT_USER, pc, PROGRAM + 0x20));
+	else
+		append(&body, WORDS(3, PERF_CONTEXT_USER, has_all_fields ? pc + 8 : pc, PROGRAM + 0x20));
 	if (has_all_fields)
-		append(&body, WORDS(4, 1, pc, pc, 0));
+		append(&body, WORDS(4, 1, pc, pc, 0, 0));
 	append_user_state(&body, pc);
 	if (has_all_fields)
 		append(&body, WORDS(0, PERF_SAMPLE_REGS_ABI_64, 0, 0));
 	append(&body, WORDS(pid));
 	SEED_PUT(struct perf_event_header, PERF_RECORD_SAMPLE,
-		 in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER,
+		 (in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+			 (attr->precise_ip ? PERF_RECORD_MISC_EXACT_IP : 0),
 		 (uint16_t)(sizeof(struct perf_event_header) + body.n));
 	seed_put(body.items, body.n);
 }
@@ -124,6 +138,9 @@ void seed_put_records(const struct perf_event_attr *attr)
 	put_sideband(PERF_RECORD_COMM, 0, WORDS(IDS(PID, PID + 1)), "worker");
 	put_sideband(PERF_RECORD_FORK, 0, WORDS(IDS(child, PID), IDS(child, PID), time_ns), NULL);
 	put_sample(attr, child, PROGRAM + 0x1010, true);
+	put_sample(attr, PID, PROGRAM + 0x10, true);
+	put_sideband(RECORD_DEFERRED_CHAIN, PERF_RECORD_MISC_USER, WORDS(COOKIE, 2, PROGRAM + 0x10, PROGRAM + 0x20),
+		     NULL);
 	seed_put_bare_record(RECORD_FINISHED_ROUND, NULL, 0);
 	put_sideband(PERF_RECORD_THROTTLE, 0, WORDS(time_ns, MADE_LEADER, MADE_LEADER), NULL);
 	put_sideband(PERF_RECORD_UNTHROTTLE, 0, WORDS(time_ns + 5 * NS_PER_MS, MADE_LEADER, MADE_LEADER), NULL);

@@ -29,6 +29,24 @@ def recordings(build, directory):
             print(f"perf may not record, so the seed '{name}' is left out. Run as root to have it.")
 
 
+def recordings_of_all_forms(build, directory):
+    yield from recordings(build, directory)
+    command = ["perf", "record", "-qN", "-F200", "--no-bpf-event", "--call-graph=dwarf,256", "-e", "cpu-clock:u"]
+    modes = {
+        "compressed": ["-z", "-o", directory / "compressed"],
+        "piped": ["-o", "-"],
+        "piped-and-compressed": ["-z", "-o", "-"],
+    }
+    for name, options in modes.items():
+        result = subprocess.run([*command, *options, "--", *SHELL_LOOP], env=BARE_ENVIRONMENT, stdout=subprocess.PIPE)
+        if result.returncode != 0:
+            print(f"perf may not record, so the seed '{name}' is left out. Run as root to have it.")
+            continue
+        if result.stdout:
+            (directory / name).write_bytes(result.stdout)
+        yield directory / name
+
+
 def jit_files(build, directory):
     script = "function total(n) { let s = 0; while (n--) s += n; return s } for (let i = 0; i < 1e4; i++) total(1e3)"
     node = subprocess.Popen(["node", "--perf-prof", "--perf-basic-prof", "-e", script], cwd=directory)
@@ -95,7 +113,7 @@ def go_program(build, directory):
 
 
 REPEATABLE = {"blocks": store, "unwinding": programs, "go": go_program, "symbols": libraries}
-DIFFERENT_EACH_TIME = {"records": recordings, "recordings": recordings, "jit": jit_files}
+DIFFERENT_EACH_TIME = {"records": recordings, "recordings": recordings_of_all_forms, "jit": jit_files}
 
 
 def make(target, build, directory, repeatably):

@@ -2,20 +2,24 @@
 
 import collections
 import functools
+import json
 import os
+import platform
 import random
 import re
 import shutil
-import struct
+import signal
 import subprocess
 
 import pprof
 import pytest
 import rig
+from perf_data import ATTR_FLAGS, COMM_RECORD, FIRST_TOOL_RECORD, SAMPLE_RECORD, PerfData
 from rig import NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, TRUNCATED, perf_script_stacks, run, wait_until
 
 DWARF = ["--call-graph", "dwarf,65528", "-m", "32M"]
-COMM_RECORD, COMM_EXEC_IN_RECORD, COMM_EXEC_IN_ATTR = 3, 1 << 13, 1 << 24
+COMM_EXEC_IN_RECORD, COMM_EXEC_IN_ATTR = 1 << 13, 1 << 24
+PERF_RECORD = ["perf", "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", "997"]
 
 
 @pytest.fixture
@@ -24,7 +28,7 @@ def record(cgroup, scratch):
 
     def record(*arguments):
         path = scratch / f"perf-{next(rig.serials)}.data"
-        run("perf", "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", 997, "-o", path, *arguments)
+        run(*PERF_RECORD, "-o", path, *arguments)
         return path
 
     return record
@@ -123,17 +127,12 @@ def test_several_events_are_told_apart(record, daemons, shapes):
 
 def clear_exec_flags(path):
     """Makes a recording look like one from before the kernel had the flag."""
-    data = bytearray(path.read_bytes())
-    attr_size, attrs, attrs_size, offset, data_size = struct.unpack_from("5Q", data, 16)
-    for flags in range(attrs + 40, attrs + attrs_size, attr_size):
-        struct.pack_into("Q", data, flags, struct.unpack_from("Q", data, flags)[0] & ~COMM_EXEC_IN_ATTR)
-    end = offset + data_size
-    while offset < end:
-        kind, misc, size = struct.unpack_from("IHH", data, offset)
-        if kind == COMM_RECORD:
-            struct.pack_into("H", data, offset + 4, misc & ~COMM_EXEC_IN_RECORD)
-        offset += size
-    path.write_bytes(data)
+    with PerfData(path) as data:
+        for attr in data.attrs():
+            data.set("Q", attr + ATTR_FLAGS, data.get("Q", attr + ATTR_FLAGS) & ~COMM_EXEC_IN_ATTR)
+        for offset, kind, misc, _ in data.records():
+            if kind == COMM_RECORD:
+                data.set("H", offset + 4, misc & ~COMM_EXEC_IN_RECORD)
 
 
 def test_without_the_exec_flag_a_rename_of_the_main_thread_stands_in(record, daemons, chain, lives):
@@ -159,6 +158,220 @@ def test_a_replaced_binary_gives_no_names_instead_of_wrong_ones(record, daemons,
     assert profd.log().count(f"{program} is missing, unreadable, or not the file that was recorded") == 1
     profile = profd.profile("--comm", "app")
     assert profile.count("beta") == 0 and profile.count(rf"{TRUNCATED};app\+0x") > 100
+
+
+def record_running(record, process, *options):
+    process.reached()
+    process.go_on()
+    return record(*options, "-p", process.pid, "--", "sleep", 0.4)
+
+
+def test_what_was_mapped_before_a_recording_with_build_ids_and_a_tracking_event_has_names(
+    record, daemons, cgroup, chain
+):
+    path = record_running(record, cgroup.start(chain("older"), -60000), "--buildid-mmap", "-D", 10, *DWARF)
+    assert "dummy" in run("perf", "evlist", "-i", path).stdout
+    profd = daemons("--replay", path)
+    profd.profile().having("older_inner").assert_all(rf"^older;{TO_MAIN};older_outer;older_inner", 10)
+    assert profd.profile().share("older_inner") > 0.9 and "not the file" not in profd.log()
+
+
+@pytest.mark.parametrize("mapped, new_name", [("plugin.so", ["worker"]), ("other-program", [])])
+def test_the_command_of_a_process_that_already_ran_is_not_what_it_mapped_lowest(
+    record, daemons, cgroup, build, chain, scratch, mapped, new_name
+):
+    program = build("low-code.c", "low-code-with-a-long-name", "-UNAME")
+    process = cgroup.start(program, shutil.copy(chain("alpha"), scratch / mapped), *new_name)
+    table = daemons("--replay", record_running(record, process)).ask("top", "--by", "process").stdout
+    assert str(program) in table and "//anon" not in table and mapped not in table
+
+
+def perf_totals(path):
+    """{event: its total weight}, as perf has it."""
+    totals = collections.Counter()
+    for line in run("perf", "script", "-i", path, "-G", "-F", "event,period").stdout.splitlines():
+        period, event = line.split()
+        totals[event.split(":")[0]] += int(period)
+    return totals
+
+
+def weight(profd, *filters):
+    return json.loads(profd.ask("dump", "--format", "json", *filters).stdout)["weight"]
+
+
+def test_a_group_that_threads_inherit_counts_what_perf_counts(cgroup, daemons, shapes, scratch):
+    path, workload = scratch / "group.data", " ".join(f"{shapes} faults {n} &" for n in (3000, 6000, 9000)) + " wait"
+    run("perf", "record", "-N", "-e", "{cpu-clock,page-faults}:S", "-o", path, "--", "sh", "-c", workload)
+    if "inherit: 1" not in run("perf", "evlist", "-v", "-i", path).stdout:
+        pytest.skip("needs perf and Linux 6.12, where a group's counts can be inherited")
+    total = weight(daemons("--replay", path), "--event", "page-faults")
+    assert total == perf_totals(path)["page-faults"] == pytest.approx(18000, rel=0.05)
+
+
+def test_user_chains_that_the_kernel_deferred_are_joined_to_their_samples(record, daemons, build):
+    if "defer" not in run("perf", "record", "-h", "--call-graph", check=False).stderr:
+        pytest.skip("needs perf 6.19, which can defer user chains")
+    path = record(
+        "--call-graph", "fp,defer", "--", build("shapes.c", "shapes", "-fno-omit-frame-pointer"), "faults", 9000
+    )
+    if "CALLCHAIN_DEFERRED" not in run("perf", "report", "--stats", "-i", path).stdout:
+        pytest.skip("needs Linux 6.19, which can defer user chains")
+    profd = daemons("--replay", path)
+    assert profd.samples() == count_samples(path) and profd.profile().share(";main;faults") > 0.7
+    assert profd.profile().count(r";main;faults;.*_\[k\]$") > 0
+
+
+def test_an_event_that_perf_split_by_kind_of_core_is_one(cgroup, daemons, chain, scratch):
+    path, names = scratch / "hybrid.data", {"C" * 17: "cpu_core/cycles/P", "A" * 17: "cpu_atom/cycles/P"}
+    events = ",".join(f"cpu-clock/name={name}/" for name in names)
+    run("perf", "record", "-N", "-F", 499, "-e", events, "-o", path, "--", chain("alpha"), 100)
+    n_samples = count_samples(path)
+    with PerfData(path) as data:
+        for attr, pmu in zip(data.attrs(), (4, 10)):
+            data.set("I4xQ", attr, 0, pmu << 32)
+        for placeholder, name in names.items():
+            data.bytes = data.bytes.replace(placeholder.encode(), name.encode())
+    profd = daemons("--replay", path)
+    assert [event["name"] for event in profd.status()["events"]] == ["cycles"]
+    assert profd.samples() == n_samples > 50
+
+
+KERNEL_MODE, EXACT_IP, PRECISE_IP_2 = 1, 1 << 14, 2 << 15
+ZEN_3, SKYLAKE, ICE_LAKE = "AuthenticAMD,25,1,1", "GenuineIntel,6,85,4", "GenuineIntel,6,106,6"
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 has precise samples")
+
+
+def make_precise(path, cpu_id, event_address):
+    """Turns cpu-clock into cycles:pp. event_address(is in kernel, the chain's addresses) says where the event was."""
+    with PerfData(path) as data:
+        data.set_cpu_id(cpu_id)
+        (attr,) = data.attrs()
+        data.set("I", attr, 0)
+        data.set("Q", attr + ATTR_FLAGS, data.get("Q", attr + ATTR_FLAGS) | PRECISE_IP_2)
+        for offset, kind, misc, _ in data.records():
+            if kind == SAMPLE_RECORD:
+                ip, chain = data.ip_and_chain(attr, offset)
+                data.set("H", offset + 4, misc | EXACT_IP)
+                data.set("Q", ip, event_address(misc & 7 == KERNEL_MODE, chain) or data.get("Q", ip))
+
+
+def replay_precise(daemons, original, *arguments):
+    path = original.with_suffix(f".{next(rig.serials)}")
+    shutil.copy(original, path)
+    make_precise(path, *arguments)
+    return daemons("--replay", path)
+
+
+@on_x86
+def test_a_precise_kernel_sample_has_the_events_leaf_and_only_its_callers(record, daemons):
+    path = record("--call-graph", "dwarf", "--", "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=50")
+    with open("/proc/kallsyms") as symbols:
+        elsewhere = next(int(line.split()[0], 16) for line in symbols if line.endswith(" T kernel_power_off\n"))
+
+    def stacks(event_address):
+        profd = replay_precise(daemons, path, ICE_LAKE, event_address)
+        return [[frame.name for frame in sample.frames] for sample in pprof.samples(profd.socket)]
+
+    def reading(stacks, depth):
+        return {tuple(stack[depth:]) for stack in stacks if "vfs_read" in stack[depth:]}
+
+    plain = stacks(lambda in_kernel, chain: None)
+    # The interrupt came in a function that was called after the event.
+    before_call = stacks(lambda in_kernel, chain: in_kernel and len(chain) > 1 and chain[1] - 1)
+    assert reading(before_call, 0) == reading(plain, 1) != reading(plain, 0)
+    # The event's function had returned.
+    returned = [stack for stack in stacks(lambda in_kernel, chain: in_kernel and elsewhere + 1) if "read" in stack]
+    assert returned and all(stack[:3] == ["kernel_power_off", "[unknown]", "read"] for stack in returned)
+
+
+@on_x86
+def test_a_precise_user_sample_has_the_events_leaf_and_only_its_callers(record, daemons, chain):
+    program = chain("kept", "-fno-omit-frame-pointer", "-no-pie")
+    path = record("-g", "--all-user", "--", program, 200)
+    uncalled = int(re.search(r"(\w+) T enter\n", run("nm", program).stdout)[1], 16)
+    n_inner = daemons("--replay", path).profile().count("kept_inner$")
+
+    before_call = replay_precise(daemons, path, ZEN_3, lambda in_kernel, chain: len(chain) > 1 and chain[1] - 1)
+    assert (
+        sum(
+            s.count
+            for s in pprof.samples(before_call.socket)
+            if [f.name for f in s.frames[:2]] == ["kept_outer", "main"]
+        )
+        > 0.9 * n_inner
+        > 100
+    )
+    returned = replay_precise(daemons, path, ZEN_3, lambda in_kernel, chain: uncalled)
+    returned.profile().having("enter").assert_all(rf"^kept{TRUNCATED};enter$", 100)
+
+
+@on_x86
+def test_registers_that_the_cpu_may_have_mixed_give_no_callers(record, daemons, chain):
+    path = record("--call-graph", "dwarf", "--all-user", "--", chain("alpha"), 200)
+    whole = replay_precise(daemons, path, ICE_LAKE, lambda *sample: None)
+    whole.profile().having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer", 100)
+    for cpu_id in ZEN_3, SKYLAKE:
+        profd = replay_precise(daemons, path, cpu_id, lambda *sample: None)
+        profd.profile().having("alpha_inner").assert_all(rf"^alpha{TRUNCATED};alpha_inner$", 100)
+        assert "Record an event without :p" in profd.log()
+
+
+def record_piped(scratch, *arguments):
+    path = scratch / f"piped-{next(rig.serials)}.data"
+    with path.open("wb") as output:
+        subprocess.run(rig.strings([*PERF_RECORD, "-q", "-o", "-", *arguments]), stdout=output, check=True)
+    return path
+
+
+def assert_whole(profd, path):
+    assert profd.samples() == count_samples(path) and "malformed" not in profd.log()
+    profd.profile().having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner", 150)
+
+
+@pytest.mark.parametrize("form", ["compressed", "piped", "piped-and-compressed"])
+def test_a_compressed_or_piped_recording_is_read_from_a_file_and_through_a_pipe(record, daemons, chain, scratch, form):
+    arguments = [*(["-z"] if "compressed" in form else []), *DWARF, "--", chain("alpha"), 200]
+    path = record_piped(scratch, *arguments) if "piped" in form else record(*arguments)
+    from_file = daemons("--replay", path)
+    assert_whole(from_file, path)
+    with subprocess.Popen(["dd", f"if={path}", "bs=1021", "status=none"], stdout=subprocess.PIPE) as writer:
+        assert daemons("--replay", "-", stdin=writer.stdout).profile().lines == from_file.profile().lines
+
+
+def test_a_piped_recording_has_its_events_names_and_may_have_tracepoints(cgroup, daemons, chain, scratch):
+    if "sched:sched_process_exec" not in run("perf", "list", "tracepoint").stdout:
+        pytest.skip("needs tracefs")
+    path = record_piped(scratch, "-e", "sched:sched_process_exec", "--", chain("alpha"), 20, chain("beta"), 20)
+    profd = daemons("--replay", path)
+    assert [event["name"] for event in profd.status()["events"]] == ["cpu-clock", "sched:sched_process_exec"]
+    assert 0 < profd.samples("--event", "sched:sched_process_exec") == count_samples(path) - profd.samples()
+
+
+def test_a_replay_waits_for_the_writer_of_a_fifo_and_leaves_it_the_first_ctrl_c(cgroup, chain, scratch):
+    path, fifo = record_piped(scratch, *DWARF, "--", chain("alpha"), 200), scratch / "fifo"
+    os.mkfifo(fifo)
+    profd = rig.Daemon(scratch, "--replay", fifo, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    try:
+        wait_until(lambda: profd.log(), "profd to open the FIFO")
+        assert "until its pipe is closed" in profd.log()
+        profd.process.send_signal(signal.SIGINT)
+        fifo.write_bytes(path.read_bytes())
+        assert_whole(profd.wait_until_ready(), path)
+        profd.process.send_signal(signal.SIGINT)
+        assert profd.process.wait(10) == 0
+    finally:
+        profd.stop()
+
+
+def test_a_pipe_that_is_cut_or_has_something_else_is_refused(cgroup, chain, scratch):
+    whole = record_piped(scratch, "--", chain("alpha"), 20).read_bytes()
+    for data, message in (
+        (whole[:-4], "cut short"),
+        (b"", "Nothing came"),
+        (b"alpha 1234 cpu-clock\n", "not a perf.data"),
+    ):
+        result = subprocess.run([PROFD, "--replay", "-", "--socket", scratch / "sock"], input=data, capture_output=True)
+        assert result.returncode == 1 and message.encode() in result.stderr and not (scratch / "sock").exists()
 
 
 @functools.cache
@@ -225,16 +438,13 @@ def test_a_cut_recording_is_refused(record, chain, scratch):
 
 def test_a_recording_from_long_ago_whose_samples_share_one_moment_is_answered(record, daemons, chain):
     path = record("--", chain("alpha"), 50)
-    data, n_samples = bytearray(path.read_bytes()), 0
-    offset, size = struct.unpack_from("QQ", data, 40)
-    end = offset + size
-    while offset < end:
-        kind, _, size = struct.unpack_from("IHH", data, offset)
-        if kind < 64:
-            struct.pack_into("Q", data, offset + (24 if kind == 9 else size - 8), 10**9 if kind == 9 else 1)
-        n_samples += kind == 9
-        offset += size
-    path.write_bytes(data)
+    n_samples = count_samples(path)
+    with PerfData(path) as data:
+        for offset, kind, _, size in data.records():
+            if kind == SAMPLE_RECORD:
+                data.set("Q", offset + 24, 10**9)
+            elif kind < FIRST_TOOL_RECORD:
+                data.set("Q", offset + size - 8, 1)
     assert daemons("--replay", path).samples() == n_samples > 30
 
 
@@ -263,16 +473,12 @@ def test_a_damaged_recording_is_read_or_refused(record, chain, scratch):
 
 def test_an_unsupported_recording_is_refused(record, chain, scratch):
     alpha = chain("alpha")
-    run("sh", "-c", f"perf record -e cpu-clock -o - {alpha} 10 >{scratch}/piped")
     (scratch / "text").write_text("alpha 1234 cpu-clock\n")
     (scratch / "empty").touch()
-    os.mkfifo(scratch / "fifo")
-    assert "written to a pipe" in refusal(scratch / "piped", scratch)
-    assert "without -z" in refusal(record("-z", "--", alpha, 10), scratch)
     assert "--threads" in refusal(record("--threads", "--", alpha, 10), scratch)
     assert "not a perf.data file" in refusal(scratch / "text", scratch)
     assert "empty" in refusal(scratch / "empty", scratch)
-    assert "not a regular file" in refusal(scratch / "fifo", scratch)
+    assert "neither a file nor a pipe" in refusal("/dev/null", scratch)
     assert "No such file" in refusal(scratch / "missing", scratch)
 
 

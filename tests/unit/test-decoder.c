@@ -52,7 +52,7 @@ static void take(void *userdata, const struct record *record)
 static const char *feed(struct cursor bytes)
 {
 	*weights = '\0';
-	assert_ok(decoder_feed(&decoder, bytes, &(struct record_sink){ take }));
+	assert_ok(decoder_feed(&decoder, bytes, &(struct record_sink){ .take = take }));
 	return weights;
 }
 
