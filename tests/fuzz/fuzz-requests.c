@@ -218,9 +218,11 @@ static bool parse_cgroup(struct cursor input)
 {
 	_cleanup_free_ char *path = text_of(take_until(&input, PART_END)), *wanted = text_of(input);
 	struct cgroup_name unit = cgroup_path_unit(path), container = cgroup_path_container(path);
+	const char *slash = strchr(unit.text, '/');
 
-	expect(strstr(path, unit.text) && strstr(path, container.text));
-	expect(!strchr(unit.text, '/') && !strchr(container.text, '/'));
+	expect(strstr(path, slash ? slash + 1 : unit.text));
+	expect(!strchr(container.text, '/') && (!slash || !strchr(slash + 1, '/')));
+	expect(!*container.text || cgroup_path_is_in_container(path, container.text, unit.text));
 	expect(!*unit.text || cgroup_path_is_in_unit(path, unit.text));
 	expect(startswith(path, "/sys/fs/cgroup") || cgroup_path_is_under(path, path));
 	return cgroup_path_is_in_unit(path, wanted) || cgroup_path_is_under(path, wanted);
