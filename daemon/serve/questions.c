@@ -128,6 +128,15 @@ static bool wants_renaming(const struct question *question)
 	return question->query.archive && question->form->has_names && question->reach.age_ns > RENAMED_FROM_NS;
 }
 
+/* Spans count back from when the question was asked, however long it has waited since. */
+static void allow_for_wait(struct filter *filter, uint64_t waited_ns)
+{
+	if (filter->since.kind == MOMENT_AGO)
+		filter->since.ns += waited_ns;
+	if (filter->until.kind == MOMENT_AGO && filter->until.ns > 0)
+		filter->until.ns += waited_ns;
+}
+
 /* In the child. A complaint takes the place of the answer. */
 static int write_answer(void *userdata)
 {
@@ -152,6 +161,8 @@ static int write_answer(void *userdata)
 	recorder_retry(recorder, FOREVER_NS);
 	query->now_ns = now_ns_of(question);
 	query->met_damage = &met_damage;
+	if (!question->closeup)
+		allow_for_wait(&query->filter, ns_minus(query->now_ns, question->asked_ns));
 
 	r = question->form->write(query, &answer, &why);
 	if (r < 0 && r != -EINVAL && r != -E2BIG && r != -ENOMEM) {

@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import struct
+import time
 
 import pytest
 from rig import BUILD, wait_until
@@ -59,6 +60,19 @@ def test_a_client_that_has_only_stopped_sending_gets_its_answer(gated, gates):
         gated.status()
     status, body = read_answer(client)
     assert status == 200 and b"alpha_inner" in body
+
+
+@pytest.mark.waits
+def test_a_span_counts_back_from_when_it_was_asked_for(gated, gates, cgroup, chain):
+    with gates.shut("query"):
+        ahead = [send_request(gated, "/v1/profile") for _ in range(2)]
+        wait_for_queries(gated, 2)
+        cgroup.run(chain("beta"), 100)
+        client = send_request(gated, "/v1/profile?since=2s")
+        time.sleep(4)
+        gated.status()
+    assert b"beta_inner" in read_answer(client)[1]
+    assert [read_answer(each)[0] for each in ahead] == [200, 200]
 
 
 def test_a_closeup_lasts_until_its_connection_is_closed_both_ways(profd):
