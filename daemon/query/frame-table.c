@@ -52,6 +52,7 @@ static int add_image(struct profile *profile, struct image_frames *entry)
 	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex.text, &image.build_id) ?:
 	    profile_add_image(profile, image, &entry->profile_image);
 	entry->profile_image += r == 0;
+	profile->runtimes |= entry->image->layout.runtimes;
 	return r;
 }
 

@@ -74,14 +74,20 @@ static void begin_part(void *userdata, const struct segment *segment, bool is_st
 		frame_table_forget_images(&builder->frames);
 }
 
-static int describe_task(struct profile *profile, const struct task *task, struct profile_task *out)
+static int describe_task(const struct builder *builder, const struct task *task, struct profile_task *out)
 {
 	const struct identity *identity = task->identity ?: &(struct identity){};
 	struct cgroup_name unit = cgroup_path_unit(task_cgroup_path(task)),
 			   container = cgroup_path_container(task_cgroup_path(task));
 	uint32_t uid = identity_uid(identity, task->uid);
+	/* Stored history may have whole ones. */
+	_cleanup_free_ char *command_line =
+		command_line_reformat(identity->command_line, machine_command_lines(builder->query->machine));
+	struct profile *profile = builder->profile;
 	char uid_text[16] = "";
 
+	if (!command_line)
+		return -ENOMEM;
 	out->merged = task->merged;
 	if ((int32_t)task->pid > 0) {
 		out->pid = task->pid;
@@ -92,7 +98,7 @@ static int describe_task(struct profile *profile, const struct task *task, struc
 	return profile_add_string(profile, uid_text, &out->uid) ?:
 	       profile_add_string(profile, task->merged ? MERGED_NAME : *task->thread_name ? task->thread_name : UNKNOWN_NAME, &out->thread_name) ?:
 	       profile_add_string(profile, identity->executable ?: "", &out->executable) ?:
-	       profile_add_string(profile, identity->command_line ?: "", &out->command_line) ?:
+	       profile_add_string(profile, command_line, &out->command_line) ?:
 	       profile_add_string(profile, unit.text, &out->unit) ?: profile_add_string(profile, container.text, &out->container);
 }
 
@@ -108,7 +114,7 @@ static uint32_t add_task(struct builder *builder, struct scan *scan, uint32_t in
 
 	if (builder->query->detail != DETAIL_NAMES) {
 		added.process_serial = scan_process_serial(scan, index);
-		r = r ?: describe_task(profile, task, &added);
+		r = r ?: describe_task(builder, task, &added);
 	}
 	r = r ?: profile_add_task(profile, added, &id) ?: task_total_vec_extend_to(&builder->totals, id + 1);
 	return r < 0 ? 0 : (builder->task_ids.items[index] = id + 1);
