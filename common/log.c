@@ -1,12 +1,20 @@
 #include "common/log.h"
 
+#include <limits.h>
 #include <stdarg.h>
 
+#include "common/io.h"
 #include "common/text.h"
 
+#define MESSAGE_SIZE 1024
+
+/* Not through stdio: a thread that is stuck here would hold the lock on stderr, which exit() takes. */
 static void write_to_stderr(int priority, const char *message)
 {
-	fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
+	char line[NAME_MAX + TEXT_ESCAPED_SIZE(MESSAGE_SIZE) + sizeof(": \n")];
+
+	snprintf(line, sizeof(line), "%.*s: %s\n", NAME_MAX, program_invocation_short_name, message);
+	(void)write_all(STDERR_FILENO, line, strlen(line));
 }
 
 static log_sink current_sink = write_to_stderr;
@@ -17,9 +25,14 @@ void log_set_sink(log_sink sink)
 	current_sink = sink ?: write_to_stderr;
 }
 
+log_sink log_get_sink(void)
+{
+	return current_sink;
+}
+
 void log_message(int priority, int error, const char *format, ...)
 {
-	char message[1024], printable[TEXT_ESCAPED_SIZE(sizeof(message))], *kept;
+	char message[MESSAGE_SIZE], printable[TEXT_ESCAPED_SIZE(sizeof(message))], *kept;
 	va_list arguments;
 
 	errno = abs(error);

@@ -12,6 +12,7 @@ typedef void (*log_sink)(int priority, const char *message);
 
 /* NULL is stderr. */
 void log_set_sink(log_sink sink);
+log_sink log_get_sink(void);
 
 /* %m expands to `error`, which may have either sign. */
 void log_message(int priority, int error, const char *format, ...) _printf_(3, 4);

@@ -8,6 +8,9 @@
 #include "common/io.h"
 #include "common/socket-path.h"
 #include "daemon/helper/confine.h"
+#include "daemon/helper/log-queue.h"
+#include "daemon/helper/perf-threads.h"
+#include "daemon/helper/trouble.h"
 #include "daemon/service.h"
 
 #define HELD_FILES_MAX 2048
@@ -80,6 +83,18 @@ static void on_opener_lost(void *userdata)
 	stop(userdata, EXIT_FAILURE);
 }
 
+/* Known programs are still sampled well, so only a service that will be started again gives up. */
+static void on_opener_silent(void *userdata, unsigned silent_s)
+{
+	struct daemon *daemon = userdata;
+	uint64_t watchdog_ns = service_watchdog_ns();
+
+	if (watchdog_ns == 0 || silent_s * NS_PER_S < 2 * watchdog_ns || daemon->stopping_ns != 0)
+		return;
+	log_error("The opener process has not answered for %u s. profd fails, so that it is started again.", silent_s);
+	stop(daemon, EXIT_FAILURE);
+}
+
 static void on_retry(evutil_socket_t unused, short what, void *userdata)
 {
 	struct daemon *daemon = userdata;
@@ -127,6 +142,7 @@ static void describe(void *userdata, json_t *status)
 	struct usage_totals usage = helpers_usage(daemon->helpers, archive_keeper_pid(daemon->archive));
 
 	daemon->source->describe(daemon->source, status);
+	json_object_set_new(status, "log_lines_dropped", json_integer((json_int_t)log_queue_count_dropped()));
 	json_object_set_new(status, "cpu_seconds", json_real((double)usage.cpu_ns / NS_PER_S));
 	json_object_set_new(status, "memory_bytes", json_integer((json_int_t)usage.resident_bytes));
 }
@@ -162,6 +178,18 @@ static char *choose_socket_path(const struct config *config)
 													     : path;
 }
 
+static int start_threads(const struct config *config)
+{
+	int r = log_queue_start();
+
+	if (r < 0)
+		return r;
+	r = service_start();
+	if (r < 0 || config->replay)
+		return r;
+	return perf_threads_start();
+}
+
 int daemon_prepare(struct daemon *daemon)
 {
 	int r;
@@ -181,7 +209,12 @@ int daemon_prepare(struct daemon *daemon)
 	if (fetcher_choose_cache(config_state_directory(daemon->config)) < 0)
 		return log_oom();
 	r = helpers_new(daemon->base, &daemon->helpers);
-	return r < 0 ? log_error_errno(r, "Cannot start the opener process: %m") : 0;
+	if (r < 0)
+		return log_error_errno(r, "Cannot start the opener process: %m");
+	r = start_threads(daemon->config);
+	if (r < 0)
+		return log_error_errno(r, "Cannot start a thread. %s", shortage_advice(r));
+	return 0;
 }
 
 static struct store_limits limits_of(const struct config *config)
@@ -215,6 +248,7 @@ int daemon_create_model(struct daemon *daemon, struct model_settings settings)
 	    catalog_new(helpers_catalog_host(daemon->helpers), settings.origin, max_held_files, &daemon->catalog) < 0 ||
 	    machine_new(daemon->catalog, settings.host, settings.origin ? 0 : settings.begin_ns, &daemon->machine) < 0)
 		return log_oom();
+	machine_set_command_lines(daemon->machine, daemon->config->command_lines);
 	daemon->fetcher = fetcher_new(daemon->base, daemon->catalog);
 	if (!daemon->fetcher || fetcher_set_servers(daemon->fetcher, daemon->config->debuginfod_urls) < 0)
 		return log_oom();
@@ -245,6 +279,7 @@ void daemon_take_config(struct daemon *daemon, struct config *config)
 	config_free(TAKE(daemon->config, config));
 	daemon->served.cgroup = config->cgroup;
 	server_set_group(daemon->server, config->group_id);
+	machine_set_command_lines(daemon->machine, config->command_lines);
 	if (daemon->archive)
 		archive_set_limits(daemon->archive, limits_of(config));
 	if (fetcher_set_servers(daemon->fetcher, config->debuginfod_urls) < 0)
@@ -265,6 +300,7 @@ DEFINE_CLEANUP(struct event *, event_free);
 static void daemon_free(struct daemon *daemon)
 {
 	server_free(daemon->server);
+	helpers_shut_counters_socket(daemon->helpers);
 	if (daemon->source)
 		daemon->source->free(daemon->source);
 	archive_free(daemon->archive);
@@ -285,6 +321,8 @@ static void daemon_free(struct daemon *daemon)
 	free(daemon->socket_path);
 	config_free(daemon->config);
 	free(daemon);
+	service_flush();
+	log_queue_flush();
 }
 
 DEFINE_CLEANUP(struct daemon *, daemon_free);
@@ -329,6 +367,7 @@ int daemon_run(struct config *config)
 		.progress = on_progress,
 		.process_answer = on_process_answer,
 		.opener_lost = on_opener_lost,
+		.opener_silent = on_opener_silent,
 		.userdata = daemon,
 	};
 	daemon->served = (struct served){

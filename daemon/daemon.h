@@ -64,7 +64,7 @@ struct model_settings {
 /* As far as we may. */
 void daemon_raise_limits(void);
 
-/* Claims the socket and starts the opener. Logs its failures. */
+/* Claims the socket and starts the opener and the loop's threads. Logs its failures. */
 int daemon_prepare(struct daemon *daemon);
 
 /* Gives up the capabilities and creates everything from the catalog to the archive. Logs its failures. */

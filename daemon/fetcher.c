@@ -5,7 +5,9 @@
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "daemon/helper/trouble.h"
 
+#define URLS_VARIABLE "DEBUGINFOD_URLS"
 #define QUEUE_MAX 256
 #define ASKED_MAX 4096
 #define ASK_AGAIN_NS (3600 * NS_PER_S)
@@ -26,6 +28,9 @@ int fetcher_choose_cache(const char *state_directory)
 {
 	_cleanup_free_ char *cache = NULL;
 
+	/* Adding a variable later could move the environment under a thread that reads it. Replacing one cannot. */
+	if (setenv(URLS_VARIABLE, "", false) < 0)
+		return -ENOMEM;
 	return asprintf(&cache, "%s/debuginfod", state_directory) < 0 || setenv(FETCH_CACHE_VARIABLE, cache, true) < 0
 		       ? -ENOMEM
 		       : 0;
@@ -54,9 +59,14 @@ static void start_next(struct fetcher *fetcher)
 	while (!fetcher->child && fetcher->queue.n > 0) {
 		_cleanup_close_ int fd = memfd_create("build-id", MFD_CLOEXEC);
 
-		if (write_all(fd, fetcher->queue.items, sizeof(struct build_id)) == 0)
+		if (fd < 0)
+			trouble_report_errno(errno, "start " DOWNLOAD_ROLE);
+		else if (write_all(fd, fetcher->queue.items, sizeof(struct build_id)) == 0)
 			(void)child_spawn(fetcher->base, DOWNLOAD_ROLE, &fd, 1, on_exit_of_child, fetcher,
 					  &fetcher->child);
+		/* No server was asked, so the next search need not wait. */
+		if (!fetcher->child)
+			asked_hash_remove(&fetcher->asked, fetcher->queue.items[0]);
 		build_id_vec_splice(&fetcher->queue, 0, 1, NULL, 0);
 	}
 	if (!fetcher->child)
@@ -80,7 +90,7 @@ static bool fetch(void *userdata, const struct build_id *id)
 
 int fetcher_set_servers(struct fetcher *fetcher, const char *urls)
 {
-	bool has_servers = urls && setenv("DEBUGINFOD_URLS", urls, true) == 0;
+	bool has_servers = urls && setenv(URLS_VARIABLE, urls, true) == 0;
 
 	catalog_set_fetcher(fetcher->catalog, (struct catalog_fetcher){ has_servers ? fetch : NULL, fetcher });
 	fetcher->has_warned = false;

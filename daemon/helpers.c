@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "daemon/helper/heartbeat.h"
 #include "daemon/helper/link.h"
+#include "daemon/helper/trouble.h"
 #include "daemon/image/file-watch.h"
 
 #define JOB_CHECK_NS (500 * NS_PER_MS)
@@ -21,7 +24,7 @@ struct worker {
 	struct child *child;
 	struct link *link;
 	struct event *deadline; /* the next check on its job */
-	uint64_t job_age_ns, blocked_ns, cpu_ns;
+	uint64_t job_serial, job_age_ns, blocked_ns, cpu_ns;
 };
 
 struct helpers {
@@ -31,6 +34,7 @@ struct helpers {
 	int opener_fd; /* until it becomes the link */
 	int counters_fd, notices_fd;
 	struct link *opener_link;
+	struct heartbeat heartbeat; /* the opener's */
 	struct worker workers[N_JOB_KINDS];
 };
 
@@ -40,14 +44,20 @@ static void stop_worker(struct worker *worker)
 	child_abandon(TAKE_PTR(worker->child));
 }
 
-static void fail_job(struct worker *worker, const char *fate)
+/* The catalog tries the file again later. */
+static void lose_job(struct worker *worker, const char *fate)
 {
 	const struct helper_handlers *handlers = worker->helpers->handlers;
 
 	event_del(worker->deadline);
-	stop_worker(worker);
 	catalog_job_failed(handlers->catalog, worker->kind, fate);
 	handlers->progress(handlers->userdata);
+}
+
+static void fail_job(struct worker *worker, const char *fate)
+{
+	stop_worker(worker);
+	lose_job(worker, fate);
 }
 
 static void on_worker_exit(void *userdata, int wait_status)
@@ -66,17 +76,10 @@ static void check_later(struct worker *worker)
 	event_add(worker->deadline, &delay);
 }
 
-static uint64_t cpu_ns_of(pid_t pid)
-{
-	clockid_t clock;
-
-	return pid > 0 && clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
-}
-
 /* Samples wait for a load, so all its time counts. Other jobs may take long, as long as they are at work. */
 static uint64_t delay_of(struct worker *worker)
 {
-	uint64_t cpu_ns = worker->child ? cpu_ns_of(child_pid(worker->child)) : 0;
+	uint64_t cpu_ns = worker->child ? process_cpu_ns(child_pid(worker->child)) : 0;
 
 	worker->blocked_ns = TAKE(worker->cpu_ns, cpu_ns) == cpu_ns ? worker->blocked_ns + JOB_CHECK_NS : 0;
 	return worker->kind == JOB_LOAD ? worker->job_age_ns : worker->blocked_ns;
@@ -104,11 +107,38 @@ static void on_worker_hangup(void *userdata)
 	child_kill(((struct worker *)userdata)->child);
 }
 
+static void check_opener_descriptors(int error)
+{
+	if (error == -EMFILE || error == -ENFILE)
+		trouble_report(TROUBLE_OPENER_DESCRIPTORS,
+			       "The opener process cannot open files, so new code has no names. %s",
+			       shortage_advice(error));
+}
+
+/* Such an answer must not be taken for what the file holds. */
+static bool has_lacked_descriptor(const struct worker *worker, const struct message *message)
+{
+	struct cursor body = message_cursor(message);
+	struct job_reply reply;
+
+	cursor_copy(&body, &reply, sizeof(reply));
+	if (reply.serial != worker->job_serial)
+		return false;
+	if (message->has_lost_fd)
+		trouble_report_errno(EMFILE, "take a file's unwind tables");
+	check_opener_descriptors(reply.error);
+	return message->has_lost_fd || reply.error == -EMFILE || reply.error == -ENFILE;
+}
+
 static void on_worker_message(void *userdata, struct message *message)
 {
 	struct worker *worker = userdata;
 	const struct helper_handlers *handlers = worker->helpers->handlers;
 
+	if (has_lacked_descriptor(worker, message)) {
+		lose_job(worker, "lacked a file descriptor");
+		return;
+	}
 	if (!catalog_job_answered(handlers->catalog, worker->kind, message))
 		return;
 	if (!catalog_is_busy(handlers->catalog, worker->kind))
@@ -122,9 +152,12 @@ static int start_worker(struct worker *worker)
 	struct event_base *base = worker->helpers->base;
 	int r = message_socket_pair(&ours, &theirs);
 
-	r = r
-		    ?: child_spawn(base, WORKER_ROLE, (int[]){ theirs, worker->jobs_fd }, 2, on_worker_exit, worker,
-				   &worker->child);
+	if (r < 0) {
+		trouble_report_errno(r, "start " WORKER_ROLE);
+		return r;
+	}
+	r = child_spawn(base, WORKER_ROLE, (int[]){ theirs, worker->jobs_fd }, 2, on_worker_exit, worker,
+			&worker->child);
 	r = r
 		    ?: link_new(base, TAKE_FD(ours),
 				(struct link_handlers){ on_worker_message, on_worker_hangup, worker }, &worker->link);
@@ -142,18 +175,53 @@ static void on_opener_hangup(void *userdata)
 
 static void on_opener_exit(void *userdata, int wait_status)
 {
+	/* Before helpers_connect() there is nobody to tell. The link's hangup reports it afterwards. */
+	if (!((struct helpers *)userdata)->handlers)
+		return;
 	on_opener_hangup(userdata);
+}
+
+static int ping_opener(void *userdata)
+{
+	struct helpers *helpers = userdata;
+
+	return link_send(helpers->opener_link, &(struct parcel){ .type = MESSAGE_PING });
+}
+
+static void on_opener_silent(void *userdata, unsigned silent_s)
+{
+	struct helpers *helpers = userdata;
+
+	if (child_continue(helpers->opener)) {
+		log_warning("The opener process had been stopped by a signal, so profd has continued it.");
+		return;
+	}
+	trouble_report(
+		TROUBLE_OPENER_STALLED,
+		"The opener process has not answered for %u s, so new code has no names. Check that pid %d is not "
+		"frozen or traced, and that no mount hangs.",
+		silent_s, child_pid(helpers->opener));
+	helpers->handlers->opener_silent(helpers->handlers->userdata, silent_s);
 }
 
 static void on_opener_message(void *userdata, struct message *message)
 {
-	const struct helper_handlers *handlers = ((struct helpers *)userdata)->handlers;
+	struct helpers *helpers = userdata;
+	const struct helper_handlers *handlers = helpers->handlers;
 	struct cursor body = message_cursor(message);
 	struct open_reply reply;
 
+	if (heartbeat_note_answer(&helpers->heartbeat, message->type == MESSAGE_PING)) {
+		trouble_clear(TROUBLE_OPENER_STALLED);
+		log_notice("The opener process answers again.");
+	}
 	switch (message->type) {
+	case MESSAGE_PING:
+		check_opener_descriptors((int32_t)cursor_u32(&body));
+		return;
 	case MESSAGE_OPEN_FILE:
 		cursor_copy(&body, &reply, sizeof(reply));
+		check_opener_descriptors(reply.error);
 		catalog_file_opened(handlers->catalog, &reply);
 		break;
 	case MESSAGE_READ_JIT:
@@ -180,6 +248,7 @@ void helpers_free(struct helpers *helpers)
 		if (worker->deadline)
 			event_free(worker->deadline);
 	}
+	heartbeat_done(&helpers->heartbeat);
 	link_free(helpers->opener_link);
 	closep(&helpers->opener_fd);
 	closep(&helpers->counters_fd);
@@ -224,9 +293,25 @@ int helpers_new(struct event_base *base, struct helpers **ret)
 
 int helpers_connect(struct helpers *helpers, const struct helper_handlers *handlers)
 {
+	int r = heartbeat_init(&helpers->heartbeat, helpers->base,
+			       (struct heartbeat_handlers){ ping_opener, on_opener_silent, helpers });
+
+	if (r < 0)
+		return r;
 	helpers->handlers = handlers;
 	return link_new(helpers->base, TAKE_FD(helpers->opener_fd),
 			(struct link_handlers){ on_opener_message, on_opener_hangup, helpers }, &helpers->opener_link);
+}
+
+static int ask_opener(struct helpers *helpers, const struct parcel *parcel)
+{
+	heartbeat_note_request(&helpers->heartbeat);
+	return link_send(helpers->opener_link, parcel);
+}
+
+static int ask_opener_with(struct helpers *helpers, enum message_type type, const void *body, size_t size)
+{
+	return ask_opener(helpers, &(struct parcel){ .type = type, .head = body, .head_size = size });
 }
 
 static struct parcel with_path(enum message_type type, const void *head, size_t head_size, const char *path)
@@ -238,75 +323,77 @@ static struct parcel with_path(enum message_type type, const void *head, size_t 
 				.tail_size = strlen(path ?: "") + 1 };
 }
 
-int helpers_counters_socket(const struct helpers *helpers)
+int helpers_counters_socket(struct helpers *helpers)
 {
+	if (helpers->opener_link)
+		heartbeat_note_request(&helpers->heartbeat);
 	return helpers->counters_fd;
+}
+
+void helpers_shut_counters_socket(struct helpers *helpers)
+{
+	if (helpers)
+		shutdown(helpers->counters_fd, SHUT_RDWR);
 }
 
 int helpers_list_pids(struct helpers *helpers, const char *cgroup)
 {
 	struct parcel parcel = with_path(MESSAGE_LIST_PIDS, NULL, 0, cgroup);
 
-	return link_send(helpers->opener_link, &parcel);
+	return ask_opener(helpers, &parcel);
 }
 
 int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id)
 {
-	return link_send_body(helpers->opener_link, MESSAGE_LOOK_UP_CGROUP, &id, sizeof(id));
+	return ask_opener_with(helpers, MESSAGE_LOOK_UP_CGROUP, &id, sizeof(id));
 }
 
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth)
 {
 	struct process_request request = { pid, depth };
 
-	return link_send_body(helpers->opener_link, MESSAGE_READ_PROCESS, &request, sizeof(request));
+	return ask_opener_with(helpers, MESSAGE_READ_PROCESS, &request, sizeof(request));
 }
 
 int helpers_open_ring(struct helpers *helpers, const struct ring_request *request, const char *cgroup)
 {
 	struct parcel parcel = with_path(MESSAGE_OPEN_RING, request, sizeof(*request), cgroup);
 
-	return link_send(helpers->opener_link, &parcel);
-}
-
-int helpers_release_rings(struct helpers *helpers, uint32_t closeup)
-{
-	return link_send_body(helpers->opener_link, MESSAGE_RELEASE_RINGS, &closeup, sizeof(closeup));
+	return ask_opener(helpers, &parcel);
 }
 
 int helpers_list_bpf(struct helpers *helpers)
 {
-	return link_send(helpers->opener_link, &(struct parcel){ .type = MESSAGE_LIST_BPF });
+	return ask_opener(helpers, &(struct parcel){ .type = MESSAGE_LIST_BPF });
 }
 
 int helpers_read_memory(void *helpers, const struct memory_request *request)
 {
-	return link_send_body(((struct helpers *)helpers)->opener_link, MESSAGE_READ_MEMORY, request, sizeof(*request));
+	return ask_opener_with(helpers, MESSAGE_READ_MEMORY, request, sizeof(*request));
 }
 
 static int read_jit(void *userdata, const struct jit_request *request, const char *dump_path)
 {
 	struct parcel parcel = with_path(MESSAGE_READ_JIT, request, sizeof(*request), dump_path);
 
-	return link_send(((struct helpers *)userdata)->opener_link, &parcel);
+	return ask_opener(userdata, &parcel);
 }
 
 static void release_jit(void *userdata, uint64_t serial)
 {
-	(void)link_send_body(((struct helpers *)userdata)->opener_link, MESSAGE_RELEASE_JIT, &serial, sizeof(serial));
+	(void)ask_opener_with(userdata, MESSAGE_RELEASE_JIT, &serial, sizeof(serial));
 }
 
 static int open_file(void *userdata, const struct open_request *request, const char *path)
 {
 	struct parcel parcel = with_path(MESSAGE_OPEN_FILE, request, sizeof(*request), path);
 
-	return link_send(((struct helpers *)userdata)->opener_link, &parcel);
+	return ask_opener(userdata, &parcel);
 }
 
 static void release_file(void *userdata, const struct release_request *request)
 {
-	(void)link_send_body(((struct helpers *)userdata)->opener_link, MESSAGE_RELEASE_FILE, request,
-			     sizeof(*request));
+	(void)ask_opener_with(userdata, MESSAGE_RELEASE_FILE, request, sizeof(*request));
 }
 
 static int start_job(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses)
@@ -314,13 +401,20 @@ static int start_job(void *userdata, const struct job *job, const uint64_t *addr
 	struct helpers *helpers = userdata;
 	struct worker *worker = &helpers->workers[job->kind];
 	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
-	int r = (worker->child ? 0 : start_worker(worker))
-			?: link_send(job->is_without_files ? worker->link : helpers->opener_link, &parcel);
+	int r;
 
+	if (!worker->child) {
+		r = start_worker(worker);
+		if (r < 0)
+			return r;
+	}
+	r = job->is_without_files ? link_send(worker->link, &parcel) : ask_opener(helpers, &parcel);
+	if (r < 0)
+		return r;
+	worker->job_serial = job->serial;
 	worker->job_age_ns = worker->blocked_ns = 0;
-	if (r == 0)
-		check_later(worker);
-	return r;
+	check_later(worker);
+	return 0;
 }
 
 static int read_changes(void *userdata, struct u32_vec *ended)
@@ -341,7 +435,7 @@ static void add_usage(struct usage_totals *totals, pid_t pid)
 	uint64_t resident_pages, file_pages;
 	char line[128], *rest;
 
-	totals->cpu_ns += cpu_ns_of(pid);
+	totals->cpu_ns += process_cpu_ns(pid);
 	if (read_line(line, sizeof(line), "/proc/%d/statm", pid) < 0 || !(rest = strchr(line, ' ')))
 		return;
 	resident_pages = strtoull(rest, &rest, 10);
@@ -369,10 +463,10 @@ struct usage_totals helpers_usage(const struct helpers *helpers, pid_t keeper)
 
 uint64_t helpers_cpu_ns(const struct helpers *helpers, pid_t keeper)
 {
-	uint64_t cpu_ns = cpu_ns_of(child_pid(helpers->opener)) + cpu_ns_of(keeper);
+	uint64_t cpu_ns = process_cpu_ns(child_pid(helpers->opener)) + process_cpu_ns(keeper);
 
 	ARRAY_FOREACH(worker, helpers->workers)
-		cpu_ns += worker->child ? cpu_ns_of(child_pid(worker->child)) : 0;
+		cpu_ns += worker->child ? process_cpu_ns(child_pid(worker->child)) : 0;
 	return cpu_ns;
 }
 

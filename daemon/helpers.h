@@ -17,14 +17,18 @@ struct helper_handlers {
 	void (*progress)(void *userdata);                                /* one of those has had an answer */
 	void (*process_answer)(void *userdata, struct message *message); /* any other answer */
 	void (*opener_lost)(void *userdata);
+	void (*opener_silent)(void *userdata, unsigned silent_s); /* each second, once that has been reported */
 	void *userdata;
 };
 
 int helpers_new(struct event_base *base, struct helpers **ret);
 void helpers_free(struct helpers *helpers);
 
-/* For a counter port. */
-int helpers_counters_socket(const struct helpers *helpers);
+/* For a counter port that is about to be used, so it counts as a request that the opener must answer. */
+int helpers_counters_socket(struct helpers *helpers);
+
+/* At the end. A thread that waits there fails at once, whatever state the opener is in. Accepts NULL. */
+void helpers_shut_counters_socket(struct helpers *helpers);
 
 /* `handlers` stays the caller's, and must be complete before the event loop runs. */
 int helpers_connect(struct helpers *helpers, const struct helper_handlers *handlers);
@@ -34,7 +38,6 @@ int helpers_list_pids(struct helpers *helpers, const char *cgroup);
 int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id);
 int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth);
 int helpers_open_ring(struct helpers *helpers, const struct ring_request *request, const char *cgroup);
-int helpers_release_rings(struct helpers *helpers, uint32_t closeup);
 int helpers_list_bpf(struct helpers *helpers);
 int helpers_read_memory(void *helpers, const struct memory_request *request);
 

@@ -40,17 +40,12 @@ enum message_type {
 	MESSAGE_READ_MEMORY,    /* memory_request -> memory_reply, bytes */
 	MESSAGE_LIST_BPF,       /* -> as bpf-list.h describes */
 	MESSAGE_OPEN_RING,      /* ring_request, a cgroup's path or "" -> ring_reply, a descriptor */
-	MESSAGE_RELEASE_RINGS,  /* the 32-bit id of a closeup, or of a counter port's set */
+	MESSAGE_PING,           /* -> a 32-bit error if the opener has no descriptor to spare */
 	MESSAGE_DEBUG_FILE,     /* from the opener to a worker: a descriptor that may have symbols for the next job */
 
 	/* Only from the counter port. An answer begins with a 32-bit error. */
 	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "", the leader's descriptor -> a descriptor */
-	MESSAGE_HOLD_RING,    /* hold_request, a descriptor */
 	MESSAGE_LOOK_UP_TRACEPOINT, /* its system, its name -> tracepoint_reply */
-};
-
-struct hold_request {
-	uint64_t set, size;
 };
 
 struct tracepoint_reply {

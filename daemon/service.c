@@ -7,6 +7,9 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "daemon/helper/outbox.h"
+
+#define EXIT_WAIT_NS NS_PER_S
 
 static void write_to_journal(int priority, const char *message)
 {
@@ -26,20 +29,66 @@ void service_choose_log(void)
 		log_set_sink(write_to_journal);
 }
 
+/* Each message takes a new socket. With a table of descriptors of its own, the thread still feeds the watchdog when the
+ * loop has run out of them. */
+static void leave_descriptors(void)
+{
+	(void)close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE);
+}
+
+static void send_to_manager(int unused, const char *state)
+{
+	sd_notify(false, state);
+}
+
+static struct outbox notices = {
+	.name = "profd-notify", .bytes_max = 64 * KIB, .deliver = send_to_manager, .begin = leave_descriptors
+};
+
+int service_start(void)
+{
+	if (!getenv("NOTIFY_SOCKET"))
+		return 0;
+	return outbox_start(&notices);
+}
+
+void service_flush(void)
+{
+	outbox_flush(&notices, EXIT_WAIT_NS);
+}
+
+static void notify(const char *assignments, const char *status)
+{
+	char state[2 * KIB];
+
+	if (!notices.is_started)
+		return;
+	snprintf(state, sizeof(state), "%s%s", assignments, status);
+	(void)outbox_put(&notices, 0, state);
+}
+
 static void on_watchdog(evutil_socket_t unused, short what, void *userdata)
 {
-	sd_notify(false, "WATCHDOG=1");
+	notify("WATCHDOG=1", "");
+}
+
+uint64_t service_watchdog_ns(void)
+{
+	uint64_t limit_us;
+
+	if (sd_watchdog_enabled(false, &limit_us) <= 0)
+		return 0;
+	return limit_us * NS_PER_US;
 }
 
 struct event *service_feed_watchdog(struct event_base *base)
 {
-	struct timeval interval;
+	uint64_t limit_ns = service_watchdog_ns();
+	struct timeval interval = ns_to_timeval(limit_ns / 3);
 	struct event *timer;
-	uint64_t limit_us;
 
-	if (sd_watchdog_enabled(false, &limit_us) <= 0)
+	if (limit_ns == 0)
 		return NULL;
-	interval = ns_to_timeval(limit_us * NS_PER_US / 3);
 	timer = event_new(base, -1, EV_PERSIST, on_watchdog, NULL);
 	if (timer)
 		event_add(timer, &interval);
@@ -48,17 +97,17 @@ struct event *service_feed_watchdog(struct event_base *base)
 
 void service_notify_ready(const char *status)
 {
-	sd_notifyf(false, "READY=1\nSTATUS=%s", status);
+	notify("READY=1\nSTATUS=", status);
 }
 
 void service_notify_stopping(void)
 {
-	sd_notify(false, "STOPPING=1");
+	notify("STOPPING=1", "");
 }
 
 void service_notify_status(const char *status)
 {
-	sd_notifyf(false, "STATUS=%s", status);
+	notify("STATUS=", status);
 }
 
 int service_take_socket(void)

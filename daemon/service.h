@@ -6,6 +6,13 @@
 /* Sends the log to the journal, with priorities, if that is where stderr leads. */
 void service_choose_log(void);
 
+/* Messages to systemd go through a thread, since its socket can be full. Flush them before the process exits. */
+int service_start(void);
+void service_flush(void);
+
+/* WatchdogSec=, or 0 if there is no watchdog. */
+uint64_t service_watchdog_ns(void);
+
 /* A timer that keeps the watchdog quiet for as long as the loop turns; NULL if there is no watchdog. */
 struct event *service_feed_watchdog(struct event_base *base);
 

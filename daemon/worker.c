@@ -43,6 +43,9 @@ static int serve(struct table_cache *cache, struct message *message, struct debu
 	else
 		reply.error = (job.kind == JOB_NAME ? namer_answer : locator_answer)(cache, &job, message->fd,
 										     debug_files, body, &answer);
+	/* That says nothing about the file: the opener had no descriptor left to pass it on with. */
+	if (reply.error < 0 && message->fd < 0 && !job.is_without_files)
+		reply.error = -EMFILE;
 	closep(&message->fd);
 	debug_files_done(debug_files);
 	return message_send(WORKER_LOOP_FD, &(struct parcel){
@@ -78,7 +81,10 @@ int worker_main(void)
 			malloc_trim(0);
 			continue;
 		}
-		if (message_receive(sources[0].revents ? WORKER_JOBS_FD : WORKER_LOOP_FD, &message) <= 0)
+		r = message_receive(sources[0].revents ? WORKER_JOBS_FD : WORKER_LOOP_FD, &message);
+		if (r == -EAGAIN)
+			continue;
+		if (r <= 0)
 			return EXIT_FAILURE;
 		if (message.type == MESSAGE_DEBUG_FILE)
 			debug_files_add(&debug_files, TAKE_FD(message.fd));

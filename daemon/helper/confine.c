@@ -29,24 +29,36 @@ bool confine_has_capability(int capability)
 	       (held[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
-int confine_opener(void)
+/* Of those that the calling thread has. */
+static int keep_only(const int *capabilities, size_t n)
 {
-	/* The unit says what each is for. Outside it, the last three stand in for weaker ones and for its limits. */
-	static const int needed[] = { CAP_SYS_ADMIN, CAP_SYS_PTRACE,         CAP_DAC_READ_SEARCH, CAP_SYSLOG,
-				      CAP_PERFMON,   CAP_CHECKPOINT_RESTORE, CAP_IPC_LOCK };
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], kept[_LINUX_CAPABILITY_U32S_3] = {};
 
 	if (syscall(SYS_capget, &header, held) < 0)
 		return negative_errno();
-	ARRAY_FOREACH(capability, needed) {
-		int word = CAP_TO_INDEX(*capability);
+	for (size_t i = 0; i < n; i++) {
+		int word = CAP_TO_INDEX(capabilities[i]);
 
-		kept[word].effective = kept[word].permitted |= held[word].permitted & CAP_TO_MASK(*capability);
+		kept[word].effective = kept[word].permitted |= held[word].permitted & CAP_TO_MASK(capabilities[i]);
 	}
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_capset, &header, kept) < 0)
 		return negative_errno();
 	return 0;
+}
+
+int confine_to_locking_memory(void)
+{
+	return keep_only(&(int){ CAP_IPC_LOCK }, 1);
+}
+
+int confine_opener(void)
+{
+	/* The unit says what each is for. Outside it, the last two stand in for the first. */
+	static const int needed[] = { CAP_SYS_ADMIN, CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH,
+				      CAP_SYSLOG,    CAP_PERFMON,    CAP_CHECKPOINT_RESTORE };
+
+	return keep_only(needed, ARRAY_SIZE(needed));
 }
 
 int confine_forbid_core_dumps(void)

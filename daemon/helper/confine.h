@@ -6,6 +6,9 @@
 /* Also stops a later exec from regaining them, as root's would. */
 int confine_drop_capabilities(void);
 
+/* Keeps only CAP_IPC_LOCK, if the calling thread has that. */
+int confine_to_locking_memory(void);
+
 /* Keeps only the capabilities that the opener needs, of those that it has. */
 int confine_opener(void);
 

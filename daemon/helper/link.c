@@ -8,7 +8,7 @@
 struct queued {
 	TAILQ_ENTRY(queued) entry;
 	uint32_t type;
-	size_t size;
+	size_t size, n_sent;
 	char body[];
 };
 
@@ -75,9 +75,8 @@ static void on_writable(evutil_socket_t socket, short what, void *userdata)
 	struct link *link = userdata;
 
 	for (struct queued *queued = TAILQ_FIRST(&link->queue), *next; queued; queued = next) {
-		int r = message_send(
-			socket,
-			&(struct parcel){ .type = queued->type, .head = queued->body, .head_size = queued->size });
+		struct parcel parcel = { .type = queued->type, .head = queued->body, .head_size = queued->size };
+		int r = message_send_from(socket, &parcel, &queued->n_sent);
 
 		if (r == -EAGAIN)
 			return;
@@ -116,33 +115,47 @@ int link_new(struct event_base *base, int socket, struct link_handlers handlers,
 	return 0;
 }
 
-int link_send(struct link *link, const struct parcel *parcel)
+static struct queued *queued_new(const struct parcel *parcel)
 {
 	size_t size = parcel->head_size + parcel->tail_size;
-	struct queued *queued;
+	struct queued *queued = malloc(sizeof(*queued) + size);
 
-	assert(!parcel->fd);
-	if (TAILQ_EMPTY(&link->queue)) {
-		int r = message_send(link->socket, parcel);
-
-		if (r != -EAGAIN)
-			return r;
-	}
-	if (link->queue_bytes + size > QUEUE_BYTES_MAX)
-		return -ENOBUFS;
-	if (event_add(link->writable, NULL) < 0)
-		return -ENOMEM;
-	queued = malloc(sizeof(*queued) + size);
 	if (!queued)
-		return -ENOMEM;
-
-	queued->type = parcel->type;
-	queued->size = size;
+		return NULL;
+	*queued = (struct queued){ .type = parcel->type, .size = size };
 	if (parcel->head_size > 0)
 		memcpy(queued->body, parcel->head, parcel->head_size);
 	if (parcel->tail_size > 0)
 		memcpy(queued->body + parcel->head_size, parcel->tail, parcel->tail_size);
-	TAILQ_INSERT_TAIL(&link->queue, queued, entry);
+	return queued;
+}
+
+/* The copy comes first, since a message that is partly sent can no longer be refused. */
+int link_send(struct link *link, const struct parcel *parcel)
+{
+	size_t size = parcel->head_size + parcel->tail_size;
+	bool is_idle = TAILQ_EMPTY(&link->queue);
+	_cleanup_free_ struct queued *queued = NULL;
+
+	assert(!parcel->fd);
+	if (size > MESSAGE_SIZE_MAX)
+		return -EMSGSIZE;
+	/* The bound leaves out the message under way, which may be larger. */
+	if (!is_idle && link->queue_bytes - TAILQ_FIRST(&link->queue)->size + size > QUEUE_BYTES_MAX)
+		return -ENOBUFS;
+	queued = queued_new(parcel);
+	if (!queued)
+		return -ENOMEM;
+	if (is_idle) {
+		int r = message_send_from(link->socket, parcel, &queued->n_sent);
+
+		if (r != -EAGAIN)
+			return r;
+	}
+	if (event_add(link->writable, NULL) < 0)
+		return -ENOMEM;
 	link->queue_bytes += sizeof(*queued) + size;
+	TAILQ_INSERT_TAIL(&link->queue, queued, entry);
+	TAKE_PTR(queued);
 	return 0;
 }

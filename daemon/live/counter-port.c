@@ -1,16 +1,15 @@
 #include "daemon/live/counter-port.h"
 
 #include "daemon/helper/message.h"
+#include "daemon/helper/perf-threads.h"
 #include "daemon/roles.h"
-
-/* Closeups count from 1. */
-#define FIRST_SET (UINT32_C(1) << 31)
 
 int counter_port_init(struct counter_port *port, int socket, const char *cgroup)
 {
-	static _Atomic uint32_t n_sets;
-
-	*port = (struct counter_port){ socket, cgroup ? strdup(cgroup) : NULL, FIRST_SET | n_sets++, 0 };
+	/* Where locked memory is limited, a set leaves room for one of half its size: its successor, or a closeup. */
+	*port = (struct counter_port){ .socket = socket,
+				       .cgroup = cgroup ? strdup(cgroup) : NULL,
+				       .mapped_bytes_max = perf_lockable_bytes() / 3 * 2 };
 	return cgroup && !port->cgroup ? -ENOMEM : 0;
 }
 
@@ -42,37 +41,32 @@ static int open_counter(void *userdata, const struct perf_event_attr *attr, unsi
 	return ask(port, &parcel, &answer) ?: answer.fd < 0 ? -EMFILE : TAKE_FD(answer.fd);
 }
 
-/* Only a ring's first mapping is checked against the limit on locked memory, which the opener may be allowed to pass.
- */
 static int map_ring(void *userdata, int fd, size_t size, void **ret)
 {
-	_cleanup_(message_done) struct message answer = MESSAGE_EMPTY;
 	struct counter_port *port = userdata;
-	struct hold_request request = { port->set, size };
-	struct parcel parcel = { .type = MESSAGE_HOLD_RING, .head = &request, .head_size = sizeof(request), .fd = &fd };
-	int r = perf_host_real.map(NULL, fd, size, ret);
+	bool could_be_smaller = size > SAMPLE_RING_MIN + (size_t)getpagesize();
+	int r;
 
-	if (r == -EPERM)
-		r = ask(port, &parcel, &answer) ?: perf_host_real.map(NULL, fd, size, ret);
-	port->n_rings += r == 0;
-	return r;
+	if (could_be_smaller && port->mapped_bytes + size > port->mapped_bytes_max)
+		return -EPERM;
+	r = perf_map_ring(NULL, fd, size, ret);
+	if (r < 0)
+		return r;
+	port->mapped_bytes += size;
+	return 0;
 }
 
-/* The opener lets go last, since the kernel refunds whoever does. */
 static void unmap_ring(void *userdata, void *pages, size_t size)
 {
 	struct counter_port *port = userdata;
 
 	perf_host_real.unmap(NULL, pages, size);
-	if (--port->n_rings == 0)
-		(void)message_send(port->socket, &(struct parcel){ .type = MESSAGE_RELEASE_RINGS,
-								   .head = &port->set,
-								   .head_size = sizeof(port->set) });
+	port->mapped_bytes -= size;
 }
 
 struct perf_host counter_port_host(struct counter_port *port)
 {
-	return (struct perf_host){ open_counter, map_ring, unmap_ring, perf_host_real.control, port, NULL };
+	return (struct perf_host){ open_counter, map_ring, unmap_ring, perf_host_real.control, port, perf_close_later };
 }
 
 int counter_port_look_up_tracepoint(void *port, const char *system, const char *name, struct event_variant *variant)

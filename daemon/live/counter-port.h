@@ -8,8 +8,7 @@
 struct counter_port {
 	int socket;
 	char *cgroup; /* NULL for the whole machine */
-	uint32_t set; /* under which the opener holds its rings */
-	size_t n_rings;
+	size_t mapped_bytes, mapped_bytes_max;
 };
 
 int counter_port_init(struct counter_port *port, int socket, const char *cgroup);

@@ -446,11 +446,6 @@ static int open_ring(void *userdata, const struct ring_request *request)
 	return helpers_open_ring(daemon->helpers, request, daemon->config->cgroup);
 }
 
-static void release_rings(void *userdata, uint32_t closeup)
-{
-	(void)helpers_release_rings(((struct live *)userdata)->daemon->helpers, closeup);
-}
-
 /* Counters first and /proc second, so that no process falls between the two. */
 static int start_sampling(struct live *live)
 {
@@ -509,7 +504,7 @@ int live_start(struct daemon *daemon)
 			    .free = live_free },
 		.daemon = daemon,
 		.closeups = { .base = daemon->base,
-			      .host = { open_ring, release_rings, on_watermark, live },
+			      .host = { open_ring, on_watermark, live },
 			      .recorder = &daemon->recorder },
 		.sampling = { daemon, { on_bell, pass_at_once, on_sampler_changed, live } },
 		.thrift = { &live->sampling },

@@ -4,6 +4,7 @@
 #include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/snapshot.h"
 #include "daemon/helper/message.h"
+#include "daemon/helper/trouble.h"
 #include "daemon/unwind/live-memory.h"
 
 void opener_answer(enum message_type type, const void *body, size_t size, int fd)
@@ -14,7 +15,7 @@ void opener_answer(enum message_type type, const void *body, size_t size, int fd
 
 void opener_answer_with_bytes(enum message_type type, const void *head, size_t head_size, const struct byte_vec *bytes)
 {
-	/* The loop needs an answer even if there is no descriptor left to carry a large one. */
+	/* The loop needs an answer even if the bytes are too many for a message. */
 	if (message_send(OPENER_LOOP_FD, &(struct parcel){ type, head, bytes->items, head_size, bytes->n, NULL }) < 0)
 		opener_answer(type, head, head_size, -1);
 }
@@ -68,6 +69,13 @@ static void serve_list_bpf(struct cursor body)
 	opener_answer(MESSAGE_LIST_BPF, list.items, list.n, -1);
 }
 
+static void serve_ping(struct cursor body)
+{
+	int32_t error = check_descriptor_room();
+
+	opener_answer(MESSAGE_PING, &error, sizeof(error), -1);
+}
+
 void opener_serve(const struct message *message)
 {
 	static void (*const servers[])(struct cursor) = {
@@ -81,8 +89,8 @@ void opener_serve(const struct message *message)
 		[MESSAGE_RELEASE_JIT] = opener_release_jit,
 		[MESSAGE_READ_MEMORY] = serve_read_memory,
 		[MESSAGE_LIST_BPF] = serve_list_bpf,
+		[MESSAGE_PING] = serve_ping,
 		[MESSAGE_OPEN_RING] = opener_open_ring,
-		[MESSAGE_RELEASE_RINGS] = opener_release_rings,
 	};
 
 	if (message->type < ARRAY_SIZE(servers) && servers[message->type])

@@ -24,4 +24,3 @@ void opener_release_jit(struct cursor body);
 void *opener_serve_counter_port(void *unused);
 
 void opener_open_ring(struct cursor body);
-void opener_release_rings(struct cursor body);

@@ -90,13 +90,25 @@ static void end_request(void)
 	pthread_mutex_unlock(&lock);
 }
 
+/* One thread at a time, so that it gets all the packets of a request. */
+static int receive_request(struct message *message)
+{
+	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+	int r;
+
+	pthread_mutex_lock(&turn);
+	r = message_receive(OPENER_LOOP_FD, message);
+	pthread_mutex_unlock(&turn);
+	return r;
+}
+
 static void *serve_forever(void *state)
 {
 	struct message message = MESSAGE_EMPTY;
 	int r;
 
 	own_state = state;
-	while ((r = message_receive(OPENER_LOOP_FD, &message)) > 0) {
+	while ((r = receive_request(&message)) > 0) {
 		begin_request();
 		opener_serve(&message);
 		closep(&message.fd);

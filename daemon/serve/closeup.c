@@ -3,21 +3,22 @@
 #include <inttypes.h>
 
 #include "daemon/capture/event-probe.h"
+#include "daemon/helper/perf-threads.h"
 #include "daemon/query/selection.h"
 
 #define CLOSEUPS_MAX 4
 #define HISTORY_BYTES_MAX (256 * MIB)
 
+/* At 999 Hz, history's bound would be reached long before a slow file is loaded. */
+#define WAITING_BYTES_MAX (128 * MIB)
+
 static void close_counters(struct closeup *closeup)
 {
-	const struct closeup_host *host = &closeup->closeups->host;
-
 	watches_done(&closeup->watches);
 	drain_done(&closeup->drain);
-	/* A ring that is still mapped elsewhere keeps its counter going. */
+	/* They go on until they are closed, which comes later. */
 	(void)counters_stop_sampling(&closeup->counters);
 	counters_done(&closeup->counters);
-	host->release_rings(host->userdata, closeup->id);
 	closeup->is_sampling = false;
 }
 
@@ -74,7 +75,8 @@ static void take_record(void *userdata, const struct record *record)
 	struct closeup *closeup = userdata;
 	struct record_sink recorder = recorder_sink(&closeup->recorder);
 
-	if (record->type != RECORD_SAMPLE || is_wanted(closeup, record))
+	/* The recorder drops true idleness, and makes [softirq] of the rest, which the query then filters. */
+	if (record->type != RECORD_SAMPLE || sample_may_be_idle(record) || is_wanted(closeup, record))
 		record_sink_put(&recorder, record);
 	else
 		history_pass_over(&closeup->history, record);
@@ -89,6 +91,7 @@ static int start(struct closeup *closeup)
 	    drain_init(&closeup->drain, &closeup->counters, (struct record_sink){ take_record, closeup },
 		       monotonic_ns) < 0)
 		return -ENOMEM;
+	closeup->drain.idle_judge = recorder_idle_judge(&closeup->recorder);
 	history_init(&closeup->history, closeup->drain.done_ns, HISTORY_BYTES_MAX);
 	closeup->is_sampling = true;
 	return history_start_clock(&closeup->history, clocks_read()) ?: counters_enable(&closeup->counters);
@@ -104,23 +107,89 @@ struct closeup *closeups_find(const struct closeups *closeups, uint64_t id)
 	return NULL;
 }
 
+static int ask_for_counter(struct closeup *closeup, unsigned cpu, bool is_twin)
+{
+	const struct closeup_host *host = &closeup->closeups->host;
+	struct ring_request request = { .closeup = closeup->id, .cpu = cpu, .is_twin = is_twin };
+
+	if (is_twin)
+		request.attr = counters_twin_attr(&closeup->counters, &closeup->events.all, cpu);
+	else
+		request.attr = counters_sampler_attr(&closeup->counters, &closeup->events.all, cpu);
+	if (host->open_ring(host->userdata, &request) < 0)
+		return -EBUSY;
+	closeup->n_rings_awaited++;
+	return 0;
+}
+
+static int ask_for_rings(struct closeup *closeup)
+{
+	struct cpuset cpus = event_cpus(&closeup->events.all.events[0]);
+
+	CPUSET_FOREACH(cpu, &cpus) {
+		int r = ask_for_counter(closeup, cpu, false);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Takes the descriptor. */
+static int adopt(struct closeup *closeup, const struct ring_reply *reply, int fd)
+{
+	struct counters *counters = &closeup->counters;
+	int r;
+
+	/* That CPU has gone offline. */
+	if (reply->error == -ENODEV)
+		return 0;
+	if (reply->error < 0)
+		return reply->error;
+	/* The kernel drops a descriptor for which we have no room. */
+	if (fd < 0)
+		return -EMFILE;
+	if (reply->is_twin)
+		return counters_adopt_twin(counters, &closeup->events.all, reply->cpu, fd);
+	r = counters_adopt(counters, &closeup->events.all, reply->cpu, fd, counters->settings.ring_size);
+	if (r < 0)
+		return r;
+	return ask_for_counter(closeup, reply->cpu, true);
+}
+
+/* With new counters, since a counter's watermark follows from the size of its ring. */
+static int retry_with_smaller_rings(struct closeup *closeup)
+{
+	counters_done(&closeup->counters);
+	closeup->counters.settings.ring_size /= 2;
+	closeup->ring_error = 0;
+	return ask_for_rings(closeup);
+}
+
 void closeups_take_ring(struct closeups *closeups, const struct ring_reply *reply, int fd)
 {
 	struct closeup *closeup = closeups_find(closeups, reply->closeup);
-	/* The kernel drops a descriptor for which we have no room. */
-	int r = reply->error ?: fd < 0 ? -EMFILE : 0;
+	int r;
 
-	if (!closeup) {
-		closep(&fd);
-		closeups->host.release_rings(closeups->host.userdata, reply->closeup);
+	if (closeup && closeup->ring_error == 0)
+		closeup->ring_error = adopt(closeup, reply, fd);
+	else
+		perf_close_later(fd);
+	if (!closeup)
 		return;
+	closeup->n_rings_awaited--;
+	if (closeup->n_rings_awaited > 0)
+		return;
+
+	r = closeup->ring_error;
+	if (r == -EMLINK && closeup->counters.settings.ring_size > SAMPLE_RING_MIN) {
+		r = retry_with_smaller_rings(closeup);
+		if (r == 0)
+			return;
 	}
-	r = r ?: counters_adopt(&closeup->counters, &closeup->events.all, reply->cpu, fd, reply->size);
-	/* That CPU has gone offline. */
-	if (r == -ENODEV)
-		r = 0;
-	if (r < 0 || --closeup->n_rings_awaited == 0)
-		closeup->on_started(closeup->userdata, r ?: start(closeup));
+	if (r == 0)
+		r = start(closeup);
+	closeup->on_started(closeup->userdata, r);
 }
 
 static int choose_event(const struct event_list *events, const struct filter *filter, uint64_t frequency,
@@ -151,23 +220,17 @@ static int choose_event(const struct event_list *events, const struct filter *fi
 	return 0;
 }
 
-static int ask_for_rings(struct closeup *closeup, struct complaint *why)
+static int begin_opening(struct closeup *closeup, struct complaint *why)
 {
-	const struct closeup_host *host = &closeup->closeups->host;
-	struct cpuset cpus = event_cpus(&closeup->events.all.events[0]);
+	int r;
 
 	counters_init_like(&closeup->counters, closeup->closeups->counters, &closeup->events.all);
-	CPUSET_FOREACH(cpu, &cpus) {
-		struct ring_request request = { counters_sampler_attr(&closeup->counters, &closeup->events.all, cpu),
-						closeup->id, cpu, closeup->counters.settings.ring_size };
-
-		if (host->open_ring(host->userdata, &request) < 0) {
-			complaint_set(why, "profd is too busy to open more counters. Try again in a moment.");
-			return -EBUSY;
-		}
-		closeup->n_rings_awaited++;
-	}
-	return 0;
+	closeup->counters.host.map = perf_map_ring;
+	closeup->counters.host.close = perf_close_later;
+	r = ask_for_rings(closeup);
+	if (r < 0)
+		complaint_set(why, "profd is too busy to open more counters. Try again in a moment.");
+	return r;
 }
 
 int closeup_new(struct closeups *closeups, const struct filter *filter, uint64_t frequency, struct closeup **ret,
@@ -194,8 +257,9 @@ int closeup_new(struct closeups *closeups, const struct filter *filter, uint64_t
 	closeup->filter = *filter;
 	closeup->events.all.n = 1;
 	recorder_init(&closeup->recorder, shared->catalog, shared->machine, shared->memory, &closeup->history);
+	closeup->recorder.waiting_bytes_max = WAITING_BYTES_MAX;
 	r = choose_event(closeups->events, filter, frequency, &closeup->events.all.events[0], why)
-		    ?: ask_for_rings(closeup, why);
+		    ?: begin_opening(closeup, why);
 	if (r < 0)
 		closeup_free(closeup);
 	else

@@ -11,23 +11,21 @@
 #include "daemon/history/recorder.h"
 #include "daemon/serve/watches.h"
 
-/* What the opener is asked for each CPU. Where locked memory is limited, it maps the ring first, and until it is
- * released, since only the first mapping is checked against the limit. */
+/* What the opener is asked for each CPU: first the counter that gets the ring, and then its twin. */
 struct ring_request {
 	struct perf_event_attr attr;
 	uint32_t closeup, cpu;
-	uint64_t size;
+	uint64_t is_twin;
 };
 
 struct ring_reply {
 	uint32_t closeup, cpu;
 	int32_t error;
-	uint32_t size; /* the limit may have made it smaller */
+	uint32_t is_twin;
 };
 
 struct closeup_host {
 	int (*open_ring)(void *userdata, const struct ring_request *request); /* answered by closeups_take_ring() */
-	void (*release_rings)(void *userdata, uint32_t closeup);
 	event_callback_fn on_watermark;
 	void *userdata;
 };
@@ -49,6 +47,7 @@ struct closeup {
 	void *userdata;
 
 	unsigned n_rings_awaited;
+	int ring_error; /* the first, while other answers are awaited */
 	bool is_sampling;
 	struct counters counters;
 	struct drain drain;

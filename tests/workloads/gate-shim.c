@@ -1,6 +1,6 @@
 /* Preloaded into profd, it holds things up for as long as a file exists in the directory that GATES names:
  *   query   a query's process, before it does anything
- *   close   the loop's process, in any close() of a counter */
+ *   close   the loop's thread, in any close() of a counter */
 
 #include <errno.h>
 #include <limits.h>
@@ -54,8 +54,8 @@ int gated_close(int fd)
 	char path[32], target[32] = "";
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	if (strcmp(program_invocation_short_name, "profd") == 0 && readlink(path, target, sizeof(target) - 1) > 0 &&
-	    strstr(target, "[perf_event]"))
+	if (strcmp(program_invocation_short_name, "profd") == 0 && gettid() == getpid() &&
+	    readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "[perf_event]"))
 		wait_at("close");
 	return (int)syscall(SYS_close, fd);
 }
