@@ -241,16 +241,34 @@ static void apply_full(struct machine *machine, struct process *process, struct 
 		machine_prepare(machine, process);
 }
 
+/* The opener was short of descriptors or memory, which says nothing about the process. */
+static bool is_passing_error(int error)
+{
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
+static void apply_description(struct machine *machine, struct process *process, const struct snapshot *snapshot)
+{
+	const struct snapshot_header *header = &snapshot->header;
+
+	if (!was_read_during(machine, process, header))
+		return;
+	if (is_passing_error(header->error))
+		machine_describe_again(machine, process);
+	else if (header->error == 0 && header->depth == SNAPSHOT_IDENTITY)
+		apply_identity(machine, process, snapshot);
+	else if (header->error == 0)
+		apply_command_line(machine, process, snapshot);
+}
+
 void machine_apply_snapshot(struct machine *machine, struct snapshot *snapshot)
 {
 	const struct snapshot_header *header = &snapshot->header;
 
 	for (struct process *process = machine_latest(machine, header->pid); process; process = process->earlier) {
-		if (header->depth == SNAPSHOT_FULL && process->knowledge == KNOWN_SOON)
+		if (header->depth != SNAPSHOT_FULL)
+			apply_description(machine, process, snapshot);
+		else if (process->knowledge == KNOWN_SOON)
 			apply_full(machine, process, snapshot);
-		else if (header->depth != SNAPSHOT_FULL && header->error == 0 &&
-			 was_read_during(machine, process, header))
-			(header->depth == SNAPSHOT_IDENTITY ? apply_identity : apply_command_line)(machine, process,
-												   snapshot);
 	}
 }
