@@ -10,6 +10,9 @@ fuzz_targets = {
   'requests': [1000, ['sim', 'station']],
   'expressions': [10000, ['sysfs']],
 }
+if import('fs').exists('fuzz-pages.c')
+  fuzz_targets += {'pages': [1000, ['sim', 'station']]}
+endif
 
 # Other builds only list the sources, for clang-tidy.
 is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')

@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from rig import ALICE, BOB, TO_MAIN, Profile, as_user, assert_one_message, run, wait_until
+from rig import ALICE, BOB, TO_MAIN, Profile, as_user, assert_one_message, run
 
 STAFF = 61100
 
@@ -25,11 +25,18 @@ def view(ask_as):
 
 @pytest.fixture
 def three_users(cgroup, chain):
-    """Runs a program as Alice, as Bob and as root, and gives their pids."""
+    """three_users(daemon) runs a program as Alice, as Bob and as root, and gives their pids."""
 
-    def start():
-        programs = (as_user(ALICE), "alpha"), (as_user(BOB), "beta"), ([], "gamma")
-        return [cgroup.run(*user, chain(name), 400).pid for user, name in programs]
+    def start(daemon):
+        pids = []
+        for user, name in (as_user(ALICE), "alpha"), (as_user(BOB), "beta"), ([], "gamma"):
+            process = cgroup.start(*user, chain(name, "-DLINGER"), 400)
+            process.reached()
+            # A user sees a sample only if the process was still there when profd read it.
+            daemon.status()
+            process.go_on()
+            pids.append(process.finish().pid)
+        return pids
 
     return start
 
@@ -43,7 +50,7 @@ def programs_in(profile):
 
 
 def test_every_route_shows_only_ones_own_in_the_present_and_the_past(profd, restart, three_users, view, ask_as):
-    own, others, roots = three_users()
+    own, others, roots = three_users(profd)
     alice = as_user(ALICE)
     assert get(alice, profd, f"process?pid={own}")["state"] == "exited"
     assert len({str(get(alice, profd, f"process?pid={pid}")) for pid in (others, roots, 1, 4000000)}) == 1
@@ -65,7 +72,7 @@ def test_every_route_shows_only_ones_own_in_the_present_and_the_past(profd, rest
 
 
 def test_a_timeline_counts_only_ones_own(profd, three_users):
-    own, _, _ = three_users()
+    own, _, _ = three_users(profd)
 
     def total(user, query=""):
         return sum(bucket["samples"] for bucket in get(user, profd, f"timeline?{query}")["buckets"])
@@ -74,7 +81,9 @@ def test_a_timeline_counts_only_ones_own(profd, three_users):
 
 
 def test_the_kernel_is_one_frame_without_an_address(cgroup, profd, view, ask_as):
-    cgroup.run(*as_user(ALICE), "dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=200", "status=none")
+    # It blocks once the pipe is full, and so is still there when profd reads its last sample.
+    dd = cgroup.start(*as_user(ALICE), "dd", "if=/dev/urandom", "bs=200M", "count=1", "status=none")
+    dd.stdout.read(1)
     everything, mine = profd.profile("--comm", "dd"), view(as_user(ALICE), profd, "--comm", "dd")
     assert everything.share("vfs_read") > 0.5
     assert mine.total == everything.total
@@ -87,7 +96,7 @@ def test_the_kernel_is_one_frame_without_an_address(cgroup, profd, view, ask_as)
 
 def test_the_group_sees_everything(start_profd, three_users, view):
     profd = start_profd("--group", STAFF)
-    three_users()
+    three_users(profd)
     for member in as_user(ALICE, groups=[STAFF]), as_user(ALICE, gid=STAFF):
         assert view(member, profd).lines == profd.profile().lines
 
@@ -124,22 +133,34 @@ def test_what_a_process_did_as_root_stays_hidden(cgroup, profd, owners, view, du
     assert (mine.count("after_inner") > 100) if dumpable else mine.total == 0
 
 
-@pytest.mark.waits
 def test_a_process_that_forbids_debuggers_later_is_hidden_from_then_on(cgroup, profd, owners, view):
     process = cgroup.start(*as_user(ALICE), owners, "secretive_on_cue")
     process.reached()
     assert view(as_user(ALICE), profd).count("before_inner") > 20
     process.go_on()
     process.reached()
-    wait_until(lambda: view(as_user(ALICE), profd).count("after_inner") == 0, "profd to look again", pause=0.5)
+    assert view(as_user(ALICE), profd).count("after_inner") == 0
     assert profd.profile().count("after_inner") > 20
 
 
-def test_brief_children_are_their_parents_users(cgroup, profd, owners, view):
+@pytest.mark.parametrize("ms", [20, 400])
+def test_a_process_that_forbids_debuggers_and_ends_stays_hidden(cgroup, profd, restart, owners, view, ms):
+    cgroup.run(*as_user(ALICE), owners, "secretive_at_last", ms)
+    for daemon in lambda: profd, lambda: restart(profd):
+        daemon = daemon()
+        mine = view(as_user(ALICE), daemon, "--since", "1m")
+        assert mine.count("after_inner") == 0 and mine.count("before_inner") > 100
+        assert daemon.profile("--since", "1m").count("after_inner") > ms / 4
+
+
+@pytest.mark.parametrize("dumpable", [0, 1])
+def test_brief_children_are_their_parents_users_unless_they_forbid_debuggers(cgroup, profd, owners, view, dumpable):
     if "does not report changes of user" in profd.log():
         pytest.skip("the kernel does not report changes of user here")
-    cgroup.run(*as_user(ALICE), owners, "brief_children")
-    assert view(as_user(ALICE), profd).count("after_inner") == profd.profile().count("after_inner") > 100
+    cgroup.start(*as_user(ALICE), owners, "brief_children", dumpable).reached()
+    everything = profd.profile().count("after_inner")
+    assert everything > 100
+    assert view(as_user(ALICE), profd).count("after_inner") == (everything if dumpable else 0)
 
 
 def test_a_rootless_container_is_its_makers(cgroup, profd, chain, view):

@@ -1,6 +1,7 @@
 /* Usage: chain MS [PROGRAM [ARGUMENT]...]
  * Spins in NAME_inner, then executes the program if there is one. A negative time waits for the test first. It also
- * works as a library, through enter(). -DPADDING puts megabytes of code in front. */
+ * works as a library, through enter(). -DPADDING puts megabytes of code in front. -DLINGER waits for the test
+ * afterwards. */
 
 #include "workload.h"
 
@@ -29,6 +30,9 @@ int main(int argc, char **argv)
 	if (ms < 0)
 		rendezvous(0);
 	OUTER(NAME)(labs(ms));
+#ifdef LINGER
+	rendezvous(0);
+#endif
 	if (argc > 2)
 		execv(argv[2], argv + 2);
 	return argc > 2;

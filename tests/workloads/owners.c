@@ -1,6 +1,7 @@
 /* Processes that change who may debug them. */
 
 #include <grp.h>
+#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -40,16 +41,32 @@ SCENARIO(become)
 	NO_TAIL_CALL();
 }
 
+/* Usage: secretive_at_last MS. Forbids debuggers for that long before it ends. */
+SCENARIO(secretive_at_last)
+{
+	before_outer(MS);
+	prctl(PR_SET_DUMPABLE, 0);
+	after_outer(strtol(arguments[0], NULL, 10));
+	NO_TAIL_CALL();
+}
+
+/* Usage: brief_children DUMPABLE. Each works for 3 ms. Those that stay dumpable then wait for the test. */
 SCENARIO(brief_children)
 {
+	long is_dumpable = strtol(arguments[0], NULL, 10);
+
 	before_outer(MS);
 	for (int i = 0; i < 100; i++) {
 		if (fork() == 0) {
+			prctl(PR_SET_DUMPABLE, is_dumpable);
 			after_outer(3);
+			if (is_dumpable)
+				(void)raise(SIGSTOP);
 			_exit(EXIT_SUCCESS);
 		}
-		wait(NULL);
+		waitpid(-1, NULL, WUNTRACED);
 	}
+	rendezvous(0);
 }
 
-DEFINE_MAIN(ENTRY(secretive), ENTRY(secretive_on_cue), ENTRY(become), ENTRY(brief_children));
+DEFINE_MAIN(ENTRY(secretive), ENTRY(secretive_on_cue), ENTRY(secretive_at_last), ENTRY(become), ENTRY(brief_children));
