@@ -1,57 +1,70 @@
 #include "daemon/image/announced.h"
 
-#include <search.h>
+#include <assert.h>
 
 #include "common/clock.h"
+#include "common/sort.h"
 
-#define NAME_LENGTH_MAX 2048
-#define BYTES_MAX (32 * MIB)
-#define ALL_BYTES_MAX (128 * MIB)
-#define GONE_MAX 1024
-
-/* History keeps a full image for as long as it needs it. */
+/* An image that has more is retired. History keeps it for as long as it needs it. */
 #define SITES_PER_IMAGE (128 * 1024)
-
-/* What the tree and the allocator add to a piece. */
-#define PIECE_OVERHEAD 64
+#define TEXT_BYTES_PER_IMAGE (16 * MIB)
 
 /* The generations of sites that have no name. */
 enum {
-	UNANNOUNCED,
+	UNANNOUNCED, /* so far, or its name has been forgotten */
 	AMBIGUOUS,
-	FIRST_GENERATION
 };
 
-struct piece {
-	struct address_range range;
-	uint64_t since_ns, until_ns; /* when it was certainly there */
-	uint32_t generation;
-	char name[];
-};
+static_assert(AMBIGUOUS < FIRST_GENERATION, "a piece must not have one of these");
 
-/* The latest site of an address. */
+/* The latest site of an address in an image. */
 struct sighting {
 	uint32_t site, generation;
+	uint32_t sought_in; /* the generation of the forgotten piece in which a search found nothing there, or 0 */
 	uint64_t first_ns, last_ns;
 };
 
-DEFINE_VEC(piece_vec, struct piece *);
-DEFINE_HASH(sighting_hash, uint64_t, struct sighting);
+DEFINE_VEC(sighting_vec, struct sighting);
 
-struct announced {
+struct sighted_image {
 	struct image *image;
-	void *tree;            /* of pieces, which never overlap */
-	struct piece_vec gone; /* in order */
-	struct address_range hull;
-	size_t n_bytes;
-	uint32_t last_generation;
-
-	struct sighting_hash sightings;
+	struct sighting_vec sightings;
 	size_t n_unannounced;
-	uint64_t changed_ns; /* the earliest time that announcements since the last renaming are about */
+	uint64_t last_ns; /* of its sightings */
 };
 
-static size_t all_bytes;
+DEFINE_VEC(sighted_image_vec, struct sighted_image);
+
+struct announced {
+	struct pieces pieces;
+	struct sighted_image_vec images; /* the retired ones, and then the one that gets new sites */
+	struct index_hash sighting_ids;  /* in the last image, by address; plus one */
+
+	uint64_t changed_ns; /* the earliest time that announcements since the last renaming are about */
+	uint32_t renamed_generation, all_renamed_generation; /* the last one at the last renaming, and of all images */
+	bool has_restored;
+
+	struct u64_vec sought; /* sorted addresses; empty unless a search is under way */
+	struct pieces found;
+};
+
+static void sighted_image_done(struct sighted_image *sighted)
+{
+	image_unref(sighted->image);
+	sighting_vec_done(&sighted->sightings);
+}
+
+static int begin_image(struct announced *code, enum image_kind kind, const char *path)
+{
+	struct image *image = image_new(kind, path);
+
+	if (!image || sighted_image_vec_push(&code->images, (struct sighted_image){ .image = image }) < 0) {
+		image_unref(image);
+		return -ENOMEM;
+	}
+	index_hash_done(&code->sighting_ids);
+	return 0;
+}
 
 struct announced *announced_new(enum image_kind kind, const char *path)
 {
@@ -59,209 +72,197 @@ struct announced *announced_new(enum image_kind kind, const char *path)
 
 	if (!code)
 		return NULL;
-	*code = (struct announced){ .image = image_new(kind, path),
-				    .hull.start = UINT64_MAX,
-				    .last_generation = AMBIGUOUS,
-				    .changed_ns = FOREVER_NS };
-	if (!code->image)
+	*code = (struct announced){ .changed_ns = FOREVER_NS };
+	if (begin_image(code, kind, path) < 0)
 		free(TAKE_PTR(code));
 	return code;
-}
-
-void announced_set_runtimes(struct announced *code, uint32_t runtimes)
-{
-	code->image->layout.runtimes = runtimes;
-}
-
-static size_t size_with(size_t name_length)
-{
-	return sizeof(struct piece) + name_length + 1 + PIECE_OVERHEAD;
-}
-
-static void forget_oldest(struct announced *code, size_t n)
-{
-	for (size_t i = 0; i < n; i++)
-		free(code->gone.items[i]);
-	piece_vec_splice(&code->gone, 0, n, NULL, 0);
 }
 
 void announced_free(struct announced *code)
 {
 	if (!code)
 		return;
-	all_bytes -= code->n_bytes;
-	tdestroy(code->tree, free);
-	forget_oldest(code, code->gone.n);
-	piece_vec_done(&code->gone);
-	sighting_hash_done(&code->sightings);
-	image_unref(code->image);
+	pieces_done(&code->pieces);
+	VEC_FOREACH(sighted, &code->images)
+		sighted_image_done(sighted);
+	sighted_image_vec_done(&code->images);
+	index_hash_done(&code->sighting_ids);
+	u64_vec_done(&code->sought);
+	pieces_done(&code->found);
 	free(code);
 }
 
-static int compare_ranges(const void *left, const void *right)
+void announced_set_runtimes(struct announced *code, uint32_t runtimes)
 {
-	const struct address_range *a = left, *b = right;
-
-	return a->end <= b->start ? -1 : a->start >= b->end;
+	VEC_LAST(&code->images).image->layout.runtimes = runtimes;
 }
 
-static struct piece *overlapping(const struct announced *code, struct address_range range)
+bool announced_is_searching(const struct announced *code)
 {
-	void *node = tfind(&range, &code->tree, compare_ranges);
-
-	return node ? *(struct piece **)node : NULL;
+	return code->sought.n > 0;
 }
 
-static const struct piece *present_at(const struct announced *code, uint64_t address)
+/* A later announcement may take a part of what has been found, and leave the address that was sought. */
+static bool bears_on_search(const struct announced *code, struct address_range range)
 {
-	return overlapping(code, (struct address_range){ address, address + 1 });
-}
+	size_t next = VEC_PARTITION(address, &code->sought, *address < range.start);
 
-static void insert(struct announced *code, struct address_range range, const struct piece *like, const char *name)
-{
-	size_t length = strnlen(name, NAME_LENGTH_MAX), size = size_with(length);
-	struct piece *piece;
-
-	if (range.start >= range.end || code->n_bytes + size > BYTES_MAX || all_bytes + size > ALL_BYTES_MAX ||
-	    !(piece = malloc(sizeof(*piece) + length + 1)))
-		return;
-	*piece = *like;
-	piece->range = range;
-	string_set(piece->name, length + 1, name);
-	if (!tsearch(piece, &code->tree, compare_ranges)) {
-		free(piece);
-		return;
-	}
-	code->n_bytes += size;
-	all_bytes += size;
-	code->hull = (struct address_range){ MIN(code->hull.start, range.start), MAX(code->hull.end, range.end) };
-}
-
-static void cut_out(struct announced *code, struct piece *piece, const struct announcement *successor)
-{
-	tdelete(piece, &code->tree, compare_ranges);
-	code->n_bytes -= size_with(strlen(piece->name));
-	all_bytes -= size_with(strlen(piece->name));
-	insert(code, (struct address_range){ piece->range.start, successor->range.start }, piece, piece->name);
-	insert(code, (struct address_range){ successor->range.end, piece->range.end }, piece, piece->name);
-
-	piece->until_ns = successor->earliest_ns;
-	if (code->gone.n == GONE_MAX)
-		forget_oldest(code, GONE_MAX / 2);
-	if (piece->since_ns >= piece->until_ns || piece_vec_push(&code->gone, piece) < 0)
-		free(piece);
+	return (next < code->sought.n && code->sought.items[next] < range.end) ||
+	       pieces_overlapping(&code->found, range);
 }
 
 void announced_add(struct announced *code, const struct announcement *announcement)
 {
-	struct address_range range = announcement->range;
-	struct piece *old = range.start < range.end ? overlapping(code, range) : NULL;
-	bool is_timed = old || announcement->earliest_ns == announcement->latest_ns;
-	struct piece added = { .since_ns = is_timed ? announcement->latest_ns : 0, .until_ns = FOREVER_NS };
-
-	if (old && announcement->name && old->range.start == range.start && old->range.end == range.end &&
-	    strncmp(old->name, announcement->name, NAME_LENGTH_MAX) == 0)
-		return;
-	for (; old; old = overlapping(code, range))
-		cut_out(code, old, announcement);
-	added.generation = code->last_generation = MAX(code->last_generation + 1, FIRST_GENERATION);
-	if (announcement->name)
-		insert(code, range, &added, announcement->name);
-	code->changed_ns = MIN(code->changed_ns, announcement->earliest_ns);
+	if (announced_is_searching(code)) {
+		if (bears_on_search(code, announcement->range))
+			pieces_add(&code->found, announcement);
+	} else if (pieces_add(&code->pieces, announcement)) {
+		code->changed_ns = MIN(code->changed_ns, announcement->earliest_ns);
+	}
 }
 
 const char *announced_name_at(const struct announced *code, uint64_t address)
 {
-	const struct piece *piece = present_at(code, address);
+	const struct pieces *pieces = announced_is_searching(code) ? &code->found : &code->pieces;
+	const struct piece *piece = pieces_present_at(pieces, address);
 
-	return piece ? piece->name : NULL;
-}
-
-static const struct piece *piece_at(const struct announced *code, uint64_t address, uint64_t time_ns)
-{
-	const struct piece *present = present_at(code, address);
-
-	if (present && time_ns >= present->since_ns)
-		return present;
-	VEC_FOREACH(gone, &code->gone)
-		if (range_has((*gone)->range, address) && time_ns >= (*gone)->since_ns && time_ns < (*gone)->until_ns)
-			return *gone;
-	return NULL;
+	return piece && !piece->is_forgotten ? piece->name : NULL;
 }
 
 bool announced_covers(const struct announced *code, uint64_t address)
 {
-	if (!range_has(code->hull, address))
-		return false;
-	VEC_FOREACH(gone, &code->gone)
-		if (range_has((*gone)->range, address))
-			return true;
-	return present_at(code, address);
+	return pieces_cover(&code->pieces, address);
 }
 
-static void name_site(struct announced *code, struct sighting *sighting, const struct piece *piece, uint32_t generation)
+static uint64_t address_of(const struct sighted_image *sighted, const struct sighting *sighting)
 {
-	struct site *site = &code->image->sites.items[sighting->site];
+	return sighted->image->sites.items[sighting->site].address;
+}
 
-	code->n_unannounced += (size_t)(generation == UNANNOUNCED) - (sighting->generation == UNANNOUNCED);
+/* For a site in that piece, which is NULL if it is not certain which piece it was in. */
+static uint32_t generation_in(const struct piece *piece)
+{
+	if (!piece)
+		return AMBIGUOUS;
+	if (!piece->is_forgotten)
+		return piece->generation;
+	/* A search finds only the present code. */
+	return piece->until_ns == FOREVER_NS ? UNANNOUNCED : AMBIGUOUS;
+}
+
+static void name_site(struct sighted_image *sighted, struct sighting *sighting, struct piece *piece,
+		      uint32_t generation)
+{
+	struct site *site = &sighted->image->sites.items[sighting->site];
+
+	sighted->n_unannounced += (size_t)(generation == UNANNOUNCED) - (sighting->generation == UNANNOUNCED);
 	sighting->generation = generation;
-	site->name = piece ? image_add_text(code->image, piece->name) : 0;
+	site->name = 0;
+	if (generation >= FIRST_GENERATION) {
+		site->name = image_add_text(sighted->image, piece->name);
+		piece->was_sampled = true;
+	}
+}
+
+static void rename_site(struct announced *code, struct sighted_image *sighted, struct sighting *sighting)
+{
+	uint64_t address = address_of(sighted, sighting);
+	const struct piece *present = pieces_present_at(&code->pieces, address);
+	struct piece *last;
+
+	if (!present || present->generation == sighting->generation)
+		return;
+	/* Forgetting is no news. */
+	if (present->is_forgotten && present->generation <= code->renamed_generation &&
+	    sighting->generation >= FIRST_GENERATION)
+		return;
+	last = pieces_at(&code->pieces, address, sighting->last_ns);
+	if (last && last->generation == sighting->generation)
+		return;
+	if (last != pieces_at(&code->pieces, address, sighting->first_ns))
+		last = NULL;
+	name_site(sighted, sighting, last, generation_in(last));
+}
+
+static void rename_sites(struct announced *code, struct sighted_image *sighted, uint64_t changed_ns)
+{
+	VEC_FOREACH(sighting, &sighted->sightings)
+		if (sighting->generation == UNANNOUNCED || sighting->last_ns >= changed_ns)
+			rename_site(code, sighted, sighting);
 }
 
 void announced_rename(struct announced *code)
 {
 	uint64_t changed_ns = TAKE(code->changed_ns, FOREVER_NS);
+	bool has_restored = TAKE(code->has_restored, false);
 
-	if (changed_ns == FOREVER_NS)
+	if (changed_ns == FOREVER_NS && !has_restored)
 		return;
-	HASH_FOREACH(slot, &code->sightings) {
-		struct sighting *sighting = &slot->value;
-		const struct piece *present, *first, *last;
+	VEC_FOREACH(sighted, &code->images)
+		if (sighted == &VEC_LAST(&code->images) || sighted->last_ns >= changed_ns || has_restored)
+			rename_sites(code, sighted, changed_ns);
+	code->renamed_generation = code->pieces.last_generation;
+}
 
-		if (sighting->generation != UNANNOUNCED && sighting->last_ns < changed_ns)
-			continue;
-		present = present_at(code, slot->key);
-		last = present && present->generation != sighting->generation
-			       ? piece_at(code, slot->key, sighting->last_ns)
-			       : present;
-		if (!present || (last && last->generation == sighting->generation))
-			continue;
-		first = piece_at(code, slot->key, sighting->first_ns);
-		name_site(code, sighting, first == last ? last : NULL,
-			  last && first == last ? last->generation : AMBIGUOUS);
+void announced_rename_all(struct announced *code)
+{
+	announced_rename(code);
+	if (code->all_renamed_generation == code->pieces.last_generation)
+		return;
+	code->all_renamed_generation = code->pieces.last_generation;
+	for (size_t i = 0; i + 1 < code->images.n; i++)
+		rename_sites(code, &code->images.items[i], FOREVER_NS);
+}
+
+static struct sighting *ensure_sighting(struct announced *code, uint64_t address)
+{
+	struct sighting_vec *sightings = &VEC_LAST(&code->images).sightings;
+	uint32_t *id;
+
+	if (sighting_vec_reserve(sightings, 1) < 0)
+		return NULL;
+	id = index_hash_ensure(&code->sighting_ids, address);
+	if (!id)
+		return NULL;
+	if (*id == 0) {
+		sighting_vec_push(sightings, (struct sighting){ .generation = AMBIGUOUS });
+		*id = (uint32_t)sightings->n;
 	}
+	return &sightings->items[*id - 1];
 }
 
 static struct frame sight(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start,
-			  const struct piece *piece, uint32_t generation)
+			  struct piece *piece, uint32_t generation)
 {
-	struct sighting *sighting = sighting_hash_get(&code->sightings, address);
-	struct site_vec *sites = &code->image->sites;
+	struct sighted_image *sighted = &VEC_LAST(&code->images);
+	const uint32_t *id = index_hash_get(&code->sighting_ids, address);
+	struct sighting *sighting = id ? &sighted->sightings.items[*id - 1] : NULL;
+	struct site_vec *sites = &sighted->image->sites;
 
 	if (!sighting || sighting->generation != generation) {
-		uint32_t earlier = sighting ? sighting->generation : AMBIGUOUS;
-
-		if (sites->n == SITES_MAX || site_vec_reserve(sites, 1) < 0 ||
-		    !(sighting = sighting_hash_ensure(&code->sightings, address)))
+		if (sites->n == SITES_MAX || site_vec_reserve(sites, 1) < 0)
 			return (struct frame){ NULL, MARK_UNKNOWN };
-		*sighting = (struct sighting){ (uint32_t)sites->n, earlier, time_ns, time_ns };
+		sighting = ensure_sighting(code, address);
+		if (!sighting)
+			return (struct frame){ NULL, MARK_UNKNOWN };
+		*sighting = (struct sighting){ (uint32_t)sites->n, sighting->generation, 0, time_ns, time_ns };
 		site_vec_push(sites, (struct site){ .address = address,
 						    .distance = (uint32_t)MIN(address - region_start, UINT32_MAX) });
-		name_site(code, sighting, piece, generation);
+		name_site(sighted, sighting, piece, generation);
 	}
 	sighting->first_ns = MIN(sighting->first_ns, time_ns);
 	sighting->last_ns = MAX(sighting->last_ns, time_ns);
-	return (struct frame){ code->image, sighting->site };
+	sighted->last_ns = MAX(sighted->last_ns, time_ns);
+	return (struct frame){ sighted->image, sighting->site };
 }
 
 struct frame announced_frame(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
-	const struct piece *piece = piece_at(code, address, time_ns);
+	struct piece *piece = pieces_at(&code->pieces, address, time_ns);
 
-	return sight(code, address, time_ns, region_start, piece,
-		     piece                       ? piece->generation
-		     : present_at(code, address) ? AMBIGUOUS
-						 : UNANNOUNCED);
+	if (!piece && !pieces_present_at(&code->pieces, address))
+		return sight(code, address, time_ns, region_start, NULL, UNANNOUNCED);
+	return sight(code, address, time_ns, region_start, piece, generation_in(piece));
 }
 
 struct frame announced_frame_for_later(struct announced *code, uint64_t address, uint64_t time_ns,
@@ -273,21 +274,113 @@ struct frame announced_frame_for_later(struct announced *code, uint64_t address,
 
 bool announced_lacks_names(const struct announced *code)
 {
-	return code->n_unannounced > 0;
+	VEC_FOREACH(sighted, &code->images)
+		if (sighted->n_unannounced > 0)
+			return true;
+	return false;
+}
+
+/* NULL unless the site may get a name from a search. */
+static struct piece *forgotten_around(const struct announced *code, const struct sighted_image *sighted,
+				      const struct sighting *sighting)
+{
+	struct piece *piece;
+
+	if (sighting->generation != UNANNOUNCED)
+		return NULL;
+	piece = pieces_present_at(&code->pieces, address_of(sighted, sighting));
+	return piece && piece->is_forgotten && piece->generation != sighting->sought_in ? piece : NULL;
+}
+
+bool announced_begin_search(struct announced *code)
+{
+	assert(!announced_is_searching(code));
+	if (!code->pieces.has_forgotten)
+		return false;
+	VEC_FOREACH(sighted, &code->images)
+		VEC_FOREACH(sighting, &sighted->sightings)
+			if (forgotten_around(code, sighted, sighting))
+				(void)u64_vec_push(&code->sought, address_of(sighted, sighting));
+	if (VEC_SORT_BY_KEY(&code->sought) < 0)
+		u64_vec_done(&code->sought);
+	return announced_is_searching(code);
+}
+
+static void restore_name(struct announced *code, const struct sighted_image *sighted, struct sighting *sighting)
+{
+	struct piece *forgotten = forgotten_around(code, sighted, sighting);
+	uint64_t address = address_of(sighted, sighting);
+	const struct piece *found;
+
+	/* It may have been sampled since the search began. */
+	if (!forgotten || !bears_on_search(code, (struct address_range){ address, address + 1 }))
+		return;
+	found = pieces_present_at(&code->found, address);
+	if (!found) {
+		sighting->sought_in = forgotten->generation;
+	} else if (!found->is_forgotten) {
+		pieces_restore(&code->pieces, forgotten, found);
+		code->has_restored = true;
+	}
+}
+
+void announced_end_search(struct announced *code, bool is_complete)
+{
+	if (is_complete)
+		VEC_FOREACH(sighted, &code->images)
+			VEC_FOREACH(sighting, &sighted->sightings)
+				restore_name(code, sighted, sighting);
+	u64_vec_done(&code->sought);
+	pieces_done(&code->found);
+}
+
+static size_t retired_bytes(const struct announced *code)
+{
+	size_t n_bytes = 0;
+
+	for (size_t i = 0; i + 1 < code->images.n; i++)
+		n_bytes += sighting_vec_bytes(&code->images.items[i].sightings);
+	return n_bytes;
+}
+
+static void drop_image(struct announced *code, size_t index)
+{
+	sighted_image_done(&code->images.items[index]);
+	sighted_image_vec_splice(&code->images, index, 1, NULL, 0);
+}
+
+size_t announced_bytes(const struct announced *code)
+{
+	return code->pieces.n_bytes + code->found.n_bytes + retired_bytes(code);
+}
+
+struct announced_losses announced_shrink(struct announced *code, size_t max_bytes)
+{
+	struct announced_losses losses = {};
+
+	while (retired_bytes(code) > max_bytes / 2) {
+		losses.late_names |= code->images.items[0].n_unannounced > 0;
+		drop_image(code, 0);
+	}
+	max_bytes -= retired_bytes(code);
+	pieces_shrink(&code->found, max_bytes / 2);
+	pieces_shrink(&code->pieces, max_bytes - MIN(max_bytes, code->found.n_bytes));
+	losses.names = code->pieces.has_forgotten;
+	return losses;
 }
 
 void announced_expire(struct announced *code, uint64_t horizon_ns)
 {
-	struct image *fresh =
-		code->image->sites.n > SITES_PER_IMAGE ? image_new(code->image->kind, code->image->path) : NULL;
-	size_t n_old = 0;
+	const struct image *image = VEC_LAST(&code->images).image;
 
-	while (n_old < code->gone.n && code->gone.items[n_old]->until_ns < horizon_ns)
-		n_old++;
-	forget_oldest(code, n_old);
-	if (!fresh)
-		return;
-	image_unref(TAKE(code->image, fresh));
-	sighting_hash_done(&code->sightings);
-	code->n_unannounced = 0;
+	pieces_expire(&code->pieces, horizon_ns);
+	if (image->sites.n > SITES_PER_IMAGE || image->texts.text.n > TEXT_BYTES_PER_IMAGE) {
+		sighting_vec_fit(&VEC_LAST(&code->images).sightings);
+		if (begin_image(code, image->kind, image->path) == 0)
+			announced_set_runtimes(code, image->layout.runtimes);
+	}
+	/* Once history has let an image go, no name can reach its samples. */
+	for (size_t i = code->images.n - 1; i-- > 0;)
+		if (code->images.items[i].image->n_refs == 1)
+			drop_image(code, i);
 }

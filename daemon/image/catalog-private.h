@@ -1,6 +1,6 @@
 /* The catalog's parts: mapping.c opens mappings, catalog.c keeps the files, and catalog-jobs.c has them read in the
  * order that catalog-order.c chooses. catalog-watched.c knows those that need no opening. jit.c and kernel-code.c look
- * after the code that has no file. */
+ * after the code that has no file, and jit-bounds.c after the memory for its names. */
 #pragma once
 
 #include <sys/queue.h>
@@ -65,7 +65,8 @@ struct catalog {
 	struct address_range kernel_core; /* without modules; empty until the first names have come */
 	struct landmarks landmarks;       /* valid once kernel_core is */
 	struct announced *bpf;
-	struct jit_hash jits; /* by serial */
+	struct jit_hash jits;    /* by serial */
+	size_t n_jit_bytes_read; /* since all of them were last bounded */
 
 	struct code_file_hash files;
 	struct code_file_list held, released; /* least recently used first */
@@ -122,5 +123,13 @@ int catalog_open_kernel(struct catalog *catalog);
 bool was_recorded_on_this_kernel(const struct recording_origin *origin);
 
 void jit_free(struct jit *jit);
+uint32_t jit_uid(const struct jit *jit);
+size_t jit_bytes(const struct jit *jit);
+
+/* The log tells which bound it was for: so many bytes for `whom`. */
+void jit_shrink(struct jit *jit, size_t max_bytes, const char *whom, size_t bound_bytes);
+
+void catalog_bound_jit(const struct catalog *catalog, struct jit *jit);
+void catalog_bound_all_jits(const struct catalog *catalog);
 size_t catalog_count_reading_jits(const struct catalog *catalog);
 void catalog_expire_jits(struct catalog *catalog);

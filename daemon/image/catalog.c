@@ -12,6 +12,8 @@
 #define KEEP_RULES_NS (60 * NS_PER_S)
 #define KEEP_RULES_FILES_MAX 256
 
+#define BPF_NAME_BYTES_MAX (32 * MIB)
+
 int catalog_new(struct catalog_host host, const struct recording_origin *origin, size_t max_held_files,
 		struct catalog **ret)
 {
@@ -316,6 +318,15 @@ static bool has_been_held_enough(const struct code_file *file, uint64_t now_ns)
 	return ns_minus(now_ns, file->orphaned_ns) > (is_fetching ? HOLD_ORPHANED_FOR_FETCH_NS : HOLD_ORPHANED_NS);
 }
 
+static void bound_bpf_names(struct catalog *catalog)
+{
+	if (announced_bytes(catalog->bpf) <= BPF_NAME_BYTES_MAX)
+		return;
+	(void)announced_shrink(catalog->bpf, BPF_NAME_BYTES_MAX / 2);
+	log_notice("The names of BPF programs have reached the bound of %zu MiB. Some are unnamed from now on.",
+		   BPF_NAME_BYTES_MAX / MIB);
+}
+
 void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 {
 	struct code_file *file, *next;
@@ -323,6 +334,7 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 	catalog->now_ns = now_ns;
 	catalog_expire_jits(catalog);
 	announced_expire(catalog->bpf, ns_minus(now_ns, ANNOUNCED_KEEP_NS));
+	bound_bpf_names(catalog);
 	for (file = TAILQ_FIRST(&catalog->held); file; file = next) {
 		next = TAILQ_NEXT(file, by_use);
 		catalog_retry_lost_job(catalog, file);

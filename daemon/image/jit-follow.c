@@ -15,7 +15,7 @@
 /* Of a larger perf map only the end is read, where the newest lines are. */
 #define BACKLOG_MAX (256 * MIB)
 
-/* A file that outgrows this allowance is given up on. */
+/* A file that outgrows this allowance is given up on. Searches have as much again, and wait for it. */
 #define ALLOWANCE_MAX (2 * BACKLOG_MAX)
 #define ALLOWANCE_PER_S (4 * MIB)
 
@@ -34,6 +34,10 @@ struct leftover {
 	struct digest tail;
 };
 
+struct allowance {
+	uint64_t n_spent, granted_ns;
+};
+
 struct jit_follower {
 	int root_fd, tmp_fd;
 	uint32_t own_pid; /* as the process sees it */
@@ -43,13 +47,14 @@ struct jit_follower {
 	int fd;
 	bool is_jitdump;
 	struct stat seen;
-	off_t offset;
-	struct digest tail; /* of the bytes before `offset`, which tell a rewritten file from one that grew */
+	off_t first_offset, offset;
+	off_t search_offset; /* -1 unless a search is under way */
+	struct digest tail;  /* of the bytes before `offset`, which tell a rewritten file from one that grew */
 	struct leftover leftover;
 	bool has_lacked_map;  /* so one that turns up is the program's own */
 	bool skips_old_lines; /* the reading began after the leftover */
 
-	uint64_t allowance, allowed_ns;
+	struct allowance for_reading, for_searching;
 	bool is_abandoned;
 };
 
@@ -136,8 +141,7 @@ struct jit_follower *jit_follower_new(const struct jit_request *request)
 
 	if (!follower)
 		return NULL;
-	*follower =
-		(struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid, .allowance = ALLOWANCE_MAX };
+	*follower = (struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid, .search_offset = -1 };
 	if (request->is_for_recording) {
 		follower->root_fd = open("/", O_PATH | O_CLOEXEC);
 		follower->has_frame_pointer_flag =
@@ -298,7 +302,7 @@ static void begin_again(struct jit_follower *follower, const struct jit_request 
 {
 	const struct leftover *leftover = &follower->leftover;
 
-	follower->offset = 0;
+	follower->offset = follower->first_offset = 0;
 	follower->skips_old_lines = false;
 	if (follower->is_jitdump)
 		return;
@@ -307,7 +311,10 @@ static void begin_again(struct jit_follower *follower, const struct jit_request 
 		follower->offset = leftover->size;
 		follower->skips_old_lines = reply->skips_old_lines = true;
 	}
-	follower->offset = MAX(follower->offset, status->st_size - (off_t)BACKLOG_MAX);
+	reply->skips_backlog = status->st_size - follower->offset > (off_t)BACKLOG_MAX;
+	if (reply->skips_backlog)
+		follower->offset = status->st_size - (off_t)BACKLOG_MAX;
+	follower->first_offset = follower->offset;
 	reply->begins_in_a_line = !begins_a_line(follower->fd, follower->offset);
 }
 
@@ -318,24 +325,71 @@ static bool may_be_in_a_write(const struct jit_follower *follower, const struct 
 	       clock_ns(CLOCK_REALTIME) - timespec_to_ns(status->st_mtim) < file_time_lag_ns();
 }
 
-static bool can_afford(struct jit_follower *follower, uint64_t n_bytes)
+static bool can_afford(struct allowance *allowance, off_t n_bytes)
 {
-	uint64_t now_ns = monotonic_ns(), seconds = (now_ns - follower->allowed_ns) / NS_PER_S;
+	uint64_t seconds = (monotonic_ns() - allowance->granted_ns) / NS_PER_S;
 
-	follower->allowance = MIN(follower->allowance + seconds * ALLOWANCE_PER_S, ALLOWANCE_MAX);
-	follower->allowed_ns += seconds * NS_PER_S;
-	return n_bytes <= follower->allowance;
+	allowance->n_spent -= MIN(allowance->n_spent, seconds * ALLOWANCE_PER_S);
+	allowance->granted_ns += seconds * NS_PER_S;
+	return (uint64_t)n_bytes <= ALLOWANCE_MAX - MIN(allowance->n_spent, ALLOWANCE_MAX);
+}
+
+/* `out` has room for a chunk. False if nothing was read. */
+static bool read_chunk(int fd, off_t *offset, off_t end, struct allowance *allowance, struct byte_vec *out)
+{
+	ssize_t n_read = pread(fd, out->items + out->n, MIN((size_t)(end - *offset), CHUNK_SIZE), *offset);
+
+	if (n_read <= 0)
+		return false;
+	out->n += (size_t)n_read;
+	*offset += n_read;
+	allowance->n_spent += (uint64_t)n_read;
+	return true;
+}
+
+/* A search goes through what has been read, so it is given up if the file no longer has that. */
+static void search(struct jit_follower *follower, struct jit_reply *reply, struct byte_vec *out)
+{
+	off_t offset = TAKE(follower->search_offset, -1);
+	struct stat status;
+
+	if (follower->fd < 0 || follower->offset < 0)
+		return;
+	reply->is_jitdump = follower->is_jitdump;
+	if (offset < 0) {
+		offset = follower->first_offset;
+		if (!follower->is_jitdump)
+			offset = MAX(offset, follower->offset - (off_t)BACKLOG_MAX);
+		reply->begins_again = true;
+		reply->begins_in_a_line = !begins_a_line(follower->fd, offset);
+		reply->is_search_put_off = !can_afford(&follower->for_searching, follower->offset - offset);
+	}
+	if (reply->is_search_put_off || offset >= follower->offset || byte_vec_reserve(out, CHUNK_SIZE) < 0)
+		return;
+	if (!read_chunk(follower->fd, &offset, follower->offset, &follower->for_searching, out))
+		return;
+	if (fstat(follower->fd, &status) < 0 || was_rewritten(follower, &status))
+		return;
+	reply->has_more = offset < follower->offset;
+	reply->is_search_complete = !reply->has_more;
+	if (reply->has_more)
+		follower->search_offset = offset;
 }
 
 void jit_follower_read(struct jit_follower *follower, const struct jit_request *request, const char *dump_path,
 		       struct jit_reply *reply, struct byte_vec *out)
 {
 	struct stat status;
-	ssize_t n_read;
+	bool has_read;
 
 	reply->has_frame_pointer_flag = follower->has_frame_pointer_flag;
 	if (follower->is_abandoned)
 		return;
+	if (request->is_search) {
+		search(follower, reply, out);
+		return;
+	}
+	follower->search_offset = -1;
 	choose_file(follower, request, dump_path);
 	if (follower->fd < 0 || fstat(follower->fd, &status) < 0 || byte_vec_reserve(out, CHUNK_SIZE) < 0)
 		return;
@@ -349,18 +403,12 @@ void jit_follower_read(struct jit_follower *follower, const struct jit_request *
 	if (reply->begins_again)
 		begin_again(follower, request, &status, reply);
 	reply->is_abandoned = follower->is_abandoned =
-		!can_afford(follower, (uint64_t)(status.st_size - follower->offset));
+		!can_afford(&follower->for_reading, status.st_size - follower->offset);
 	if (reply->is_abandoned)
 		return;
 	follower->seen = status;
-	n_read = pread(follower->fd, out->items + out->n, MIN((size_t)(status.st_size - follower->offset), CHUNK_SIZE),
-		       follower->offset);
-	if (n_read > 0) {
-		out->n += (size_t)n_read;
-		follower->offset += n_read;
-		follower->allowance -= (uint64_t)n_read;
-		reply->has_more = follower->offset < status.st_size;
-	}
-	if (n_read > 0 || reply->begins_again)
+	has_read = read_chunk(follower->fd, &follower->offset, status.st_size, &follower->for_reading, out);
+	reply->has_more = has_read && follower->offset < status.st_size;
+	if (has_read || reply->begins_again)
 		follower->tail = tail_before(follower->fd, follower->offset);
 }

@@ -15,23 +15,39 @@
 /* A runtime writes the code first and its line afterwards. */
 #define CODE_BEFORE_LINE_NS (5 * NS_PER_MS)
 
+/* Bounding all JITs takes a look at each, so it waits for this much of their files. */
+#define BOUND_ALL_EVERY_BYTES (64 * KIB)
+
+/* What the log tells of a process, once each. */
+enum notice {
+	NOTICE_OLD_LINES,
+	NOTICE_BACKLOG,
+	NOTICE_ABANDONED,
+	NOTICE_FORGETTING,
+	NOTICE_SEARCH_PUT_OFF,
+	NOTICE_LATE_NAMES,
+	N_NOTICES
+};
+
 struct jit {
 	struct catalog *catalog;
 	struct jit_request request;
 	char *dump_path;
 	struct announced *code;
-	struct jit_parser parser;
+	struct jit_parser parser, search_parser;
 
 	uint64_t read_ns;     /* all that was written by then has been read */
 	uint64_t modified_ns; /* of the file, as of then */
 	uint64_t earliest_ns; /* for the bytes that are being read */
 	uint64_t asked_ns;    /* 0 unless an answer is due */
 	uint64_t wanted_ns;
+	uint64_t review_ns; /* when the samples that lack names are next gone through */
 
 	uint32_t runtimes;
 	struct runtime_traits traits;
 	bool knows_runtimes, has_frame_pointer_flag, is_released;
-	bool skips_old_lines, has_logged_old_lines;
+	bool skips_old_lines, has_had_last_review;
+	bool has_logged[N_NOTICES];
 };
 
 struct jit *jit_new(struct catalog *catalog)
@@ -58,19 +74,51 @@ void jit_free(struct jit *jit)
 {
 	announced_free(jit->code);
 	jit_parser_done(&jit->parser);
+	jit_parser_done(&jit->search_parser);
 	free(jit->dump_path);
 	free(jit);
+}
+
+static bool is_first_notice(struct jit *jit, enum notice notice)
+{
+	return !TAKE(jit->has_logged[notice], true);
+}
+
+uint32_t jit_uid(const struct jit *jit)
+{
+	return jit->request.uid;
+}
+
+size_t jit_bytes(const struct jit *jit)
+{
+	return announced_bytes(jit->code);
+}
+
+void jit_shrink(struct jit *jit, size_t max_bytes, const char *whom, size_t bound_bytes)
+{
+	struct announced_losses losses = announced_shrink(jit->code, max_bytes);
+
+	if (losses.names && is_first_notice(jit, NOTICE_FORGETTING))
+		log_notice("The names of process %u's generated code have reached the bound of %zu MiB for %s. profd "
+			   "forgets some, and looks them up in the JIT's file when their code is sampled.",
+			   jit->request.pid, bound_bytes / MIB, whom);
+	if (losses.late_names && is_first_notice(jit, NOTICE_LATE_NAMES))
+		log_notice("The unnamed addresses in process %u's generated code have reached the bound of %zu MiB for "
+			   "%s. Names that it gives later will not reach its oldest samples.",
+			   jit->request.pid, bound_bytes / MIB, whom);
 }
 
 static void ask(struct jit *jit)
 {
 	const struct catalog_host *host = &jit->catalog->host;
 
+	jit->request.is_search = announced_is_searching(jit->code);
 	if (host->read_jit(host->userdata, &jit->request, jit->dump_path) == 0) {
 		jit->asked_ns = jit->asked_ns ?: monotonic_ns();
 		return;
 	}
 	/* Samples must not wait for an answer that will not come. */
+	announced_end_search(jit->code, false);
 	jit->asked_ns = 0;
 	jit->read_ns = jit->catalog->is_recording ? FOREVER_NS : monotonic_ns();
 }
@@ -106,9 +154,9 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 
 static void log_old_lines(struct jit *jit)
 {
-	if (!jit->skips_old_lines || !jit->knows_runtimes || jit->traits.truncates_map || jit->has_logged_old_lines)
+	if (!jit->skips_old_lines || !jit->knows_runtimes || jit->traits.truncates_map ||
+	    !is_first_notice(jit, NOTICE_OLD_LINES))
 		return;
-	jit->has_logged_old_lines = true;
 	log_notice("The perf map of process %u may be older than its program, so the lines that it had at first sight "
 		   "are not used. Delete /tmp/perf-PID.map before the program starts.",
 		   jit->request.pid);
@@ -137,6 +185,7 @@ void jit_end(struct jit *jit, uint64_t time_ns)
 	if (!jit || jit->catalog->is_recording)
 		return;
 	jit->request.ended_wall_ns = monotonic_to_wall_ns(time_ns);
+	jit->review_ns = 0;
 	read_again(jit);
 }
 
@@ -158,7 +207,8 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 
 bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns)
 {
-	return jit_is_behind(jit, time_ns) && jit_is_reading(jit);
+	/* Searches recur, and all processes share the room for samples that wait. */
+	return jit_is_behind(jit, time_ns) && jit_is_reading(jit) && !announced_is_searching(jit->code);
 }
 
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start)
@@ -191,46 +241,121 @@ static struct jit_period period_of(struct jit *jit, const struct jit_reply *repl
 	return period;
 }
 
+static void parse(struct jit *jit, struct jit_parser *parser, const struct jit_reply *reply, struct cursor bytes,
+		  struct jit_period period)
+{
+	struct catalog *catalog = jit->catalog;
+
+	if (reply->begins_again) {
+		jit_parser_done(parser);
+		parser->is_damaged = reply->begins_in_a_line;
+	}
+	if (reply->is_jitdump)
+		jit_parse_jitdump(parser, bytes, period, jit->code);
+	else
+		jit_parse_perf_map(parser, bytes, period, jit->code);
+
+	catalog_bound_jit(catalog, jit);
+	catalog->n_jit_bytes_read += bytes.left;
+	if (catalog->n_jit_bytes_read >= BOUND_ALL_EVERY_BYTES) {
+		catalog->n_jit_bytes_read = 0;
+		catalog_bound_all_jits(catalog);
+	}
+}
+
+/* Once the file has been read to its end. True if that begins a search. */
+static bool review(struct jit *jit)
+{
+	uint64_t now_ns = monotonic_ns();
+
+	if (now_ns < jit->review_ns) {
+		announced_rename(jit->code);
+		return false;
+	}
+	jit->review_ns = now_ns + LOOK_AGAIN_NS;
+	announced_rename_all(jit->code);
+	return announced_begin_search(jit->code);
+}
+
+static void log_omissions(struct jit *jit, const struct jit_reply *reply)
+{
+	uint32_t pid = jit->request.pid;
+
+	if (reply->begins_again)
+		jit->skips_old_lines = reply->skips_old_lines;
+	log_old_lines(jit);
+	if (reply->skips_backlog && is_first_notice(jit, NOTICE_BACKLOG))
+		log_notice("The perf map of process %u is too large to read whole. Code that only its first lines name "
+			   "is unnamed.",
+			   pid);
+	if (reply->is_abandoned && is_first_notice(jit, NOTICE_ABANDONED))
+		log_notice("The JIT's file of process %u grows faster than profd reads it. Its generated code is "
+			   "unnamed from now on.",
+			   pid);
+}
+
+static void take_news(struct jit *jit, const struct jit_reply *reply, struct cursor bytes)
+{
+	uint64_t modified_ns = MIN(ns_minus(reply->modified_wall_ns, monotonic_to_wall_ns(0)), reply->read_end_ns);
+
+	jit->has_frame_pointer_flag |= reply->has_frame_pointer_flag;
+	log_omissions(jit, reply);
+	/* What is not read may replace any of the names so far. */
+	if (reply->is_abandoned)
+		announced_add(jit->code, &(struct announcement){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
+	parse(jit, &jit->parser, reply, bytes, period_of(jit, reply, modified_ns));
+	if (reply->has_more) {
+		ask(jit);
+		return;
+	}
+	jit->read_ns = jit->earliest_ns = jit->catalog->is_recording ? FOREVER_NS : reply->read_begin_ns;
+	if (bytes.left > 0)
+		jit->modified_ns = modified_ns;
+	jit->asked_ns = 0;
+	if (review(jit) || jit->read_ns < jit->wanted_ns)
+		ask(jit);
+}
+
+static void take_search(struct jit *jit, const struct jit_reply *reply, struct cursor bytes)
+{
+	if (reply->is_search_put_off && is_first_notice(jit, NOTICE_SEARCH_PUT_OFF))
+		log_notice("The JIT's file of process %u is too large to search so often. Forgotten names come late.",
+			   jit->request.pid);
+	parse(jit, &jit->search_parser, reply, bytes, (struct jit_period){ .latest_ns = FOREVER_NS });
+	/* A reading follows the search, for the samples that did not wait. It ends with the renaming. */
+	if (!reply->has_more) {
+		announced_end_search(jit->code, reply->is_search_complete);
+		jit_parser_done(&jit->search_parser);
+	}
+	jit->asked_ns = 0;
+	ask(jit);
+}
+
 void catalog_jit_was_read(struct catalog *catalog, struct cursor answer)
 {
-	struct jit **found, *jit;
 	struct jit_reply reply;
-	uint64_t modified_ns;
+	struct jit **jit;
 
 	cursor_copy(&answer, &reply, sizeof(reply));
-	found = jit_hash_get(&catalog->jits, reply.serial);
-	if (!found)
+	jit = jit_hash_get(&catalog->jits, reply.serial);
+	if (!jit)
 		return;
-	jit = *found;
-	jit->has_frame_pointer_flag |= reply.has_frame_pointer_flag;
-	modified_ns = MIN(ns_minus(reply.modified_wall_ns, monotonic_to_wall_ns(0)), reply.read_end_ns);
-	/* What is not read may replace any of the names so far. */
-	if (reply.is_abandoned)
-		announced_add(jit->code, &(struct announcement){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
-	if (reply.begins_again) {
-		jit_parser_done(&jit->parser);
-		jit->parser.is_damaged = reply.begins_in_a_line;
-		jit->skips_old_lines = reply.skips_old_lines;
-		log_old_lines(jit);
-	}
-	(reply.is_jitdump ? jit_parse_jitdump : jit_parse_perf_map)(&jit->parser, answer,
-								    period_of(jit, &reply, modified_ns), jit->code);
-
-	if (!reply.has_more) {
-		announced_rename(jit->code);
-		jit->read_ns = jit->earliest_ns = catalog->is_recording ? FOREVER_NS : reply.read_begin_ns;
-		jit->modified_ns = answer.left > 0 ? modified_ns : jit->modified_ns;
-		jit->asked_ns = 0;
-	}
-	if (reply.has_more || jit->read_ns < jit->wanted_ns)
-		ask(jit);
+	if (announced_is_searching((*jit)->code))
+		take_search(*jit, &reply, answer);
+	else
+		take_news(*jit, &reply, answer);
 }
 
 void catalog_look_for_jit_names(struct catalog *catalog)
 {
-	HASH_FOREACH(slot, &catalog->jits)
-		if (announced_lacks_names(slot->value->code) && !slot->value->is_released)
-			read_again(slot->value);
+	HASH_FOREACH(slot, &catalog->jits) {
+		struct jit *jit = slot->value;
+
+		if (announced_lacks_names(jit->code) && !jit->is_released) {
+			jit->review_ns = 0;
+			read_again(jit);
+		}
+	}
 }
 
 size_t catalog_count_reading_jits(const struct catalog *catalog)
@@ -242,6 +367,17 @@ size_t catalog_count_reading_jits(const struct catalog *catalog)
 	return n;
 }
 
+/* They waited for the last reading, and so came after its review. */
+static void review_last_samples(struct jit *jit)
+{
+	if (jit->asked_ns != 0 || jit->has_had_last_review)
+		return;
+	jit->has_had_last_review = true;
+	jit->review_ns = 0;
+	if (review(jit))
+		ask(jit);
+}
+
 void catalog_expire_jits(struct catalog *catalog)
 {
 	_cleanup_(u64_vec_done) struct u64_vec ended = {};
@@ -250,6 +386,9 @@ void catalog_expire_jits(struct catalog *catalog)
 		struct jit *jit = slot->value;
 
 		announced_expire(jit->code, ns_minus(catalog->now_ns, ANNOUNCED_KEEP_NS));
+		catalog_bound_jit(catalog, jit);
+		if (jit->is_released)
+			review_last_samples(jit);
 		if (jit->is_released && !jit_is_reading(jit) && u64_vec_push(&ended, slot->key) == 0) {
 			catalog->host.release_jit(catalog->host.userdata, slot->key);
 			jit_free(jit);
@@ -259,4 +398,5 @@ void catalog_expire_jits(struct catalog *catalog)
 	}
 	VEC_FOREACH(serial, &ended)
 		jit_hash_remove(&catalog->jits, *serial);
+	catalog_bound_all_jits(catalog);
 }

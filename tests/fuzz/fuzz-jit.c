@@ -74,6 +74,31 @@ static void spell_out_file(const struct settings *settings, struct cursor input,
 	expect(byte_vec_append(file, (const char *)input.at, input.left) == 0);
 }
 
+/* A search brings back what has been forgotten. Only a move of code that was not sought leaves no name. */
+static void check_search(const struct settings *settings, struct cursor file, struct announced *code,
+			 const struct announced *whole, uint64_t time_ns)
+{
+	_cleanup_(jit_parser_done) struct jit_parser parser = {};
+
+	announced_shrink(code, 0);
+	for (unsigned i = 0; i < N_PROBES; i++)
+		announced_frame(code, probe(settings, i), time_ns, CODE_START);
+	if (announced_begin_search(code)) {
+		parse(&parser, settings, file, time_ns, code);
+		announced_end_search(code, true);
+	}
+	announced_rename(code);
+	for (unsigned i = 0; i < N_PROBES; i++) {
+		const char *name = announced_name_at(code, probe(settings, i));
+		const char *true_name = announced_name_at(whole, probe(settings, i));
+
+		if (name)
+			expect(true_name && streq(name, true_name));
+		else
+			expect(!true_name || settings->is_jitdump & 1);
+	}
+}
+
 bool fuzz_input(struct cursor input)
 {
 	_cleanup_(announced_freep) struct announced *whole = announced_new(IMAGE_JIT, ""),
@@ -98,6 +123,7 @@ bool fuzz_input(struct cursor input)
 		expect(streq(name_of(announced_frame(pieced, address, end_ns, CODE_START)), name ?: ""));
 		has_names |= name != NULL;
 	}
+	check_search(&settings, BYTES_OF(file), pieced, whole, end_ns);
 	return has_names;
 }
 

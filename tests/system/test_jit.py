@@ -6,7 +6,7 @@ import shutil
 import time
 
 import pytest
-from rig import BUILD, IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, run, wait_until
+from rig import ALICE, BOB, BUILD, IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, as_user, run, wait_until
 
 WORKLOADS = TOP / "tests/workloads"
 UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
@@ -65,6 +65,52 @@ def test_a_map_that_grows_without_bound_is_given_up_on(profd, rounds):
     profd.profile().having("even_inner").assert_all(r";even_\[j\];", 150)
     profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
     assert profd.status()["names_pending"] == 0
+    assert f"process {jit.process.pid} grows faster" in profd.log()
+
+
+def announce_many(jit, uid, n_mib):
+    """Code that never runs, on both sides of the stub."""
+    with jit.map.open("a") as file:
+        starts = (jit.address + (i + 1) * 64 * (-1) ** i for i in range(n_mib * 512))
+        file.writelines(f"{start:x} 20 {'x' * 2030}\n" for start in starts)
+    os.chown(jit.map, uid, uid)
+
+
+def profile_after_reading(profd, jit):
+    """Of the process, once its map has been read, however long that takes."""
+    wait_until(lambda: profd.status()["names_pending"] == profd.status()["samples_waiting"] == 0, "the map", 60)
+    return profd.profile("--pid", jit.process.pid)
+
+
+@pytest.mark.parametrize("line", ["first", "last"])
+def test_a_map_beyond_the_bound_names_the_code_that_runs(profd, rounds, line):
+    jit = rounds()
+    jit.announce("{0:x} 10 stale\n{0:x} 10 stub\n" if line == "first" else "")
+    announce_many(jit, 0, 100)
+    jit.announce("{:x} 10 stub\n" if line == "last" else "")
+    jit.run()
+    profile_after_reading(profd, jit)
+    jit.run()
+    profile_after_reading(profd, jit).having("odd_inner").assert_all(r";run_stub;stub_\[j\];", 150)
+    assert f"process {jit.process.pid}'s generated code have reached the bound of 32 MiB for a process" in profd.log()
+    assert profd.status()["memory_bytes"] < 90 * 2**20 or BUILD.name == "sanitized"
+
+
+@pytest.mark.parametrize(
+    "users, bound", [([ALICE] * 5, "64 MiB for a user"), ([ALICE, BOB, NOBODY] * 2, "128 MiB for all users")]
+)
+def test_users_who_fill_the_memory_for_names_cost_root_none(profd, rounds, users, bound):
+    for uid in users:
+        jit = rounds(prefix=as_user(uid))
+        announce_many(jit, uid, 28)
+        jit.run()
+        profile_after_reading(profd, jit)
+    roots = rounds()
+    announce_many(roots, 0, 10)
+    roots.announce(f"{{:x}} 10 roots{'x' * 2030}\n")
+    roots.run()
+    profile_after_reading(profd, roots).having("even_inner").assert_all(r";run_stub;rootsx+_\[j\];", 150)
+    assert bound in profd.log() and f"process {roots.process.pid}'s" not in profd.log()
 
 
 @pytest.mark.parametrize(
@@ -291,6 +337,18 @@ def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd):
     profile = profd.profile().having(";deflate")
     assert profile.count(r"Module\._load [^;]+_\[j\];.*earlyCompress ") > max(500, 0.98 * profile.total)
     assert "older than" not in profd.log()
+
+
+def test_node_with_a_map_beyond_the_bound_keeps_the_names_of_what_it_runs(cgroup, profd):
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-opt", "--no-flush-bytecode"]
+    node = cgroup.start(*in_container(WORKLOADS, "node", *flags, "many-functions.js"))
+    node.reached()
+    run_phase(node)
+    wait_until(lambda: profd.profile().having(";deflate").share("made") > 0.98, "the names", 10, pause=0.5)
+    made = profd.profile().having(r"made\d.*Work ")
+    made.assert_all(r"made(0|\d*[02468]000)x+ [^;]+;[^;]*evenWork |made\d*[13579]000x+ [^;]+;[^;]*oddWork ", 500)
+    assert made.count("made0x") > 0 and made.count("made30000x") > 0
+    assert "have reached the bound of 32 MiB for a process" in profd.log()
 
 
 def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd):

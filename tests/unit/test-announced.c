@@ -88,6 +88,154 @@ static void code_that_has_gone_names_only_earlier_samples(void **state)
 	assert_false(announced_covers(code, 0x100));
 }
 
+static void a_late_name_reaches_a_sample_however_many_addresses_followed_it(void **state)
+{
+	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	struct frame early = announced_frame(code, 0x100, 10, 0), last = early;
+
+	/* As history does. */
+	image_ref(early.image);
+	for (uint64_t i = 0; i < 300000; i++) {
+		if (i % 1000 == 0)
+			announced_expire(code, 20 + i);
+		last = announced_frame(code, 0x1000 + i, 20 + i, 0);
+	}
+	assert_ptr_not_equal(last.image, early.image);
+
+	add(code, 0x100, 0x200, "late", 0, 400000);
+	announced_rename(code);
+	assert_string_equal(name_of(early), "late");
+	image_unref(early.image);
+}
+
+/* Fills an image and has it retired. The caller gets a reference to it, as history would have. */
+static struct frame retire_an_image(struct announced *code, uint64_t address)
+{
+	struct frame frame = announced_frame(code, address, 10, 0);
+
+	image_ref(frame.image);
+	for (uint64_t i = 0; i < 128 * 1024; i++)
+		announced_frame(code, 0x1000 + i, 10, 0);
+	announced_expire(code, 0);
+	return frame;
+}
+
+static void retired_images_wait_for_names_while_history_has_them_and_there_is_room(void **state)
+{
+	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	struct frame older = retire_an_image(code, 0x100), newer = retire_an_image(code, 0x110);
+	size_t n_bytes = announced_bytes(code);
+
+	assert_false(announced_shrink(code, 2 * n_bytes).late_names);
+	assert_true(announced_shrink(code, n_bytes).late_names);
+	add(code, 0x100, 0x200, "late", 50, 60);
+	announced_rename_all(code);
+	assert_string_equal(name_of(older), "");
+	assert_string_equal(name_of(newer), "late");
+
+	image_unref(older.image);
+	image_unref(newer.image);
+	announced_expire(code, 0);
+	assert_in_range(announced_bytes(code), 1, KIB);
+}
+
+#define SPACE 2000
+#define N_STEPS 600
+
+/* A JIT's file, and the samples of its code with the names that they should have. */
+struct script {
+	struct announcement lines[N_STEPS];
+	char names[N_STEPS][8];
+	size_t n_lines;
+	const char *truth[SPACE];
+	struct {
+		struct frame frame;
+		const char *name;
+	} samples[N_STEPS];
+	size_t n_samples;
+};
+
+static void write_line(struct script *script, struct announced *code, struct address_range range, uint64_t time_ns)
+{
+	char *name = script->names[script->n_lines];
+
+	snprintf(name, sizeof(*script->names), "f%u", (uint16_t)script->n_lines);
+	script->lines[script->n_lines] = (struct announcement){ range, name, time_ns - 1, time_ns };
+	announced_add(code, &script->lines[script->n_lines++]);
+	for (uint64_t address = range.start; address < range.end; address++)
+		script->truth[address] = name;
+}
+
+static void search_and_rename(const struct script *script, struct announced *code)
+{
+	if (announced_begin_search(code)) {
+		for (size_t i = 0; i < script->n_lines; i++)
+			announced_add(code, &script->lines[i]);
+		announced_end_search(code, true);
+	}
+	announced_rename(code);
+}
+
+static void play_script(unsigned seed)
+{
+	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_free_ struct script *script = must(calloc(1, sizeof(*script)));
+	size_t max_bytes = 500 + 50 * (seed % 100);
+	struct frame frames[SPACE];
+	uint64_t now_ns = 10;
+
+	for (int step = 0; step < N_STEPS; step++, now_ns += 10) {
+		uint64_t address = (uint64_t)rand_r(&seed) % (SPACE - 40);
+		int action = rand_r(&seed) % 10;
+
+		if (action < 6) {
+			write_line(script, code,
+				   (struct address_range){ address, address + 1 + (uint64_t)rand_r(&seed) % 40 },
+				   now_ns);
+			announced_shrink(code, max_bytes);
+			assert_true(announced_bytes(code) <= max_bytes);
+		} else if (action == 6) {
+			search_and_rename(script, code);
+		} else if (script->truth[address]) {
+			script->samples[script->n_samples].frame = announced_frame_for_later(code, address, now_ns, 0);
+			script->samples[script->n_samples++].name = script->truth[address];
+		}
+	}
+	search_and_rename(script, code);
+	for (size_t i = 0; i < script->n_samples; i++)
+		if (*name_of(script->samples[i].frame))
+			assert_string_equal(name_of(script->samples[i].frame), script->samples[i].name);
+
+	/* Of the present code, every name comes back. An address that was sampled across a change takes two turns. */
+	for (int turn = 0; turn < 2; turn++) {
+		for (uint64_t address = 0; address < SPACE; address++)
+			frames[address] = announced_frame(code, address, now_ns, 0);
+		search_and_rename(script, code);
+	}
+	for (uint64_t address = 0; address < SPACE; address++)
+		assert_string_equal(name_of(frames[address]), script->truth[address] ?: "");
+	assert_false(announced_begin_search(code));
+}
+
+static void forgotten_names_come_back_and_are_never_wrong(void **state)
+{
+	for (unsigned seed = 0; seed < 200; seed++)
+		play_script(seed);
+}
+
+static void sampled_code_is_forgotten_last(void **state)
+{
+	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+
+	add(code, 0x5000, 0x5010, "hot", 10, 20);
+	announced_frame(code, 0x5000, 30, 0);
+	for (uint64_t start = 0x20; start < 0x10000; start += 0x20) {
+		add(code, start + 0x10, start + 0x20, "cold", 40, 50);
+		announced_shrink(code, 4 * KIB);
+	}
+	assert_string_equal(name_at(code, 0x5008, 60), "hot");
+}
+
 static void append_words(struct byte_vec *bytes, const uint64_t *words, size_t n)
 {
 	assert_ok(byte_vec_append(bytes, (const char *)words, n * sizeof(*words)));
@@ -146,7 +294,10 @@ static void a_damaged_jitdump_keeps_the_records_before_the_damage(void **state)
 	}
 }
 
-RUN_TESTS(TEST(a_sample_from_the_time_of_a_change_gets_neither_name),
+RUN_TESTS(TEST(forgotten_names_come_back_and_are_never_wrong), TEST(sampled_code_is_forgotten_last),
+	  TEST(retired_images_wait_for_names_while_history_has_them_and_there_is_room),
+	  TEST(a_late_name_reaches_a_sample_however_many_addresses_followed_it),
+	  TEST(a_sample_from_the_time_of_a_change_gets_neither_name),
 	  TEST(late_news_renames_only_the_samples_that_it_is_about),
 	  TEST(a_frame_for_later_never_gets_the_name_of_the_moment),
 	  TEST(code_that_has_gone_names_only_earlier_samples), TEST(files_read_the_same_wherever_they_are_cut),
