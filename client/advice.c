@@ -4,6 +4,9 @@
 #include <sys/stat.h>
 
 #include "client/debug-package.h"
+#include "common/io.h"
+#include "common/parse.h"
+#include "common/runtime.h"
 
 /* Flaws in fewer than one part in this many are not worth acting on. */
 #define RESOLUTION 100
@@ -32,13 +35,9 @@ static void advise(struct adviser *adviser, const char *format, ...)
 	fputc('\n', adviser->out);
 }
 
-/* Of the program or one of its libraries. */
-static bool runs(const struct adviser *adviser, const char *prefix)
+static bool runs(const struct adviser *adviser, enum runtime runtime)
 {
-	VEC_FOREACH(image, &adviser->quality->images)
-		if (startswith(path_name(image_quality_path(adviser->profile, image)), prefix))
-			return true;
-	return startswith(path_name(profile_string(adviser->profile, adviser->task->executable)), prefix);
+	return adviser->profile->runtimes & runtime;
 }
 
 static bool is_go(const struct adviser *adviser, const struct profile_image *image)
@@ -85,15 +84,15 @@ static void advise_debug_file(struct adviser *adviser, const struct profile_imag
 
 static void advise_on_jit_names(struct adviser *adviser)
 {
-	if (runs(adviser, JAVA_LIBRARY))
+	if (runs(adviser, RUNTIME_HOTSPOT))
 		advise(adviser,
 		       "Java's methods lack names. Run 'jcmd %u Compiler.perfmap', which also names the samples so "
 		       "far, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit.",
 		       adviser->task->pid);
-	else if (runs(adviser, "node") || runs(adviser, "libnode"))
+	else if (runs(adviser, RUNTIME_V8))
 		advise(adviser, "JavaScript functions lack names. Start node with --perf-basic-prof, and add "
 				"--interpreted-frames-native-stack for those not yet compiled.");
-	else if (runs(adviser, "libcoreclr"))
+	else if (runs(adviser, RUNTIME_DOTNET))
 		advise(adviser, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
 	else
 		advise(adviser, "Generated code lacks names. Have the runtime write /tmp/perf-PID.map or a jitdump "
@@ -108,6 +107,8 @@ static void advise_on_names(struct adviser *adviser, const struct image_quality 
 
 	if (streq(path, JIT_IMAGE_PATH))
 		advise_on_jit_names(adviser);
+	else if (streq(path, KERNEL_IMAGE_PATH) && adviser->profile->coverage.is_restricted)
+		advise(adviser, "The kernel's functions are hidden from you. Use sudo, or join the group profd.");
 	else if (streq(path, KERNEL_IMAGE_PATH) && quality->unnamed_frames == quality->frames)
 		advise(adviser,
 		       "The kernel lacks names. Set kernel.kptr_restrict below 2, and start profd with CAP_SYSLOG.");
@@ -115,13 +116,54 @@ static void advise_on_names(struct adviser *adviser, const struct image_quality 
 		advise_debug_file(adviser, image, "names");
 }
 
-static void advise_on_cuts(struct adviser *adviser, const struct profile_image *image)
+/* The kernel refuses a new limit with EBUSY while anything takes call chains, so profd must stop, and its socket must
+ * not start it again. `depth` is where the stacks end. */
+static void advise_on_kernel_cuts(struct adviser *adviser, uint32_t depth)
+{
+	const struct coverage *coverage = &adviser->profile->coverage;
+	uint64_t limit = 0;
+	char line[32];
+
+	if (read_line(line, sizeof(line), "/proc/sys/kernel/perf_event_max_stack") == 0)
+		(void)parse_u64(line, &limit);
+
+	if (coverage_is_recording(coverage))
+		advise(adviser,
+		       "Stacks end in the kernel, at a depth of %u. Record with --call-graph dwarf. If that depth is "
+		       "kernel.perf_event_max_stack, raise it first, while no profiler runs.",
+		       depth);
+	else if (coverage->is_restricted)
+		advise(adviser, "Stacks end in the kernel. Run this command with sudo to learn what would help.");
+	else if (depth >= KERNEL_CHAIN_MAX)
+		advise(adviser,
+		       "Stacks end in the kernel, at the %d frames that profd takes of it. No setting raises that.",
+		       KERNEL_CHAIN_MAX);
+	else if (limit >= KERNEL_CHAIN_MAX)
+		advise(adviser,
+		       "Stacks end in the kernel, at a depth of %u. kernel.perf_event_max_stack is high enough "
+		       "that later ones should not.",
+		       depth);
+	else
+		advise(adviser,
+		       "Stacks end in the kernel, at a depth of %u. Its limit can be raised only while profd is "
+		       "stopped:\n"
+		       "    echo kernel.perf_event_max_stack=%d | sudo tee /etc/sysctl.d/60-profd.conf\n"
+		       "    sudo systemctl stop profd.socket profd.service\n"
+		       "    sudo sysctl -p /etc/sysctl.d/60-profd.conf\n"
+		       "    sudo systemctl start profd.service\n"
+		       "  If sysctl says that it is busy, another profiler or a BPF program takes stacks too, and the "
+		       "limit rises at the next boot.",
+		       depth, KERNEL_CHAIN_MAX);
+}
+
+static void advise_on_cuts(struct adviser *adviser, const struct image_quality *quality,
+			   const struct profile_image *image)
 {
 	const char *path = profile_string(adviser->profile, image->path);
 
 	if (streq(path, KERNEL_IMAGE_PATH))
-		advise(adviser, "Stacks end in the kernel. Raise kernel.perf_event_max_stack, then restart profd.");
-	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, JAVA_LIBRARY))
+		advise_on_kernel_cuts(adviser, quality->deepest_cut);
+	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, RUNTIME_HOTSPOT))
 		advise(adviser, "Stacks end in Java's methods. Start it with " JAVA_FRAME_POINTER_FLAG
 				", on its command line or in JAVA_TOOL_OPTIONS.");
 	else if (streq(path, JIT_IMAGE_PATH))
@@ -134,9 +176,9 @@ static void advise_on_cuts(struct adviser *adviser, const struct profile_image *
 		       path);
 	else
 		advise(adviser,
-		       "Stacks end in %s. They are too deep for the copy and too changeable to be inferred, continue "
-		       "on "
-		       "another stack, or meet code without unwind tables. Building with -fno-omit-frame-pointer and "
+		       "Stacks end in %s. They are deeper than the copy of the stack, continue on another stack, or "
+		       "meet "
+		       "code without unwind tables. Building with -fno-omit-frame-pointer and "
 		       "-fasynchronous-unwind-tables helps with each.",
 		       path);
 }
@@ -161,7 +203,7 @@ static void advise_on_image(struct adviser *adviser, const struct image_quality 
 	else if (!quality->has_lines && *path == '/' && quality->self_samples * LINES_RESOLUTION >= samples)
 		advise_debug_file(adviser, image, "lines and inlined frames");
 	if (quality->cut_samples * RESOLUTION >= samples)
-		advise_on_cuts(adviser, image);
+		advise_on_cuts(adviser, quality, image);
 }
 
 void print_advice(const struct profile *profile, const struct quality *quality, FILE *out)
@@ -174,13 +216,12 @@ void print_advice(const struct profile *profile, const struct quality *quality, 
 		if (image->image != PROFILE_NO_IMAGE)
 			advise_on_image(&adviser, image);
 	}
-	if (!has_generated_code && (runs(&adviser, "python") || runs(&adviser, "libpython")))
+	if (!has_generated_code && runs(&adviser, RUNTIME_CPYTHON))
 		advise(&adviser, "Python's own functions are not shown. From Python 3.12, start it with -X perf or "
 				 "PYTHONPERFSUPPORT=1.");
 	if (quality->totals.inferred_samples * RESOLUTION >= quality->totals.samples)
-		advise(&adviser, "Some stacks reach beyond the copy, so their outer frames are [inferred]: likely, but "
-				 "not certain. With -fno-omit-frame-pointer, the kernel confirms up to "
-				 "kernel.perf_event_max_stack of them.");
+		advise(&adviser, "Some stacks were stored with outer frames that are [inferred], and can be wrong. Ask "
+				 "about a later period: new samples have none.");
 	if (adviser.n_given == 0)
 		fputs("Nothing would improve it much.\n", out);
 }

@@ -15,17 +15,21 @@ static void count_stack(const struct profile *profile, uint32_t index, struct im
 {
 	const struct profile_stack *stack = &profile->stacks.items[index];
 	struct image_quality *image = NULL;
+	uint32_t n_frames = 0;
 
 	for (uint32_t level = 0; level < stack->depth; level++) {
 		const struct profile_frame *frame = profile_frame_at(profile, stack, level);
 		const struct profile_function *function = &profile->functions.items[frame->function];
 
-		if (image && function_is_mark(profile, function, TRUNCATED_NAME))
+		if (image && function_is_mark(profile, function, TRUNCATED_NAME)) {
 			image->cut_samples += stack->samples;
+			image->deepest_cut = MAX(image->deepest_cut, n_frames);
+		}
 		if (function_is_mark(profile, function, TRUNCATED_NAME) ||
 		    function_is_mark(profile, function, INFERRED_NAME))
 			return;
 		image = &images->items[MIN(function->image, profile->images.n)];
+		n_frames += !function->inlined;
 		image->image = function->image;
 		image->has_lines |= frame->line > 0;
 		image->self_samples += level == 0 ? stack->samples : 0;

@@ -8,6 +8,7 @@ struct image_quality {
 	uint32_t last_stack; /* plus one */
 	uint64_t samples, self_samples, cut_samples;
 	uint64_t frames, unnamed_frames;
+	uint32_t deepest_cut; /* the most frames, without inlined ones, that a stack has which is cut in the image */
 	bool has_lines;
 };
 
@@ -19,7 +20,7 @@ struct quality {
 	struct image_quality_vec images; /* those in the most stacks first */
 };
 
-/* `out` starts zeroed. The profile has samples, and DETAIL_ADDRESSES. */
+/* `out` starts zeroed. The profile has samples. Lines are known only with DETAIL_ADDRESSES. */
 int profile_quality(const struct profile *profile, struct quality *out);
 void quality_done(struct quality *quality);
 

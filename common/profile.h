@@ -12,6 +12,9 @@
 #define CLOSEUP_FREQUENCY 999
 #define CLOSEUP_FREQUENCY_MAX 100000
 
+/* The most frames that profd has the kernel walk, however high kernel.perf_event_max_stack is. */
+#define KERNEL_CHAIN_MAX 512
+
 /* The most frames that one address stands for. */
 #define INLINE_DEPTH_MAX 64
 
@@ -19,7 +22,6 @@
 #define KERNEL_IMAGE_PATH "[kernel]"
 #define JIT_IMAGE_PATH "[jit]"
 
-#define JAVA_LIBRARY "libjvm.so"
 #define JAVA_FRAME_POINTER_FLAG "-XX:+PreserveFramePointer"
 
 /* Stand-ins for frames, as functions without an image. */

@@ -1,11 +1,13 @@
 """profctl explain, and whose samples they are."""
 
 import os
+import pathlib
 import re
 import shutil
 
 import pytest
 from rig import NOBODY, run
+from stand_in import TRUNCATED, sample, serving, tables, varint
 
 
 def explain(profd, process):
@@ -42,9 +44,36 @@ def test_it_names_the_package_or_the_flag(cgroup, profd, command, advice):
     assert re.search(advice, text), text
 
 
+def test_a_files_name_does_not_make_it_a_runtime(cgroup, profd, chain):
+    assert "Python" not in explain(profd, cgroup.run(chain("python_like", "-g"), 100))
+
+
 def test_it_says_where_stacks_are_cut(cgroup, profd, build):
     text = explain(profd, cgroup.run(build("bare.c", "bare"), "opaque"))
     assert re.search(r"truncated (9\d|100)\.\d%", text) and re.search(r"- Stacks end in /.*/bare\. ", text), text
+
+
+def advice_on_kernel_stacks_cut_at(scratch, depth):
+    with serving(scratch / "socket", sample(b"\1" * depth + varint(TRUNCATED)) + tables(path="[kernel]")) as profctl:
+        return run(*profctl, "explain", "--pid", 1234).stdout
+
+
+def test_the_kernels_limit_on_frames_is_raised_while_profd_is_stopped(scratch):
+    limit = int(pathlib.Path("/proc/sys/kernel/perf_event_max_stack").read_text())
+    if limit >= 512:
+        pytest.skip("this kernel's limit is raised already")
+    commands = re.findall(r"^    (\w.*)", advice_on_kernel_stacks_cut_at(scratch, limit).split("To improve")[1], re.M)
+    assert commands == [
+        "echo kernel.perf_event_max_stack=512 | sudo tee /etc/sysctl.d/60-profd.conf",
+        "sudo systemctl stop profd.socket profd.service",
+        "sudo sysctl -p /etc/sysctl.d/60-profd.conf",
+        "sudo systemctl start profd.service",
+    ]
+
+
+def test_no_limit_is_advised_that_profd_would_not_use(scratch):
+    text = advice_on_kernel_stacks_cut_at(scratch, 512)
+    assert "No setting raises that" in text and "perf_event_max_stack" not in text and "inferred" not in text
 
 
 @pytest.mark.parametrize(

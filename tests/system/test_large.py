@@ -1,45 +1,14 @@
 """profctl with answers that would take a busy machine days to gather. A stand-in for profd sends them."""
 
-import contextlib
-import json
 import os
 import random
-import socket
 import subprocess
-import threading
 
 import pytest
 from rig import PROFCTL, Profile, assert_one_message, run, strings
+from stand_in import FUNCTIONS, field, sample, serving, tables, varint
 
 MIB = 2**20
-FUNCTIONS = 3000
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, value):
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value)) + value
-
-
-def tables(inlined=0):
-    """All of a profile but its samples. Location N is in the function fN."""
-    coverage = json.dumps({"duration_ns": 10**10, "resolution_ns": 10**9})
-    texts = ["", "nanoseconds", f"coverage={coverage}", "event=cpu-clock", "process", "app", "pid", "tid", "/bin/app"]
-    parts = [field(11, field(2, 1)), field(12, 1000), field(13, bytes([2, 3])), field(3, field(5, 8) + field(7, 1))]
-    for n in range(1, FUNCTIONS + 1):
-        parts.append(field(5, field(1, n) + field(2, len(texts)) + field(3, len(texts))))
-        parts.append(field(4, field(1, n) + field(2, 1) + field(4, field(1, n)) * (1 + inlined)))
-        texts.append(f"f{n}")
-    return b"".join(parts + [field(6, text.encode()) for text in texts])
-
-
-def sample(locations):
-    labels = [field(1, 4) + field(2, 5), field(1, 6) + field(3, 1234), field(1, 7) + field(3, 1234)]
-    return field(2, field(1, locations) + field(2, varint(1) + varint(1000)) + b"".join(field(3, x) for x in labels))
 
 
 def distinct_samples(n_roots, n_leaves):
@@ -50,26 +19,6 @@ def distinct_samples(n_roots, n_leaves):
     leaves = [b"".join(choose(ids, k=10)) for _ in range(n_leaves)]
     head, tail = sample(b"\xff" * 60).split(b"\xff" * 60)
     return b"".join(head + (root + tail + head).join(leaves) + root + tail for root in roots)
-
-
-@contextlib.contextmanager
-def serving(path, body, length=None):
-    """Answers one request. With a `length` that is not the body's, the connection stays open after the body."""
-
-    def answer():
-        with listener.accept()[0] as connection, contextlib.suppress(ConnectionError):
-            connection.recv(65536)
-            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (length or len(body)))
-            connection.sendall(body)
-            if length:
-                connection.recv(1)
-
-    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
-        listener.settimeout(60)
-        thread = threading.Thread(target=answer)
-        thread.start()
-        yield [PROFCTL, "--socket", path]
-        thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +53,7 @@ def test_samples_may_come_before_their_locations_and_grow_by_inlined_frames(scra
     ids=["bytes", "stacks", "inlined-frames"],
 )
 def test_an_answer_beyond_the_limits_is_refused_without_waiting_for_its_end(scratch, body, length):
-    with serving(scratch / "socket", body(), length) as profctl:
+    with serving(scratch / "socket", body(), length=length) as profctl:
         result = run(*profctl, "dump", "-o", scratch / "out.json", check=False, timeout=50)
     assert_one_message(result, 1, "too large", "Narrow the query")
     assert not os.path.exists(scratch / "out.json")
