@@ -1,9 +1,10 @@
-/* What people type: event specs, CPU lists, sizes, spans, times and the configuration file. */
+/* What people type: event specs, CPU lists, sizes, spans, times, the configuration file and command lines. */
 
 #include "common/clock.h"
 #include "common/parse.h"
 #include "common/time-expr.h"
 #include "daemon/config.h"
+#include "daemon/machine/command-line.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/sysfs.h"
 
@@ -14,7 +15,10 @@ enum {
 	SPAN,
 	MOMENT,
 	RANGE,
-	CONFIGURATION
+	CONFIGURATION,
+	FREQUENCY,
+	SINCE_UNTIL,
+	COMMAND_LINE
 };
 
 static bool is_accepted(int r, const struct complaint *why)
@@ -80,6 +84,19 @@ static bool parse_bytes(struct cursor input)
 	return true;
 }
 
+static bool parse_rate(struct cursor input)
+{
+	_cleanup_free_ char *text = text_of(input);
+	struct complaint why = {};
+	uint64_t hz, number;
+
+	if (!is_accepted(parse_frequency(text, INT32_MAX, &hz, &why), &why))
+		return false;
+	expect(hz >= 1 && hz <= INT32_MAX);
+	expect(parse_u64(text, &number) < 0 || number == hz);
+	return true;
+}
+
 /* A bare span means that long ago. */
 static bool parse_duration(struct cursor input)
 {
@@ -135,6 +152,32 @@ static bool parse_period(struct cursor input)
 	return true;
 }
 
+/* A bar divides the two values. */
+static bool parse_both_options(struct cursor input)
+{
+	_cleanup_free_ char *text = text_of(input);
+	char *until = text, *since = strsep(&until, "|");
+	struct complaint why = {};
+	struct moment from, to;
+
+	if (!until || !*since || !*until ||
+	    !is_accepted(parse_since_until(since, until, fuzz_wall_offset_ns, &from, &to, &why), &why))
+		return false;
+	check_moment(from);
+	check_moment(to);
+	return true;
+}
+
+static bool mask_command_line(struct cursor input)
+{
+	_cleanup_free_ char *full = command_line_format(input, COMMAND_LINES_FULL);
+	_cleanup_free_ char *masked = command_line_format(input, COMMAND_LINES_MASKED);
+
+	expect(full && masked && strlen(full) <= input.left);
+	expect(streq(full, masked) || strstr(masked, COMMAND_LINE_MASK));
+	return !streq(full, masked);
+}
+
 static int check_value(void *config, const char *value, struct complaint *why)
 {
 	expect(((struct config *)config)->line > 0 && !strpbrk(value, "\r\n"));
@@ -160,6 +203,9 @@ bool fuzz_input(struct cursor input)
 		[MOMENT] = parse_time,
 		[RANGE] = parse_period,
 		[CONFIGURATION] = parse_configuration,
+		[FREQUENCY] = parse_rate,
+		[SINCE_UNTIL] = parse_both_options,
+		[COMMAND_LINE] = mask_command_line,
 	};
 
 	return FUZZ_CHOOSE(input, parsers);
@@ -171,11 +217,19 @@ void fuzz_make_seeds(char **files)
 		   "page-faults/period=50,name=pf/u", "cpu_core/mem-loads,edge,umask=0x2,config2=1/,cpu_atom/cycles/",
 		   "r01c2,L1-dcache-load-misses", "sched:sched_switch", "uncore_imc/event=4/");
 	SEED_TEXTS(CPUS, "0-3,8, 10 - 12,8191");
-	SEED_TEXTS(SIZE, "64M", "2 GiB", "0x200000");
+	SEED_TEXTS(SIZE, "64M", "2 GiB", "0x200000", "1.5G");
+	SEED_TEXTS(FREQUENCY, "99", "99 Hz", "1.5kHz");
 	SEED_TEXTS(SPAN, "1h 30min", "1.5 days", "2w3months500ms", "99y");
 	SEED_TEXTS(MOMENT, "now", "-5m", "2h ago", "+1d", "@1798200000.5", "14:03", "yesterday 03:12",
 		   "Fri 2026-12-25 14:03:20.25", "20261225T140320Z", "2026-10-25 02:30 CEST", "2026-03-29T02:30+01:00");
-	SEED_TEXTS(RANGE, "10m..5m", "2026-12-24 14:00..14:05", "today..");
+	SEED_TEXTS(MOMENT, "now-1d+2h", "3pm", "Dec 25 14:03:20", "Fri Dec 25 02:03:20 PM UTC 2026", "1798200000000",
+		   "Fri, 25 Dec 2026 08:03:20 -0500 (EST)", "[25/Dec/2026:13:03:20 +0000]", "I1225 14:03:20.5",
+		   "25.12.2026");
+	SEED_TEXTS(RANGE, "10m..5m", "2026-12-24 14:00..14:05", "today..", "03:10-03:15 UTC", "11pm to 1am");
+	SEED_TEXTS(SINCE_UNTIL, "23:58|00:01", "1h|noon", "Dec 31|Jan 1");
+	SEED_TEXTS(COMMAND_LINE, "app --token abc postgres://app:abc@db/x?a=1&key=b",
+		   "curl -u a:b -H 'Authorization: Bearer abc' -d {\"password\": \"a\"}",
+		   "mysql -pabc -e IDENTIFIED BY 'a' --passphrase a b ghp_0123456789abcdefghij");
 	SEED_TEXTS(CONFIGURATION,
 		   "\xef\xbb\xbf# Ours\n[Daemon]\r\n  Frequency = 49 # Hz\nevent=\"{cycles,instructions}\"\nEvent=");
 }
