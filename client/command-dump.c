@@ -23,7 +23,7 @@ int command_dump(struct client *client, int argc, char **argv)
 		return EXIT_USAGE;
 	heap_favour_speed();
 	dump_set_detail(&request, output.format);
-	if (request_samples(client, &request, &profile, &why) < 0) {
+	if (request_finished_samples(client, &request, &profile, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}

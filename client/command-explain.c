@@ -51,9 +51,11 @@ static int print_explanation(const struct profile *profile, const struct filter 
 	       format_share((double)(totals->samples - totals->truncated_samples - totals->inferred_samples),
 			    (double)totals->samples)
 		       .text);
-	printf(" (inferred %s, truncated %s)\n",
-	       format_share((double)totals->inferred_samples, (double)totals->samples).text,
-	       format_share((double)totals->truncated_samples, (double)totals->samples).text);
+	fputs(" (", stdout);
+	/* Only stored history has such stacks. */
+	if (totals->inferred_samples > 0)
+		printf("inferred %s, ", format_share((double)totals->inferred_samples, (double)totals->samples).text);
+	printf("truncated %s)\n", format_share((double)totals->truncated_samples, (double)totals->samples).text);
 	printf("Named frames: %s%s\n\n",
 	       format_share((double)(totals->frames - totals->unnamed_frames), (double)totals->frames).text,
 	       profile->names_pending > 0 ? " (some names are still being read)" : "");
@@ -94,7 +96,7 @@ int command_explain(struct client *client, int argc, char **argv)
 		log_error("%s", why.text);
 		return EXIT_USAGE;
 	}
-	if (request_samples(client, &request, &profile, &why) < 0) {
+	if (request_finished_samples(client, &request, &profile, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}

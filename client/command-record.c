@@ -5,9 +5,11 @@
 #include "client/dump.h"
 #include "client/launch.h"
 #include "client/no-samples.h"
+#include "client/pending.h"
 #include "client/progress.h"
 #include "client/quantity.h"
 #include "client/query.h"
+#include "client/targets.h"
 #include "common/clock.h"
 #include "common/heap.h"
 #include "common/parse.h"
@@ -27,6 +29,7 @@ struct recording {
 	char **command; /* NULL for a duration */
 
 	struct launch launch;
+	struct targets targets; /* none for a command */
 	struct progress progress;
 	sigset_t old_mask;
 	int signal_fd, closeup_fd;
@@ -81,6 +84,7 @@ static int open_closeup(struct recording *recording)
 	_cleanup_(json_decrefp) json_t *closeup = NULL;
 	struct complaint why;
 	char parameters[32];
+	bool shares_pids;
 
 	if (recording->command) {
 		int r = launch_prepare(&recording->launch, recording->command, &recording->old_mask);
@@ -94,13 +98,16 @@ static int open_closeup(struct recording *recording)
 	recording->closeup_fd = request_and_hold(recording->client, "/v1/closeup", filter, parameters, &closeup, &why);
 	if (recording->closeup_fd < 0)
 		return log_error_errno(EIO, "%s", why.text);
-	if (recording->command && json_unsigned_at(closeup, "client") != (uint64_t)getpid())
+	shares_pids = json_unsigned_at(closeup, "client") == (uint64_t)getpid();
+	if (recording->command && !shares_pids)
 		return log_error_errno(EINVAL,
 				       "profd is in another pid namespace, and could not tell which process the "
 				       "command is. Run profctl beside profd, or use --duration.");
 	recording->request.closeup = json_unsigned_at(closeup, "id");
 	recording->begin_ns = monotonic_ns();
-	return 0;
+	if (recording->command)
+		return 0;
+	return targets_init(&recording->targets, *recording->client, filter, shares_pids);
 }
 
 /* The closeup's entry in the status, or NULL. */
@@ -164,6 +171,7 @@ static int wait_for_end(struct recording *recording)
 	bool shows_progress = !recording->is_quiet && progress_is_possible();
 	int status = -1;
 
+	recording->targets.client.interrupt_fd = recording->signal_fd;
 	while (status < 0) {
 		uint64_t left_ms = (ns_minus(end_ns, monotonic_ns() - NS_PER_MS + 1)) / NS_PER_MS;
 
@@ -178,10 +186,15 @@ static int wait_for_end(struct recording *recording)
 			log_error("profd has stopped, and the recording has gone with it. Its history still has the "
 				  "samples at the usual rate.");
 		}
-		if (fds[0].revents)
+		if (fds[0].revents) {
 			status = take_signal(recording);
-		else if (monotonic_ns() >= end_ns || (!recording->command && recording->closeup_fd < 0))
+		} else if (monotonic_ns() >= end_ns || (!recording->command && recording->closeup_fd < 0)) {
 			status = EXIT_SUCCESS;
+		} else if (targets_have_ended(&recording->targets)) {
+			log_notice("What was being recorded has ended, after %s.",
+				   format_duration((double)(monotonic_ns() - recording->begin_ns) / NS_PER_S).text);
+			status = EXIT_SUCCESS;
+		}
 	}
 	progress_hide(&recording->progress);
 	return status;
@@ -208,7 +221,7 @@ static int write_profile(struct recording *recording)
 
 	heap_favour_speed();
 	dump_set_detail(&recording->request, recording->output.format);
-	r = request_profile(recording->client, &recording->request, &profile, &why);
+	r = request_finished_profile(recording->client, &recording->request, recording->is_quiet, &profile, &why);
 	if (r < 0)
 		return log_error_errno(r, "%s", why.text);
 	closeup = ask_how_it_goes(recording);

@@ -12,5 +12,6 @@ void dump_set_detail(struct profile_request *request, enum output_format format)
 int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter,
 	       const char *within);
 
-/* For a format that has no place for them, tells stderr of the period and of what is missing. */
+/* Tells stderr what the profile lacks, unless its reader is about to see that anyway, and of its period if the format
+ * has no place for that. */
 void dump_tell_notes(const struct output *output, const struct profile *profile, const struct filter *filter);

@@ -1,6 +1,7 @@
 #include "client/query.h"
 
 #include "client/no-samples.h"
+#include "client/pending.h"
 #include "common/parse.h"
 
 #define GROUPS_MAX 8
@@ -22,15 +23,33 @@ const struct opt ranking_opts[] = {
 	{},
 };
 
+static int refuse_if_empty(const struct client *client, const struct filter *filter, const struct profile *profile,
+			   struct complaint *why)
+{
+	if (profile->stacks.n > 0)
+		return 0;
+	explain_no_samples(client, filter, &profile->coverage, profile->samples_lost, why);
+	return -ENODATA;
+}
+
 int request_samples(const struct client *client, const struct profile_request *request, struct profile *profile,
 		    struct complaint *why)
 {
 	int r = request_profile(client, request, profile, why);
 
-	if (r < 0 || profile->stacks.n > 0)
+	if (r < 0)
 		return r;
-	explain_no_samples(client, &request->filter, &profile->coverage, profile->samples_lost, why);
-	return -ENODATA;
+	return refuse_if_empty(client, &request->filter, profile, why);
+}
+
+int request_finished_samples(const struct client *client, const struct profile_request *request,
+			     struct profile *profile, struct complaint *why)
+{
+	int r = request_finished_profile(client, request, false, profile, why);
+
+	if (r < 0)
+		return r;
+	return refuse_if_empty(client, &request->filter, profile, why);
 }
 
 int query_options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *own_groups,

@@ -22,3 +22,7 @@ int query_options_parse(int argc, char **argv, const struct usage *usage, const 
 /* Like request_profile(), but an empty answer is -ENODATA, and the complaint tells why it is empty. */
 int request_samples(const struct client *client, const struct profile_request *request, struct profile *profile,
 		    struct complaint *why);
+
+/* The same, for request_finished_profile(). */
+int request_finished_samples(const struct client *client, const struct profile_request *request,
+			     struct profile *profile, struct complaint *why);

@@ -8,6 +8,7 @@ import time
 
 import pytest
 from rig import PROFCTL, Cgroup, Profile, run
+from stand_in import sample, serving, tables
 
 
 @pytest.fixture
@@ -50,6 +51,16 @@ def test_the_output_files_name_picks_the_format(profd, alpha, scratch):
         assert profd.ask("dump", "-o", scratch / name).stdout == ""
     assert (scratch / "out.txt").read_text().startswith("Period:")
     assert Profile((scratch / "out.folded").read_text()).lines == profd.profile().lines
+
+
+def test_dump_asks_again_about_the_same_period_until_its_names_are_read(scratch):
+    answers = [sample(bytes([n])) + tables(frames_pending=pending) for n, pending in [(1, 7), (2, 3), (3, 0)]]
+    requests = []
+    with serving(scratch / "socket", *answers, requests=requests) as profctl:
+        result = run(*profctl, "dump", "-f", "folded")
+    assert result.stdout == "app;f3 1\n"
+    assert result.stderr == "profctl: Waiting up to 60 s for the names of 7 addresses, which profd is still reading.\n"
+    assert ["since=@1000000000.000&until=@1000000010.000&" in request for request in requests] == [False, True, True]
 
 
 def test_a_dump_without_samples_leaves_the_old_file(profd, alpha, scratch):

@@ -5,9 +5,10 @@ import pathlib
 import re
 import signal
 import subprocess
+import time
 
 import pytest
-from rig import PROFCTL, TO_MAIN, Profile, run, wait_until
+from rig import PROFCTL, TO_MAIN, Profile, assert_one_message, run, stopped, wait_until
 
 
 @pytest.fixture
@@ -95,6 +96,80 @@ def test_a_signal_ends_a_duration_early_and_keeps_the_profile(cgroup, profd, rec
     process.send_signal(signal.SIGINT)
     status, output, _ = outcome(process)
     assert status == 0 and Profile(output).count("alpha_inner") > 70
+
+
+def test_an_id_that_can_have_no_samples_is_refused_at_once(cgroup, profd, chain):
+    def refusal(*ids):
+        return profd.ask("record", *ids, "--duration", "1h", check=False, timeout=20)
+
+    ended = cgroup.run(chain("alpha"), 1)
+    script = "import threading; t = threading.Thread(target=input); t.start(); print(t.native_id, flush=True)"
+    threaded = cgroup.start("/usr/bin/python3", "-c", script)
+    tid = threaded.reached()
+    assert_one_message(refusal("--pid", 4194300), 1, "Process 4194300 is not running")
+    assert_one_message(refusal("--pid", 4194300, "--children"), 1, "Process 4194300 is not running")
+    assert_one_message(refusal("--pid", threaded.pid, "--tid", 4194300), 1, "Thread 4194300 is not running")
+    assert_one_message(refusal("--pid", ended.pid), 1, "(alpha) exited", f"profctl dump --pid {ended.pid}")
+    assert_one_message(refusal("--pid", tid), 1, f"Use --tid {tid}, or --pid {threaded.pid}")
+    assert_one_message(refusal("--pid", os.getpid()), 1, f"is outside {cgroup.path}")
+    assert profd.status()["closeups"] == []
+
+
+@pytest.mark.parametrize("option", ["--pid", "--tid"])
+def test_a_recording_ends_with_the_last_of_its_processes(unit, profd, record, chain, option):
+    below = unit("web.service")
+    first, last = below.start(chain("alpha"), -100), below.start(chain("beta"), -100)
+    first.reached(), last.reached()
+    process = record(option, f"{last.pid},4194300,{first.pid}", "--duration", "1h")
+    assert b"4194300 is not running" in process.stderr.readline()
+    for workload in first, last:
+        # Longer than profctl takes to notice an end.
+        time.sleep(0.7)
+        workload.go_on()
+        workload.finish()
+    output, errors = process.communicate(timeout=20)
+    profile = Profile(output.decode())
+    assert process.returncode == 0 and b"has ended" in errors
+    assert profile.count("alpha_inner") > 70 and profile.count("beta_inner") > 70
+
+
+def held_command(program):
+    """Waits for a line, and only then runs a program that profd has never seen."""
+    return "--", "sh", "-c", 'echo 1; read line; exec "$0" 300', program
+
+
+@pytest.mark.waits
+def test_it_waits_for_a_file_that_is_slow_to_load(profd, record, chain):
+    process = record(*held_command(chain("alpha")))
+    process.reached()
+    with stopped(profd.helper("profd-opener")):
+        process.go_on()
+        assert re.search(rb"Waiting up to 60 s for the callers of \d+ samples", process.stderr.readline())
+        # Well past the time for which history's samples wait.
+        time.sleep(1.5)
+    status, output, errors = outcome(process)
+    assert status == 0 and "lacks" not in errors and "truncated" not in errors
+    Profile(output).having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner", 200)
+
+
+@pytest.mark.waits
+def test_the_wait_shows_progress_and_ctrl_c_keeps_the_profile(cgroup, profd, terminal, chain, scratch):
+    program = chain("alpha")
+    terminal.start(profd, "record", "--duration", "1h", "-o", scratch / "out.folded")
+    terminal.wait_for("Recording at")
+    with stopped(profd.helper("profd-opener")):
+        cgroup.run(program, 300)
+        terminal.press("C-c", expect=r"Waiting for the callers of \d+ samples.*: \d+ s")
+        terminal.press("C-c", expect=r"The profile lacks the callers of \d+ samples(.|\n)*Wrote (.|\n)*status=0")
+    assert Profile((scratch / "out.folded").read_text()).count("^alpha;") > 200
+
+
+def test_it_says_what_the_profile_lacks(profd, record, build, scratch):
+    program = build("bare.c", "bare")
+    _, _, errors = outcome(record("-o", scratch / "out.folded", "--", program, "opaque"))
+    dumped = profd.ask("dump", "-o", scratch / "out.html").stderr
+    for text in errors, dumped:
+        assert re.search(rf"(9\d|100)\.\d% of stacks are truncated, most often in {program}\.\n", text), text
 
 
 def test_the_command_runs_to_its_end_if_profd_stops(profd, record, scratch):
