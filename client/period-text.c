@@ -82,6 +82,7 @@ static void print_gap(const struct gap *gap, const char *prefix, FILE *out)
 		[GAP_CUT_SHORT] = "profd was not running, or did not get to store its samples,",
 		[GAP_SUSPENDED] = "the machine was suspended",
 		[GAP_NOT_STORED] = "history could not be written",
+		[GAP_DAMAGED] = "the stored history is damaged",
 		[GAP_OTHER_EVENTS] = "this event was not sampled",
 	};
 

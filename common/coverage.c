@@ -7,6 +7,7 @@
 static const char *const cause_names[] = {
 	[GAP_NOT_RUNNING] = "not_running", [GAP_CUT_SHORT] = "cut_short",       [GAP_SUSPENDED] = "suspended",
 	[GAP_NOT_STORED] = "not_stored",   [GAP_OTHER_EVENTS] = "other_events", [GAP_CLOCK_SET] = "clock_set",
+	[GAP_DAMAGED] = "damaged",
 };
 
 /* By bit. */

@@ -12,6 +12,7 @@ enum gap_cause {
 	GAP_CUT_SHORT, /* the same, after a run whose last samples were not stored */
 	GAP_SUSPENDED,
 	GAP_NOT_STORED,
+	GAP_DAMAGED,
 	GAP_OTHER_EVENTS,
 	GAP_CLOCK_SET, /* no time is missing: the clock jumped from the beginning to the end */
 };

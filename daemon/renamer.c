@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
+#include "common/log.h"
 #include "daemon/helper/message.h"
 #include "daemon/image/catalog-answers.h"
 #include "daemon/image/debug-file.h"
@@ -18,11 +19,18 @@
 /* A debug file that is this new may be incomplete, and the program's last samples may not be in the store yet. */
 #define FRESH_NS (30 * NS_PER_S)
 
+/* A build is tried again at the next question after one failure, and after further ones ever less often. */
+#define RETRY_PAUSE_MIN_NS (30 * NS_PER_S)
+#define RETRY_DOUBLINGS_MAX 7
+
 struct build {
 	int64_t row;
 	struct image *image; /* its summary says what the store has, and then what the debug file has */
 	int64_t candidates;  /* a digest of them, or 0 if they must be tried again */
+	int64_t n_failures;  /* in a row, with those candidates */
+	uint64_t failed_ns;  /* the last, since the boot */
 	bool is_improved;
+	int error; /* of this attempt */
 };
 
 DEFINE_VEC(build_vec, struct build);
@@ -61,45 +69,72 @@ static void ignore_exit(void *userdata, int wait_status)
 
 static int start_worker(struct renamer *renamer, enum job_kind kind)
 {
+	const struct timeval limit = { .tv_sec = JOB_TIME_LIMIT_S };
 	_cleanup_close_ int theirs = -1;
 	int r;
 
 	closep(&renamer->sockets[kind]);
 	r = message_socket_pair(&renamer->sockets[kind], &theirs);
-	if (r == 0 && setsockopt(renamer->sockets[kind], SOL_SOCKET, SO_RCVTIMEO,
-				 &(struct timeval){ .tv_sec = JOB_TIME_LIMIT_S }, sizeof(struct timeval)) < 0)
-		r = negative_errno();
-	return r
-		       ?: child_spawn(renamer->base, WORKER_ROLE, (int[]){ theirs, theirs }, 2, ignore_exit, NULL,
-				      &renamer->workers[kind]);
+	if (r < 0)
+		return r;
+	if (setsockopt(renamer->sockets[kind], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) < 0 ||
+	    setsockopt(renamer->sockets[kind], SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
+		return negative_errno();
+	return child_spawn(renamer->base, WORKER_ROLE, (int[]){ theirs, theirs }, 2, ignore_exit, NULL,
+			   &renamer->workers[kind]);
 }
 
-/* What follows the job_reply in `answer`; empty after any failure. */
-static struct cursor ask_worker(struct renamer *renamer, const struct build *build, enum job_kind kind,
-				const struct u64_vec *addresses, struct message *answer)
+static int run_job(struct renamer *renamer, const struct build *build, enum job_kind kind,
+		   const struct u64_vec *addresses, struct message *answer)
 {
 	_cleanup_(debug_files_done) struct debug_files files = {};
 	struct job job = job_for(build, kind);
 	int r = renamer->workers[kind] ? 0 : start_worker(renamer, kind), socket = renamer->sockets[kind];
-	struct job_reply reply;
-	struct cursor body;
 
+	if (r < 0)
+		return r;
 	find_files(renamer, job, build->image->path, &files);
-	for (size_t i = 0; i < files.n; i++)
-		r = r ?: message_send(socket, &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &files.fds[i] });
-	r = r
-		    ?: message_send(socket, &(struct parcel){ MESSAGE_JOB, &job, addresses->items, sizeof(job),
-							      addresses->n * sizeof(*addresses->items), NULL });
-	if (r < 0 || message_receive(socket, answer) <= 0) {
-		child_free(TAKE_PTR(renamer->workers[kind]));
-		return (struct cursor){};
-	}
-	body = message_cursor(answer);
-	cursor_copy(&body, &reply, sizeof(reply));
-	return reply.error == 0 ? body : (struct cursor){};
+	for (size_t i = 0; i < files.n && r == 0; i++)
+		r = message_send(socket, &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &files.fds[i] });
+	if (r == 0)
+		r = message_send(socket, &(struct parcel){ MESSAGE_JOB, &job, addresses->items, sizeof(job),
+							   addresses->n * sizeof(*addresses->items), NULL });
+	if (r == 0 && message_receive(socket, answer) > 0)
+		return 0;
+	child_free(TAKE_PTR(renamer->workers[kind]));
+	return -EPIPE;
 }
 
-/* Whether the build has candidates that have not been tried. */
+/* What follows the job_reply in `answer`. It is empty after a failure, which the build notes. */
+static struct cursor ask_worker(struct renamer *renamer, struct build *build, enum job_kind kind,
+				const struct u64_vec *addresses, struct message *answer)
+{
+	int r = run_job(renamer, build, kind, addresses, answer);
+
+	if (r == 0) {
+		struct cursor body = message_cursor(answer);
+		struct job_reply reply;
+
+		cursor_copy(&body, &reply, sizeof(reply));
+		if (reply.error == 0)
+			return body;
+		r = reply.error;
+	}
+	build->error = r;
+	return (struct cursor){};
+}
+
+static bool is_due_for_retry(const struct build *build)
+{
+	uint64_t now_ns = since_boot_ns();
+
+	if (build->n_failures <= 1)
+		return build->n_failures == 1;
+	return now_ns < build->failed_ns ||
+	       now_ns - build->failed_ns >= RETRY_PAUSE_MIN_NS << MIN(build->n_failures - 2, RETRY_DOUBLINGS_MAX);
+}
+
+/* Whether the build has candidates that have yet to be tried to the end. */
 static bool look_for_files(const struct renamer *renamer, struct build *build, int64_t tried)
 {
 	_cleanup_(debug_files_done) struct debug_files files = {};
@@ -111,7 +146,10 @@ static bool look_for_files(const struct renamer *renamer, struct build *build, i
 		if (file_stamp_of(files.fds[i], &stamps[i]) == 0)
 			is_fresh |= clock_ns(CLOCK_REALTIME) - stamps[i].changed_wall_ns < FRESH_NS;
 	build->candidates = is_fresh ? 0 : (int64_t)(XXH3_64bits(stamps, sizeof(stamps)) | 1);
-	return files.n > 0 && (is_fresh || build->candidates != tried);
+	if (!is_fresh && build->candidates == tried)
+		return files.n > 0 && is_due_for_retry(build);
+	build->n_failures = 0;
+	return files.n > 0;
 }
 
 static bool has_file_by_id(const struct renamer *renamer, const struct build *build)
@@ -130,10 +168,14 @@ static void list_builds(struct renamer *renamer, struct build_vec *out)
 
 	/* The search may block, and must not hold the store meanwhile. */
 	SQL_FOREACH(row, &renamer->store,
-		    "SELECT " BUILD_FIELDS ", rowid, has_symbols, tried FROM builds WHERE link != '' OR NOT ?",
+		    "SELECT " BUILD_FIELDS ", rowid, has_symbols, tried, failures, failed_ns FROM builds"
+		    " WHERE link != '' OR NOT ?",
 		    SQL_INT(renamer->follows_links)) {
-		struct build build = { sqlite3_column_int64(row, N_BUILD_FIELDS), late_names_new_image(row),
-				       sqlite3_column_int64(row, N_BUILD_FIELDS + 2), false };
+		struct build build = { .row = sqlite3_column_int64(row, N_BUILD_FIELDS),
+				       .image = late_names_new_image(row),
+				       .candidates = sqlite3_column_int64(row, N_BUILD_FIELDS + 2),
+				       .n_failures = sqlite3_column_int64(row, N_BUILD_FIELDS + 3),
+				       .failed_ns = sql_unsigned(row, N_BUILD_FIELDS + 4) };
 
 		if (build.image && build_vec_push(&all, build) == 0)
 			build.image->summary.has_debug_file = sql_unsigned(row, N_BUILD_FIELDS + 1) != 0;
@@ -163,6 +205,8 @@ static void collect_addresses(struct renamer *renamer, const struct build_vec *b
 		_cleanup_(segment_done) struct segment epoch = {};
 
 		store_read_dictionary(&renamer->store, sqlite3_column_int64(row, 0), DICTIONARY_CODE, &epoch);
+		if (sql_skip_damage(&renamer->store))
+			continue;
 		VEC_FOREACH(image, &epoch.images)
 			VEC_FOREACH(build, builds)
 				if (build->is_improved && images_are_one_build(*image, build->image))
@@ -171,14 +215,16 @@ static void collect_addresses(struct renamer *renamer, const struct build_vec *b
 	}
 }
 
-static void name_sites(struct renamer *renamer, const struct build *build, struct site *sites, size_t n_sites)
+static void name_sites(struct renamer *renamer, struct build *build, struct site *sites, size_t n_sites)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
 	_cleanup_(u64_vec_done) struct u64_vec addresses = {};
 	struct cursor answer;
 
-	if (u64_vec_extend_to(&addresses, n_sites) < 0)
+	if (u64_vec_extend_to(&addresses, n_sites) < 0) {
+		build->error = -ENOMEM;
 		return;
+	}
 	for (size_t i = 0; i < n_sites; i++)
 		addresses.items[i] = sites[i].address;
 	answer = ask_worker(renamer, build, JOB_NAME, &addresses, &message);
@@ -189,7 +235,7 @@ static void name_sites(struct renamer *renamer, const struct build *build, struc
 				  ask_worker(renamer, build, JOB_LOCATE, &addresses, &message));
 }
 
-static void rename_build(struct renamer *renamer, const struct build *build)
+static void rename_build(struct renamer *renamer, struct build *build)
 {
 	_cleanup_(byte_vec_done) struct byte_vec names = {};
 	struct site_vec *sites = &build->image->sites;
@@ -201,11 +247,19 @@ static void rename_build(struct renamer *renamer, const struct build *build)
 		has_names |= site->name != 0;
 	if (has_names && late_names_pack(build->image, &names) < 0)
 		return;
-	/* The row may have gone, and another build may have its number. */
+	if (build->error < 0)
+		log_warning("Cannot read the debug file of %s: %s. A later question about the past tries again.",
+			    build->image->path,
+			    build->error == -EPIPE ? "the symbol worker died or took too long"
+						   : strerror(-build->error));
+	/* What a failed attempt has found does not replace earlier names. The row may have gone, and another build may
+	 * have its number. */
 	SQL_RUN(&renamer->store,
-		"UPDATE builds SET tried = ?, names = coalesce(nullif(?, x''), names) WHERE rowid = ? AND path = ? AND "
-		"build_id = ?",
-		SQL_INT(build->candidates), SQL_BLOB(names.items, names.n), SQL_INT(build->row),
+		"UPDATE builds SET tried = ?1, failures = ?2, failed_ns = ?3,"
+		" names = CASE WHEN ?2 > 0 AND names NOT NULL THEN names ELSE coalesce(nullif(?4, x''), names) END"
+		" WHERE rowid = ?5 AND path = ?6 AND build_id = ?7",
+		SQL_INT(build->candidates), SQL_INT(build->error < 0 ? build->n_failures + 1 : 0),
+		SQL_INT(since_boot_ns()), SQL_BLOB(names.items, names.n), SQL_INT(build->row),
 		SQL_TEXT(build->image->path),
 		SQL_BLOB(build->image->layout.clues.build_id.bytes, build->image->layout.clues.build_id.size));
 	renamer->has_renamed |= has_names;
@@ -232,6 +286,7 @@ int renamer_main(void)
 	_cleanup_close_ int root_fd = open("/", O_PATH | O_CLOEXEC);
 	_cleanup_close_ int cache_fd = open(getenv(FETCH_CACHE_VARIABLE) ?: "", O_PATH | O_CLOEXEC);
 	struct renamer renamer = { .base = event_base_new(), .root_fd = root_fd, .cache_fd = cache_fd };
+	int status = EXIT_SUCCESS;
 
 	helper_begin(RENAMER_ROLE);
 	alarm(TIME_LIMIT_S);
@@ -244,8 +299,12 @@ int renamer_main(void)
 	}
 	ARRAY_FOREACH(worker, renamer.workers)
 		child_free(*worker);
+	if (sql_skip_damage(&renamer.store) || renamer.store.met_damage)
+		status |= EXIT_MET_DAMAGE;
+	if (renamer.has_renamed)
+		status |= EXIT_RENAMED;
 	sql_close(&renamer.store);
 	if (renamer.base)
 		event_base_free(renamer.base);
-	return renamer.has_renamed ? EXIT_RENAMED : EXIT_SUCCESS;
+	return status;
 }

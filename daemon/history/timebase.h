@@ -7,6 +7,8 @@
 #include "common/clock.h"
 #include "common/vec.h"
 
+#define BOOT_ID_SIZE 40
+
 struct clock_reading {
 	uint64_t monotonic_ns, boot_ns, wall_ns;
 };
@@ -14,7 +16,7 @@ struct clock_reading {
 /* From one start of the daemon to its end. */
 struct run {
 	int64_t id;
-	char boot[40]; /* the kernel's id of this boot */
+	char boot[BOOT_ID_SIZE]; /* the kernel's id of this boot */
 	uint64_t begin_at, boot_at;
 	int64_t first_wall_offset_s;
 };

@@ -1,4 +1,5 @@
 layer_sources = files(
-  'frame-table.c', 'period.c', 'profile-builder.c', 'scan.c', 'selection.c', 'sightings.c', 'timeline.c',
+  'frame-table.c', 'period.c', 'profile-builder.c', 'scan.c', 'selection.c', 'sightings.c', 'stored-spans.c',
+  'timeline.c',
 )
 layer_needs = []

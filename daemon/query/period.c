@@ -1,12 +1,17 @@
 #include "daemon/query/period.h"
 
+#include "daemon/query/stored-spans.h"
+
 struct interval {
 	uint64_t begin_at, end_at;
 };
 
 void period_done(struct period *period)
 {
+	if (period->store.met_damage && period->query->met_damage)
+		*period->query->met_damage = true;
 	sql_close(&period->store);
+	pause_vec_done(&period->pauses);
 	span_vec_done(&period->spans);
 }
 
@@ -88,49 +93,6 @@ static int add_memory_spans(const struct query *query, struct span_vec *spans)
 	return 0;
 }
 
-static int add_stored_spans(struct period *period)
-{
-	const struct query *query = period->query;
-	struct sql *store = &period->store;
-	uint64_t end_at = memory_begin_at(query), oldest_at = now_at(query) - query->archive->limits.age_ns;
-	uint64_t last_end_ns = 0;
-	struct span span = {};
-
-	period->shift_s = store_shift_of(store, &query->history->timebase.run);
-	SQL_FOREACH(row, store,
-		    "SELECT " BLOCK_FIELDS " FROM blocks WHERE " BLOCK_IS_KEPT
-		    " AND begin_ns > ?3 AND begin_ns < ?4 ORDER BY begin_ns",
-		    SQL_INT(shifted(oldest_at, period->shift_s)),
-		    SQL_INT(shifted(oldest_at, VEC_LAST(&query->history->timebase.stretches).wall_offset_s)),
-		    SQL_INT(shifted(0, period->shift_s)), SQL_INT(shifted(end_at, period->shift_s))) {
-		struct stored_block block = store_next_block(store, row, &last_end_ns);
-
-		if (TAKE(span.epoch, block.epoch) != block.epoch) {
-			SQL_FOREACH(epoch, store, "SELECT run, ends_run FROM epochs WHERE id = ?",
-				    SQL_INT(block.epoch)) {
-				span.run = sqlite3_column_int64(epoch, 0);
-				span.run_ends_cleanly = sql_unsigned(epoch, 1) != 0;
-			}
-			span.event = NO_EVENT;
-			SQL_FOREACH(event, store,
-				    "SELECT number, is_clock, period FROM events WHERE epoch = ? AND name = ?",
-				    SQL_INT(block.epoch), SQL_TEXT(period->event.name)) {
-				span.event = sqlite3_column_int(event, 0);
-				if (current_event(query) != NO_EVENT)
-					continue;
-				period->event.is_clock = sql_unsigned(event, 1) != 0;
-				period->event.period = sql_unsigned(event, 2);
-			}
-		}
-		span.times = block_times_shifted(block.times, -period->shift_s);
-		span.begin_at = span.times.begin_at;
-		span.end_at = MIN(span.times.end_at, end_at);
-		span.n_sleeps = block.n_sleeps;
-		sql_note_errno(store, span_vec_push(&period->spans, span));
-	}
-	return store->error;
-}
-
 static bool has_wall_time(const struct span *span, uint64_t wall_ns)
 {
 	return wall_ns >= span_wall_ns(span, span->begin_at) && wall_ns < span_wall_ns(span, span->end_at);
@@ -145,23 +107,48 @@ static size_t count_occurrences(const struct span_vec *spans, uint64_t wall_ns)
 	return n;
 }
 
-/* A clock that was set back shows some times twice. This takes the first after `after_at`, or the last if that is 0. A
- * time that no span has goes by the offset of the span before it. */
+/* For a time that no span has: the gap beside the span that comes nearest to having it, by the offset of the span
+ * before that gap. A run with a wrong clock has gaps on both sides that seem to hold most times. */
+static uint64_t find_nearest_gap(const struct span_vec *spans, uint64_t wall_ns)
+{
+	uint64_t least_ns = UINT64_MAX, at;
+	size_t n_before = 0;
+
+	for (size_t i = 0; i < spans->n; i++) {
+		const struct span *span = &spans->items[i];
+		uint64_t begin_ns = span_wall_ns(span, span->begin_at), end_ns = span_wall_ns(span, span->end_at);
+		bool is_after = wall_ns >= begin_ns;
+		uint64_t distance_ns = is_after ? ns_minus(wall_ns, end_ns) : begin_ns - wall_ns;
+
+		if (distance_ns > least_ns)
+			continue;
+		least_ns = distance_ns;
+		n_before = i + is_after;
+	}
+	if (n_before == 0) {
+		at = shifted(wall_ns, -spans->items[0].times.wall_offset_s);
+		return (int64_t)at < 0 ? 0 : at;
+	}
+	at = shifted(wall_ns, -spans->items[n_before - 1].times.wall_offset_s);
+	if (wall_ns < span_wall_ns(&spans->items[n_before - 1], spans->items[n_before - 1].begin_at))
+		at = spans->items[n_before - 1].end_at;
+	return n_before < spans->n ? MIN(at, spans->items[n_before].begin_at) : at;
+}
+
+/* A clock that was set back shows some times twice. This takes the first after `after_at`, or the last if that is 0. */
 static uint64_t find_wall_time(const struct span_vec *spans, uint64_t wall_ns, uint64_t after_at)
 {
-	uint64_t found_at = 0, nearest_at = shifted(wall_ns, -spans->items[0].times.wall_offset_s);
+	uint64_t found_at = 0;
 
-	nearest_at = (int64_t)nearest_at < 0 ? 0 : MIN(nearest_at, spans->items[0].begin_at);
 	VEC_FOREACH(span, spans) {
 		uint64_t at = shifted(wall_ns, -span->times.wall_offset_s);
 
 		if (wall_ns < span_wall_ns(span, span->begin_at))
 			continue;
-		nearest_at = span < &VEC_LAST(spans) ? MIN(at, span[1].begin_at) : at;
 		if (at <= span->end_at - (after_at == 0) && at > after_at && (after_at == 0 || found_at == 0))
 			found_at = at;
 	}
-	return found_at ?: nearest_at;
+	return found_at ?: find_nearest_gap(spans, wall_ns);
 }
 
 /* An end that is a span ago is a whole second, like a beginning, so that 20s..10s and 10s..now do not overlap. */
@@ -233,10 +220,10 @@ static bool keep_spans_of_event(struct span_vec *spans)
 	size_t n_kept = 0;
 
 	VEC_FOREACH(span, spans) {
-		bool is_other = span->event == NO_EVENT, is_first = span == spans->items;
+		bool is_other = span->event == NO_EVENT && !span->is_lost, is_first = span == spans->items;
 
 		span->follows_other_events = TAKE(has_skipped, is_other) || is_other;
-		has_event |= !is_other;
+		has_event |= span->event != NO_EVENT && !span->is_lost;
 		if (is_other)
 			span->begin_at = span->end_at = is_first ? span->begin_at : span->end_at;
 		if (!is_other || is_first || span == &VEC_LAST(spans))
@@ -246,20 +233,68 @@ static bool keep_spans_of_event(struct span_vec *spans)
 	return has_event;
 }
 
-static void note_gap(struct coverage *coverage, const struct span *before, const struct span *after,
-		     struct interval asked)
+static enum gap_cause cause_between(const struct span *before, const struct span *after)
+{
+	if (after->follows_other_events)
+		return GAP_OTHER_EVENTS;
+	if (before->run == 0 || after->run == 0)
+		return GAP_DAMAGED;
+	if (before->run != after->run)
+		return before->run_ends_cleanly ? GAP_NOT_RUNNING : GAP_CUT_SHORT;
+	return before->n_sleeps != after->n_sleeps ? GAP_SUSPENDED : GAP_NOT_STORED;
+}
+
+/* A gap is told with the length that it really had, and a jump of the clock in it by itself. */
+static int note_pause(struct period *period, const struct span *before, const struct span *after, struct interval asked)
 {
 	uint64_t begin_at = MAX(before->end_at, asked.begin_at), end_at = MIN(after->begin_at, asked.end_at);
-	struct gap gap = { span_wall_ns(before, begin_at), span_wall_ns(after, end_at), GAP_CLOCK_SET };
+	bool has_jump = before->times.wall_offset_s != after->times.wall_offset_s && asked.begin_at < after->begin_at &&
+			after->begin_at < asked.end_at;
+	struct gap missing = { span_wall_ns(before, begin_at), span_wall_ns(before, end_at),
+			       cause_between(before, after) };
+	struct gap jump = { span_wall_ns(before, end_at), span_wall_ns(after, end_at), GAP_CLOCK_SET };
 
-	if (begin_at < end_at)
-		gap.cause = after->follows_other_events ? GAP_OTHER_EVENTS
-			    : before->run != after->run ? (before->run_ends_cleanly ? GAP_NOT_RUNNING : GAP_CUT_SHORT)
-			    : before->n_sleeps != after->n_sleeps ? GAP_SUSPENDED
-								  : GAP_NOT_STORED;
-	if (begin_at < end_at || (gap.begin_wall_ns != gap.end_wall_ns && asked.begin_at < after->begin_at &&
-				  after->begin_at < asked.end_at))
+	if (begin_at < end_at && pause_vec_push(&period->pauses, (struct pause){ begin_at, missing }) < 0)
+		return -ENOMEM;
+	if (has_jump && pause_vec_push(&period->pauses, (struct pause){ end_at, jump }) < 0)
+		return -ENOMEM;
+	return 0;
+}
+
+/* Damage that adjoins the last gap's only makes that longer. */
+static void add_gap(struct coverage *coverage, struct gap gap)
+{
+	struct gap *last = coverage->n_gaps > 0 ? &coverage->gaps[MIN(coverage->n_gaps, GAPS_LISTED_MAX) - 1] : NULL;
+
+	if (last && last->cause == GAP_DAMAGED && gap.cause == GAP_DAMAGED && last->end_wall_ns == gap.begin_wall_ns)
+		last->end_wall_ns = gap.end_wall_ns;
+	else
 		coverage_add_gap(coverage, gap);
+}
+
+void period_count_gaps(struct period *period)
+{
+	struct coverage *coverage = &period->coverage;
+	const struct pause_vec *pauses = &period->pauses;
+	uint64_t recorded_ns = 0;
+	size_t n_pauses = 0;
+
+	coverage->n_gaps = 0;
+	VEC_FOREACH(span, &period->spans) {
+		for (; n_pauses < pauses->n && pauses->items[n_pauses].at <= span->begin_at; n_pauses++)
+			add_gap(coverage, pauses->items[n_pauses].gap);
+		if (span->is_lost)
+			add_gap(coverage, (struct gap){ span_wall_ns(span, span->begin_at),
+							span_wall_ns(span, span->end_at), GAP_DAMAGED });
+		else
+			recorded_ns += span->end_at - span->begin_at;
+	}
+	for (; n_pauses < pauses->n; n_pauses++)
+		add_gap(coverage, pauses->items[n_pauses].gap);
+	/* Like a period that lies in any other gap. */
+	if (recorded_ns == 0)
+		coverage->duration_ns = 0;
+	coverage->missing_ns = ns_minus(coverage->duration_ns, recorded_ns);
 }
 
 /* Keeps what overlaps the question, widened to whole steps. */
@@ -267,22 +302,19 @@ static void narrow(struct period *period, struct interval asked)
 {
 	struct coverage *coverage = &period->coverage;
 	struct span_vec *spans = &period->spans;
-	uint64_t recorded_ns = 0;
 	size_t n_kept = 0;
 
-	for (size_t i = 1; i < spans->n; i++)
-		note_gap(coverage, &spans->items[i - 1], &spans->items[i], asked);
 	if (spans->n > 0 && asked.begin_at < spans->items[0].begin_at)
 		coverage->oldest_wall_ns = span_wall_ns(&spans->items[0], spans->items[0].begin_at);
 	VEC_FOREACH(span, spans) {
 		const struct block_times *times = &span->times;
 
-		if (span->event == NO_EVENT || span->end_at <= asked.begin_at || span->begin_at >= asked.end_at)
+		if ((span->event == NO_EVENT && !span->is_lost) || span->end_at <= asked.begin_at ||
+		    span->begin_at >= asked.end_at)
 			continue;
 		span->begin_at = MAX(span->begin_at, grid_floor(asked.begin_at, times->wall_offset_s, times->step_s));
 		span->end_at = MIN(span->end_at, grid_floor(asked.end_at - 1, times->wall_offset_s, times->step_s) +
 							 times->step_s * NS_PER_S);
-		recorded_ns += span->end_at - span->begin_at;
 		coverage->resolution_ns = MAX(coverage->resolution_ns, times->step_s * NS_PER_S);
 		spans->items[n_kept++] = *span;
 	}
@@ -292,7 +324,6 @@ static void narrow(struct period *period, struct interval asked)
 	coverage->begin_wall_ns = span_wall_ns(&spans->items[0], spans->items[0].begin_at);
 	coverage->end_wall_ns = span_wall_ns(&VEC_LAST(spans), VEC_LAST(spans).end_at);
 	coverage->duration_ns = VEC_LAST(spans).end_at - spans->items[0].begin_at;
-	coverage->missing_ns = ns_minus(coverage->duration_ns, recorded_ns);
 	coverage->early_ns = ns_minus(asked.begin_at, spans->items[0].begin_at);
 	coverage->late_ns = ns_minus(VEC_LAST(spans).end_at, asked.end_at);
 }
@@ -312,7 +343,9 @@ static int open_store(struct period *period, bool is_needed)
 	if (r < 0)
 		return r;
 	SQL_RUN(&period->store, "BEGIN");
-	return is_needed ? add_stored_spans(period) : period->store.error;
+	if (!is_needed)
+		return period->store.error;
+	return period_add_stored_spans(period, now_at(query), memory_begin_at(query), current_event(query) == NO_EVENT);
 }
 
 int period_open(struct period *period, const struct query *query, struct complaint *why)
@@ -349,7 +382,13 @@ int period_open(struct period *period, const struct query *query, struct complai
 
 	if (!keep_spans_of_event(spans))
 		return complain_of_event(query, why);
+	for (size_t i = 1; i < spans->n; i++) {
+		r = note_pause(period, &spans->items[i - 1], &spans->items[i], asked);
+		if (r < 0)
+			return r;
+	}
 	narrow(period, asked);
+	period_count_gaps(period);
 	coverage->ends_now = spans->n > 0 ? VEC_LAST(spans).end_at >= now_at(query) : asked.end_at >= now_at(query);
 	if (is_recording(query))
 		coverage->begin_wall_ns = coverage->end_wall_ns = coverage->oldest_wall_ns = 0;

@@ -11,27 +11,40 @@ struct span {
 	uint64_t begin_at, end_at; /* the whole steps that count */
 	struct block_times times;
 	int64_t epoch; /* 0 for memory */
-	int64_t run;
+	int64_t counts_key;
+	int64_t run; /* 0 if damage has made it unknown */
 	uint32_t n_sleeps;
-	int event; /* the number that the query's event has there */
+	int event;    /* the number that the query's event has there */
+	bool is_lost; /* to damage, so that it is a gap */
 	bool follows_other_events;
 	bool run_ends_cleanly; /* if it is in the run's last epoch */
 };
 
 DEFINE_VEC(span_vec, struct span);
 
+/* A gap between two spans. */
+struct pause {
+	uint64_t at;
+	struct gap gap;
+};
+
+DEFINE_VEC(pause_vec, struct pause);
+
 /* Zeroed to begin with. */
 struct period {
 	const struct query *query;
-	struct sql store; /* in one transaction, if it is open */
-	int64_t shift_s;
-	struct span_vec spans; /* in order */
+	struct sql store;        /* in one transaction, if it is open */
+	struct span_vec spans;   /* in order */
+	struct pause_vec pauses; /* likewise */
 	struct stored_event event;
 	struct coverage coverage;
 };
 
 int period_open(struct period *period, const struct query *query, struct complaint *why);
 void period_done(struct period *period);
+
+/* Brings the coverage up to date, after more spans have turned out to be lost. */
+void period_count_gaps(struct period *period);
 
 static inline uint64_t span_wall_ns(const struct span *span, uint64_t at)
 {

@@ -42,7 +42,7 @@ struct scan {
 	int64_t epoch;
 	struct segment dictionaries;
 	size_t n_stored_tasks;
-	bool has_stacks;
+	bool has_stacks, has_damaged_dictionary;
 	struct member_hash merged_tasks;
 
 	/* The block. */
@@ -52,6 +52,7 @@ struct scan {
 	struct u64_vec step_begins;
 	struct u32_vec group_tasks; /* by the group's first member: any one that is selected, or NO_TASK */
 	struct step_range steps;
+	bool has_counted; /* any of its samples */
 };
 
 static void scan_done(struct scan *scan)
@@ -181,18 +182,18 @@ static int begin_epoch(struct scan *scan, const struct span *span)
 {
 	struct sql *store = &scan->period->store;
 	struct segment earlier = TAKE(scan->dictionaries, (struct segment){});
-	char boot[sizeof(((struct run *)NULL)->boot)] = "";
+	struct stored_epoch epoch;
 	int r;
 
 	segment_done(&earlier);
 	member_hash_done(&scan->merged_tasks);
 	scan->epoch = span->epoch;
 	scan->has_stacks = false;
-	SQL_FOREACH(row, store, "SELECT boot FROM epochs WHERE id = ?", SQL_INT(span->epoch))
-		STRING_SET(boot, sql_text(row, 0));
+	store_read_epoch(store, span->epoch, &epoch);
 	r = store_read_dictionary(store, span->epoch, DICTIONARY_TASKS, &scan->dictionaries);
+	scan->has_damaged_dictionary = r == -EBADMSG;
 	scan->n_stored_tasks = scan->dictionaries.tasks.n;
-	return r ?: begin_part(scan, &scan->dictionaries, span->run, boot, 0);
+	return r ?: begin_part(scan, &scan->dictionaries, span->run, epoch.boot, 0);
 }
 
 /* It has only what those that it stands for have in common. */
@@ -237,6 +238,7 @@ static int find_task(struct scan *scan, struct member_key key, uint32_t *ret_tas
 static int count_steps(struct scan *scan, uint32_t task, uint32_t first, uint32_t last, uint64_t samples,
 		       uint64_t weight)
 {
+	scan->has_counted = true;
 	return scan->visitor->count_task(scan->visitor->userdata, scan, task,
 					 &(struct scan_count){ scan->step_begins.items[first],
 							       scan->step_begins.items[last + 1],
@@ -248,6 +250,7 @@ static int take_total(void *userdata, const struct block_row *row)
 	struct scan *scan = userdata;
 	uint32_t task = scan->group_tasks.items[row->member];
 
+	scan->has_counted = true;
 	return task == NO_TASK ? 0 : count_stack(scan, task, row->stack, row->samples, row->weight);
 }
 
@@ -268,8 +271,7 @@ static int take_row(void *userdata, const struct block_row *row)
 
 static struct cursor read_blob(struct scan *scan, const struct span *span, enum block_blob kind)
 {
-	return store_read_blob(&scan->period->store, shifted(span->times.begin_at, scan->period->shift_s), kind,
-			       &scan->blobs[kind]);
+	return store_read_blob(&scan->period->store, span->counts_key, kind, &scan->blobs[kind]);
 }
 
 static int open_block(struct scan *scan, const struct span *span)
@@ -285,8 +287,6 @@ static int open_block(struct scan *scan, const struct span *span)
 	scan->steps.last = block_step_of(&span->times, span->end_at - 1);
 	for (uint32_t step = 0; step <= block->tallies.n; step++)
 		scan->step_begins.items[step] = block_step_begin(&span->times, step);
-	for (uint32_t step = scan->steps.first; step <= scan->steps.last; step++)
-		tally_add(&scan->tally, &block->tallies.items[step]);
 	return 0;
 }
 
@@ -344,8 +344,11 @@ static int visit_block(struct scan *scan, const struct span *span, bool by_row)
 
 	if (!by_row && is_whole && !scan->visitor->count_stack)
 		return count_members(scan);
-	if (scan->visitor->count_stack && !TAKE(scan->has_stacks, true))
-		store_read_dictionary(store, span->epoch, DICTIONARY_CODE, &scan->dictionaries);
+	if (scan->visitor->count_stack && !scan->has_stacks) {
+		scan->has_stacks = true;
+		scan->has_damaged_dictionary =
+			store_read_dictionary(store, span->epoch, DICTIONARY_CODE, &scan->dictionaries) == -EBADMSG;
+	}
 	n_stacks = scan->has_stacks ? scan->dictionaries.stacks.nodes.n : UINT32_MAX;
 	stacks = read_blob(scan, span, BLOB_STACKS);
 	if (by_row || !is_whole)
@@ -369,6 +372,27 @@ static int scan_block(struct scan *scan, const struct span *span)
 			   scan->selection.filter->has_cpus ||
 				   visitor->needs_rows(visitor->userdata, span, choice.n_samples) ||
 				   (choice.divides_a_group && visitor->count_stack));
+}
+
+/* All that a block needs passes its checksums before any sample is counted, so a damaged one can be left out whole. */
+static int scan_or_lose_block(struct scan *scan, struct span *span)
+{
+	struct sql *store = &scan->period->store;
+	int r = -EBADMSG;
+
+	scan->has_counted = false;
+	if (scan->epoch != span->epoch || !scan->has_damaged_dictionary)
+		r = scan_block(scan, span);
+	if (r == -EBADMSG && !scan->has_counted) {
+		sql_note_errno(store, r);
+		span->is_lost = sql_skip_damage(store);
+		return store->error;
+	}
+	if (r < 0)
+		return r;
+	for (uint32_t step = scan->steps.first; step <= scan->steps.last; step++)
+		tally_add(&scan->tally, &scan->block.tallies.items[step]);
+	return 0;
 }
 
 static int list_holders(struct scan *scan)
@@ -399,8 +423,9 @@ int scan_period(struct period *period, const struct scan_visitor *visitor, struc
 			if (span->epoch == 0)
 				r = r ?: scan_segment(&scan, segment, span);
 	VEC_FOREACH(span, &period->spans)
-		if (span->epoch != 0)
-			r = r ?: scan_block(&scan, span);
+		if (r == 0 && span->epoch != 0 && !span->is_lost)
+			r = scan_or_lose_block(&scan, span);
+	period_count_gaps(period);
 	period->coverage.merged = scan.selection.merged;
 	*ret_tally = scan.tally;
 	return r ?: end_part(&scan) ?: period->store.error;

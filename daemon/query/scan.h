@@ -29,7 +29,8 @@ struct scan_visitor {
 	void *userdata;
 };
 
-/* Also notes what is merged in the period's coverage. `ret_tally` is of the whole period, whatever the filter. */
+/* Also notes what is merged or damaged in the period's spans and coverage. `ret_tally` is of the whole period, whatever
+ * the filter. */
 int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally);
 
 const struct task *scan_task(const struct scan *scan, uint32_t task);

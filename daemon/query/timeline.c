@@ -49,8 +49,12 @@ static int lay_out(struct timeline *timeline, const struct period *period)
 		if (n_buckets <= period->query->n_buckets_max)
 			break;
 	}
-	if (bucket_vec_extend_to(&timeline->buckets, n_buckets) < 0)
-		return -ENOMEM;
+	return bucket_vec_extend_to(&timeline->buckets, n_buckets);
+}
+
+/* After the scan, which may find spans to be lost. */
+static void count_recorded_time(struct timeline *timeline, const struct period *period)
+{
 	/* A step counts in the bucket where it begins, as its samples do. */
 	VEC_FOREACH(span, &period->spans)
 		for (uint64_t at = span->begin_at, end_at; at < span->end_at; at = end_at) {
@@ -62,12 +66,12 @@ static int lay_out(struct timeline *timeline, const struct period *period)
 				     span->end_at);
 			if (bucket->recorded_ns == 0)
 				bucket->begin_wall_ns = span_wall_ns(span, bucket_begin_at);
-			bucket->recorded_ns += end_at - at;
+			if (!span->is_lost)
+				bucket->recorded_ns += end_at - at;
 		}
 	VEC_FOREACH(bucket, &timeline->buckets)
 		if (bucket->recorded_ns == 0 && bucket > timeline->buckets.items)
 			bucket->begin_wall_ns = bucket[-1].begin_wall_ns + timeline->width_ns;
-	return 0;
 }
 
 static int count_task(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count)
@@ -118,6 +122,7 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 		r = lay_out(&timeline, &period) ?: scan_period(&period, &visitor, &tally);
 	if (r < 0)
 		return r;
+	count_recorded_time(&timeline, &period);
 	text_escape(period.event.name, name);
 	*ret = json_pack("{s:s, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", name, "weighs_time",
 			 period.event.is_clock, "coverage", coverage_to_json(&period.coverage), "samples_taken",

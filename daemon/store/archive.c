@@ -1,5 +1,6 @@
 #include "daemon/store/archive.h"
 
+#include <inttypes.h>
 #include <sys/wait.h>
 
 #include "common/log.h"
@@ -14,7 +15,9 @@
 #define EMPTY_BATCH_NS (60 * NS_PER_S)
 
 #define RETRY_NS (2 * NS_PER_S)
+#define WATCH_NS NS_PER_S
 #define SLOW_NS (5 * NS_PER_S)
+#define SILENCE_NS (60 * NS_PER_S)
 #define VERIFY_INTERVAL_NS (600 * NS_PER_S)
 
 struct archive {
@@ -28,9 +31,10 @@ struct archive {
 	struct child *keeper;
 	struct link *link;
 	struct event *advance; /* since a message's handler must not free the link */
+	struct event *watch;   /* while a helper is waited for */
 	uint64_t asked_ns;     /* 0 unless an answer is due */
 	uint64_t retry_ns, next_verify_ns;
-	bool has_new_limits, wants_verifying, is_finishing, has_finished;
+	bool has_new_limits, wants_verifying, is_finishing, has_finished, has_told_of_silence;
 
 	struct batcher batcher;
 	struct byte_vec batch; /* until it is stored */
@@ -40,27 +44,43 @@ struct archive {
 	uint64_t renaming_ns, renamed_ns; /* when the last renamer started, and the last that has ended */
 };
 
-static void set_problem(struct archive *archive, int error)
+static const char *describe_error(int error)
+{
+	switch (-error) {
+	case ENOSPC:
+	case EDQUOT:
+		return "the disk is full";
+	case EROFS:
+		return "it is read-only";
+	case STORE_TOO_NEW:
+		return "the store is from a newer release of profd";
+	case STORE_IN_USE:
+		return "another profd is using it";
+	case EBUSY:
+		return "another process has locked the store";
+	case EACCES:
+		return "without root's capabilities, profd needs to own it and be able to reach it";
+	case EPERM:
+		return "profd may not change its files or make them private, so it needs to own them";
+	case EBADMSG:
+		return "the store is damaged in a way that profd cannot repair, so move it away";
+	default:
+		return strerror(-error);
+	}
+}
+
+static void set_problem(struct archive *archive, const char *problem)
 {
 	struct archive_state *state = &archive->state;
-	const char *problem = error == -ENOSPC || error == -EDQUOT ? "the disk is full"
-			      : error == -EROFS                    ? "it is read-only"
-			      : error == -STORE_TOO_NEW            ? "the store is from a newer release of profd"
-			      : error == -STORE_IN_USE             ? "another profd is using it"
-			      : error == -EACCES
-				      ? "without root's capabilities, profd needs to own it and be able to reach it"
-			      : error == -EPIPE ? "the process that writes it has died"
-			      : error < 0       ? strerror(-error)
-						: "";
 
 	if (streq(problem, state->problem))
 		return;
-	if (error == -STORE_TOO_NEW)
+	if (streq(problem, describe_error(-STORE_TOO_NEW)))
 		log_error("%s/" STORE_FILE_NAME
 			  " is from a newer release of profd, so it is left untouched and only the last "
 			  "5 minutes are kept. Upgrade profd, or move that file away.",
 			  state->directory);
-	else if (error < 0)
+	else if (*problem)
 		log_warning(
 			"Cannot write history in %s: %s. The last 5 minutes are kept in memory, and writing resumes by "
 			"itself. Put that right, or choose another place with --state-dir.",
@@ -70,10 +90,65 @@ static void set_problem(struct archive *archive, int error)
 	STRING_SET(state->problem, problem);
 }
 
-static void note_failure(struct archive *archive, int error)
+/* The problem is the two texts in a row. */
+static void note_failure(struct archive *archive, const char *context, const char *cause)
 {
-	set_problem(archive, error);
+	char problem[sizeof(archive->state.problem)];
+
+	snprintf(problem, sizeof(problem), "%s%s", context, cause);
+	set_problem(archive, problem);
 	archive->retry_ns = monotonic_ns() + RETRY_NS;
+}
+
+static void note_keeper_failure(struct archive *archive, const struct keeper_report *report)
+{
+	if (report->error == -SQL_REFUSED)
+		note_failure(archive, "SQLite refuses a change: ", report->refusal);
+	else if (report->awaits_salvage)
+		note_failure(archive, "the store is damaged, and cannot be copied to repair it: ",
+			     describe_error(report->error));
+	else
+		note_failure(archive, "", describe_error(report->error));
+}
+
+static void start_watching(struct archive *archive)
+{
+	struct timeval delay = ns_to_timeval(WATCH_NS);
+
+	if (!evtimer_pending(archive->watch, NULL))
+		evtimer_add(archive->watch, &delay);
+}
+
+static bool is_waiting(const struct archive *archive)
+{
+	return archive->asked_ns != 0 || archive->renamer || (archive->is_finishing && archive->keeper);
+}
+
+/* A stopped helper would look like a slow disk for ever, and may hold the store's lock. */
+static void continue_if_stopped(struct child *helper, const char *role)
+{
+	if (helper && child_continue(helper))
+		log_warning(
+			"%s (PID %d) was stopped by a signal, and has been continued. To pause profd, stop all of it.",
+			role, child_pid(helper));
+}
+
+static void on_watch(evutil_socket_t unused, short what, void *userdata)
+{
+	struct archive *archive = userdata;
+
+	continue_if_stopped(archive->keeper, KEEPER_ROLE);
+	continue_if_stopped(archive->renamer, RENAMER_ROLE);
+	if (archive->asked_ns != 0 && monotonic_ns() > archive->asked_ns + SILENCE_NS &&
+	    !archive->has_told_of_silence) {
+		log_warning(KEEPER_ROLE
+			    " has not answered for a minute, so history is not being written. Check the disk "
+			    "of %s.",
+			    archive->state.directory);
+		archive->has_told_of_silence = true;
+	}
+	if (is_waiting(archive))
+		start_watching(archive);
 }
 
 /* The keeper closes the store when it finds its socket closed. */
@@ -84,6 +159,7 @@ static void end(struct archive *archive)
 	archive->until_at = 0;
 	link_free(TAKE_PTR(archive->link));
 	archive->has_finished = !archive->keeper;
+	start_watching(archive);
 	archive->progress(archive->userdata);
 }
 
@@ -94,8 +170,10 @@ static void on_keeper_exit(void *userdata, int wait_status)
 	child_free(TAKE_PTR(archive->keeper));
 	link_free(TAKE_PTR(archive->link));
 	archive->asked_ns = 0;
+	/* The next one counts its own. */
+	archive->state.report.n_repairs = 0;
 	if (!archive->is_finishing || archive->until_at != 0)
-		note_failure(archive, -EPIPE);
+		note_failure(archive, "", "the process that writes it has died");
 	if (archive->is_finishing)
 		end(archive);
 }
@@ -118,12 +196,20 @@ static void take_report(struct archive *archive, const struct keeper_report *rep
 	struct archive_state *state = &archive->state;
 	bool has_late_names = report->has_late_names || state->report.has_late_names;
 
+	if (report->n_repairs != state->report.n_repairs) {
+		log_warning("The history in %s was damaged, and has been repaired. %" PRIu64 " s of it are lost. Check "
+			    "the disk and the memory.",
+			    state->directory, howmany(report->lost_ns, NS_PER_S));
+		archive->next_verify_ns = 0;
+	}
 	if (*report->set_aside && !streq(report->set_aside, state->report.set_aside))
-		log_warning("The history in %s was damaged. It has been set aside as %s, and a new one begins.",
-			    state->directory, report->set_aside);
+		log_warning(
+			"All that could be read is in a new store. The damaged one is kept as %s, and can be deleted.",
+			report->set_aside);
 	state->report = *report;
 	state->report.has_late_names = has_late_names;
-	if (report->error == -ESTALE || (report->is_complete && report->run_until_at < state->stored_until_at))
+	if (report->error == -STORE_OUT_OF_STEP ||
+	    (report->is_complete && report->run_until_at < state->stored_until_at))
 		start_over(archive);
 	/* The daemon that had the directory until now has stored that time already. */
 	if (report->is_complete && report->others_until_at > archive->history->begin_at)
@@ -146,13 +232,16 @@ static void on_keeper_message(void *userdata, struct message *message)
 		return;
 	take_report(archive, &report);
 	archive->asked_ns = 0;
-	if (report.error < 0 && report.error != -ESTALE)
-		note_failure(archive, report.error);
+	archive->has_told_of_silence = false;
+	if (!is_waiting(archive))
+		evtimer_del(archive->watch);
+	if (report.error < 0 && report.error != -STORE_OUT_OF_STEP)
+		note_keeper_failure(archive, &report);
 	else if (message->type == KEEPER_WRITE)
-		set_problem(archive, 0);
+		set_problem(archive, "");
 	archive->state.has_reported = true;
 	/* A refusal is followed up at the next tick, so that one which recurs cannot make the loop spin. */
-	if (report.error != -ESTALE || archive->is_finishing || message->type == KEEPER_OPEN)
+	if (report.error != -STORE_OUT_OF_STEP || archive->is_finishing || message->type == KEEPER_OPEN)
 		event_active(archive->advance, 0, 0);
 }
 
@@ -161,6 +250,7 @@ static int ask(struct archive *archive, enum keeper_message type, const void *bo
 	int r = link_send_body(archive->link, type, body, size);
 
 	archive->asked_ns = r < 0 ? 0 : monotonic_ns();
+	start_watching(archive);
 	return r;
 }
 
@@ -225,8 +315,11 @@ static int send_next(struct archive *archive)
 		return start_keeper(archive);
 	if (archive->has_new_limits)
 		return send_settings(archive);
-	if (TAKE(archive->wants_verifying, false))
+	if (archive->wants_verifying && monotonic_ns() >= archive->next_verify_ns) {
+		archive->wants_verifying = false;
+		archive->next_verify_ns = monotonic_ns() + VERIFY_INTERVAL_NS;
 		return ask(archive, KEEPER_VERIFY, NULL, 0);
+	}
 	return (archive->batch.n == 0 ? pack_if_due(archive) : 0)
 		       ?: archive->batch.n > 0 ? ask(archive, KEEPER_WRITE, archive->batch.items, archive->batch.n)
 					       : 0;
@@ -239,8 +332,13 @@ static void advance(struct archive *archive)
 	if (archive->asked_ns != 0 || (archive->is_finishing && archive->until_at == 0))
 		return;
 	r = monotonic_ns() >= archive->retry_ns ? send_next(archive) : 0;
-	if (r < 0)
-		note_failure(archive, r);
+	if (r < 0 && !archive->keeper) {
+		note_failure(archive, "the process that writes it cannot be started: ", strerror(-r));
+		/* Sampling need not wait for a keeper that there is no process for. */
+		archive->state.has_reported = true;
+	} else if (r < 0) {
+		note_failure(archive, "a batch cannot be handed over: ", strerror(-r));
+	}
 	if (archive->is_finishing && archive->asked_ns == 0)
 		end(archive);
 }
@@ -296,6 +394,8 @@ void archive_free(struct archive *archive)
 	free(archive->directory);
 	if (archive->advance)
 		event_free(archive->advance);
+	if (archive->watch)
+		event_free(archive->watch);
 	free(archive);
 }
 
@@ -314,10 +414,12 @@ int archive_new(struct event_base *base, const char *directory, struct store_lim
 		.directory = strdup(directory),
 		.state.limits = limits,
 		.advance = event_new(base, -1, 0, on_advance, archive),
+		.watch = evtimer_new(base, on_watch, archive),
 		.batcher = { .events = events, .store_bytes_max = limits.bytes },
 	};
 	archive->state.directory = archive->directory;
-	if (!archive->advance || !archive->directory || setenv(STORE_DIRECTORY_VARIABLE, directory, true) < 0) {
+	if (!archive->advance || !archive->watch || !archive->directory ||
+	    setenv(STORE_DIRECTORY_VARIABLE, directory, true) < 0) {
 		archive_free(archive);
 		return -ENOMEM;
 	}
@@ -351,9 +453,8 @@ bool archive_is_slow(const struct archive *archive)
 
 void archive_suspect_damage(struct archive *archive)
 {
-	if (monotonic_ns() < archive->next_verify_ns || archive->is_finishing)
+	if (archive->is_finishing)
 		return;
-	archive->next_verify_ns = monotonic_ns() + VERIFY_INTERVAL_NS;
 	archive->wants_verifying = true;
 	advance(archive);
 }
@@ -364,7 +465,9 @@ static void on_renamer_exit(void *userdata, int wait_status)
 
 	child_free(TAKE_PTR(archive->renamer));
 	archive->renamed_ns = archive->renaming_ns;
-	if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != EXIT_RENAMED)
+	if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) & EXIT_MET_DAMAGE)
+		archive_suspect_damage(archive);
+	if (WIFEXITED(wait_status) && !(WEXITSTATUS(wait_status) & EXIT_RENAMED))
 		return;
 	archive->state.report.has_late_names = true;
 	archive->state.n_renamings++;
@@ -380,5 +483,6 @@ enum renaming archive_rename(struct archive *archive, uint64_t as_of_ns)
 	if (*archive->state.problem || archive->is_finishing || archive_is_slow(archive) ||
 	    child_spawn(archive->base, RENAMER_ROLE, NULL, 0, on_renamer_exit, archive, &archive->renamer) < 0)
 		return RENAMING_DONE;
+	start_watching(archive);
 	return RENAMING_UNDER_WAY;
 }

@@ -18,8 +18,9 @@ enum keeper_message {
 	KEEPER_TIDIED, /* only from the keeper, unasked */
 };
 
-/* What the renamer exits with if it has stored any names. */
-#define EXIT_RENAMED 3
+/* Bits of the renamer's exit status. */
+#define EXIT_RENAMED 2 /* it has stored some names */
+#define EXIT_MET_DAMAGE 4
 
 struct archive;
 
@@ -56,7 +57,7 @@ void archive_tick(struct archive *archive, uint64_t complete_ns, uint64_t now_ns
 void archive_finish(struct archive *archive, uint64_t end_ns);
 bool archive_has_finished(const struct archive *archive);
 
-/* A reader has met damage. */
+/* A reader has met damage. After an examination that found none, the next waits for some minutes. */
 void archive_suspect_damage(struct archive *archive);
 
 enum renaming {

@@ -62,6 +62,9 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 		tally->lost = column_read(&in, COLUMN_TALLY);
 		tally->throttled = column_read(&in, COLUMN_TALLY);
 	}
+	/* These are the counts of a block with other steps. */
+	if (column_has_more(&in, COLUMN_TALLY))
+		return -EBADMSG;
 	while (column_has_more(&in, COLUMN_GROUP))
 		read_group(reader, &in, n_tasks);
 	return in.error;

@@ -1,6 +1,7 @@
 #include "daemon/store/columns.h"
 
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define BLOB_BYTES_MAX (1024 * MIB)
 #define NUMBER_BYTES_MAX 10
@@ -170,22 +171,43 @@ int columns_pack(const struct columns *columns, enum packing packing, struct byt
 	return r;
 }
 
+/* The size that a frame states may be damaged, so the buffer grows towards it only as far as the contents need. Damage
+ * would otherwise look like a lack of memory. */
+static int decompress(struct cursor blob, size_t size, char **ret)
+{
+	for (size_t room = MIN(size, 16 * blob.left + MIB);; room = MIN(size, 8 * room)) {
+		_cleanup_free_ char *plain = malloc(room);
+		size_t result;
+
+		if (!plain)
+			return -ENOMEM;
+		result = ZSTD_decompress(plain, room, blob.at, blob.left);
+		if (result == size) {
+			*ret = TAKE_PTR(plain);
+			return 0;
+		}
+		if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+			return -ENOMEM;
+		if (ZSTD_getErrorCode(result) != ZSTD_error_dstSize_tooSmall || room == size)
+			return -EBADMSG;
+	}
+}
+
 int columns_unpack(struct cursor blob, struct columns *columns)
 {
 	unsigned long long size = ZSTD_getFrameContentSize(blob.at, blob.left);
 	uint64_t sizes[ARRAY_SIZE(columns->streams)], n_streams;
 	_cleanup_free_ char *plain = NULL;
 	struct cursor rest;
+	int r;
 
 	if (blob.left == 0)
 		return 0;
 	if (size == 0 || size > BLOB_BYTES_MAX)
 		return -EBADMSG;
-	plain = malloc(size);
-	if (!plain)
-		return -ENOMEM;
-	if (ZSTD_decompress(plain, size, blob.at, blob.left) != size)
-		return -EBADMSG;
+	r = decompress(blob, size, &plain);
+	if (r < 0)
+		return r;
 
 	rest = cursor_over(plain, size);
 	n_streams = take_number(&rest, cursor_u8(&rest));

@@ -1,11 +1,12 @@
-/* keeper: the store's one owner. It writes batches, does the upkeep, and sets a damaged store aside.
- * It runs in a process of its own, since any call may wait for the disk. After a failure the next call tries afresh. */
+/* keeper: the store's one owner. It writes batches, does the upkeep, and repairs damage.
+ * It runs in a process of its own, since any call may wait for the disk. After a failure the next call tries afresh.
+ * A failure is never taken for damage: it only makes the keeper examine the store, and what that finds is repaired. */
 #pragma once
 
+#include "daemon/store/append.h"
+#include "daemon/store/directory.h"
+#include "daemon/store/repair.h"
 #include "daemon/store/upkeep.h"
-
-/* What a call fails with while another daemon has the directory. */
-#define STORE_IN_USE EWOULDBLOCK
 
 struct keeper_settings {
 	struct store_limits limits;
@@ -15,12 +16,15 @@ struct keeper_settings {
 /* Times are on the run's clock. */
 struct keeper_report {
 	int error;
+	char refusal[128];   /* the reason, if the error is -SQL_REFUSED */
+	bool awaits_salvage; /* the error is why a damaged store could not be replaced */
 	bool is_readable, has_late_names;
 	bool is_complete; /* or else the rest may lack what is only in the log */
 	uint64_t n_bytes;
 	uint64_t oldest_at, oldest_wall_ns; /* 0 if it is empty */
 	uint64_t run_until_at;              /* the end of what it has of this run, or 0 */
 	uint64_t others_until_at;           /* likewise of other runs, if one went on after this began */
+	uint64_t n_repairs, lost_ns;        /* by this keeper, and the recorded time that the last one found lost */
 	char set_aside[NAME_MAX + 1];       /* the name of the last store that was */
 };
 
@@ -31,7 +35,9 @@ struct keeper {
 	struct sql store;
 	uint64_t now_at;       /* the end of the last batch */
 	int64_t wall_offset_s; /* of that */
+	bool is_ready;         /* the store is open, migrated and within its limits */
 	bool has_upkeep;
+	uint64_t next_examination_ns; /* after one that has found nothing */
 	struct keeper_report report;
 };
 
@@ -42,10 +48,11 @@ void keeper_done(struct keeper *keeper);
 
 int keeper_open(struct keeper *keeper);
 
-/* A batch that is there already is skipped. -ESTALE if it does not follow on from what is there. */
-int keeper_write(struct keeper *keeper, struct cursor batch);
+/* As store_append_batch(). */
+int keeper_write(struct keeper *keeper, struct cursor bytes);
 
 /* One step, while `has_upkeep`. */
 int keeper_tidy(struct keeper *keeper);
 
+/* Examines all of it. */
 int keeper_verify(struct keeper *keeper);

@@ -39,7 +39,7 @@ void late_names_done(struct late_names *names)
 	index_hash_done(&names->ids);
 }
 
-static int unpack(struct cursor blob, struct image_vec *out)
+int late_names_unpack(struct cursor blob, struct image_vec *out)
 {
 	_cleanup_(columns_done) struct columns columns = {};
 	_cleanup_(segment_done) struct segment segment = {};
@@ -55,6 +55,14 @@ static int unpack(struct cursor blob, struct image_vec *out)
 	return r;
 }
 
+static bool is_for(const struct image *late, const struct image *image)
+{
+	const struct debug_clues *ours = &late->layout.clues, *theirs = &image->layout.clues;
+
+	return streq(late->path, image->path) && ours->checksum == theirs->checksum &&
+	       streq(build_id_format(&ours->build_id).text, build_id_format(&theirs->build_id).text);
+}
+
 const struct image *late_names_find(struct late_names *names, const struct image *image)
 {
 	const struct debug_clues *clues = &image->layout.clues;
@@ -68,12 +76,18 @@ const struct image *late_names_find(struct late_names *names, const struct image
 					  SQL_BLOB(clues->build_id.bytes, MIN(clues->build_id.size, BUILD_ID_MAX)),
 					  SQL_TEXT(link.text), SQL_INT(clues->checksum));
 	uint32_t *id = build ? index_hash_ensure(&names->ids, (uint64_t)build) : NULL;
+	const struct image *late = NULL;
 
 	if (id && *id == 0)
 		SQL_FOREACH(row, names->store, "SELECT names FROM builds WHERE rowid = ?", SQL_INT(build))
-			if (sql_note_errno(names->store, unpack(sql_blob(row, 0), &names->read.images)) == 0)
+			if (sql_note_errno(names->store, late_names_unpack(sql_blob(row, 0), &names->read.images)) == 0)
 				*id = (uint32_t)names->read.images.n;
-	return id ? segment_image(&names->read, *id) : NULL;
+	if (id)
+		late = segment_image(&names->read, *id);
+	/* The row's key has no checksum, but the names say whose they are. */
+	if (late && !is_for(late, image))
+		sql_note_errno(names->store, -EBADMSG);
+	return sql_skip_damage(names->store) ? NULL : late;
 }
 
 const struct site *late_names_improve(const struct image *late, const struct site *site)

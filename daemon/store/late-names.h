@@ -16,6 +16,9 @@ bool images_are_one_build(const struct image *a, const struct image *b);
 /* Of all the image's sites. */
 int late_names_pack(struct image *image, struct byte_vec *out);
 
+/* Appends the image. */
+int late_names_unpack(struct cursor blob, struct image_vec *out);
+
 /* Zeroed apart from the store to begin with. */
 struct late_names {
 	struct sql *store;
@@ -25,7 +28,7 @@ struct late_names {
 
 void late_names_done(struct late_names *names);
 
-/* NULL if there are none for the image's build. A failure is the store's. */
+/* NULL if there are none for the image's build. Damaged ones count as none, and any other failure is the store's. */
 const struct image *late_names_find(struct late_names *names, const struct image *image);
 
 /* The site of `late` that says more about this one, or NULL. */

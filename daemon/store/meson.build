@@ -1,5 +1,6 @@
 layer_sources = files(
-  'archive.c', 'batch.c', 'block-reader.c', 'block-writer.c', 'coarsen.c', 'code-dictionary.c', 'columns.c', 'keeper.c',
-  'late-names.c', 'sql.c', 'store.c', 'task-dictionary.c', 'upkeep.c',
+  'append.c', 'archive.c', 'batch.c', 'block-reader.c', 'block-writer.c', 'coarsen.c', 'code-dictionary.c', 'columns.c',
+  'database.c', 'directory.c', 'keeper.c', 'late-names.c', 'migrations.c', 'pages.c', 'repair.c', 'salvage.c', 'sql.c',
+  'store-blocks.c', 'store-epochs.c', 'task-dictionary.c', 'upkeep.c',
 )
 layer_needs = [libsqlite]

@@ -1,5 +1,6 @@
 /* sql: SQLite statements with their values in one call. A connection remembers its first failure, as an errno, and does
- * nothing further until that is cleared; -EBADMSG means that the database is damaged. */
+ * nothing further until that is cleared. -EBADMSG means that what was read is damaged, and never that it could not be
+ * read. Statements can call row_sum(), which is a checksum of its arguments. */
 #pragma once
 
 #include <sqlite3.h>
@@ -9,12 +10,19 @@
 
 DEFINE_HASH(statement_hash, uintptr_t, sqlite3_stmt *);
 
+/* What a statement fails with if it breaks a constraint or does not fit the tables. */
+#define SQL_REFUSED EPROTO
+
 struct sql {
 	sqlite3 *db;
 	int error;
+	char refusal[128];                /* SQLite's reason for the last SQL_REFUSED */
+	bool met_damage;                  /* and went on without what was damaged */
 	struct statement_hash statements; /* by the address of their text */
 };
 
+/* Close it also after a failure. */
+int sql_open(struct sql *sql, const char *uri, int flags);
 void sql_close(struct sql *sql);
 
 struct sql_value {
@@ -39,6 +47,12 @@ static inline int sql_note_errno(struct sql *sql, int r)
 {
 	return sql->error = sql->error ?: r;
 }
+
+/* If the failure is damage, this clears it and returns true. */
+bool sql_skip_damage(struct sql *sql);
+
+/* Any number of statements without values. Returns the connection's error. */
+int sql_execute(struct sql *sql, const char *statements);
 
 /* The text is a constant, and the values are from SQL_VALUES(). The caller resets the statement. It is NULL after a
  * failure, which is fine to step. */
@@ -69,6 +83,15 @@ static inline struct cursor sql_blob(sqlite3_stmt *row, int column)
 static inline const char *sql_text(sqlite3_stmt *row, int column)
 {
 	return (const char *)sqlite3_column_text(row, column) ?: "";
+}
+
+/* Cuts it to fit. Unlike sql_text(), this needs no memory, so it cannot fail. */
+static inline void sql_copy_text(sqlite3_stmt *row, int column, char *out, size_t size)
+{
+	struct cursor text = sql_blob(row, column);
+
+	memset(out, 0, size);
+	cursor_copy(&text, out, MIN(text.left, size - 1));
 }
 
 static inline uint64_t sql_unsigned(sqlite3_stmt *row, int column)

@@ -1,90 +1,126 @@
-/* store: the history on disk, in one SQLite file: opening it, its versions, and reading its parts.
- * All of this blocks, so the loop never calls it. docs/store.md describes the format.
- * The store has one clock for all runs. It is each run's own, shifted by whole seconds so that no two overlap. */
+/* store: reads and writes the rows of the history on disk. docs/store.md describes them.
+ * All of this blocks, so the loop never calls it. A failure is the connection's, and a row that fails its checksum, or
+ * is missing where another says that it should be, gives -EBADMSG.
+ * The store has one clock for all runs. It is each run's own, shifted by whole seconds, and counts only time that is
+ * known to have passed: it stands still from the last block of one boot to the first of the next. */
 #pragma once
 
-#include "daemon/store/block.h"
-#include "daemon/store/sql.h"
+#include "daemon/store/batch.h"
+#include "daemon/store/database.h"
 
-#define STORE_FILE_NAME "history.db"
+/* What each table's `sum` column is the checksum of. */
+#define EPOCH_FIELDS "id, run, number, boot, boot_ns, shift_s, batches, ends_run, events, tasks_sum, code_sum"
+#define EVENT_FIELDS "epoch, number, name, is_clock, period"
+#define PIECE_FIELDS "epoch, batch"
+#define BLOCK_FIELDS "begin_ns, end_ns, wall_offset_s, step_s, epoch, sleeps, tier, samples, previous_ns, counts_key"
+#define EXTENT_FIELDS "begin_ns, end_ns"
 
-/* History holds every user's command lines. */
-#define STORE_DIRECTORY_MODE 0700
+#define IS_SOUND(fields) "(sum IS row_sum(" fields "))"
 
-/* What opening fails with if a newer release has written the store. Nothing has touched it then. */
-#define STORE_TOO_NEW EPROTONOSUPPORT
+/* For inserting a row. */
+#define WITH_SUM(values) values ", row_sum(" values ")"
 
-enum store_access {
-	STORE_READ,
-	STORE_AMEND,
-	STORE_OWN, /* creates it, and migrates an older one */
+/* Whether so many seconds can be added to a time. */
+static inline bool offset_is_sound(int64_t seconds)
+{
+	const int64_t max_s = INT64_MAX / NS_PER_S;
+
+	return seconds >= -max_s && seconds <= max_s;
+}
+
+enum dictionary {
+	DICTIONARY_TASKS,
+	DICTIONARY_CODE,
+	N_DICTIONARIES
 };
 
-/* -STORE_TOO_NEW or 0. Unlike opening, it creates no file. */
-int store_check_release(const char *directory);
+/* The `n_batches` of an epoch that has lost its dictionaries, and so can take no more. */
+#define EPOCH_CLOSED (-1)
 
-int store_open(struct sql *store, const char *directory, enum store_access access);
-
-/* Each takes a store from the version that is its index to the next. For tests; store_open() applies the real ones. */
-int store_migrate(struct sql *store, const char *const *migrations, int n_migrations);
-
-/* Reads all of it. */
-int store_verify(struct sql *store);
-
-/* Renames the closed store's files, and gives the new name. */
-int store_set_aside(const char *directory, char ret_name[NAME_MAX + 1]);
-
-struct placing {
-	int64_t shift_s;         /* to add to the run's clock for the store's */
-	uint64_t earlier_end_ns; /* of the run before it, or 0 */
+struct stored_epoch {
+	int64_t id, run, number;
+	char boot[BOOT_ID_SIZE];
+	uint64_t boot_ns;
+	int64_t shift_s, n_batches;
+	bool ends_run;
+	int64_t n_events;
+	uint64_t sums[N_DICTIONARIES]; /* of store_piece_sum() over all pieces */
 };
 
-/* Where a run belongs if the wall clock, with that offset, is right about how long the pause before it was. */
-struct placing store_place_run(struct sql *store, const struct run *run, int64_t wall_offset_s);
+int store_read_epoch(struct sql *store, int64_t id, struct stored_epoch *ret);
+void store_write_epoch(struct sql *store, const struct stored_epoch *epoch);
 
-/* The shift that its blocks have, or will get. */
+/* The event's number in the epoch, or -1 if it has none of that name. */
+int store_find_event(struct sql *store, const struct stored_epoch *epoch, const char *name, struct stored_event *ret);
+void store_write_event(struct sql *store, int64_t epoch, int number, const struct stored_event *event);
+
+/* What to add to the run's clock for the store's. It is the same before and after the run's first batch. */
 int64_t store_shift_of(struct sql *store, const struct run *run);
 
-/* It is the last run, and has few blocks. */
-void store_move_run(struct sql *store, const struct run *run, int64_t seconds);
+uint64_t store_piece_sum(int64_t epoch, int64_t batch, struct cursor blob);
 
+/* These two change the epoch's sums, and the caller writes it. */
+void store_write_piece(struct sql *store, struct stored_epoch *epoch, int64_t batch,
+		       const struct cursor blobs[N_DICTIONARIES]);
+void store_join_pieces(struct sql *store, struct stored_epoch *epoch, int64_t first_batch);
+
+/* Appends all the epoch's pieces. */
+int store_read_columns(struct sql *store, int64_t epoch, enum dictionary kind, struct columns *out);
+
+int store_read_dictionary(struct sql *store, int64_t epoch, enum dictionary kind, struct segment *segment);
+
+/* A block that stands for what damage has destroyed. It has no counts, may be of any length, and its epoch may have
+ * gone. */
+#define TIER_LOST 100
+
+/* Blocks are a chain, so that one which goes missing is noticed. */
 struct stored_block {
 	struct block_times times;
 	int64_t epoch;
 	uint32_t n_sleeps, tier;
 	uint64_t n_samples;
+	uint64_t previous_ns; /* where the block before it ends */
+	int64_t counts_key;
 };
+
+DEFINE_VEC(stored_block_vec, struct stored_block);
+
+/* The ends of the chain: the first block's `previous_ns` and the last block's end. They are equal if it is empty. */
+struct extent {
+	uint64_t begin_ns, end_ns;
+};
+
+struct extent store_read_extent(struct sql *store);
+void store_write_extent(struct sql *store, struct extent extent);
 
 /* For selecting a stored_block. */
-#define BLOCK_FIELDS "begin_ns, end_ns, wall_offset_s, step_s, epoch, sleeps, tier, samples"
+#define BLOCK_ROW BLOCK_FIELDS ", " IS_SOUND(BLOCK_FIELDS)
 
-/* Of a block, given the oldest time that is kept on the store's clock as ?1 and on the wall's as ?2. The others are
- * hidden, since they are dropped only once the clock can be trusted. */
-#define BLOCK_IS_KEPT "(end_ns > ?1 OR end_ns + wall_offset_s * 1000000000 > ?2)"
+/* False if the row is damaged. */
+bool store_parse_block(sqlite3_stmt *row, struct stored_block *ret);
 
-/* A row that makes no sense fails the store. */
+/* A damaged row fails the store. */
 struct stored_block store_block_of(struct sql *store, sqlite3_stmt *row);
 
-/* For rows in the order of time. So does one that begins before the last has ended. */
-struct stored_block store_next_block(struct sql *store, sqlite3_stmt *row, uint64_t *last_end_ns);
+/* The first or the last of the chain. False if there is none, or after a failure. */
+bool store_first_block(struct sql *store, struct stored_block *ret);
+bool store_last_block(struct sql *store, struct stored_block *ret);
+
+/* All of them in order, with a lost one wherever rows are damaged or missing. That sets `met_damage`. */
+int store_list_blocks(struct sql *store, struct stored_block_vec *out);
+
+/* A lost block for that time, of the same run as its neighbour. */
+struct stored_block stored_block_lost(struct stored_block neighbour, uint64_t begin_ns, uint64_t end_ns);
 
 /* Valid until `buffer` is next used. */
-struct cursor store_read_blob(struct sql *store, uint64_t begin_ns, enum block_blob kind, struct byte_vec *buffer);
+struct cursor store_read_blob(struct sql *store, int64_t counts_key, enum block_blob kind, struct byte_vec *buffer);
 
+/* These two leave the chain to the caller. A lost block takes no blobs. */
 void store_write_block(struct sql *store, const struct stored_block *block, const struct cursor blobs[N_BLOBS]);
+void store_delete_block(struct sql *store, const struct stored_block *block);
 
-/* Those that begin in the period. */
-void store_delete_blocks(struct sql *store, uint64_t begin_ns, uint64_t end_ns);
+/* Writes it at the end of the chain. */
+void store_append_block(struct sql *store, struct stored_block block, const struct cursor blobs[N_BLOBS]);
 
-enum dictionary {
-	DICTIONARY_TASKS,
-	DICTIONARY_CODE
-};
-
-void store_write_dictionaries(struct sql *store, int64_t epoch, int64_t batch, struct cursor tasks, struct cursor code);
-
-/* Appends what the epoch's batches from `first_batch` on have added. */
-int store_read_columns(struct sql *store, int64_t epoch, int64_t first_batch, enum dictionary kind,
-		       struct columns *out);
-
-int store_read_dictionary(struct sql *store, int64_t epoch, enum dictionary kind, struct segment *segment);
+/* Makes these the whole chain, and deletes the counts that none of them has. */
+void store_replace_blocks(struct sql *store, const struct stored_block_vec *blocks);

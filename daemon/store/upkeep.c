@@ -23,52 +23,36 @@ static const struct tier {
 	{ 86400, 300, 300, true },
 };
 
-DEFINE_VEC(stored_block_vec, struct stored_block);
-
 static uint64_t used_bytes(struct sql *store)
 {
 	return (uint64_t)((SQL_GET(store, "PRAGMA page_count") - SQL_GET(store, "PRAGMA freelist_count")) *
 			  SQL_GET(store, "PRAGMA page_size"));
 }
 
-static void drop_until(struct sql *store, uint64_t end_ns)
+static void drop_oldest(struct sql *store, const struct stored_block *oldest)
 {
-	int64_t first_epoch;
+	struct extent extent = store_read_extent(store);
+	struct stored_block next = { .epoch = INT64_MAX };
 
-	store_delete_blocks(store, 0, end_ns);
-	first_epoch = SQL_GET(store, "SELECT epoch FROM blocks ORDER BY begin_ns LIMIT 1") ?: INT64_MAX;
-	SQL_RUN(store, "DELETE FROM epochs WHERE id < ?", SQL_INT(first_epoch));
-	if (sqlite3_changes(store->db) == 0)
+	store_delete_block(store, oldest);
+	store_write_extent(store, (struct extent){ oldest->times.end_at, extent.end_ns });
+	store_first_block(store, &next);
+	if (next.epoch == oldest->epoch)
 		return;
-	SQL_RUN(store, "DELETE FROM events WHERE epoch < ?", SQL_INT(first_epoch));
-	SQL_RUN(store, "DELETE FROM dictionaries WHERE epoch < ?", SQL_INT(first_epoch));
-	SQL_RUN(store, "DELETE FROM builds WHERE last_epoch < ?", SQL_INT(first_epoch));
+	SQL_RUN(store, "DELETE FROM epochs WHERE id < ?", SQL_INT(next.epoch));
+	SQL_RUN(store, "DELETE FROM events WHERE epoch < ?", SQL_INT(next.epoch));
+	SQL_RUN(store, "DELETE FROM dictionaries WHERE epoch < ?", SQL_INT(next.epoch));
+	SQL_RUN(store, "DELETE FROM builds WHERE last_epoch < ?", SQL_INT(next.epoch));
 }
 
-static bool has_age(const struct upkeep_time *time, uint64_t ns, int64_t wall_offset_s, uint64_t age_ns)
-{
-	return MAX(ns, time->run_begin_ns) + age_ns <= time->now_ns ||
-	       (ns + age_ns + time->doubtful_ns <= time->now_ns &&
-		shifted(ns, wall_offset_s) + age_ns <= time->wall_ns);
-}
-
-static bool find_oldest(struct sql *store, struct block_times *ret)
-{
-	SQL_FOREACH(row, store, "SELECT " BLOCK_FIELDS " FROM blocks ORDER BY begin_ns LIMIT 1") {
-		*ret = store_block_of(store, row).times;
-		return store->error == 0;
-	}
-	return false;
-}
-
-void upkeep_enforce_limits(struct sql *store, struct store_limits limits, const struct upkeep_time *time)
+void upkeep_enforce_limits(struct sql *store, struct store_limits limits, uint64_t now_ns)
 {
 	uint64_t room = limits.bytes - MIN(limits.bytes / 4, RESERVE_BYTES_MAX);
-	struct block_times oldest;
+	struct stored_block oldest;
 
-	while (find_oldest(store, &oldest) && (has_age(time, oldest.end_at, oldest.wall_offset_s, limits.age_ns) ||
-					       (oldest.end_at < time->now_ns && used_bytes(store) > room)))
-		drop_until(store, oldest.end_at);
+	while (store_first_block(store, &oldest) && (has_age(oldest.times.end_at, limits.age_ns, now_ns) ||
+						     (oldest.times.end_at < now_ns && used_bytes(store) > room)))
+		drop_oldest(store, &oldest);
 }
 
 static bool continues(const struct stored_block *last, const struct stored_block *next)
@@ -78,13 +62,13 @@ static bool continues(const struct stored_block *last, const struct stored_block
 }
 
 /* The oldest blocks that are due for the tier, as far as they can be joined. */
-static void gather(struct sql *store, const struct tier *tier, struct store_limits limits,
-		   const struct upkeep_time *time, struct stored_block_vec *out)
+static void gather(struct sql *store, const struct tier *tier, struct store_limits limits, uint64_t now_ns,
+		   struct stored_block_vec *out)
 {
 	uint64_t window_end_ns = 0, n_samples = 0, n_bytes = 0;
 
 	SQL_FOREACH(row, store,
-		    "SELECT " BLOCK_FIELDS " FROM blocks WHERE +tier <= ?1 AND begin_ns >="
+		    "SELECT " BLOCK_ROW " FROM blocks WHERE +tier <= ?1 AND begin_ns >="
 		    " (SELECT min(begin_ns) FROM blocks INDEXED BY blocks_by_tier WHERE tier <= ?1) ORDER BY begin_ns",
 		    SQL_INT(tier - tiers)) {
 		struct stored_block block = store_block_of(store, row);
@@ -93,13 +77,13 @@ static void gather(struct sql *store, const struct tier *tier, struct store_limi
 			window_end_ns = grid_floor(block.times.begin_at, block.times.wall_offset_s, tier->window_s) +
 					tier->window_s * NS_PER_S;
 		n_samples += block.n_samples;
-		if (!has_age(time, window_end_ns, block.times.wall_offset_s, tier->age_s * NS_PER_S) ||
+		if (!has_age(window_end_ns, tier->age_s * NS_PER_S, now_ns) ||
 		    (out->n > 0 && (block.times.end_at > window_end_ns || !continues(&VEC_LAST(out), &block) ||
 				    n_samples > JOINED_SAMPLES_MAX || n_bytes > limits.bytes / BLOCKS_PER_STORE)))
 			return;
 		n_bytes += (uint64_t)SQL_GET(store,
 					     "SELECT length(stacks) + length(details) FROM counts WHERE begin_ns = ?",
-					     SQL_INT(block.times.begin_at));
+					     SQL_INT(block.counts_key));
 		sql_note_errno(store, stored_block_vec_push(out, block));
 	}
 }
@@ -127,7 +111,7 @@ static void joiner_done(struct joiner *joiner)
 
 static struct cursor read_blob(struct joiner *joiner, const struct stored_block *block, enum block_blob kind)
 {
-	return store_read_blob(joiner->store, block->times.begin_at, kind, &joiner->blobs[kind]);
+	return store_read_blob(joiner->store, block->counts_key, kind, &joiner->blobs[kind]);
 }
 
 static int open_block(struct joiner *joiner, const struct stored_block *block)
@@ -171,16 +155,16 @@ static int copy_block(struct joiner *joiner, const struct stored_block *block)
 static int plan_merging(struct joiner *joiner, const struct stored_block_vec *blocks)
 {
 	struct coarsener *coarsener = &joiner->coarsener;
-	int64_t epoch = blocks->items[0].epoch;
-	int r = store_read_dictionary(joiner->store, epoch, DICTIONARY_TASKS, &coarsener->dictionary);
+	struct stored_epoch epoch;
+	int r;
 
+	store_read_epoch(joiner->store, blocks->items[0].epoch, &epoch);
+	r = store_read_dictionary(joiner->store, epoch.id, DICTIONARY_TASKS, &coarsener->dictionary);
 	VEC_FOREACH(block, blocks)
 		r = r ?: open_block(joiner, block) ?: coarsener_note_block(coarsener, &joiner->in);
-	return r
-		       ?: coarsener_decide(coarsener,
-					   (uint64_t)SQL_GET(joiner->store, "SELECT boot_ns FROM epochs WHERE id = ?",
-							     SQL_INT(epoch)),
-					   joiner->out.times.end_at);
+	if (r < 0)
+		return r;
+	return coarsener_decide(coarsener, epoch.boot_ns, joiner->out.times.end_at);
 }
 
 static void join_blocks(struct sql *store, const struct tier *tier, const struct stored_block_vec *blocks)
@@ -203,24 +187,18 @@ static void join_blocks(struct sql *store, const struct tier *tier, const struct
 	sql_note_errno(store, r ?: block_writer_pack(&joiner.out, joiner.blobs));
 	for (size_t i = 0; i < N_BLOBS; i++)
 		packed[i] = cursor_over(joiner.blobs[i].items, joiner.blobs[i].n);
-	store_delete_blocks(store, joined.times.begin_at, joined.times.end_at);
+	VEC_FOREACH(block, blocks)
+		store_delete_block(store, block);
 	store_write_block(store, &joined, packed);
 }
 
-static void join_pieces(struct sql *store, int64_t epoch, int64_t first_batch)
+static void join_pieces(struct sql *store, int64_t id, int64_t first_batch)
 {
-	_cleanup_(byte_vec_done) struct byte_vec tasks = {}, code = {};
+	struct stored_epoch epoch;
 
-	for (enum dictionary kind = DICTIONARY_TASKS; kind <= DICTIONARY_CODE; kind++) {
-		_cleanup_(columns_done) struct columns columns = {};
-
-		sql_note_errno(store, store_read_columns(store, epoch, first_batch, kind, &columns)
-					      ?: columns_pack(&columns, PACK_TIGHT,
-							      kind == DICTIONARY_TASKS ? &tasks : &code));
-	}
-	SQL_RUN(store, "DELETE FROM dictionaries WHERE epoch = ? AND batch >= ?", SQL_INT(epoch), SQL_INT(first_batch));
-	store_write_dictionaries(store, epoch, first_batch, cursor_over(tasks.items, tasks.n),
-				 cursor_over(code.items, code.n));
+	store_read_epoch(store, id, &epoch);
+	store_join_pieces(store, &epoch, first_batch);
+	store_write_epoch(store, &epoch);
 }
 
 /* A piece of the open epoch is written again only when as much has followed it, so that happens a few times at most. */
@@ -248,13 +226,13 @@ static bool tidy_dictionaries(struct sql *store)
 	return true;
 }
 
-bool upkeep_step(struct sql *store, struct store_limits limits, const struct upkeep_time *time)
+bool upkeep_step(struct sql *store, struct store_limits limits, uint64_t now_ns)
 {
 	/* The coarsest first, so that what has waited through a long pause is written only once. */
 	for (size_t i = ARRAY_SIZE(tiers); i > 0; i--) {
 		_cleanup_(stored_block_vec_done) struct stored_block_vec blocks = {};
 
-		gather(store, &tiers[i - 1], limits, time, &blocks);
+		gather(store, &tiers[i - 1], limits, now_ns, &blocks);
 		if (blocks.n > 0) {
 			join_blocks(store, &tiers[i - 1], &blocks);
 			return true;

@@ -7,16 +7,14 @@ struct store_limits {
 	uint64_t bytes, age_ns;
 };
 
-/* Only the wall clock tells how long profd was not running, and a wrong one must not cost the history. So a block has
- * an age only if this run has seen that much time pass, or both clocks say so. */
-struct upkeep_time {
-	uint64_t now_ns, wall_ns;
-	uint64_t run_begin_ns;
-	uint64_t doubtful_ns; /* the pause before this run, for as long as the wall clock may yet be set */
-};
+/* The store's clock has only time that is known to have passed, so no wall clock can make anything old. */
+static inline bool has_age(uint64_t ns, uint64_t age_ns, uint64_t now_ns)
+{
+	return ns <= now_ns && now_ns - ns >= age_ns;
+}
 
 /* Drops the oldest blocks, and what only they needed. */
-void upkeep_enforce_limits(struct sql *store, struct store_limits limits, const struct upkeep_time *time);
+void upkeep_enforce_limits(struct sql *store, struct store_limits limits, uint64_t now_ns);
 
 /* Joins some blocks into a coarser one, or some pieces of a dictionary. False if there was nothing to do. */
-bool upkeep_step(struct sql *store, struct store_limits limits, const struct upkeep_time *time);
+bool upkeep_step(struct sql *store, struct store_limits limits, uint64_t now_ns);

@@ -70,12 +70,12 @@ static void read_real_samples(const char *directory)
 	CHECK(store_open(&store, directory, STORE_READ));
 	epoch = SQL_GET(&store, "SELECT epoch FROM blocks GROUP BY epoch ORDER BY sum(samples) DESC");
 	CHECK(store_read_dictionary(&store, epoch, DICTIONARY_CODE, &real));
-	SQL_FOREACH(row, &store, "SELECT " BLOCK_FIELDS " FROM blocks WHERE epoch = ?", SQL_INT(epoch)) {
-		struct block_times times = store_block_of(&store, row).times;
+	SQL_FOREACH(row, &store, "SELECT " BLOCK_ROW " FROM blocks WHERE epoch = ?", SQL_INT(epoch)) {
+		struct stored_block block = store_block_of(&store, row);
 
-		CHECK(block_reader_open(&reader, times, store_read_blob(&store, times.begin_at, BLOB_MEMBERS, &blob),
-					UINT32_MAX));
-		CHECK(block_reader_visit_totals(&reader, store_read_blob(&store, times.begin_at, BLOB_STACKS, &blob),
+		CHECK(block_reader_open(&reader, block.times,
+					store_read_blob(&store, block.counts_key, BLOB_MEMBERS, &blob), UINT32_MAX));
+		CHECK(block_reader_visit_totals(&reader, store_read_blob(&store, block.counts_key, BLOB_STACKS, &blob),
 						real.stacks.nodes.n, take_real_stack, NULL));
 	}
 	CHECK(real_samples.n > 0 ? store.error : -ENODATA);

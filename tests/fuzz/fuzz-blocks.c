@@ -196,26 +196,32 @@ static void write_second_block(const struct settings *settings, const struct cur
 	block.times.begin_at += settings->second_begin_s * NS_PER_S;
 	block.times.end_at = block.times.begin_at + settings->second_length_s * NS_PER_S;
 	block.times.step_s = settings->second_step_s;
-	store_write_block(&station->keeper.store, &block, parts);
+	store_append_block(&station->keeper.store, block, parts);
 }
 
 static void replace_contents(const struct settings *settings, const struct blobs *blobs)
 {
 	struct sql *store = &station->keeper.store;
 	struct cursor parts[N_INPUT_BLOBS];
+	struct stored_epoch epoch;
 
 	for (size_t i = 0; i < N_INPUT_BLOBS; i++)
 		parts[i] = BYTES_OF(blobs->of[i]);
 	SQL_RUN(store, "BEGIN IMMEDIATE");
-	SQL_RUN(store, "DELETE FROM blocks");
-	SQL_RUN(store, "DELETE FROM counts");
+	store_replace_blocks(store, &(struct stored_block_vec){});
 	SQL_RUN(store, "DELETE FROM dictionaries");
-	SQL_RUN(store, "UPDATE events SET number = ?", SQL_INT(settings->event));
-	SQL_RUN(store, "REPLACE INTO builds VALUES('/lib/stripped.so', x'010203', 'stripped.debug', 99, 0, 1, NULL, ?)",
+	SQL_RUN(store, "UPDATE events SET number = ?1, sum = row_sum(epoch, ?1, name, is_clock, period)",
+		SQL_INT(settings->event));
+	SQL_RUN(store,
+		"REPLACE INTO builds(" BUILD_FIELDS ", last_epoch, names)"
+		" VALUES('/lib/stripped.so', x'010203', 'stripped.debug', 99, 1, ?)",
 		SQL_BLOB(parts[LATE_NAMES].at, parts[LATE_NAMES].left));
-	store_write_block(store, &settings->block, parts);
+	store_append_block(store, settings->block, parts);
 	write_second_block(settings, parts);
-	store_write_dictionaries(store, EPOCH, 0, parts[TASKS], parts[CODE]);
+	store_read_epoch(store, EPOCH, &epoch);
+	memset(epoch.sums, 0, sizeof(epoch.sums));
+	store_write_piece(store, &epoch, 0, &parts[TASKS]);
+	store_write_epoch(store, &epoch);
 	expect(sql_end_transaction(store) == 0);
 }
 
@@ -228,9 +234,9 @@ static int join(unsigned age)
 	int r;
 
 	SQL_RUN(store, "BEGIN IMMEDIATE");
-	upkeep_step(store, station->limits, &(struct upkeep_time){ now_ns, now_ns, 0, 0 });
+	upkeep_step(store, station->limits, now_ns);
 	r = sql_end_transaction(store);
-	/* Anything else would be tried again for ever, rather than set the store aside. */
+	/* Anything else would be tried again for ever, rather than repaired. */
 	expect(r == 0 || r == -EBADMSG);
 	return r;
 }
@@ -301,11 +307,11 @@ static void seed_block(struct sql *store, struct stored_block block, uint8_t goe
 	}
 	seed_put(&settings, sizeof(settings));
 	for (enum block_blob kind = 0; kind < N_BLOBS; kind++) {
-		expect(columns_unpack(store_read_blob(store, block.times.begin_at, kind, &blob), &columns) == 0);
+		expect(columns_unpack(store_read_blob(store, block.counts_key, kind, &blob), &columns) == 0);
 		put_streams(&columns);
 	}
 	for (enum dictionary kind = DICTIONARY_TASKS; kind <= DICTIONARY_CODE; kind++) {
-		expect(store_read_columns(store, block.epoch, 0, kind, &columns) == 0);
+		expect(store_read_columns(store, block.epoch, kind, &columns) == 0);
 		put_streams(&columns);
 	}
 	SQL_FOREACH(row, store, "SELECT names FROM builds WHERE names IS NOT NULL")
@@ -321,7 +327,7 @@ void fuzz_make_seeds(char **files)
 		uint8_t n_blocks = 0;
 
 		expect(store_open(&store, dirname(*files), STORE_READ) == 0);
-		SQL_FOREACH(row, &store, "SELECT " BLOCK_FIELDS " FROM blocks") {
+		SQL_FOREACH(row, &store, "SELECT " BLOCK_ROW " FROM blocks") {
 			seed_block(&store, store_block_of(&store, row), 0);
 			seed_block(&store, store_block_of(&store, row), ++n_blocks);
 		}

@@ -105,7 +105,6 @@ int main(int argc, char **argv)
 	station->events.all.events[station->events.all.n++] =
 		(struct event){ .name = "cycles", .frequency = 100, .leader = 1 };
 	ARRAY_FOREACH(pause_s, pauses_s) {
-		station_reboot(station);
 		station_start(station);
 		live_through_scene(station);
 		learn_lines(station->image);

@@ -162,20 +162,21 @@ def test_a_stepped_clock_loses_neither_the_last_ten_seconds_nor_their_order(
         profd = restart(profd, prefix=prefix)
 
 
-def test_history_expires_by_the_time_that_profd_was_not_running(cgroup, start_profd, restart, shifted_clock, chain):
+@pytest.mark.parametrize("error", [30 * 86400, -30 * 86400])
+def test_runs_with_a_wrong_clock_neither_expire_nor_hide_history(
+    cgroup, start_profd, restart, shifted_clock, chain, error
+):
     prefix, shift = shifted_clock
     profd = start_profd(prefix=prefix)
+    begin = math.floor(time.time())
     cgroup.run(chain("alpha"), 200)
-    profd.stop()
-    shift(6 * 86400)
-    profd = restart(profd, prefix=prefix)
-    assert profd.profile("--since", "7d", "--until", "5d").count("alpha_inner") > 180
-    assert profd.ask("dump", check=False).returncode == 1
-    profd.stop()
-    shift(8 * 86400)
-    profd = restart(profd, prefix=prefix)
-    assert profd.ask("dump", "--since", "9d", check=False).returncode == 1
-    assert profd.status()["history_seconds"] == pytest.approx(2 * 86400, abs=60)
+    for seconds in error, error, 0:
+        profd.stop()
+        shift(seconds)
+        profd = restart(profd, prefix=prefix)
+        assert profd.profile("--since", "1h").count("alpha_inner") > 180
+        assert profd.profile("--since", f"@{begin - 60}").count("alpha_inner") > 180
+        assert profd.status()["history_seconds"] < 600
 
 
 @pytest.mark.parametrize("offset", [1000000, -60])

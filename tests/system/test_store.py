@@ -197,7 +197,6 @@ def overwrite(path, offset, data):
 
 
 DAMAGES = {
-    "header": lambda path: overwrite(path, 0, b"junk" * 50),
     "middle": lambda path: overwrite(path, 2048, bytes(range(256)) * 24),
     "cut": lambda path: os.truncate(path, 5000),
     "table-gone": lambda path: run("sqlite3", path, "DROP TABLE counts"),
@@ -206,7 +205,7 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_a_damaged_store_is_set_aside_whole_and_profd_starts(cgroup, profd, restart, chain, damage):
+def test_a_ruined_store_is_set_aside_whole_and_profd_starts(cgroup, profd, restart, chain, damage):
     cgroup.run(chain("alpha"), 100)
     profd.stop()
     DAMAGES[damage](profd.state / "history.db")
@@ -218,15 +217,16 @@ def test_a_damaged_store_is_set_aside_whole_and_profd_starts(cgroup, profd, rest
     assert restart(profd).profile().count("beta_inner") > 90
 
 
-def test_damage_that_a_query_meets_is_told_and_then_set_aside(cgroup, profd, restart, chain):
+def test_a_store_that_a_query_cannot_read_is_told_and_then_replaced(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 100)
     profd = restart(profd)
     cgroup.run(chain("beta"), 100)
-    run("sqlite3", "-cmd", ".timeout 5000", profd.state / "history.db", "UPDATE counts SET stacks = zeroblob(20)")
+    profd.wait_until_stored()
+    run("sqlite3", "-cmd", ".timeout 5000", profd.state / "history.db", "ALTER TABLE blocks RENAME tier TO tear")
     text = profd.ask("dump").stdout
-    assert "The history on disk is left out: it is damaged." in text and "beta_inner" in text
+    assert "The history on disk is left out: it is damaged, and profd is repairing it." in text and "beta_inner" in text
     wait_until(lambda: store_of(profd)["set_aside"], "the store to be set aside")
-    assert restart(profd).profile().count("beta_inner") > 90
+    assert restart(profd).profile().count("(alpha|beta)_inner") > 180
 
 
 def test_a_store_that_is_deleted_begins_again_with_what_memory_has(cgroup, profd, restart, chain):
@@ -314,7 +314,7 @@ SCENE = {
 COARSE, MIDDLE, FINE = "2026-01-05T00:00Z", "2026-01-07T00:00Z", "2026-01-07T01:00Z"
 
 
-@pytest.mark.parametrize("version", ["1", "today"])
+@pytest.mark.parametrize("version", ["1", "2", "today"])
 def test_the_sample_store_of_every_version_opens_whole(start_profd, shifted_clock, scratch, version):
     """The samples are from tests/stores/make-sample.c: one scene at each of three ages."""
     state = scratch / "state"
@@ -323,7 +323,7 @@ def test_the_sample_store_of_every_version_opens_whole(start_profd, shifted_cloc
         run(BUILD / "tests/stores/make-sample", state / "history.db")
     else:
         shutil.copyfile(TOP / f"tests/stores/version-{version}.db", state / "history.db")
-    # Its clock is what it was then, or the store would be coarsened while it is read.
+    # Its clock is what it was then, so that the periods below are in the past.
     prefix, shift = shifted_clock
     shift(int(datetime.datetime.fromisoformat("2026-01-07T01:02Z").timestamp() - time.time()))
     profd = start_profd("--frequency", 100, state=state, prefix=prefix)
@@ -332,7 +332,9 @@ def test_the_sample_store_of_every_version_opens_whole(start_profd, shifted_cloc
         result = profd.ask("dump", "-f", "folded", "--since", since, *filters, check=False)
         return Profile(result.stdout).total
 
-    assert profd.profile("--since", COARSE).lines == {stack: 3 * count for stack, count in SCENE.items()}
+    # Only history of version 1 has that mark.
+    scene = SCENE if version == "1" else {stack.replace("[inferred];", ""): count for stack, count in SCENE.items()}
+    assert profd.profile("--since", COARSE).lines == {stack: 3 * count for stack, count in scene.items()}
     assert total(COARSE, "--unit", "web") == 210 and total(COARSE, "--container", "c0ffee") == 15
     assert total(COARSE, "--user", 1001) == total(COARSE, "--pid", 200, "--children") == 15
     assert total(COARSE, "--pid", 100) == 222 and total(COARSE, "--pid", 302) == 2

@@ -56,7 +56,7 @@ static void two_hundred_kills_each_leave_a_sound_store_with_all_that_was_written
 		assert_int_equal(waitpid(child, &status, 0), child);
 		assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 
-		station->wall_ns = MAX(station->wall_ns, progress->begun_wall_ns) + 3600 * NS_PER_S;
+		station_suspend(station, ns_minus(progress->begun_wall_ns, station->wall_ns) / NS_PER_S + 3600);
 		station_start(station);
 		assert_string_equal(station->keeper.report.set_aside, "");
 		query = station_query(station, "3d", NULL);

@@ -170,26 +170,30 @@ static void check_period(uint64_t since_s, uint64_t until_s)
 	assert_int_equal(fingerprint_of_answer(&station->profile, query.detail), fingerprint);
 }
 
-static void interrupt(void)
+/* Returns the seconds for which the machine was off, which do not age history. */
+static uint32_t interrupt(void)
 {
 	uint32_t kind = random_below(seed, 3),
 		 seconds = 1 + random_below(seed, random_below(seed, 3) ? 400 : DAY_S / 2);
 
 	if (kind == 0) {
 		station_suspend(station, seconds);
-		return;
+		return 0;
 	}
 	station_stop(station);
 	station_wait(station, seconds);
 	if (kind == 1)
 		station_reboot(station);
 	start();
+	return kind == 1 ? seconds : 0;
 }
 
 static void live_one_life(void)
 {
+	uint64_t off_s = 0;
+
 	start();
-	while (now_s() < 2 * DAY_S) {
+	while (now_s() - off_s < 2 * DAY_S) {
 		for (uint32_t n = random_below(seed, 30); n > 0; n--) {
 			take_samples();
 			station_wait(station, 1 + random_below(seed, random_below(seed, 4) ? 3 : 100));
@@ -201,7 +205,7 @@ static void live_one_life(void)
 			check_period(since_s, MIN(since_s + 1 + random_below(seed, i < 4 ? 700 : DAY_S), now_s()));
 		}
 		check_period(0, now_s());
-		interrupt();
+		off_s += interrupt();
 	}
 	station_wait(station, 60);
 	check_period(0, now_s());

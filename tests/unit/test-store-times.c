@@ -128,18 +128,107 @@ static void a_wrong_clock_at_a_boot_costs_no_history_and_is_made_up_for_once_it_
 	}
 }
 
-static void history_that_a_pause_has_aged_is_hidden_at_once_and_dropped_later(void **state)
+static void within_a_boot_history_expires_by_the_time_that_profd_was_not_running(void **state)
 {
-	struct sql *store = &station->keeper.store;
-
 	start_with_app();
 	run(PID, 60);
-	restart(UINT64_C(8) * DAY_S);
-	station_wait(station, 60);
+	restart(UINT64_C(6) * DAY_S);
+	assert_int_equal(ask("7d", "5d"), 60);
+	restart(UINT64_C(2) * DAY_S);
 	assert_int_equal(ask("9d", NULL), 0);
-	assert_int_equal(SQL_GET(store, "SELECT sum(samples) FROM blocks"), 60);
-	station_wait(station, 600);
-	assert_int_equal(SQL_GET(store, "SELECT sum(samples) FROM blocks"), 0);
+	assert_int_equal(SQL_GET(&station->keeper.store, "SELECT sum(samples) FROM blocks"), 0);
+}
+
+static void restart_with_clock(int64_t seconds_later, bool reboots)
+{
+	station_stop(station);
+	station_wait(station, 1);
+	if (reboots)
+		station_reboot(station);
+	station_set_clock(station, seconds_later);
+	start_with_app();
+}
+
+static const int64_t clock_errors_s[] = { INT64_C(30) * DAY_S, -INT64_C(30) * DAY_S, 7200, -7200 };
+
+static void a_clock_that_stays_wrong_neither_expires_nor_coarsens_nor_hides_history(void **state)
+{
+	start_with_app();
+	run(PID, 60);
+	for (int reboots = 0; reboots <= 1; reboots++)
+		ARRAY_FOREACH(error_s, clock_errors_s) {
+			for (int i = 0; i < 3; i++) {
+				restart_with_clock(i == 0 ? *error_s : 0, reboots);
+				station_wait(station, i == 1 ? 1200 : 7);
+				assert_int_equal(ask("60d", NULL), 60);
+				assert_int_equal(ask(wall_time(10), wall_time(20)), 10);
+			}
+			restart_with_clock(-*error_s, reboots);
+		}
+}
+
+static void after_a_run_with_a_wrong_clock_the_last_hour_is_all_there(void **state)
+{
+	uint64_t n_samples = 30;
+
+	start_with_app();
+	run(PID, 30);
+	/* A bit for each of the two restarts. */
+	for (int reboots = 0; reboots < 4; reboots++)
+		ARRAY_FOREACH(error_s, clock_errors_s) {
+			restart_with_clock(*error_s, reboots & 1);
+			run(PID, 7);
+			n_samples += 7;
+			if (reboots == 0)
+				assert_int_equal(ask("1h", NULL), n_samples);
+			restart_with_clock(-*error_s, reboots & 2);
+			run(PID, 10);
+			n_samples += 10;
+			assert_int_equal(ask("1h", NULL), n_samples);
+			assert_int_equal(ask(wall_time(-100), NULL), n_samples);
+		}
+}
+
+static void a_machine_that_was_off_keeps_its_history_for_a_week_of_being_on(void **state)
+{
+	start_with_app();
+	run(PID, 60);
+	station_stop(station);
+	station_wait(station, UINT64_C(20) * DAY_S);
+	station_reboot(station);
+	station_start(station);
+	station_wait(station, 1200);
+	assert_int_equal(ask("19d", NULL), 0);
+	assert_int_equal(ask("21d", "19d"), 60);
+	assert_int_equal(station->keeper.report.oldest_at, FIRST_WALL_S * NS_PER_S);
+	station_suspend(station, UINT64_C(7) * DAY_S);
+	station_wait(station, 60);
+	assert_int_equal(SQL_GET(&station->keeper.store, "SELECT sum(samples) FROM blocks"), 0);
+}
+
+static void a_boot_clock_that_went_back_with_a_snapshot_does_not_stop_the_recording(void **state)
+{
+	uint64_t snapshot_ns = station->monotonic_ns;
+
+	start_with_app();
+	run(PID, 600);
+	station_stop(station);
+	station_wait(station, 10);
+	station->monotonic_ns = snapshot_ns;
+	start_with_app();
+	run(PID, 120);
+	assert_int_equal(ask("1h", NULL), 720);
+}
+
+static void a_pause_in_which_the_clock_was_set_is_told_with_its_true_length(void **state)
+{
+	start_with_app();
+	run(PID, 10);
+	restart_with_clock(DAY_S, false);
+	run(PID, 10);
+	assert_int_equal(ask("1h", NULL), 20);
+	assert_gap(0, GAP_NOT_RUNNING, 10, 11);
+	assert_gap(1, GAP_CLOCK_SET, 11, DAY_S + 11);
 }
 
 static void a_run_under_a_clock_that_is_behind_does_not_age_the_one_before(void **state)
@@ -173,6 +262,11 @@ RUN_TESTS(TEST(the_resolution_falls_with_age_and_the_period_is_widened_to_it),
 	  TEST(a_time_that_the_clock_showed_twice_is_the_later_one_and_says_so),
 	  TEST(a_run_whose_clock_begins_in_1970_still_comes_after_the_last),
 	  TEST(a_wrong_clock_at_a_boot_costs_no_history_and_is_made_up_for_once_it_is_set),
-	  TEST(history_that_a_pause_has_aged_is_hidden_at_once_and_dropped_later),
+	  TEST(within_a_boot_history_expires_by_the_time_that_profd_was_not_running),
+	  TEST(a_clock_that_stays_wrong_neither_expires_nor_coarsens_nor_hides_history),
+	  TEST(after_a_run_with_a_wrong_clock_the_last_hour_is_all_there),
+	  TEST(a_machine_that_was_off_keeps_its_history_for_a_week_of_being_on),
+	  TEST(a_boot_clock_that_went_back_with_a_snapshot_does_not_stop_the_recording),
+	  TEST(a_pause_in_which_the_clock_was_set_is_told_with_its_true_length),
 	  TEST(a_run_under_a_clock_that_is_behind_does_not_age_the_one_before),
 	  TEST(a_gap_after_a_crash_does_not_claim_to_know_when_that_was));

@@ -65,6 +65,7 @@ void station_start(struct station *station)
 	station->state = (struct archive_state){ station->directory, station->limits, station->keeper.report,
 						 .has_reported = true };
 	station->is_writing = true;
+	station->n_repairs_followed = 0;
 }
 
 static void store_until(struct station *station, uint64_t until_at, bool ends_run)
@@ -73,6 +74,7 @@ static void store_until(struct station *station, uint64_t until_at, bool ends_ru
 		_cleanup_(byte_vec_done) struct byte_vec batch = {};
 		struct batch_head head =
 			batch_plan(&station->history, station->state.stored_until_at, until_at, &(bool){ false });
+		int r;
 
 		if (head.times.end_at <= head.times.begin_at)
 			break;
@@ -80,7 +82,15 @@ static void store_until(struct station *station, uint64_t until_at, bool ends_ru
 			station->n_slices++;
 		head.ends_run = ends_run && head.times.end_at == until_at;
 		assert_ok(batcher_pack(&station->batcher, &station->history, head, &batch));
-		assert_ok(keeper_write(&station->keeper, cursor_over(batch.items, batch.n)));
+		r = keeper_write(&station->keeper, cursor_over(batch.items, batch.n));
+		/* Only a repair may make the daemon send again what it has sent. */
+		if (r == -STORE_OUT_OF_STEP && station->keeper.report.n_repairs > station->n_repairs_followed) {
+			station->n_repairs_followed = station->keeper.report.n_repairs;
+			batcher_start_over(&station->batcher);
+			station->state.stored_until_at = station->keeper.report.run_until_at;
+			continue;
+		}
+		assert_ok(r);
 		station->state.stored_until_at = head.times.end_at;
 		while (station->keeper.has_upkeep)
 			assert_ok(keeper_tidy(&station->keeper));

@@ -26,6 +26,7 @@ struct station {
 	struct keeper keeper;
 	struct archive_state state;
 	bool is_writing;
+	uint64_t n_repairs_followed;
 	unsigned n_slices;      /* of work ahead of batches */
 	struct profile profile; /* the last answer */
 };

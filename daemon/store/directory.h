@@ -1,0 +1,20 @@
+/* directory: the state directory, which one daemon holds at a time and only its user may read. */
+#pragma once
+
+#include "common/macro.h"
+
+/* History holds every user's command lines. */
+#define STORE_DIRECTORY_MODE 0700
+
+/* What locking fails with while another daemon has the directory. No system call fails with it. */
+#define STORE_IN_USE EUSERS
+
+/* Creates it if need be. Returns a descriptor that holds the lock. */
+int directory_lock(const char *path);
+
+/* Takes all access away from the group and others: to the store's files, those set aside included, and to the directory
+ * unless it has something in it that is not profd's. -EPERM if a file that needs it is another user's. */
+int directory_make_private(int directory_fd);
+
+/* The size of the store in use. */
+uint64_t directory_count_bytes(int directory_fd);
