@@ -109,7 +109,6 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 
 /* NULL without memory. */
 struct jit *process_jit(struct process *process, struct catalog *catalog);
-void process_read_jit(const struct process *process);
 
 /* Asks for what a sample in generated code needs: the names as of its time, and which runtime made the code. True if
  * the sample should wait for the answers. */
