@@ -18,6 +18,9 @@
 /* Bounding all JITs takes a look at each, so it waits for this much of their files. */
 #define BOUND_ALL_EVERY_BYTES (64 * KIB)
 
+/* Searches that no question has asked for are spaced so as to read no more than this. */
+#define SEARCHED_BYTES_PER_S (256 * KIB)
+
 /* What the log tells of a process, once each. */
 enum notice {
 	NOTICE_OLD_LINES,
@@ -41,7 +44,7 @@ struct jit {
 	uint64_t earliest_ns; /* for the bytes that are being read */
 	uint64_t asked_ns;    /* 0 unless an answer is due */
 	uint64_t wanted_ns;
-	uint64_t review_ns; /* when the samples that lack names are next gone through */
+	uint64_t review_ns; /* when the samples that lack names are next gone through; 0 for a question */
 
 	uint32_t runtimes;
 	struct runtime_traits traits;
@@ -322,6 +325,8 @@ static void take_search(struct jit *jit, const struct jit_reply *reply, struct c
 		log_notice("The JIT's file of process %u is too large to search so often. Forgotten names come late.",
 			   jit->request.pid);
 	parse(jit, &jit->search_parser, reply, bytes, (struct jit_period){ .latest_ns = FOREVER_NS });
+	if (jit->review_ns != 0)
+		jit->review_ns += bytes.left * NS_PER_S / SEARCHED_BYTES_PER_S;
 	/* A reading follows the search, for the samples that did not wait. It ends with the renaming. */
 	if (!reply->has_more) {
 		announced_end_search(jit->code, reply->is_search_complete);
