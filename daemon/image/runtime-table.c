@@ -3,8 +3,8 @@
 #define EXPORTS_MAX 3
 
 static const struct {
-	enum runtime runtime;
 	const char *exports[EXPORTS_MAX]; /* any one will do */
+	enum runtime runtime;
 	struct runtime_traits traits;
 } table[] = {
 	{

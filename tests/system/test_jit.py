@@ -274,8 +274,8 @@ def test_a_recording_is_named_from_the_map(cgroup, daemons, toy, scratch):
     profile.having("even_inner").assert_all(rf"{TO_MAIN};churn;run_stub;even_\[j\];even_outer", 200)
 
 
-def record_chains(cgroup, path, *command):
-    return cgroup.run("perf", "record", "-qN", "-e", "cpu-clock", "-F", 499, "-g", "-o", path, *command)
+def record_chains(cgroup, path, *command, **options):
+    return cgroup.run("perf", "record", "-qN", "-e", "cpu-clock", "-F", 499, "-g", "-o", path, *command, **options)
 
 
 def test_a_recorded_chain_is_not_followed_through_an_unknown_runtime(cgroup, daemons, build, scratch):
@@ -402,6 +402,28 @@ def test_java_in_a_container_is_named_by_the_map_that_it_writes_at_exit(cgroup, 
     process.stdin.close()
     process.finish()
     assert profd.profile().count(rf"{JAVA_ROOT};void Phases.earlyCompress\(\)_\[j\];.*;deflate") > 200
+
+
+@pytest.mark.parametrize("sign", "+-")
+def test_a_recorded_chain_is_followed_through_a_running_java_only_with_its_flag(cgroup, daemons, java, scratch, sign):
+    process = cgroup.start("java", "-XX:-UsePerfData", f"-XX:{sign}PreserveFramePointer", *java)
+    process.reached()
+    run_phase(process)
+    # perf starts its command once it samples.
+    phase = f"echo >/proc/{process.pid}/fd/0; head -n 1 <&{process.stdout.fileno()}"
+    record_chains(
+        cgroup, scratch / "data", "-p", process.pid, "--", "bash", "-c", phase, pass_fds=[process.stdout.fileno()]
+    )
+    assert_chains_cross_java(daemons("--replay", scratch / "data").profile(), sign == "+")
+
+
+def assert_chains_cross_java(profile, do_cross):
+    generated = profile.having(UNNAMED)
+    assert generated.total > 200
+    if do_cross:
+        assert generated.share(rf"JavaCalls::call_helper;{UNNAMED};{UNNAMED}") > 0.9
+    else:
+        generated.assert_all(rf"{TRUNCATED};{UNNAMED}(?!.*_\[j\])")
 
 
 def test_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, profd, java):
