@@ -96,8 +96,9 @@ static void advise_on_jit_names(struct adviser *adviser)
 		advise(adviser, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
 	else
 		advise(adviser, "Generated code lacks names. Have the runtime write /tmp/perf-PID.map or a jitdump "
-				"file, owned by its own user. If it does, it leaves some code out, or reuses addresses "
-				"faster than a perf map can tell; jitdump has exact times.");
+				"file, owned by its own user: node with --perf-basic-prof, Java with 'jcmd PID "
+				"Compiler.perfmap', .NET with DOTNET_PerfMapEnabled=1. If it does, it leaves some code "
+				"out, or reuses addresses faster than a perf map can tell; jitdump has exact times.");
 }
 
 static void advise_on_names(struct adviser *adviser, const struct image_quality *quality,
@@ -164,8 +165,13 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 	if (streq(path, KERNEL_IMAGE_PATH))
 		advise_on_kernel_cuts(adviser, quality->deepest_cut);
 	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, RUNTIME_HOTSPOT))
-		advise(adviser, "Stacks end in Java's methods. Start it with " JAVA_FRAME_POINTER_FLAG
-				", on its command line or in JAVA_TOOL_OPTIONS.");
+		advise(adviser,
+		       "Stacks end in Java's methods. Start it with " JAVA_FRAME_POINTER_FLAG
+		       ", on its command line or in JAVA_TOOL_OPTIONS.%s",
+		       coverage_is_recording(&adviser->profile->coverage)
+			       ? " In a recording, the flag counts only while the JVM still runs, or if it is on "
+				 "perf's command line."
+			       : "");
 	else if (streq(path, JIT_IMAGE_PATH))
 		advise(adviser, "Stacks end in generated code. Have the runtime keep frame pointers.");
 	else if (is_go(adviser, image))

@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import select
 import signal
 import subprocess
 import time
@@ -27,6 +28,11 @@ def record(cgroup, profd):
 def outcome(process):
     output, errors = process.communicate(timeout=120)
     return process.returncode, output.decode(), errors.decode()
+
+
+def next_message(process):
+    assert select.select([process.stderr], [], [], 20)[0], "profctl says nothing"
+    return process.stderr.readline()
 
 
 def perf_resources(profd):
@@ -121,7 +127,7 @@ def test_a_recording_ends_with_the_last_of_its_processes(unit, profd, record, ch
     first, last = below.start(chain("alpha"), -100), below.start(chain("beta"), -100)
     first.reached(), last.reached()
     process = record(option, f"{last.pid},4194300,{first.pid}", "--duration", "1h")
-    assert b"4194300 is not running" in process.stderr.readline()
+    assert b"4194300 is not running" in next_message(process)
     for workload in first, last:
         # Longer than profctl takes to notice an end.
         time.sleep(0.7)
@@ -144,7 +150,7 @@ def test_it_waits_for_a_file_that_is_slow_to_load(profd, record, chain):
     process.reached()
     with stopped(profd.helper("profd-opener")):
         process.go_on()
-        assert re.search(rb"Waiting up to 60 s for the callers of \d+ samples", process.stderr.readline())
+        assert re.search(rb"Waiting up to 60 s for the callers of \d+ samples", next_message(process))
         # Well past the time for which history's samples wait.
         time.sleep(1.5)
     status, output, errors = outcome(process)
