@@ -6,7 +6,7 @@ import re
 import signal
 
 import pytest
-from rig import run
+from rig import Profile, run
 
 
 def test_every_online_cpu_is_sampled_at_99_hz_by_default(cgroup, daemons, chain, two_cpus):
@@ -124,18 +124,8 @@ def test_shares_match_cpu_time_and_idle_is_left_out(cgroup, profd, shapes):
 
 @pytest.fixture
 def in_step_with_500_hz(build):
-    """Each context switch or migration would shift the phase a little."""
-    return [
-        "nice",
-        "-n",
-        -20,
-        "taskset",
-        "-c",
-        min(os.sched_getaffinity(0)),
-        build("periodic.c", "periodic"),
-        2000,
-        4000,
-    ]
+    """A migration would shift the phase."""
+    return ["taskset", "-c", min(os.sched_getaffinity(0)), build("periodic.c", "periodic"), 2000, 4000]
 
 
 def assert_no_third_is_missed(profile):
@@ -152,6 +142,14 @@ def test_a_loop_with_the_samplers_own_period_does_not_stay_in_phase(cgroup, star
     profile = json.loads(profd.ask("dump", "--format", "json").stdout)
     assert profile["weight"] == profile["samples"] * 2_000_000
     assert profile["weight"] / 1e9 == pytest.approx(process.cpu_seconds, rel=0.05)
+
+
+def test_such_a_loop_does_not_stay_in_phase_with_record(cgroup, start_profd, in_step_with_500_hz):
+    profd = start_profd("--frequency", 9)
+    command = cgroup.inside(*in_step_with_500_hz)
+    assert_no_third_is_missed(
+        Profile(profd.ask("record", "--frequency", 500, "--format", "folded", "--", *command).stdout)
+    )
 
 
 def test_nothing_outside_the_cgroup_is_sampled(cgroup, profd, chain):

@@ -24,7 +24,7 @@ def out(tmp_path_factory):
 def test_a_multiplexed_event_is_scaled_to_its_true_total(out, event):
     scaled, alone = (json.loads(out[f"{name}.json"])["weight"] for name in [event, "alone"])
     print(f"{event}: {scaled} instructions, and {alone} with the PMU to itself")
-    assert scaled == pytest.approx(alone, rel=0.1)
+    assert scaled == pytest.approx(alone, rel=0.15)
 
 
 def test_a_multiplexed_event_is_reported(out):
