@@ -122,6 +122,11 @@ static void print_status(const json_t *status)
 		printf("; rebuilt %.0f times after lost records", number(status, "model_gaps"));
 	putchar('\n');
 	print_cost(status);
+	json_array_foreach(json_object_get(status, "problems"), index, event)
+		printf("Problem:   %s\n", json_string_value(event) ?: "");
+	if (number(status, "log_lines_dropped") > 0)
+		printf("Log:       %.0f lines were dropped while nothing read it\n",
+		       number(status, "log_lines_dropped"));
 }
 
 static int set_json(void *target, const char *value, struct complaint *why)

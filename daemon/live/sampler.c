@@ -5,18 +5,18 @@
 #include <sys/vfs.h>
 
 #include "common/clock.h"
+#include "common/profile.h"
 #include "daemon/capture/cgroup-lookup.h"
 #include "daemon/capture/event-probe.h"
 #include "daemon/unwind/arch.h"
 
-#define KERNEL_CHAIN_MAX 512
 #define PROBE_SPAN_MIN_NS (200 * NS_PER_MS)
 
 void sampler_free(struct sampler *sampler)
 {
 	if (!sampler)
 		return;
-	/* A ring that the opener has mapped too would keep its counter going. */
+	/* They go on until they are closed, which comes later. */
 	(void)counters_stop_sampling(&sampler->counters);
 	counters_done(&sampler->counters);
 	counter_port_done(&sampler->port);
