@@ -12,7 +12,7 @@ import struct
 import time
 
 import pytest
-from rig import BUILD, wait_until
+from rig import BUILD, run, wait_until
 from stalls import Gates, frozen, query_processes, read_answer, read_refusal, send_request
 
 MIB = 2**20
@@ -103,9 +103,12 @@ def test_a_frozen_query_is_killed_and_reported(gated, gates):
     assert gated.profile().count("alpha_inner") > 50
 
 
-def write_recording(path, n_samples, n_choices, depth):
+def write_recording(path, program, n_samples, n_choices, depth):
     """Random calls between two functions, `n_choices` deep, below a chain that all samples share."""
-    pid, user_context, functions = 100, 2**64 - 512, [0x10000000, 0x20000000, 0x30000000]
+    pid, user_context, symbols = 100, 2**64 - 512, run("nm", program).stdout
+    # Each address is beyond its function's prologue.
+    functions = [int(re.search(rf"(\w+) t {name}\n", symbols)[1], 16) + 16 for name in ("left", "right", "descend")]
+    mapping = struct.pack("IIQQQ256s", pid, pid, 0x400000, program.stat().st_size, 0, bytes(program))
     sample_type, sample_id_all = 1 | 2 | 4 | 32, 1 << 18  # IP, TID, TIME and CALLCHAIN
     attr = struct.pack("IIQQQQQ", 1, 128, 0, 10**6, sample_type, 0, sample_id_all).ljust(128, b"\0") + bytes(16)
 
@@ -113,8 +116,7 @@ def write_recording(path, n_samples, n_choices, depth):
         return struct.pack("IHH", kind, 2, 8 + len(body)) + body
 
     trailer = struct.pack("IIQ", pid, pid, 1)
-    records = [record(3, struct.pack("II8s", pid, pid, b"maze") + trailer)]
-    records += [record(1, struct.pack("IIQQQ8s", pid, pid, at - 16, 4096, 0, b"//anon") + trailer) for at in functions]
+    records = [record(3, struct.pack("II8s", pid, pid, b"maze") + trailer), record(1, mapping + trailer)]
     eights = [struct.pack("8Q", *(functions[byte >> bit & 1] for bit in range(8))) for byte in range(256)]
     shared, choices = struct.pack("Q", functions[2]) * (depth - n_choices), random.Random(1)
     for i in range(n_samples):
@@ -132,22 +134,25 @@ def number_in(pid, file, key):
 
 
 @pytest.fixture
-def maze(daemons, scratch):
-    if BUILD.name == "sanitized":
-        pytest.skip("the sanitizer has a heap of its own, and dies at a limit on memory")
-    write_recording(scratch / "perf.data", MAZE_SAMPLES, 24, MAZE_DEPTH)
-    return daemons("--replay", scratch / "perf.data")
+def replay_maze(daemons, build, scratch):
+    def replay(n_samples):
+        program = build("storm.c", "storm", "-O0", "-fno-omit-frame-pointer", "-no-pie")
+        write_recording(scratch / "perf.data", program, n_samples, 24, MAZE_DEPTH)
+        return daemons("--replay", scratch / "perf.data")
+
+    return replay
 
 
-def test_a_long_answer_is_whole_for_a_client_that_has_stopped_sending(daemons, scratch):
-    write_recording(scratch / "perf.data", 5000, 24, MAZE_DEPTH)
-    profd = daemons("--replay", scratch / "perf.data")
+def test_a_long_answer_is_whole_for_a_client_that_has_stopped_sending(replay_maze):
+    profd = replay_maze(5000)
     client = send_request(profd, "/v1/profile")
     client.shutdown(socket.SHUT_WR)
     assert len(read_answer(client)[1]) == len(read_answer(send_request(profd, "/v1/profile"))[1]) > 5000 * MAZE_DEPTH
 
 
-def test_a_large_answer_is_built_in_little_memory_and_under_a_limit(maze):
+@pytest.mark.skipif(BUILD.name == "sanitized", reason="the sanitizer has a heap of its own")
+def test_a_large_answer_is_built_in_little_memory_and_under_a_limit(replay_maze):
+    maze = replay_maze(MAZE_SAMPLES)
     memory, data = (number_in(maze.process.pid, "status", key) * 1024 for key in ("RssAnon:", "VmData:"))
     client, peak, limit = send_request(maze, "/v1/profile"), 0, math.inf
     (pid,) = wait_until(lambda: query_processes(maze), "the query to begin", pause=0.001)
@@ -155,6 +160,7 @@ def test_a_large_answer_is_built_in_little_memory_and_under_a_limit(maze):
         while True:
             peak = max(peak, number_in(pid, "status", "RssAnon:") * 1024)
             limit = number_in(pid, "limits", "Max data size")
+            time.sleep(0.002)
     assert read_answer(client)[0] == 200
     # Less than the frames alone take once they are spelled out.
     assert 0 < peak - memory < MAZE_SAMPLES * MAZE_DEPTH * 4
@@ -162,4 +168,4 @@ def test_a_large_answer_is_built_in_little_memory_and_under_a_limit(maze):
 
     profile = maze.profile()
     assert profile.total == MAZE_SAMPLES and len(profile.lines) > 0.99 * MAZE_SAMPLES
-    assert {stack.count("_[j]") for stack in profile.lines} == {MAZE_DEPTH}
+    assert {stack.split("[truncated]")[1].count(";") for stack in profile.lines} == {MAZE_DEPTH}
