@@ -81,8 +81,7 @@ static int use_memory(struct recording *recording, size_t size, struct complaint
 		return 0;
 	return complain(why,
 			"It takes more than %" PRIu64 " MiB of memory, which is the limit for a recording that is "
-			"compressed or comes through a pipe. Replay a file without compression, which has no limit: "
-			"'perf inject -i FILE -o PLAIN-FILE' makes one.",
+			"compressed or comes through a pipe. Record without -z and into a file, which has no limit.",
 			recording->memory_max / MIB);
 }
 

@@ -208,14 +208,11 @@ def test_a_group_that_threads_inherit_counts_what_perf_counts(cgroup, daemons, s
     assert total == perf_totals(path)["page-faults"] == pytest.approx(18000, rel=0.05)
 
 
-def test_user_chains_that_the_kernel_deferred_are_joined_to_their_samples(record, daemons, build):
-    if "defer" not in run("perf", "record", "-h", "--call-graph", check=False).stderr:
-        pytest.skip("needs perf 6.19, which can defer user chains")
-    path = record(
-        "--call-graph", "fp,defer", "--", build("shapes.c", "shapes", "-fno-omit-frame-pointer"), "faults", 9000
-    )
+def test_user_chains_that_the_kernel_deferred_are_joined_to_their_samples(cgroup, daemons, build, scratch):
+    path, program = scratch / "deferred.data", build("shapes.c", "shapes", "-fno-omit-frame-pointer")
+    run(*PERF_RECORD, "--call-graph", "fp,defer", "-o", path, "--", program, "faults", 9000)
     if "CALLCHAIN_DEFERRED" not in run("perf", "report", "--stats", "-i", path).stdout:
-        pytest.skip("needs Linux 6.19, which can defer user chains")
+        pytest.skip("needs perf and Linux 6.19, which can defer user chains")
     profd = daemons("--replay", path)
     assert profd.samples() == count_samples(path) and profd.profile().share(";main;faults") > 0.7
     assert profd.profile().count(r";main;faults;.*_\[k\]$") > 0
@@ -385,12 +382,20 @@ def user_frames(frames):
     return tuple((image, address) for image, address in frames if image.startswith("/"))
 
 
+def stacks_with_file_offsets(path):
+    """Older versions of perf show those as the addresses. Newer ones show them after the image, if asked."""
+    command = ["perf", "script", "--no-inline", "--max-stack", 4096, "-i", path, "-F"]
+    newer = run(*command, "tid,ip,sym,dso,dsoff", check=False)
+    if newer.returncode != 0:
+        return perf_script_stacks(run(*command, "tid,ip,sym,dso").stdout)
+    return perf_script_stacks(re.sub(r"(?m)^\t *\w+ (.*)\+0x(\w+)\)$", r"\2 \1)", newer.stdout))
+
+
 def test_our_frames_are_perfs_as_far_as_perf_gets(record, daemons, shapes):
     compile_once = f"gcc -O2 -D_GNU_SOURCE -c -o /dev/null {TOP}/tests/workloads/lives.c"
     path = record(*DWARF, "--", "sh", "-c", f"{shapes} sort; {shapes} open_close; {compile_once}; {compile_once}")
-    script = run("perf", "script", "--no-inline", "--max-stack", 4096, "-i", path, "-F", "tid,ip,sym,dso").stdout
     theirs, their_names = [], {}
-    for tid, frames in perf_script_stacks(script):
+    for tid, frames in stacks_with_file_offsets(path):
         in_files = (frame for frame in frames if os.path.isfile(frame[2]))
         placed = [(image, int(offset, 16) + load_bias(image), name) for offset, name, image in in_files]
         theirs.append((tid, tuple(frame[:2] for frame in placed)))

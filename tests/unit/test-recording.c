@@ -284,7 +284,7 @@ static void more_than_fits_in_memory_is_refused_with_the_remedy(void **state)
 	recording.memory_max = MIB;
 	assert_int_equal(read_in_pieces(SIZE_MAX), -EINVAL);
 	assert_contains(why.text, "more than 1 MiB of memory");
-	assert_contains(why.text, "perf inject");
+	assert_contains(why.text, "Record without -z");
 	assert_in_range(recording.held.n, MIB / 2, MIB + 32 * KIB);
 }
 
