@@ -389,6 +389,7 @@ int recording_read_piece(struct recording *recording, struct cursor piece, struc
 	int r;
 
 	if (arrived->n < RECORDING_PREFIX_SIZE) {
+		recording->first_arrival_ns = monotonic_ns();
 		r = keep_arrived(recording, cursor_take(&piece, MIN(RECORDING_PREFIX_SIZE - arrived->n, piece.left)),
 				 why);
 		if (r < 0 || arrived->n < RECORDING_PREFIX_SIZE)
@@ -405,15 +406,34 @@ int recording_read_piece(struct recording *recording, struct cursor piece, struc
 	return keep_arrived(recording, piece, why);
 }
 
+/* A pipe has no time of last change to say which files are too new to be the recorded ones. If the recording came
+ * faster than it was made, it is an older one, and its times are near the monotonic clock's if it is of this boot. If
+ * it is not, any file that has changed during this boot is too new anyway. */
+static uint64_t estimate_finished_wall_ns(const struct recording *recording)
+{
+	uint64_t now_ns = monotonic_ns(), wall_ns = clock_ns(CLOCK_REALTIME);
+
+	if (now_ns - recording->first_arrival_ns >= recording->end_ns - recording->begin_ns)
+		return wall_ns;
+	return ns_minus(wall_ns, ns_minus(now_ns, recording->end_ns));
+}
+
 int recording_end_pieces(struct recording *recording, struct complaint *why)
 {
-	recording->header.origin.finished_wall_ns = clock_ns(CLOCK_REALTIME);
+	int r;
+
 	if (recording->arrived.n == 0)
 		return complain(why, "Nothing came through the pipe. Have 'perf record -o -' write to it.");
-	if (recording->is_piped)
-		return finish_reading(recording, why);
-	recording->file = cursor_over(recording->arrived.items, recording->arrived.n);
-	return read_whole(recording, why);
+	if (recording->is_piped) {
+		r = finish_reading(recording, why);
+	} else {
+		recording->file = cursor_over(recording->arrived.items, recording->arrived.n);
+		r = read_whole(recording, why);
+	}
+	if (r < 0)
+		return r;
+	recording->header.origin.finished_wall_ns = estimate_finished_wall_ns(recording);
+	return 0;
 }
 
 struct playing {

@@ -32,6 +32,7 @@ struct recording {
 	bool is_mapped;
 	struct byte_vec arrived; /* of the pieces: their first bytes, or all if they are of a file's form */
 	bool is_piped;           /* the pieces have turned out to be of a pipe's form */
+	uint64_t first_arrival_ns;
 	struct record_splitter splitter;
 	uint64_t n_bytes_split;
 	struct decompression decompression;

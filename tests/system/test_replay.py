@@ -316,7 +316,9 @@ def test_registers_that_the_cpu_may_have_mixed_give_no_callers(record, daemons, 
 def record_piped(scratch, *arguments):
     path = scratch / f"piped-{next(rig.serials)}.data"
     with path.open("wb") as output:
-        subprocess.run(rig.strings([*PERF_RECORD, "-q", "-o", "-", *arguments]), stdout=output, check=True)
+        # perf's own clock may have drifted from the one by which profd dates a recording from a pipe.
+        command = [*PERF_RECORD, "-q", "--clockid", "monotonic", "-o", "-", *arguments]
+        subprocess.run(rig.strings(command), stdout=output, check=True)
     return path
 
 
@@ -333,6 +335,24 @@ def test_a_compressed_or_piped_recording_is_read_from_a_file_and_through_a_pipe(
     assert_whole(from_file, path)
     with subprocess.Popen(["dd", f"if={path}", "bs=1021", "status=none"], stdout=subprocess.PIPE) as writer:
         assert daemons("--replay", "-", stdin=writer.stdout).profile().lines == from_file.profile().lines
+
+
+def test_a_binary_overwritten_before_an_older_recording_came_through_a_pipe_gives_no_names(
+    cgroup, daemons, chain, scratch
+):
+    program = shutil.copy(chain("alpha", "-Wl,--build-id=none"), scratch / "app")
+    path = record_piped(scratch, "--", program, 1000)
+    shutil.copy(chain("beta", "-Wl,--build-id=none"), program)
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as writer:
+        profile = daemons("--replay", "-", stdin=writer.stdout).profile()
+    assert profile.count("beta") == 0 and profile.count(rf"{TRUNCATED};app\+0x") > 100
+
+
+def test_a_recording_is_read_while_perf_writes_it_to_a_pipe(cgroup, daemons, chain):
+    command = rig.strings([*PERF_RECORD, "-q", *DWARF, "-o", "-", "--", chain("alpha"), 200])
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as perf:
+        profile = daemons("--replay", "-", stdin=perf.stdout).profile()
+    profile.having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner", 150)
 
 
 def test_a_piped_recording_has_its_events_names_and_may_have_tracepoints(cgroup, daemons, chain, scratch):
