@@ -134,7 +134,6 @@ static bool is_dummy(const struct perf_event_attr *attr)
 
 int recorded_events_convert(struct recorded_event_vec *recorded, struct event_list *events, struct complaint *why)
 {
-	const char *texts[EVENTS_MAX];
 	uint32_t leader = 0;
 
 	events->n = 0;
@@ -150,7 +149,6 @@ int recorded_events_convert(struct recorded_event_vec *recorded, struct event_li
 				return complain(why, "It has more than %d events. Record again with fewer.",
 						EVENTS_MAX);
 			entry->number = (uint32_t)events->n++;
-			texts[entry->number] = entry->text;
 			events->events[entry->number] = (struct event){
 				/* What does not sample is read by the leader of its group. */
 				.leader = attr->sample_period == 0 ? leader : entry->number,
@@ -164,7 +162,8 @@ int recorded_events_convert(struct recorded_event_vec *recorded, struct event_li
 	}
 	if (events->n == 0)
 		return complain(why, "It has no event that takes samples. Record again with one, such as cpu-clock.");
-	for (uint32_t number = 0; number < events->n; number++)
-		name_event(events, number, texts[number]);
+	VEC_FOREACH(entry, recorded)
+		if (entry->number != EVENT_NONE && *events->events[entry->number].name == '\0')
+			name_event(events, entry->number, entry->text);
 	return 0;
 }

@@ -144,7 +144,7 @@ static void put_attr_record(struct perf_event_attr attr, uint64_t id, const char
 	struct {
 		uint64_t kind, id;
 		char name[32];
-	} update = { 2, id };
+	} update = { .kind = 2, .id = id };
 
 	SEED_PUT(struct perf_event_header, TOOL_RECORD_ATTR, 0,
 		 sizeof(struct perf_event_header) + sizeof(attr) + sizeof(id));
@@ -160,7 +160,7 @@ static void put_compressed_records(uint32_t type, const struct perf_event_attr *
 	const uint8_t frame_header[] = { 0x28, 0xb5, 0x2f, 0xfd, 0, 6 << 3 };
 	size_t start = seed_size(), data, block;
 
-	SEED_PUT(struct perf_event_header, type);
+	SEED_PUT(struct perf_event_header, .type = type);
 	if (type == TOOL_RECORD_COMPRESSED_2)
 		SEED_PUT(uint64_t, 0);
 	data = seed_size();
