@@ -293,6 +293,16 @@ static int read_time(struct reader *reader)
 	return 1;
 }
 
+static bool is_offset_of_a_zone(bool is_west, int hours, int minutes)
+{
+	if (!is_west)
+		return hours <= 14 && (minutes == 0 || minutes == 30 || minutes == 45);
+	/* Newfoundland, in summer and in winter, and the Marquesas. */
+	if (minutes == 30)
+		return hours == 2 || hours == 3 || hours == 9;
+	return hours <= 12 && minutes == 0;
+}
+
 /* +01, +0100 or +01:00, if a zone has such an offset. */
 static bool take_offset(const char **text, int *ret_s)
 {
@@ -309,7 +319,7 @@ static bool take_offset(const char **text, int *ret_s)
 		   (take_char(&rest, ":") && !take_digits(&rest, 2, 2, &minutes))) {
 		return false;
 	}
-	if (hours > (is_west ? 12 : 14) || (minutes != 0 && minutes != 30 && (minutes != 45 || is_west)))
+	if (!is_offset_of_a_zone(is_west, hours, minutes))
 		return false;
 	*ret_s = (hours * HOUR_S + minutes * 60) * (is_west ? -1 : 1);
 	*text = rest;

@@ -377,9 +377,11 @@ static int read_times(const char *typed, uint64_t now_wall_ns, struct reading en
 	r = read_one(text, strlen(text), now_wall_ns, &ends[0], why);
 	if (r != -EINVAL)
 		return r < 0 ? -EINVAL : 1;
-	/* A hyphen is also part of dates and offsets, so it divides only what is not one time. */
+	/* A hyphen is also part of dates and offsets, so it divides only what is not one time. Between a calendar and a
+	 * span, as in 10:00-5m, it could be a minus. */
 	for (const char *hyphen = strchr(text, '-'); hyphen; hyphen = strchr(hyphen + 1, '-'))
-		if (read_halves(text, hyphen, 1, now_wall_ns, ends, &ignored) == 0)
+		if (read_halves(text, hyphen, 1, now_wall_ns, ends, &ignored) == 0 &&
+		    (ends[0].is_calendar == ends[1].is_calendar || strcasecmp(ends[1].text, "now") == 0))
 			return 2;
 	return -EINVAL;
 }

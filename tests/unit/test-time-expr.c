@@ -244,6 +244,7 @@ static void what_could_mean_two_things_is_refused_with_both(void **state)
 	assert_refused("2026-12-25 03:00-04:00", "could end a period or be an offset");
 	assert_refused("03:10-03:15", "is a period");
 	assert_refused("Dec 25 08:03 CST", "can stand for several");
+	assert_refused("10:00-5m", "is not a time");
 	assert_refused("now-1d/d", "rounding");
 	assert_refused("now-1M", "minutes or months");
 }
@@ -263,6 +264,7 @@ static void a_period_is_read_as_a_whole_and_may_pass_midnight(void **state)
 		{ "2026-12-25 03:10-03:15", "", NOW_S, AT(3, 10), AT(3, 15) },
 		{ "2026-12-25T03:10-03:15", "", NOW_S, AT(3, 10), AT(3, 15) },
 		{ "Dec 24 03:00-04:00", "", NOW_S, AT(-21, 0), AT(-20, 0) },
+		{ "2026-12-25 04:12:00-04:30", "", NOW_S, AT(4, 12), AT(4, 30) },
 		{ "11am-1pm", "", NOW_S, AT(11, 0), AT(13, 0) },
 		{ "03:10-03:15 UTC", "", NOW_S, AT(4, 10), AT(4, 15) },
 		{ "2026-12-24T23:50Z..23:55", "", NOW_S, AT(0, 50), AT(0, 55) },
