@@ -168,8 +168,7 @@ static struct counted_thread *begin_thread(struct decoder *decoder, uint32_t tid
 	return thread;
 }
 
-/* The last reading of that stream's counter which counts for the thread. NULL without memory; valid until the next
- * call. */
+/* Of the stream's counter that counts for the thread. Valid until the next call; NULL without memory. */
 static struct counter_totals *find_reading(struct decoder *decoder, struct stream *stream, bool by_thread, uint32_t tid)
 {
 	const struct counted_thread *thread;

@@ -8,6 +8,7 @@ enum {
 	FEATURE_KERNEL_RELEASE = 4,
 	FEATURE_ARCHITECTURE = 6,
 	FEATURE_CPU_ID = 9,
+	FEATURE_COMMAND = 11,
 	FEATURE_EVENT_NAMES = 12,
 	FEATURE_GROUPS = 17,
 	FEATURE_DIRECTORY = 24,
@@ -84,6 +85,27 @@ static int add_event(struct recording_header *header, struct cursor attr_bytes, 
 	} while (ids.left >= sizeof(uint64_t));
 	header->marks_execs |= event.attr.comm_exec;
 	return recorded_event_vec_push(&header->events, event);
+}
+
+/* A later argument can undo an earlier one, so a part of them would mislead. */
+static void read_command(struct recording_origin *origin, struct cursor section)
+{
+	size_t used = 0;
+
+	for (uint32_t n_left = cursor_u32(&section); n_left > 0; n_left--) {
+		const char *argument = take_padded_string(&section);
+		size_t size = strlen(argument) + 1;
+
+		if (section.failed || used + size >= sizeof(origin->command)) {
+			used = 0;
+			break;
+		}
+		if (*argument == '\0')
+			continue;
+		memcpy(origin->command + used, argument, size);
+		used += size;
+	}
+	memset(origin->command + used, 0, sizeof(origin->command) - used);
 }
 
 static void read_event_names(struct recorded_event_vec *events, struct cursor section)
@@ -189,6 +211,9 @@ static int read_feature(struct recording_header *header, uint64_t feature, struc
 		return 0;
 	case FEATURE_CPU_ID:
 		header->pmu = pmu_of_cpu_id(take_padded_string(&section));
+		return 0;
+	case FEATURE_COMMAND:
+		read_command(&header->origin, section);
 		return 0;
 	case FEATURE_EVENT_NAMES:
 		read_event_names(&header->events, section);

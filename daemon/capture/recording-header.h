@@ -32,6 +32,8 @@ struct recording_origin {
 	char kernel_release[65];
 	struct build_id kernel_build_id;
 	uint64_t kernel_text; /* the address of _text, or 0 */
+	/* perf's own arguments, each ended by '\0', and then an empty one. There are none if they do not all fit. */
+	char command[4096];
 };
 
 struct recording_header {

@@ -24,6 +24,6 @@ struct skid {
 };
 
 /* Makes the sample's address, mode, chains and registers all be of one moment. Where that is the interrupt's, the
- * event's address goes to `precise_ip`. Mended registers are put in `room`. False if they were beyond mending, and were
- * dropped. */
+ * event's address goes to `precise_ip`. Mended registers are put in `room`. False if it had to drop the registers
+ * without a chain to go by instead. */
 bool skid_separate(struct skid *skid, struct sample *sample, uint64_t room[64]);

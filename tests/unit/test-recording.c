@@ -189,6 +189,36 @@ static void branches_have_counters_if_another_event_of_the_group_asks_for_them(v
 	assert_string_equal(play(), "e0=1000,cgroup:7 e2=1000,cgroup:8 ");
 }
 
+static void put_command(uint32_t n_arguments, const char *argument)
+{
+	_cleanup_(byte_vec_done) struct byte_vec section = {};
+
+	assert_ok(byte_vec_append(&section, (const char *)&n_arguments, sizeof(n_arguments)));
+	for (uint32_t i = 0; i < n_arguments; i++) {
+		char padded[8];
+
+		/* The second is empty. */
+		STRING_SET(padded, i == 1 ? "" : argument);
+		assert_ok(byte_vec_append(&section, (const char *)&(uint32_t){ sizeof(padded) }, sizeof(uint32_t)));
+		assert_ok(byte_vec_append(&section, padded, sizeof(padded)));
+	}
+	put_event(1, "cycles", (struct perf_event_attr){});
+	put_record(TOOL_RECORD_FEATURE, &(uint64_t){ 11 }, sizeof(uint64_t), section.items, section.n);
+}
+
+static void perfs_arguments_are_kept_whole_or_not_at_all(void **state)
+{
+	put_command(3, "java");
+	assert_ok(read_in_pieces(SIZE_MAX));
+	assert_memory_equal(recording.header.origin.command, "java\0java\0", 11);
+
+	stop(state);
+	start(state);
+	put_command(513, "1234567");
+	assert_ok(read_in_pieces(SIZE_MAX));
+	assert_string_equal(recording.header.origin.command, "");
+}
+
 static void put_deferring_sample(uint32_t tid, uint64_t time_ns, uint64_t cookie)
 {
 	put(KERNEL_SAMPLE(1, KERNEL, IDS(PID, tid), time_ns, 4, PERF_CONTEXT_KERNEL, KERNEL, CONTEXT_USER_DEFERRED,
@@ -303,6 +333,7 @@ RUN_TESTS(TEST(a_time_that_history_cannot_hold_is_malformed_but_the_wall_clocks_
 	  TEST(only_the_same_event_on_different_kinds_of_core_is_one),
 	  TEST(a_counter_for_one_thread_on_one_cpu_is_not_scaled_by_the_threads_time_elsewhere),
 	  TEST(branches_have_counters_if_another_event_of_the_group_asks_for_them),
+	  TEST(perfs_arguments_are_kept_whole_or_not_at_all),
 	  TEST(a_deferred_chain_goes_to_all_samples_of_its_cookie_and_thread),
 	  TEST(a_chain_that_was_deferred_past_an_exec_is_not_the_old_programs),
 	  TEST(compressed_records_may_straddle_and_are_held_without_their_unused_room),

@@ -1,5 +1,4 @@
-/* made-sample: records as the kernel lays them out, for tests that feed a decoder. Each is valid to the end of its
- * block. */
+/* made-sample: records as the kernel lays them out, for tests. Each is valid to the end of its block. */
 #pragma once
 
 #include "daemon/capture/decoder.h"
