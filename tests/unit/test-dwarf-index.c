@@ -1,4 +1,5 @@
 #include <dwarf.h>
+#include <elfutils/version.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -89,13 +90,14 @@ static void assert_function_is(uint8_t name_form, const char *name)
 	write_program(fd, name_form);
 	index = index_of(fd);
 	assert_int_equal(dwarf_index_find(index, 0x1008, levels), 1);
-	assert_string_equal(levels[0].function, name);
+	assert_string_equal(levels[0].function ?: "", name);
 	dwarf_index_free(index);
 }
 
 static void a_name_ends_with_its_section(void **state)
 {
-	assert_function_is(DW_FORM_strp, NAME);
+	/* Newer versions of libdw refuse such a name themselves. */
+	assert_function_is(DW_FORM_strp, _ELFUTILS_PREREQ(0, 189) ? "" : NAME);
 	assert_function_is(DW_FORM_string, NAME "_anywhere");
 }
 
