@@ -35,6 +35,7 @@ def test_a_caller_that_an_unknown_runtime_may_hide_is_marked_whatever_its_name(p
     jit = rounds("opaque", build("toy-jit.c", name, "-fno-omit-frame-pointer"))
     jit.run()
     profd.profile().having("even_inner").assert_all(rf"{TO_MAIN};rounds;\[unknown\];{UNNAMED};even_outer", 150)
+    assert "Generated code lacks names" in profd.ask("explain", "--pid", jit.process.pid).stdout
 
 
 @pytest.mark.parametrize(
@@ -325,6 +326,7 @@ def test_a_renamed_node_is_recognised(cgroup, profd, daemons, renamed_node, scra
     process = cgroup.run(renamed_node, "-e", script)
     profile = profd.profile("--pid", process.pid).having(UNNAMED)
     assert profile.count("^shop;_start;") > max(100, 0.98 * profile.total) and profile.count(r"\[unknown\]") == 0
+    assert "JavaScript functions lack names" in profd.ask("explain", "--pid", process.pid).stdout
     record_chains(cgroup, scratch / "data", renamed_node, "-e", script)
     assert daemons("--replay", scratch / "data").profile().count(rf"Builtins_JSEntry;.*{UNNAMED}") > 50
 
