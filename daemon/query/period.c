@@ -340,11 +340,8 @@ static int open_store(struct period *period, bool is_needed)
 	if (!may_read_store(query) || (!is_needed && !query->archive->report.has_late_names))
 		return 0;
 	r = store_open(&period->store, query->archive->directory, STORE_READ);
-	if (r < 0)
+	if (r < 0 || !is_needed)
 		return r;
-	SQL_RUN(&period->store, "BEGIN");
-	if (!is_needed)
-		return period->store.error;
 	return period_add_stored_spans(period, now_at(query), memory_begin_at(query), current_event(query) == NO_EVENT);
 }
 

@@ -206,6 +206,11 @@ static void take_report(struct archive *archive, const struct keeper_report *rep
 		log_warning(
 			"All that could be read is in a new store. The damaged one is kept as %s, and can be deleted.",
 			report->set_aside);
+	if (*report->exposed && !streq(report->exposed, state->report.exposed))
+		log_warning(
+			"Other users can read the command lines in %s/%s, and profd may not change its mode. Run chmod "
+			"600 on it, or delete it.",
+			state->directory, report->exposed);
 	state->report = *report;
 	state->report.has_late_names = has_late_names;
 	if (report->error == -STORE_OUT_OF_STEP ||

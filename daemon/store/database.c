@@ -149,6 +149,8 @@ static int check_version(struct sql *store, enum store_access access)
 	/* A reader need not compare the schema: the checksums show what damage to it does. */
 	if (access == STORE_OWN)
 		return compare_schema(store, (int)version, version != 0);
+	if (version == 1 && access == STORE_READ)
+		return migrate_in_memory(store);
 	return version == STORE_VERSION ? 0 : -ENODATA;
 }
 
@@ -158,6 +160,8 @@ static int open_checked(struct sql *store, const char *path, const char *options
 
 	if (r < 0)
 		return r;
+	if (access == STORE_READ)
+		SQL_RUN(store, "BEGIN");
 	return check_version(store, access);
 }
 

@@ -13,6 +13,8 @@
 
 #define SHARED_BITS (S_IRWXG | S_IRWXO)
 
+static const char *const names_in_use[] = { STORE_FILE_NAME, STORE_FILE_NAME "-wal", STORE_FILE_NAME "-shm" };
+
 int directory_lock(const char *path)
 {
 	_cleanup_close_ int fd = -1;
@@ -57,45 +59,45 @@ static bool is_expected(const char *name)
 	return false;
 }
 
-int directory_make_private(int directory_fd)
+int directory_make_private(int directory_fd, char ret_exposed[NAME_MAX + 1])
 {
 	_cleanup_close_ int fd = openat(directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_(closedirp) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	bool is_shared = false;
 	struct dirent *entry;
 	struct stat status;
-	int first_error = 0;
 
 	if (!listing)
 		return negative_errno();
 	TAKE_FD(fd);
-	while ((entry = readdir(listing))) {
-		int r = 0;
+	ARRAY_FOREACH(name, names_in_use) {
+		int r = make_file_private(directory_fd, *name);
 
-		if (startswith(entry->d_name, STORE_FILE_NAME))
-			r = make_file_private(directory_fd, entry->d_name);
-		else if (!is_expected(entry->d_name))
-			is_shared = true;
-		if (first_error == 0)
-			first_error = r;
+		if (r < 0)
+			return r;
+	}
+	*ret_exposed = '\0';
+	while ((entry = readdir(listing))) {
+		if (!startswith(entry->d_name, STORE_FILE_NAME))
+			is_shared |= !is_expected(entry->d_name);
+		else if (make_file_private(directory_fd, entry->d_name) < 0)
+			string_set(ret_exposed, NAME_MAX + 1, entry->d_name);
 	}
 
 	/* Closing a directory such as /tmp or a home would break others, and the files are private by themselves. */
 	if (fstat(directory_fd, &status) < 0)
 		return negative_errno();
-	if (!is_shared && !(status.st_mode & S_ISVTX) && status.st_uid == geteuid() && (status.st_mode & SHARED_BITS) &&
-	    fchmod(directory_fd, status.st_mode & ~(S_IFMT | SHARED_BITS)) < 0)
-		return negative_errno();
-	return first_error;
+	if (is_shared || (status.st_mode & S_ISVTX) || status.st_uid != geteuid() || !(status.st_mode & SHARED_BITS))
+		return 0;
+	return fchmod(directory_fd, status.st_mode & S_IRWXU) < 0 ? negative_errno() : 0;
 }
 
 uint64_t directory_count_bytes(int directory_fd)
 {
-	static const char *const names[] = { STORE_FILE_NAME, STORE_FILE_NAME "-wal", STORE_FILE_NAME "-shm" };
 	struct stat status;
 	uint64_t n_bytes = 0;
 
-	ARRAY_FOREACH(name, names)
+	ARRAY_FOREACH(name, names_in_use)
 		if (fstatat(directory_fd, *name, &status, 0) == 0)
 			n_bytes += (uint64_t)status.st_size;
 	return n_bytes;

@@ -68,7 +68,7 @@ static int connect_store(struct keeper *keeper)
 			return r;
 		keeper->lock_fd = r;
 	}
-	r = directory_make_private(keeper->lock_fd);
+	r = directory_make_private(keeper->lock_fd, keeper->report.exposed);
 	if (r < 0)
 		return r;
 	/* SQLite would say only that it cannot find its log. */

@@ -26,6 +26,7 @@ struct keeper_report {
 	uint64_t others_until_at;           /* likewise of other runs, if one went on after this began */
 	uint64_t n_repairs, lost_ns;        /* by this keeper, and the recorded time that the last one found lost */
 	char set_aside[NAME_MAX + 1];       /* the name of the last store that was */
+	char exposed[NAME_MAX + 1];         /* a copy of a store that could not be made private */
 };
 
 struct keeper {

@@ -116,6 +116,19 @@ static void convert_to_version_2(struct sql *store)
 	SQL_RUN(store, "UPDATE builds SET tried = NULL WHERE tried NOT NULL");
 }
 
+/* Temporary tables hide those of the same name. */
+int migrate_in_memory(struct sql *store)
+{
+	sql_execute(store,
+		    "CREATE TEMP TABLE epochs AS SELECT *, 0 events, 0 tasks_sum, 0 code_sum, 0 sum FROM main.epochs;"
+		    "CREATE TEMP TABLE events AS SELECT *, 0 sum FROM main.events;"
+		    "CREATE TEMP TABLE blocks AS SELECT *, 0 previous_ns, 0 counts_key, 0 sum FROM main.blocks;"
+		    "CREATE TEMP TABLE extent(id, begin_ns, end_ns, sum);");
+	convert_blocks(store);
+	convert_epochs(store);
+	return store->error;
+}
+
 const struct migration migrations[STORE_VERSION] = {
 	{
 		"CREATE TABLE epochs(id INTEGER PRIMARY KEY, run INT, number INT, boot TEXT, boot_ns INT, shift_s INT,"

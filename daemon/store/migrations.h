@@ -14,3 +14,7 @@ struct migration {
 
 /* Each takes a store from the version that is its index to the next. */
 extern const struct migration migrations[STORE_VERSION];
+
+/* Makes a store of version 1 look like today's to this connection, without writing to it. It is for as long as the
+ * migration cannot be written. */
+int migrate_in_memory(struct sql *store);

@@ -2,6 +2,11 @@
 
 #include "daemon/store/late-names.h"
 
+#define IS_LOST "tier = " STRINGIFY(TIER_LOST)
+
+static const char lost_so_far[] =
+	"SELECT total(end_ns - begin_ns) FROM blocks WHERE " IS_LOST " AND " IS_SOUND(BLOCK_FIELDS);
+
 struct checker {
 	struct sql *store;
 	enum scrutiny scrutiny;
@@ -144,8 +149,7 @@ int store_repair(struct sql *store, enum scrutiny scrutiny, struct repairs *out)
 
 	store->met_damage = false;
 	SQL_RUN(store, "BEGIN IMMEDIATE");
-	known_lost_ns = (uint64_t)SQL_GET(store, "SELECT total(end_ns - begin_ns) FROM blocks WHERE tier = " STRINGIFY(
-							 TIER_LOST) " AND " IS_SOUND(BLOCK_FIELDS));
+	known_lost_ns = (uint64_t)SQL_GET(store, lost_so_far);
 	store_list_blocks(store, &blocks);
 	VEC_FOREACH(block, &blocks) {
 		if (store->error < 0)
@@ -157,8 +161,12 @@ int store_repair(struct sql *store, enum scrutiny scrutiny, struct repairs *out)
 	}
 	delete_strays(store);
 	repair_late_names(store);
-	if (store->met_damage)
+	if (store->met_damage) {
 		store_replace_blocks(store, &blocks);
+		SQL_RUN(store,
+			"DELETE FROM counts WHERE begin_ns NOT IN (SELECT counts_key FROM blocks WHERE NOT " IS_LOST
+			")");
+	}
 	r = sql_end_transaction(store);
 	if (r < 0 || !store->met_damage)
 		return r;

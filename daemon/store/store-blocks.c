@@ -204,6 +204,4 @@ void store_replace_blocks(struct sql *store, const struct stored_block_vec *bloc
 	}
 	SQL_RUN(store, "DELETE FROM extent");
 	store_write_extent(store, extent);
-	SQL_RUN(store, "DELETE FROM counts WHERE begin_ns NOT IN"
-		       " (SELECT counts_key FROM blocks WHERE tier != " STRINGIFY(TIER_LOST) ")");
 }

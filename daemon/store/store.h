@@ -122,5 +122,5 @@ void store_delete_block(struct sql *store, const struct stored_block *block);
 /* Writes it at the end of the chain. */
 void store_append_block(struct sql *store, struct stored_block block, const struct cursor blobs[N_BLOBS]);
 
-/* Makes these the whole chain, and deletes the counts that none of them has. */
+/* Makes these the whole chain. The counts stay as they are. */
 void store_replace_blocks(struct sql *store, const struct stored_block_vec *blocks);

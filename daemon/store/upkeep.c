@@ -25,8 +25,14 @@ static const struct tier {
 
 static uint64_t used_bytes(struct sql *store)
 {
-	return (uint64_t)((SQL_GET(store, "PRAGMA page_count") - SQL_GET(store, "PRAGMA freelist_count")) *
-			  SQL_GET(store, "PRAGMA page_size"));
+	int64_t n_pages = SQL_GET(store, "PRAGMA page_count") - SQL_GET(store, "PRAGMA freelist_count");
+
+	/* A damaged count must not make the store look over its limit. */
+	if (n_pages < 0) {
+		sql_note_errno(store, -EBADMSG);
+		return 0;
+	}
+	return (uint64_t)n_pages * STORE_PAGE_SIZE;
 }
 
 static void drop_oldest(struct sql *store, const struct stored_block *oldest)

@@ -209,6 +209,7 @@ static void replace_contents(const struct settings *settings, const struct blobs
 		parts[i] = BYTES_OF(blobs->of[i]);
 	SQL_RUN(store, "BEGIN IMMEDIATE");
 	store_replace_blocks(store, &(struct stored_block_vec){});
+	SQL_RUN(store, "DELETE FROM counts");
 	SQL_RUN(store, "DELETE FROM dictionaries");
 	SQL_RUN(store, "UPDATE events SET number = ?1, sum = row_sum(epoch, ?1, name, is_clock, period)",
 		SQL_INT(settings->event));

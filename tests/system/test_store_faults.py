@@ -12,7 +12,7 @@ import stat
 
 import pytest
 from files import build_id_path, split
-from rig import TOP, Profile, run, wait_until
+from rig import NOBODY, TOP, Profile, run, wait_until
 
 pytestmark = pytest.mark.waits
 
@@ -125,13 +125,14 @@ def copy_released_store(state):
     return Profile((SAMPLES / "version-1-real.folded").read_text()).lines
 
 
-def test_a_store_that_the_last_release_wrote_is_migrated_whole_once_there_is_room(mounts, start_profd, scratch):
+def test_a_store_that_the_last_release_wrote_is_whole_on_a_full_disk_and_once_it_is_migrated(mounts, start_profd, scratch):
     disk = mounts.mount("tmpfs", scratch / "disk", "size=1m")
     lines = copy_released_store(mounts.seen(disk / "state"))
     mounts.seen(disk / "state/history.db-shm").write_bytes(bytes(32768))
     mounts.run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", check=False)
     profd = start_profd("--frequency", 99, prefix=mounts.enter, state=disk / "state")
     assert store_of(profd)["problem"] == "the disk is full"
+    assert profd.profile("--since", "2026-01-05T00:00Z").lines == lines
     mounts.seen(disk / "filler").unlink()
     wait_until(lambda: store_of(profd)["state"] == "writing", "writing to resume")
     assert profd.profile("--since", "2026-01-05T00:00Z").lines == lines
@@ -168,6 +169,16 @@ def test_a_store_that_others_could_read_is_made_private(start_profd, scratch, is
     assert stat.S_IMODE(state.stat().st_mode) == (0o755 if is_shared else 0o700)
     if is_shared:
         assert stat.S_IMODE((state / "notes").stat().st_mode) == 0o644
+
+
+def test_a_copy_that_cannot_be_made_private_is_told_and_does_not_stop_the_writing(profd, restart):
+    copy = profd.state / "history.db.bak"
+    copy.write_text("old command lines")
+    copy.chmod(0o644)
+    os.chown(copy, NOBODY, NOBODY)
+    profd = restart(profd)
+    assert f"Other users can read the command lines in {copy}" in profd.log()
+    assert store_of(profd)["state"] == "writing"
 
 
 @pytest.fixture

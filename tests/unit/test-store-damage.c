@@ -232,8 +232,7 @@ static struct loss try_flip(uint64_t bit, enum discovery discovery)
 
 	restore_day();
 	owner = day.owners[bit / 8 / STORE_PAGE_SIZE];
-	if (getenv("TRACE_FLIPS"))
-		print_message("# Bit %" PRIu64 ", in %s, discovery %d\n", bit, owner, discovery);
+	print_message("# Bit %" PRIu64 ", in %s, discovery %d\n", bit, owner, discovery);
 	if (discovery == AT_THE_START)
 		flip(bit);
 	station_start(station);
@@ -291,7 +290,7 @@ static void flips_in_sqlites_own_structures_and_the_small_tables_cost_no_more(vo
 		"builds",
 		"sqlite_autoindex_dictionaries_1",
 	};
-	unsigned short seed[3] = { (unsigned short)strtoul(getenv("FLIP_SEED") ?: "1", NULL, 10) };
+	unsigned short seed[3] = { 1 };
 
 	restore_day();
 	ARRAY_FOREACH(owner, owners)
@@ -312,6 +311,8 @@ static void a_flip_in_the_files_header_costs_nothing_even_if_it_makes_a_newer_ve
 	/* All of SQLite's fields, up to the application id. */
 	for (uint64_t offset = 15; offset < 72; offset += FEWER_IF_SANITIZED(1, 4))
 		try_flip(offset * 8 + (offset + 1) % 8, AT_THE_START);
+	/* So many free pages would make the store seem to be over any limit. */
+	try_flip(37 * 8, BY_UPKEEP);
 }
 
 static void overwrite_page(size_t page)
@@ -636,6 +637,19 @@ static void the_pauses_that_version_1_took_from_the_wall_clock_age_nothing(void 
 	assert_version_1_is_whole();
 }
 
+static void version_1_can_be_asked_about_while_its_migration_cannot_be_written(void **state)
+{
+	restore_version_1();
+	replace_call("pwrite", "pwrite64", failing_write);
+	fault = (typeof(fault)){ .n_left = 12, .n_failures = INT64_MAX };
+	station_start(station);
+	fault.n_failures = 0;
+	station->is_writing = false;
+	assert_int_equal(station->keeper.report.error, -ENOSPC);
+	assert_int_equal(ask("3d", NULL), 3 * 79);
+	assert_int_equal(ask("2h", NULL), 2 * 79);
+}
+
 static void a_damaged_store_of_version_1_is_carried_over_too(void **state)
 {
 	restore_version_1();
@@ -659,4 +673,5 @@ RUN_TESTS(TEST(two_hundred_flipped_bits_each_cost_a_block_or_an_epoch_at_most_an
 	  TEST(a_kill_while_the_new_store_takes_the_old_ones_place_loses_nothing),
 	  TEST(a_kill_or_a_full_disk_in_the_migration_loses_nothing),
 	  TEST(the_pauses_that_version_1_took_from_the_wall_clock_age_nothing),
+	  TEST(version_1_can_be_asked_about_while_its_migration_cannot_be_written),
 	  TEST(a_damaged_store_of_version_1_is_carried_over_too));
