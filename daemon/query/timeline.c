@@ -122,7 +122,8 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 		r = lay_out(&timeline, &period) ?: scan_period(&period, &visitor, &tally);
 	if (r < 0)
 		return r;
-	count_recorded_time(&timeline, &period);
+	if (timeline.buckets.n > 0)
+		count_recorded_time(&timeline, &period);
 	text_escape(period.event.name, name);
 	*ret = json_pack("{s:s, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", name, "weighs_time",
 			 period.event.is_clock, "coverage", coverage_to_json(&period.coverage), "samples_taken",

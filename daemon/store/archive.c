@@ -337,13 +337,10 @@ static void advance(struct archive *archive)
 	if (archive->asked_ns != 0 || (archive->is_finishing && archive->until_at == 0))
 		return;
 	r = monotonic_ns() >= archive->retry_ns ? send_next(archive) : 0;
-	if (r < 0 && !archive->keeper) {
+	if (r < 0 && !archive->keeper)
 		note_failure(archive, "the process that writes it cannot be started: ", strerror(-r));
-		/* Sampling need not wait for a keeper that there is no process for. */
-		archive->state.has_reported = true;
-	} else if (r < 0) {
+	else if (r < 0)
 		note_failure(archive, "a batch cannot be handed over: ", strerror(-r));
-	}
 	if (archive->is_finishing && archive->asked_ns == 0)
 		end(archive);
 }

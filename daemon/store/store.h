@@ -64,8 +64,8 @@ void store_write_piece(struct sql *store, struct stored_epoch *epoch, int64_t ba
 		       const struct cursor blobs[N_DICTIONARIES]);
 void store_join_pieces(struct sql *store, struct stored_epoch *epoch, int64_t first_batch);
 
-/* Appends all the epoch's pieces. */
-int store_read_columns(struct sql *store, int64_t epoch, enum dictionary kind, struct columns *out);
+/* Appends all the pieces of the epoch with that id. */
+int store_read_columns(struct sql *store, int64_t id, enum dictionary kind, struct columns *out);
 
 int store_read_dictionary(struct sql *store, int64_t epoch, enum dictionary kind, struct segment *segment);
 
