@@ -8,6 +8,7 @@
 #include "common/profile.h"
 #include "daemon/image/file-audience.h"
 #include "daemon/image/file-open.h"
+#include "daemon/image/java-options.h"
 
 /* The loop parses this much without a break. */
 #define CHUNK_SIZE (256 * KIB)
@@ -67,34 +68,14 @@ static char *read_proc_file(uint32_t tid, const char *name, struct byte_vec *byt
 	return byte_vec_push(bytes, '\0') < 0 ? NULL : bytes->items;
 }
 
-static void apply_java_options(const char *options, bool *is_set)
-{
-	for (const char *at = options; (at = strstr(at, "PreserveFramePointer")); at++)
-		if (at - options >= 5 && startswith(at - 5, "-XX:"))
-			*is_set = at[-1] == '+';
-}
-
-static void apply_java_variable(const struct byte_vec *environment, const char *prefix, bool *is_set)
-{
-	for (size_t at = 0; at < environment->n; at += strlen(environment->items + at) + 1)
-		apply_java_options(startswith(environment->items + at, prefix) ?: "", is_set);
-}
-
-/* In the order in which Java reads its options, of which the last wins. */
 static bool has_java_flag(uint32_t tid)
 {
 	_cleanup_(byte_vec_done) struct byte_vec environment = {}, arguments = {};
-	bool is_set = false;
 
 	if (!read_proc_file(tid, "environ", &environment) || !read_proc_file(tid, "cmdline", &arguments))
 		return false;
-	apply_java_variable(&environment, "JAVA_TOOL_OPTIONS=", &is_set);
-	apply_java_variable(&environment, "JDK_JAVA_OPTIONS=", &is_set);
-	for (size_t at = 0; at < arguments.n; at += strlen(arguments.items + at) + 1)
-		if (startswith(arguments.items + at, "-XX:"))
-			apply_java_options(arguments.items + at, &is_set);
-	apply_java_variable(&environment, "_JAVA_OPTIONS=", &is_set);
-	return is_set;
+	return java_options_keep_frame_pointers(cursor_over(arguments.items, arguments.n),
+						cursor_over(environment.items, environment.n));
 }
 
 /* The last number on a line of /proc/PID/status: the innermost pid, or the user that files are made as. */

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/profile.h"
 #include "daemon/image/catalog-private.h"
+#include "daemon/image/java-options.h"
 #include "daemon/image/jit-parse.h"
 #include "daemon/image/runtime-table.h"
 
@@ -144,6 +145,10 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 	if (request->pid == 0 && catalog->is_recording) {
 		request->began_wall_ns = owner->began_ns > 0 ? catalog->origin.created_wall_ns : 0;
 		request->recorded_wall_ns = catalog->same_kernel ? catalog->origin.created_wall_ns : 0;
+		if (owner->was_started_by_perf)
+			jit->has_frame_pointer_flag = java_options_keep_frame_pointers(
+				cursor_over(catalog->origin.command, sizeof(catalog->origin.command)),
+				(struct cursor){});
 	} else if (request->pid == 0) {
 		request->began_wall_ns = monotonic_to_wall_ns(owner->began_ns);
 	}

@@ -20,6 +20,7 @@ struct jit_owner {
 	uint64_t began_ns;
 	const char *dump_path; /* that it has mapped, or NULL */
 	uint32_t uid;
+	bool was_started_by_perf; /* so a recording has its arguments, among perf's own */
 };
 
 /* NULL without memory. */

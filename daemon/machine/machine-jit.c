@@ -39,6 +39,13 @@ static void find_runtimes(const struct process *process)
 	jit_set_runtimes(process->jit, runtimes, is_complete);
 }
 
+/* perf's child has this name until it executes the command. */
+static bool was_started_by_perf(const struct process *process)
+{
+	return process->began_with_exec && process->earlier &&
+	       streq(threads_name_at(&process->earlier->threads, process->pid, process->begin_ns), "perf-exec");
+}
+
 /* A runtime maps its jitdump file so that a record reveals the path. */
 static void read_jit(const struct process *process)
 {
@@ -47,6 +54,7 @@ static void read_jit(const struct process *process)
 		.tid = threads_pick_running(&process->threads, process->pid),
 		.uid = identity_uid(process->identity, owners_at(&process->owners, FOREVER_NS)),
 		.began_ns = process->began_with_exec ? process->begin_ns : process->identity->seen_ns,
+		.was_started_by_perf = was_started_by_perf(process),
 	};
 
 	VEC_FOREACH(map, &process->maps->live) {

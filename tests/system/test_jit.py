@@ -419,6 +419,17 @@ def test_a_recorded_chain_is_followed_through_a_running_java_only_with_its_flag(
     assert_chains_cross_java(daemons("--replay", scratch / "data").profile(), sign == "+")
 
 
+@pytest.mark.parametrize("sign", "+-")
+def test_a_recorded_chain_is_followed_through_a_java_that_perf_started_only_with_its_flag(
+    cgroup, daemons, java, scratch, sign
+):
+    (scratch / "input").write_text("\n\n")
+    with (scratch / "input").open() as two_phases:
+        command = ["java", "-XX:-UsePerfData", f"-XX:{sign}PreserveFramePointer", *java]
+        record_chains(cgroup, scratch / "data", *command, stdin=two_phases)
+    assert_chains_cross_java(daemons("--replay", scratch / "data").profile(), sign == "+")
+
+
 def assert_chains_cross_java(profile, do_cross):
     generated = profile.having(UNNAMED)
     assert generated.total > 200
