@@ -104,19 +104,38 @@ static uint32_t narrow(uint64_t number)
 	return (uint32_t)MIN(number, UINT32_MAX);
 }
 
-/* Appends its bytes to the entry. */
+/* Appends to the entry. A socket with a timeout fails with EINTR after any signal, even after Ctrl-Z and fg. */
+static int read_bytes(struct decoder *decoder, size_t size)
+{
+	struct byte_vec *entry = &decoder->entry;
+	size_t end = entry->n + size;
+
+	if (size > decoder->n_left)
+		return -EBADMSG;
+	if (byte_vec_reserve(entry, size) < 0)
+		return -ENOMEM;
+	decoder->n_left -= size;
+	for (;;) {
+		entry->n += fread_unlocked(entry->items + entry->n, 1, end - entry->n, decoder->in);
+		if (entry->n == end)
+			return 0;
+		if (!ferror(decoder->in) || errno != EINTR)
+			return -EIO;
+		clearerr(decoder->in);
+	}
+}
+
 static int read_varint(struct decoder *decoder, uint64_t *ret)
 {
 	uint64_t number = 0;
 
-	for (unsigned i = 0; i < VARINT_SIZE_MAX && decoder->n_left > 0; i++) {
-		int byte = getc_unlocked(decoder->in);
+	for (unsigned i = 0; i < VARINT_SIZE_MAX; i++) {
+		int r = read_bytes(decoder, 1);
+		uint8_t byte;
 
-		if (byte == EOF)
-			return -EIO;
-		decoder->n_left--;
-		if (byte_vec_push(&decoder->entry, (char)byte) < 0)
-			return -ENOMEM;
+		if (r < 0)
+			return r;
+		byte = (uint8_t)VEC_LAST(&decoder->entry);
 		number |= (uint64_t)(byte & 0x7f) << (7 * i);
 		if (byte < 0x80) {
 			*ret = number;
@@ -129,11 +148,10 @@ static int read_varint(struct decoder *decoder, uint64_t *ret)
 /* Reads the next field of the message, with its tag. */
 static int read_entry(struct decoder *decoder)
 {
-	struct byte_vec *entry = &decoder->entry;
 	uint64_t tag, size;
 	int r;
 
-	entry->n = 0;
+	decoder->entry.n = 0;
 	r = read_varint(decoder, &tag);
 	if (r < 0)
 		return r;
@@ -144,13 +162,7 @@ static int read_entry(struct decoder *decoder)
 		return -EBADMSG;
 	if (size > ENTRY_SIZE_MAX)
 		return -E2BIG;
-	if (byte_vec_reserve(entry, size) < 0)
-		return -ENOMEM;
-	if (fread(entry->items + entry->n, 1, size, decoder->in) != size)
-		return -EIO;
-	entry->n += size;
-	decoder->n_left -= size;
-	return 0;
+	return read_bytes(decoder, size);
 }
 
 static int note_string(struct decoder *decoder, const char *string)

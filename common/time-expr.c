@@ -7,7 +7,7 @@
 #include "common/words.h"
 
 #define DAY_S 86400
-#define HALF_DAY_S (DAY_S / 2)
+#define HALF_DAY_S 43200
 #define SPAN_MAX_S (100.0 * 365 * DAY_S)
 #define WALL_MAX_S INT64_C(4102444800) /* the year 2100 */
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import struct
 import threading
 
 from rig import PROFCTL
@@ -46,8 +47,10 @@ def sample(locations):
 
 
 @contextlib.contextmanager
-def serving(path, *bodies, length=None, requests=None):
-    """Answers one request with each body, and appends it to `requests`. With a `length`, the answer never ends."""
+def serving(path, *bodies, length=None, requests=None, halfway=None):
+    """Answers one request with each body, and appends it to `requests`. With a `length`, the answer never ends.
+
+    `halfway` is called with the client's pid in the middle of each body."""
 
     def answer():
         for body in bodies:
@@ -56,7 +59,10 @@ def serving(path, *bodies, length=None, requests=None):
                 if requests is not None:
                     requests.append(request.decode())
                 connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (length or len(body)))
-                connection.sendall(body)
+                connection.sendall(body[: len(body) // 2])
+                if halfway:
+                    halfway(struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+                connection.sendall(body[len(body) // 2 :])
                 if length:
                     connection.recv(1)
 

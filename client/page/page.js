@@ -38,8 +38,8 @@ class Page
 		element('notes').textContent = sides.map((side, i) => side.notes && titles[i] + side.notes).join('');
 		if (widening)
 			element('notes').append(
-				`The periods were widened to whole steps. A change that this could have made or hidden is ` +
-				`undecided, and shown as a range. ${widening}\n`);
+				`The periods were widened to whole steps. A change that this could have ` +
+				`made or hidden is undecided, and shown as a range. ${widening}\n`);
 		document.title = `profd: ${subject}, ${sides[sides.length - 1].period}`;
 	}
 

@@ -3,9 +3,10 @@
 import os
 import random
 import subprocess
+import time
 
 import pytest
-from rig import PROFCTL, Profile, assert_one_message, run, strings
+from rig import PROFCTL, Profile, assert_one_message, run, stopped, strings
 from stand_in import FUNCTIONS, field, sample, serving, tables, varint
 
 MIB = 2**20
@@ -41,6 +42,17 @@ def test_samples_may_come_before_their_locations_and_grow_by_inlined_frames(scra
     with serving(scratch / "socket", sample(bytes([1, 2])) + sample(bytes([3])) * 2 + tables(inlined=1)) as profctl:
         lines = Profile(run(*profctl, "dump", "-f", "folded").stdout).lines
     assert lines == {"app;f2;f2_[i];f1;f1_[i]": 1, "app;f3;f3_[i]": 2}
+
+
+def test_ctrl_z_in_the_middle_of_an_answer_loses_nothing(scratch):
+    def suspend(pid):
+        time.sleep(0.2)
+        with stopped(pid):
+            time.sleep(0.1)
+        time.sleep(0.1)
+
+    with serving(scratch / "socket", sample(b"\1") + tables(), halfway=suspend) as profctl:
+        assert run(*profctl, "dump", "-f", "folded").stdout == "app;f1 1\n"
 
 
 @pytest.mark.parametrize(
