@@ -633,7 +633,7 @@ static int read_sampler(const struct counters *counters, const struct counter *c
 
 int counters_read_times(const struct counters *counters, const struct counter *counter, struct counter_times *ret)
 {
-	struct reading reading;
+	struct reading reading = {};
 	int r = read_sampler(counters, counter, &reading);
 
 	if (r < 0)
@@ -644,7 +644,7 @@ int counters_read_times(const struct counters *counters, const struct counter *c
 
 uint64_t counters_read_losses(const struct counters *counters, const struct cpu_counters *cpu)
 {
-	struct reading reading;
+	struct reading reading = {};
 	uint64_t lost = 0;
 
 	if (counters->can_read_losses)
