@@ -208,8 +208,12 @@ int store_create_scratch(struct sql *store, const char *path)
 
 static int check_integrity(struct sql *store)
 {
+	char verdict[4] = "";
+
 	errno = 0;
-	if (SQL_GET(store, "SELECT integrity_check = 'ok' FROM pragma_integrity_check(1)"))
+	SQL_FOREACH(row, store, "PRAGMA integrity_check(1)")
+		sql_copy_text(row, 0, verdict, sizeof(verdict));
+	if (store->error == 0 && streq(verdict, "ok"))
 		return 0;
 	/* The check reports a page that it had no memory for, or could not read, among its findings. */
 	if (errno == ENOMEM)

@@ -169,7 +169,6 @@ static struct station *station;
 
 static void remove_station(void)
 {
-	sql_close(&station->keeper.store);
 	station->is_writing = false;
 	station_free(station);
 }
