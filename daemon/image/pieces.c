@@ -185,19 +185,21 @@ static struct piece *first_beyond(const struct pieces *pieces, uint64_t address)
 /* `before` is NULL unless the piece follows a forgotten one. Returns the one that stands for it from now on. */
 static struct piece *forget(struct pieces *pieces, struct piece *piece, struct piece *before)
 {
-	_cleanup_free_ struct piece *taken = piece;
+	struct piece *forgotten = before;
 
 	take_out(pieces, piece, piece->range);
 	pieces->has_forgotten = true;
-	if (!before) {
+	if (forgotten) {
+		forgotten->range.end = piece->range.end;
+		forgotten->since_ns = MAX(forgotten->since_ns, piece->since_ns);
+		forgotten->generation = MAX(forgotten->generation, piece->generation);
+	} else {
 		piece->is_forgotten = true;
 		piece->was_sampled = false;
-		return insert(pieces, piece->range, piece, "");
+		forgotten = insert(pieces, piece->range, piece, "");
 	}
-	before->range.end = piece->range.end;
-	before->since_ns = MAX(before->since_ns, piece->since_ns);
-	before->generation = MAX(before->generation, piece->generation);
-	return before;
+	free(piece);
+	return forgotten;
 }
 
 void pieces_shrink(struct pieces *pieces, size_t max_bytes)
