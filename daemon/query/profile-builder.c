@@ -38,6 +38,7 @@ struct builder {
 	size_t n_stack_frames;
 	struct index_hash stack_ids;
 	struct task_total_vec totals; /* by task */
+	struct digest_hash command_line_ids;
 	bool merges;
 	int error; /* where it could not be returned */
 
@@ -56,6 +57,7 @@ static void builder_done(struct builder *builder)
 	u32_vec_done(&builder->last_uses);
 	index_hash_done(&builder->stack_ids);
 	task_total_vec_done(&builder->totals);
+	digest_hash_done(&builder->command_line_ids);
 	u32_vec_done(&builder->task_ids);
 	u32_vec_done(&builder->image_ids);
 	stack_map_done(&builder->stacks);
@@ -74,20 +76,38 @@ static void begin_part(void *userdata, const struct segment *segment, bool is_st
 		frame_table_forget_images(&builder->frames);
 }
 
-static int describe_task(const struct builder *builder, const struct task *task, struct profile_task *out)
+/* Stored history may have whole ones. Each is masked once, since all of a process's threads have it. */
+static int add_command_line(struct builder *builder, const char *text, uint32_t *ret_index)
+{
+	uint32_t *id = digest_hash_ensure(&builder->command_line_ids, digest_of(text, strlen(text)));
+	_cleanup_free_ char *shown = NULL;
+	int r;
+
+	if (!id)
+		return -ENOMEM;
+	if (*id != 0) {
+		*ret_index = *id - 1;
+		return 0;
+	}
+	shown = command_line_reformat(text, machine_command_lines(builder->query->machine));
+	if (!shown)
+		return -ENOMEM;
+	r = profile_add_string(builder->profile, shown, ret_index);
+	if (r < 0)
+		return r;
+	*id = *ret_index + 1;
+	return 0;
+}
+
+static int describe_task(struct builder *builder, const struct task *task, struct profile_task *out)
 {
 	const struct identity *identity = task->identity ?: &(struct identity){};
 	struct cgroup_name unit = cgroup_path_unit(task_cgroup_path(task)),
 			   container = cgroup_path_container(task_cgroup_path(task));
 	uint32_t uid = identity_uid(identity, task->uid);
-	/* Stored history may have whole ones. */
-	_cleanup_free_ char *command_line =
-		command_line_reformat(identity->command_line, machine_command_lines(builder->query->machine));
 	struct profile *profile = builder->profile;
 	char uid_text[16] = "";
 
-	if (!command_line)
-		return -ENOMEM;
 	out->merged = task->merged;
 	if ((int32_t)task->pid > 0) {
 		out->pid = task->pid;
@@ -98,7 +118,7 @@ static int describe_task(const struct builder *builder, const struct task *task,
 	return profile_add_string(profile, uid_text, &out->uid) ?:
 	       profile_add_string(profile, task->merged ? MERGED_NAME : *task->thread_name ? task->thread_name : UNKNOWN_NAME, &out->thread_name) ?:
 	       profile_add_string(profile, identity->executable ?: "", &out->executable) ?:
-	       profile_add_string(profile, command_line, &out->command_line) ?:
+	       add_command_line(builder, identity->command_line ?: "", &out->command_line) ?:
 	       profile_add_string(profile, unit.text, &out->unit) ?: profile_add_string(profile, container.text, &out->container);
 }
 
