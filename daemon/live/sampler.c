@@ -85,6 +85,17 @@ static int open_counters(struct sampler *sampler, const struct config *config, c
 			     settings);
 }
 
+static const char *remedy_for_cpu_list(int error)
+{
+	if (error == -EMFILE)
+		return "Raise RLIMIT_NOFILE (LimitNOFILE=).";
+	if (error == -ENFILE)
+		return "Raise fs.file-max.";
+	if (error == -ENOMEM)
+		return "Free some memory, or raise MemoryMax=.";
+	return "Mount sysfs on /sys, and let profd read it.";
+}
+
 int sampler_new(const struct config *config, struct sampler_settings settings, struct sampler **ret)
 {
 	_cleanup_(sampler_freep) struct sampler *sampler = calloc(1, sizeof(*sampler));
@@ -97,7 +108,7 @@ int sampler_new(const struct config *config, struct sampler_settings settings, s
 	}
 	r = event_context_init(&context, "/sys", config->frequency);
 	if (r < 0) {
-		log_error_errno(r, "Cannot read the list of online CPUs: %m. Mount sysfs on /sys.");
+		log_error_errno(r, "Cannot read the list of online CPUs: %m. %s", remedy_for_cpu_list(r));
 		return EXIT_FAILURE;
 	}
 	context.allows_no_cpus = settings.is_renewal;

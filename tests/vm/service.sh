@@ -245,6 +245,21 @@ stop_and_activate() {
 	journalctl -u profd -o json >out/journal
 }
 
+# The guest has neither sudo nor sysctl.
+follow_the_advice_on_kernel_stacks() {
+	systemctl stop profd.socket profd
+	echo 2 >/proc/sys/kernel/perf_event_max_stack
+	systemctl start profd
+	taskset -c 2 cat /dev/zero >/dev/null &
+	sleep 3
+	profctl explain --pid $! >out/advice
+	kill $!
+	sed -n 's/sudo //; T; s|sysctl -p|/lib/systemd/systemd-sysctl|; p' out/advice | sh -e
+	cat /proc/sys/kernel/perf_event_max_stack >out/max-stack
+	systemctl show -P ActiveState profd.socket profd >out/after-advice
+	rm /etc/sysctl.d/60-profd.conf
+}
+
 remove_package() {
 	systemctl start profd-serve
 	dpkg -r profd
@@ -257,7 +272,7 @@ remove_package() {
 
 for stage in install_package reload look look_as_a_user run_container run_fleet_services load_kernel_code plug_cpus \
 	suspend set_the_clock lower_the_rate_limit upgrade_to_a_meaner_machine throttle freeze stop_and_activate \
-	remove_package; do
+	follow_the_advice_on_kernel_stacks remove_package; do
 	echo "$stage $(cut -d ' ' -f 1 /proc/uptime)" >>out/stages
 	$stage
 done

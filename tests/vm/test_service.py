@@ -183,6 +183,10 @@ def test_a_question_starts_it_and_it_takes_over_history_that_root_wrote(out):
     assert Profile(out["activated-kernel.folded"]).lines == Profile(out["kernel.folded"]).lines
 
 
+def test_the_advice_on_deep_kernel_stacks_works_while_the_service_runs(out):
+    assert out["max-stack"] == "512\n" and out["after-advice"].split() == ["active"] * 2, out["advice"]
+
+
 def test_removal_stops_everything_and_only_a_purge_deletes_history(out):
     assert out["survivors"] == "" and out["purged"] == ""
     assert {"profd.conf", "history.db"} <= set(out["removed"].split())
