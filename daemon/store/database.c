@@ -142,7 +142,8 @@ static int check_version(struct sql *store, enum store_access access)
 	sqlite3_file_control(store->db, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
 	if (has_moved)
 		return -EBUSY;
-	if (version != 0 && id != APPLICATION_ID)
+	/* The two are written together. */
+	if ((version != 0) != (id == APPLICATION_ID))
 		return -EBADMSG;
 	if (version > STORE_VERSION)
 		return tell_newer_from_damaged(store, version);
@@ -206,12 +207,12 @@ int store_create_scratch(struct sql *store, const char *path)
 	return stamp(store);
 }
 
-static int check_integrity(struct sql *store)
+static int check_integrity(struct sql *store, const char *pragma)
 {
 	char verdict[4] = "";
 
 	errno = 0;
-	SQL_FOREACH(row, store, "PRAGMA integrity_check(1)")
+	SQL_FOREACH(row, store, pragma)
 		sql_copy_text(row, 0, verdict, sizeof(verdict));
 	if (store->error == 0 && streq(verdict, "ok"))
 		return 0;
@@ -222,14 +223,33 @@ static int check_integrity(struct sql *store)
 	return TAKE(store->error, 0);
 }
 
+/* Damage shows every time, and a passing failure does not. */
+static int check_twice(struct sql *store, const char *pragma)
+{
+	int r = check_integrity(store, pragma);
+
+	if (r == -EBADMSG)
+		r = check_integrity(store, pragma);
+	return r;
+}
+
 int store_check_pages(struct sql *store)
 {
-	int r = check_integrity(store);
+	return check_twice(store, "PRAGMA integrity_check(1)");
+}
 
-	/* Damage shows every time, and a passing failure does not. */
-	if (r == -EBADMSG)
-		r = check_integrity(store);
-	return r;
+int store_check_small_tables(struct sql *store)
+{
+	static const char *const pragmas[] = { "PRAGMA integrity_check(epochs)", "PRAGMA integrity_check(events)",
+					       "PRAGMA integrity_check(blocks)" };
+
+	ARRAY_FOREACH(pragma, pragmas) {
+		int r = check_twice(store, *pragma);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 int store_migrate(struct sql *store)

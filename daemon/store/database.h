@@ -31,5 +31,8 @@ int store_create_scratch(struct sql *store, const char *path);
 /* Has SQLite check the structure of every page. */
 int store_check_pages(struct sql *store);
 
+/* The same for the tables where one page holds hours of history, which is quick however large the store is. */
+int store_check_small_tables(struct sql *store);
+
 /* Brings it to today's version in one transaction, so that a failure or a kill leaves it as it was. */
 int store_migrate(struct sql *store);

@@ -91,11 +91,9 @@ static int reopen_store(struct keeper *keeper, enum scrutiny scrutiny)
 	if (r < 0)
 		return r;
 	verifies = scrutiny == CHECK_CONTENTS || directory_count_bytes(keeper->lock_fd) <= VERIFIED_BYTES_MAX;
-	if (verifies) {
-		r = store_check_pages(store);
-		if (r < 0)
-			return r;
-	}
+	r = verifies ? store_check_pages(store) : store_check_small_tables(store);
+	if (r < 0)
+		return r;
 	r = store_migrate(store);
 	if (r < 0 || !verifies)
 		return r;

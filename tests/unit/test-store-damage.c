@@ -223,6 +223,7 @@ enum discovery {
 	AT_THE_START,
 	BY_A_QUERY,
 	BY_UPKEEP,
+	AT_A_LARGE_START, /* of a store that is too large to be verified whole */
 };
 
 static struct loss try_flip(uint64_t bit, enum discovery discovery)
@@ -233,10 +234,14 @@ static struct loss try_flip(uint64_t bit, enum discovery discovery)
 	restore_day();
 	owner = day.owners[bit / 8 / STORE_PAGE_SIZE];
 	print_message("# Bit %" PRIu64 ", in %s, discovery %d\n", bit, owner, discovery);
-	if (discovery == AT_THE_START)
+	if (discovery == AT_THE_START || discovery == AT_A_LARGE_START)
 		flip(bit);
+	if (discovery == AT_A_LARGE_START) {
+		write_file(path_of("-wal"), &(struct byte_vec){});
+		assert_ok(truncate(path_of("-wal"), 100 * MIB));
+	}
 	station_start(station);
-	if (discovery != AT_THE_START) {
+	if (discovery == BY_A_QUERY || discovery == BY_UPKEEP) {
 		/* Or the log would hide the page. */
 		assert_ok(sql_execute(&station->keeper.store, "PRAGMA wal_checkpoint(TRUNCATE)"));
 		sqlite3_db_release_memory(station->keeper.store.db);
@@ -313,6 +318,20 @@ static void a_flip_in_the_files_header_costs_nothing_even_if_it_makes_a_newer_ve
 		try_flip(offset * 8 + (offset + 1) % 8, AT_THE_START);
 	/* So many free pages would make the store seem to be over any limit. */
 	try_flip(37 * 8, BY_UPKEEP);
+	/* Version 0 is what a store has before its first table. */
+	try_flip(63 * 8 + 1, BY_A_QUERY);
+}
+
+/* SQLite believes where a page says that its cells begin, and would write the next one over others. */
+static void a_large_store_does_not_spread_damage_by_writing_into_a_damaged_table(void **state)
+{
+	uint64_t page = 0;
+
+	restore_day();
+	while (!streq(day.owners[page], "epochs"))
+		page++;
+	for (uint64_t bit = 0; bit < 16; bit++)
+		assert_int_equal(try_flip((page * STORE_PAGE_SIZE + 5) * 8 + bit, AT_A_LARGE_START).n_windows, 0);
 }
 
 static void overwrite_page(size_t page)
@@ -663,6 +682,7 @@ static void a_damaged_store_of_version_1_is_carried_over_too(void **state)
 RUN_TESTS(TEST(two_hundred_flipped_bits_each_cost_a_block_or_an_epoch_at_most_and_change_no_count),
 	  TEST(flips_in_sqlites_own_structures_and_the_small_tables_cost_no_more),
 	  TEST(a_flip_in_the_files_header_costs_nothing_even_if_it_makes_a_newer_version),
+	  TEST(a_large_store_does_not_spread_damage_by_writing_into_a_damaged_table),
 	  TEST(without_its_header_schema_indexes_and_interior_pages_every_block_is_carried_over),
 	  TEST(what_was_only_in_the_log_is_carried_over_too),
 	  TEST(what_memory_still_has_takes_the_place_of_what_was_lost),
