@@ -90,6 +90,13 @@ static void on_worker_deadline(evutil_socket_t unused, short what, void *userdat
 	struct worker *worker = userdata;
 	struct catalog *catalog = worker->helpers->handlers->catalog;
 
+	/* The delay is then not the file's fault. */
+	if (worker->child && child_continue(worker->child)) {
+		log_warning(WORKER_ROLE " (PID %d) had been stopped by a signal, so profd has continued it.",
+			    child_pid(worker->child));
+		check_later(worker);
+		return;
+	}
 	worker->job_age_ns += JOB_CHECK_NS;
 	if (worker->job_age_ns >= job_time_limit_s[worker->kind] * NS_PER_S) {
 		fail_job(worker, "ran out of time");

@@ -234,6 +234,16 @@ def test_a_stopped_opener_is_noticed_and_continued(profd, cgroup, chain):
     assert profd.status()["problems"] == []
 
 
+def test_stopped_workers_are_continued_and_cost_no_stacks(profd, cgroup, chain):
+    cgroup.run(chain("alpha"), 100)
+    profd.profile()
+    for pid, role in profd.helpers().items():
+        if role == "profd-symbols":
+            os.kill(pid, signal.SIGSTOP)
+    assert_names_new_programs(profd, cgroup, chain)
+    assert re.search(r"profd-symbols \(PID \d+\) had been stopped", profd.log())
+
+
 @pytest.mark.waits
 def test_a_frozen_opener_is_reported_until_it_thaws(profd, cgroup, chain):
     with frozen(profd.helper("profd-opener")):

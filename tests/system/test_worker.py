@@ -8,6 +8,7 @@ import time
 
 import pytest
 from rig import TO_MAIN, run, wait_until
+from stalls import frozen
 
 INLINED = r"(?:;[^;]+_\[i\])*"
 
@@ -67,7 +68,19 @@ def stop_its_reader(profd, path):
         time.sleep(0.002)
 
 
-def catch_worker(cgroup, profd, program, scratch, slow_file):
+@pytest.fixture
+def hang():
+    """hang(pid) keeps a stopped worker from running, although profd would continue it."""
+    with contextlib.ExitStack() as cleanup:
+
+        def freeze(pid):
+            cleanup.enter_context(frozen(pid))
+            os.kill(pid, signal.SIGCONT)
+
+        yield freeze
+
+
+def catch_worker(cgroup, profd, program, scratch, slow_file, hang):
     """Runs a copy of the program with one of its files padded, so that reading it takes a while."""
     for attempt in range(5):
         app, debug = scratch / f"victim{attempt}", scratch / f"victim{attempt}.debug"
@@ -79,12 +92,13 @@ def catch_worker(cgroup, profd, program, scratch, slow_file):
             os.truncate(app, 100 * 2**20)
         victim = cgroup.start(app, 300)
         if worker := stop_its_reader(profd, app if slow_file == "program" else debug):
+            hang(worker)
             return worker, victim.finish(), app
     pytest.fail("No worker was seen with the file open")
 
 
 @pytest.mark.parametrize("fate, slow_file", [("killed", "program"), ("killed", "debug-file"), ("hung", "program")])
-def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain, scratch, fate, slow_file):
+def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain, scratch, hang, fate, slow_file):
     # Without a build id, all of the debug file is read for its checksum.
     program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
     # A load that holds up others would only be put back, so these are loaded first.
@@ -92,7 +106,7 @@ def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain
     profd.profile()
     for attempt in "abc":
         (scratch / attempt).mkdir()
-        worker, victim, path = catch_worker(cgroup, profd, program, scratch / attempt, slow_file)
+        worker, victim, path = catch_worker(cgroup, profd, program, scratch / attempt, slow_file, hang)
         if fate == "killed":
             cgroup.run(bystander, 150)
             os.kill(worker, signal.SIGKILL)
@@ -109,9 +123,9 @@ def test_a_worker_lost_in_a_job_costs_only_that_files_names(cgroup, profd, chain
 
 
 @pytest.mark.parametrize("blocked_on", ["program", "debug-file"])
-def test_a_slow_job_makes_way_for_other_files(cgroup, profd, chain, scratch, blocked_on):
+def test_a_slow_job_makes_way_for_other_files(cgroup, profd, chain, scratch, hang, blocked_on):
     program, bystander = chain("alpha", "-Wl,--build-id=none"), chain("beta")
-    _, victim, _ = catch_worker(cgroup, profd, program, scratch, blocked_on)
+    _, victim, _ = catch_worker(cgroup, profd, program, scratch, blocked_on, hang)
     cgroup.run(bystander, 150)
     assert profd.profile("--comm", "beta").count(whole_chain("beta")) > 100
     assert profd.profile("--pid", victim.pid).count(";main;alpha_outer;alpha_inner") > 240
