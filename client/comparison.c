@@ -9,6 +9,10 @@
 /* Standard errors. With fewer, some of a hundred rows would always look real. */
 #define NOISE_LIMIT 3
 
+/* A share of a row. A busy one has so little noise that any edge could hide more than that, so without this no such row
+ * would ever be called steady. */
+#define HIDDEN_SHARE_MAX 0.05
+
 DEFINE_HASH(share_hash, uint64_t, double);
 
 struct comparer {
@@ -65,6 +69,14 @@ static enum verdict verdict_on(const double rates[N_SIDES], const double seconds
 	return change_of(rates) > 0 ? VERDICT_GREW : VERDICT_SHRANK;
 }
 
+static bool edges_hide_little(const struct measure *measure)
+{
+	double change = change_of(measure->rates);
+	double hidden = MAX(measure->most_change - change, change - measure->least_change);
+
+	return hidden <= HIDDEN_SHARE_MAX * MAX(measure->rates[BEFORE], measure->rates[AFTER]);
+}
+
 /* A verdict stands only if it also holds at both extremes: with the edges' samples all inside one period as it was
  * asked for, and all outside the other. page/tree.js does the same. */
 static void judge(const struct comparison *comparison, struct measure *measure)
@@ -88,6 +100,8 @@ static void judge(const struct comparison *comparison, struct measure *measure)
 	}
 	measure->least_change = least[AFTER] - most[BEFORE];
 	measure->most_change = most[AFTER] - least[BEFORE];
+	if (measure->verdict == VERDICT_NOISE && edges_hide_little(measure))
+		return;
 	if (verdict_on((double[]){ most[BEFORE], least[AFTER] }, asked, sample_weight) != measure->verdict ||
 	    verdict_on((double[]){ least[BEFORE], most[AFTER] }, asked, sample_weight) != measure->verdict)
 		measure->verdict = VERDICT_UNDECIDED;

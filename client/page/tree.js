@@ -16,6 +16,9 @@
  * @typedef {{label: number, self: Pair, total: Pair}} FunctionRow
  */
 
+/** The share of a row that the edges may hide while its change is still called noise, as in comparison.c. */
+const HIDDEN_SHARE_MAX = 0.05;
+
 class Tree
 {
 	/**
@@ -150,7 +153,13 @@ class Tree
 		const rates = this.rates(weights), seconds = sides.map(side => side.seconds);
 		const sampleWeight = (rates[0] * seconds[0] + rates[1] * seconds[1]) / this.samples(weights);
 		const verdict = verdictOn(rates, seconds, sampleWeight), asked = sides.map(side => side.askedSeconds);
-		if (widening && this.extremes(weights).some(pair => verdictOn(pair, asked, sampleWeight) !== verdict))
+		if (!widening)
+			return verdict;
+		const extremes = this.extremes(weights);
+		const hidden = extremes.map(([ before, after ]) => Math.abs(after - before - (rates[1] - rates[0])));
+		if (verdict === 'noise' && Math.max(...hidden) <= HIDDEN_SHARE_MAX * Math.max(rates[0], rates[1]))
+			return verdict;
+		if (extremes.some(pair => verdictOn(pair, asked, sampleWeight) !== verdict))
 			return 'undecided';
 		return verdict;
 	}

@@ -155,6 +155,22 @@ static void widening_withholds_only_the_verdicts_that_it_can_change(void **state
 	assert_null(strstr(output, "x0."));
 }
 
+/* As with --before 20m..10m --after 10m..: each period of 600 s has a step of 10 s that is half outside it. */
+static void a_busy_steady_row_is_noise_where_widening_adds_little(void **state)
+{
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		diff.profiles[side].coverage.duration_ns = 605 * NS_PER_S;
+		diff.profiles[side].coverage.early_ns = 5 * NS_PER_S;
+		add(side, "web", "main/serve", 595 * 800 + 100 * side);
+		add_in_edge(side, "main/serve", 10 * 800);
+		add(side, "web", "main/tidy", 10000);
+		add_in_edge(side, "main/tidy", 2000);
+	}
+	assert_row_has("serve", "verdict", "\"noise\"");
+	assert_row_has("tidy", "verdict", "\"undecided\"");
+	assert_contains(formatted(format_diff_text), "(x1.00, within sampling noise), from 8.1");
+}
+
 static void a_rebuild_matches_clones_and_never_matches_offsets(void **state)
 {
 	add(BEFORE, "app-1", "hash.isra.0", 1000);
@@ -197,4 +213,5 @@ static void chance_is_rarely_taken_for_a_change(void **state)
 RUN_TESTS(TEST(changes_are_in_cores_largest_first_and_noise_is_marked), TEST(json_is_in_cores_or_in_events_a_second),
 	  TEST(a_caller_whose_total_grew_is_not_within_noise), TEST(folded_counts_are_scaled_whatever_the_period),
 	  TEST(widening_withholds_only_the_verdicts_that_it_can_change),
+	  TEST(a_busy_steady_row_is_noise_where_widening_adds_little),
 	  TEST(a_rebuild_matches_clones_and_never_matches_offsets), TEST(chance_is_rarely_taken_for_a_change));
