@@ -22,10 +22,10 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(value)) + value
 
 
-def tables(inlined=0, path="/bin/app", frames_pending=0):
+def tables(inlined=0, path="/bin/app", frames_pending=0, begin_ns=10**18):
     """All of a profile but its samples. Location N is in the function fN, and the one after those is TRUNCATED."""
     coverage = json.dumps(
-        {"begin_ns": 10**18, "end_ns": 10**18 + 10**10, "duration_ns": 10**10, "resolution_ns": 10**9}
+        {"begin_ns": begin_ns, "end_ns": begin_ns + 10**10, "duration_ns": 10**10, "resolution_ns": 10**9}
     )
     texts = ["", "nanoseconds", f"coverage={coverage}", "event=cpu-clock", "process", "app", "pid", "tid", path]
     parts = [field(11, field(2, 1)), field(12, 1000), field(13, bytes([2, 3])), field(3, field(5, 8) + field(7, 1))]

@@ -9,11 +9,13 @@ import socket
 import ssl
 import subprocess
 import time
+import types
 
 import pytest
 from mock_pyroscope import OUTAGE, OVER_THE_RATE, Pyroscope
 from rig import PROFCTL, run, strings, wait_until
 from server_rules import DEPTH_MAX, parca_faults
+from stand_in import sample, serving, tables
 
 pytestmark = pytest.mark.waits
 
@@ -102,6 +104,18 @@ def test_it_follows_the_present(start_profd, cgroup, chain, server, pusher):
     total = live.samples()
     wait_until(lambda: server.total() == total, "the window", 40)
     server.assert_no_duplicates()
+
+
+@pytest.mark.parametrize("since, answers, pushed", [("25s", [7, 3, 0], "f3"), ("2m", [7], "f1")])
+def test_a_window_waits_for_its_names_unless_it_is_a_minute_old(scratch, server, pusher, since, answers, pushed):
+    begin_ns = time.time_ns() - 30 * 10**9
+    bodies = [sample(bytes([n])) + tables(frames_pending=left, begin_ns=begin_ns) for n, left in enumerate(answers, 1)]
+    requests = []
+    with serving(scratch / "socket", *bodies, requests=requests):
+        pusher(types.SimpleNamespace(socket=scratch / "socket"), "--since", since)
+        wait_until(lambda: server.pushes, "the window")
+    assert [tuple(stack) for push in server.pushes for stack, _, _ in push.profile.samples] == [("app", pushed)]
+    assert len(requests) == len(answers) and len(set(requests)) == 1
 
 
 def test_a_large_profile_is_split_to_the_servers_limits(past, unit, build, server):
