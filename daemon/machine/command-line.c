@@ -46,7 +46,7 @@ static const char *const owners_of_secrets[] = {
 };
 
 /* Before "key", these say that it is not one to a lock. */
-#define PLAIN_KEYS " public pub cache sort partition primary foreign routing shard "
+#define PLAIN_KEYS " public pub cache sort partition foreign shard "
 
 /* They tell a file's name from a key. */
 #define TOP_DIRECTORIES " etc home mnt opt root run srv tmp usr var "
