@@ -20,7 +20,7 @@ _profctl_values() {
 	--pid | -p) ps -e -o pid= | tr -d ' ' ;;
 	--tid | -t) ps -eL -o tid= | tr -d ' ' ;;
 	--comm) ps -e -o comm= ;;
-	--unit | -u) systemctl list-units --plain --no-legend --state active --type service,scope,slice | cut -d ' ' -f 1 ;;
+	--unit | -u) systemctl list-units --plain --no-legend --state active --type service,scope,slice,socket,mount,swap | cut -d ' ' -f 1 ;;
 	--user) compgen -u ;;
 	esac 2>/dev/null
 }
