@@ -192,7 +192,7 @@ static int unless_another_version(int opened, const struct open_request *request
 	/* /proc gives no generation, and without that, files of unrelated subvolumes have the inode too. */
 	if (request->inode.generation == 0 && !is_under_own_root)
 		return -ESTALE;
-	r = btrfs_check_versions_agree(fd);
+	r = btrfs_check_versions_agree(fd, monotonic_to_wall_ns(request->mapped_ns));
 	/* Without CAP_SYS_ADMIN there are no links to mappings either, so the process's own root is all there is. */
 	if (r < 0 && !(r == -EPERM && is_under_own_root))
 		return -ESTALE;

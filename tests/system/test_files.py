@@ -8,6 +8,7 @@ import select
 import shlex
 import shutil
 import stat
+import time
 import types
 
 import pytest
@@ -304,8 +305,31 @@ def test_an_ended_program_is_named_if_all_snapshots_agree_on_it(cgroup, mounts, 
         profd.profile("--pid", process.pid).having("_inner").assert_all(whole_chain("alpha"), 60)
 
 
+@pytest.mark.parametrize("other", ["idle", "unrelated", "busy elsewhere", "pruned"])
+def test_a_subvolume_that_lacks_a_file_costs_its_names_only_if_it_may_just_have_lost_it(
+    cgroup, mounts, start_profd, chain, scratch, other
+):
+    one, two = (path.parent for path in on_btrfs_subvolumes(mounts, scratch, chain("alpha", NO_BUILD_ID), None))
+    mounts.run("mkdir", "-p", one / "usr/bin", one / "var")
+    shutil.copy(chain("beta", NO_BUILD_ID), mounts.seen(one / "usr/bin/app"))
+    three = two.with_name("three")
+    mounts.run("btrfs", "subvolume", *(["create"] if other == "unrelated" else ["snapshot", one]), three)
+    if other in ("idle", "busy elsewhere"):
+        mounts.seen(three / "usr/bin/app").unlink()
+    profd = start_profd(prefix=mounts.enter)
+    time.sleep(0.1)
+    with too_late(profd):
+        cgroup.run(*mounts.enter, one / "usr/bin/app", 100)
+        if other == "pruned":
+            shutil.rmtree(mounts.seen(three / "usr/bin"))
+        elif other != "idle":
+            mounts.run("mkdir", "-p", three / "var/new")
+    profile = profd.profile("--comm", "app")
+    assert profile.count(r";app\+0x\w+" if other == "pruned" else whole_chain("beta")) > 60
+
+
 @pytest.mark.parametrize("root", ["parent's", "profd's"])
-@pytest.mark.parametrize("snapshot", ["kept", "deleted"])
+@pytest.mark.parametrize("snapshot", ["kept", "deleted", "emptied"])
 def test_another_snapshots_file_gives_no_names(cgroup, mounts, start_profd, chain, scratch, root, snapshot):
     hosts, own = on_btrfs_subvolumes(mounts, scratch, chain("alpha", NO_BUILD_ID), chain("beta", NO_BUILD_ID))
     command = in_namespace('mount --bind "${1%/*}" "${2%/*}"; exec "$2" "$3"', own, hosts)
@@ -318,6 +342,8 @@ def test_another_snapshots_file_gives_no_names(cgroup, mounts, start_profd, chai
             cgroup.run(*mounts.enter, *command, 100)
         if snapshot == "deleted":
             mounts.run("btrfs", "subvolume", "delete", own.parent)
+        if snapshot == "emptied":
+            mounts.seen(own).unlink()
     profile = profd.profile("--comm", "app")
     assert profile.count(r";app\+0x\w+") > 60 and profile.count("alpha") == 0
 
