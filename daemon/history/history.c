@@ -160,12 +160,19 @@ void history_add_sample(struct history *history, const struct record *record, co
 	add_sample(history, record, &task, stack);
 }
 
-void history_add_interrupt(struct history *history, const struct record *record, const char *name,
-			   const struct stack *stack)
+struct task task_of_interrupt(const char *name)
 {
 	struct task task = { .uid = UID_UNKNOWN };
 
 	STRING_SET(task.process_name, name);
 	STRING_SET(task.thread_name, name);
+	return task;
+}
+
+void history_add_interrupt(struct history *history, const struct record *record, const char *name,
+			   const struct stack *stack)
+{
+	struct task task = task_of_interrupt(name);
+
 	add_sample(history, record, &task, stack);
 }

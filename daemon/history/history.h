@@ -38,6 +38,7 @@ void history_add_interrupt(struct history *history, const struct record *record,
 
 /* Who took a sample. It borrows the identity and the cgroup. */
 struct task task_of_sample(const struct record *record, const struct process *process, struct cgroup *cgroup);
+struct task task_of_interrupt(const char *name);
 
 /* A sample that nobody wants still counts as taken, so that the share of lost ones is true. */
 void history_pass_over(struct history *history, const struct record *record);

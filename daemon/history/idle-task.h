@@ -10,6 +10,13 @@
 #define SOFTIRQ_NAME "[softirq]"
 #define HARDIRQ_NAME "[hardirq]"
 
+static inline const char *interrupt_name(enum landmark_kind kind)
+{
+	if (kind == LANDMARK_SOFTIRQ)
+		return SOFTIRQ_NAME;
+	return HARDIRQ_NAME;
+}
+
 static inline bool sample_may_be_idle(const struct record *record)
 {
 	const struct sample *sample = &record->sample;

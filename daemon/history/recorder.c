@@ -87,8 +87,7 @@ static void record_interrupt(struct recorder *recorder, const struct record *rec
 
 	interrupt.sample.kernel_chain = activity.kernel_chain;
 	unwind(&request, &recorder->stack, &awaited);
-	history_add_interrupt(recorder->history, record,
-			      activity.kind == LANDMARK_SOFTIRQ ? SOFTIRQ_NAME : HARDIRQ_NAME, &recorder->stack);
+	history_add_interrupt(recorder->history, record, interrupt_name(activity.kind), &recorder->stack);
 }
 
 /* False if the sample must wait; `ret_awaited` then says for what. */

@@ -57,6 +57,14 @@ static bool may_match_later(const struct filter *filter, const struct process *p
 	       ((*filter->unit || *filter->cgroup || *filter->container) && !*task_cgroup_path(task));
 }
 
+static bool count_if_matching(struct closeup *closeup, const struct task *task)
+{
+	bool matches = selection_judge(&(struct selection){ .filter = &closeup->filter }, task, true);
+
+	closeup->n_matched += matches;
+	return matches;
+}
+
 /* This only spares the work of unwinding the rest of the machine. The query applies the filter again. */
 static bool is_wanted(struct closeup *closeup, const struct record *record)
 {
@@ -64,10 +72,35 @@ static bool is_wanted(struct closeup *closeup, const struct record *record)
 	struct process *process = machine_resolve(machine, record);
 	struct task task = task_of_sample(
 		record, process, cgroups_resolve(machine_cgroups(machine), record->sample.cgroup_id, record->time_ns));
-	bool matches = selection_judge(&(struct selection){ .filter = &closeup->filter }, &task, true);
 
-	closeup->n_matched += matches;
-	return matches || may_match_later(&closeup->filter, process, &task);
+	return count_if_matching(closeup, &task) || may_match_later(&closeup->filter, process, &task);
+}
+
+/* The recorder drops true idleness, and keeps a sample until it can tell. Such a one is left out of the count. */
+static bool is_wanted_without_pid(struct closeup *closeup, const struct record *record)
+{
+	const struct landmarks *landmarks = catalog_landmarks(closeup->recorder.catalog, record->sample.ip);
+	enum landmark_kind kind;
+	struct task task;
+
+	if (!landmarks)
+		return true;
+	kind = activity_of_sample(&record->sample, landmarks).kind;
+	if (kind == LANDMARK_NONE)
+		return true;
+	if (kind == LANDMARK_TASK)
+		return is_wanted(closeup, record);
+	task = task_of_interrupt(interrupt_name(kind));
+	return count_if_matching(closeup, &task);
+}
+
+static bool is_wanted_record(struct closeup *closeup, const struct record *record)
+{
+	if (record->type != RECORD_SAMPLE)
+		return true;
+	if (sample_may_be_idle(record))
+		return is_wanted_without_pid(closeup, record);
+	return is_wanted(closeup, record);
 }
 
 static void take_record(void *userdata, const struct record *record)
@@ -75,8 +108,7 @@ static void take_record(void *userdata, const struct record *record)
 	struct closeup *closeup = userdata;
 	struct record_sink recorder = recorder_sink(&closeup->recorder);
 
-	/* The recorder drops true idleness, and makes [softirq] of the rest, which the query then filters. */
-	if (record->type != RECORD_SAMPLE || sample_may_be_idle(record) || is_wanted(closeup, record))
+	if (is_wanted_record(closeup, record))
 		record_sink_put(&recorder, record);
 	else
 		history_pass_over(&closeup->history, record);
