@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <time.h>
 
@@ -14,6 +15,11 @@
 static inline uint64_t timespec_to_ns(struct timespec time)
 {
 	return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t statx_to_ns(struct statx_timestamp time)
+{
+	return timespec_to_ns((struct timespec){ time.tv_sec, time.tv_nsec });
 }
 
 static inline struct timeval ns_to_timeval(uint64_t ns)

@@ -54,6 +54,7 @@ void recording_done(struct recording *recording)
 	decompression_done(&recording->decompression);
 	byte_vec_done(&recording->held);
 	indexed_record_vec_done(&recording->index);
+	time_by_id_done(&recording->exits);
 }
 
 /* From the record's first byte to the end of what it lies in. */
@@ -117,7 +118,24 @@ static int hold(struct recording *recording, struct cursor bytes)
 	return 0;
 }
 
-static void note_record(struct recording *recording, struct cursor bytes, uint64_t time_ns)
+static int note_exit(struct recording *recording, struct cursor bytes, uint64_t time_ns)
+{
+	uint64_t *exit_ns;
+	uint32_t pid;
+
+	cursor_take(&bytes, sizeof(struct perf_event_header));
+	pid = cursor_u32(&bytes);
+	cursor_u32(&bytes); /* the parent's */
+	if (cursor_u32(&bytes) != pid || bytes.failed)
+		return 0;
+	exit_ns = time_by_id_ensure(&recording->exits, pid);
+	if (!exit_ns)
+		return -ENOMEM;
+	*exit_ns = MAX(*exit_ns, time_ns);
+	return 0;
+}
+
+static int note_record(struct recording *recording, struct cursor bytes, uint64_t time_ns)
 {
 	struct recording_origin *origin = &recording->header.origin;
 	struct perf_event_header header = record_header(bytes);
@@ -136,7 +154,10 @@ static void note_record(struct recording *recording, struct cursor bytes, uint64
 		origin->kernel_text = record.map.file_offset;
 		if (record.map.build_id.size > 0)
 			origin->kernel_build_id = record.map.build_id;
+	} else if (header.type == PERF_RECORD_EXIT) {
+		return note_exit(recording, bytes, time_ns);
 	}
+	return 0;
 }
 
 static int index_record(struct recording *recording, struct cursor bytes, struct complaint *why)
@@ -152,7 +173,9 @@ static int index_record(struct recording *recording, struct cursor bytes, struct
 		recording->n_malformed++;
 		return 0;
 	}
-	note_record(recording, bytes, entry.time_ns);
+	r = note_record(recording, bytes, entry.time_ns);
+	if (r < 0)
+		return r;
 
 	if (entry.offset >= recording->file.left) {
 		entry.offset = n_held | RECORD_IS_HELD;
@@ -271,12 +294,10 @@ static int read_records(struct recording *recording, struct cursor piece, struct
 	}
 }
 
-DEFINE_HASH(exec_time_hash, uint32_t, uint64_t);
-
 /* Such a chain comes after its samples, so the decoder gets all of them before the first is played. */
 static int collect_deferred_chains(struct recording *recording)
 {
-	_cleanup_(exec_time_hash_done) struct exec_time_hash execs = {};
+	_cleanup_(time_by_id_done) struct time_by_id execs = {};
 	struct decoder *decoder = &recording->header.decoder;
 
 	VEC_FOREACH(entry, &recording->index) {
@@ -288,14 +309,14 @@ static int collect_deferred_chains(struct recording *recording)
 
 		cursor_take(&body, sizeof(header));
 		if (header.type == PERF_RECORD_COMM && header.misc & PERF_RECORD_MISC_COMM_EXEC &&
-		    exec_time_hash_put(&execs, cursor_u32(&body), entry->time_ns) < 0)
+		    time_by_id_put(&execs, cursor_u32(&body), entry->time_ns) < 0)
 			return -ENOMEM;
 		if (header.type != RECORD_DEFERRED_CHAIN)
 			continue;
 
 		key = (struct deferred_key){ .cookie = cursor_u64(&body), .tid = decoder_tid_of(decoder, bytes) };
 		chain.addresses = cursor_take_array(&body, cursor_u64(&body), sizeof(uint64_t));
-		exec_ns = exec_time_hash_get(&execs, (uint32_t)key.tid);
+		exec_ns = time_by_id_get(&execs, (uint32_t)key.tid);
 		if (exec_ns)
 			chain.since_ns = *exec_ns;
 		if (body.failed)
@@ -319,6 +340,7 @@ static int finish_reading(struct recording *recording, struct complaint *why)
 	r = recording_header_finish(&recording->header, recording->events, why);
 	if (r < 0)
 		return r;
+	recording->header.origin.exits = &recording->exits;
 	recording->begin_ns = MIN(recording->begin_ns, recording->end_ns);
 	r = VEC_SORT_BY_KEY(&recording->index);
 	if (r < 0 || !recording->has_deferred_chains)
@@ -345,11 +367,6 @@ static int read_whole(struct recording *recording, struct complaint *why)
 	if (r < 0)
 		return r;
 	return finish_reading(recording, why);
-}
-
-static uint64_t statx_to_ns(struct statx_timestamp time)
-{
-	return timespec_to_ns((struct timespec){ time.tv_sec, time.tv_nsec });
 }
 
 int recording_read_file(struct recording *recording, int fd, struct complaint *why)

@@ -40,6 +40,7 @@ struct recording {
 	uint64_t memory_used, memory_max;
 
 	struct indexed_record_vec index;
+	struct time_by_id exits; /* what `header.origin` points to */
 	bool has_deferred_chains;
 	size_t n_played;
 	uint64_t begin_ns, end_ns; /* of the samples */

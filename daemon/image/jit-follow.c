@@ -7,6 +7,7 @@
 #include "common/io.h"
 #include "common/profile.h"
 #include "daemon/image/file-audience.h"
+#include "daemon/image/file-birth.h"
 #include "daemon/image/file-open.h"
 #include "daemon/image/java-options.h"
 
@@ -166,17 +167,24 @@ static bool predates_program(uint64_t file_wall_ns, const struct jit_request *re
 	return file_wall_ns + file_time_lag_ns() < request->began_wall_ns;
 }
 
+/* A file's times lag, so a map from just before the exec may be either program's. It counts as this one's, unless the
+ * other's lines would fit this one's code. A recording's clock does not tell when the exec was at all. */
 static bool was_made_by_program(int fd, const struct jit_request *request)
 {
-	struct statx status;
+	uint64_t birth_ns = file_birth_wall_ns(fd);
 
-	/* A recording does not tell when a process began that was there before it. */
-	if (request->began_wall_ns == 0)
-		return true;
-	if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) < 0 || !(status.stx_mask & STATX_BTIME))
+	if (request->reuses_addresses)
+		return !request->is_for_recording && birth_ns >= request->began_wall_ns;
+	return !predates_program(birth_ns, request);
+}
+
+/* What was written after the program ended is its successor's. But a file that is new since a recording is what its
+ * user has brought along, as from a container. */
+static bool is_successors(int fd, const struct jit_request *request, uint64_t modified_wall_ns)
+{
+	if (modified_wall_ns <= request->ended_wall_ns)
 		return false;
-	return !predates_program(timespec_to_ns((struct timespec){ status.stx_btime.tv_sec, status.stx_btime.tv_nsec }),
-				 request);
+	return !request->is_for_recording || file_birth_wall_ns(fd) <= request->ended_wall_ns;
 }
 
 static void note_leftover(struct jit_follower *follower, int fd, const struct stat *status)
@@ -374,9 +382,9 @@ void jit_follower_read(struct jit_follower *follower, const struct jit_request *
 	choose_file(follower, request, dump_path);
 	if (follower->fd < 0 || fstat(follower->fd, &status) < 0 || byte_vec_reserve(out, CHUNK_SIZE) < 0)
 		return;
-	/* What was written after the program ended is its successor's. */
 	reply->modified_wall_ns = timespec_to_ns(status.st_mtim);
-	if (reply->modified_wall_ns > request->ended_wall_ns || may_be_in_a_write(follower, &status))
+	reply->is_successors = is_successors(follower->fd, request, reply->modified_wall_ns);
+	if (reply->is_successors || may_be_in_a_write(follower, &status))
 		return;
 
 	reply->is_jitdump = follower->is_jitdump;

@@ -25,6 +25,7 @@
 /* What the log tells of a process, once each. */
 enum notice {
 	NOTICE_OLD_LINES,
+	NOTICE_SUCCESSOR,
 	NOTICE_BACKLOG,
 	NOTICE_ABANDONED,
 	NOTICE_FORGETTING,
@@ -134,6 +135,24 @@ static void read_again(struct jit *jit)
 		ask(jit);
 }
 
+/* A time by which the recorded process had surely ended, or FOREVER_NS. */
+static uint64_t recorded_end_wall_ns(const struct recording_origin *origin, const struct jit_owner *owner)
+{
+	uint64_t boot_wall_ns = ns_minus(clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_BOOTTIME));
+	const uint64_t *exit_ns = NULL;
+
+	/* Only a file has true times. A pipe's end is an estimate. */
+	if (origin->created_wall_ns == 0)
+		return FOREVER_NS;
+	if (origin->exits)
+		exit_ns = time_by_id_get(origin->exits, owner->pid);
+	if (exit_ns && *exit_ns > owner->began_ns)
+		return origin->finished_wall_ns;
+	if (boot_wall_ns > origin->finished_wall_ns)
+		return boot_wall_ns;
+	return FOREVER_NS;
+}
+
 void jit_read(struct jit *jit, const struct jit_owner *owner)
 {
 	const struct catalog *catalog = jit->catalog;
@@ -144,6 +163,7 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 		return;
 	if (request->pid == 0 && catalog->is_recording) {
 		request->began_wall_ns = owner->began_ns > 0 ? catalog->origin.created_wall_ns : 0;
+		request->ended_wall_ns = recorded_end_wall_ns(&catalog->origin, owner);
 		request->recorded_wall_ns = catalog->same_kernel ? catalog->origin.created_wall_ns : 0;
 		if (owner->was_started_by_perf)
 			jit->has_frame_pointer_flag = java_options_keep_frame_pointers(
@@ -155,6 +175,7 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 	request->pid = owner->pid;
 	request->tid = owner->tid;
 	request->uid = owner->uid;
+	request->reuses_addresses = owner->reuses_addresses;
 	if (owner->dump_path && !jit->dump_path)
 		jit->dump_path = strdup(owner->dump_path);
 	read_again(jit);
@@ -292,6 +313,11 @@ static void log_omissions(struct jit *jit, const struct jit_reply *reply)
 	if (reply->begins_again)
 		jit->skips_old_lines = reply->skips_old_lines;
 	log_old_lines(jit);
+	if (reply->is_successors && jit->catalog->is_recording && is_first_notice(jit, NOTICE_SUCCESSOR))
+		log_notice(
+			"The JIT's file of process %u was written after the recorded process had ended, so it is not "
+			"used. If you have the right one, delete this one and copy that to its place.",
+			pid);
 	if (reply->skips_backlog && is_first_notice(jit, NOTICE_BACKLOG))
 		log_notice("The perf map of process %u is too large to read whole. Code that only its first lines name "
 			   "is unnamed.",

@@ -20,6 +20,7 @@ struct jit_owner {
 	uint64_t began_ns;
 	const char *dump_path; /* that it has mapped, or NULL */
 	uint32_t uid;
+	bool reuses_addresses;    /* of generated code that an earlier program of the process had */
 	bool was_started_by_perf; /* so a recording has its arguments, among perf's own */
 };
 

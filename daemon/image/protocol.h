@@ -66,6 +66,7 @@ struct jit_request {
 	uint64_t began_wall_ns, ended_wall_ns;
 	uint64_t recorded_wall_ns; /* a process that has had the pid since then is the recorded one; 0 if none is */
 	bool is_for_recording;
+	bool reuses_addresses; /* of generated code that an earlier program of the process had */
 	bool is_search;     /* for the next of the bytes that have been read before, to find forgotten names in them */
 	bool truncates_map; /* so all of the map is the program's own once it has been written to */
 };
@@ -81,6 +82,7 @@ struct jit_reply {
 	bool is_search_complete;             /* a search that has no more bytes may also have been given up */
 	bool is_search_put_off;              /* it has used up its allowance */
 	bool skips_old_lines;                /* which may be an earlier program's */
+	bool is_successors;                  /* it was written after the program had ended, and is not read */
 	bool has_frame_pointer_flag;         /* Java's */
 };
 

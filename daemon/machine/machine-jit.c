@@ -18,6 +18,37 @@ struct jit *process_jit(struct process *process, struct catalog *catalog)
 	return process->jit;
 }
 
+static void widen(struct address_range *range, struct address_range other)
+{
+	if (other.end == 0)
+		return;
+	if (range->end == 0 || other.start < range->start)
+		range->start = other.start;
+	range->end = MAX(range->end, other.end);
+}
+
+void process_note_map(struct process *process, const struct map_record *map)
+{
+	/* An executable stack would stretch the span over all that lies below it. */
+	if (startswith(map->path, "[stack"))
+		return;
+	if (map_path_is_anonymous(map->path) || startswith(map->path, "/memfd:"))
+		widen(&process->generated, (struct address_range){ map->start, map->end });
+}
+
+void process_note_exec(struct process *process, uint64_t time_ns)
+{
+	process->exec_ns = time_ns;
+	widen(&process->generated_earlier, process->generated);
+	process->generated = (struct address_range){};
+}
+
+static bool reuses_addresses(const struct process *process)
+{
+	return process->generated.start < process->generated_earlier.end &&
+	       process->generated_earlier.start < process->generated.end;
+}
+
 /* No frame need be in the runtime's own file, so this has it read. */
 static void find_runtimes(const struct process *process)
 {
@@ -53,7 +84,8 @@ static void read_jit(const struct process *process)
 		.pid = process->pid,
 		.tid = threads_pick_running(&process->threads, process->pid),
 		.uid = identity_uid(process->identity, owners_at(&process->owners, FOREVER_NS)),
-		.began_ns = process->began_with_exec ? process->begin_ns : process->identity->seen_ns,
+		.began_ns = MAX(process->exec_ns, process->identity->seen_ns),
+		.reuses_addresses = reuses_addresses(process),
 		.was_started_by_perf = was_started_by_perf(process),
 	};
 

@@ -81,4 +81,8 @@ void machine_complete(struct machine *machine, struct process *process, bool urg
 void machine_prepare(struct machine *machine, struct process *process);
 void machine_link_ancestors(struct machine *machine);
 
+/* These two keep track of where a process's programs have had generated code. */
+void process_note_map(struct process *process, const struct map_record *map);
+void process_note_exec(struct process *process, uint64_t time_ns);
+
 void process_end_jit(const struct process *process);

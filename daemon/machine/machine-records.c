@@ -89,6 +89,7 @@ static void apply_fork(struct machine *machine, const struct record *record)
 	if (parent->identity->debuggable == DEBUGGABLE_YES)
 		identity_set_debuggable(child->identity, DEBUGGABLE_YES, parent->identity->gid);
 	child->maps = maps_share(parent->maps);
+	child->generated = parent->generated;
 	if (parent->is_untidy)
 		machine_mark_untidy(machine, child);
 	if (parent->knowledge == KNOWN_IN_FULL)
@@ -104,6 +105,7 @@ static void apply_exec(struct machine *machine, const struct record *record)
 	if (!process)
 		return;
 	inherit_owner(machine, process, process->earlier, record->time_ns);
+	process_note_exec(process, record->time_ns);
 	process->began_with_exec = true;
 	process->knowledge = KNOWN_IN_FULL;
 	(void)threads_name(&process->threads, record->pid, record->name, record->time_ns);
@@ -199,6 +201,7 @@ static void apply_map(struct machine *machine, const struct record *record)
 	if (!process)
 		return;
 	machine_mark_fresh(machine, process);
+	process_note_map(process, &record->map);
 	if (process->began_with_exec && !process->is_wanted && !process->maps &&
 	    map_backlog_add(&process->backlog, &machine->slab, record))
 		return;

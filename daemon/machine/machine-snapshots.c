@@ -190,6 +190,7 @@ static void apply_maps(struct machine *machine, struct process *process, struct 
 			.mapping = mapping_new(machine->catalog, &line, snapshot->header.read_end_ns),
 		};
 
+		process_note_map(process, &line);
 		if (map.mapping)
 			(void)maps_fill(&process->maps, map);
 		mapping_unref(map.mapping);

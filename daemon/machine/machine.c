@@ -170,6 +170,9 @@ struct process *machine_begin_successor(struct machine *machine, struct process 
 		return NULL;
 	successor->identity->serial = process->identity->serial;
 	successor->identity->seen_ns = process->identity->seen_ns;
+	successor->exec_ns = process->exec_ns;
+	successor->generated = process->generated;
+	successor->generated_earlier = process->generated_earlier;
 	identity_copy_ancestors(successor->identity, process->identity);
 	return successor;
 }

@@ -26,6 +26,7 @@ struct process {
 	uint32_t pid;
 	uint64_t begin_ns, end_ns;
 	uint64_t loaded_ns; /* when the kernel had finished the exec that began it, or 0 */
+	uint64_t exec_ns;   /* of the last exec that was seen, even before a gap, or 0 */
 	bool began_with_exec, has_successor;
 	enum knowledge knowledge;
 	struct identity *identity;
@@ -33,8 +34,10 @@ struct process {
 	struct map_backlog backlog; /* empty once it is wanted */
 	struct threads threads;
 	struct owner_vec owners;
-	struct jit *jit;                  /* NULL until generated code is sampled */
-	uint64_t checked_ns, dumpable_ns; /* when it was last checked for being dumpable, and last found so */
+	struct jit *jit;                        /* NULL until generated code is sampled */
+	struct address_range generated;         /* spans all its maps that can have generated code */
+	struct address_range generated_earlier; /* the same, of the programs before its exec */
+	uint64_t checked_ns, dumpable_ns;       /* when it was last checked for being dumpable, and last found so */
 
 	struct process *earlier; /* of the same pid */
 	bool is_wanted;          /* its files are opened as soon as they are mapped */

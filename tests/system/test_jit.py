@@ -1,11 +1,13 @@
 """Generated code: its names by time, and stacks that cross it."""
 
+import contextlib
 import os
 import pathlib
 import shutil
 import time
 
 import pytest
+from files import in_namespace
 from rig import ALICE, BOB, BUILD, IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, as_user, run, wait_until
 
 WORKLOADS = TOP / "tests/workloads"
@@ -205,11 +207,37 @@ def test_the_map_of_the_program_before_an_exec_is_not_used(cgroup, profd, toy, a
     profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
 
 
+@pytest.mark.parametrize("age_ms", [0, 200])
 @pytest.mark.parametrize("append", ["early", "late"])
-def test_an_old_map_that_profd_has_never_seen_is_not_used(cgroup, profd, toy, append):
-    cgroup.run("env", f"APPEND={append}", "UNSEEN=1", *isolated(toy, "reborn"))
+def test_an_old_map_that_profd_has_never_seen_is_not_used(cgroup, profd, toy, append, age_ms):
+    cgroup.run("env", f"APPEND={append}", f"UNSEEN={age_ms}", *isolated(toy, "reborn"))
     profd.profile().having("odd_inner").assert_all(UNNAMED, 150)
     assert "may be older than its program" in profd.log()
+
+
+@pytest.mark.parametrize("history", ["old", "old and read", "new"])
+def test_a_map_from_an_overlays_lower_layer_is_not_used(cgroup, profd, mounts, toy, scratch, history):
+    """Appending copies it up, and the copy is younger than the program."""
+    layers = mounts.mount("tmpfs", scratch / "layers")
+    for name in "lower", "upper", "work":
+        mounts.seen(layers / name).mkdir()
+    if history != "new":
+        mounts.seen(layers / "lower/perf-1.map").write_text("0 7fffffffffff old\n")
+    time.sleep(0.1)
+    merged = mounts.mount(
+        "overlay", scratch / "merged", f"lowerdir={layers}/lower,upperdir={layers}/upper,workdir={layers}/work"
+    )
+    script = 'exec 9<"$1"; mount --bind "$2" /tmp; exec /proc/self/fd/9 rounds framed'
+    process = cgroup.start(*mounts.enter, "unshare", "--pid", "--fork", *in_namespace(script, toy, merged))
+    address = process.reached()
+    with mounts.seen(merged / "perf-1.map").open("a") as file:
+        file.write(f"{address:x} 10 new\n" if history == "new" else "1000 10 elsewhere\n")
+    if history == "old and read":
+        if tuple(map(int, os.uname().release.split(".")[:2])) < (6, 6):
+            pytest.skip("needs overlayfs's file handles, of Linux 6.6")
+        mounts.seen(merged / "perf-1.map").read_text()
+    run_phase(process)
+    profd.profile().having("even_inner").assert_all(r";new_\[j\];" if history == "new" else UNNAMED, 150)
 
 
 def after_old_map(line):
@@ -252,27 +280,63 @@ def test_an_ordinary_users_private_map_is_read(profd, rounds):
     profd.profile().having("even_inner").assert_all(r";private_\[j\];", 150)
 
 
-def test_a_recording_is_named_from_the_map(cgroup, daemons, toy, scratch):
-    record = [
-        "perf",
-        "record",
-        "-q",
-        "-N",
-        "-e",
-        "cpu-clock",
-        "--call-graph",
-        "dwarf",
-        "-F",
-        499,
-        "-o",
-        scratch / "data",
-    ]
-    pid = cgroup.run(*record, "sh", "-c", 'echo $$; exec "$@"', "sh", toy, "churn", "map", 600).output.strip()
-    try:
-        profile = daemons("--replay", scratch / "data").profile()
-    finally:
-        os.unlink(f"/tmp/perf-{pid}.map")
+@pytest.fixture
+def recorded(cgroup, scratch):
+    """recorded(command...) records it in scratch/data, and returns the path of its map."""
+
+    def record(*command):
+        perf = ["perf", "record", "-qN", "-e", "cpu-clock", "--call-graph", "dwarf", "-F", 499, "-o", scratch / "data"]
+        pid = cgroup.run(*perf, "sh", "-c", 'echo $$; exec "$@"', "sh", *command).output.strip()
+        path = pathlib.Path(f"/tmp/perf-{pid}.map")
+        cleanup.callback(path.unlink)
+        return path
+
+    with contextlib.ExitStack() as cleanup:
+        yield record
+
+
+def test_a_recording_is_named_from_the_map(recorded, daemons, toy, scratch):
+    recorded(toy, "churn", "map", 600)
+    profile = daemons("--replay", scratch / "data").profile()
     profile.having("even_inner").assert_all(rf"{TO_MAIN};churn;run_stub;even_\[j\];even_outer", 200)
+
+
+def test_a_map_that_was_rewritten_after_its_recorded_process_ended_is_not_used(recorded, daemons, toy, scratch):
+    path = recorded(toy, "churn", "map", 600)
+    time.sleep(0.1)
+    path.write_text("0 7fffffffffff successor\n")
+    replay = daemons("--replay", scratch / "data")
+    replay.profile().having("even_inner").assert_all(UNNAMED, 200)
+    assert "was written after the recorded process had ended" in replay.log()
+
+
+def test_a_map_that_was_copied_here_after_a_recording_is_used(recorded, daemons, toy, scratch):
+    path = recorded(toy, "churn", "map", 600)
+    time.sleep(0.1)
+    text = path.read_text()
+    path.unlink()
+    path.write_text(text)
+    daemons("--replay", scratch / "data").profile().having("even_inner").assert_all(r";even_\[j\];", 200)
+
+
+def test_a_map_that_grew_after_a_recording_that_its_process_outlived_is_used(cgroup, rounds, daemons, scratch):
+    jit = rounds("frameless")
+    jit.announce("{:x} 10 stub\n")
+    pid, output = jit.process.pid, jit.process.stdout.fileno()
+    phase = f"echo >/proc/{pid}/fd/0; head -n 1 <&{output}"
+    record_chains(cgroup, scratch / "data", "-p", pid, "--", "bash", "-c", phase, pass_fds=[output])
+    time.sleep(0.1)
+    jit.announce("1000 10 elsewhere\n")
+    jit.process.kill()
+    jit.process.wait()
+    assert daemons("--replay", scratch / "data").profile().count(r";stub_\[j\]") > 50
+
+
+def test_a_recorded_program_gets_no_names_from_the_one_before_its_exec(recorded, daemons, toy, scratch):
+    recorded("env", "APPEND=early", toy, "reborn")
+    profile = daemons("--replay", scratch / "data").profile()
+    profile.having("even_inner").assert_all(r";even_\[j\];", 50)
+    profile.having("odd_inner").assert_all(UNNAMED, 50)
 
 
 def record_chains(cgroup, path, *command, **options):

@@ -121,8 +121,9 @@ SCENARIO(churn)
 	fclose(file);
 }
 
-/* Usage: APPEND=early|late [UNSEEN=1] reborn. Announces a stub and runs it, or with UNSEEN only waits. Then it executes
- * itself and runs another at the same address unannounced, appending to the map before or after it first does. */
+/* Usage: APPEND=early|late [UNSEEN=MS] reborn. Announces a stub and runs it, or with UNSEEN only waits. Then it
+ * executes itself and runs another at the same address unannounced, appending to the map before or after it first does.
+ */
 SCENARIO(reborn)
 {
 	void *place = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
@@ -136,7 +137,7 @@ SCENARIO(reborn)
 	if (!arguments[0]) {
 		dprintf(fd, "10000000 10 even\n");
 		if (getenv("UNSEEN"))
-			usleep(MS * 1000);
+			usleep((useconds_t)strtol(getenv("UNSEEN"), NULL, 10) * 1000);
 		else
 			run_stub((stub)place, MS, even_outer);
 		execl("/proc/self/exe", "toy", "reborn", getenv("APPEND"), NULL);
