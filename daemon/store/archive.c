@@ -197,9 +197,11 @@ static void take_report(struct archive *archive, const struct keeper_report *rep
 	bool has_late_names = report->has_late_names || state->report.has_late_names;
 
 	if (report->n_repairs != state->report.n_repairs) {
-		log_warning("The history in %s was damaged, and has been repaired. %" PRIu64 " s of it are lost. Check "
+		log_warning("The history in %s was damaged, and has been repaired. %" PRIu64 " s of it are %s. Check "
 			    "the disk and the memory.",
-			    state->directory, howmany(report->lost_ns, NS_PER_S));
+			    state->directory, howmany(report->lost_ns, NS_PER_S),
+			    report->may_have_lost_more ? "known to be lost, and more may have gone without a trace"
+						       : "lost");
 		archive->next_verify_ns = 0;
 	}
 	if (*report->set_aside && !streq(report->set_aside, state->report.set_aside))

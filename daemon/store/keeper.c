@@ -46,6 +46,7 @@ static void note_repairs(struct keeper *keeper, const struct repairs *repairs)
 		return;
 	keeper->report.n_repairs++;
 	keeper->report.lost_ns = repairs->lost_ns;
+	keeper->report.may_have_lost_more = repairs->may_have_lost_more;
 }
 
 static int repair(struct keeper *keeper, enum scrutiny scrutiny)

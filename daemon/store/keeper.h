@@ -25,6 +25,7 @@ struct keeper_report {
 	uint64_t run_until_at;              /* the end of what it has of this run, or 0 */
 	uint64_t others_until_at;           /* likewise of other runs, if one went on after this began */
 	uint64_t n_repairs, lost_ns;        /* by this keeper, and the recorded time that the last one found lost */
+	bool may_have_lost_more;            /* than it could measure */
 	char set_aside[NAME_MAX + 1];       /* the name of the last store that was */
 	char exposed[NAME_MAX + 1];         /* a copy of a store that could not be made private */
 };

@@ -90,7 +90,7 @@ static void convert_blocks(struct sql *store)
 
 static void convert_epochs(struct sql *store)
 {
-	SQL_FOREACH(epoch, store, "SELECT id FROM epochs") {
+	SQL_FOREACH(epoch, store, "SELECT id FROM epochs NOT INDEXED") {
 		uint64_t sums[N_DICTIONARIES] = {};
 		int64_t id = sqlite3_column_int64(epoch, 0);
 
@@ -98,9 +98,10 @@ static void convert_epochs(struct sql *store)
 			for (int kind = 0; kind < N_DICTIONARIES; kind++)
 				sums[kind] +=
 					store_piece_sum(id, sqlite3_column_int64(piece, 0), sql_blob(piece, 1 + kind));
+		/* Every epoch has an event, so one without any shows as damaged. */
 		SQL_RUN(store,
-			"UPDATE epochs SET events = (SELECT count(*) FROM events WHERE epoch = ?1), tasks_sum = ?2,"
-			" code_sum = ?3 WHERE id = ?1",
+			"UPDATE epochs SET events = (SELECT max(count(*), 1) FROM events WHERE epoch = ?1),"
+			" tasks_sum = ?2, code_sum = ?3 WHERE id = ?1",
 			SQL_INT(id), SQL_INT(sums[DICTIONARY_TASKS]), SQL_INT(sums[DICTIONARY_CODE]));
 	}
 	SQL_RUN(store, "UPDATE epochs SET sum = row_sum(" EPOCH_FIELDS ")");
@@ -155,7 +156,10 @@ const struct migration migrations[STORE_VERSION] = {
 		"ALTER TABLE blocks ADD previous_ns INT; ALTER TABLE blocks ADD counts_key INT;"
 		"ALTER TABLE blocks ADD sum INT;"
 		"ALTER TABLE builds ADD failures INT; ALTER TABLE builds ADD failed_ns INT;"
-		"CREATE TABLE extent(id INTEGER PRIMARY KEY, begin_ns INT, end_ns INT, sum INT);",
+		"CREATE TABLE extent(id INTEGER PRIMARY KEY, begin_ns INT, end_ns INT, sum INT);"
+		/* Second copies, for salvage: one lost page of these tables would cost the blocks of many epochs. */
+		"CREATE INDEX epochs_copy ON epochs(" EPOCH_FIELDS ", sum);"
+		"CREATE INDEX events_copy ON events(" EVENT_FIELDS ", sum);",
 		convert_to_version_2,
 	},
 };

@@ -12,7 +12,8 @@ enum scrutiny {
 
 struct repairs {
 	bool found_damage;
-	uint64_t lost_ns; /* how much recorded time that has cost */
+	uint64_t lost_ns;        /* how much recorded time that has cost */
+	bool may_have_lost_more; /* without the ends of the chain, blocks can have gone without a trace */
 };
 
 /* In one transaction, so a failure leaves the store as it was and `out` untouched. Otherwise it adds to `out`. */

@@ -16,13 +16,14 @@
 	"INSERT OR IGNORE INTO " table " SELECT " values ", " sum " WHERE " sum " IS NULL OR " sum                     \
 	" = row_sum(" summed ")"
 #define INSERT_SUMMED(table, values, sum) INSERT_IF_SOUND(table, values, values, sum)
+#define INSERT_EPOCH INSERT_SUMMED("epochs", "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11", "?12")
 
 static const struct table {
 	const char *shapes[STORE_VERSION]; /* patterns for those of pages.h, by version */
 	const char *insertion;
 } tables[] = {
-	{ { "rniitiiii", "rniitiiiiiiii" },
-	  INSERT_SUMMED("epochs", "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11", "?12") },
+	{ { "rniitiiii", "rniitiiiiiiii" }, INSERT_EPOCH },
+	{ { NULL, "xiiitiiiiiiiii" }, INSERT_EPOCH }, /* epochs_copy; a row of events_copy looks like one of events */
 	{ { "xiitii", "xiitiii" }, INSERT_SUMMED("events", "?1, ?2, ?3, ?4, ?5", "?6") },
 	{ { "riibb", "riibb[in]" }, INSERT_IF_SOUND("dictionaries", "?1, ?2, ?3, ?4", "?1, ?2", "?5") },
 	{ { "rniiiiiii", "rniiiiiiiiii" }, INSERT_SUMMED("blocks", "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10", "?11") },
@@ -80,6 +81,7 @@ static int carry_rows_over(const char *path, int database_fd, int log_fd, struct
 		return r;
 	SQL_RUN(&store, "BEGIN");
 	sql_note_errno(&store, pages_visit_rows(database_fd, log_fd, &visitor));
+	out->may_have_lost_more = !SQL_GET(&store, "SELECT 1 FROM extent");
 	/* Without any checksum, the rows are those of version 1. */
 	if (!SQL_GET(&store, "SELECT 1 FROM extent UNION ALL SELECT 1 FROM blocks WHERE sum NOT NULL"))
 		migrations[1].convert(&store);

@@ -256,7 +256,7 @@ static struct loss try_flip(uint64_t bit, enum discovery discovery)
 	assert_ok(station->keeper.report.error);
 	run(1, 60);
 	loss = check_answers(true);
-	if (streq(owner, "dictionaries") || streq(owner, "epochs") || streq(owner, "events"))
+	if (streq(owner, "dictionaries"))
 		assert_in_range(loss.n_epochs, 0, 1);
 	else
 		assert_in_range(loss.n_windows, 0, streq(owner, "blocks") || streq(owner, "counts"));
@@ -287,6 +287,8 @@ static void flips_in_sqlites_own_structures_and_the_small_tables_cost_no_more(vo
 		"sqlite_schema",
 		"epochs",
 		"events",
+		"epochs_copy",
+		"events_copy",
 		"dictionaries",
 		"blocks",
 		"blocks_by_tier",
@@ -357,6 +359,40 @@ static void without_its_header_schema_indexes_and_interior_pages_every_block_is_
 	station_start(station);
 	assert_contains(station->keeper.report.set_aside, "damaged");
 	assert_int_equal(check_answers(true).n_windows, 0);
+}
+
+/* One page of these describes many epochs, and they begin in the file's first sector. */
+static void a_lost_page_of_the_epochs_or_their_events_costs_nothing(void **state)
+{
+	unsigned n_tried = 0;
+
+	restore_day();
+	for (size_t page = 0; page < day.bytes.n / STORE_PAGE_SIZE; page++) {
+		if (!startswith(day.owners[page], "epochs") && !startswith(day.owners[page], "events"))
+			continue;
+		restore_day();
+		overwrite_page(page);
+		station_start(station);
+		assert_int_equal(check_answers(true).n_windows, 0);
+		n_tried++;
+	}
+	assert_true(n_tried >= 2);
+
+	restore_day();
+	for (size_t page = 0; page < 4 * KIB / STORE_PAGE_SIZE; page++)
+		overwrite_page(page);
+	station_start(station);
+	assert_int_equal(check_answers(true).n_windows, 0);
+	assert_false(station->keeper.report.may_have_lost_more);
+}
+
+static void a_loss_that_cannot_be_measured_is_not_told_as_none(void **state)
+{
+	restore_day();
+	assert_ok(truncate(path_of(""), STORE_PAGE_SIZE));
+	station_start(station);
+	assert_int_equal(station->keeper.report.n_repairs, 1);
+	assert_true(station->keeper.report.may_have_lost_more);
 }
 
 static void what_was_only_in_the_log_is_carried_over_too(void **state)
@@ -679,12 +715,25 @@ static void a_damaged_store_of_version_1_is_carried_over_too(void **state)
 	assert_version_1_is_whole();
 }
 
+static void an_epoch_of_version_1_without_its_events_is_told_as_damage(void **state)
+{
+	const size_t events_page = 3;
+
+	restore_version_1();
+	overwrite_page(events_page);
+	station_start(station);
+	assert_int_equal(ask("3d", NULL), 0);
+	assert_int_equal(profile->coverage.gaps[0].cause, GAP_DAMAGED);
+	assert_true(station->keeper.report.lost_ns > 0);
+}
+
 RUN_TESTS(TEST(two_hundred_flipped_bits_each_cost_a_block_or_an_epoch_at_most_and_change_no_count),
 	  TEST(flips_in_sqlites_own_structures_and_the_small_tables_cost_no_more),
 	  TEST(a_flip_in_the_files_header_costs_nothing_even_if_it_makes_a_newer_version),
 	  TEST(a_large_store_does_not_spread_damage_by_writing_into_a_damaged_table),
 	  TEST(without_its_header_schema_indexes_and_interior_pages_every_block_is_carried_over),
-	  TEST(what_was_only_in_the_log_is_carried_over_too),
+	  TEST(a_lost_page_of_the_epochs_or_their_events_costs_nothing),
+	  TEST(a_loss_that_cannot_be_measured_is_not_told_as_none), TEST(what_was_only_in_the_log_is_carried_over_too),
 	  TEST(what_memory_still_has_takes_the_place_of_what_was_lost),
 	  TEST(damaged_late_names_cost_no_samples_and_are_looked_for_again),
 	  TEST(reads_that_fail_leave_the_store_as_it_was), TEST(a_lack_of_memory_leaves_the_store_as_it_was),
@@ -694,4 +743,5 @@ RUN_TESTS(TEST(two_hundred_flipped_bits_each_cost_a_block_or_an_epoch_at_most_an
 	  TEST(a_kill_or_a_full_disk_in_the_migration_loses_nothing),
 	  TEST(the_pauses_that_version_1_took_from_the_wall_clock_age_nothing),
 	  TEST(version_1_can_be_asked_about_while_its_migration_cannot_be_written),
-	  TEST(a_damaged_store_of_version_1_is_carried_over_too));
+	  TEST(a_damaged_store_of_version_1_is_carried_over_too),
+	  TEST(an_epoch_of_version_1_without_its_events_is_told_as_damage));
