@@ -199,10 +199,13 @@ static void on_opener_silent(void *userdata, unsigned silent_s)
 {
 	struct helpers *helpers = userdata;
 
+	/* In time for the samples that wait for it. */
 	if (child_continue(helpers->opener)) {
 		log_warning("The opener process had been stopped by a signal, so profd has continued it.");
 		return;
 	}
+	if (silent_s < HEARTBEAT_STALLED_S)
+		return;
 	trouble_report(
 		TROUBLE_OPENER_STALLED,
 		"The opener process has not answered for %u s, so new code has no names. Check that pid %d is not "

@@ -3,7 +3,6 @@
 #include "common/macro.h"
 
 #define PING_DELAY_S 2
-#define SILENCE_MIN_S 5
 
 static void on_timer(evutil_socket_t unused, short what, void *userdata)
 {
@@ -18,8 +17,7 @@ static void on_timer(evutil_socket_t unused, short what, void *userdata)
 		return;
 	}
 	heartbeat->silent_s++;
-	if (heartbeat->silent_s >= SILENCE_MIN_S)
-		handlers->silent(handlers->userdata, heartbeat->silent_s);
+	handlers->silent(handlers->userdata, heartbeat->silent_s);
 }
 
 int heartbeat_init(struct heartbeat *heartbeat, struct event_base *base, struct heartbeat_handlers handlers)
@@ -50,7 +48,7 @@ void heartbeat_note_request(struct heartbeat *heartbeat)
 
 bool heartbeat_note_answer(struct heartbeat *heartbeat, bool is_pong)
 {
-	bool was_silent = heartbeat->silent_s >= SILENCE_MIN_S;
+	bool was_silent = heartbeat->silent_s >= HEARTBEAT_STALLED_S;
 
 	heartbeat->silent_s = 0;
 	if (!is_pong)

@@ -6,9 +6,12 @@
 #include <event2/event.h>
 #include <stdbool.h>
 
+/* A shorter silence may only be a busy machine. */
+#define HEARTBEAT_STALLED_S 5
+
 struct heartbeat_handlers {
 	int (*send_ping)(void *userdata);
-	/* Each second from the fifth on in which nothing has come. */
+	/* Each second in which nothing has come since a ping. */
 	void (*silent)(void *userdata, unsigned silent_s);
 	void *userdata;
 };
@@ -25,5 +28,5 @@ void heartbeat_done(struct heartbeat *heartbeat);
 
 void heartbeat_note_request(struct heartbeat *heartbeat);
 
-/* For every message from the helper. Returns whether it ends a silence that was reported. */
+/* For every message from the helper. Returns whether it ends a silence of HEARTBEAT_STALLED_S or more. */
 bool heartbeat_note_answer(struct heartbeat *heartbeat, bool is_pong);

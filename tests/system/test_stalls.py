@@ -228,9 +228,10 @@ def test_a_failed_fork_is_reported_as_that(own_user, start_profd, cgroup, chain)
 @pytest.mark.waits
 def test_a_stopped_opener_is_noticed_and_continued(profd, cgroup, chain):
     os.kill(profd.helper("profd-opener"), signal.SIGSTOP)
-    cgroup.run(chain("alpha"), 100)
+    cgroup.start(chain("alpha", "-DLINGER"), 100).reached()
     wait_until(lambda: "opener process had been stopped" in profd.log(), "the log to tell")
     assert_names_new_programs(profd, cgroup, chain)
+    assert profd.profile().count(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner") > 50
     assert profd.status()["problems"] == []
 
 
