@@ -217,6 +217,10 @@ static void deliver(struct question *question)
 	} else if (status == ENOMEM) {
 		refuse(question, HTTP_SERVUNAVAIL,
 		       "The answer would take more memory than a query may have. " NARROW_ADVICE);
+	} else if (status == EINTR) {
+		refuse(question, HTTP_INTERNAL,
+		       "A signal ended the process that was building the answer. If the kernel's log shows that memory "
+		       "ran out, narrow the query.");
 	} else if (status != EXIT_SUCCESS || size <= 0 ||
 		   evbuffer_add_file(evhttp_request_get_output_buffer(request), question->answer_fd, 0, size) < 0) {
 		refuse(question, HTTP_INTERNAL,
