@@ -25,6 +25,14 @@ def record(cgroup, profd):
     )
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A suite that was started in the background ignores SIGINT, and would pass that on."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def outcome(process):
     output, errors = process.communicate(timeout=120)
     return process.returncode, output.decode(), errors.decode()

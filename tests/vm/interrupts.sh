@@ -45,7 +45,13 @@ compare_with_the_kernels_account() {
 record() {
 	softirq 3600 &
 	load=$!
-	profctl record --frequency 499 --duration 2s --comm '[softirq]' --format folded >out/record.folded || true
+	profctl record --frequency 499 --duration 4s --comm '[softirq]' --format folded >out/record.folded &
+	recording=$!
+	while kill -0 $recording 2>/dev/null; do
+		profctl status --json >>out/record.status || true
+		sleep 0.5
+	done
+	wait $recording || true
 	stop_profd
 	perf record -q --no-bpf-event -C 1 -g -e cpu-clock -F 499 -o all.data -- sleep 2
 	kill $load

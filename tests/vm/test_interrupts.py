@@ -55,6 +55,7 @@ def test_an_ordinary_user_does_not_see_softirqs(out):
 
 def test_record_sees_softirqs(out):
     Profile(out["record.folded"]).assert_all(SOFTIRQ, 50)
+    assert re.search(r'"frequency": ?499,\s*"samples": ?[1-9]', out["record.status"]), "its progress leaves them out"
 
 
 def test_a_replay_has_the_softirqs_that_perf_finds_in_the_idle_task(out):
