@@ -64,8 +64,11 @@ def test_a_tracepoint_is_sampled(cgroup, start_profd):
     mount = 'mountpoint -q "$0" || mount -t tracefs tracefs "$0"; exec "$@"'
     prefix = ["unshare", "--mount", "sh", "-c", mount, "/sys/kernel/tracing"]
     profd = start_profd("--event", "sched:sched_switch", prefix=prefix)
-    cgroup.run("/usr/bin/python3", "-c", "import time\nfor i in range(50): time.sleep(0.002)")
-    assert profd.profile().count(r";clock_nanosleep;.*;do_nanosleep_\[k\];schedule_\[k\]") == 50
+    script = "import resource, time\nfor i in range(50): time.sleep(0.002)\nprint(resource.getrusage(0).ru_nivcsw)"
+    preemptions = int(cgroup.run("/usr/bin/python3", "-c", script).output)
+    sleeps = profd.profile().count(r";clock_nanosleep;.*;do_nanosleep_\[k\];schedule_\[k\]")
+    # schedule() switches once more, with the same stack, if it is preempted as it wakes.
+    assert 50 <= sleeps <= 50 + preemptions
 
 
 def test_cycles_are_sampled_or_their_absence_is_explained(cgroup, start_profd, chain):
