@@ -35,7 +35,10 @@ static char *next_line(char *line, int size, void *userdata)
 		return NULL;
 	reading->config->line++;
 	reading->rest = startswith(start + length, "\r\n") ?: start + length + (start[length] != '\0');
-	if (length >= (size_t)size && *start != '#' && *start != ';') {
+	/* A comment may be of any length, and newer releases of inih refuse a line that fills their buffer. */
+	if (*start == '#' || *start == ';')
+		length = 0;
+	if (length >= (size_t)size) {
 		complaint_set(
 			&reading->why,
 			"The line is longer than %d bytes. Shorten it; a list of events can take several Event= lines.",
