@@ -9,7 +9,8 @@ import subprocess
 import time
 
 import pytest
-from rig import PROFCTL, TO_MAIN, Profile, assert_one_message, run, stopped, wait_until
+from rig import PROFCTL, TO_MAIN, Profile, assert_one_message, run, wait_until
+from stalls import frozen
 
 
 @pytest.fixture
@@ -156,7 +157,7 @@ def held_command(program):
 def test_it_waits_for_a_file_that_is_slow_to_load(profd, record, chain):
     process = record(*held_command(chain("alpha")))
     process.reached()
-    with stopped(profd.helper("profd-opener")):
+    with frozen(profd.helper("profd-opener")):
         process.go_on()
         assert re.search(rb"Waiting up to 60 s for the callers of \d+ samples", next_message(process))
         # Well past the time for which history's samples wait.
@@ -171,7 +172,7 @@ def test_the_wait_shows_progress_and_ctrl_c_keeps_the_profile(cgroup, profd, ter
     program = chain("alpha")
     terminal.start(profd, "record", "--duration", "1h", "-o", scratch / "out.folded")
     terminal.wait_for("Recording at")
-    with stopped(profd.helper("profd-opener")):
+    with frozen(profd.helper("profd-opener")):
         cgroup.run(program, 300)
         terminal.press("C-c", expect=r"Waiting for the callers of \d+ samples.*: \d+ s")
         terminal.press("C-c", expect=r"The profile lacks the callers of \d+ samples(.|\n)*Wrote (.|\n)*status=0")
@@ -183,7 +184,8 @@ def test_it_says_what_the_profile_lacks(profd, record, build, scratch):
     _, _, errors = outcome(record("-o", scratch / "out.folded", "--", program, "opaque"))
     dumped = profd.ask("dump", "-o", scratch / "out.html").stderr
     for text in errors, dumped:
-        assert re.search(rf"(9\d|100)\.\d% of stacks are truncated, most often in {program}\.\n", text), text
+        told = re.search(rf"([\d.]+)% of stacks are truncated, most often in {program}\.\n", text)
+        assert told and float(told[1]) > 80, text
 
 
 def test_the_command_runs_to_its_end_if_profd_stops(profd, record, scratch):

@@ -21,7 +21,8 @@ def test_a_comparator_has_libc_and_then_its_true_callers(cgroup, profd, build, f
 def test_a_system_call_has_kernel_and_user_frames_in_one_stack(cgroup, profd, build, flag):
     cgroup.run(build("shapes.c", "shapes", flag), "open_close")
     opening = profd.profile("--comm", "shapes").having(r";do_sys_openat2_\[k\]").lacking(";ld-linux")
-    opening.assert_all(rf"^shapes;{TO_MAIN};open_close;open(64)?;entry_SYSCALL\w+_\[k\](;[^;]+_\[k\])+$", 30)
+    in_libc = r"open(64)?(;\w*syscall_cancel)*"
+    opening.assert_all(rf"^shapes;{TO_MAIN};open_close;{in_libc};entry_SYSCALL\w+_\[k\](;[^;]+_\[k\])+$", 30)
 
 
 @FRAME_POINTERS

@@ -125,7 +125,9 @@ def copy_released_store(state):
     return Profile((SAMPLES / "version-1-real.folded").read_text()).lines
 
 
-def test_a_store_that_the_last_release_wrote_is_whole_on_a_full_disk_and_once_it_is_migrated(mounts, start_profd, scratch):
+def test_a_store_that_the_last_release_wrote_is_whole_on_a_full_disk_and_once_it_is_migrated(
+    mounts, start_profd, scratch
+):
     disk = mounts.mount("tmpfs", scratch / "disk", "size=1m")
     lines = copy_released_store(mounts.seen(disk / "state"))
     mounts.seen(disk / "state/history.db-shm").write_bytes(bytes(32768))

@@ -586,13 +586,11 @@ static void a_blob_that_claims_to_be_huge_is_damage_even_without_the_memory_for_
 	int status = 0;
 	pid_t child;
 
-#ifdef __SANITIZE_ADDRESS__
-	print_message("# The sanitizer cannot run with a limit on its address space.\n");
-	skip();
-#endif
 	child = fork();
 	if (child == 0) {
+#ifndef __SANITIZE_ADDRESS__ /* the sanitizer cannot run with a limit on its address space */
 		setrlimit(RLIMIT_AS, &(struct rlimit){ 512 * MIB, 512 * MIB });
+#endif
 		_exit(-columns_unpack(cursor_over(blob, sizeof(blob) - 1), &(struct columns){}));
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
