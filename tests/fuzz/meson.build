@@ -7,12 +7,10 @@ fuzz_targets = {
   'symbols': [1000, []],
   'jit': [1000, []],
   'blocks': [1000, ['sim', 'station']],
+  'pages': [1000, ['sim', 'station']],
   'requests': [1000, ['sim', 'station']],
   'expressions': [10000, ['sysfs']],
 }
-if import('fs').exists('fuzz-pages.c')
-  fuzz_targets += {'pages': [1000, ['sim', 'station']]}
-endif
 
 # Other builds only list the sources, for clang-tidy.
 is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')

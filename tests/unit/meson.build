@@ -29,6 +29,7 @@ unit_tests = {
   'store': ['query', ['sim', 'station']],
   'store-times': ['query', ['sim', 'station']],
   'store-faults': ['query', ['sim', 'station']],
+  'store-damage': ['query', ['sim', 'station']],
   'store-random': ['query', ['sim', 'station']],
   'store-kills': ['query', ['sim', 'station']],
   'comparison': ['client', []],
@@ -39,9 +40,6 @@ unit_tests = {
   'scraped-profile': ['client', []],
   'view': ['client', []],
 }
-if import('fs').exists('test-store-damage.c')
-  unit_tests += {'store-damage': ['query', ['sim', 'station']]}
-endif
 if host_machine.cpu_family() == 'x86_64'
   unit_tests += {'step': ['unwind', []]}
 endif
