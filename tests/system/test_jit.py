@@ -392,7 +392,8 @@ def test_a_renamed_node_is_recognised(cgroup, profd, daemons, renamed_node, scra
     assert profile.count("^shop;_start;") > max(100, 0.98 * profile.total) and profile.count(r"\[unknown\]") == 0
     assert "JavaScript functions lack names" in profd.ask("explain", "--pid", process.pid).stdout
     record_chains(cgroup, scratch / "data", renamed_node, "-e", script)
-    assert daemons("--replay", scratch / "data").profile().count(rf"Builtins_JSEntry;.*{UNNAMED}") > 50
+    entry = "(Builtins_JSEntry|v8::Script::Run)"  # a stripped libnode has no names for its builtins
+    assert daemons("--replay", scratch / "data").profile().count(rf"{entry};.*{UNNAMED}") > 50
 
 
 def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd):

@@ -277,8 +277,10 @@ def test_a_precise_kernel_sample_has_the_events_leaf_and_only_its_callers(record
     before_call = stacks(lambda in_kernel, chain: in_kernel and len(chain) > 1 and chain[1] - 1)
     assert reading(before_call, 0) == reading(plain, 1) != reading(plain, 0)
     # The event's function had returned.
-    returned = [stack for stack in stacks(lambda in_kernel, chain: in_kernel and elsewhere + 1) if "read" in stack[1:]]
-    returned = [[name for name in stack if not name.endswith("syscall_cancel")] for stack in returned]
+    moved = stacks(lambda in_kernel, chain: in_kernel and elsewhere + 1)
+    # Newer glibc makes the system call from helpers below read().
+    moved = [[name for name in stack if not name.endswith("syscall_cancel")] for stack in moved]
+    returned = [stack for stack in moved if "read" in stack[1:]]
     assert returned and all(stack[:3] == ["kernel_power_off", "[unknown]", "read"] for stack in returned)
 
 
