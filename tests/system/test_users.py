@@ -27,15 +27,17 @@ def view(ask_as):
 def three_users(cgroup, chain):
     """three_users(daemon) runs a program as Alice, as Bob and as root, and gives their pids."""
 
-    def start(daemon):
+    def start(daemon, lets_them_end=True):
         pids = []
         for user, name in (as_user(ALICE), "alpha"), (as_user(BOB), "beta"), ([], "gamma"):
             process = cgroup.start(*user, chain(name, "-DLINGER"), 400)
             process.reached()
             # A user sees a sample only if the process was still there when profd read it.
             daemon.status()
-            process.go_on()
-            pids.append(process.finish().pid)
+            if lets_them_end:
+                process.go_on()
+                process.finish()
+            pids.append(process.pid)
         return pids
 
     return start
@@ -72,7 +74,7 @@ def test_every_route_shows_only_ones_own_in_the_present_and_the_past(profd, rest
 
 
 def test_a_timeline_counts_only_ones_own(profd, three_users):
-    own, _, _ = three_users(profd)
+    own, _, _ = three_users(profd, lets_them_end=False)
 
     def total(user, query=""):
         return sum(bucket["samples"] for bucket in get(user, profd, f"timeline?{query}")["buckets"])
