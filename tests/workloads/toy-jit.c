@@ -128,6 +128,7 @@ SCENARIO(reborn)
 {
 	void *place = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	const char *unseen_ms = getenv("UNSEEN");
 	char path[64];
 	int fd;
 
@@ -136,11 +137,12 @@ SCENARIO(reborn)
 	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 	if (!arguments[0]) {
 		dprintf(fd, "10000000 10 even\n");
-		if (getenv("UNSEEN"))
-			usleep((useconds_t)strtol(getenv("UNSEEN"), NULL, 10) * 1000);
+		if (unseen_ms)
+			usleep((useconds_t)strtol(unseen_ms, NULL, 10) * 1000);
 		else
 			run_stub((stub)place, MS, even_outer);
 		execl("/proc/self/exe", "toy", "reborn", getenv("APPEND"), NULL);
+		err(EXIT_FAILURE, "Cannot execute itself");
 	}
 	if (strcmp(arguments[0], "late") == 0)
 		run_stub((stub)place, MS, odd_outer);
