@@ -3,6 +3,10 @@
 export PROFD_SOCKET=/run/profd.sock
 options="--config /dev/null --socket $PROFD_SOCKET --history-age off --cpu-budget off --stack-size 1K"
 
+work() {
+	awk 'BEGIN { for (i = 0; i < 150000; i++) sum += i }'
+}
+
 # sample NAME COMMAND... The command is profd, which is left running.
 sample() {
 	name=$1
@@ -14,7 +18,7 @@ sample() {
 		sleep 1
 		kill -0 $daemon
 	done
-	awk 'BEGIN { for (i = 0; i < 150000; i++) sum += i }'
+	work
 	profctl status >"$name.status"
 }
 
@@ -29,6 +33,10 @@ weigh() {
 }
 
 sample alone profd --event instructions/period=1000000,name=alone/u
+# The emulator's count for one run varies by a tenth, so this has ten.
+for _ in $(seq 9); do
+	work
+done
 weigh alone
 stop
 
@@ -37,8 +45,9 @@ for i in $(seq 12); do
 	events="$events,instructions/period=1000000,name=counter$i/u"
 done
 sample multiplexed profd --event "$events"
-weigh counter1
-weigh counter12
+for i in $(seq 12); do
+	weigh "counter$i"
+done
 stop
 
 sample starved pmu-hog profd --event '{cycles,instructions}'

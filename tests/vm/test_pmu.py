@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import statistics
 
 import pytest
 from arm64_guest import cross_build, cross_compile, run_job
@@ -20,11 +21,13 @@ def out(tmp_path_factory):
     return run_job(root, tmp_path_factory.mktemp("work"))
 
 
-@pytest.mark.parametrize("event", ["counter1", "counter12"])
-def test_a_multiplexed_event_is_scaled_to_its_true_total(out, event):
-    scaled, alone = (json.loads(out[f"{name}.json"])["weight"] for name in [event, "alone"])
-    print(f"{event}: {scaled} instructions, and {alone} with the PMU to itself")
-    assert scaled == pytest.approx(alone, rel=0.15)
+def test_multiplexed_events_are_scaled_to_their_true_total(out):
+    alone = json.loads(out["alone.json"])["weight"] / 10
+    scaled = [json.loads(out[f"counter{number}.json"])["weight"] for number in range(1, 13)]
+    print(f"{scaled} instructions, and {alone} with the PMU to itself")
+    # Each is an estimate from half of the time, and would be half of the total if it were not scaled.
+    assert statistics.fmean(scaled) == pytest.approx(alone, rel=0.15)
+    assert scaled == pytest.approx([alone] * len(scaled), rel=1 / 3)
 
 
 def test_a_multiplexed_event_is_reported(out):
