@@ -43,12 +43,14 @@ libsystemd = dependency('libsystemd')
 libxxhash = dependency('libxxhash').partial_dependency(compile_args: true)  # it is inlined
 libz = dependency('zlib')
 libzstd = dependency('libzstd')
+threads = dependency('threads')
 
 # An install under /usr/local is still the machine's own, and is configured in /etc.
 prefix = get_option('prefix')
 is_system_install = prefix == '/usr' or prefix == '/usr/local'
 sysconfdir = get_option('sysconfdir')
 config_dir = (is_system_install and sysconfdir == 'etc' ? '/etc' : prefix / sysconfdir) / 'profd'
+add_project_arguments('-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'), language: 'c')
 
 top = include_directories('.')
 subdir('common')

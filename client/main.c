@@ -1,7 +1,7 @@
 #include <signal.h>
 
 #include "client/client.h"
-#include "client/launch.h"
+#include "client/commands/launch.h"
 #include "common/filter.h"
 #include "common/socket-path.h"
 #include "common/text.h"

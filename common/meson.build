@@ -34,3 +34,4 @@ common_dep = declare_dependency(
   include_directories: top,
   dependencies: common_needs,
 )
+layers = {'common': common_dep}

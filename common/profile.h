@@ -9,8 +9,8 @@
 #define PROFILE_NO_IMAGE UINT32_MAX
 
 /* Of "profctl record", in Hz. The kernel's timer goes no faster than the second. */
-#define CLOSEUP_FREQUENCY 999
-#define CLOSEUP_FREQUENCY_MAX 100000
+#define SESSION_FREQUENCY 999
+#define SESSION_FREQUENCY_MAX 100000
 
 /* The most frames that profd has the kernel walk, however high kernel.perf_event_max_stack is. */
 #define KERNEL_CHAIN_MAX 512

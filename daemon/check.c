@@ -10,12 +10,12 @@
 
 #include "common/io.h"
 #include "common/socket-path.h"
-#include "daemon/capture/multiplexing.h"
-#include "daemon/capture/notices.h"
-#include "daemon/capture/pid-namespace.h"
+#include "daemon/capture/perf/multiplexing.h"
+#include "daemon/capture/proc/notices.h"
+#include "daemon/capture/proc/pid-namespace.h"
 #include "daemon/daemon.h"
-#include "daemon/helper/confine.h"
-#include "daemon/live/sampler.h"
+#include "daemon/pipeline/sampler.h"
+#include "daemon/roles/confine.h"
 #include "daemon/store/store.h"
 
 #define OLDEST_KERNEL "5.10"

@@ -7,10 +7,10 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/socket-path.h"
-#include "daemon/helper/confine.h"
-#include "daemon/helper/log-queue.h"
-#include "daemon/helper/perf-threads.h"
-#include "daemon/helper/trouble.h"
+#include "daemon/capture/perf/perf-threads.h"
+#include "daemon/roles/confine.h"
+#include "daemon/roles/log-queue.h"
+#include "daemon/roles/trouble.h"
 #include "daemon/service.h"
 
 #define HELD_FILES_MAX 2048
@@ -139,7 +139,7 @@ static uint64_t reload(void *userdata)
 static void describe(void *userdata, json_t *status)
 {
 	struct daemon *daemon = userdata;
-	struct usage_totals usage = helpers_usage(daemon->helpers, archive_keeper_pid(daemon->archive));
+	struct usage_totals usage = helpers_usage(daemon->helpers, archive_writer_pid(daemon->archive));
 
 	daemon->source->describe(daemon->source, status);
 	json_object_set_new(status, "log_lines_dropped", json_integer((json_int_t)log_queue_count_dropped()));
@@ -203,7 +203,7 @@ int daemon_prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 	daemon_raise_limits();
-	/* In another user's directory, this takes the capabilities. The keeper reports any failure. */
+	/* In another user's directory, this takes the capabilities. The writer reports any failure. */
 	if (config_stores_history(daemon->config))
 		(void)make_directories(config_state_directory(daemon->config), STORE_DIRECTORY_MODE);
 	if (fetcher_choose_cache(config_state_directory(daemon->config)) < 0)

@@ -1,9 +1,9 @@
 /* daemon: the loop's parts, wired together. One of two sources feeds it: live/live.c or replay.c. */
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/fetcher.h"
-#include "daemon/helpers.h"
+#include "daemon/catalog/fetcher.h"
+#include "daemon/config/config.h"
+#include "daemon/roles/helpers.h"
 #include "daemon/serve/server.h"
 
 struct daemon;

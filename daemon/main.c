@@ -1,7 +1,7 @@
 #include "common/text.h"
 #include "daemon/check.h"
 #include "daemon/daemon.h"
-#include "daemon/helper/confine.h"
+#include "daemon/roles/confine.h"
 #include "daemon/service.h"
 
 int main(int argc, char **argv)
@@ -17,8 +17,8 @@ int main(int argc, char **argv)
 		return worker_main();
 	if (streq(argv[0], DOWNLOAD_ROLE))
 		return download_main();
-	if (streq(argv[0], KEEPER_ROLE))
-		return keeper_main();
+	if (streq(argv[0], WRITER_ROLE))
+		return writer_main();
 	if (streq(argv[0], RENAMER_ROLE))
 		return renamer_main();
 

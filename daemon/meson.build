@@ -1,22 +1,44 @@
-# Each layer is a library that may use only those before it, so an upward call fails to link in the unit tests.
-layer_deps = {'common': common_dep}
-below = common_dep
-foreach layer : ['helper', 'capture', 'image', 'machine', 'unwind', 'history', 'store', 'query', 'serve']
-  subdir(layer)
-  needs = [below] + layer_needs
-  below = declare_dependency(link_with: static_library(layer, layer_sources, dependencies: needs), dependencies: needs)
-  layer_deps += {layer: below}
+# Each folder is a library. Its meson.build sets `sources`, `uses` (our folders, which must come before it here) and
+# `libraries` (other people's).
+daemon_layers = []
+foreach folder : [
+  'roles',
+  'code',
+  'capture',
+  'capture/proc',
+  'capture/perf',
+  'capture/recording',
+  'config',
+  'runtime',
+  'unwind/rules',
+  'symbols/isa',
+  'symbols/elf',
+  'symbols/dwarf',
+  'symbols',
+  'opener',
+  'download',
+  'catalog',
+  'machine/identity',
+  'machine',
+  'unwind',
+  'history',
+  'store',
+  'query',
+  'renamer',
+  'pipeline',
+  'serve',
+]
+  subdir(folder)
+  needs = libraries
+  foreach used : uses
+    needs += layers[used]
+  endforeach
+  library = static_library('daemon-' + folder.replace('/', '-'), sources, dependencies: needs)
+  layers += {'daemon/' + folder: declare_dependency(link_with: library, dependencies: needs)}
+  daemon_layers += layers['daemon/' + folder]
 endforeach
 
-executable(
-  'profd',
-  'check.c', 'config-file.c', 'config.c', 'daemon.c', 'download.c', 'fetcher.c', 'helpers.c', 'keeper-role.c', 'main.c',
-  'renamer.c', 'replay.c', 'service.c', 'worker.c',
-  'live/counter-port.c', 'live/doze.c', 'live/live.c', 'live/owner-feed.c', 'live/renewal.c', 'live/sampler.c',
-  'live/sampling.c', 'live/scanner.c', 'live/thrift.c',
-  'opener/counters.c', 'opener/files.c', 'opener/opener.c', 'opener/threads.c',
-  c_args: '-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'),
-  dependencies: [below, libdebuginfod, libinih, libsystemd, dependency('threads')],
-  install: true,
-)
+daemon_wiring = static_library('daemon-wiring', 'check.c', 'daemon.c', 'service.c', dependencies: daemon_layers)
+daemon_layers += declare_dependency(link_with: daemon_wiring)
+executable('profd', 'main.c', dependencies: daemon_layers, install: true)
 install_man('profd.8')

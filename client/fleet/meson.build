@@ -1,5 +1,16 @@
-# What the unit tests link, and what only profctl does.
-fleet_library_sources = files('backlog.c', 'metrics.c', 'scraped-profile.c', 'series.c')
-fleet_program_sources = files(
-  'access.c', 'bookmark.c', 'destination.c', 'pusher.c', 'pyroscope.c', 'scrape-server.c', 'scrape.c', 'token.c',
+sources = files(
+  'access.c',
+  'backlog.c',
+  'bookmark.c',
+  'destination.c',
+  'metrics.c',
+  'pusher.c',
+  'pyroscope.c',
+  'scrape-server.c',
+  'scrape.c',
+  'scraped-profile.c',
+  'series.c',
+  'token.c',
 )
+uses = ['common']
+libraries = [libcurl]

@@ -1,7 +1,7 @@
 #include "client/fleet/metrics.h"
 
-#include "client/quantity.h"
-#include "client/summary.h"
+#include "client/analysis/summary.h"
+#include "client/formats/quantity.h"
 
 /* Anyone can make up names, and each one would be a series for Prometheus to keep. */
 #define BUSIEST_MAX 20

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "client/period-text.h"
-#include "client/request.h"
+#include "client/connection/request.h"
+#include "client/formats/period-text.h"
 #include "common/clock.h"
 
 /* History has steps of this length for a day, so a window is the same whenever it is asked for. */

@@ -1,9 +1,9 @@
 #include "client/fleet/scrape.h"
 
+#include "client/connection/request.h"
 #include "client/fleet/metrics.h"
 #include "client/fleet/scraped-profile.h"
-#include "client/format.h"
-#include "client/request.h"
+#include "client/formats/format.h"
 #include "common/clock.h"
 #include "common/parse.h"
 

@@ -1,8 +1,8 @@
 #include "client/fleet/scraped-profile.h"
 
-#include "client/extract.h"
+#include "client/analysis/extract.h"
 #include "client/fleet/series.h"
-#include "client/period-text.h"
+#include "client/formats/period-text.h"
 #include "common/clock.h"
 #include "common/pprof.h"
 

@@ -1,7 +1,7 @@
 #include "client/fleet/series.h"
 
-#include "client/extract.h"
-#include "client/format.h"
+#include "client/analysis/extract.h"
+#include "client/formats/format.h"
 #include "common/cgroup-path.h"
 #include "common/clock.h"
 #include "common/pprof.h"

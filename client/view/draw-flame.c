@@ -1,4 +1,4 @@
-#include "client/text-width.h"
+#include "client/terminal/text-width.h"
 #include "client/view/draw.h"
 
 #define NATIVE_SHADES 3

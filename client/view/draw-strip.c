@@ -1,5 +1,5 @@
-#include "client/quantity.h"
-#include "client/text-width.h"
+#include "client/formats/quantity.h"
+#include "client/terminal/text-width.h"
 #include "client/view/draw.h"
 #include "common/clock.h"
 

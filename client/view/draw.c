@@ -1,8 +1,8 @@
 #include "client/view/draw.h"
 
-#include "client/quantity.h"
-#include "client/subject.h"
-#include "client/text-width.h"
+#include "client/formats/quantity.h"
+#include "client/formats/subject.h"
+#include "client/terminal/text-width.h"
 #include "common/clock.h"
 #include "common/text.h"
 

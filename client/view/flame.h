@@ -1,7 +1,7 @@
 /* flame: a flame graph in columns of text, with its root at the top, and the place in it. */
 #pragma once
 
-#include "client/call-tree.h"
+#include "client/analysis/call-tree.h"
 
 struct flame_box {
 	uint32_t node, depth;

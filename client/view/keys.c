@@ -1,6 +1,6 @@
 #include <limits.h>
 
-#include "client/quantity.h"
+#include "client/formats/quantity.h"
 #include "client/view/view.h"
 #include "common/clock.h"
 

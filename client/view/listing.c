@@ -1,7 +1,7 @@
 #include "client/view/listing.h"
 
-#include "client/quantity.h"
-#include "client/ranking-table.h"
+#include "client/formats/quantity.h"
+#include "client/formats/ranking-table.h"
 
 void listing_done(struct listing *listing)
 {

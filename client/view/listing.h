@@ -1,7 +1,7 @@
 /* listing: the rows of a table in the view, searched and sorted. */
 #pragma once
 
-#include "client/table.h"
+#include "client/terminal/table.h"
 #include "client/view/trail.h"
 
 enum sort_order {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "client/screen.h"
-#include "client/text-width.h"
+#include "client/terminal/screen.h"
+#include "client/terminal/text-width.h"
 
 #define ESCAPE_DELAY_MS 50
 #define DEFAULT (-1)

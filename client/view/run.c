@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
-#include "client/screen.h"
+#include "client/terminal/screen.h"
 #include "client/view/draw.h"
 #include "common/clock.h"
 

@@ -1,5 +1,5 @@
-#include "client/dump.h"
-#include "client/extract.h"
+#include "client/analysis/extract.h"
+#include "client/commands/dump-output.h"
 #include "client/view/view.h"
 
 static int write_listing(const void *what, FILE *out)

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "client/query.h"
+#include "client/connection/query.h"
 #include "common/clock.h"
 
 void snapshot_free(struct snapshot *snapshot)

@@ -1,9 +1,9 @@
 /* snapshot: one profile and the timeline around it. They are fetched on a thread, so keys work while profd is slow. */
 #pragma once
 
-#include "client/headline.h"
-#include "client/request.h"
-#include "client/timeline.h"
+#include "client/analysis/timeline.h"
+#include "client/connection/request.h"
+#include "client/formats/headline.h"
 #include "client/view/window.h"
 
 struct snapshot {

@@ -2,7 +2,7 @@
  * each new profile. */
 #pragma once
 
-#include "client/summary.h"
+#include "client/analysis/summary.h"
 
 /* The strings are the trail's. */
 struct step {

@@ -9,7 +9,7 @@ static size_t assign_numbers(const struct event_roster *roster, const struct eve
 	size_t n_used = all->n;
 
 	for (size_t i = 0; i < events->n; i++) {
-		const struct event *event = &events->events[i];
+		const struct event_spec *event = &events->events[i];
 		uint32_t number = 0;
 
 		while (number < all->n && (!streq(all->events[number].name, event->name) ||
@@ -50,7 +50,7 @@ void event_roster_enter(struct event_roster *roster, const struct event_list *ev
 	roster->first = numbers[0];
 	roster->absent = all_but(numbers, events->n);
 	for (size_t i = 0; i < events->n; i++) {
-		struct event *entry = &roster->all.events[numbers[i]];
+		struct event_spec *entry = &roster->all.events[numbers[i]];
 
 		/* A later event of the same name has taken its place. */
 		for (size_t other = 0; other < roster->all.n; other++)

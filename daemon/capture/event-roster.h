@@ -2,7 +2,7 @@
  * when a reload changes the list. */
 #pragma once
 
-#include "daemon/capture/decoder.h"
+#include "daemon/capture/perf/decoder.h"
 
 /* Zeroed, with `all` filled in, it is for a list that never changes. */
 struct event_roster {

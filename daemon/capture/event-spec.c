@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/parse.h"
-#include "daemon/capture/event-names.h"
+#include "daemon/capture/perf/event-names.h"
 
 #define MODIFIERS "ukphGHS"
 #define TERMS_MAX 16
@@ -36,7 +36,7 @@ static bool is_modifiers(const char *text)
 }
 
 /* S asks perf for what is always so here. A group's modifiers add to what an event's own have chosen, as in perf. */
-static int apply_modifiers(struct event *event, const char *modifiers, struct complaint *why)
+static int apply_modifiers(struct event_spec *event, const char *modifiers, struct complaint *why)
 {
 	if (!is_modifiers(modifiers))
 		return complain(why, "Unknown modifier '%s' on event '%s'. Use u, k, h, H, G or p.", modifiers,
@@ -72,7 +72,7 @@ static char *next_term(char **rest)
 	return term;
 }
 
-static int apply_term(struct event *event, struct parts *parts, char *term, struct complaint *why)
+static int apply_term(struct event_spec *event, struct parts *parts, char *term, struct complaint *why)
 {
 	const char *period = startswith(term, "period="), *frequency = startswith(term, "freq=");
 	const char *cpus = startswith(term, "cpus="), *name = startswith(term, "name=");
@@ -92,7 +92,7 @@ static int apply_term(struct event *event, struct parts *parts, char *term, stru
 	return 0;
 }
 
-static int take_apart(struct event *event, struct parts *parts, struct complaint *why)
+static int take_apart(struct event_spec *event, struct parts *parts, struct complaint *why)
 {
 	char *rest = parts->buffer, *terms, *colon;
 
@@ -131,7 +131,7 @@ static void bind_to_pmu(struct event_variant *variant, uint32_t pmu_type)
 		variant->config[0] |= (uint64_t)pmu_type << PERF_PMU_TYPE_SHIFT;
 }
 
-static void spread_over_cores(struct event *event, const char *sysfs)
+static void spread_over_cores(struct event_spec *event, const char *sysfs)
 {
 	struct pmu_name cores[EVENT_VARIANTS_MAX];
 	struct event_variant generic = event->variants[0];
@@ -149,7 +149,7 @@ static void spread_over_cores(struct event *event, const char *sysfs)
 	event->n_variants = MAX(n_cores, 1);
 }
 
-static int resolve_on_pmu(struct event *event, const struct parts *parts, const char *sysfs, struct complaint *why)
+static int resolve_on_pmu(struct event_spec *event, const struct parts *parts, const char *sysfs, struct complaint *why)
 {
 	struct event_variant *variant = &event->variants[0];
 	uint32_t pmu_type;
@@ -176,7 +176,7 @@ static int resolve_on_pmu(struct event *event, const struct parts *parts, const 
 	return 0;
 }
 
-static int resolve_tracepoint(struct event *event, const char *head, const struct event_context *context,
+static int resolve_tracepoint(struct event_spec *event, const char *head, const struct event_context *context,
 			      struct complaint *why)
 {
 	char system[EVENT_NAME_SIZE], *name = system;
@@ -201,7 +201,7 @@ static int resolve_tracepoint(struct event *event, const char *head, const struc
 	return 0;
 }
 
-static int resolve(struct event *event, const struct parts *parts, const struct event_context *context,
+static int resolve(struct event_spec *event, const struct parts *parts, const struct event_context *context,
 		   struct complaint *why)
 {
 	const char *sysfs = context->sysfs;
@@ -226,7 +226,7 @@ static int resolve(struct event *event, const struct parts *parts, const struct 
 }
 
 /* The text without the terms that only say how to sample. */
-static void derive_name(struct event *event, const struct parts *parts)
+static void derive_name(struct event_spec *event, const struct parts *parts)
 {
 	char name[2 * EVENT_NAME_SIZE], *end = stpcpy(name, parts->head);
 
@@ -241,7 +241,7 @@ static int add_event(struct event_list *list, const char *text, size_t length, c
 		     struct complaint *why)
 {
 	struct parts parts = { .cpus = context->online };
-	struct event *event = &list->events[list->n];
+	struct event_spec *event = &list->events[list->n];
 	struct cpuset cpus;
 
 	if (list->n == EVENTS_MAX)
@@ -249,7 +249,7 @@ static int add_event(struct event_list *list, const char *text, size_t length, c
 	if (length == 0 || length >= sizeof(event->text))
 		return complain(why, "An event needs a name of 1 to %zu bytes, such as cpu-clock.",
 				sizeof(event->text) - 1);
-	*event = (struct event){ .leader = (unsigned)list->n, .n_variants = 1 };
+	*event = (struct event_spec){ .leader = (unsigned)list->n, .n_variants = 1 };
 	memcpy(event->text, text, length);
 
 	if (take_apart(event, &parts, why) < 0 || apply_modifiers(event, parts.modifiers ?: "", why) < 0)
@@ -349,7 +349,7 @@ void event_list_remove(struct event_list *list, size_t index)
 {
 	list->n--;
 	for (size_t i = index; i < list->n; i++) {
-		struct event *event = &list->events[i];
+		struct event_spec *event = &list->events[i];
 
 		*event = event[1];
 		if (event->leader == index)
@@ -359,7 +359,7 @@ void event_list_remove(struct event_list *list, size_t index)
 	}
 }
 
-const struct event_variant *event_variant_on(const struct event *event, unsigned cpu)
+const struct event_variant *event_variant_on(const struct event_spec *event, unsigned cpu)
 {
 	for (size_t i = 0; i < event->n_variants; i++)
 		if (cpuset_has(&event->variants[i].cpus, cpu))
@@ -367,7 +367,7 @@ const struct event_variant *event_variant_on(const struct event *event, unsigned
 	return NULL;
 }
 
-struct cpuset event_cpus(const struct event *event)
+struct cpuset event_cpus(const struct event_spec *event)
 {
 	struct cpuset cpus = {};
 
@@ -377,7 +377,7 @@ struct cpuset event_cpus(const struct event *event)
 	return cpus;
 }
 
-bool event_is_clock(const struct event *event)
+bool event_is_clock(const struct event_spec *event)
 {
 	const struct event_variant *variant = &event->variants[0];
 
@@ -385,12 +385,12 @@ bool event_is_clock(const struct event *event)
 	       (variant->config[0] == PERF_COUNT_SW_CPU_CLOCK || variant->config[0] == PERF_COUNT_SW_TASK_CLOCK);
 }
 
-uint64_t event_fixed_period(const struct event *event)
+uint64_t event_fixed_period(const struct event_spec *event)
 {
 	return event->frequency && event_is_clock(event) ? NS_PER_S / event->frequency : event->period;
 }
 
-uint64_t event_rate(const struct event *event)
+uint64_t event_rate(const struct event_spec *event)
 {
 	return event->frequency ?: event_is_clock(event) ? NS_PER_S / event->period : 0;
 }

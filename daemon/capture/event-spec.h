@@ -15,7 +15,7 @@ struct event_variant {
 	struct cpuset cpus;           /* online, on this PMU, and allowed by cpus= */
 };
 
-struct event {
+struct event_spec {
 	char name[EVENT_NAME_SIZE]; /* unique in its list */
 	char text[EVENT_NAME_SIZE]; /* as written */
 	unsigned leader;            /* its own index unless it is a group's member */
@@ -28,7 +28,7 @@ struct event {
 };
 
 struct event_list {
-	struct event events[EVENTS_MAX];
+	struct event_spec events[EVENTS_MAX];
 	size_t n;
 };
 
@@ -57,14 +57,14 @@ bool event_list_has_members(const struct event_list *list, size_t leader);
 void event_list_remove(struct event_list *list, size_t index);
 
 /* NULL if the event does not run on that CPU. */
-const struct event_variant *event_variant_on(const struct event *event, unsigned cpu);
-struct cpuset event_cpus(const struct event *event);
+const struct event_variant *event_variant_on(const struct event_spec *event, unsigned cpu);
+struct cpuset event_cpus(const struct event_spec *event);
 
 /* Whether its weights are nanoseconds. */
-bool event_is_clock(const struct event *event);
+bool event_is_clock(const struct event_spec *event);
 
 /* The weight of one sample, or 0 if the kernel varies it to keep a frequency. */
-uint64_t event_fixed_period(const struct event *event);
+uint64_t event_fixed_period(const struct event_spec *event);
 
 /* Samples a second on a busy CPU, or 0 if that depends on what it does. */
-uint64_t event_rate(const struct event *event);
+uint64_t event_rate(const struct event_spec *event);

@@ -1,4 +1,8 @@
-layer_sources = files(
-  'history.c', 'idle-task.c', 'recorder.c', 'segment.c', 'stack-tree.c', 'timebase.c',
+sources = files(
+  'history.c',
+  'segment.c',
+  'stack-tree.c',
+  'timebase.c',
 )
-layer_needs = [libm]
+uses = ['common']
+libraries = [libm]

@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "daemon/capture/snapshot.h"
+#include "daemon/capture/proc/snapshot.h"
 
 #define SPACES " \t\r\n"
 #define QUOTES "\"'"

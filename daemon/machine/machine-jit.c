@@ -1,6 +1,6 @@
 #include "common/profile.h"
-#include "daemon/image/runtime-table.h"
 #include "daemon/machine/machine-private.h"
+#include "daemon/runtime/runtime-table.h"
 
 /* The next program's first lines can bear a time from just before its exec. */
 void process_end_jit(const struct process *process)

@@ -6,10 +6,10 @@
 
 #include <sys/queue.h>
 
-#include "daemon/image/jit.h"
-#include "daemon/machine/cgroups.h"
+#include "daemon/catalog/jit.h"
 #include "daemon/machine/command-line.h"
-#include "daemon/machine/identity.h"
+#include "daemon/machine/identity/cgroups.h"
+#include "daemon/machine/identity/identity.h"
 #include "daemon/machine/map-backlog.h"
 #include "daemon/machine/maps.h"
 #include "daemon/machine/threads.h"

@@ -4,7 +4,7 @@
  * the owner's pointer to it. NULL is the empty set. */
 #pragma once
 
-#include "daemon/image/catalog.h"
+#include "daemon/catalog/catalog.h"
 
 struct map {
 	uint64_t start, end, file_offset;

@@ -1,5 +1,12 @@
-layer_sources = files(
-  'cgroups.c', 'command-line.c', 'identity.c', 'machine-jit.c', 'machine-records.c', 'machine-snapshots.c',
-  'machine.c', 'map-backlog.c', 'maps.c', 'owners.c', 'threads.c',
+sources = files(
+  'command-line.c',
+  'machine-jit.c',
+  'machine-records.c',
+  'machine-snapshots.c',
+  'machine.c',
+  'map-backlog.c',
+  'maps.c',
+  'threads.c',
 )
-layer_needs = []
+uses = ['common']
+libraries = []

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/hash.h"
-#include "daemon/capture/snapshot.h"
+#include "daemon/capture/proc/snapshot.h"
 
 struct thread_name {
 	struct thread_name *earlier;

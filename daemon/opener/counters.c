@@ -1,9 +1,9 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
-#include "daemon/capture/event-names.h"
+#include "daemon/capture/perf/event-names.h"
 #include "daemon/opener/opener.h"
-#include "daemon/serve/closeup.h"
+#include "daemon/pipeline/session.h"
 
 static int open_counter(const struct perf_event_attr *attr, int cpu, const char *cgroup, int group_fd)
 {
@@ -25,7 +25,7 @@ void opener_open_ring(struct cursor body)
 
 	cursor_copy(&body, &request, sizeof(request));
 	fd = open_counter(&request.attr, (int)request.cpu, cursor_string(&body), -1);
-	reply = (struct ring_reply){ request.closeup, request.cpu, MIN(fd, 0), request.is_twin };
+	reply = (struct ring_reply){ request.session, request.cpu, MIN(fd, 0), request.is_twin };
 	opener_answer(MESSAGE_OPEN_RING, &reply, sizeof(reply), fd);
 }
 

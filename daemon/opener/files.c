@@ -3,10 +3,10 @@
 #include <sys/sysmacros.h>
 
 #include "common/clock.h"
-#include "daemon/image/debug-file.h"
-#include "daemon/image/file-open.h"
-#include "daemon/image/file-watch.h"
-#include "daemon/image/jit-follow.h"
+#include "daemon/catalog/file-watch.h"
+#include "daemon/opener/debug-file.h"
+#include "daemon/opener/file-open.h"
+#include "daemon/opener/jit-follow.h"
 #include "daemon/opener/opener.h"
 
 struct held_file {

@@ -1,10 +1,10 @@
 #include "daemon/opener/opener.h"
 #include "common/clock.h"
-#include "daemon/capture/bpf-list.h"
-#include "daemon/capture/cgroup-lookup.h"
-#include "daemon/capture/snapshot.h"
-#include "daemon/helper/message.h"
-#include "daemon/helper/trouble.h"
+#include "daemon/capture/proc/snapshot.h"
+#include "daemon/opener/bpf-list.h"
+#include "daemon/opener/cgroup-lookup.h"
+#include "daemon/roles/message.h"
+#include "daemon/roles/trouble.h"
 #include "daemon/unwind/live-memory.h"
 
 void opener_answer(enum message_type type, const void *body, size_t size, int fd)

@@ -3,8 +3,8 @@
  * serves the requests, files.c those that hold a file, and counters.c those for counters. */
 #pragma once
 
-#include "daemon/helper/message.h"
-#include "daemon/roles.h"
+#include "daemon/roles/message.h"
+#include "daemon/roles/roles.h"
 
 void opener_serve(const struct message *message);
 

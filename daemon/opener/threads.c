@@ -2,8 +2,8 @@
 #include <pthread.h>
 
 #include "common/clock.h"
-#include "daemon/helper/confine.h"
 #include "daemon/opener/opener.h"
+#include "daemon/roles/confine.h"
 
 /* Threads that are stuck do not count towards the first. */
 #define WORKING_THREADS_MAX 16

@@ -1,5 +1,12 @@
-layer_sources = files(
-  'frame-table.c', 'period.c', 'profile-builder.c', 'scan.c', 'selection.c', 'sightings.c', 'stored-spans.c',
+sources = files(
+  'frame-table.c',
+  'period.c',
+  'profile-builder.c',
+  'scan.c',
+  'selection.c',
+  'sightings.c',
+  'stored-spans.c',
   'timeline.c',
 )
-layer_needs = []
+uses = ['common']
+libraries = []

@@ -24,7 +24,7 @@ struct query {
 	uint64_t n_names_pending, n_samples_pending;
 	const struct archive_state *archive; /* NULL if there is no store */
 	const char *store_problem;           /* if set, the store is left alone, and the answer says why */
-	bool *met_damage; /* unless NULL, set if the answer left out damage that the keeper has yet to repair */
+	bool *met_damage; /* unless NULL, set if the answer left out damage that the writer has yet to repair */
 };
 
 /* These fail with -EINVAL and a complaint, with -E2BIG if the answer would be too large, with -ENOMEM, or else for the

@@ -127,7 +127,7 @@ int period_add_stored_spans(struct period *period, uint64_t now_at, uint64_t end
 		struct block_times times = block_times_shifted(block->times, -shift_s);
 		struct span span;
 
-		/* The keeper drops what is too old, but only while it can write. */
+		/* The writer drops what is too old, but only while it can write. */
 		if (times.begin_at < EARLIEST_AT || times.begin_at >= end_at ||
 		    has_age(times.end_at, query->archive->limits.age_ns, now_at))
 			continue;

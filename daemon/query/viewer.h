@@ -2,7 +2,7 @@
  * debugged, and nothing of the kernel. A zeroed viewer sees everything. */
 #pragma once
 
-#include "daemon/machine/identity.h"
+#include "daemon/machine/identity/identity.h"
 
 #define VIEWER_GROUPS_MAX 64
 

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "common/clock.h"
-#include "daemon/helper/trouble.h"
+#include "daemon/roles/trouble.h"
 #include "daemon/serve/http.h"
 
 #define PRIVILEGED_MAX 256

@@ -1,5 +1,14 @@
-layer_sources = files(
-  'answer.c', 'clients.c', 'closeup.c', 'http.c', 'listener.c', 'questions.c', 'route-closeup.c',
-  'route-history.c', 'route-reload.c', 'route-status.c', 'server.c', 'watches.c',
+sources = files(
+  'answer.c',
+  'clients.c',
+  'http.c',
+  'listener.c',
+  'questions.c',
+  'route-history.c',
+  'route-reload.c',
+  'route-session.c',
+  'route-status.c',
+  'server.c',
 )
-layer_needs = []
+uses = ['common']
+libraries = []

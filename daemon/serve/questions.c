@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "daemon/helper/trouble.h"
+#include "daemon/roles/trouble.h"
 
 /* Counted in checks, which come once a second, so that time in which all of profd stood still is left out. */
 #define CHILD_TIME_LIMIT_S 30
@@ -14,7 +14,7 @@
 #define NARROW_ADVICE "Narrow the query, with --since or --pid for instance."
 #define QUEUE_TIME_LIMIT_NS (60 * NS_PER_S) /* profctl has given up by then */
 #define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
-#define NO_CLOSEUP_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
+#define NO_SESSION_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
 #define POLL_NS (2 * NS_PER_MS)
 
 /* Those that wait for the disk never hold up the others, nor do ordinary users hold up the privileged. */
@@ -53,7 +53,7 @@ struct question {
 	struct questions *questions;
 	struct evhttp_request *request; /* NULL once it is refused, while its killed child has yet to die */
 	const struct answer_form *form;
-	struct closeup *closeup; /* NULL for history */
+	struct session *session; /* NULL for history */
 	struct query query;
 	struct query_reach reach;
 	enum lane_kind lane;
@@ -115,12 +115,12 @@ static void on_client_gone(void *userdata)
 
 static struct recorder *recorder_of(const struct question *question)
 {
-	return question->closeup ? &question->closeup->recorder : question->questions->served->recorder;
+	return question->session ? &question->session->recorder : question->questions->served->recorder;
 }
 
 static uint64_t now_ns_of(const struct question *question)
 {
-	return question->closeup ? question->closeup->end_ns : question->questions->served->until_ns;
+	return question->session ? question->session->end_ns : question->questions->served->until_ns;
 }
 
 static bool wants_renaming(const struct question *question)
@@ -154,14 +154,14 @@ static int write_answer(void *userdata)
 	if (question->reach.needs_memory)
 		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
 	/* History gives up on a sample no later than a question does, so asking again would gain nothing there. */
-	if (question->closeup)
+	if (question->session)
 		query->n_samples_pending = recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	catalog_freeze(recorder->catalog);
 	recorder_retry(recorder, FOREVER_NS);
 	query->now_ns = now_ns_of(question);
 	query->met_damage = &met_damage;
-	if (!question->closeup)
+	if (!question->session)
 		allow_for_wait(&query->filter, ns_minus(query->now_ns, question->asked_ns));
 
 	r = question->form->write(query, &answer, &why);
@@ -322,7 +322,7 @@ static void on_poll(evutil_socket_t unused, short what, void *userdata)
 	names_ready = !is_following_renamer(questions) && recorder_names_pending(recorder) == 0;
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
 		uint64_t waiting_ns =
-			question->closeup ? recorder_oldest_waiting_ns(recorder_of(question)) : oldest_waiting_ns;
+			question->session ? recorder_oldest_waiting_ns(recorder_of(question)) : oldest_waiting_ns;
 
 		next = TAILQ_NEXT(question, entry);
 		if (question->request && advance(question, names_ready && waiting_ns > question->asked_ns))
@@ -405,15 +405,15 @@ void questions_free(struct questions *questions)
 	free(questions);
 }
 
-void questions_cancel(struct questions *questions, const struct closeup *closeup)
+void questions_cancel(struct questions *questions, const struct session *session)
 {
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
 		next = TAILQ_NEXT(question, entry);
-		if (question->closeup != closeup)
+		if (question->session != session)
 			continue;
-		question->closeup = NULL;
+		question->session = NULL;
 		if (question->request)
-			refuse(question, HTTP_NOTFOUND, NO_CLOSEUP_MESSAGE);
+			refuse(question, HTTP_NOTFOUND, NO_SESSION_MESSAGE);
 	}
 }
 
@@ -422,22 +422,22 @@ static void complete_query(struct question *question)
 	const struct served *served = question->questions->served;
 	struct query *query = &question->query;
 
-	query->events = question->closeup ? &question->closeup->events : served->roster;
+	query->events = question->session ? &question->session->events : served->roster;
 	query->history = recorder_of(question)->history;
 	query->machine = served->recorder->machine;
 	query->now_ns = now_ns_of(question);
-	query->archive = served->archive && !question->closeup ? archive_state(served->archive) : NULL;
+	query->archive = served->archive && !question->session ? archive_state(served->archive) : NULL;
 }
 
 void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
-		   const struct query *query, uint64_t closeup_id, uint64_t wait_ms)
+		   const struct query *query, uint64_t session_id, uint64_t wait_ms)
 {
 	const struct served *served = questions->served;
-	struct closeup *closeup = served->closeups ? closeups_find(served->closeups, closeup_id) : NULL;
+	struct session *session = served->sessions ? sessions_find(served->sessions, session_id) : NULL;
 	struct question *question;
 
-	if (closeup_id != 0 && (!closeup || closeup->n_rings_awaited > 0 || query->viewer.is_restricted)) {
-		http_send_error(request, HTTP_NOTFOUND, NO_CLOSEUP_MESSAGE);
+	if (session_id != 0 && (!session || session->n_rings_awaited > 0 || query->viewer.is_restricted)) {
+		http_send_error(request, HTTP_NOTFOUND, NO_SESSION_MESSAGE);
 		return;
 	}
 	question = malloc(sizeof(*question));
@@ -446,13 +446,13 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 		return;
 	}
 	served->catch_up(served->userdata);
-	if (closeup)
-		closeup_stop(closeup);
+	if (session)
+		session_stop(session);
 	catalog_look_for_jit_names(served->recorder->catalog);
 	*question = (struct question){ .questions = questions,
 				       .request = request,
 				       .form = form,
-				       .closeup = closeup,
+				       .session = session,
 				       .query = *query,
 				       .asked_ns = served->until_ns,
 				       .deadline_ns = monotonic_ns() + wait_ms * NS_PER_MS,

@@ -23,10 +23,10 @@ struct answer_form {
 struct questions *questions_new(struct event_base *base, const struct served *served, struct clients *clients);
 void questions_free(struct questions *questions);
 
-/* Completes the query with what the daemon has, and answers the request in time. It is about history if `closeup_id` is
- * 0, and otherwise stops that closeup and is about its samples. */
+/* Completes the query with what the daemon has, and answers the request in time. It is about history if `session_id` is
+ * 0, and otherwise stops that session and is about its samples. */
 void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
-		   const struct query *query, uint64_t closeup_id, uint64_t wait_ms);
+		   const struct query *query, uint64_t session_id, uint64_t wait_ms);
 
-/* Refuses those about a closeup that is about to be freed. */
-void questions_cancel(struct questions *questions, const struct closeup *closeup);
+/* Refuses those about a session that is about to be freed. */
+void questions_cancel(struct questions *questions, const struct session *session);

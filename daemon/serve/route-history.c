@@ -9,7 +9,7 @@
 
 struct parameters {
 	struct query query;
-	uint64_t span_s, wait_ms, closeup_id;
+	uint64_t span_s, wait_ms, session_id;
 };
 
 static int set_last(void *target, const char *value, struct complaint *why)
@@ -48,12 +48,12 @@ static int set_detail(void *target, const char *value, struct complaint *why)
 	return complain(why, "Unknown detail '%s'. Use names, threads or addresses.", value);
 }
 
-static int set_closeup(void *target, const char *value, struct complaint *why)
+static int set_session(void *target, const char *value, struct complaint *why)
 {
 	struct parameters *parameters = target;
 
 	parameters->span_s = SPAN_MAX_S;
-	return parse_bounded(value, "a closeup's id", 1, UINT32_MAX, &parameters->closeup_id, why);
+	return parse_bounded(value, "a closeup's id", 1, UINT32_MAX, &parameters->session_id, why);
 }
 
 static int set_brief(void *target, const char *value, struct complaint *why)
@@ -94,7 +94,7 @@ static void ask(struct questions *questions, const struct viewer *viewer, struct
 	if (filter_validate(&query->filter, &why) < 0)
 		http_send_error(request, HTTP_BADREQUEST, "%s", why.text);
 	else
-		questions_add(questions, request, form, query, parameters->closeup_id, parameters->wait_ms);
+		questions_add(questions, request, form, query, parameters->session_id, parameters->wait_ms);
 }
 
 /* These run in a child that is about to exit, and free only what it could still miss. */
@@ -157,7 +157,7 @@ void route_profile(struct questions *questions, const struct viewer *viewer, str
 	static const struct answer_form form = { "application/octet-stream", true, write_profile };
 	static const struct opt opts[] = {
 		{ .name = "detail", .value_name = "DETAIL", .set = set_detail },
-		{ .name = "closeup", .value_name = "ID", .set = set_closeup },
+		{ .name = "closeup", .value_name = "ID", .set = set_session },
 		{ .name = "brief", .set = set_brief },
 		{},
 	};

@@ -4,12 +4,12 @@
 
 #include "common/clock.h"
 #include "common/parse.h"
-#include "daemon/helper/trouble.h"
-#include "daemon/serve/route-closeup.h"
+#include "daemon/roles/trouble.h"
+#include "daemon/serve/route-session.h"
 
 static json_t *describe_event(const struct event_list *events, size_t index)
 {
-	const struct event *event = &events->events[index];
+	const struct event_spec *event = &events->events[index];
 	struct cpuset cpus = event_cpus(event);
 	json_t *cpu_numbers = json_array();
 
@@ -75,7 +75,7 @@ static void set_history(json_t *status, const struct served *served)
 {
 	const struct history *history = served->recorder->history;
 	const struct timebase *timebase = &history->timebase;
-	const struct keeper_report *report = served->archive ? &archive_state(served->archive)->report : NULL;
+	const struct writer_report *report = served->archive ? &archive_state(served->archive)->report : NULL;
 	uint64_t now_at = timebase_at(timebase, served->until_ns), oldest_at = history->begin_at;
 	uint64_t oldest_wall_ns =
 		served->recording ? 0 : shifted(oldest_at, timebase->stretches.items[0].wall_offset_s);
@@ -114,7 +114,7 @@ void route_status(const struct served *served, const struct viewer *viewer, stru
 	status = json_pack("{s:s, s:i, s:o, s:o, s:o, s:o}", "version", PROFD_VERSION, "pid", getpid(),
 			   "uptime_seconds", json_seconds(monotonic_ns() - served->started_ns), "recording",
 			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events);
-	json_object_set_new(status, "closeups", viewer->is_restricted ? json_array() : describe_closeups(served));
+	json_object_set_new(status, "closeups", viewer->is_restricted ? json_array() : describe_sessions(served));
 	json_object_set_new(status, "is_restricted", json_boolean(viewer->is_restricted));
 	json_object_set_new(status, "problems", describe_problems());
 	set_history(status, served);

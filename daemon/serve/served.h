@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "daemon/serve/closeup.h"
+#include "daemon/pipeline/session.h"
 #include "daemon/store/archive.h"
 
 #define RELOAD_FAILED_MESSAGE "The old configuration stays in force."
@@ -13,7 +13,7 @@ struct served {
 	const struct event_list *events; /* those that are sampled now */
 	struct recorder *recorder;       /* and through it the catalog, the machine and the history */
 	struct archive *archive;         /* NULL if history is only in memory */
-	struct closeups *closeups;       /* NULL for a recording */
+	struct sessions *sessions;       /* NULL for a recording */
 	const char *recording;           /* NULL when sampling live */
 	const char *cgroup;              /* NULL for the whole machine */
 	uint64_t started_ns;

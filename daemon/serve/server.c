@@ -3,9 +3,9 @@
 #include "common/socket-path.h"
 #include "daemon/serve/clients.h"
 #include "daemon/serve/listener.h"
-#include "daemon/serve/route-closeup.h"
 #include "daemon/serve/route-history.h"
 #include "daemon/serve/route-reload.h"
+#include "daemon/serve/route-session.h"
 #include "daemon/serve/route-status.h"
 
 #define CLIENT_TIMEOUT_S 60
@@ -27,7 +27,7 @@ void server_free(struct server *server)
 	listener_done(&server->public);
 	listener_done(&server->reserve);
 	closep(&server->activated_fd);
-	route_closeup_end_all(server->served);
+	route_session_end_all(server->served);
 	route_reload_end_all(&server->reloads);
 	questions_free(server->questions);
 	if (server->http)
@@ -47,7 +47,7 @@ static void refuse_unprivileged(struct evhttp_request *request, const char *deed
 static void on_request(struct evhttp_request *request, void *userdata)
 {
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
-	bool is_reload = streq(path, "/v1/reload"), is_closeup = streq(path, "/v1/closeup");
+	bool is_reload = streq(path, "/v1/reload"), is_session = streq(path, "/v1/closeup");
 	struct server *server = userdata;
 	const struct viewer *viewer = clients_take_request(server->clients, request);
 
@@ -58,12 +58,12 @@ static void on_request(struct evhttp_request *request, void *userdata)
 				"No permission: only the user who replays a recording may query it.");
 	else if (evhttp_request_get_command(request) != (is_reload ? EVHTTP_REQ_POST : EVHTTP_REQ_GET))
 		http_send_error(request, HTTP_BADMETHOD, "/v1/reload takes POST, and every other route takes GET.");
-	else if (viewer->is_restricted && (is_reload || is_closeup))
+	else if (viewer->is_restricted && (is_reload || is_session))
 		refuse_unprivileged(request, is_reload ? "reload profd" : "record at a higher rate");
 	else if (is_reload)
 		route_reload(server->served, &server->reloads, request);
-	else if (is_closeup)
-		route_closeup(server->served, server->clients, server->questions, request);
+	else if (is_session)
+		route_session(server->served, server->clients, server->questions, request);
 	else if (streq(path, "/v1/profile"))
 		route_profile(server->questions, viewer, request);
 	else if (streq(path, "/v1/timeline"))

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "common/log.h"
-#include "daemon/helper/link.h"
+#include "daemon/roles/link.h"
 
 /* Names, command lines and cgroups reach history a moment after their samples. */
 #define SETTLE_NS NS_PER_S
@@ -28,7 +28,7 @@ struct archive {
 	char *directory;
 	struct archive_state state;
 
-	struct child *keeper;
+	struct child *writer;
 	struct link *link;
 	struct event *advance; /* since a message's handler must not free the link */
 	struct event *watch;   /* while a helper is waited for */
@@ -100,7 +100,7 @@ static void note_failure(struct archive *archive, const char *context, const cha
 	archive->retry_ns = monotonic_ns() + RETRY_NS;
 }
 
-static void note_keeper_failure(struct archive *archive, const struct keeper_report *report)
+static void note_writer_failure(struct archive *archive, const struct writer_report *report)
 {
 	if (report->error == -SQL_REFUSED)
 		note_failure(archive, "SQLite refuses a change: ", report->refusal);
@@ -121,7 +121,7 @@ static void start_watching(struct archive *archive)
 
 static bool is_waiting(const struct archive *archive)
 {
-	return archive->asked_ns != 0 || archive->renamer || (archive->is_finishing && archive->keeper);
+	return archive->asked_ns != 0 || archive->renamer || (archive->is_finishing && archive->writer);
 }
 
 /* A stopped helper would look like a slow disk for ever, and may hold the store's lock. */
@@ -137,11 +137,11 @@ static void on_watch(evutil_socket_t unused, short what, void *userdata)
 {
 	struct archive *archive = userdata;
 
-	continue_if_stopped(archive->keeper, KEEPER_ROLE);
+	continue_if_stopped(archive->writer, WRITER_ROLE);
 	continue_if_stopped(archive->renamer, RENAMER_ROLE);
 	if (archive->asked_ns != 0 && monotonic_ns() > archive->asked_ns + SILENCE_NS &&
 	    !archive->has_told_of_silence) {
-		log_warning(KEEPER_ROLE
+		log_warning(WRITER_ROLE
 			    " has not answered for a minute, so history is not being written. Check the disk "
 			    "of %s.",
 			    archive->state.directory);
@@ -151,23 +151,23 @@ static void on_watch(evutil_socket_t unused, short what, void *userdata)
 		start_watching(archive);
 }
 
-/* The keeper closes the store when it finds its socket closed. */
+/* The writer closes the store when it finds its socket closed. */
 static void end(struct archive *archive)
 {
 	if (archive->state.stored_until_at < archive->until_at && *archive->state.problem)
 		log_warning("The last samples could not be stored: %s.", archive->state.problem);
 	archive->until_at = 0;
 	link_free(TAKE_PTR(archive->link));
-	archive->has_finished = !archive->keeper;
+	archive->has_finished = !archive->writer;
 	start_watching(archive);
 	archive->progress(archive->userdata);
 }
 
-static void on_keeper_exit(void *userdata, int wait_status)
+static void on_writer_exit(void *userdata, int wait_status)
 {
 	struct archive *archive = userdata;
 
-	child_free(TAKE_PTR(archive->keeper));
+	child_free(TAKE_PTR(archive->writer));
 	link_free(TAKE_PTR(archive->link));
 	archive->asked_ns = 0;
 	/* The next one counts its own. */
@@ -178,9 +178,9 @@ static void on_keeper_exit(void *userdata, int wait_status)
 		end(archive);
 }
 
-static void on_keeper_hangup(void *userdata)
+static void on_writer_hangup(void *userdata)
 {
-	child_kill(((struct archive *)userdata)->keeper);
+	child_kill(((struct archive *)userdata)->writer);
 }
 
 /* Whatever memory still has is written again, to a store that has been replaced. */
@@ -191,7 +191,7 @@ static void start_over(struct archive *archive)
 	archive->state.stored_until_at = archive->state.report.run_until_at;
 }
 
-static void take_report(struct archive *archive, const struct keeper_report *report)
+static void take_report(struct archive *archive, const struct writer_report *report)
 {
 	struct archive_state *state = &archive->state;
 	bool has_late_names = report->has_late_names || state->report.has_late_names;
@@ -223,19 +223,19 @@ static void take_report(struct archive *archive, const struct keeper_report *rep
 		archive->history->begin_at = roundup(report->others_until_at, NS_PER_S);
 }
 
-static void on_keeper_message(void *userdata, struct message *message)
+static void on_writer_message(void *userdata, struct message *message)
 {
 	struct archive *archive = userdata;
 	struct cursor body = message_cursor(message);
-	struct keeper_report report;
+	struct writer_report report;
 
 	cursor_copy(&body, &report, sizeof(report));
-	if (message->type == KEEPER_WRITE && report.error == 0) {
+	if (message->type == WRITER_WRITE && report.error == 0) {
 		archive->state.stored_until_at = archive->batch_end_at;
 		byte_vec_done(&archive->batch);
 	}
 	/* The answer that is due tells the same, and more. */
-	if (message->type == KEEPER_TIDIED && archive->asked_ns != 0)
+	if (message->type == WRITER_TIDIED && archive->asked_ns != 0)
 		return;
 	take_report(archive, &report);
 	archive->asked_ns = 0;
@@ -243,16 +243,16 @@ static void on_keeper_message(void *userdata, struct message *message)
 	if (!is_waiting(archive))
 		evtimer_del(archive->watch);
 	if (report.error < 0 && report.error != -STORE_OUT_OF_STEP)
-		note_keeper_failure(archive, &report);
-	else if (message->type == KEEPER_WRITE)
+		note_writer_failure(archive, &report);
+	else if (message->type == WRITER_WRITE)
 		set_problem(archive, "");
 	archive->state.has_reported = true;
 	/* A refusal is followed up at the next tick, so that one which recurs cannot make the loop spin. */
-	if (report.error != -STORE_OUT_OF_STEP || archive->is_finishing || message->type == KEEPER_OPEN)
+	if (report.error != -STORE_OUT_OF_STEP || archive->is_finishing || message->type == WRITER_OPEN)
 		event_active(archive->advance, 0, 0);
 }
 
-static int ask(struct archive *archive, enum keeper_message type, const void *body, size_t size)
+static int ask(struct archive *archive, enum writer_message type, const void *body, size_t size)
 {
 	int r = link_send_body(archive->link, type, body, size);
 
@@ -263,22 +263,22 @@ static int ask(struct archive *archive, enum keeper_message type, const void *bo
 
 static int send_settings(struct archive *archive)
 {
-	struct keeper_settings settings = { archive->state.limits, archive->history->timebase.run };
+	struct writer_settings settings = { archive->state.limits, archive->history->timebase.run };
 
 	archive->has_new_limits = false;
-	return ask(archive, KEEPER_OPEN, &settings, sizeof(settings));
+	return ask(archive, WRITER_OPEN, &settings, sizeof(settings));
 }
 
-static int start_keeper(struct archive *archive)
+static int start_writer(struct archive *archive)
 {
 	_cleanup_close_ int ours = -1, theirs = -1;
-	int r = message_socket_pair(&ours, &theirs) ?: child_spawn(archive->base, KEEPER_ROLE, &theirs, 1, on_keeper_exit, archive, &archive->keeper) ?:
-		link_new(archive->base, TAKE_FD(ours), (struct link_handlers){ on_keeper_message, on_keeper_hangup, archive }, &archive->link) ?:
+	int r = message_socket_pair(&ours, &theirs) ?: child_spawn(archive->base, WRITER_ROLE, &theirs, 1, on_writer_exit, archive, &archive->writer) ?:
+		link_new(archive->base, TAKE_FD(ours), (struct link_handlers){ on_writer_message, on_writer_hangup, archive }, &archive->link) ?:
 		send_settings(archive);
 
 	if (r < 0) {
 		link_free(TAKE_PTR(archive->link));
-		child_abandon(TAKE_PTR(archive->keeper));
+		child_abandon(TAKE_PTR(archive->writer));
 	}
 	return r;
 }
@@ -318,17 +318,17 @@ static int pack_if_due(struct archive *archive)
 
 static int send_next(struct archive *archive)
 {
-	if (!archive->keeper)
-		return start_keeper(archive);
+	if (!archive->writer)
+		return start_writer(archive);
 	if (archive->has_new_limits)
 		return send_settings(archive);
 	if (archive->wants_verifying && monotonic_ns() >= archive->next_verify_ns) {
 		archive->wants_verifying = false;
 		archive->next_verify_ns = monotonic_ns() + VERIFY_INTERVAL_NS;
-		return ask(archive, KEEPER_VERIFY, NULL, 0);
+		return ask(archive, WRITER_VERIFY, NULL, 0);
 	}
 	return (archive->batch.n == 0 ? pack_if_due(archive) : 0)
-		       ?: archive->batch.n > 0 ? ask(archive, KEEPER_WRITE, archive->batch.items, archive->batch.n)
+		       ?: archive->batch.n > 0 ? ask(archive, WRITER_WRITE, archive->batch.items, archive->batch.n)
 					       : 0;
 }
 
@@ -339,7 +339,7 @@ static void advance(struct archive *archive)
 	if (archive->asked_ns != 0 || (archive->is_finishing && archive->until_at == 0))
 		return;
 	r = monotonic_ns() >= archive->retry_ns ? send_next(archive) : 0;
-	if (r < 0 && !archive->keeper)
+	if (r < 0 && !archive->writer)
 		note_failure(archive, "the process that writes it cannot be started: ", strerror(-r));
 	else if (r < 0)
 		note_failure(archive, "a batch cannot be handed over: ", strerror(-r));
@@ -391,7 +391,7 @@ void archive_free(struct archive *archive)
 	if (!archive)
 		return;
 	link_free(archive->link);
-	child_free(archive->keeper);
+	child_free(archive->writer);
 	child_free(archive->renamer);
 	batcher_start_over(&archive->batcher);
 	byte_vec_done(&archive->batch);
@@ -445,9 +445,9 @@ const struct archive_state *archive_state(const struct archive *archive)
 	return &archive->state;
 }
 
-pid_t archive_keeper_pid(const struct archive *archive)
+pid_t archive_writer_pid(const struct archive *archive)
 {
-	return archive && archive->keeper ? child_pid(archive->keeper) : 0;
+	return archive && archive->writer ? child_pid(archive->writer) : 0;
 }
 
 bool archive_is_slow(const struct archive *archive)

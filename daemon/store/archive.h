@@ -1,21 +1,21 @@
-/* archive: the loop's side of the store. It hands history to the keeper's process one batch at a time, and never waits.
- * While the keeper is slow or fails, history waits in memory for as long as it is kept there anyway. */
+/* archive: the loop's side of the store. It hands history to the writer's process one batch at a time, and never waits.
+ * While the writer is slow or fails, history waits in memory for as long as it is kept there anyway. */
 #pragma once
 
-#include "daemon/helper/child.h"
+#include "daemon/roles/child.h"
 #include "daemon/store/batch.h"
-#include "daemon/store/keeper.h"
+#include "daemon/store/writer.h"
 
-#define KEEPER_ROLE "profd-store"
+#define WRITER_ROLE "profd-store"
 #define RENAMER_ROLE "profd-renamer"
 #define STORE_DIRECTORY_VARIABLE "PROFD_STATE_DIRECTORY"
 
-/* The keeper answers each with a keeper_report of the same type. */
-enum keeper_message {
-	KEEPER_OPEN, /* struct keeper_settings; again when the limits change */
-	KEEPER_WRITE,
-	KEEPER_VERIFY,
-	KEEPER_TIDIED, /* only from the keeper, unasked */
+/* The writer answers each with a writer_report of the same type. */
+enum writer_message {
+	WRITER_OPEN, /* struct writer_settings; again when the limits change */
+	WRITER_WRITE,
+	WRITER_VERIFY,
+	WRITER_TIDIED, /* only from the writer, unasked */
 };
 
 /* Bits of the renamer's exit status. */
@@ -27,14 +27,14 @@ struct archive;
 struct archive_state {
 	const char *directory;
 	struct store_limits limits;
-	struct keeper_report report;
+	struct writer_report report;
 	bool has_reported;
 	uint64_t n_renamings; /* that have stored names */
 	uint64_t stored_until_at;
 	char problem[256]; /* why nothing is being written, or "" */
 };
 
-/* `progress` is called after each of the keeper's reports, and when archive_finish() is through. */
+/* `progress` is called after each of the writer's reports, and when archive_finish() is through. */
 int archive_new(struct event_base *base, const char *directory, struct store_limits limits, struct history *history,
 		const struct event_list *events, void (*progress)(void *userdata), void *userdata,
 		struct archive **ret);
@@ -45,9 +45,9 @@ void archive_set_limits(struct archive *archive, struct store_limits limits);
 const struct archive_state *archive_state(const struct archive *archive);
 
 /* 0 if there is none, or no archive. */
-pid_t archive_keeper_pid(const struct archive *archive);
+pid_t archive_writer_pid(const struct archive *archive);
 
-/* Whether the keeper has left a request unanswered for long. */
+/* Whether the writer has left a request unanswered for long. */
 bool archive_is_slow(const struct archive *archive);
 
 /* About once a second. History has every sample before `complete_ns`. */

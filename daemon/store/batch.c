@@ -1,6 +1,6 @@
 #include "daemon/store/batch.h"
 
-/* The keeper joins batches by the minute. */
+/* The writer joins batches by the minute. */
 #define BATCH_GRID_S 60
 
 /* A batch ends with the second in which it reaches this, so that the rings do not fill up while it is packed. */
@@ -22,7 +22,7 @@
 /* A group's member is only counted. */
 struct stored_event stored_event_of(const struct event_list *events, size_t index)
 {
-	const struct event *event = &events->events[index];
+	const struct event_spec *event = &events->events[index];
 	struct stored_event stored = { .is_clock = event_is_clock(event) };
 
 	STRING_SET(stored.name, event->name);
@@ -180,7 +180,7 @@ static int list_builds(struct image_vec *images, struct byte_vec *out)
 	return r;
 }
 
-/* The keeper packs it tightly when it joins the pieces. */
+/* The writer packs it tightly when it joins the pieces. */
 static int pack_dictionary(struct batcher *batcher, struct columns *columns, struct byte_vec *out)
 {
 	int r = columns_pack(columns, PACK_FAST, out);

@@ -1,4 +1,4 @@
-/* batch: a few seconds of history, packed as they will be stored. The loop makes it, and the keeper writes it.
+/* batch: a few seconds of history, packed as they will be stored. The loop makes it, and the writer writes it.
  * An epoch is a series of batches that share their dictionaries. It ends once those are large or old, which bounds the
  * loop's memory and what a query must read, and lets old history go without leaving anything behind. */
 #pragma once

@@ -7,7 +7,7 @@
 #include "common/io.h"
 #include "daemon/store/database.h"
 
-/* The keeper of a daemon that has just been killed may still be dying. */
+/* The writer of a daemon that has just been killed may still be dying. */
 #define LOCK_ATTEMPTS 50
 #define LOCK_PAUSE_US 10000
 

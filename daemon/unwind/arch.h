@@ -1,8 +1,8 @@
 /* arch: what the unwinder must know of an architecture. Register numbers are DWARF's. */
 #pragma once
 
-#include "daemon/image/cfi.h"
-#include "daemon/image/protocol.h"
+#include "daemon/roles/protocol.h"
+#include "daemon/unwind/rules/cfi.h"
 
 /* A frame's registers, and the part of the stack that was copied. What was not captured is never assumed. */
 struct frame_state {

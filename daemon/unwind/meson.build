@@ -1,8 +1,17 @@
-layer_sources = files(
-  'arch-arm64.c', 'expression.c', 'live-memory.c', 'step.c', 'unwind.c', 'walk-chain.c', 'walk-plain.c', 'walk-rules.c',
-  'walk-skid.c', 'walk.c',
+sources = files(
+  'arch-arm64.c',
+  'expression.c',
+  'live-memory.c',
+  'step.c',
+  'unwind.c',
+  'walk-chain.c',
+  'walk-plain.c',
+  'walk-rules.c',
+  'walk-skid.c',
+  'walk.c',
 )
 if host_machine.cpu_family() == 'x86_64'
-  layer_sources += files('arch-x86.c')
+  sources += files('arch-x86.c')
 endif
-layer_needs = []
+uses = ['common']
+libraries = []

@@ -1,5 +1,5 @@
-#include "daemon/image/arm64-rule.h"
-#include "daemon/image/code-flow.h"
+#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/symbols/isa/code-flow.h"
 #include "daemon/unwind/walk.h"
 
 #define FRAME_SIZE_MAX (8 * MIB)

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
-#include "daemon/capture/counters.h"
+#include "daemon/capture/perf/counters.h"
 #include "daemon/unwind/arch.h"
 
 #define PASS_US 100000

@@ -7,7 +7,7 @@
 
 #include "common/sort.h"
 #include "daemon/store/batch.h"
-#include "daemon/store/keeper.h"
+#include "daemon/store/writer.h"
 
 #define CPUS 16
 #define FREQUENCY 99
@@ -175,14 +175,14 @@ static void sample_minute(struct segment *segment, uint32_t first_second, uint32
 	}
 }
 
-static void store_minute(struct keeper *keeper, struct batcher *batcher, const struct history *history, uint64_t at)
+static void store_minute(struct writer *writer, struct batcher *batcher, const struct history *history, uint64_t at)
 {
 	for (uint64_t end_at = at + 60 * NS_PER_S; at < end_at;) {
 		_cleanup_(byte_vec_done) struct byte_vec batch = {};
 		struct batch_head head = batch_plan(history, at, end_at, &(bool){ false });
 
 		CHECK(batcher_pack(batcher, history, head, &batch)
-			      ?: keeper_write(keeper, cursor_over(batch.items, batch.n)));
+			      ?: writer_write(writer, cursor_over(batch.items, batch.n)));
 		at = head.times.end_at;
 	}
 }
@@ -194,7 +194,7 @@ int main(int argc, char **argv)
 	};
 	static struct batcher batcher = { .events = &events, .store_bytes_max = 1024 * MIB };
 	static struct history history;
-	static struct keeper keeper;
+	static struct writer writer;
 	uint32_t end_s, begin_s;
 	size_t n_stacks;
 
@@ -207,24 +207,24 @@ int main(int argc, char **argv)
 	CHECK(task_vec_extend_to(&real.tasks, BACKENDS) ?: segment_vec_push(&history.segments, real) ?:
 	      history_start_clock(&history, (struct clock_reading){ .wall_ns = begin_s * NS_PER_S }));
 	*history.timebase.run.boot = '\0';
-	keeper_init(&keeper, argv[2],
-		    (struct keeper_settings){ { batcher.store_bytes_max, NS_PER_S * WEEK_S }, history.timebase.run });
+	writer_init(&writer, argv[2],
+		    (struct writer_settings){ { batcher.store_bytes_max, NS_PER_S * WEEK_S }, history.timebase.run });
 
 	for (uint32_t second = begin_s; second < end_s; second += 60) {
 		bool ends_up_coarse = second + 300 + DAY_S < end_s;
 
 		sample_minute(&history.segments.items[0], second, begin_s);
-		store_minute(&keeper, &batcher, &history, second * NS_PER_S);
+		store_minute(&writer, &batcher, &history, second * NS_PER_S);
 		/* Old blocks go straight to the tier that they would reach anyway, which halves the time that this
 		 * takes. */
 		if (ends_up_coarse && (second + 60) % 300 != 0)
 			continue;
 		if (ends_up_coarse)
-			keeper.now_at = end_s * NS_PER_S;
-		for (keeper.has_upkeep = true; keeper.has_upkeep;)
-			CHECK(keeper_tidy(&keeper));
+			writer.now_at = end_s * NS_PER_S;
+		for (writer.has_upkeep = true; writer.has_upkeep;)
+			CHECK(writer_tidy(&writer));
 	}
-	keeper_done(&keeper);
+	writer_done(&writer);
 	printf("%" PRIu64 " %zu\n", (uint64_t)WEEK_S * CPUS * FREQUENCY, n_stacks);
 	return 0;
 }

@@ -195,12 +195,12 @@ static void write_second_block(const struct settings *settings, const struct cur
 	block.times.begin_at += settings->second_begin_s * NS_PER_S;
 	block.times.end_at = block.times.begin_at + settings->second_length_s * NS_PER_S;
 	block.times.step_s = settings->second_step_s;
-	store_append_block(&station->keeper.store, block, parts);
+	store_append_block(&station->writer.store, block, parts);
 }
 
 static void replace_contents(const struct settings *settings, const struct blobs *blobs)
 {
-	struct sql *store = &station->keeper.store;
+	struct sql *store = &station->writer.store;
 	struct cursor parts[N_INPUT_BLOBS];
 	struct stored_epoch epoch;
 
@@ -230,7 +230,7 @@ static int join(unsigned age)
 {
 	static const uint32_t ages_s[] = { 360, 3600, 2 * DAY_S };
 	uint64_t now_ns = (FIRST_WALL_S + ages_s[age % ARRAY_SIZE(ages_s)]) * NS_PER_S;
-	struct sql *store = &station->keeper.store;
+	struct sql *store = &station->writer.store;
 	int r;
 
 	SQL_RUN(store, "BEGIN IMMEDIATE");

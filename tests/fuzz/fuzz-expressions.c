@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/parse.h"
 #include "common/time-expr.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/machine/command-line.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/sysfs.h"
@@ -29,7 +29,7 @@ static bool is_accepted(int r, const struct complaint *why)
 
 static void check_event(const struct event_list *list, size_t index)
 {
-	const struct event *event = &list->events[index];
+	const struct event_spec *event = &list->events[index];
 	struct cpuset cpus = event_cpus(event), online = cpus;
 
 	cpuset_intersect(&online, &hybrid_machine()->online);

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "common/io.h"
-#include "daemon/image/jit-parse.h"
+#include "daemon/catalog/jit-parse.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CODE_START UINT64_C(0x7f0000001000)

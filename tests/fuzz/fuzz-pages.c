@@ -1,4 +1,4 @@
-/* A store's file and its log, of which the keeper must make a store that can be asked about, whatever they hold. */
+/* A store's file and its log, of which the writer must make a store that can be asked about, whatever they hold. */
 
 #include <fcntl.h>
 
@@ -41,7 +41,7 @@ bool fuzz_input(struct cursor input)
 	station_wait(station, 3600);
 	station_start(station);
 	station->is_writing = false;
-	expect(station->keeper.report.error == 0);
+	expect(station->writer.report.error == 0);
 	query = station_query(station, "1d", NULL);
 	expect(ask_for_profile(&query, &totals) == 0);
 	return totals.selected > 0;

@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "daemon/capture/drain.h"
+#include "daemon/capture/perf/drain.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/made-records.h"
 #include "tests/fuzz/model.h"

@@ -35,7 +35,7 @@ typeof(questions_add) __wrap_questions_add;
 
 /* The daemon would fork for this, and libFuzzer cannot follow a child. */
 void __wrap_questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
-			  const struct query *query, uint64_t closeup_id, uint64_t wait_ms)
+			  const struct query *query, uint64_t session_id, uint64_t wait_ms)
 {
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 	struct query complete = station_query(own.station, NULL, NULL);

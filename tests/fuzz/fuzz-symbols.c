@@ -5,11 +5,11 @@
 
 #include "common/io.h"
 #include "common/profile.h"
-#include "daemon/image/catalog-answers.h"
-#include "daemon/image/debug-match.h"
-#include "daemon/image/file-open.h"
-#include "daemon/image/locator.h"
-#include "daemon/image/namer.h"
+#include "daemon/catalog/catalog-answers.h"
+#include "daemon/opener/file-open.h"
+#include "daemon/symbols/elf/debug-match.h"
+#include "daemon/symbols/locator.h"
+#include "daemon/symbols/namer.h"
 #include "tests/fuzz/fuzz.h"
 
 #define N_SITES 24

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "common/io.h"
-#include "daemon/image/bare-code.h"
+#include "daemon/symbols/elf/bare-code.h"
 #include "daemon/unwind/expression.h"
 #include "tests/fuzz/walks.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "daemon/capture/sample-format.h"
+#include "daemon/capture/perf/sample-format.h"
 #include "tests/fuzz/fuzz.h"
 
 #define PID 100

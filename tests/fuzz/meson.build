@@ -14,7 +14,7 @@ fuzz_targets = {
 
 # Other builds only list the sources, for clang-tidy.
 is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-fuzz_needs = [layer_deps['serve'], cmocka, libinih]
+fuzz_needs = [daemon_layers, cmocka, libinih]
 fuzz_lib = static_library(
   'fuzz',
   'answers.c', 'fuzz.c', 'made-records.c', 'model.c', 'walks.c',
@@ -30,9 +30,6 @@ foreach name, parts : fuzz_targets
   foreach support : parts[1]
     needs += support_deps[support]
   endforeach
-  if name == 'expressions'
-    sources += '../../daemon/config-file.c'
-  endif
   fuzzer = executable(
     'fuzz-' + name,
     sources,

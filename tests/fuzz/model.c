@@ -1,8 +1,8 @@
 #include "tests/fuzz/model.h"
 
-#include "daemon/image/elf-load.h"
-#include "daemon/image/file-open.h"
-#include "daemon/image/namer.h"
+#include "daemon/opener/file-open.h"
+#include "daemon/symbols/elf/elf-load.h"
+#include "daemon/symbols/namer.h"
 #include "tests/fuzz/answers.h"
 
 #define HELD_FILES_MAX 4

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/capture/event-roster.h"
-#include "daemon/history/recorder.h"
-#include "daemon/image/table-cache.h"
+#include "daemon/pipeline/recorder.h"
+#include "daemon/symbols/table-cache.h"
 
 /* What the helpers find. */
 struct world {

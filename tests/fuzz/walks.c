@@ -1,6 +1,6 @@
 #include "tests/fuzz/walks.h"
 
-#include "daemon/image/runtime-table.h"
+#include "daemon/runtime/runtime-table.h"
 #include "tests/fuzz/made-records.h"
 #include "tests/fuzz/model.h"
 

@@ -103,7 +103,7 @@ int main(int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	station->events.all.events[station->events.all.n++] =
-		(struct event){ .name = "cycles", .frequency = 100, .leader = 1 };
+		(struct event_spec){ .name = "cycles", .frequency = 100, .leader = 1 };
 	ARRAY_FOREACH(pause_s, pauses_s) {
 		station_start(station);
 		live_through_scene(station);
@@ -112,7 +112,7 @@ int main(int argc, char **argv)
 		station_wait(station, *pause_s);
 	}
 	station_start(station);
-	add_late_names(&station->keeper.store);
+	add_late_names(&station->writer.store);
 	station_stop(station);
 	snprintf(path, sizeof(path), "%s/" STORE_FILE_NAME, station->directory);
 	assert_ok(read_file_at(AT_FDCWD, path, MIB, &bytes) ?: write_all(fd, bytes.items, bytes.n));

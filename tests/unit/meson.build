@@ -7,7 +7,7 @@ unit_tests = {
   'pprof': ['common', []],
   'link': ['helper', []],
   'ring': ['capture', []],
-  'budget': ['capture', []],
+  'rate-governor': ['capture', []],
   'decoder': ['capture', []],
   'recording': ['capture', []],
   'event-spec': ['capture', ['sysfs']],
@@ -46,12 +46,12 @@ endif
 
 support_deps = {}
 foreach name, layer : {'sysfs': 'capture', 'fake-kernel': 'capture', 'sim': 'machine', 'station': 'query'}
-  library = static_library(name, 'support' / name + '.c', dependencies: [layer_deps[layer], cmocka])
+  library = static_library(name, 'support' / name + '.c', dependencies: [daemon_layers, cmocka])
   support_deps += {name: declare_dependency(link_with: library)}
 endforeach
 
 foreach name, parts : unit_tests
-  needs = [layer_deps[parts[0]], cmocka]
+  needs = [parts[0] == 'client' ? client_layers : daemon_layers, cmocka]
   foreach support : parts[1]
     needs += support_deps[support]
   endforeach

@@ -1,4 +1,4 @@
-#include "daemon/image/jit-parse.h"
+#include "daemon/catalog/jit-parse.h"
 #include "tests/unit/support/test.h"
 
 DEFINE_CLEANUP(struct announced *, announced_free);

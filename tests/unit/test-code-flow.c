@@ -1,13 +1,13 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "daemon/image/arm64-decode.h"
-#include "daemon/image/bare-code.h"
-#include "daemon/image/cfi.h"
-#include "daemon/image/code-flow.h"
-#include "daemon/image/elf-load.h"
-#include "daemon/image/go-table.h"
-#include "daemon/image/x86-decode.h"
+#include "daemon/symbols/elf/bare-code.h"
+#include "daemon/symbols/elf/elf-load.h"
+#include "daemon/symbols/isa/arm64-decode.h"
+#include "daemon/symbols/isa/code-flow.h"
+#include "daemon/symbols/isa/x86-decode.h"
+#include "daemon/unwind/rules/cfi.h"
+#include "daemon/unwind/rules/go-table.h"
 #include "tests/unit/support/test.h"
 
 #define CODE(bytes) cursor_over(bytes, sizeof(bytes) - 1)

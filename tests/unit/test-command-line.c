@@ -1,4 +1,4 @@
-#include "daemon/capture/snapshot.h"
+#include "daemon/capture/proc/snapshot.h"
 #include "daemon/machine/command-line.h"
 #include "tests/unit/support/test.h"
 

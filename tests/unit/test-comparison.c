@@ -1,4 +1,4 @@
-#include "client/format-diff.h"
+#include "client/formats/diff.h"
 #include "common/clock.h"
 #include "tests/unit/support/profiles.h"
 

@@ -1,6 +1,6 @@
 #include "common/clock.h"
-#include "daemon/capture/multiplexing.h"
-#include "daemon/capture/turns.h"
+#include "daemon/capture/perf/multiplexing.h"
+#include "daemon/capture/perf/turns.h"
 #include "tests/unit/support/fake-kernel.h"
 #include "tests/unit/support/sysfs.h"
 #include "tests/unit/support/test.h"

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "common/clock.h"
-#include "daemon/capture/drain.h"
+#include "daemon/capture/perf/drain.h"
 #include "tests/unit/support/fake-kernel.h"
 #include "tests/unit/support/test.h"
 

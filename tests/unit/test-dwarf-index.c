@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "daemon/image/dwarf-index.h"
+#include "daemon/symbols/dwarf/dwarf-index.h"
 #include "tests/unit/support/test.h"
 
 /* As long as a chunk of the heap, so that no zero follows by chance. */

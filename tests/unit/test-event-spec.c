@@ -5,7 +5,7 @@
 
 static struct event_list list;
 
-static const struct event *parse(const char *spec)
+static const struct event_spec *parse(const char *spec)
 {
 	struct complaint why = {};
 
@@ -24,7 +24,7 @@ static void assert_variant(const struct event_variant *variant, uint32_t type, u
 
 static void a_software_event_runs_on_every_online_cpu(void **state)
 {
-	const struct event *event = parse("cpu-clock");
+	const struct event_spec *event = parse("cpu-clock");
 
 	assert_variant(&event->variants[0], PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, "0-3,6,8-9");
 	assert_int_equal(event_fixed_period(event), 10101010);
@@ -32,7 +32,7 @@ static void a_software_event_runs_on_every_online_cpu(void **state)
 
 static void terms_set_the_period_and_narrow_the_cpus(void **state)
 {
-	const struct event *event = parse("page-faults/cpus=0-1,5-8,period=50/u");
+	const struct event_spec *event = parse("page-faults/cpus=0-1,5-8,period=50/u");
 
 	assert_variant(&event->variants[0], PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, "0-1,6,8");
 	assert_string_equal(event->name, "page-faults");
@@ -44,7 +44,7 @@ static void terms_set_the_period_and_narrow_the_cpus(void **state)
 
 static void a_generic_event_has_a_variant_for_each_kind_of_core(void **state)
 {
-	const struct event *event = parse("instructions");
+	const struct event_spec *event = parse("instructions");
 
 	assert_int_equal(event->n_variants, 2);
 	assert_variant(must(event_variant_on(event, 8)), PERF_TYPE_HARDWARE, UINT64_C(10) << 32 | 1, "6,8-9");

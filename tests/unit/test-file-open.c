@@ -4,7 +4,7 @@
 
 #include "common/clock.h"
 #include "common/io.h"
-#include "daemon/image/file-open.h"
+#include "daemon/opener/file-open.h"
 #include "tests/unit/support/test.h"
 
 static char path[64];

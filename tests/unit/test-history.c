@@ -1,4 +1,4 @@
-#include "daemon/history/recorder.h"
+#include "daemon/pipeline/recorder.h"
 #include "daemon/query/query.h"
 #include "tests/unit/support/sim.h"
 #include "tests/unit/support/test.h"

@@ -1,4 +1,4 @@
-#include "daemon/history/idle-task.h"
+#include "daemon/pipeline/idle-task.h"
 #include "tests/unit/support/test.h"
 
 enum {

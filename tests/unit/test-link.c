@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "daemon/helper/link.h"
+#include "daemon/roles/link.h"
 #include "tests/unit/support/test.h"
 
 static char large[MIB];

@@ -2,7 +2,7 @@
 #include <zstd.h>
 
 #include "common/clock.h"
-#include "daemon/capture/recording.h"
+#include "daemon/capture/recording/recording.h"
 #include "tests/unit/support/made-sample.h"
 #include "tests/unit/support/test.h"
 

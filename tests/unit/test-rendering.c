@@ -1,7 +1,7 @@
-#include "client/format.h"
-#include "client/period-text.h"
-#include "client/quantity.h"
-#include "client/ranking-table.h"
+#include "client/formats/format.h"
+#include "client/formats/period-text.h"
+#include "client/formats/quantity.h"
+#include "client/formats/ranking-table.h"
 #include "tests/unit/support/profiles.h"
 
 #define SECOND 1000000000

@@ -1,4 +1,4 @@
-#include "daemon/capture/ring.h"
+#include "daemon/capture/perf/ring.h"
 #include "tests/unit/support/test.h"
 
 #define SIZE 256

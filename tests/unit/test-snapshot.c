@@ -1,7 +1,7 @@
 #include <sys/prctl.h>
 
 #include "common/clock.h"
-#include "daemon/capture/snapshot.h"
+#include "daemon/capture/proc/snapshot.h"
 #include "tests/unit/support/test.h"
 
 static void a_snapshot_of_ourselves_is_true(void **state)

@@ -89,7 +89,7 @@ static void live_through_day(void)
 
 static void make_day(void)
 {
-	struct sql *store = &station->keeper.store;
+	struct sql *store = &station->writer.store;
 
 	live_through_day();
 	SQL_FOREACH(row, store, "SELECT begin_ns, epoch FROM blocks WHERE samples > 0")
@@ -243,17 +243,17 @@ static struct loss try_flip(uint64_t bit, enum discovery discovery)
 	station_start(station);
 	if (discovery == BY_A_QUERY || discovery == BY_UPKEEP) {
 		/* Or the log would hide the page. */
-		assert_ok(sql_execute(&station->keeper.store, "PRAGMA wal_checkpoint(TRUNCATE)"));
-		sqlite3_db_release_memory(station->keeper.store.db);
+		assert_ok(sql_execute(&station->writer.store, "PRAGMA wal_checkpoint(TRUNCATE)"));
+		sqlite3_db_release_memory(station->writer.store.db);
 		flip(bit);
 		check_answers(false);
 		if (discovery == BY_UPKEEP) {
 			station_suspend(station, DAY_S / 2);
 			run(1, 60);
 		}
-		assert_ok(keeper_verify(&station->keeper));
+		assert_ok(writer_verify(&station->writer));
 	}
-	assert_ok(station->keeper.report.error);
+	assert_ok(station->writer.report.error);
 	run(1, 60);
 	loss = check_answers(true);
 	if (streq(owner, "dictionaries"))
@@ -357,7 +357,7 @@ static void without_its_header_schema_indexes_and_interior_pages_every_block_is_
 		    streq(day.owners[page], "blocks_by_tier") || is_interior(page))
 			overwrite_page(page);
 	station_start(station);
-	assert_contains(station->keeper.report.set_aside, "damaged");
+	assert_contains(station->writer.report.set_aside, "damaged");
 	assert_int_equal(check_answers(true).n_windows, 0);
 }
 
@@ -383,7 +383,7 @@ static void a_lost_page_of_the_epochs_or_their_events_costs_nothing(void **state
 		overwrite_page(page);
 	station_start(station);
 	assert_int_equal(check_answers(true).n_windows, 0);
-	assert_false(station->keeper.report.may_have_lost_more);
+	assert_false(station->writer.report.may_have_lost_more);
 }
 
 static void a_loss_that_cannot_be_measured_is_not_told_as_none(void **state)
@@ -391,8 +391,8 @@ static void a_loss_that_cannot_be_measured_is_not_told_as_none(void **state)
 	restore_day();
 	assert_ok(truncate(path_of(""), STORE_PAGE_SIZE));
 	station_start(station);
-	assert_int_equal(station->keeper.report.n_repairs, 1);
-	assert_true(station->keeper.report.may_have_lost_more);
+	assert_int_equal(station->writer.report.n_repairs, 1);
+	assert_true(station->writer.report.may_have_lost_more);
 }
 
 static void what_was_only_in_the_log_is_carried_over_too(void **state)
@@ -400,7 +400,7 @@ static void what_was_only_in_the_log_is_carried_over_too(void **state)
 	_cleanup_(byte_vec_done) struct byte_vec file = {}, log = {};
 
 	start_with_app();
-	assert_ok(sql_execute(&station->keeper.store, "PRAGMA wal_autocheckpoint = 0"));
+	assert_ok(sql_execute(&station->writer.store, "PRAGMA wal_autocheckpoint = 0"));
 	run(PID, 900);
 	assert_ok(read_file_at(AT_FDCWD, path_of(""), MIB, &file));
 	assert_ok(read_file_at(AT_FDCWD, path_of("-wal"), MIB, &log));
@@ -412,7 +412,7 @@ static void what_was_only_in_the_log_is_carried_over_too(void **state)
 	write_file(path_of("-wal"), &log);
 	flip(16 * 8);
 	station_start(station);
-	assert_contains(station->keeper.report.set_aside, "damaged");
+	assert_contains(station->writer.report.set_aside, "damaged");
 	assert_int_equal(ask("1h", NULL), 900);
 }
 
@@ -420,16 +420,16 @@ static void what_memory_still_has_takes_the_place_of_what_was_lost(void **state)
 {
 	start_with_app();
 	run(PID, 600);
-	assert_ok(sql_execute(&station->keeper.store, "UPDATE dictionaries SET code = zeroblob(9)"));
-	assert_ok(keeper_verify(&station->keeper));
-	assert_int_equal(station->keeper.report.lost_ns, 600 * NS_PER_S);
+	assert_ok(sql_execute(&station->writer.store, "UPDATE dictionaries SET code = zeroblob(9)"));
+	assert_ok(writer_verify(&station->writer));
+	assert_int_equal(station->writer.report.lost_ns, 600 * NS_PER_S);
 	run(PID, 60);
 	restart(0);
 	assert_int_equal(ask("1h", NULL), 360);
 	assert_gap(0, GAP_DAMAGED, 0, 300);
 	station_suspend(station, UINT64_C(8) * DAY_S);
 	run(1, 60);
-	assert_int_equal(SQL_GET(&station->keeper.store, "SELECT count(*) FROM blocks"), 1);
+	assert_int_equal(SQL_GET(&station->writer.store, "SELECT count(*) FROM blocks"), 1);
 }
 
 static void store_late_names(const char *path)
@@ -440,14 +440,14 @@ static void store_late_names(const char *path)
 	image->layout.clues = station->image->layout.clues;
 	frame_site(image_frame(image, 0x210))->name = image_add_text(image, "late");
 	assert_ok(late_names_pack(image, &names));
-	SQL_RUN(&station->keeper.store, "UPDATE builds SET tried = 1, names = ?", SQL_BLOB(names.items, names.n));
+	SQL_RUN(&station->writer.store, "UPDATE builds SET tried = 1, names = ?", SQL_BLOB(names.items, names.n));
 	station->state.report.has_late_names = true;
 	image_unref(image);
 }
 
 static void damaged_late_names_cost_no_samples_and_are_looked_for_again(void **state)
 {
-	struct sql *store = &station->keeper.store;
+	struct sql *store = &station->writer.store;
 
 	start_with_app();
 	run(PID, 60);
@@ -462,7 +462,7 @@ static void damaged_late_names_cost_no_samples_and_are_looked_for_again(void **s
 	assert_ok(sql_execute(store, "UPDATE builds SET names = substr(names, 1, length(names) - 1)"));
 	assert_int_equal(ask("1h", NULL), 60);
 	assert_string_equal(leaf_name(), "f2");
-	assert_ok(keeper_verify(&station->keeper));
+	assert_ok(writer_verify(&station->writer));
 	assert_int_equal(SQL_GET(store, "SELECT count(*) FROM builds WHERE names IS NULL AND tried IS NULL"), 1);
 }
 
@@ -529,7 +529,7 @@ static void assert_store_is_as_it_was(void)
 
 	for (struct dirent *entry; (entry = readdir(listing));)
 		assert_null(strstr(entry->d_name, STORE_FILE_NAME "."));
-	assert_int_equal(station->keeper.report.n_repairs, 0);
+	assert_int_equal(station->writer.report.n_repairs, 0);
 }
 
 /* Fails ever later in an examination, until that gets through. */
@@ -544,7 +544,7 @@ static void examine_with_faults(int expected_error)
 
 		fault.n_left = n_calls;
 		fault.n_failures = round % 2 ? 1 : INT64_MAX;
-		r = keeper_verify(&station->keeper);
+		r = writer_verify(&station->writer);
 		fault.n_failures = 0;
 		if (r != 0)
 			assert_int_equal(r, expected_error);
@@ -552,7 +552,7 @@ static void examine_with_faults(int expected_error)
 		assert_store_is_as_it_was();
 	}
 	assert_true(n_refusals > 20);
-	station->state.report = station->keeper.report;
+	station->state.report = station->writer.report;
 	assert_int_equal(check_answers(true).n_windows, 0);
 }
 
@@ -607,7 +607,7 @@ static bool open_with_fault(int64_t n_writes, bool kills)
 		replace_call("pwrite", "pwrite64", failing_write);
 		fault = (typeof(fault)){ n_writes, INT64_MAX, kills };
 		station_start(station);
-		_exit(-station->keeper.report.error);
+		_exit(-station->writer.report.error);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
 	if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
@@ -661,7 +661,7 @@ static void restore_version_1(void)
 static void assert_version_1_is_whole(void)
 {
 	station_start(station);
-	assert_ok(station->keeper.report.error);
+	assert_ok(station->writer.report.error);
 	assert_int_equal(ask("3d", NULL), 3 * 79);
 	assert_int_equal(profile->coverage.n_gaps, 3);
 	assert_gap(0, GAP_NOT_RUNNING, 71, INT64_C(2) * DAY_S);
@@ -698,7 +698,7 @@ static void version_1_can_be_asked_about_while_its_migration_cannot_be_written(v
 	station_start(station);
 	fault.n_failures = 0;
 	station->is_writing = false;
-	assert_int_equal(station->keeper.report.error, -ENOSPC);
+	assert_int_equal(station->writer.report.error, -ENOSPC);
 	assert_int_equal(ask("3d", NULL), 3 * 79);
 	assert_int_equal(ask("2h", NULL), 2 * 79);
 }
@@ -722,7 +722,7 @@ static void an_epoch_of_version_1_without_its_events_is_told_as_damage(void **st
 	station_start(station);
 	assert_int_equal(ask("3d", NULL), 0);
 	assert_int_equal(profile->coverage.gaps[0].cause, GAP_DAMAGED);
-	assert_true(station->keeper.report.lost_ns > 0);
+	assert_true(station->writer.report.lost_ns > 0);
 }
 
 RUN_TESTS(TEST(two_hundred_flipped_bits_each_cost_a_block_or_an_epoch_at_most_and_change_no_count),

@@ -12,9 +12,9 @@ static void a_batch_that_is_sent_twice_counts_once_and_one_that_skips_is_refused
 	for (size_t i = 0; i < ARRAY_SIZE(batches); i++, at += NS_PER_S)
 		assert_ok(batcher_pack(&station->batcher, &station->history,
 				       batch_plan(&station->history, at, at + NS_PER_S, &(bool){ false }), batches[i]));
-	assert_ok(keeper_write(&station->keeper, cursor_over(first.items, first.n)));
-	assert_ok(keeper_write(&station->keeper, cursor_over(first.items, first.n)));
-	assert_int_equal(keeper_write(&station->keeper, cursor_over(third.items, third.n)), -STORE_OUT_OF_STEP);
+	assert_ok(writer_write(&station->writer, cursor_over(first.items, first.n)));
+	assert_ok(writer_write(&station->writer, cursor_over(first.items, first.n)));
+	assert_int_equal(writer_write(&station->writer, cursor_over(third.items, third.n)), -STORE_OUT_OF_STEP);
 	station->is_writing = false;
 	restart(0);
 	assert_int_equal(ask("1h", NULL), 1);
@@ -23,18 +23,18 @@ static void a_batch_that_is_sent_twice_counts_once_and_one_that_skips_is_refused
 static void a_change_that_sqlite_refuses_leaves_the_store_as_it_was(void **state)
 {
 	_cleanup_(byte_vec_done) struct byte_vec batch = {};
-	struct keeper *keeper = &station->keeper;
+	struct writer *writer = &station->writer;
 
 	start_with_app();
 	run(PID, 61);
-	assert_ok(sql_execute(&keeper->store, "CREATE UNIQUE INDEX one_only ON counts(begin_ns > 0)"));
+	assert_ok(sql_execute(&writer->store, "CREATE UNIQUE INDEX one_only ON counts(begin_ns > 0)"));
 	assert_ok(batcher_pack(&station->batcher, &station->history,
 			       batch_plan(&station->history, station->state.stored_until_at,
 					  station->state.stored_until_at + NS_PER_S, &(bool){ false }),
 			       &batch));
-	assert_int_equal(keeper_write(keeper, cursor_over(batch.items, batch.n)), -SQL_REFUSED);
-	assert_contains(keeper->report.refusal, "UNIQUE constraint failed");
-	assert_int_equal(keeper->report.n_repairs, 0);
+	assert_int_equal(writer_write(writer, cursor_over(batch.items, batch.n)), -SQL_REFUSED);
+	assert_contains(writer->report.refusal, "UNIQUE constraint failed");
+	assert_int_equal(writer->report.n_repairs, 0);
 	station->is_writing = false;
 	restart(0);
 	station->is_writing = false;
@@ -49,7 +49,7 @@ static void a_block_with_impossible_times_is_a_gap_whatever_its_checksum(void **
 		"wall_offset_s = 1 << 62",
 		"wall_offset_s = -1 << 63",
 	};
-	struct sql *store = &station->keeper.store;
+	struct sql *store = &station->writer.store;
 	char update[256];
 
 	start_with_app();
@@ -66,7 +66,7 @@ static void a_block_with_impossible_times_is_a_gap_whatever_its_checksum(void **
 		assert_int_equal(ask("2h", NULL), 1200 - 60 * n_lost);
 		station->is_writing = false;
 		restart(0);
-		assert_int_equal(station->keeper.report.lost_ns, 60 * NS_PER_S);
+		assert_int_equal(station->writer.report.lost_ns, 60 * NS_PER_S);
 		assert_int_equal(ask("2h", NULL), 1200 - 60 * n_lost);
 		assert_gap(0, GAP_DAMAGED, 600, 600 + 60 * n_lost);
 	}

@@ -1,4 +1,4 @@
-/* A keeper that is killed in the middle of writing, joining and dropping blocks. */
+/* A writer that is killed in the middle of writing, joining and dropping blocks. */
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -58,13 +58,13 @@ static void two_hundred_kills_each_leave_a_sound_store_with_all_that_was_written
 
 		station_suspend(station, ns_minus(progress->begun_wall_ns, station->wall_ns) / NS_PER_S + 3600);
 		station_start(station);
-		assert_string_equal(station->keeper.report.set_aside, "");
+		assert_string_equal(station->writer.report.set_aside, "");
 		query = station_query(station, "3d", NULL);
 		query.detail = DETAIL_NAMES;
 		n_samples = station_ask(station, &query);
 		assert_int_equal(n_samples,
 				 (coverage->duration_ns - coverage->missing_ns) / NS_PER_S / 60 * SAMPLES_A_MINUTE);
-		assert_true((uint64_t)SQL_GET(&station->keeper.store, "SELECT max(end_ns) FROM blocks") >=
+		assert_true((uint64_t)SQL_GET(&station->writer.store, "SELECT max(end_ns) FROM blocks") >=
 			    progress->stored_wall_ns);
 		station_stop(station);
 		station_wait(station, 60);

@@ -210,7 +210,7 @@ static void live_one_life(void)
 	station_wait(station, 60);
 	check_period(0, now_s());
 	assert_int_equal(station->profile.coverage.resolution_ns, 300 * NS_PER_S);
-	assert_ok(keeper_verify(&station->keeper));
+	assert_ok(writer_verify(&station->writer));
 }
 
 static void totals_are_conserved_through_storing_coarsening_and_restarts(void **state)
@@ -220,7 +220,7 @@ static void totals_are_conserved_through_storing_coarsening_and_restarts(void **
 		memcpy(seed, (unsigned short[]){ life, 0, 0 }, sizeof(seed));
 		station = station_new();
 		station->events.all.events[station->events.all.n++] =
-			(struct event){ .name = "cycles", .frequency = 100, .leader = 1 };
+			(struct event_spec){ .name = "cycles", .frequency = 100, .leader = 1 };
 		live_one_life();
 		station_free(station);
 		taken_vec_done(&taken);

@@ -136,7 +136,7 @@ static void within_a_boot_history_expires_by_the_time_that_profd_was_not_running
 	assert_int_equal(ask("7d", "5d"), 60);
 	restart(UINT64_C(2) * DAY_S);
 	assert_int_equal(ask("9d", NULL), 0);
-	assert_int_equal(SQL_GET(&station->keeper.store, "SELECT sum(samples) FROM blocks"), 0);
+	assert_int_equal(SQL_GET(&station->writer.store, "SELECT sum(samples) FROM blocks"), 0);
 }
 
 static void restart_with_clock(int64_t seconds_later, bool reboots)
@@ -200,10 +200,10 @@ static void a_machine_that_was_off_keeps_its_history_for_a_week_of_being_on(void
 	station_wait(station, 1200);
 	assert_int_equal(ask("19d", NULL), 0);
 	assert_int_equal(ask("21d", "19d"), 60);
-	assert_int_equal(station->keeper.report.oldest_at, FIRST_WALL_S * NS_PER_S);
+	assert_int_equal(station->writer.report.oldest_at, FIRST_WALL_S * NS_PER_S);
 	station_suspend(station, UINT64_C(7) * DAY_S);
 	station_wait(station, 60);
-	assert_int_equal(SQL_GET(&station->keeper.store, "SELECT sum(samples) FROM blocks"), 0);
+	assert_int_equal(SQL_GET(&station->writer.store, "SELECT sum(samples) FROM blocks"), 0);
 }
 
 static void a_boot_clock_that_went_back_with_a_snapshot_does_not_stop_the_recording(void **state)

@@ -127,7 +127,7 @@ static void an_event_that_is_no_longer_sampled_can_still_be_asked_for(void **sta
 	start_with_app();
 	run(PID, 10);
 	station_stop(station);
-	station->events.all.events[0] = (struct event){ .name = "cycles", .frequency = 100 };
+	station->events.all.events[0] = (struct event_spec){ .name = "cycles", .frequency = 100 };
 	start_with_app();
 	run(PID, 5);
 	assert_int_equal(ask_filtered("1h", NULL, (struct filter){ .event = "cpu-clock" }), 10);
@@ -187,18 +187,18 @@ static void a_fortnight_stays_under_the_cap_and_drops_the_oldest_first(void **st
 								      .addresses = { 1 + random_below(seed, 50),
 										     1 + random_below(seed, 5000) } });
 		station_wait(station, 300);
-		most_bytes = MAX(most_bytes, station->keeper.report.n_bytes);
+		most_bytes = MAX(most_bytes, station->writer.report.n_bytes);
 	}
 	assert_in_range(most_bytes, MIB / 2, MIB);
 	assert_in_range(ask("14d", NULL), 100 * DAY_S / 300, 100 * 6 * DAY_S / 300);
 	assert_int_equal(profile->samples_taken, 100 * (profile->coverage.duration_ns / NS_PER_S / 300));
 	assert_true(profile->coverage.ends_now && profile->coverage.n_gaps == 0);
-	assert_int_equal(profile->coverage.oldest_wall_ns, station->keeper.report.oldest_wall_ns);
+	assert_int_equal(profile->coverage.oldest_wall_ns, station->writer.report.oldest_wall_ns);
 }
 
 static void after_a_week_nothing_of_a_process_is_left(void **state)
 {
-	struct sql *store = &station->keeper.store;
+	struct sql *store = &station->writer.store;
 	int64_t first_epoch;
 
 	start_with_app();

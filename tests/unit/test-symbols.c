@@ -3,9 +3,9 @@
 
 #include "common/clock.h"
 #include "common/io.h"
-#include "daemon/image/demangle.h"
-#include "daemon/image/symtab.h"
-#include "daemon/image/table-cache.h"
+#include "daemon/symbols/elf/demangle.h"
+#include "daemon/symbols/elf/symtab.h"
+#include "daemon/symbols/table-cache.h"
 #include "tests/unit/support/test.h"
 
 static const char *name_at(const struct symtab *symtab, uint64_t address)

@@ -1,4 +1,4 @@
-#include "client/timeline.h"
+#include "client/analysis/timeline.h"
 #include "common/clock.h"
 #include "tests/unit/support/test.h"
 

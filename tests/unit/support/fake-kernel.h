@@ -2,7 +2,7 @@
  * refuses, and writes rings as the real one does. */
 #pragma once
 
-#include "daemon/capture/counters.h"
+#include "daemon/capture/perf/counters.h"
 
 struct fake_event {
 	int fd; /* -1 once its number has been reused */

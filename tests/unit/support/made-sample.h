@@ -1,7 +1,7 @@
 /* made-sample: records as the kernel lays them out, for tests. Each is valid to the end of its block. */
 #pragma once
 
-#include "daemon/capture/decoder.h"
+#include "daemon/capture/perf/decoder.h"
 
 /* A sample with these begins with its id, its address, IDS() and its time. Other records end with the last two and
  * the id. */

@@ -60,9 +60,9 @@ void station_start(struct station *station)
 	assert_ok(history_start_clock(&station->history, read_clocks(station)));
 	snprintf(run->boot, sizeof(run->boot), "boot %u", station->n_boots);
 	station->batcher = (struct batcher){ .events = &station->events.all, .store_bytes_max = station->limits.bytes };
-	keeper_init(&station->keeper, station->directory, (struct keeper_settings){ station->limits, *run });
-	keeper_open(&station->keeper);
-	station->state = (struct archive_state){ station->directory, station->limits, station->keeper.report,
+	writer_init(&station->writer, station->directory, (struct writer_settings){ station->limits, *run });
+	writer_open(&station->writer);
+	station->state = (struct archive_state){ station->directory, station->limits, station->writer.report,
 						 .has_reported = true };
 	station->is_writing = true;
 	station->n_repairs_followed = 0;
@@ -82,26 +82,26 @@ static void store_until(struct station *station, uint64_t until_at, bool ends_ru
 			station->n_slices++;
 		head.ends_run = ends_run && head.times.end_at == until_at;
 		assert_ok(batcher_pack(&station->batcher, &station->history, head, &batch));
-		r = keeper_write(&station->keeper, cursor_over(batch.items, batch.n));
+		r = writer_write(&station->writer, cursor_over(batch.items, batch.n));
 		/* Only a repair may make the daemon send again what it has sent. */
-		if (r == -STORE_OUT_OF_STEP && station->keeper.report.n_repairs > station->n_repairs_followed) {
-			station->n_repairs_followed = station->keeper.report.n_repairs;
+		if (r == -STORE_OUT_OF_STEP && station->writer.report.n_repairs > station->n_repairs_followed) {
+			station->n_repairs_followed = station->writer.report.n_repairs;
 			batcher_start_over(&station->batcher);
-			station->state.stored_until_at = station->keeper.report.run_until_at;
+			station->state.stored_until_at = station->writer.report.run_until_at;
 			continue;
 		}
 		assert_ok(r);
 		station->state.stored_until_at = head.times.end_at;
-		while (station->keeper.has_upkeep)
-			assert_ok(keeper_tidy(&station->keeper));
+		while (station->writer.has_upkeep)
+			assert_ok(writer_tidy(&station->writer));
 	}
-	station->state.report = station->keeper.report;
+	station->state.report = station->writer.report;
 }
 
 void station_stop(struct station *station)
 {
 	store_until(station, timebase_at(&station->history.timebase, now_ns(station)), true);
-	keeper_done(&station->keeper);
+	writer_done(&station->writer);
 	batcher_start_over(&station->batcher);
 	history_done(&station->history);
 	image_unref(station->image);

@@ -23,7 +23,7 @@ struct station {
 	struct image *image; /* /bin/app, whose function at 0xN00 is fN */
 	struct history history;
 	struct batcher batcher;
-	struct keeper keeper;
+	struct writer writer;
 	struct archive_state state;
 	bool is_writing;
 	uint64_t n_repairs_followed;

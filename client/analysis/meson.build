@@ -1,0 +1,12 @@
+sources = files(
+  'call-tree.c',
+  'call-walk.c',
+  'comparison.c',
+  'extract.c',
+  'lasting-name.c',
+  'quality.c',
+  'summary.c',
+  'timeline.c',
+)
+uses = ['common']
+libraries = [libm]

@@ -1,0 +1,237 @@
+#include "client/analysis/summary.h"
+
+#include <pwd.h>
+
+bool function_is_mark(const struct profile *profile, const struct profile_function *function, const char *name)
+{
+	return function->image == PROFILE_NO_IMAGE && streq(profile_string(profile, function->name), name);
+}
+
+bool function_is_outer_mark(const struct profile *profile, uint32_t function)
+{
+	return function_is_mark(profile, &profile->functions.items[function], TRUNCATED_NAME) ||
+	       function_is_mark(profile, &profile->functions.items[function], INFERRED_NAME);
+}
+
+const char *function_image_path(const struct profile *profile, const struct profile_function *function)
+{
+	return function->image == PROFILE_NO_IMAGE
+		       ? UNKNOWN_NAME
+		       : profile_string(profile, profile->images.items[function->image].path);
+}
+
+enum frame_kind function_kind(const struct profile *profile, const struct profile_function *function)
+{
+	const char *image = function_image_path(profile, function);
+
+	if (function->image == PROFILE_NO_IMAGE)
+		return KIND_MARK;
+	if (function->inlined)
+		return KIND_INLINED;
+	return streq(image, KERNEL_IMAGE_PATH) ? KIND_KERNEL : streq(image, JIT_IMAGE_PATH) ? KIND_JIT : KIND_NATIVE;
+}
+
+const char *frame_kind_suffix(enum frame_kind kind)
+{
+	return kind == KIND_KERNEL ? "_[k]" : kind == KIND_JIT ? "_[j]" : kind == KIND_INLINED ? "_[i]" : "";
+}
+
+struct totals profile_totals(const struct profile *profile)
+{
+	struct totals totals = {};
+
+	VEC_FOREACH(stack, &profile->stacks) {
+		totals.samples += stack->samples;
+		totals.weight += stack->weight;
+		for (uint32_t level = 0; level < stack->depth; level++) {
+			const struct profile_function *function =
+				&profile->functions.items[profile_function_at(profile, stack, level)];
+
+			if (function_is_mark(profile, function, TRUNCATED_NAME)) {
+				totals.truncated_samples += stack->samples;
+			} else if (function_is_mark(profile, function, INFERRED_NAME)) {
+				totals.inferred_samples += stack->samples;
+			} else if (!function->inlined) {
+				totals.frames += stack->samples;
+				totals.unnamed_frames += function->named ? 0 : stack->samples;
+			}
+		}
+	}
+	return totals;
+}
+
+const char *const grouping_names[] = {
+	[BY_FUNCTION] = "function", [BY_PROCESS] = "process",     [BY_THREAD] = "thread", [BY_IMAGE] = "image",
+	[BY_UNIT] = "unit",         [BY_CONTAINER] = "container", [BY_USER] = "user",     [BY_LINE] = "line",
+};
+
+int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
+{
+	ARRAY_FOREACH(name, grouping_names)
+		if (streq(text, *name)) {
+			*ret = (enum grouping)(name - grouping_names);
+			return 0;
+		}
+	return complain(why, "Cannot group by '%s'. Use " GROUPING_NAMES ".", text);
+}
+
+const char *task_label(const struct profile *profile, enum grouping grouping, const struct profile_task *task)
+{
+	const uint32_t labels[] = { [BY_PROCESS] = task->process_name,
+				    [BY_THREAD] = task->thread_name,
+				    [BY_UNIT] = task->unit,
+				    [BY_CONTAINER] = task->container,
+				    [BY_USER] = task->uid };
+	const char *label = profile_string(profile, labels[grouping]);
+	const struct passwd *user = grouping == BY_USER && *label ? getpwuid((uid_t)strtoul(label, NULL, 10)) : NULL;
+
+	return user ? user->pw_name : *label ? label : "-";
+}
+
+struct row_key {
+	uint64_t process;
+	uint32_t subject, name;
+};
+
+DEFINE_HASH(row_hash, struct row_key, uint32_t);
+
+/* Most frames are only ever seen under one process name, and most rows under one process. */
+struct last_row {
+	uint32_t id, process_name;
+};
+
+DEFINE_VEC(last_row_vec, struct last_row);
+
+struct ranker {
+	const struct profile *profile;
+	enum grouping grouping;
+	struct ranking *rows;
+	struct row_hash row_ids; /* plus one */
+	struct row_hash processes_seen;
+	struct last_row_vec last_rows; /* by frame */
+};
+
+static void ranker_done(struct ranker *ranker)
+{
+	row_hash_done(&ranker->row_ids);
+	row_hash_done(&ranker->processes_seen);
+	last_row_vec_done(&ranker->last_rows);
+}
+
+static uint64_t process_key(const struct profile_task *task)
+{
+	return task->process_serial ? task->process_serial << 1 | 1 : (uint64_t)task->pid << 1;
+}
+
+static struct row_key key_of(const struct ranker *ranker, const struct profile_task *task, uint32_t function,
+			     uint32_t line)
+{
+	switch (ranker->grouping) {
+	case BY_LINE:
+		return (struct row_key){ line, function, task->process_name };
+	case BY_USER:
+		return (struct row_key){ .subject = task->uid };
+	case BY_FUNCTION:
+		return (struct row_key){ .subject = function, .name = task->process_name };
+	case BY_IMAGE:
+		return (struct row_key){ .subject = ranker->profile->functions.items[function].image,
+					 .name = task->process_name };
+	case BY_UNIT:
+		return (struct row_key){ .subject = task->unit };
+	case BY_CONTAINER:
+		return (struct row_key){ .subject = task->container };
+	case BY_THREAD:
+		return (struct row_key){ process_key(task), task->tid, task->thread_name };
+	default:
+		return (struct row_key){ process_key(task), task->executable, task->process_name };
+	}
+}
+
+/* Returns its index plus one, or 0 without memory. */
+static uint32_t find_row(struct ranker *ranker, uint32_t task, struct profile_frame frame)
+{
+	uint32_t *id = row_hash_ensure(&ranker->row_ids,
+				       key_of(ranker, &ranker->profile->tasks.items[task], frame.function, frame.line));
+
+	if (id && *id == 0 &&
+	    ranking_push(ranker->rows,
+			 (struct ranked_row){ .function = frame.function, .line = frame.line, .task = task }) == 0)
+		*id = (uint32_t)ranker->rows->n;
+	return id ? *id : 0;
+}
+
+static int count_process(struct ranker *ranker, uint32_t id, uint32_t task_index)
+{
+	const struct profile_task *tasks = ranker->profile->tasks.items, *task = &tasks[task_index];
+	uint32_t *seen = row_hash_ensure(&ranker->processes_seen,
+					 (struct row_key){ .process = process_key(task), .subject = id });
+	struct ranked_row *row = &ranker->rows->items[id - 1];
+
+	if (!seen)
+		return -ENOMEM;
+	row->n_processes += TAKE(*seen, true) ? 0 : (uint32_t)MAX(task->n_processes, 1);
+	row->has_merged_processes |= (task->merged & MERGED_PROCESSES) != 0;
+	if (tasks[row->task].command_line == 0)
+		row->task = task_index;
+	return 0;
+}
+
+/* `serial` is the stack's index plus one. */
+static int count_in_row(struct ranker *ranker, uint32_t id, const struct profile_stack *stack, uint32_t serial,
+			bool is_self)
+{
+	struct ranked_row *row = id ? &ranker->rows->items[id - 1] : NULL;
+
+	if (!row)
+		return -ENOMEM;
+	if (TAKE(row->last_stack, serial) == serial)
+		return 0;
+	row->total += stack->weight;
+	row->self += is_self ? stack->weight : 0;
+	return TAKE(row->last_task, stack->task + 1) == stack->task + 1 ? 0 : count_process(ranker, id, stack->task);
+}
+
+static int count_frames(struct ranker *ranker, const struct profile_stack *stack, uint32_t serial)
+{
+	const struct profile *profile = ranker->profile;
+	uint32_t process_name = profile->tasks.items[stack->task].process_name;
+	int r = 0;
+
+	for (uint32_t level = 0; level < stack->depth && r == 0; level++) {
+		const struct profile_frame *frame = profile_frame_at(profile, stack, level);
+		struct last_row *last = &ranker->last_rows.items[frame - profile->frames.items];
+
+		if (last->id == 0 || last->process_name != process_name) {
+			if (function_is_outer_mark(profile, frame->function))
+				continue;
+			*last = (struct last_row){ find_row(ranker, stack->task, *frame), process_name };
+		}
+		r = count_in_row(ranker, last->id, stack, serial, level == 0);
+	}
+	return r;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct ranked_row *a = left, *b = right;
+
+	return CMP(b->self, a->self) ?: CMP(b->total, a->total) ?: CMP(a->function, b->function) ?: CMP(a->task, b->task);
+}
+
+int profile_rank(const struct profile *profile, enum grouping grouping, struct ranking *out)
+{
+	_cleanup_(ranker_done) struct ranker ranker = { .profile = profile, .grouping = grouping, .rows = out };
+	const struct profile_stack_vec *stacks = stacks_for(profile, grouping);
+	int r = last_row_vec_extend_to(&ranker.last_rows, profile->frames.n);
+
+	for (uint32_t i = 0; i < stacks->n && r == 0; i++) {
+		const struct profile_stack *stack = &stacks->items[i];
+
+		r = grouping_is_by_code(grouping)
+			    ? count_frames(&ranker, stack, i + 1)
+			    : count_in_row(&ranker, find_row(&ranker, stack->task, (struct profile_frame){}), stack,
+					   i + 1, true);
+	}
+	ranking_sort(out, compare_rows);
+	return r;
+}

@@ -1,0 +1,233 @@
+#include "client/commands/advice.h"
+
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include "client/commands/debug-package.h"
+#include "common/io.h"
+#include "common/parse.h"
+#include "common/runtime.h"
+
+/* Flaws in fewer than one part in this many are not worth acting on. */
+#define RESOLUTION 100
+
+/* Lines matter only where the time goes. */
+#define LINES_RESOLUTION 5
+
+struct adviser {
+	const struct profile *profile;
+	const struct quality *quality;
+	const struct profile_task *task;
+	unsigned n_given;
+	FILE *out;
+};
+
+static void advise(struct adviser *adviser, const char *format, ...) _printf_(2, 3);
+
+static void advise(struct adviser *adviser, const char *format, ...)
+{
+	va_list arguments;
+
+	fputs(adviser->n_given++ == 0 ? "To improve it:\n- " : "- ", adviser->out);
+	va_start(arguments, format);
+	vfprintf(adviser->out, format, arguments);
+	va_end(arguments);
+	fputc('\n', adviser->out);
+}
+
+static bool runs(const struct adviser *adviser, enum runtime runtime)
+{
+	return adviser->profile->runtimes & runtime;
+}
+
+static bool is_go(const struct adviser *adviser, const struct profile_image *image)
+{
+	const struct profile *profile = adviser->profile;
+
+	VEC_FOREACH(function, &profile->functions)
+		if (function->image == image - profile->images.items &&
+		    startswith(profile_string(profile, function->name), "runtime."))
+			return true;
+	return false;
+}
+
+/* Our packages say nothing about the files under another root. */
+static bool is_in_container(const struct adviser *adviser)
+{
+	struct stat ours, theirs;
+	char root[32];
+
+	snprintf(root, sizeof(root), "/proc/%u/root", adviser->task->pid);
+	return adviser->task->container != 0 ||
+	       (!coverage_is_recording(&adviser->profile->coverage) && stat("/", &ours) == 0 &&
+		stat(root, &theirs) == 0 && (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino));
+}
+
+static void advise_debug_file(struct adviser *adviser, const struct profile_image *image, const char *lack)
+{
+	const char *path = profile_string(adviser->profile, image->path),
+		   *id = profile_string(adviser->profile, image->build_id);
+	_cleanup_free_ char *package = is_in_container(adviser) ? NULL : debug_package_of(path);
+
+	if (is_go(adviser, image))
+		advise(adviser, "%s lacks %s. Build it without -ldflags='-s -w'.", path, lack);
+	else if (package)
+		advise(adviser, "%s lacks %s. Install %s, or set DebuginfodURLs= for profd.", path, lack, package);
+	else if (strlen(id) > 2)
+		advise(adviser,
+		       "%s lacks %s. Build it with -g and do not strip it, or install its debug package%s. profd looks "
+		       "for /usr/lib/debug/.build-id/%.2s/%s.debug, and logs debug information that it cannot use.",
+		       path, lack, is_in_container(adviser) ? " in the container or on the host" : "", id, id + 2);
+	else
+		advise(adviser, "%s lacks %s. Build it with -g and do not strip it.", path, lack);
+}
+
+static void advise_on_jit_names(struct adviser *adviser)
+{
+	if (runs(adviser, RUNTIME_HOTSPOT))
+		advise(adviser,
+		       "Java's methods lack names. Run 'jcmd %u Compiler.perfmap', which also names the samples so "
+		       "far, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit.",
+		       adviser->task->pid);
+	else if (runs(adviser, RUNTIME_V8))
+		advise(adviser, "JavaScript functions lack names. Start node with --perf-basic-prof, and add "
+				"--interpreted-frames-native-stack for those not yet compiled.");
+	else if (runs(adviser, RUNTIME_DOTNET))
+		advise(adviser, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
+	else
+		advise(adviser, "Generated code lacks names. Have the runtime write /tmp/perf-PID.map or a jitdump "
+				"file, owned by its own user: node with --perf-basic-prof, Java with 'jcmd PID "
+				"Compiler.perfmap', .NET with DOTNET_PerfMapEnabled=1. If it does, it leaves some code "
+				"out, or reuses addresses faster than a perf map can tell; jitdump has exact times.");
+}
+
+static void advise_on_names(struct adviser *adviser, const struct image_quality *quality,
+			    const struct profile_image *image)
+{
+	const char *path = profile_string(adviser->profile, image->path);
+
+	if (streq(path, JIT_IMAGE_PATH))
+		advise_on_jit_names(adviser);
+	else if (streq(path, KERNEL_IMAGE_PATH) && adviser->profile->coverage.is_restricted)
+		advise(adviser, "The kernel's functions are hidden from you. Use sudo, or join the group profd.");
+	else if (streq(path, KERNEL_IMAGE_PATH) && quality->unnamed_frames == quality->frames)
+		advise(adviser,
+		       "The kernel lacks names. Set kernel.kptr_restrict below 2, and start profd with CAP_SYSLOG.");
+	else if (*path == '/' && !quality->has_lines)
+		advise_debug_file(adviser, image, "names");
+}
+
+/* The kernel refuses a new limit with EBUSY while anything takes call chains, so profd must stop, and its socket must
+ * not start it again. `depth` is where the stacks end. */
+static void advise_on_kernel_cuts(struct adviser *adviser, uint32_t depth)
+{
+	const struct coverage *coverage = &adviser->profile->coverage;
+	uint64_t limit = 0;
+	char line[32];
+
+	if (read_line(line, sizeof(line), "/proc/sys/kernel/perf_event_max_stack") == 0)
+		(void)parse_u64(line, &limit);
+
+	if (coverage_is_recording(coverage))
+		advise(adviser,
+		       "Stacks end in the kernel, at a depth of %u. Record with --call-graph dwarf. If that depth is "
+		       "kernel.perf_event_max_stack, raise it first, while no profiler runs.",
+		       depth);
+	else if (coverage->is_restricted)
+		advise(adviser, "Stacks end in the kernel. Run this command with sudo to learn what would help.");
+	else if (depth >= KERNEL_CHAIN_MAX)
+		advise(adviser,
+		       "Stacks end in the kernel, at the %d frames that profd takes of it. No setting raises that.",
+		       KERNEL_CHAIN_MAX);
+	else if (limit >= KERNEL_CHAIN_MAX)
+		advise(adviser,
+		       "Stacks end in the kernel, at a depth of %u. kernel.perf_event_max_stack is high enough "
+		       "that later ones should not.",
+		       depth);
+	else
+		advise(adviser,
+		       "Stacks end in the kernel, at a depth of %u. Its limit can be raised only while profd is "
+		       "stopped:\n"
+		       "    echo kernel.perf_event_max_stack=%d | sudo tee /etc/sysctl.d/60-profd.conf\n"
+		       "    sudo systemctl stop profd.socket profd.service\n"
+		       "    sudo sysctl -p /etc/sysctl.d/60-profd.conf\n"
+		       "    sudo systemctl start profd.service\n"
+		       "  If sysctl says that it is busy, another profiler or a BPF program takes stacks too, and the "
+		       "limit rises at the next boot.",
+		       depth, KERNEL_CHAIN_MAX);
+}
+
+static void advise_on_cuts(struct adviser *adviser, const struct image_quality *quality,
+			   const struct profile_image *image)
+{
+	const char *path = profile_string(adviser->profile, image->path);
+
+	if (streq(path, KERNEL_IMAGE_PATH))
+		advise_on_kernel_cuts(adviser, quality->deepest_cut);
+	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, RUNTIME_HOTSPOT))
+		advise(adviser,
+		       "Stacks end in Java's methods. Start it with " JAVA_FRAME_POINTER_FLAG
+		       ", on its command line or in JAVA_TOOL_OPTIONS.%s",
+		       coverage_is_recording(&adviser->profile->coverage)
+			       ? " In a recording, the flag counts only while the JVM still runs, or if it is on "
+				 "perf's command line."
+			       : "");
+	else if (streq(path, JIT_IMAGE_PATH))
+		advise(adviser, "Stacks end in generated code. Have the runtime keep frame pointers.");
+	else if (is_go(adviser, image))
+		advise(adviser,
+		       "Stacks end in %s. Go's switches between stacks are crossed by frame pointers, which 32-bit Go "
+		       "lacks, and which all the C code in between must keep: CGO_CFLAGS='-O2 "
+		       "-fno-omit-frame-pointer'.",
+		       path);
+	else
+		advise(adviser,
+		       "Stacks end in %s. They are deeper than the copy of the stack, continue on another stack, or "
+		       "meet "
+		       "code without unwind tables. Building with -fno-omit-frame-pointer and "
+		       "-fasynchronous-unwind-tables helps with each.",
+		       path);
+}
+
+static void advise_on_image(struct adviser *adviser, const struct image_quality *quality)
+{
+	const struct profile_image *image = &adviser->profile->images.items[quality->image];
+	const char *path = profile_string(adviser->profile, image->path);
+	uint64_t samples = adviser->quality->totals.samples;
+
+	if (quality->samples * RESOLUTION < samples)
+		return;
+	if (image->unread) {
+		advise(adviser,
+		       "%s could not be read, so its code has no names or callers. It was gone, changed or out of "
+		       "reach by the time that it was sampled; profd's log may say more.",
+		       path);
+		return;
+	}
+	if (quality->unnamed_frames * RESOLUTION >= samples)
+		advise_on_names(adviser, quality, image);
+	else if (!quality->has_lines && *path == '/' && quality->self_samples * LINES_RESOLUTION >= samples)
+		advise_debug_file(adviser, image, "lines and inlined frames");
+	if (quality->cut_samples * RESOLUTION >= samples)
+		advise_on_cuts(adviser, quality, image);
+}
+
+void print_advice(const struct profile *profile, const struct quality *quality, FILE *out)
+{
+	struct adviser adviser = { profile, quality, &profile->tasks.items[quality->task], 0, out };
+	bool has_generated_code = false;
+
+	VEC_FOREACH(image, &quality->images) {
+		has_generated_code |= streq(image_quality_path(profile, image), JIT_IMAGE_PATH);
+		if (image->image != PROFILE_NO_IMAGE)
+			advise_on_image(&adviser, image);
+	}
+	if (!has_generated_code && runs(&adviser, RUNTIME_CPYTHON))
+		advise(&adviser, "Python's own functions are not shown. From Python 3.12, start it with -X perf or "
+				 "PYTHONPERFSUPPORT=1.");
+	if (quality->totals.inferred_samples * RESOLUTION >= quality->totals.samples)
+		advise(&adviser, "Some stacks were stored with outer frames that are [inferred], and can be wrong. Ask "
+				 "about a later period: new samples have none.");
+	if (adviser.n_given == 0)
+		fputs("Nothing would improve it much.\n", out);
+}

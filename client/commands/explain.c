@@ -1,0 +1,104 @@
+
+#include "client/commands/advice.h"
+#include "client/connection/query.h"
+#include "client/formats/period-text.h"
+#include "client/formats/quantity.h"
+#include "client/terminal/table.h"
+
+#define IMAGE_ROWS 15
+
+static int print_images(const struct profile *profile, const struct quality *quality)
+{
+	static const struct column columns[] = {
+		{ "STACKS", true }, { "NAMED", true }, { "LINES", true }, { "CUT", true }, { "IMAGE", false }, {},
+	};
+	_cleanup_(table_done) struct table table = { .columns = columns };
+	double samples = (double)quality->totals.samples;
+
+	for (size_t i = 0; i < MIN(quality->images.n, IMAGE_ROWS); i++) {
+		const struct image_quality *image = &quality->images.items[i];
+
+		table_add(&table, "%s", format_share((double)image->samples, samples).text);
+		table_add(&table, "%s",
+			  format_share((double)(image->frames - image->unnamed_frames), (double)image->frames).text);
+		table_add(&table, "%s", image->has_lines ? "yes" : "no");
+		table_add(&table, "%s", format_share((double)image->cut_samples, samples).text);
+		table_add(&table, "%s", image_quality_path(profile, image));
+	}
+	return table_print(&table, 0, stdout);
+}
+
+static int print_explanation(const struct profile *profile, const struct filter *filter)
+{
+	_cleanup_(quality_done) struct quality quality = {};
+	const struct totals *totals = &quality.totals;
+	const struct coverage *coverage = &profile->coverage;
+	const struct profile_task *task;
+
+	if (profile_quality(profile, &quality) < 0)
+		return -ENOMEM;
+	task = &profile->tasks.items[quality.task];
+	printf("Process %u (%s): %s in %s%s\n", task->pid, profile_string(profile, task->process_name),
+	       format_samples(totals->samples).text,
+	       coverage_is_recording(coverage) ? "a recording of "
+	       : coverage->ends_now            ? "the last "
+					       : "",
+	       format_duration((double)coverage->duration_ns / 1e9).text);
+	if (filter_has_period(filter) && !coverage_is_recording(coverage))
+		printf("Period: %s\n", format_period(coverage).text);
+	print_period_notes(coverage, filter, 0, "", stdout);
+	printf("Whole stacks: %s",
+	       format_share((double)(totals->samples - totals->truncated_samples - totals->inferred_samples),
+			    (double)totals->samples)
+		       .text);
+	fputs(" (", stdout);
+	/* Only stored history has such stacks. */
+	if (totals->inferred_samples > 0)
+		printf("inferred %s, ", format_share((double)totals->inferred_samples, (double)totals->samples).text);
+	printf("truncated %s)\n", format_share((double)totals->truncated_samples, (double)totals->samples).text);
+	printf("Named frames: %s%s\n\n",
+	       format_share((double)(totals->frames - totals->unnamed_frames), (double)totals->frames).text,
+	       profile->names_pending > 0 ? " (some names are still being read)" : "");
+	if (print_images(profile, &quality) < 0)
+		return -ENOMEM;
+	printf("\nSTACKS pass through the image, and CUT end in it short of their root.\n\n");
+	print_advice(profile, &quality, stdout);
+	return 0;
+}
+
+int command_explain(struct client *client, int argc, char **argv)
+{
+	static const struct usage usage = {
+		.command = "profctl explain",
+		.synopsis = "--pid PID [--since TIME] [--until TIME]",
+		.summary = "Tells how good a process's profile of the last 5 minutes is, and what would improve it.",
+		.examples = "profctl explain --pid 1234\n",
+	};
+	struct profile_request request = {
+		.detail = DETAIL_ADDRESSES, .is_brief = true, .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS
+	};
+	_cleanup_(profile_done) struct profile profile = {};
+	const struct opt opts[] = { { "pid", 'p', "PID", "The process", filter_set_pid }, {} };
+	struct complaint why;
+
+	if (options_parse(argc, argv, &usage,
+			  (struct opt_group[]){ { "Options", opts, &request.filter },
+						{ "Period", period_opts, &request.filter },
+						{ "Connection", client_opts, client },
+						{} }) < 0)
+		return EXIT_USAGE;
+	if (request.filter.pids.n != 1) {
+		log_error(
+			"Give one process, as in 'profctl explain --pid 1234'. 'profctl top --by process' lists them.");
+		return EXIT_USAGE;
+	}
+	if (filter_validate(&request.filter, &why) < 0) {
+		log_error("%s", why.text);
+		return EXIT_USAGE;
+	}
+	if (request_finished_samples(client, &request, &profile, &why) < 0) {
+		log_error("%s", why.text);
+		return EXIT_FAILURE;
+	}
+	return print_explanation(&profile, &request.filter) < 0 && log_oom() ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,69 @@
+#include "client/connection/query.h"
+#include "client/formats/headline.h"
+#include "client/formats/ranking-table.h"
+#include "client/terminal/screen.h"
+#include "client/view/run.h"
+#include "common/heap.h"
+
+#define SPAN_S 10
+#define NAMES_WAIT_MS 1000
+#define PRINTED_ROWS 25
+
+struct top {
+	struct profile_request request;
+	struct ranking_choice choice;
+	bool once;
+};
+
+static int set_once(void *target, const char *value, struct complaint *why)
+{
+	((struct top *)target)->once = true;
+	return 0;
+}
+
+static int print_once(const struct client *client, const struct top *top, struct complaint *why)
+{
+	_cleanup_(profile_done) struct profile profile = {};
+
+	heap_favour_speed();
+	if (request_samples(client, &top->request, &profile, why) < 0)
+		return -ENODATA;
+	print_headline(&profile, &top->request.filter, top->choice.grouping, stdout);
+	return print_ranking(&profile, top->choice.grouping, top->choice.max_rows ?: PRINTED_ROWS, screen_width(),
+			     stdout);
+}
+
+int command_top(struct client *client, int argc, char **argv)
+{
+	static const struct usage usage = {
+		.command = "profctl top",
+		.synopsis = "[FILTER] [--since TIME] [--until TIME] [--by WHAT] [-n ROWS] [--once]",
+		.summary = "Shows what uses the CPU. On a terminal it is interactive, and ? lists the keys.",
+		.examples = "profctl top\n"
+			    "profctl top --unit nginx --by line\n"
+			    "profctl top --since 03:10 --until 03:15\n",
+	};
+	static const struct opt opts[] = {
+		{ "once", 0, NULL, "Print once, even on a terminal", set_once },
+		{},
+	};
+	struct top top = { .request = { .is_brief = true, .span_s = SPAN_S, .wait_ms = NAMES_WAIT_MS } };
+	struct filter *filter = &top.request.filter;
+	const struct opt_group groups[] = {
+		{ "Rows", ranking_opts, &top.choice }, { "Options", opts, &top }, { "Period", period_opts, filter }, {}
+	};
+	struct complaint why;
+	int r;
+
+	if (query_options_parse(argc, argv, &usage, groups, filter, client) < 0)
+		return EXIT_USAGE;
+	top.request.detail = detail_for(top.choice.grouping);
+	r = top.once || filter->until.kind != MOMENT_UNSET || !screen_is_available()
+		    ? -ENOTTY
+		    : view_run(client, &top.request, &top.choice, &why);
+	if (r == -ENOTTY)
+		r = print_once(client, &top, &why);
+	if (r < 0)
+		log_error("%s", r == -ENOMEM ? "Out of memory." : why.text);
+	return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,6 @@
+sources = files(
+  'query.c',
+  'request.c',
+)
+uses = ['common']
+libraries = []

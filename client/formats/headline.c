@@ -1,0 +1,48 @@
+#include "client/formats/headline.h"
+
+#include "client/formats/period-text.h"
+#include "client/formats/quantity.h"
+#include "common/clock.h"
+
+struct headline headline_of(const struct profile *profile)
+{
+	double due = profile_samples_due(profile);
+	struct totals totals = profile_totals(profile);
+	double per_second = profile_rate(profile, totals.weight);
+	const struct coverage *coverage = &profile->coverage;
+	struct quantity load = format_count(per_second);
+	struct headline headline;
+	char throttled[64] = "";
+
+	snprintf(headline.span, sizeof(headline.span), "%s %s",
+		 coverage_is_recording(coverage) ? "Recording of"
+		 : coverage->ends_now            ? "Last"
+						 : "In",
+		 format_duration((double)coverage->duration_ns / NS_PER_S).text);
+	if (profile->weighs_time)
+		snprintf(load.text, sizeof(load.text), "%.2f", per_second / 1e9);
+	snprintf(headline.load, sizeof(headline.load), "%s %s, %s of %s", load.text,
+		 profile->weighs_time ? "cores busy" : "events a second", format_samples(totals.samples).text,
+		 profile_string(profile, profile->event));
+	if (profile->samples_throttled > 0)
+		snprintf(throttled, sizeof(throttled), "throttled %s, ",
+			 format_share((double)profile->samples_throttled, due).text);
+	snprintf(headline.quality, sizeof(headline.quality), "Lost %.8s, %struncated %.8s, unnamed %.8s%s",
+		 format_share((double)profile->samples_lost, due).text, throttled,
+		 format_share((double)totals.truncated_samples, (double)totals.samples).text,
+		 format_share((double)totals.unnamed_frames, (double)totals.frames).text,
+		 profile->names_pending > 0 ? " (still reading names)" : "");
+	return headline;
+}
+
+void print_headline(const struct profile *profile, const struct filter *filter, enum grouping grouping, FILE *out)
+{
+	struct headline headline = headline_of(profile);
+
+	if (filter_has_period(filter) && !coverage_is_recording(&profile->coverage))
+		fprintf(out, "Period: %s\n", format_period(&profile->coverage).text);
+	fprintf(out, "%s: %s\n%s\n", headline.span, headline.load, headline.quality);
+	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0),
+			   "", out);
+	fputc('\n', out);
+}

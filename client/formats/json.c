@@ -1,0 +1,186 @@
+/* docs/formats.md describes both shapes. A profile is written entry by entry, since a tree of it all would be large. */
+
+#include <inttypes.h>
+
+#include "client/formats/diff.h"
+#include "client/formats/format.h"
+#include "common/clock.h"
+
+#define SHAPE_VERSION 1
+#define DIGITS JSON_REAL_PRECISION(9)
+
+static json_t *string_or_null(const struct profile *profile, uint32_t id)
+{
+	return id == 0 ? json_null() : json_string(profile_string(profile, id));
+}
+
+static json_t *number_or_null(uint32_t number)
+{
+	return number == 0 ? json_null() : json_integer(number);
+}
+
+static json_t *describe_event(const struct profile *profile)
+{
+	return json_pack("{s:i, s:o, s:s}", "version", SHAPE_VERSION, "event", string_or_null(profile, profile->event),
+			 "unit", profile->weighs_time ? "nanoseconds" : "count");
+}
+
+static json_t *describe_period(const struct profile *profile)
+{
+	struct totals totals = profile_totals(profile);
+
+	return json_pack("{s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "coverage",
+			 coverage_to_json(&profile->coverage), "period", (json_int_t)profile->period, "samples",
+			 (json_int_t)totals.samples, "weight", (json_int_t)totals.weight, "samples_truncated",
+			 (json_int_t)totals.truncated_samples, "samples_inferred", (json_int_t)totals.inferred_samples,
+			 "samples_taken", (json_int_t)profile->samples_taken, "samples_lost",
+			 (json_int_t)profile->samples_lost, "samples_throttled", (json_int_t)profile->samples_throttled,
+			 "names_pending", (json_int_t)profile->names_pending);
+}
+
+static json_t *describe_image(const struct profile *profile, size_t index)
+{
+	const struct profile_image *image = &profile->images.items[index];
+
+	return json_pack("{s:o, s:o}", "path", string_or_null(profile, image->path), "build_id",
+			 string_or_null(profile, image->build_id));
+}
+
+static json_t *describe_frame(const struct profile *profile, size_t index)
+{
+	static const char *const kind_names[] = { [KIND_NATIVE] = "native",
+						  [KIND_KERNEL] = "kernel",
+						  [KIND_JIT] = "jit",
+						  [KIND_INLINED] = "inlined",
+						  [KIND_MARK] = "mark" };
+	const struct profile_frame *frame = &profile->frames.items[index];
+	const struct profile_function *function = &profile->functions.items[frame->function];
+	bool has_image = function->image != PROFILE_NO_IMAGE;
+
+	return json_pack("{s:o, s:s, s:b, s:o, s:o, s:o, s:o}", "function", string_or_null(profile, function->name),
+			 "kind", kind_names[function_kind(profile, function)], "named", function->named, "image",
+			 has_image ? json_integer(function->image) : json_null(), "address",
+			 has_image ? json_sprintf("0x%" PRIx64, frame->address) : json_null(), "file",
+			 string_or_null(profile, function->file), "line", number_or_null(frame->line));
+}
+
+static json_t *describe_thread(const struct profile *profile, size_t index)
+{
+	const struct profile_task *task = &profile->tasks.items[index];
+
+	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "pid", number_or_null(task->pid), "tid",
+			 number_or_null(task->tid), "process", string_or_null(profile, task->process_name), "thread",
+			 string_or_null(profile, task->thread_name), "executable",
+			 string_or_null(profile, task->executable), "command_line",
+			 string_or_null(profile, task->command_line), "unit", string_or_null(profile, task->unit),
+			 "container", string_or_null(profile, task->container), "uid",
+			 task->uid ? json_integer(strtoll(profile_string(profile, task->uid), NULL, 10)) : json_null());
+}
+
+static json_t *describe_stack(const struct profile *profile, size_t index)
+{
+	const struct profile_stack *stack = &profile->stacks.items[index];
+	_cleanup_(json_decrefp) json_t *frames = json_array();
+
+	for (uint32_t level = stack->depth; level > 0; level--)
+		if (json_array_append_new(frames, json_integer(profile->stack_frames.items[stack->first + level - 1])) <
+		    0)
+			return NULL;
+	return json_pack("{s:I, s:I, s:I, s:O}", "thread", (json_int_t)stack->task, "samples",
+			 (json_int_t)stack->samples, "weight", (json_int_t)stack->weight, "frames", frames);
+}
+
+/* Takes the reference. Whoever opened `out` learns of a failed write. */
+static int print_json(json_t *json, size_t flags, FILE *out)
+{
+	if (!json)
+		return -ENOMEM;
+	json_dumpf(json, out, flags | DIGITS);
+	json_decref(json);
+	return 0;
+}
+
+static int print_list(const struct profile *profile, const char *key, size_t n,
+		      json_t *(*describe)(const struct profile *profile, size_t index), FILE *out)
+{
+	int r = 0;
+
+	fprintf(out, ",\n\"%s\":[", key);
+	for (size_t i = 0; i < n && r == 0; i++) {
+		fputs(i > 0 ? ",\n" : "\n", out);
+		r = print_json(describe(profile, i), JSON_COMPACT, out);
+	}
+	fputs("\n]", out);
+	return r;
+}
+
+int format_json(const struct profile *profile, FILE *out)
+{
+	int r;
+
+	fputc('{', out);
+	r = print_json(describe_event(profile), JSON_COMPACT | JSON_EMBED, out);
+	fputs(",\n", out);
+	r = r ?: print_json(describe_period(profile), JSON_COMPACT | JSON_EMBED, out);
+	r = r ?: print_list(profile, "images", profile->images.n, describe_image, out);
+	r = r ?: print_list(profile, "frames", profile->frames.n, describe_frame, out);
+	r = r ?: print_list(profile, "threads", profile->tasks.n, describe_thread, out);
+	r = r ?: print_list(profile, "stacks", profile->stacks.n, describe_stack, out);
+	fputs("}\n", out);
+	return r;
+}
+
+static const char *const verdict_names[] = {
+	[VERDICT_NOISE] = "noise",
+	[VERDICT_GREW] = "grew",
+	[VERDICT_SHRANK] = "shrank",
+	[VERDICT_UNDECIDED] = "undecided",
+};
+
+/* In cores, or events a second. */
+static double shown_rate(const struct comparison *comparison, double rate)
+{
+	return comparison->profiles[AFTER]->weighs_time ? rate / NS_PER_S : rate;
+}
+
+static json_t *describe_range(const struct comparison *comparison, const struct measure *measure)
+{
+	return json_pack("[f, f]", shown_rate(comparison, measure->least_change),
+			 shown_rate(comparison, measure->most_change));
+}
+
+static json_t *describe_change(const struct comparison *comparison, const struct change *change)
+{
+	const struct measure *self = &change->self, *total = &change->total;
+	enum verdict verdict = change_verdict(change);
+
+	return json_pack("{s:s, s:s, s:f, s:f, s:f, s:f, s:o, s:s, s:s, s:o, s:o}", "name",
+			 strtab_get(&comparison->texts, change->label), "process",
+			 strtab_get(&comparison->texts, change->process), "before",
+			 shown_rate(comparison, self->rates[BEFORE]), "after",
+			 shown_rate(comparison, self->rates[AFTER]), "total_before",
+			 shown_rate(comparison, total->rates[BEFORE]), "total_after",
+			 shown_rate(comparison, total->rates[AFTER]), "within_noise",
+			 verdict == VERDICT_UNDECIDED ? json_null() : json_boolean(verdict == VERDICT_NOISE), "verdict",
+			 verdict_names[self->verdict], "total_verdict", verdict_names[total->verdict], "change_range",
+			 describe_range(comparison, self), "total_change_range", describe_range(comparison, total));
+}
+
+int format_diff_json(const void *what, FILE *out)
+{
+	const struct diff *diff = what;
+	_cleanup_(comparison_done) struct comparison comparison = {};
+	_cleanup_(json_decrefp) json_t *json = describe_event(&diff->profiles[AFTER]), *changes = json_array();
+	int r = diff_compare(diff, &comparison);
+
+	for (size_t i = 0; i < MIN(comparison.changes.n, diff->max_rows) && r == 0; i++)
+		r = json_array_append_new(changes, describe_change(&comparison, &comparison.changes.items[i]));
+	if (r < 0 ||
+	    json_object_update_new(json, json_pack("{s:s, s:o, s:o, s:O}", "by", grouping_names[diff->grouping],
+						   "before", describe_period(&diff->profiles[BEFORE]), "after",
+						   describe_period(&diff->profiles[AFTER]), "changes", changes)) < 0)
+		return -ENOMEM;
+	r = print_json(TAKE_PTR(json), JSON_INDENT(2), out);
+	fputc('\n', out);
+	return r;
+}

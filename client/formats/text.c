@@ -1,0 +1,104 @@
+#include <inttypes.h>
+
+#include "client/analysis/call-tree.h"
+#include "client/formats/format.h"
+#include "client/formats/period-text.h"
+#include "client/formats/quantity.h"
+#include "client/formats/ranking-table.h"
+
+#define PROCESS_ROWS 10
+#define FUNCTION_ROWS 30
+
+/* The tree leaves out calls below one part in this many. That also bounds how often a path can branch. */
+#define TREE_RESOLUTION 200
+
+static void print_header(const struct profile *profile, const struct filter *filter, FILE *out)
+{
+	double due = profile_samples_due(profile);
+	struct totals totals = profile_totals(profile);
+	double per_second = profile_rate(profile, totals.weight);
+
+	fprintf(out, "Period:     %s\n", format_period(&profile->coverage).text);
+	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES, "            ", out);
+	fprintf(out, "Samples:    %" PRIu64 " of %s\n", totals.samples, profile_string(profile, profile->event));
+	if (profile->weighs_time)
+		fprintf(out, "CPU time:   %.2f s (%.3f cores on average)\n", (double)totals.weight / 1e9,
+			per_second / 1e9);
+	else
+		fprintf(out, "Events:     %" PRIu64 " (%s a second)\n", totals.weight, format_count(per_second).text);
+	fprintf(out, "Lost:       %s of all samples in the period\n",
+		format_share((double)profile->samples_lost, due).text);
+	if (profile->samples_throttled > 0)
+		fprintf(out, "Throttled:  %s of all samples in the period\n",
+			format_share((double)profile->samples_throttled, due).text);
+	fprintf(out, "Truncated:  %s of stacks\n",
+		format_share((double)totals.truncated_samples, (double)totals.samples).text);
+	if (totals.inferred_samples > 0)
+		fprintf(out, "Inferred:   %s of stacks\n",
+			format_share((double)totals.inferred_samples, (double)totals.samples).text);
+	fprintf(out, "Unnamed:    %s of frames%s\n",
+		format_share((double)totals.unnamed_frames, (double)totals.frames).text,
+		profile->names_pending > 0 ? " (some names are still being read)" : "");
+}
+
+struct tree_printer {
+	const struct call_tree *tree;
+	uint64_t whole;
+	char indent[TREE_RESOLUTION * sizeof("│  ")];
+	FILE *out;
+};
+
+static void print_node(const struct tree_printer *printer, const struct call_node *node, const char *branch)
+{
+	fprintf(printer->out, "%6s  %6s  %s%s%s\n", format_share((double)node->total, (double)printer->whole).text,
+		node->self > 0 ? format_share((double)node->self, (double)printer->whole).text : "", printer->indent,
+		branch, strtab_get(&printer->tree->labels, node->label));
+}
+
+/* An only callee stays in its caller's column, so that deep stacks do not run off the page. */
+static void print_callees(struct tree_printer *printer, const struct call_node *node)
+{
+	size_t n_shown = node->n_children;
+	char *indent_end = printer->indent + strlen(printer->indent);
+
+	for (size_t i = 0; i < n_shown; i++) {
+		const struct call_node *child = call_tree_child(printer->tree, node, i);
+		bool is_last = i + 1 == n_shown;
+
+		print_node(printer, child, n_shown == 1 ? "" : is_last ? "└─ " : "├─ ");
+		stpcpy(indent_end, n_shown == 1 ? "" : is_last ? "   " : "│  ");
+		print_callees(printer, child);
+		*indent_end = '\0';
+	}
+}
+
+static int print_tree(const struct profile *profile, FILE *out)
+{
+	_cleanup_(call_tree_done) struct call_tree tree = {};
+	struct tree_printer printer = { .tree = &tree, .whole = profile_totals(profile).weight, .out = out };
+	int r = call_tree_build(&tree, profile, (struct call_style){ .order = CALLS_BY_WEIGHT },
+				howmany(MAX(printer.whole, 1), TREE_RESOLUTION));
+
+	if (r < 0)
+		return r;
+	fprintf(out, "\nCall tree (callers first; calls under %.1f%% are left out)\n TOTAL    SELF  FUNCTION\n",
+		100.0 / TREE_RESOLUTION);
+	for (size_t i = 0; i < tree.nodes.items[0].n_children; i++) {
+		const struct call_node *process = call_tree_child(&tree, &tree.nodes.items[0], i);
+
+		fputs(i > 0 ? "\n" : "", out);
+		print_node(&printer, process, "process ");
+		print_callees(&printer, process);
+	}
+	return 0;
+}
+
+int format_text(const struct profile *profile, const struct filter *filter, FILE *out)
+{
+	print_header(profile, filter, out);
+	fputs("\nBusiest processes\n", out);
+	if (print_ranking(profile, BY_PROCESS, PROCESS_ROWS, 0, out) < 0)
+		return -ENOMEM;
+	fputs("\nHottest functions\n", out);
+	return print_ranking(profile, BY_FUNCTION, FUNCTION_ROWS, 0, out) ?: print_tree(profile, out);
+}

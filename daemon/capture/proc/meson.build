@@ -1,0 +1,7 @@
+sources = files(
+  'notices.c',
+  'pid-namespace.c',
+  'snapshot.c',
+)
+uses = ['common']
+libraries = []

@@ -1,0 +1,162 @@
+#include "daemon/capture/proc/snapshot.h"
+
+#include "common/clock.h"
+
+/* Fields of /proc/PID/stat, counted from the one after the name. */
+enum {
+	STAT_STATE = 0,
+	STAT_PARENT = 1,
+	STAT_START_TICKS = 19
+};
+
+static char *take_section(struct cursor *cursor, size_t *ret_length)
+{
+	struct cursor section = cursor_take(cursor, cursor_u32(cursor));
+
+	if (section.left == 0 || section.at[section.left - 1] != '\0')
+		return NULL;
+	*ret_length = section.left - 1;
+	return (char *)section.at;
+}
+
+static int parse_stat(char *stat, struct snapshot *snapshot)
+{
+	/* The name can hold anything, brackets included. */
+	char *rest = strrchr(stat, ')'), *fields[STAT_START_TICKS + 1];
+	uint64_t start_ns;
+
+	if (!rest)
+		return -EBADMSG;
+	rest++;
+	ARRAY_FOREACH(field, fields) {
+		*field = strtok_r(rest, " ", &rest);
+		if (!*field)
+			return -EBADMSG;
+	}
+	start_ns = strtoull(fields[STAT_START_TICKS], NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+	snapshot->leader_exited = strpbrk(fields[STAT_STATE], "ZX");
+	snapshot->parent_pid = (uint32_t)strtoul(fields[STAT_PARENT], NULL, 10);
+	snapshot->started_ns = (uint64_t)MAX((int64_t)(start_ns - snapshot->header.suspended_ns), 0);
+	return 0;
+}
+
+struct ids {
+	uint32_t effective;
+	bool are_one;
+};
+
+/* The kernel escapes a newline in the name, so no line can be forged. */
+static char *find_line(char *status, const char *label)
+{
+	char *line = strstr(status, label);
+
+	return line ? line + strlen(label) : NULL;
+}
+
+/* The line has the real id, the effective one and the saved one. */
+static struct ids parse_ids(char *line)
+{
+	uint32_t ids[3];
+
+	ARRAY_FOREACH(id, ids) {
+		if (!line || *line != '\t')
+			return (struct ids){ UINT32_MAX, false };
+		*id = (uint32_t)strtoul(line, &line, 10);
+	}
+	return (struct ids){ ids[1], ids[0] == ids[1] && ids[1] == ids[2] };
+}
+
+/* By the kernel's rule in __ptrace_may_access(). */
+static void parse_status(char *status, struct snapshot *snapshot)
+{
+	const struct snapshot_header *header = &snapshot->header;
+	struct ids users = parse_ids(find_line(status, "\nUid:")), groups = parse_ids(find_line(status, "\nGid:"));
+	const char *capabilities = find_line(status, "\nCapPrm:");
+
+	snapshot->uid = users.effective;
+	snapshot->gid = groups.effective;
+	snapshot->is_debuggable = users.are_one && groups.are_one && header->files_uid == users.effective &&
+				  (header->has_own_users ? header->users_owner == users.effective
+							 : capabilities && strtoull(capabilities, NULL, 16) == 0);
+}
+
+int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
+{
+	struct cursor cursor = cursor_over(bytes, size);
+	struct snapshot snapshot = { .executable = "" };
+	char *stat, *status, *arguments;
+	size_t length = 0;
+
+	cursor_copy(&cursor, &snapshot.header, sizeof(snapshot.header));
+	if (cursor.failed)
+		return -EBADMSG;
+	if (snapshot.header.error == 0 && snapshot.header.depth == SNAPSHOT_COMMAND_LINE) {
+		arguments = take_section(&cursor, &length);
+		if (!arguments)
+			return -EBADMSG;
+		snapshot.arguments = cursor_over(arguments, length);
+	} else if (snapshot.header.error == 0) {
+		stat = take_section(&cursor, &length);
+		status = take_section(&cursor, &length);
+		snapshot.executable = take_section(&cursor, &length);
+		arguments = take_section(&cursor, &length);
+		if (!stat || !status || !snapshot.executable || !arguments)
+			return -EBADMSG;
+		/* The file of a process that was just reaped is empty. */
+		if (parse_stat(stat, &snapshot) < 0)
+			snapshot.header.error = -ESRCH;
+		parse_status(status, &snapshot);
+		snapshot.arguments = cursor_over(arguments, length);
+		if (snapshot.header.depth == SNAPSHOT_FULL) {
+			snapshot.maps = take_section(&cursor, &length);
+			snapshot.threads = cursor;
+		}
+	}
+	*ret = snapshot;
+	return 0;
+}
+
+/* Reads a number and the one character after it. */
+static uint64_t take_number(char **at, int base)
+{
+	uint64_t number = strtoull(*at, at, base);
+
+	*at += **at != '\0';
+	return number;
+}
+
+int maps_parse_line(char *line, struct map_record *ret)
+{
+	struct map_record map = {};
+	bool executable;
+
+	map.start = take_number(&line, 16);
+	map.end = take_number(&line, 16);
+	if (strnlen(line, sizeof("r-xp")) < sizeof("r-xp") || map.start >= map.end)
+		return -EBADMSG;
+	executable = line[2] == 'x';
+	line += sizeof("r-xp");
+	map.file_offset = take_number(&line, 16);
+	map.inode.major = (uint32_t)take_number(&line, 16);
+	map.inode.minor = (uint32_t)take_number(&line, 16);
+	map.inode.number = take_number(&line, 10);
+	line += strspn(line, " ");
+	map.path = *line ? line : "//anon";
+	*ret = map;
+	return executable;
+}
+
+bool snapshot_next_map(struct snapshot *snapshot, struct map_record *ret)
+{
+	while (snapshot->maps)
+		if (maps_parse_line(strsep(&snapshot->maps, "\n"), ret) > 0)
+			return true;
+	return false;
+}
+
+bool snapshot_next_thread(struct snapshot *snapshot, struct snapshot_thread *ret)
+{
+	cursor_copy(&snapshot->threads, ret, sizeof(*ret));
+	ret->name[TASK_NAME_SIZE - 1] = '\0';
+	return !snapshot->threads.failed;
+}

@@ -1,0 +1,8 @@
+sources = files(
+  'record-splitter.c',
+  'recording-events.c',
+  'recording-header.c',
+  'recording.c',
+)
+uses = ['common']
+libraries = [libzstd]

@@ -1,0 +1,49 @@
+/* jit: the code that one program has generated, named from its perf map or jitdump file.
+ * The opener follows the file and passes on its bytes. A sample waits until the file has been read as of its own time.
+ */
+#pragma once
+
+#include "daemon/catalog/catalog.h"
+
+struct jit;
+
+enum frame_pointer_habit {
+	FRAME_POINTERS_UNKNOWN,
+	FRAME_POINTERS_KEPT,
+	FRAME_POINTERS_NOT_KEPT, /* Java without its flag uses the register for other things, or leaves it further out
+				  */
+};
+
+/* What the model knows of the process just now. */
+struct jit_owner {
+	uint32_t pid, tid; /* of a running thread */
+	uint64_t began_ns;
+	const char *dump_path; /* that it has mapped, or NULL */
+	uint32_t uid;
+	bool reuses_addresses;    /* of generated code that an earlier program of the process had */
+	bool was_started_by_perf; /* so a recording has its arguments, among perf's own */
+};
+
+/* NULL without memory. */
+struct jit *jit_new(struct catalog *catalog);
+
+/* The program has ended. Its file is read once more, since Java writes its map as it exits. */
+void jit_end(struct jit *jit, uint64_t time_ns);
+
+/* The catalog frees it once no answer is due. */
+void jit_release(struct jit *jit);
+
+/* Adds to the set of enum runtime that the process has. It is not complete while any of its files is being read. */
+void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete);
+bool jit_knows_runtimes(const struct jit *jit);
+
+/* Whether a sample of that time needs jit_read(), and whether it should wait for a reading that is under way. */
+bool jit_is_behind(const struct jit *jit, uint64_t time_ns);
+bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns);
+
+bool jit_is_reading(const struct jit *jit);
+void jit_read(struct jit *jit, const struct jit_owner *owner);
+
+struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start);
+
+enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit);

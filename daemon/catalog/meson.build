@@ -1,0 +1,18 @@
+sources = files(
+  'announced.c',
+  'catalog-answers.c',
+  'catalog-jobs.c',
+  'catalog-order.c',
+  'catalog-watched.c',
+  'catalog.c',
+  'fetcher.c',
+  'file-watch.c',
+  'jit-bounds.c',
+  'jit-parse.c',
+  'jit.c',
+  'kernel-code.c',
+  'mapping.c',
+  'pieces.c',
+)
+uses = ['common']
+libraries = []

@@ -1,0 +1,5 @@
+sources = files(
+  'image.c',
+)
+uses = ['common']
+libraries = []

@@ -1,0 +1,6 @@
+sources = files(
+  'config-file.c',
+  'config.c',
+)
+uses = ['common']
+libraries = [libinih]

@@ -1,0 +1,5 @@
+sources = files(
+  'download.c',
+)
+uses = ['common']
+libraries = [libdebuginfod]

@@ -1,0 +1,7 @@
+sources = files(
+  'cgroups.c',
+  'identity.c',
+  'owners.c',
+)
+uses = ['common']
+libraries = []

@@ -1,0 +1,5 @@
+sources = files(
+  'renamer.c',
+)
+uses = ['common']
+libraries = []

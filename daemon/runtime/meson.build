@@ -1,0 +1,6 @@
+sources = files(
+  'java-options.c',
+  'runtime-table.c',
+)
+uses = ['common']
+libraries = []

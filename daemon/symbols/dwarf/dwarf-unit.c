@@ -1,0 +1,227 @@
+#include "daemon/symbols/dwarf/dwarf-unit.h"
+
+#include <dwarf.h>
+
+#include "common/sort.h"
+
+struct unit_reader {
+	struct dwarf_unit *unit;
+	struct dwarf_names *names;
+	Dwarf_Files *files;
+	struct index_hash file_ids; /* by where libdw has the name */
+	struct u64_vec functions;   /* offsets */
+	const void *last_entry;
+	bool has_scoped_names;
+};
+
+static void unit_reader_done(struct unit_reader *reader)
+{
+	index_hash_done(&reader->file_ids);
+	u64_vec_done(&reader->functions);
+}
+
+void dwarf_unit_done(struct dwarf_unit *unit)
+{
+	code_span_vec_done(&unit->functions);
+	scope_vec_done(&unit->scopes);
+	code_span_vec_done(&unit->inlined);
+	line_row_vec_done(&unit->rows);
+}
+
+size_t dwarf_unit_bytes(const struct dwarf_unit *unit)
+{
+	return code_span_vec_bytes(&unit->functions) + scope_vec_bytes(&unit->scopes) +
+	       code_span_vec_bytes(&unit->inlined) + line_row_vec_bytes(&unit->rows);
+}
+
+/* A linker leaves the functions that it has dropped at address 0 or 1. */
+int dwarf_unit_add_spans(struct dwarf_unit *unit, struct code_span_vec *spans, Dwarf_Die *die, uint64_t subject)
+{
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+		if (start <= 1)
+			unit->dropped_end = MAX(unit->dropped_end, end + 1);
+		else if (start < end && code_span_vec_push(spans, (struct code_span){ { start, end }, subject }) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static bool is_scope(int tag)
+{
+	return tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+	       tag == DW_TAG_lexical_block || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+	       tag == DW_TAG_union_type;
+}
+
+/* A damaged link to a sibling can lead back among the children, which doubles the walk at each level. */
+static bool goes_forward(struct unit_reader *reader, const Dwarf_Die *die)
+{
+	if (die->addr <= reader->last_entry)
+		return false;
+	reader->last_entry = die->addr;
+	return true;
+}
+
+#define FOREACH_UNREAD_CHILD(child, parent, reader)                                                                    \
+	for (int end_ = dwarf_child(parent, &(child)); end_ == 0 && goes_forward(reader, &(child));                    \
+	     end_ = dwarf_siblingof(&(child), &(child)))
+
+/* gcc describes a lambda's code inside its class, inside the function that holds it. */
+static int list_functions(struct unit_reader *reader, Dwarf_Die *parent, unsigned nesting)
+{
+	Dwarf_Die child;
+	int r = 0;
+
+	FOREACH_UNREAD_CHILD(child, parent, reader)
+	{
+		int tag = dwarf_tag(&child);
+
+		if (r < 0 || !is_scope(tag) || nesting == DIE_NESTING_MAX)
+			continue;
+		if (nesting > 0 && reader->has_scoped_names)
+			r = dwarf_names_note_parent(reader->names, &child, parent);
+		if (tag == DW_TAG_subprogram &&
+		    (dwarf_hasattr(&child, DW_AT_low_pc) || dwarf_hasattr(&child, DW_AT_ranges)))
+			r = r ?: u64_vec_push(&reader->functions, dwarf_dieoffset(&child));
+		r = r ?: list_functions(reader, &child, nesting + 1);
+	}
+	return r;
+}
+
+static uint32_t add_file(struct unit_reader *reader, const char *path)
+{
+	uint32_t *id = index_hash_ensure(&reader->file_ids, (uintptr_t)path);
+
+	return id ? *id = *id ?: dwarf_names_add(reader->names, path) : 0;
+}
+
+static int add_scope(struct unit_reader *reader, Dwarf_Die *die, unsigned depth);
+
+static int add_inlined(struct unit_reader *reader, Dwarf_Die *parent, unsigned depth, unsigned nesting)
+{
+	Dwarf_Die child;
+	int r = 0;
+
+	FOREACH_UNREAD_CHILD(child, parent, reader)
+	{
+		int tag = dwarf_tag(&child);
+
+		if (tag == DW_TAG_inlined_subroutine && depth + 1 < INLINE_DEPTH_MAX)
+			r = r ?: add_scope(reader, &child, depth + 1);
+		else if (tag == DW_TAG_lexical_block && nesting < DIE_NESTING_MAX)
+			r = r ?: add_inlined(reader, &child, depth, nesting + 1);
+	}
+	return r;
+}
+
+static int add_scope(struct unit_reader *reader, Dwarf_Die *die, unsigned depth)
+{
+	struct dwarf_unit *unit = reader->unit;
+	struct source_scope scope = { .name = dwarf_names_add_function(reader->names, die),
+				      .first_span = (uint32_t)unit->inlined.n };
+	size_t index = unit->scopes.n;
+	Dwarf_Word number;
+	int r;
+
+	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_file, &(Dwarf_Attribute){}), &number) == 0)
+		scope.call_file = add_file(reader, dwarf_filesrc(reader->files, number, NULL, NULL));
+	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_line, &(Dwarf_Attribute){}), &number) == 0)
+		scope.call_line = (uint32_t)number;
+	r = scope_vec_push(&unit->scopes, scope) ?: dwarf_unit_add_spans(unit, depth == 0 ? &unit->functions : &unit->inlined, die, index) ?: add_inlined(reader, die, depth, 0);
+	if (r == 0)
+		unit->scopes.items[index].end = (uint32_t)unit->scopes.n;
+	return r;
+}
+
+/* Of several rows for one address the last counts. */
+static int add_row(struct unit_reader *reader, Dwarf_Line *source)
+{
+	struct line_row_vec *rows = &reader->unit->rows;
+	struct line_row row = {};
+	bool is_end = true;
+	int line = 0;
+
+	dwarf_lineaddr(source, &row.address);
+	dwarf_lineendsequence(source, &is_end);
+	if (!is_end && dwarf_lineno(source, &line) == 0)
+		row.file = add_file(reader, dwarf_linesrc(source, NULL, NULL));
+	row.line = (uint32_t)line;
+	rows->n -= rows->n > 0 && VEC_LAST(rows).address == row.address;
+	return rows->n > 0 && VEC_LAST(rows).file == row.file && VEC_LAST(rows).line == row.line
+		       ? 0
+		       : line_row_vec_push(rows, row);
+}
+
+size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names)
+{
+	_cleanup_(unit_reader_done) struct unit_reader reader = {
+		unit, names, .has_scoped_names = dwarf_srclang(die) != DW_LANG_C11 && dwarf_srclang(die) != DW_LANG_C99
+	};
+	int r = list_functions(&reader, die, 0);
+	Dwarf_Lines *lines;
+	Dwarf_Die function;
+	size_t n_lines;
+
+	if (dwarf_getsrclines(die, &lines, &n_lines) < 0 || dwarf_getsrcfiles(die, &reader.files, NULL) < 0)
+		n_lines = 0;
+	for (size_t i = 0; i < n_lines; i++)
+		r = r ?: add_row(&reader, dwarf_onesrcline(lines, i));
+	VEC_FOREACH(offset, &reader.functions)
+		if (dwarf_offdie(dwarf_cu_getdwarf(die->cu), *offset, &function)) {
+			reader.last_entry = function.addr;
+			r = r ?: add_scope(&reader, &function, 0);
+		}
+	if ((r ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
+		dwarf_unit_done(unit);
+	code_span_vec_fit(&unit->functions);
+	scope_vec_fit(&unit->scopes);
+	code_span_vec_fit(&unit->inlined);
+	line_row_vec_fit(&unit->rows);
+	return n_lines;
+}
+
+const struct code_span *code_span_at(const struct code_span_vec *spans, uint64_t address)
+{
+	size_t n_before = VEC_PARTITION(span, spans, span->range.start <= address);
+
+	return n_before > 0 && range_has(spans->items[n_before - 1].range, address) ? &spans->items[n_before - 1]
+										    : NULL;
+}
+
+/* The scope directly inside this one that has the address, or NULL. */
+static const struct source_scope *find_inlined(const struct dwarf_unit *unit, const struct source_scope *outer,
+					       uint64_t address)
+{
+	const struct source_scope *scopes = unit->scopes.items;
+
+	for (const struct source_scope *inner = outer + 1; inner < scopes + outer->end; inner = scopes + inner->end)
+		for (size_t i = inner->first_span;
+		     i < unit->inlined.n && scopes + unit->inlined.items[i].subject == inner; i++)
+			if (range_has(unit->inlined.items[i].range, address))
+				return inner;
+	return NULL;
+}
+
+size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,
+		       struct source_level out[INLINE_DEPTH_MAX])
+{
+	const struct code_span *function = code_span_at(&unit->functions, address);
+	const struct source_scope *scope = function ? &unit->scopes.items[function->subject] : NULL;
+	size_t n_rows = address < unit->dropped_end ? 0 : VEC_PARTITION(row, &unit->rows, row->address <= address);
+	struct line_row row = n_rows > 0 ? unit->rows.items[n_rows - 1] : (struct line_row){};
+	size_t n = 1;
+
+	out[0].function = scope ? dwarf_names_get(names, scope->name) : NULL;
+	while (scope && (scope = find_inlined(unit, scope, address))) {
+		out[n - 1].file = dwarf_names_get(names, scope->call_file);
+		out[n - 1].line = scope->call_line;
+		/* The line would be of a function that is not shown. */
+		if (scope->name == 0 || n + 1 == INLINE_DEPTH_MAX)
+			return n;
+		out[n++].function = dwarf_names_get(names, scope->name);
+	}
+	out[n - 1].file = dwarf_names_get(names, row.file);
+	out[n - 1].line = row.line;
+	return function || row.file || row.line ? n : 0;
+}

@@ -1,0 +1,58 @@
+/* dwarf-unit: what one compilation unit says of its addresses, in a fraction of the memory that libdw takes for it.
+ * A zeroed unit says nothing. */
+#pragma once
+
+#include "common/profile.h"
+#include "daemon/symbols/dwarf/dwarf-names.h"
+#include "daemon/symbols/elf/elf-file.h"
+
+struct source_level {
+	const char *function, *file; /* NULL if unknown */
+	uint32_t line;               /* of the call to the next level, or of the address */
+};
+
+struct code_span {
+	struct address_range range;
+	uint64_t subject;
+};
+
+/* A function's or an inlined copy's. Texts are ids in the names. */
+struct source_scope {
+	uint32_t name, call_file, call_line;
+	uint32_t first_span; /* in the unit's inlined spans */
+	uint32_t end;        /* the first scope that is not inside it */
+};
+
+/* It holds until the next. */
+struct line_row {
+	uint64_t address;
+	uint32_t file, line; /* 0 after the end of a sequence */
+};
+
+DEFINE_VEC(code_span_vec, struct code_span);
+DEFINE_VEC(scope_vec, struct source_scope);
+DEFINE_VEC(line_row_vec, struct line_row);
+
+struct dwarf_unit {
+	uint64_t dropped_end; /* the lines of functions that the linker dropped lie below this, among the real ones */
+	struct code_span_vec functions; /* by address, to their scopes */
+	struct scope_vec scopes;        /* each is followed by those inside it */
+	struct code_span_vec inlined;
+	struct line_row_vec rows;
+};
+
+void dwarf_unit_done(struct dwarf_unit *unit);
+size_t dwarf_unit_bytes(const struct dwarf_unit *unit);
+
+/* Adds the ranges of an entry of this unit. */
+int dwarf_unit_add_spans(struct dwarf_unit *unit, struct code_span_vec *spans, Dwarf_Die *die, uint64_t subject);
+
+/* Of sorted spans; NULL if none has it. */
+const struct code_span *code_span_at(const struct code_span_vec *spans, uint64_t address);
+
+/* Returns how many rows libdw now holds for it. Without memory the unit says nothing. */
+size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names);
+
+/* Returns how many levels there are, outermost first. */
+size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,
+		       struct source_level out[INLINE_DEPTH_MAX]);

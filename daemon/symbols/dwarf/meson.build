@@ -1,0 +1,8 @@
+sources = files(
+  'dwarf-file.c',
+  'dwarf-index.c',
+  'dwarf-names.c',
+  'dwarf-unit.c',
+)
+uses = ['common']
+libraries = [libdw, libelf, libzstd]

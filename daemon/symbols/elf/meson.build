@@ -1,0 +1,14 @@
+sources = files(
+  'bare-code.c',
+  'debug-match.c',
+  'demangle.c',
+  'elf-file.c',
+  'elf-load.c',
+  'plt.c',
+  'symtab-elf.c',
+  'symtab-kernel.c',
+  'symtab.c',
+  'unwind-tables.c',
+)
+uses = ['common']
+libraries = [libelf, libiberty, liblzma]

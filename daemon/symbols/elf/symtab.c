@@ -1,0 +1,86 @@
+#include "daemon/symbols/elf/symtab.h"
+#include "common/sort.h"
+
+#define NAME_BYTES_MAX (256 * MIB)
+
+/* Assembly can put a small symbol inside a larger one. */
+#define NESTING_MAX 8
+
+void symtab_done(struct symtab *symtab)
+{
+	symbol_vec_done(&symtab->symbols);
+	byte_vec_done(&symtab->names);
+	range_vec_done(&symtab->functions);
+}
+
+size_t symtab_bytes(const struct symtab *symtab)
+{
+	return symbol_vec_bytes(&symtab->symbols) + byte_vec_bytes(&symtab->names) +
+	       range_vec_bytes(&symtab->functions);
+}
+
+int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name)
+{
+	/* People know malloc, not __libc_malloc. */
+	unsigned underscores = *name != '_' || name[1] == 'Z' ? 0 : (unsigned)strspn(name, "_");
+	struct symbol symbol = {
+		.start = start,
+		.size = (uint32_t)MIN(size, UINT32_MAX),
+		.name = (uint32_t)symtab->names.n,
+		.rank = MIN(underscores, 3) * 4 + binding,
+	};
+
+	if (symtab->names.n >= NAME_BYTES_MAX)
+		return -E2BIG;
+	return byte_vec_append(&symtab->names, name, strlen(name) + 1) ?: symbol_vec_push(&symtab->symbols, symbol);
+}
+
+static bool is_better_alias(const struct symtab *symtab, const struct symbol *a, const struct symbol *b)
+{
+	const char *a_name = symtab->names.items + a->name, *b_name = symtab->names.items + b->name;
+
+	return (CMP(a->size == 0, b->size == 0) ?: CMP(+a->rank, +b->rank) ?: CMP(strlen(a_name), strlen(b_name)) ?: strcmp(a_name, b_name)) < 0;
+}
+
+int symtab_finish(struct symtab *symtab)
+{
+	struct symbol_vec *symbols = &symtab->symbols;
+	size_t n_kept = 0;
+
+	if (VEC_SORT_BY_KEY(symbols) < 0 || VEC_SORT_BY_KEY(&symtab->functions) < 0)
+		return -ENOMEM;
+	VEC_FOREACH(symbol, symbols)
+		if (n_kept == 0 || symbols->items[n_kept - 1].start != symbol->start)
+			symbols->items[n_kept++] = *symbol;
+		else if (is_better_alias(symtab, symbol, &symbols->items[n_kept - 1]))
+			symbols->items[n_kept - 1] = *symbol;
+	symbols->n = n_kept;
+	symbol_vec_fit(symbols);
+	byte_vec_fit(&symtab->names);
+	range_vec_fit(&symtab->functions);
+	return 0;
+}
+
+const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start)
+{
+	size_t n_symbols = VEC_PARTITION(symbol, &symtab->symbols, symbol->start <= address);
+	size_t n_functions = VEC_PARTITION(range, &symtab->functions, range->start <= address);
+	bool in_function = n_functions > 0 && range_has(symtab->functions.items[n_functions - 1], address);
+
+	*ret_start = in_function ? symtab->functions.items[n_functions - 1].start : address;
+	for (size_t back = 1; back <= MIN(n_symbols, NESTING_MAX); back++) {
+		const struct symbol *symbol = &symtab->symbols.items[n_symbols - back];
+
+		/* A label without a size names the function that the unwind tables say begins there, or for a signal's
+		 * trampoline, a byte earlier. */
+		if (address - symbol->start < symbol->size ||
+		    (symbol->size == 0 && in_function && symbol->start - *ret_start <= 1)) {
+			*ret_start = symbol->start;
+			return symtab->names.items + symbol->name;
+		}
+	}
+	/* Nothing bounds the C runtime's _init and _fini, but it is their first instruction that takes a page fault. */
+	if (!in_function && n_symbols > 0 && symtab->symbols.items[n_symbols - 1].start == address)
+		return symtab->names.items + symtab->symbols.items[n_symbols - 1].name;
+	return NULL;
+}

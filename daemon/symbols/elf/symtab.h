@@ -1,0 +1,49 @@
+/* symtab: function names sorted by address, in the symbol worker. A name never covers code beyond its size.
+ * A zeroed table is empty. */
+#pragma once
+
+#include "daemon/opener/debug-file.h"
+#include "daemon/symbols/elf/unwind-tables.h"
+
+struct symbol {
+	uint64_t start;
+	uint32_t size;
+	uint32_t name : 28; /* an offset into `names` */
+	uint32_t rank : 4;  /* among names for one address, the lowest wins */
+};
+
+DEFINE_VEC(symbol_vec, struct symbol);
+
+struct symtab {
+	struct symbol_vec symbols;
+	struct byte_vec names;
+	struct range_vec functions; /* from the unwind tables or the instructions, for code that has no symbol */
+	struct name_summary summary;
+};
+
+enum symbol_binding {
+	SYMBOL_GLOBAL,
+	SYMBOL_WEAK,
+	SYMBOL_LOCAL
+};
+
+void symtab_done(struct symtab *symtab);
+int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name);
+
+/* Sorts, and keeps one name for each address. Lookups need this. */
+int symtab_finish(struct symtab *symtab);
+
+/* The raw name, or NULL. `ret_start` gets the function's start, or else the address. */
+const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start);
+
+size_t symtab_bytes(const struct symtab *symtab);
+
+/* Each of these fills an empty table and finishes it. The first also takes the file's embedded symbols, and those of
+ * the first debug file that is of the same build. */
+int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files);
+
+/* For a file that has gone. */
+int symtab_read_debug_file(struct symtab *symtab, struct debug_clues clues, const struct debug_files *debug_files);
+
+/* -EPERM if the addresses are hidden. A nonzero `kernel_text` moves the kernel to where it was on another boot. */
+int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text);

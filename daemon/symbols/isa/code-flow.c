@@ -1,0 +1,27 @@
+#include "daemon/symbols/isa/code-flow.h"
+
+#include "daemon/symbols/isa/arm64-flow.h"
+#include "daemon/symbols/isa/x86-flow.h"
+
+int code_flow_find_starts(struct code_piece piece, enum isa isa, struct function_starts *starts)
+{
+	return isa == ISA_ARM64 ? arm64_flow_find_starts(piece, starts)
+				: x86_flow_find_starts(piece, isa_word_size(isa), starts);
+}
+
+int code_flow_derive(struct code_piece piece, enum isa isa, const struct function_starts *starts,
+		     struct derived_table *out)
+{
+	return isa == ISA_ARM64 ? arm64_flow_derive(piece, starts, out)
+				: x86_flow_derive(piece, isa_word_size(isa), starts, out);
+}
+
+struct derived_rule code_flow_look_ahead(struct cursor bytes, enum isa isa)
+{
+	return isa == ISA_ARM64 ? arm64_look_ahead(bytes) : x86_flow_look_ahead(bytes, isa_word_size(isa));
+}
+
+size_t code_flow_straight_size(struct cursor bytes, enum isa isa)
+{
+	return isa == ISA_ARM64 ? arm64_flow_straight_size(bytes) : x86_flow_straight_size(bytes, isa_word_size(isa));
+}

@@ -1,0 +1,11 @@
+sources = files(
+  'arm64-decode.c',
+  'arm64-flow.c',
+  'arm64-look-ahead.c',
+  'arm64-rule.c',
+  'code-flow.c',
+  'x86-decode.c',
+  'x86-flow.c',
+)
+uses = ['common']
+libraries = []

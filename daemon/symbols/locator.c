@@ -1,0 +1,78 @@
+#include "daemon/symbols/locator.h"
+
+#include "daemon/opener/file-open.h"
+#include "daemon/roles/answer-texts.h"
+#include "daemon/symbols/dwarf/dwarf-index.h"
+#include "daemon/symbols/elf/debug-match.h"
+
+/* A program that runs once is asked about when it is first seen, and before its file is let go. */
+#define JOBS_OF_A_BRIEF_PROGRAM 2
+
+struct lines {
+	struct dwarf_index *index;
+	unsigned n_jobs;
+};
+
+void locator_free_table(void *table)
+{
+	if (table)
+		dwarf_index_free(((struct lines *)table)->index);
+	free(table);
+}
+
+static int read_index(const struct job *job, int fd, const struct debug_files *debug_files, struct dwarf_index **ret)
+{
+	_cleanup_(elf_file_done) struct elf_file file = {}, debug = {}, shared = {};
+	struct elf_file *source = &file;
+	struct shared_clues clues;
+	bool is_gone = job->source == FILE_GONE;
+	int r = is_gone ? 0 : elf_file_open(&file, fd);
+
+	if (r == 0 && !elf_file_has_dwarf(&file))
+		r = debug_match_file(is_gone ? job->clues : debug_clues_of(&file), debug_files, source = &debug);
+	if (r < 0)
+		return r;
+	clues = debug_shared_clues(source);
+	if (clues.build_id.size > 0)
+		r = debug_match_shared(&clues, debug_files, &shared);
+	return r ?: dwarf_index_new(source, &shared, ret) ?: is_gone ? 0 : job_check_file(job, fd);
+}
+
+static int put_levels(struct dwarf_index *index, struct cursor addresses, struct byte_vec *out)
+{
+	_cleanup_(index_hash_done) struct index_hash indexes = {};
+	struct source_level levels[INLINE_DEPTH_MAX];
+	int r = 0;
+
+	while (r == 0 && addresses.left > 0) {
+		size_t n = dwarf_index_find(index, cursor_u64(&addresses), levels);
+
+		r = answer_put_u32((uint32_t)n, out);
+		for (const struct source_level *level = levels; level < levels + n; level++)
+			r = r ?: answer_put_symbol(&indexes, level->function, out) ?: answer_put_text(&indexes, level->file, out) ?: answer_put_u32(level->line, out);
+	}
+	return r;
+}
+
+int locator_answer(struct table_cache *cache, const struct job *job, int fd, const struct debug_files *debug_files,
+		   struct cursor addresses, struct byte_vec *out)
+{
+	struct lines *lines = table_cache_take(cache, job->image_key);
+	int r = 0;
+
+	if (!lines && job->is_without_files)
+		return -EAGAIN;
+	if (!lines) {
+		lines = calloc(1, sizeof(*lines));
+		r = lines ? read_index(job, fd, debug_files, &lines->index) : -ENOMEM;
+	}
+	if (r < 0) {
+		locator_free_table(lines);
+		return r;
+	}
+	if (lines->n_jobs++ == JOBS_OF_A_BRIEF_PROGRAM && !job->is_for_recording)
+		dwarf_index_condense(lines->index);
+	r = put_levels(lines->index, addresses, out);
+	table_cache_put(cache, job->image_key, lines, dwarf_index_bytes(lines->index));
+	return r;
+}

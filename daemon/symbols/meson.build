@@ -1,0 +1,8 @@
+sources = files(
+  'locator.c',
+  'namer.c',
+  'table-cache.c',
+  'worker.c',
+)
+uses = ['common']
+libraries = []

@@ -1,0 +1,82 @@
+#include "daemon/symbols/namer.h"
+
+#include "daemon/opener/file-open.h"
+#include "daemon/roles/answer-texts.h"
+
+struct names {
+	struct symtab symtab;
+	struct digest candidates; /* the debug files that there were */
+};
+
+void namer_free_table(void *table)
+{
+	if (table)
+		symtab_done(&((struct names *)table)->symtab);
+	free(table);
+}
+
+static struct digest digest_of_files(const struct debug_files *files)
+{
+	struct digest digest = {};
+	struct file_stamp stamp;
+
+	for (size_t i = 0; i < files->n; i++)
+		if (file_stamp_of(files->fds[i], &stamp) == 0)
+			digest = digest_extend(digest, &stamp, sizeof(stamp));
+	return digest;
+}
+
+static int read_symtab(const struct job *job, int fd, const struct debug_files *debug_files, struct symtab *symtab)
+{
+	if (job->source == FILE_KALLSYMS)
+		return symtab_read_kallsyms(symtab, fd, job->kernel_text);
+	if (job->source == FILE_GONE)
+		return symtab_read_debug_file(symtab, job->clues, debug_files);
+	return symtab_read_elf(symtab, fd, debug_files) ?: job_check_file(job, fd);
+}
+
+static int put_names(const struct symtab *symtab, struct cursor addresses, struct byte_vec *out)
+{
+	_cleanup_(index_hash_done) struct index_hash indexes = {};
+	int r = byte_vec_append(out, (const char *)&symtab->summary, sizeof(symtab->summary));
+
+	while (r == 0 && addresses.left > 0) {
+		uint64_t address = cursor_u64(&addresses), start;
+		const char *symbol = symtab_find(symtab, address, &start);
+
+		r = answer_put_u32((uint32_t)MIN(address - start, UINT32_MAX), out)
+			    ?: answer_put_symbol(&indexes, symbol, out);
+	}
+	return r;
+}
+
+int namer_answer(struct table_cache *cache, const struct job *job, int fd, const struct debug_files *debug_files,
+		 struct cursor addresses, struct byte_vec *out)
+{
+	struct digest candidates = digest_of_files(debug_files);
+	struct names *names;
+	int r = 0;
+
+	/* A job without addresses only asks whether a debug file has turned up. */
+	if (addresses.left == 0 && debug_files->n == 0)
+		return -ENODATA;
+	names = table_cache_take(cache, job->image_key);
+	if (!names && job->is_without_files)
+		return -EAGAIN;
+	if (names && !names->symtab.summary.has_dwarf && debug_files->n > 0 &&
+	    memcmp(&names->candidates, &candidates, sizeof(candidates)) != 0)
+		namer_free_table(TAKE_PTR(names));
+	if (!names) {
+		names = calloc(1, sizeof(*names));
+		r = names ? read_symtab(job, fd, debug_files, &names->symtab) : -ENOMEM;
+	}
+	if (r < 0) {
+		namer_free_table(names);
+		return r;
+	}
+	if (!job->is_without_files)
+		names->candidates = candidates;
+	r = put_names(&names->symtab, addresses, out);
+	table_cache_put(cache, job->image_key, names, symtab_bytes(&names->symtab));
+	return r;
+}
