@@ -15,6 +15,7 @@ endforeach
 
 # Each folder is a library, as in the daemon.
 client_layers = []
+client_folders = []
 foreach folder : [
   'terminal',
   'analysis',
@@ -31,6 +32,7 @@ foreach folder : [
   endforeach
   library = static_library('client-' + folder.replace('/', '-'), sources, dependencies: needs)
   layers += {'client/' + folder: declare_dependency(link_with: library, dependencies: needs)}
+  client_folders += 'client/' + folder
   client_layers += layers['client/' + folder]
 endforeach
 

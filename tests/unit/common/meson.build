@@ -1,0 +1,8 @@
+uses = ['common']
+tests = {
+  'containers': [],
+  'parsing': [],
+  'cgroup-path': [],
+  'time-expr': [],
+  'pprof': [],
+}

@@ -1,0 +1,6 @@
+uses = daemon_folders
+tests = {
+  'command-line': [],
+  'machine': ['sim'],
+  'machine-random': ['sim'],
+}

@@ -1,0 +1,5 @@
+uses = daemon_folders
+tests = {
+  'rate-governor': [],
+  'idle-task': [],
+}

@@ -1,0 +1,4 @@
+uses = daemon_folders
+tests = {
+  'link': [],
+}

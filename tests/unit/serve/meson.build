@@ -1,0 +1,3 @@
+uses = daemon_folders
+tests = {
+}

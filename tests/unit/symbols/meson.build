@@ -1,0 +1,6 @@
+uses = daemon_folders
+tests = {
+  'symbols': [],
+  'dwarf-index': [],
+  'code-flow': [],
+}

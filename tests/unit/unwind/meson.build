@@ -1,0 +1,7 @@
+uses = daemon_folders
+tests = {
+  'arm64': [],
+}
+if host_machine.cpu_family() == 'x86_64'
+  tests += {'step': []}
+endif
