@@ -104,6 +104,15 @@ static void finish(struct catalog *catalog, enum job_kind kind, struct cursor an
 		finish_load(catalog, file, answer, fd);
 	else
 		(kind == JOB_NAME ? finish_names : finish_places)(catalog, file, TAKE(lane->n_sites, 0), answer);
+	if (file->image) {
+		struct image *image = file->image;
+
+		image->has_debug_file = image->summary.has_debug_file;
+		image->has_dwarf = image->summary.has_dwarf;
+		image->n_final_sites = image->kind == IMAGE_ELF ? image->progress[JOB_NAME].n_answered : 0;
+		if (image->has_dwarf)
+			image->n_final_sites = MIN(image->n_final_sites, image->progress[JOB_LOCATE].n_answered);
+	}
 }
 
 /* The job's sites stay unanswered, for a later attempt. */
@@ -333,4 +342,17 @@ void catalog_yield_job(struct catalog *catalog, enum job_kind kind)
 		TAILQ_INSERT_TAIL(&lane->queue, file, in_queue[kind]);
 	}
 	keep_busy(catalog);
+}
+
+bool catalog_await_name(struct catalog *catalog, struct frame frame)
+{
+	const struct image *image = frame.image;
+
+	if (!image || frame.site < image->sites.n - image_count_unanswered(image, JOB_NAME))
+		return false;
+	if (!image->file)
+		return image->kind == IMAGE_KERNEL && catalog->opening.n > 0;
+	if (!catalog_is_busy(catalog, JOB_NAME))
+		catalog_request_names(catalog);
+	return catalog_is_busy(catalog, JOB_NAME);
 }

@@ -130,7 +130,7 @@ static struct image *intern_image(struct catalog *catalog, struct digest key, co
 	image->key = key;
 	image->device = device;
 	if (layout)
-		image->layout = *layout;
+		image->layout = image->dso.layout = *layout;
 	if (image_hash_put(&catalog->images, key, image) == 0)
 		image->registry = &catalog->images;
 	return image;
@@ -267,7 +267,7 @@ static void renew_image(struct catalog *catalog, struct image *old)
 	if (!image)
 		return;
 	image->key = old->key;
-	image->layout = old->layout;
+	image->layout = image->dso.layout = old->layout;
 	image->device = old->device;
 	image->is_on_several_devices = old->is_on_several_devices;
 	image->has_local_names = old->has_local_names;

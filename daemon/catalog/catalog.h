@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/capture/recording/recording.h"
-#include "daemon/code/image.h"
+#include "daemon/catalog/dso.h"
 #include "daemon/roles/message.h"
 
 #define KALLSYMS_HIDDEN_MESSAGE                                                                                        \
@@ -65,6 +65,23 @@ struct image *mapping_image(struct mapping *mapping);
 
 /* For a caller that cannot wait any longer. NULL without memory. */
 struct image *mapping_unread_image(struct mapping *mapping);
+
+static inline struct dso *mapping_dso(struct mapping *mapping)
+{
+	struct image *image = mapping_image(mapping);
+
+	return image ? &image->dso : NULL;
+}
+
+static inline struct dso *mapping_unread_dso(struct mapping *mapping)
+{
+	struct image *image = mapping_unread_image(mapping);
+
+	return image ? &image->dso : NULL;
+}
+
+/* Whether the frame's name is on its way, which this sees to. */
+bool catalog_await_name(struct catalog *catalog, struct frame frame);
 
 struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uint64_t time_ns);
 

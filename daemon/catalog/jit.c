@@ -436,3 +436,8 @@ void catalog_expire_jits(struct catalog *catalog)
 		jit_hash_remove(&catalog->jits, *serial);
 	catalog_bound_all_jits(catalog);
 }
+
+struct derived_rule *jit_rule_cache(struct jit *jit, struct frame frame)
+{
+	return (struct derived_rule *)&frame_site(frame)->rule;
+}

@@ -47,3 +47,5 @@ void jit_read(struct jit *jit, const struct jit_owner *owner);
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start);
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit);
+
+struct derived_rule *jit_rule_cache(struct jit *jit, struct frame frame);

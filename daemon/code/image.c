@@ -10,6 +10,7 @@ struct image *image_new(enum image_kind kind, const char *path)
 	if (!image)
 		return NULL;
 	image->n_refs = 1;
+	image->dso.image = image;
 	image->kind = kind;
 	image->progress[JOB_NAME].is_stalled = kind == IMAGE_UNREAD || kind == IMAGE_JIT;
 	memcpy(image->path, path, path_size);
@@ -109,4 +110,27 @@ size_t image_count_unanswered(const struct image *image, enum job_kind kind)
 	    (kind == JOB_LOCATE && (!image->summary.has_dwarf || image->has_unusable_dwarf)))
 		return 0;
 	return image->sites.n - image->progress[kind].n_answered;
+}
+
+int image_index_sites(struct image *image)
+{
+	for (uint32_t i = 0; i < image->sites.n; i++)
+		if (site_hash_put(&image->site_entries, site_address(image->sites.items[i].address),
+				  (struct site_entry){ .id = i + 1 }) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+const struct site *image_find_site(const struct image *image, uint64_t address)
+{
+	const struct site_entry *entry = site_hash_get(&image->site_entries, site_address(address));
+
+	return entry && entry->id ? &image->sites.items[entry->id - 1] : NULL;
+}
+
+bool image_site_is_pending(const struct image *image, uint32_t site)
+{
+	size_t n_unanswered = MAX(image_count_unanswered(image, JOB_NAME), image_count_unanswered(image, JOB_LOCATE));
+
+	return image->file && site >= image->sites.n - n_unanswered;
 }

@@ -71,12 +71,27 @@ DEFINE_HASH(site_hash, struct site_address, struct site_entry);
 DEFINE_HASH(place_hash, struct place, uint32_t);
 DEFINE_HASH(image_hash, struct digest, struct image *);
 
+struct dso {
+	struct image *image;
+	struct elf_layout layout;
+};
+
 struct image {
-	unsigned n_refs;
+	unsigned n_refs, n_pins;
+	struct dso dso;
 	enum image_kind kind;
 	struct digest key;
 	struct image_hash *registry; /* which it leaves when freed; may be NULL */
-	struct elf_layout layout;
+	union {
+		struct elf_layout layout;
+		struct {
+			char before_clues[offsetof(struct elf_layout, clues)];
+			struct debug_clues clues;
+			uint32_t runtimes;
+		};
+	};
+	bool has_debug_file, has_dwarf;
+	size_t n_final_sites;
 
 	struct cfi *cfi; /* NULL if there is none, or no file of this content is in use */
 	uint64_t device; /* of its first file */
@@ -153,3 +168,33 @@ static inline struct site *frame_site(struct frame frame)
 
 /* NULL where the CFI says nothing. */
 const struct cfi_rule *frame_rule(struct frame frame);
+
+static inline struct image *image_pin(struct image *image)
+{
+	if (image) {
+		image->n_refs++;
+		image->n_pins++;
+	}
+	return image;
+}
+
+static inline void image_unpin(struct image *image)
+{
+	if (image)
+		image->n_pins--;
+	image_unref(image);
+}
+
+static inline bool image_is_in_use(const struct image *image)
+{
+	return image->n_refs > image->n_pins;
+}
+
+static inline int image_add_site(struct image *image, struct site site)
+{
+	return site_vec_push(&image->sites, site);
+}
+
+int image_index_sites(struct image *image);
+const struct site *image_find_site(const struct image *image, uint64_t address);
+bool image_site_is_pending(const struct image *image, uint32_t site);
