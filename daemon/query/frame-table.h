@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/profile.h"
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 
 struct image_frames {
 	const struct image *image; /* NULL for the marks */

@@ -6,7 +6,7 @@
 #include "common/profile.h"
 #include "daemon/capture/event-roster.h"
 #include "daemon/query/viewer.h"
-#include "daemon/store/archive.h"
+#include "daemon/store/loop/archive.h"
 
 struct query {
 	struct viewer viewer;

@@ -10,8 +10,8 @@
 #include "daemon/opener/file-open.h"
 #include "daemon/roles/message.h"
 #include "daemon/roles/roles.h"
-#include "daemon/store/archive.h"
-#include "daemon/store/late-names.h"
+#include "daemon/store/loop/archive.h"
+#include "daemon/store/database/late-names.h"
 
 #define TIME_LIMIT_S 600
 #define JOB_TIME_LIMIT_S 60

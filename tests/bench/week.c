@@ -6,8 +6,8 @@
 #include <inttypes.h>
 
 #include "common/sort.h"
-#include "daemon/store/batch.h"
-#include "daemon/store/writer.h"
+#include "daemon/store/loop/batch.h"
+#include "daemon/store/writer/writer.h"
 
 #define CPUS 16
 #define FREQUENCY 99

@@ -4,7 +4,7 @@
 #include <libgen.h>
 #include <zstd.h>
 
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 #include "tests/fuzz/answers.h"
 #include "tests/unit/support/station.h"
 

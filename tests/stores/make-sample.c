@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "common/io.h"
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 #include "tests/unit/support/station.h"
 #include "tests/unit/support/test.h"
 

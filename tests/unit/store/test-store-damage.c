@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/io.h"
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 #include "tests/unit/support/store-test.h"
 
 #define WINDOW_S 300

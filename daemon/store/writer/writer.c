@@ -1,8 +1,8 @@
-#include "daemon/store/writer.h"
+#include "daemon/store/writer/writer.h"
 
 #include <fcntl.h>
 
-#include "daemon/store/salvage.h"
+#include "daemon/store/writer/salvage.h"
 
 /* A larger store is verified only once damage has shown, since that would hold up the first batches. */
 #define VERIFIED_BYTES_MAX (64 * MIB)

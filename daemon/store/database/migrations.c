@@ -1,6 +1,6 @@
-#include "daemon/store/migrations.h"
+#include "daemon/store/database/migrations.h"
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 /* The conversion to version 2 writes with the functions of store.h. A later version that changes what they write must
  * leave it copies of them. */

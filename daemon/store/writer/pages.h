@@ -4,7 +4,7 @@
  * by its shape, and must expect some that are garbage or were deleted. */
 #pragma once
 
-#include "daemon/store/sql.h"
+#include "daemon/store/database/sql.h"
 
 #define ROW_VALUES_MAX 15
 

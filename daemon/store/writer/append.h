@@ -1,7 +1,7 @@
 /* append: adds a batch to the store, in the caller's transaction. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 /* What a batch fails with if it does not follow on from what the store has. No system call fails with it. */
 #define STORE_OUT_OF_STEP ECHRNG

@@ -1,4 +1,4 @@
-#include "daemon/store/coarsen.h"
+#include "daemon/store/writer/coarsen.h"
 
 #include "common/coverage.h"
 

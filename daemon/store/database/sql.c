@@ -1,4 +1,4 @@
-#include "daemon/store/sql.h"
+#include "daemon/store/database/sql.h"
 
 #include <endian.h>
 

@@ -1,6 +1,6 @@
-#include "daemon/store/append.h"
+#include "daemon/store/writer/append.h"
 
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 
 /* Its id is 0 if the store does not have it. */
 static struct stored_epoch find_epoch(struct sql *store, const struct run *run, int64_t number)

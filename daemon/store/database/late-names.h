@@ -2,7 +2,7 @@
  * They are kept for each build and path, beside the dictionaries, and laid over an image when a query reads it. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 /* For selecting a build from its table. */
 #define BUILD_FIELDS "path, build_id, link, checksum"

@@ -1,4 +1,4 @@
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 
 #include "daemon/store/code-dictionary.h"
 

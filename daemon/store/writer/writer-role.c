@@ -7,7 +7,7 @@
 
 #include "daemon/roles/message.h"
 #include "daemon/roles/roles.h"
-#include "daemon/store/archive.h"
+#include "daemon/store/loop/archive.h"
 
 static int report(const struct writer *writer, uint32_t type)
 {

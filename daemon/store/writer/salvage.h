@@ -3,7 +3,7 @@
  * leaves them as they were, and after it salvage_finish() does the rest. The caller has the store closed. */
 #pragma once
 
-#include "daemon/store/repair.h"
+#include "daemon/store/writer/repair.h"
 
 /* Builds the new store beside the old, and adds what was lost to `out`. -ENOSPC at once if there is no room for it. */
 int salvage_build(const char *directory, int directory_fd, struct repairs *out);

@@ -1,6 +1,6 @@
 /* The chain of blocks of store.h, and their counts. */
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 static const char *const blob_names[N_BLOBS] = { "members", "stacks", "details" };
 

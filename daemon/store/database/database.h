@@ -2,7 +2,7 @@
  * All of this blocks, so the loop never calls it. docs/store.md describes the format. */
 #pragma once
 
-#include "daemon/store/sql.h"
+#include "daemon/store/database/sql.h"
 
 #define STORE_FILE_NAME "history.db"
 

@@ -3,7 +3,7 @@
  * Damaged late names are deleted, for the renamer to find again. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 enum scrutiny {
 	CHECK_SUMS,     /* which any flipped bit fails */

@@ -1,7 +1,7 @@
 /* upkeep: makes the store smaller as it ages. All of it runs in the caller's transaction, and times are the store's. */
 #pragma once
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 struct store_limits {
 	uint64_t bytes, age_ns;

@@ -1,6 +1,6 @@
-#include "daemon/store/upkeep.h"
+#include "daemon/store/writer/upkeep.h"
 
-#include "daemon/store/coarsen.h"
+#include "daemon/store/writer/coarsen.h"
 
 /* Blocks are joined in memory, and dropped whole. */
 #define JOINED_SAMPLES_MAX (1024 * 1024)

@@ -1,10 +1,10 @@
-#include "daemon/store/pages.h"
+#include "daemon/store/writer/pages.h"
 
 #include <endian.h>
 #include <sys/stat.h>
 
 #include "common/vec.h"
-#include "daemon/store/database.h"
+#include "daemon/store/database/database.h"
 
 #define PAGE_BYTES STORE_PAGE_SIZE
 #define OVERFLOW_BYTES (PAGE_BYTES - 4)

@@ -1,10 +1,10 @@
-#include "daemon/store/database.h"
+#include "daemon/store/database/database.h"
 
 #include <endian.h>
 #include <event2/http.h>
 #include <fcntl.h>
 
-#include "daemon/store/migrations.h"
+#include "daemon/store/database/migrations.h"
 
 #define APPLICATION_ID 0x70726664 /* "prfd" */
 #define BUSY_TIMEOUT_MS 5000

@@ -1,4 +1,4 @@
-#include "daemon/store/batch.h"
+#include "daemon/store/loop/batch.h"
 
 /* The writer joins batches by the minute. */
 #define BATCH_GRID_S 60

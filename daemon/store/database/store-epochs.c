@@ -1,6 +1,6 @@
 /* The epochs of store.h, with their events and dictionaries. */
 
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 #define CLOCK_READING_ERROR_NS (3 * NS_PER_MS)
 

@@ -3,7 +3,7 @@
  * Every step must change the schema, which is what tells a newer store from a flipped bit in the version number. */
 #pragma once
 
-#include "daemon/store/sql.h"
+#include "daemon/store/database/sql.h"
 
 #define STORE_VERSION 2
 

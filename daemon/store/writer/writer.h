@@ -3,10 +3,10 @@
  * A failure is never taken for damage: it only makes the writer examine the store, and what that finds is repaired. */
 #pragma once
 
-#include "daemon/store/append.h"
-#include "daemon/store/directory.h"
-#include "daemon/store/repair.h"
-#include "daemon/store/upkeep.h"
+#include "daemon/store/writer/append.h"
+#include "daemon/store/writer/directory.h"
+#include "daemon/store/writer/repair.h"
+#include "daemon/store/writer/upkeep.h"
 
 struct writer_settings {
 	struct store_limits limits;

@@ -1,6 +1,6 @@
-#include "daemon/store/repair.h"
+#include "daemon/store/writer/repair.h"
 
-#include "daemon/store/late-names.h"
+#include "daemon/store/database/late-names.h"
 
 #define IS_LOST "tier = " STRINGIFY(TIER_LOST)
 

@@ -1,11 +1,11 @@
-#include "daemon/store/directory.h"
+#include "daemon/store/writer/directory.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include "common/io.h"
-#include "daemon/store/database.h"
+#include "daemon/store/database/database.h"
 
 /* The writer of a daemon that has just been killed may still be dying. */
 #define LOCK_ATTEMPTS 50

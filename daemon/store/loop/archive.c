@@ -1,4 +1,4 @@
-#include "daemon/store/archive.h"
+#include "daemon/store/loop/archive.h"
 
 #include <inttypes.h>
 #include <sys/wait.h>

@@ -1,12 +1,12 @@
-#include "daemon/store/salvage.h"
+#include "daemon/store/writer/salvage.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "daemon/store/migrations.h"
-#include "daemon/store/pages.h"
+#include "daemon/store/database/migrations.h"
+#include "daemon/store/writer/pages.h"
 
 #define BUILDING_NAME STORE_FILE_NAME ".building"
 #define BUILT_NAME STORE_FILE_NAME ".built"

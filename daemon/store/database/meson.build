@@ -1,0 +1,10 @@
+sources = files(
+  'database.c',
+  'late-names.c',
+  'migrations.c',
+  'sql.c',
+  'store-blocks.c',
+  'store-epochs.c',
+)
+uses = ['common']
+libraries = [libsqlite, libevent]

@@ -1,0 +1,6 @@
+sources = files(
+  'archive.c',
+  'batch.c',
+)
+uses = ['common']
+libraries = [libevent]

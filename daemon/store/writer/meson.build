@@ -1,0 +1,13 @@
+sources = files(
+  'append.c',
+  'coarsen.c',
+  'directory.c',
+  'pages.c',
+  'repair.c',
+  'salvage.c',
+  'upkeep.c',
+  'writer-role.c',
+  'writer.c',
+)
+uses = ['common']
+libraries = [libsqlite]
