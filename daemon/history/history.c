@@ -136,8 +136,8 @@ struct task task_of_sample(const struct record *record, const struct process *pr
 	return task;
 }
 
-static void add_sample(struct history *history, const struct record *record, const struct task *task,
-		       const struct stack *stack)
+void history_add(struct history *history, const struct record *record, const struct task *task,
+		 const struct stack *stack)
 {
 	uint32_t second = second_of(history, record);
 	struct segment *segment = open_segment(history, second);
@@ -157,7 +157,7 @@ void history_add_sample(struct history *history, const struct record *record, co
 {
 	struct task task = task_of_sample(record, process, cgroup);
 
-	add_sample(history, record, &task, stack);
+	history_add(history, record, &task, stack);
 }
 
 struct task task_of_interrupt(const char *name)
@@ -174,5 +174,5 @@ void history_add_interrupt(struct history *history, const struct record *record,
 {
 	struct task task = task_of_interrupt(name);
 
-	add_sample(history, record, &task, stack);
+	history_add(history, record, &task, stack);
 }

@@ -32,6 +32,15 @@ void history_done(struct history *history);
 void history_add_sample(struct history *history, const struct record *record, const struct process *process,
 			struct cgroup *cgroup, const struct stack *stack);
 
+void history_add(struct history *history, const struct record *record, const struct task *task,
+		 const struct stack *stack);
+
+#define ALL_EVENTS UINT32_MAX
+static inline struct history_totals history_totals(const struct history *history, uint32_t events)
+{
+	return history->totals;
+}
+
 /* For an interrupt on an otherwise idle CPU. It counts as a process of that name, with pid 0 and no user. */
 void history_add_interrupt(struct history *history, const struct record *record, const char *name,
 			   const struct stack *stack);

@@ -45,14 +45,14 @@ uint32_t frame_table_add_image(struct frame_table *table, const struct image *im
 
 static int add_image(struct profile *profile, struct image_frames *entry)
 {
-	struct build_id_text hex = build_id_format(&entry->image->layout.clues.build_id);
+	struct build_id_text hex = build_id_format(&entry->image->clues.build_id);
 	struct profile_image image = { .unread = entry->image->kind == IMAGE_UNREAD };
 	int r;
 
 	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex.text, &image.build_id) ?:
 	    profile_add_image(profile, image, &entry->profile_image);
 	entry->profile_image += r == 0;
-	profile->runtimes |= entry->image->layout.runtimes;
+	profile->runtimes |= entry->image->runtimes;
 	return r;
 }
 
@@ -149,14 +149,6 @@ static uint32_t add_site(struct frame_table *table, struct image_frames *entry, 
 	return add_place(table, entry, site, site->place ? &entry->image->places.items[site->place - 1] : NULL);
 }
 
-/* Whether a worker has yet to say what the site's name or lines are. Stored images have no file. */
-static bool is_being_read(const struct image *image, uint32_t site)
-{
-	size_t n_unanswered = MAX(image_count_unanswered(image, JOB_NAME), image_count_unanswered(image, JOB_LOCATE));
-
-	return image->file && site >= image->sites.n - n_unanswered;
-}
-
 int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t site, uint32_t *ret_frame)
 {
 	struct image_frames *entry = &table->images.items[image_id - 1];
@@ -166,7 +158,7 @@ int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t
 			calloc(entry->image ? entry->image->sites.n : ARRAY_SIZE(mark_names), sizeof(*entry->frames));
 	if (!entry->frames)
 		return -ENOMEM;
-	if (entry->frames[site] == 0 && entry->image && is_being_read(entry->image, site))
+	if (entry->frames[site] == 0 && entry->image && image_site_is_pending(entry->image, site))
 		table->profile->frames_pending++;
 	if (entry->frames[site] == 0)
 		entry->frames[site] = entry->image ? add_site(table, entry, &entry->image->sites.items[site])

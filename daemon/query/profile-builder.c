@@ -89,7 +89,8 @@ static int add_command_line(struct builder *builder, const char *text, uint32_t 
 		*ret_index = *id - 1;
 		return 0;
 	}
-	shown = command_line_reformat(text, machine_command_lines(builder->query->machine));
+	shown = command_line_reformat(text, builder->query->machine ? machine_command_lines(builder->query->machine)
+								    : builder->query->command_lines);
 	if (!shown)
 		return -ENOMEM;
 	r = profile_add_string(builder->profile, shown, ret_index);

@@ -8,6 +8,11 @@
 #include "daemon/query/viewer.h"
 #include "daemon/store/loop/archive.h"
 
+struct pid_holders {
+	int (*list)(const void *userdata, uint32_t pid, uint64_t since_ns, uint64_t until_ns, struct ancestor_vec *out);
+	const void *userdata;
+};
+
 struct query {
 	struct viewer viewer;
 	struct filter filter;
@@ -20,6 +25,8 @@ struct query {
 	const struct event_roster *events;
 	const struct history *history;
 	const struct machine *machine;
+	enum command_lines command_lines;
+	struct pid_holders holders;
 	uint64_t now_ns;
 	uint64_t n_names_pending, n_samples_pending;
 	const struct archive_state *archive; /* NULL if there is no store */

@@ -395,6 +395,12 @@ static int scan_or_lose_block(struct scan *scan, struct span *span)
 	return 0;
 }
 
+static int list_machine_holders(const void *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,
+				struct ancestor_vec *out)
+{
+	return machine_list_holders(machine, pid, since_ns, until_ns, out);
+}
+
 static int list_holders(struct scan *scan)
 {
 	const struct query *query = scan->period->query;
@@ -402,12 +408,15 @@ static int list_holders(struct scan *scan)
 	uint64_t now_at = timebase_at(&query->history->timebase, query->now_ns);
 	int r = 0;
 
-	for (size_t i = 0; query->filter.children && spans->n > 0 && i < query->filter.pids.n; i++)
+	struct pid_holders holders =
+		query->machine ? (struct pid_holders){ list_machine_holders, query->machine } : query->holders;
+
+	for (size_t i = 0; holders.list && query->filter.children && spans->n > 0 && i < query->filter.pids.n; i++)
 		r = r
-			    ?: machine_list_holders(query->machine, query->filter.pids.ids[i],
-						    ns_minus(query->now_ns, ns_minus(now_at, spans->items[0].begin_at)),
-						    ns_minus(query->now_ns, ns_minus(now_at, VEC_LAST(spans).end_at)),
-						    &scan->selection.holders);
+			    ?: holders.list(holders.userdata, query->filter.pids.ids[i],
+					    ns_minus(query->now_ns, ns_minus(now_at, spans->items[0].begin_at)),
+					    ns_minus(query->now_ns, ns_minus(now_at, VEC_LAST(spans).end_at)),
+					    &scan->selection.holders);
 	return r;
 }
 

@@ -10,8 +10,8 @@
 #include "daemon/opener/file-open.h"
 #include "daemon/roles/message.h"
 #include "daemon/roles/roles.h"
-#include "daemon/store/loop/archive.h"
 #include "daemon/store/database/late-names.h"
+#include "daemon/store/loop/archive.h"
 
 #define TIME_LIMIT_S 600
 #define JOB_TIME_LIMIT_S 60
@@ -25,10 +25,11 @@
 
 struct build {
 	int64_t row;
-	struct image *image; /* its summary says what the store has, and then what the debug file has */
-	int64_t candidates;  /* a digest of them, or 0 if they must be tried again */
-	int64_t n_failures;  /* in a row, with those candidates */
-	uint64_t failed_ns;  /* the last, since the boot */
+	struct image *image;
+	struct name_summary summary; /* what the store has, and then what the debug file has */
+	int64_t candidates;          /* a digest of them, or 0 if they must be tried again */
+	int64_t n_failures;          /* in a row, with those candidates */
+	uint64_t failed_ns;          /* the last, since the boot */
 	bool is_improved;
 	int error; /* of this attempt */
 };
@@ -50,8 +51,8 @@ static struct job job_for(const struct build *build, enum job_kind kind)
 	return (struct job){ .kind = kind,
 			     .source = FILE_GONE,
 			     .image_key = { (uint64_t)build->row, 0 },
-			     .clues = build->image->layout.clues,
-			     .shared_clues = build->image->summary.shared_clues };
+			     .clues = build->image->clues,
+			     .shared_clues = build->summary.shared_clues };
 }
 
 static void find_files(const struct renamer *renamer, struct job job, const char *path, struct debug_files *out)
@@ -178,7 +179,7 @@ static void list_builds(struct renamer *renamer, struct build_vec *out)
 				       .failed_ns = sql_unsigned(row, N_BUILD_FIELDS + 4) };
 
 		if (build.image && build_vec_push(&all, build) == 0)
-			build.image->summary.has_debug_file = sql_unsigned(row, N_BUILD_FIELDS + 1) != 0;
+			build.summary.has_debug_file = sql_unsigned(row, N_BUILD_FIELDS + 1) != 0;
 		else
 			image_unref(build.image);
 	}
@@ -192,7 +193,7 @@ static bool judge(struct renamer *renamer, struct build *build)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
 	struct cursor answer = ask_worker(renamer, build, JOB_NAME, &(struct u64_vec){}, &message);
-	struct name_summary *summary = &build->image->summary;
+	struct name_summary *summary = &build->summary;
 	bool had_symbols = summary->has_debug_file;
 
 	cursor_copy(&answer, summary, sizeof(*summary));
@@ -230,7 +231,7 @@ static void name_sites(struct renamer *renamer, struct build *build, struct site
 	answer = ask_worker(renamer, build, JOB_NAME, &addresses, &message);
 	cursor_take(&answer, sizeof(struct name_summary));
 	image_take_names(build->image, sites, n_sites, answer);
-	if (build->image->summary.has_dwarf)
+	if (build->summary.has_dwarf)
 		image_take_places(build->image, sites, n_sites,
 				  ask_worker(renamer, build, JOB_LOCATE, &addresses, &message));
 }
@@ -261,7 +262,7 @@ static void rename_build(struct renamer *renamer, struct build *build)
 		SQL_INT(build->candidates), SQL_INT(build->error < 0 ? build->n_failures + 1 : 0),
 		SQL_INT(since_boot_ns()), SQL_BLOB(names.items, names.n), SQL_INT(build->row),
 		SQL_TEXT(build->image->path),
-		SQL_BLOB(build->image->layout.clues.build_id.bytes, build->image->layout.clues.build_id.size));
+		SQL_BLOB(build->image->clues.build_id.bytes, build->image->clues.build_id.size));
 	renamer->has_renamed |= has_names;
 }
 

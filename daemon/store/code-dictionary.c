@@ -28,7 +28,7 @@ enum {
 
 static void written_image_done(struct written_image *written)
 {
-	image_unref(written->image);
+	image_unpin(written->image);
 	u32_vec_done(&written->sites);
 	u32_vec_done(&written->places);
 }
@@ -57,7 +57,7 @@ static struct written_image *find_image(struct code_writer *writer, struct image
 	uint32_t *index = index_hash_ensure(&writer->image_indexes, (uintptr_t)image);
 
 	if (index && *index == 0 && written_image_vec_push(&writer->images, (struct written_image){}) == 0) {
-		VEC_LAST(&writer->images).image = image ? image_ref(image) : NULL;
+		VEC_LAST(&writer->images).image = image_pin(image);
 		*index = (uint32_t)writer->images.n;
 	}
 	return index && *index ? &writer->images.items[*index - 1] : NULL;
@@ -74,7 +74,7 @@ static void put_image(struct code_writer *writer, struct written_image *written)
 	}
 	if (!columns_put_reference(columns, COLUMN_IMAGE, &written->id, &writer->n_images))
 		return;
-	clues = &written->image->layout.clues;
+	clues = &written->image->clues;
 	columns_put(columns, COLUMN_OTHER, written->image->kind);
 	columns_put_text(columns, COLUMN_OTHER, written->image->path);
 	columns_put_text(columns, COLUMN_OTHER, debug_link_of(clues).text);
@@ -191,15 +191,13 @@ uint32_t code_writer_add(struct code_writer *writer, uint32_t caller, struct fra
 static size_t settle(struct written_image *written)
 {
 	const struct image *image = written->image;
-	const struct name_summary *summary = &image->summary;
-	size_t n_named = image->kind == IMAGE_ELF ? image->progress[JOB_NAME].n_answered : 0;
-	size_t first = TAKE(written->n_settled,
-			    summary->has_dwarf ? MIN(n_named, image->progress[JOB_LOCATE].n_answered) : n_named);
-	bool is_same = written->had_debug_file == summary->has_debug_file && written->had_dwarf == summary->has_dwarf;
+	bool is_same = written->had_debug_file == image->has_debug_file && written->had_dwarf == image->has_dwarf;
+	size_t first = is_same ? written->n_settled : 0;
 
-	written->had_debug_file = summary->has_debug_file;
-	written->had_dwarf = summary->has_dwarf;
-	return is_same ? first : 0;
+	written->n_settled = image->n_final_sites;
+	written->had_debug_file = image->has_debug_file;
+	written->had_dwarf = image->has_dwarf;
+	return first;
 }
 
 static void restate_image(struct code_writer *writer, struct written_image *written)
@@ -219,16 +217,14 @@ static void restate_image(struct code_writer *writer, struct written_image *writ
 	}
 }
 
-void code_writer_restate(struct code_writer *writer, const struct code_writer *other)
+void code_writer_restate(struct code_writer *writer)
 {
 	size_t n_kept = 0;
 
 	VEC_FOREACH(written, &writer->images) {
 		if (written->image && !writer->columns.failed)
 			restate_image(writer, written);
-		if (written->image &&
-		    written->image->n_refs ==
-			    (index_hash_get(&other->image_indexes, (uintptr_t)written->image) ? 2 : 1)) {
+		if (written->image && !image_is_in_use(written->image)) {
 			index_hash_remove(&writer->image_indexes, (uintptr_t)written->image);
 			written_image_done(written);
 			continue;
@@ -297,7 +293,7 @@ static uint32_t read_image(struct code_reader *reader)
 		column_reader_note(in, -ENOMEM);
 		return 0;
 	}
-	clues = &image->layout.clues;
+	clues = &image->clues;
 	STRING_SET(clues->link, column_read_text(in, COLUMN_OTHER));
 	clues->checksum = (uint32_t)column_read(in, COLUMN_OTHER);
 	clues->build_id.size = (uint8_t)column_read_below(in, COLUMN_OTHER, BUILD_ID_MAX + 1);
@@ -364,10 +360,10 @@ static uint32_t read_new_site(struct code_reader *reader, struct read_function *
 	site.address = function->start + site.distance;
 	site.place = read_place(reader, function->image, 0).id;
 	if (function->image) {
-		struct site_vec *sites = &segment_image(reader->segment, function->image)->sites;
+		struct image *image = segment_image(reader->segment, function->image);
 
-		read.index = (uint32_t)sites->n;
-		column_reader_note(in, site_vec_push(sites, site));
+		read.index = (uint32_t)image->sites.n;
+		column_reader_note(in, image_add_site(image, site));
 	} else {
 		read.index = column_check(in, site.address, MARK_INFERRED + 1);
 	}

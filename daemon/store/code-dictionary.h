@@ -49,7 +49,7 @@ void code_writer_done(struct code_writer *writer);
 uint32_t code_writer_add(struct code_writer *writer, uint32_t caller, struct frame frame);
 
 /* Writes the names that have changed since, and lets go of the images that nothing holds but it and `other`. */
-void code_writer_restate(struct code_writer *writer, const struct code_writer *other);
+void code_writer_restate(struct code_writer *writer);
 
 /* Frees what only code_writer_add() needs. */
 void code_writer_retire(struct code_writer *writer);

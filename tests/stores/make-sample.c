@@ -31,7 +31,7 @@ static struct image *stripped_image(void)
 {
 	struct image *image = must(image_new(IMAGE_ELF, "/lib/stripped.so"));
 
-	image->layout.clues = (struct debug_clues){ { 3, { 1, 2, 3 } }, "stripped.debug", 99 };
+	image->clues = (struct debug_clues){ { 3, { 1, 2, 3 } }, "stripped.debug", 99 };
 	return image;
 }
 

@@ -10,7 +10,7 @@ struct image *late_names_new_image(sqlite3_stmt *row)
 
 	if (!image)
 		return NULL;
-	clues = &image->layout.clues;
+	clues = &image->clues;
 	clues->build_id.size = (uint8_t)MIN(id.left, BUILD_ID_MAX);
 	cursor_copy(&id, clues->build_id.bytes, clues->build_id.size);
 	STRING_SET(clues->link, sql_text(row, 2));
@@ -20,7 +20,7 @@ struct image *late_names_new_image(sqlite3_stmt *row)
 
 bool images_are_one_build(const struct image *a, const struct image *b)
 {
-	return memcmp(&a->layout.clues, &b->layout.clues, sizeof(a->layout.clues)) == 0 && streq(a->path, b->path);
+	return memcmp(&a->clues, &b->clues, sizeof(a->clues)) == 0 && streq(a->path, b->path);
 }
 
 /* A code dictionary in which each site is a stack. */
@@ -43,21 +43,31 @@ int late_names_unpack(struct cursor blob, struct image_vec *out)
 {
 	_cleanup_(columns_done) struct columns columns = {};
 	_cleanup_(segment_done) struct segment segment = {};
-	int r = columns_unpack(blob, &columns) ?: code_dictionary_read(&columns, &segment) ?: segment.images.n != 1 ? -EBADMSG : image_vec_push(out, segment.images.items[0]);
 	struct image *image;
+	int r;
 
+	r = columns_unpack(blob, &columns);
 	if (r < 0)
 		return r;
-	image = image_ref(VEC_LAST(out));
-	for (uint32_t i = 0; i < image->sites.n && r == 0; i++)
-		r = site_hash_put(&image->site_entries, site_address(image->sites.items[i].address),
-				  (struct site_entry){ .id = i + 1 });
-	return r;
+	r = code_dictionary_read(&columns, &segment);
+	if (r < 0)
+		return r;
+	if (segment.images.n != 1)
+		return -EBADMSG;
+	image = segment.images.items[0];
+	r = image_index_sites(image);
+	if (r < 0)
+		return r;
+	r = image_vec_push(out, image);
+	if (r < 0)
+		return r;
+	image_ref(image);
+	return 0;
 }
 
 static bool is_for(const struct image *late, const struct image *image)
 {
-	const struct debug_clues *ours = &late->layout.clues, *theirs = &image->layout.clues;
+	const struct debug_clues *ours = &late->clues, *theirs = &image->clues;
 
 	return streq(late->path, image->path) && ours->checksum == theirs->checksum &&
 	       streq(build_id_format(&ours->build_id).text, build_id_format(&theirs->build_id).text);
@@ -65,7 +75,7 @@ static bool is_for(const struct image *late, const struct image *image)
 
 const struct image *late_names_find(struct late_names *names, const struct image *image)
 {
-	const struct debug_clues *clues = &image->layout.clues;
+	const struct debug_clues *clues = &image->clues;
 	struct debug_link link = debug_link_of(clues);
 	int64_t build = image->kind != IMAGE_ELF
 				? 0
@@ -92,8 +102,13 @@ const struct image *late_names_find(struct late_names *names, const struct image
 
 const struct site *late_names_improve(const struct image *late, const struct site *site)
 {
-	const struct site_entry *entry =
-		site->place ? NULL : site_hash_get(&late->site_entries, site_address(site->address));
+	const struct site *found;
 
-	return entry && late->sites.items[entry->id - 1].name ? &late->sites.items[entry->id - 1] : NULL;
+	/* It has its lines already, which is all that a debug file can give. */
+	if (site->place != 0)
+		return NULL;
+	found = image_find_site(late, site->address);
+	if (!found || found->name == 0)
+		return NULL;
+	return found;
 }

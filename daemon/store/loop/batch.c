@@ -171,9 +171,9 @@ static int list_builds(struct image_vec *images, struct byte_vec *out)
 
 	VEC_FOREACH(entry, images) {
 		const struct image *image = *entry;
-		struct stored_build build = { image->layout.clues, image->summary.has_debug_file };
+		struct stored_build build = { image->clues, image->has_debug_file };
 
-		if (!image->summary.has_dwarf && (build.clues.build_id.size > 0 || *build.clues.link))
+		if (!image->has_dwarf && (build.clues.build_id.size > 0 || *build.clues.link))
 			r = r ?: byte_vec_append(out, (const char *)&build, sizeof(build)) ?: byte_vec_append(out, image->path, strlen(image->path) + 1);
 	}
 	images->n = 0;
@@ -206,8 +206,8 @@ static int pack_parts(struct packer *packer, const struct history *history)
 	VEC_FOREACH(segment, &history->segments)
 		r = r ?: add_segment(packer, history, segment);
 	r = r ?: list_builds(&batcher->code.new_images, &parts[PART_BUILDS]);
-	code_writer_restate(&batcher->earlier_code, &batcher->code);
-	code_writer_restate(&batcher->code, &batcher->earlier_code);
+	code_writer_restate(&batcher->earlier_code);
+	code_writer_restate(&batcher->code);
 	r = r ?: pack_dictionary(batcher, &batcher->earlier_code.columns, &parts[PART_EARLIER_CODE]);
 	return r ?: block_writer_pack(&packer->block, parts) ?: pack_dictionary(batcher, &batcher->tasks.columns, &parts[PART_TASKS]) ?:
 	       pack_dictionary(batcher, &batcher->code.columns, &parts[PART_CODE]);

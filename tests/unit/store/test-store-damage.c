@@ -437,7 +437,7 @@ static void store_late_names(const char *path)
 	_cleanup_(byte_vec_done) struct byte_vec names = {};
 	struct image *image = must(image_new(IMAGE_ELF, path));
 
-	image->layout.clues = station->image->layout.clues;
+	image->clues = station->image->clues;
 	frame_site(image_frame(image, 0x210))->name = image_add_text(image, "late");
 	assert_ok(late_names_pack(image, &names));
 	SQL_RUN(&station->writer.store, "UPDATE builds SET tried = 1, names = ?", SQL_BLOB(names.items, names.n));

@@ -90,9 +90,9 @@ static void a_debug_file_renames_sites_that_had_been_answered(void **state)
 	start_with_app();
 	image = station->image;
 	run(PID, 1);
-	image->progress[JOB_NAME].n_answered = image->sites.n;
+	image->n_final_sites = image->sites.n;
 	run(PID, 119);
-	image->summary.has_debug_file = true;
+	image->has_debug_file = true;
 	frame_site(image_frame(image, 0x210))->name = image_add_text(image, "better");
 	run(PID, 1);
 	restart(0);
