@@ -13,6 +13,7 @@
 
 static void write_to_journal(int priority, const char *message)
 {
+	/* The parentheses bypass the macro, which would give this line as the source of every message. */
 	(sd_journal_print)(priority, "%s", message);
 }
 
@@ -110,15 +111,21 @@ void service_notify_status(const char *status)
 	notify("STATUS=", status);
 }
 
+static bool is_unix_listener(int fd)
+{
+	return sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) > 0;
+}
+
 int service_take_socket(void)
 {
 	int n_fds = sd_listen_fds(true);
 
 	if (n_fds <= 0)
 		return -1;
-	if (n_fds == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) > 0 &&
-	    evutil_make_socket_nonblocking(SD_LISTEN_FDS_START) == 0)
-		return SD_LISTEN_FDS_START;
+	if (n_fds == 1 && is_unix_listener(SD_LISTEN_FDS_START)) {
+		if (evutil_make_socket_nonblocking(SD_LISTEN_FDS_START) == 0)
+			return SD_LISTEN_FDS_START;
+	}
 	/* Only a Unix socket tells who has connected. */
 	log_warning("Ignoring the sockets that were passed on. Give profd.socket one ListenStream=, with a path.");
 	close_range(SD_LISTEN_FDS_START, (unsigned)(SD_LISTEN_FDS_START + n_fds - 1), 0);

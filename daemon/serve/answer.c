@@ -14,6 +14,8 @@
 
 int answer_append(struct answer *answer, const void *bytes, size_t size)
 {
+	assert(answer->size <= answer->size_max);
+
 	if (size > answer->size_max - answer->size)
 		return -E2BIG;
 	if (write_all(answer->fd, bytes, size) < 0)
@@ -31,6 +33,7 @@ static int read_data_bytes(size_t *ret)
 
 	if (r < 0)
 		return r;
+	/* It is the sixth number. */
 	for (int i = 0; i < 6; i++)
 		n_pages = strtoul(field, &field, 10);
 	*ret = n_pages * (size_t)getpagesize();
@@ -59,7 +62,9 @@ void answer_bound_memory(void)
 	size_t data_bytes;
 
 	prepare_heap();
-	if (read_data_bytes(&data_bytes) < 0 || getrlimit(RLIMIT_DATA, &limit) < 0)
+	if (read_data_bytes(&data_bytes) < 0)
+		return;
+	if (getrlimit(RLIMIT_DATA, &limit) < 0)
 		return;
 	limit.rlim_cur = MIN(limit.rlim_cur, data_bytes + ALLOWANCE_BYTES - QUICK_HEAP_BYTES);
 	/* The sanitizer holds on to what is freed, and dies where an allocation would fail. */

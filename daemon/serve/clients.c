@@ -10,6 +10,7 @@
 #include "daemon/roles/trouble.h"
 #include "daemon/serve/http.h"
 
+/* Connections at once. Privileged and ordinary clients are counted apart. */
 #define PRIVILEGED_MAX 256
 #define ORDINARY_MAX 64
 #define PER_USER_MAX 8
@@ -19,10 +20,11 @@
 #define UNREAD_BYTES_MAX (128 * MIB)
 #define UNREAD_BYTES_PER_USER_MAX (32 * MIB)
 
+/* For sending a whole request, and for an ordinary user to read the answer. */
 #define ASK_TIME_S 10
 #define READ_TIME_S 30
 
-/* Even a refusal costs the loop time. */
+/* Ordinary users may connect this often in this time, since even a refusal costs the loop time. */
 #define BURST_MAX 25
 #define BURST_NS (100 * NS_PER_MS)
 
@@ -40,8 +42,8 @@ struct client {
 	void *userdata;
 };
 
-struct door {
-	LIST_ENTRY(door) entry;
+struct listening_socket {
+	LIST_ENTRY(listening_socket) entry;
 	struct evconnlistener *listener;
 	bool is_for_all;
 };
@@ -50,8 +52,9 @@ struct clients {
 	struct event_base *base;
 	struct evhttp *http;
 	gid_t group;
-	LIST_HEAD(, door) doors;
-	LIST_HEAD(, client) arrived, admitted;
+	LIST_HEAD(, listening_socket) sockets;
+	LIST_HEAD(, client) arrived; /* accepted, but not yet identified */
+	LIST_HEAD(, client) admitted;
 	struct event *admission;
 	uint64_t burst_end_ns;
 	unsigned n_in_burst;
@@ -111,53 +114,71 @@ static size_t unread_bytes_of(const struct client *client)
 	return client->answer_bytes;
 }
 
-static struct viewer identify(const struct clients *clients, int fd)
+/* The peer's supplementary groups. Where they cannot be read it has none, which can only give it less. */
+static size_t read_peer_groups(int fd, gid_t **ret)
 {
-	struct ucred peer = socket_peer(fd);
-	struct viewer viewer = { peer.uid != 0 && peer.uid != geteuid(), peer.uid, { peer.gid }, 1 };
 	_cleanup_free_ gid_t *groups = NULL;
 	socklen_t size = 0;
 
-	if (!viewer.is_restricted)
+	/* This fails, and gives the size, unless there are none. */
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || size == 0)
+		return 0;
+	groups = malloc(size);
+	if (!groups)
+		return 0;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+		return 0;
+	*ret = TAKE_PTR(groups);
+	return size / sizeof(gid_t);
+}
+
+static struct viewer identify(const struct clients *clients, int fd)
+{
+	struct ucred peer = socket_peer(fd);
+	struct viewer viewer = { .uid = peer.uid, .gids = { peer.gid }, .n_gids = 1 };
+	_cleanup_free_ gid_t *groups = NULL;
+	size_t n_groups;
+
+	if (peer.uid == 0 || peer.uid == geteuid())
 		return viewer;
-	/* The first call only finds the size. */
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || !(groups = malloc(size + 1)) ||
-	    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
-		size = 0;
+
 	viewer.is_restricted = clients->group == NO_GROUP || peer.gid != clients->group;
-	for (size_t i = 0; i < size / sizeof(gid_t); i++) {
-		viewer.is_restricted &= groups[i] != clients->group;
+	n_groups = read_peer_groups(fd, &groups);
+	for (size_t i = 0; i < n_groups; i++) {
+		if (groups[i] == clients->group)
+			viewer.is_restricted = false;
 		if (viewer.n_gids < VIEWER_GROUPS_MAX)
 			viewer.gids[viewer.n_gids++] = groups[i];
 	}
 	return viewer;
 }
 
-/* Of the clients that share bounds with one. */
-struct crowd {
-	size_t n, n_of_user, unread_bytes, unread_bytes_of_user;
+/* What one class of clients, privileged or ordinary, takes of its bounds, and one user's part of that. */
+struct client_usage {
+	size_t n, unread_bytes;
+	size_t n_of_user, unread_bytes_of_user;
 };
 
-static struct crowd crowd_around(const struct clients *clients, const struct viewer *viewer)
+static struct client_usage usage_beside(const struct clients *clients, const struct viewer *viewer)
 {
 	const struct client *client;
-	struct crowd crowd = {};
+	struct client_usage usage = {};
 
 	LIST_FOREACH(client, &clients->admitted, entry) {
-		bool is_of_user = client->viewer.uid == viewer->uid;
-
 		if (client->viewer.is_restricted != viewer->is_restricted)
 			continue;
-		crowd.n++;
-		crowd.n_of_user += is_of_user;
-		crowd.unread_bytes += unread_bytes_of(client);
-		crowd.unread_bytes_of_user += is_of_user ? unread_bytes_of(client) : 0;
+		usage.n++;
+		usage.unread_bytes += unread_bytes_of(client);
+		if (client->viewer.uid != viewer->uid)
+			continue;
+		usage.n_of_user++;
+		usage.unread_bytes_of_user += unread_bytes_of(client);
 	}
-	return crowd;
+	return usage;
 }
 
 /* evhttp can answer only a request that it has read. `message` needs no escaping. */
-static void turn_away(struct evhttp_connection *connection, const char *status, const char *message)
+static void refuse(struct evhttp_connection *connection, const char *status, const char *message)
 {
 	char body[256], answer[512];
 	int size = snprintf(body, sizeof(body), "{\"error\": \"%s\"}\n", message);
@@ -178,30 +199,48 @@ static void on_deadline(evutil_socket_t unused, short what, void *userdata)
 	if (client->has_asked)
 		shutdown(bufferevent_getfd(client->stream), SHUT_RDWR);
 	else
-		turn_away(client->connection, "408 Request Timeout",
-			  "profd waits only " STRINGIFY(ASK_TIME_S) " s for a whole request. Send it at once.");
+		refuse(client->connection, "408 Request Timeout",
+		       "profd waits only " STRINGIFY(ASK_TIME_S) " s for a whole request. Send it at once.");
 }
 
+/* The time for its request runs from here. */
+static int start_deadline(struct client *client)
+{
+	client->deadline = evtimer_new(client->clients->base, on_deadline, client);
+	if (!client->deadline)
+		return -ENOMEM;
+	if (event_add(client->deadline, &(struct timeval){ .tv_sec = ASK_TIME_S }) < 0)
+		return -ENOMEM;
+	return 0;
+}
+
+/* A refusal frees the client. */
 static void admit(struct clients *clients, struct client *client)
 {
-	struct crowd crowd;
+	static const char too_many_of_user[] =
+		"A user may have " STRINGIFY(PER_USER_MAX) " connections to profd at once. Close one, and try again.";
+	size_t n_max = PRIVILEGED_MAX;
+	struct client_usage usage;
+	int r;
 
 	client->viewer = identify(clients, bufferevent_getfd(client->stream));
-	crowd = crowd_around(clients, &client->viewer);
-	clients->n_in_burst += client->viewer.is_restricted;
+	usage = usage_beside(clients, &client->viewer);
+	if (client->viewer.is_restricted) {
+		clients->n_in_burst++;
+		n_max = ORDINARY_MAX;
+	}
 	LIST_REMOVE(client, entry);
 	LIST_INSERT_HEAD(&clients->admitted, client, entry);
 	evhttp_connection_set_closecb(client->connection, on_closed, client);
-	client->deadline = evtimer_new(clients->base, on_deadline, client);
 
-	if (client->viewer.is_restricted && crowd.n_of_user >= PER_USER_MAX)
-		turn_away(client->connection, "429 Too Many Requests",
-			  "A user may have " STRINGIFY(
-				  PER_USER_MAX) " connections to profd at once. Close one, and try again.");
-	else if (crowd.n >= (client->viewer.is_restricted ? ORDINARY_MAX : PRIVILEGED_MAX) || !client->deadline ||
-		 event_add(client->deadline, &(struct timeval){ .tv_sec = ASK_TIME_S }) < 0)
-		turn_away(client->connection, "503 Service Unavailable",
-			  "profd has too many clients. Try again in a moment.");
+	if (client->viewer.is_restricted && usage.n_of_user >= PER_USER_MAX) {
+		refuse(client->connection, "429 Too Many Requests", too_many_of_user);
+		return;
+	}
+	r = start_deadline(client);
+	if (r < 0 || usage.n >= n_max)
+		refuse(client->connection, "503 Service Unavailable",
+		       "profd has too many clients. Try again in a moment.");
 }
 
 static void on_admission(evutil_socket_t unused, short what, void *userdata)
@@ -209,7 +248,7 @@ static void on_admission(evutil_socket_t unused, short what, void *userdata)
 	struct clients *clients = userdata;
 	uint64_t now_ns = monotonic_ns();
 	struct timeval rest;
-	struct door *door;
+	struct listening_socket *listening;
 
 	if (now_ns >= clients->burst_end_ns) {
 		clients->burst_end_ns = now_ns + BURST_NS;
@@ -219,6 +258,7 @@ static void on_admission(evutil_socket_t unused, short what, void *userdata)
 		struct bufferevent *stream = client->stream;
 
 		next = LIST_NEXT(client, entry);
+		/* evhttp has made its connection the argument of the stream's callbacks, unless that failed. */
 		bufferevent_getcb(stream, NULL, NULL, NULL, (void **)&client->connection);
 		if (client->connection)
 			admit(clients, client);
@@ -226,23 +266,26 @@ static void on_admission(evutil_socket_t unused, short what, void *userdata)
 			client_free(client);
 		bufferevent_decref(stream);
 	}
-	LIST_FOREACH(door, &clients->doors, entry)
-		if (clients->n_in_burst < BURST_MAX || !door->is_for_all)
-			evconnlistener_enable(door->listener);
+	LIST_FOREACH(listening, &clients->sockets, entry)
+		if (clients->n_in_burst < BURST_MAX || !listening->is_for_all)
+			evconnlistener_enable(listening->listener);
 	rest = ns_to_timeval(clients->burst_end_ns - now_ns);
 	if (clients->n_in_burst >= BURST_MAX)
 		event_add(clients->admission, &rest);
 }
 
-/* This is all that evhttp tells of a new connection, and the stream has no descriptor yet. So the doors close until
- * the connection has been looked at, which is before anything is read from it. */
+/* This is all that evhttp tells of a new connection, and the stream has no descriptor yet. So accepting pauses
+ * until the connection has been looked at, which is before anything is read from it. */
 static struct bufferevent *on_arrival(struct event_base *base, void *userdata)
 {
 	struct clients *clients = userdata;
 	struct client *client = calloc(1, sizeof(*client));
-	struct door *door;
+	struct listening_socket *listening;
 
-	if (!client || !(client->stream = bufferevent_socket_new(base, -1, 0))) {
+	if (!client)
+		return NULL;
+	client->stream = bufferevent_socket_new(base, -1, 0);
+	if (!client->stream) {
 		free(client);
 		return NULL;
 	}
@@ -250,13 +293,13 @@ static struct bufferevent *on_arrival(struct event_base *base, void *userdata)
 	bufferevent_incref(client->stream);
 	bufferevent_setwatermark(client->stream, EV_READ, 0, 2 * REQUEST_SIZE_MAX);
 	LIST_INSERT_HEAD(&clients->arrived, client, entry);
-	LIST_FOREACH(door, &clients->doors, entry)
-		evconnlistener_disable(door->listener);
+	LIST_FOREACH(listening, &clients->sockets, entry)
+		evconnlistener_disable(listening->listener);
 	event_active(clients->admission, 0, 0);
 	return client->stream;
 }
 
-static void on_door_rested(evutil_socket_t unused, short what, void *listener)
+static void on_pause_over(evutil_socket_t unused, short what, void *listener)
 {
 	evconnlistener_enable(listener);
 }
@@ -267,48 +310,56 @@ static void on_accept_failure(struct evconnlistener *listener, void *http)
 	struct timeval rest = ns_to_timeval(BURST_NS);
 
 	trouble_report_errno(errno, "accept a client");
-	if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, on_door_rested, listener, &rest) == 0)
+	if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, on_pause_over, listener, &rest) == 0)
 		evconnlistener_disable(listener);
 }
 
 int clients_listen(struct clients *clients, int fd, bool is_for_all)
 {
-	struct door *door = malloc(sizeof(*door));
-	struct evconnlistener *listener =
-		door ? evconnlistener_new(clients->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
-					  fd)
-		     : NULL;
+	_cleanup_free_ struct listening_socket *listening = NULL;
+	struct evconnlistener *listener;
 
-	if (!listener || !evhttp_bind_listener(clients->http, listener)) {
-		if (listener)
-			evconnlistener_free(listener);
-		else
-			close(fd);
-		free(door);
+	listener = evconnlistener_new(clients->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	if (!listener) {
+		close(fd);
+		return -ENOMEM;
+	}
+	listening = malloc(sizeof(*listening));
+	if (!listening || !evhttp_bind_listener(clients->http, listener)) {
+		evconnlistener_free(listener);
 		return -ENOMEM;
 	}
 	evconnlistener_set_error_cb(listener, on_accept_failure);
-	*door = (struct door){ .listener = listener, .is_for_all = is_for_all };
-	LIST_INSERT_HEAD(&clients->doors, door, entry);
+	*listening = (struct listening_socket){ .listener = listener, .is_for_all = is_for_all };
+	LIST_INSERT_HEAD(&clients->sockets, listening, entry);
+	TAKE_PTR(listening);
 	return 0;
 }
 
+DEFINE_CLEANUP(struct clients *, clients_free);
+
 struct clients *clients_new(struct event_base *base, struct evhttp *http)
 {
-	struct clients *clients = malloc(sizeof(*clients));
+	_cleanup_(clients_freep) struct clients *clients = malloc(sizeof(*clients));
 
 	if (!clients)
 		return NULL;
-	*clients = (struct clients){ base, http, NO_GROUP, .admission = evtimer_new(base, on_admission, clients) };
-	clients->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (clients->hangups_fd >= 0)
-		clients->hangup = event_new(base, clients->hangups_fd, EV_READ | EV_PERSIST, on_hangup, NULL);
-	if (!clients->admission || !clients->hangup || event_add(clients->hangup, NULL) < 0) {
-		clients_free(clients);
+	*clients = (struct clients){ .base = base, .http = http, .group = NO_GROUP, .hangups_fd = -1 };
+
+	clients->admission = evtimer_new(base, on_admission, clients);
+	if (!clients->admission)
 		return NULL;
-	}
+	clients->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (clients->hangups_fd < 0)
+		return NULL;
+	clients->hangup = event_new(base, clients->hangups_fd, EV_READ | EV_PERSIST, on_hangup, NULL);
+	if (!clients->hangup)
+		return NULL;
+	if (event_add(clients->hangup, NULL) < 0)
+		return NULL;
+
 	evhttp_set_bevcb(http, on_arrival, clients);
-	return clients;
+	return TAKE_PTR(clients);
 }
 
 void clients_free(struct clients *clients)
@@ -320,9 +371,9 @@ void clients_free(struct clients *clients)
 		bufferevent_decref(client->stream);
 		client_free(client);
 	}
-	for (struct door *door = LIST_FIRST(&clients->doors), *next; door; door = next) {
-		next = LIST_NEXT(door, entry);
-		free(door);
+	for (struct listening_socket *listening = LIST_FIRST(&clients->sockets), *next; listening; listening = next) {
+		next = LIST_NEXT(listening, entry);
+		free(listening);
 	}
 	if (clients->admission)
 		event_free(clients->admission);
@@ -392,12 +443,12 @@ size_t answer_bytes_max_for(const struct viewer *viewer)
 
 static bool has_room_for(const struct clients *clients, const struct viewer *viewer, size_t size)
 {
-	struct crowd crowd = crowd_around(clients, viewer);
+	struct client_usage usage = usage_beside(clients, viewer);
 
 	if (!viewer->is_restricted)
-		return crowd.unread_bytes + size <= PRIVILEGED_UNREAD_BYTES_MAX;
-	return crowd.unread_bytes + size <= UNREAD_BYTES_MAX &&
-	       crowd.unread_bytes_of_user + size <= UNREAD_BYTES_PER_USER_MAX;
+		return usage.unread_bytes + size <= PRIVILEGED_UNREAD_BYTES_MAX;
+	return usage.unread_bytes + size <= UNREAD_BYTES_MAX &&
+	       usage.unread_bytes_of_user + size <= UNREAD_BYTES_PER_USER_MAX;
 }
 
 int clients_admit_answer(struct clients *clients, struct evhttp_request *request, size_t size)

@@ -16,7 +16,7 @@ void clients_free(struct clients *clients);
 /* Its members are privileged, from their next connection on. */
 void clients_set_group(struct clients *clients, gid_t group);
 
-/* Takes the listening socket. One that anyone can reach rests for a moment when ordinary users flood it. */
+/* Takes the listening socket. One that anyone can reach pauses for a moment when ordinary users flood it. */
 int clients_listen(struct clients *clients, int fd, bool is_for_all);
 
 /* For each request that has been read. NULL if its connection was not admitted. */

@@ -22,9 +22,14 @@ struct ucred socket_peer(int fd)
 
 json_t *json_text(const char *text)
 {
-	_cleanup_free_ char *escaped = text ? text_escaped(text) : NULL;
+	_cleanup_free_ char *escaped = NULL;
 
-	return escaped ? json_string(escaped) : json_null();
+	if (!text)
+		return json_null();
+	escaped = text_escaped(text);
+	if (!escaped)
+		return json_null();
+	return json_string(escaped);
 }
 
 void http_ignore_input(struct evhttp_connection *connection)
@@ -65,12 +70,15 @@ void http_send_error(struct evhttp_request *request, int code, const char *forma
 
 bool http_read_parameters(struct evhttp_request *request, const struct opt_group *groups)
 {
+	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
 	struct complaint why;
-	int r = options_apply_query(evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)), groups, &why);
+	int r;
 
-	if (r < 0)
-		http_send_error(request, HTTP_BADREQUEST, "%s%s", why.text,
-				r == -ENOENT ? " If profctl sent it, restart profd so that both are the same version."
-					     : "");
+	r = options_apply_query(query, groups, &why);
+	if (r == -ENOENT)
+		http_send_error(request, HTTP_BADREQUEST,
+				"%s If profctl sent it, restart profd so that both are the same version.", why.text);
+	else if (r < 0)
+		http_send_error(request, HTTP_BADREQUEST, "%s", why.text);
 	return r == 0;
 }

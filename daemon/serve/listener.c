@@ -7,7 +7,7 @@
 
 #include "common/socket-path.h"
 
-/* Root may have to wait behind all of them. */
+/* It is short, since root may have to wait behind every connection in the queue. */
 #define BACKLOG 64
 
 static int new_socket(void)
@@ -15,6 +15,7 @@ static int new_socket(void)
 	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
+/* A socket is stale if nothing listens on it. */
 static int remove_if_stale(const struct sockaddr_un *address)
 {
 	const char *path = address->sun_path;
@@ -41,33 +42,62 @@ static int remove_if_stale(const struct sockaddr_un *address)
 	return 0;
 }
 
+/* Without systemd, nobody has made /run/profd. Other failures than a lack of permission are left for bind() to tell. */
+static int make_directory_for(struct sockaddr_un address)
+{
+	mode_t old_mask = umask(0);
+	int r = 0;
+
+	if (mkdir(dirname(address.sun_path), 0755) < 0 && errno == EACCES)
+		r = -EACCES;
+	umask(old_mask);
+	return r;
+}
+
+static int bind_and_listen(int fd, const struct sockaddr_un *address, mode_t mode)
+{
+	mode_t old_mask;
+	int r;
+
+	r = make_directory_for(*address);
+	if (r < 0)
+		return r;
+
+	/* A chmod() afterwards would leave a moment in which others could connect. umask() keeps errno. */
+	old_mask = umask(~mode & 0777);
+	r = bind(fd, (const struct sockaddr *)address, sizeof(*address));
+	umask(old_mask);
+	if (r < 0)
+		return negative_errno();
+	if (listen(fd, BACKLOG) < 0)
+		return negative_errno();
+	return 0;
+}
+
 int listener_open(struct listener *listener, const char *path, mode_t mode)
 {
 	_cleanup_close_ int fd = new_socket();
-	struct sockaddr_un address, scratch;
+	struct sockaddr_un address;
 	struct complaint why;
-	mode_t old_mask;
 	int r;
+
+	assert(!listener->path);
 
 	if (socket_address_from_path(path, &address, &why) < 0)
 		return log_error_errno(EINVAL, "%s", why.text);
 	r = remove_if_stale(&address);
 	if (r < 0)
 		return r;
-
-	/* Without systemd, nobody has made /run/profd. */
-	scratch = address;
-	old_mask = umask(0);
-	r = mkdir(dirname(scratch.sun_path), 0755) < 0 && errno == EACCES ? -EACCES : 0;
-	umask(~mode & 0777);
-	if (r == 0 && (bind(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, BACKLOG) < 0))
-		r = negative_errno();
-	umask(old_mask);
+	r = bind_and_listen(fd, &address, mode);
 	if (r < 0)
 		return log_error_errno(r, "Cannot listen on %s: %m. %s another path with --socket.", path,
 				       r == -EACCES ? "Run profd as root, or choose" : "Choose");
-	*listener = (struct listener){ TAKE_FD(fd), strdup(path) };
-	return listener->path ? 0 : log_oom();
+
+	listener->fd = TAKE_FD(fd);
+	listener->path = strdup(path);
+	if (!listener->path)
+		return log_oom();
+	return 0;
 }
 
 void listener_done(struct listener *listener)
@@ -80,18 +110,26 @@ void listener_done(struct listener *listener)
 
 void listener_share(const struct listener *listener, gid_t group)
 {
-	if (listener->path)
-		(void)fchmodat(AT_FDCWD, listener->path,
-			       group != NO_GROUP && lchown(listener->path, (uid_t)-1, group) == 0 ? 0660 : 0600,
-			       AT_SYMLINK_NOFOLLOW);
+	mode_t mode = 0600;
+
+	if (!listener->path)
+		return;
+	if (group != NO_GROUP && lchown(listener->path, (uid_t)-1, group) == 0)
+		mode = 0660;
+	(void)fchmodat(AT_FDCWD, listener->path, mode, AT_SYMLINK_NOFOLLOW);
 }
 
 bool socket_is_bound_to(int fd, const char *path)
 {
 	struct sockaddr_un address = {};
+	socklen_t size = sizeof(address) - 1; /* so that the path ends in a NUL */
 	struct stat bound, wanted;
 
-	return getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) - 1 }) == 0 &&
-	       stat(address.sun_path, &bound) == 0 && stat(path, &wanted) == 0 && bound.st_dev == wanted.st_dev &&
-	       bound.st_ino == wanted.st_ino;
+	if (getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+		return false;
+	if (stat(address.sun_path, &bound) < 0)
+		return false;
+	if (stat(path, &wanted) < 0)
+		return false;
+	return bound.st_dev == wanted.st_dev && bound.st_ino == wanted.st_ino;
 }

@@ -22,4 +22,5 @@ void listener_done(struct listener *listener);
 /* Lets the group connect, as far as we may give it the file, and no other. */
 void listener_share(const struct listener *listener, gid_t group);
 
+/* Whether the two are one file, by whatever paths. */
 bool socket_is_bound_to(int fd, const char *path);
