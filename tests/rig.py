@@ -37,6 +37,19 @@ def assert_one_message(result, status, *parts):
         assert str(part) in result.stderr
 
 
+class SampleCountError(AssertionError):
+    """The one kind of failure that stolen time can excuse. See steal.py."""
+
+
+@contextlib.contextmanager
+def counting_samples():
+    """Around an assertion on how many samples there are, and never one on what they show."""
+    try:
+        yield
+    except AssertionError as error:
+        raise SampleCountError(*error.args).with_traceback(error.__traceback__) from None
+
+
 def as_user(uid, *options, gid=None, groups=()):
     """A prefix for a command."""
     listed = ["--groups", ",".join(map(str, groups))] if groups else ["--clear-groups"]
@@ -159,8 +172,9 @@ class Profile:
 
     def assert_all(self, pattern, at_least=1):
         """Every stack matches, and there are enough of them for that to mean something."""
-        assert self.total >= at_least, f"Only {self.total} samples:\n{self}"
         assert self.lacking(pattern).total == 0, f"Not matching {pattern}:\n{self.lacking(pattern)}"
+        with counting_samples():
+            assert self.total >= at_least, f"Only {self.total} samples:\n{self}"
 
 
 # The frames below main(), and below a thread's function. libc's static functions have names only with libc6-dbg.
@@ -169,6 +183,21 @@ TO_MAIN = rf"_start;__libc_start_main\w*;{LIBC};main"
 TO_THREAD = rf"{LIBC};{LIBC}"
 IN_KERNEL = r"(?:;[^;]+_\[k\])*"
 TRUNCATED = r";\[truncated\]"
+
+
+# What a crash of any of the daemon's processes leaves in the log.
+CRASH = r"Sanitizer|runtime error:|Assertion .* failed|stack smashing|died of SIG(ABRT|BUS|FPE|ILL|SEGV|SYS|TRAP)"
+
+
+class AwaitedProcess(subprocess.Popen):
+    """Remembers whether a test has waited for its end, and so has expected it."""
+
+    was_awaited = False
+
+    def wait(self, timeout=None):
+        status = super().wait(timeout)
+        self.was_awaited = True
+        return status
 
 
 class Daemon:
@@ -191,7 +220,7 @@ class Daemon:
         # As in its unit.
         priority = ["nice", "-n", -10] if os.geteuid() == 0 else []
         with self.log_path.open("w") as log:
-            self.process = subprocess.Popen(strings(priority + command), stderr=log, **popen_options)
+            self.process = AwaitedProcess(strings(priority + command), stderr=log, **popen_options)
 
     def wait_until_ready(self):
         wait_until(lambda: "Query it with" in self.log() or self.process.poll() is not None, "profd to start", 120)
@@ -231,18 +260,31 @@ class Daemon:
         (pid,) = (pid for pid, name in self.helpers().items() if name == role)
         return pid
 
+    def assert_no_crash(self):
+        assert not re.search(CRASH, self.log()), self.log()
+
     def kill(self):
         self.process.kill()
-        self.process.wait()
+        assert self.process.wait() in (0, -signal.SIGKILL), self.log()
+        self.assert_no_crash()
+
+    def has_ended(self):
+        """For a test that allows either, and judges the exit status itself."""
+        if self.process.poll() is not None:
+            self.process.wait()
+        return self.process.was_awaited
 
     def stop(self):
-        """Returns the CPU seconds of all its processes."""
-        if self.process.poll() is not None:
-            return None
-        self.process.send_signal(signal.SIGCONT)
-        self.process.terminate()
-        cpu_seconds = reap(self.process)
-        assert self.process.returncode == 0, self.log()
+        """Returns the CPU seconds of all its processes. It fails if the daemon has ended unexpectedly."""
+        cpu_seconds = None
+        if not self.process.was_awaited:
+            self.process.was_awaited = True
+            assert self.process.poll() is None, f"profd has ended with {self.process.returncode}:\n{self.log()}"
+            self.process.send_signal(signal.SIGCONT)
+            self.process.terminate()
+            cpu_seconds = reap(self.process)
+            assert self.process.returncode == 0, self.log()
+        self.assert_no_crash()
         return cpu_seconds
 
 
