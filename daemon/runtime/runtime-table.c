@@ -30,15 +30,6 @@ static const struct {
 	},
 };
 
-enum runtime runtime_by_export(const char *symbol)
-{
-	ARRAY_FOREACH(row, table)
-		ARRAY_FOREACH(name, row->exports)
-			if (*name && streq(*name, symbol))
-				return row->runtime;
-	return 0;
-}
-
 struct runtime_traits runtime_traits_of(uint32_t runtimes)
 {
 	struct runtime_traits traits = {};

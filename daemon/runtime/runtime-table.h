@@ -16,7 +16,7 @@ struct runtime_traits {
 };
 
 /* The runtime that a file holds if it exports this symbol, or 0. */
-enum runtime runtime_by_export(const char *symbol);
+uint32_t runtime_by_export(const char *symbol);
 
 /* Of a set of runtimes: what is true of any of them. */
 struct runtime_traits runtime_traits_of(uint32_t runtimes);

@@ -1,0 +1,101 @@
+/* runtime: what profd knows of each language runtime, such as V8 or HotSpot.
+ *
+ * A runtime is one file in this folder, which defines a struct runtime, and one row in table.c. Nothing else in the
+ * tree names a runtime. Other code holds a set of them, as a number with one bit for each, and asks about the set: a
+ * process can have several, as when Java embeds Python.
+ *
+ * Every kind of process uses this folder, so it needs nothing but common/. The symbol worker recognises runtimes, the
+ * opener passes on a process's options, the event loop unwinds, and profctl gives the advice. */
+#pragma once
+
+#include "common/cursor.h"
+
+/* Every runtime has more code than this, so smaller files need not be read to find a process's runtimes. */
+#define RUNTIME_CODE_MIN MIB
+
+/* What a runtime's generated code does with the frame pointer. Such code has no unwind tables, so this decides how the
+ * unwinder steps over it. */
+enum frame_pointer_habit {
+	FRAME_POINTERS_UNKNOWN,
+	FRAME_POINTERS_KEPT,     /* every function builds a frame record */
+	FRAME_POINTERS_NOT_KEPT, /* the register may hold anything, or belong to a frame further out */
+};
+
+/* The top of a thread's stack, as the kernel copied it with a sample. The bytes are the process's, and untrusted. */
+struct stack_copy {
+	uint64_t start; /* the address of the first byte, which is the stack pointer */
+	struct cursor bytes;
+};
+
+/* A call of one of the language's functions that has no native frame, as in an interpreter. */
+struct runtime_frame {
+	/* Any address within the native frame that runs it. It is spliced in as a callee of that frame. */
+	uint64_t stack_address;
+	/* An address in the process's code that stands for the function. It is named as any other address is. */
+	uint64_t code_address;
+};
+
+/* What can be wrong with the profile of a process that has a runtime. */
+enum runtime_flaw {
+	RUNTIME_LACKS_NAMES,     /* its generated code is unnamed */
+	RUNTIME_CUTS_STACKS,     /* stacks end in its generated code */
+	RUNTIME_HIDES_FUNCTIONS, /* there is no generated code, so only the interpreter's C functions are seen */
+};
+
+struct runtime_advice_context {
+	uint32_t runtimes;
+	uint32_t pid;
+	bool is_recording;
+};
+
+/* Whole sentences, without a newline. */
+struct runtime_advice {
+	char text[512];
+};
+
+/* All members but the first two are optional. */
+struct runtime {
+	/* Its bit in a set. docs/socket.md lists these, so they never change. */
+	uint32_t bit;
+
+	/* A file holds the runtime if it exports any of these symbols, whatever it is called. NULL ends the list. */
+	const char *const *exports;
+
+	/* It empties a perf map that it finds under its pid, so no line in the map is an earlier program's. */
+	bool truncates_map;
+
+	/* What its generated code does by default. */
+	enum frame_pointer_habit frame_pointers;
+
+	/* Whether a process's options make that FRAME_POINTERS_KEPT. Each argument is a run of strings that end in
+	 * '\0', as in /proc/PID/cmdline and /proc/PID/environ. */
+	bool (*is_told_to_keep_frame_pointers)(struct cursor arguments, struct cursor environment);
+
+	/* Lists up to `n_max` frames to splice into a sample's native stack, innermost first, and returns how many. It
+	 * is called when the stack has code of the runtime, and again if the sample has to wait. */
+	size_t (*list_frames)(const struct stack_copy *copy, struct runtime_frame *frames, size_t n_max);
+
+	/* Words the remedy for a flaw. False if the runtime has none of its own. */
+	bool (*advise)(const struct runtime_advice_context *context, enum runtime_flaw flaw,
+		       struct runtime_advice *ret);
+
+	/* How to make it write a perf map, as an item in a list: "node with --perf-basic-prof". */
+	const char *map_hint;
+};
+
+/* NULL ends the table. Where the runtimes of one process disagree, the earlier row decides. The table is alone in its
+ * object file, so a test can link its own. */
+extern const struct runtime *const runtime_table[];
+
+/* The bit of the runtime that a file holds if it exports this symbol, or 0. */
+uint32_t runtime_by_export(const char *symbol);
+
+/* Whether any of the set empties an old perf map. */
+bool runtimes_truncate_map(uint32_t runtimes);
+
+/* The runtimes that would keep frame pointers because of these options. A process's options must be read while it is
+ * still there, which may be before its runtimes are known, so this asks them all. */
+uint32_t runtimes_told_to_keep_frame_pointers(struct cursor arguments, struct cursor environment);
+
+/* For a process that has `runtimes`. `told_to_keep` is what runtimes_told_to_keep_frame_pointers() said of it. */
+enum frame_pointer_habit runtimes_frame_pointer_habit(uint32_t runtimes, uint32_t told_to_keep);
