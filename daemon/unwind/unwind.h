@@ -2,17 +2,9 @@
  * Where a caller cannot be known, the stack ends and is marked as truncated. */
 #pragma once
 
+#include "daemon/code/stack.h"
 #include "daemon/machine/machine.h"
 #include "daemon/unwind/live-memory.h"
-
-#define STACK_DEPTH_MAX 4096
-
-struct stack {
-	struct frame frames[STACK_DEPTH_MAX]; /* innermost first; a caller's address is inside its call instruction */
-	size_t depth;
-	bool has_user_frames;
-	bool is_truncated;
-};
 
 struct unwind_request {
 	const struct record *record;

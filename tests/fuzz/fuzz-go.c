@@ -5,7 +5,7 @@
 #include <fcntl.h>
 
 #include "common/io.h"
-#include "daemon/unwind/rules/go-table.h"
+#include "daemon/symbols/elf/go-table.h"
 #include "tests/fuzz/walks.h"
 
 #define TEXT_ADDRESS 0x400000

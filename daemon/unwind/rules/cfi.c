@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "daemon/symbols/elf/elf-file.h"
+#include "common/hash.h"
 
 #define RULES_MAX (64 * 1024)
 
@@ -45,40 +45,98 @@ void cfi_free(struct cfi *cfi)
 
 DEFINE_CLEANUP(struct cfi *, cfi_free);
 
-int cfi_new(int fd, struct cfi **ret)
+/* Only a sealed file can be mapped safely: the worker, which parses users' files, could otherwise change or shrink it.
+ */
+static int map_sealed_file(struct cfi *cfi, int fd)
 {
 	const int needed_seals = F_SEAL_SHRINK | F_SEAL_WRITE;
-	_cleanup_(cfi_freep) struct cfi *cfi = calloc(1, sizeof(*cfi));
-	int seals = fcntl(fd, F_GET_SEALS);
 	struct stat status;
-	struct elf_section derived;
-	struct elf_file file;
 	void *bytes;
+	int seals;
 
-	if (!cfi)
-		return -ENOMEM;
-	if (seals < 0 || (seals & needed_seals) != needed_seals || fstat(fd, &status) < 0)
+	seals = fcntl(fd, F_GET_SEALS);
+	if (seals < 0 || (seals & needed_seals) != needed_seals)
+		return -EBADMSG;
+	if (fstat(fd, &status) < 0)
 		return -EBADMSG;
 	bytes = mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 	if (bytes == MAP_FAILED)
 		return negative_errno();
 	cfi->bytes = bytes;
 	cfi->size = (size_t)status.st_size;
+	return 0;
+}
+
+/* An empty table if the file has none. */
+static struct derived_table find_derived_rules(Elf *elf)
+{
+	size_t names_index;
+
+	if (elf_getshdrstrndx(elf, &names_index) < 0)
+		return (struct derived_table){};
+	for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
+		const char *name;
+		GElf_Shdr header;
+		Elf_Data *data;
+
+		if (!gelf_getshdr(section, &header))
+			continue;
+		name = elf_strptr(elf, names_index, header.sh_name);
+		if (!name || !streq(name, DERIVED_SECTION))
+			continue;
+		data = elf_getdata(section, NULL);
+		if (!data || !data->d_buf)
+			continue;
+		return (struct derived_table){
+			.base = header.sh_addr,
+			.rows = { .items = data->d_buf, .n = data->d_size / sizeof(struct derived_row) },
+		};
+	}
+	return (struct derived_table){};
+}
+
+/* Rules are kept for the integer registers and the return address, which is the last. */
+static void set_isa(struct cfi *cfi, enum isa isa)
+{
+	cfi->isa = isa;
+	switch (isa) {
+	case ISA_X86_32:
+		cfi->n_registers = X86_32_PC + 1;
+		cfi->stack_pointer = X86_32_SP;
+		break;
+	case ISA_X86_64:
+		cfi->n_registers = X86_64_PC + 1;
+		cfi->stack_pointer = X86_64_SP;
+		break;
+	default:
+		cfi->n_registers = ARM64_PC + 1;
+		cfi->stack_pointer = ARM64_SP;
+	}
+	assert(cfi->n_registers <= CFI_REGISTERS_MAX);
+}
+
+int cfi_new(int fd, struct cfi **ret)
+{
+	_cleanup_(cfi_freep) struct cfi *cfi = calloc(1, sizeof(*cfi));
+	GElf_Ehdr header;
+	int r;
+
+	if (!cfi)
+		return -ENOMEM;
+	r = map_sealed_file(cfi, fd);
+	if (r < 0)
+		return r;
 
 	elf_version(EV_CURRENT);
 	cfi->elf = elf_memory(cfi->bytes, cfi->size);
-	if (elf_file_adopt(&file, cfi->elf) < 0)
+	if (!gelf_getehdr(cfi->elf, &header))
 		return -EBADMSG;
-	derived = elf_file_read_section(&file, DERIVED_SECTION);
-	if (derived.data)
-		cfi->derived = (struct derived_table){ .base = derived.address,
-						       .rows = { .items = derived.data->d_buf,
-								 .n = elf_section_cursor(derived).left /
-								      sizeof(struct derived_row) } };
-	cfi->isa = elf_file_isa(&file);
-	/* The integer registers and the return address. */
-	cfi->n_registers = cfi->isa == ISA_X86_64 ? 17 : cfi->isa == ISA_X86_32 ? 9 : CFI_REGISTERS_MAX;
-	cfi->stack_pointer = cfi->isa == ISA_X86_64 ? 7 : cfi->isa == ISA_X86_32 ? 4 : ARM64_SP;
+	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+		return -EBADMSG;
+	set_isa(cfi, isa_of_elf_machine(header.e_machine));
+
+	/* Any of the tables may be missing. libdw takes NULL for one that says nothing. */
+	cfi->derived = find_derived_rules(cfi->elf);
 	cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
 	cfi->dwarf = dwarf_begin_elf(cfi->elf, DWARF_C_READ, NULL);
 	cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
@@ -174,7 +232,7 @@ uint32_t cfi_evaluate(struct cfi *cfi, uint64_t address)
 	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) != 0 &&
 	    dwarf_cfi_addrframe(cfi->debug_frame, address, &frame) != 0)
 		return 0;
-	memset(&rule, 0, offsetof(struct cfi_rule, saved));
+	cfi_rule_init(&rule);
 	return rule_from_frame(cfi, frame, &rule) ? intern_rule(cfi, &rule) : 0;
 }
 

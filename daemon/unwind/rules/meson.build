@@ -1,7 +1,7 @@
 sources = files(
+  '../../symbols/elf/go-table.c',
+  'cfi-rule.c',
   'cfi.c',
-  'derived-rule.c',
-  'go-table.c',
 )
 uses = ['common']
 libraries = [libdw, libelf]

@@ -1,4 +1,4 @@
-#include "daemon/unwind/rules/go-table.h"
+#include "daemon/symbols/elf/go-table.h"
 
 #include "daemon/symbols/isa/arm64-decode.h"
 #include "daemon/symbols/isa/arm64-rule.h"
