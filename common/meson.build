@@ -21,6 +21,7 @@ common_sources = files(
   'parse.c',
   'pprof-decode.c',
   'pprof-encode.c',
+  'pprof-fields.c',
   'profile.c',
   'socket-path.c',
   'sort.c',

@@ -7,6 +7,7 @@
 #include <obstack.h>
 
 #include "common/parse.h"
+#include "common/pprof-fields.h"
 #include "common/pprof-schema.pb-c.h"
 #include "common/pprof.h"
 
@@ -23,7 +24,7 @@
 #define WIRE_TYPE_MASK 7
 #define VARINT_SIZE_MAX 10
 
-/* These have the message's own numbers. */
+/* A "sent" entry is as the message has it: with the message's own numbers for strings and for other entries. */
 struct sent_function {
 	uint32_t name, file;
 	bool is_named;
@@ -64,7 +65,7 @@ struct decoder {
 	struct sent_task_vec tasks;
 	struct digest_hash task_ids; /* plus one */
 	bool has_period_type;
-	uint32_t period_unit;
+	uint32_t period_type, period_unit; /* in the message's table of strings */
 	uint32_t label_keys[PPROF_N_LABELS];
 	int error;
 };
@@ -92,6 +93,7 @@ static void arena_keep(void *arena, void *part)
 {
 }
 
+/* Keeps the first error. */
 static void check(struct decoder *decoder, int r)
 {
 	if (r < 0 && decoder->error == 0)
@@ -156,8 +158,11 @@ static int read_entry(struct decoder *decoder)
 	if (r < 0)
 		return r;
 	r = read_varint(decoder, &size);
-	if (r < 0 || (tag & WIRE_TYPE_MASK) == PROTOBUF_C_WIRE_TYPE_VARINT)
+	if (r < 0)
 		return r;
+	/* That was the value itself. */
+	if ((tag & WIRE_TYPE_MASK) == PROTOBUF_C_WIRE_TYPE_VARINT)
+		return 0;
 	if ((tag & WIRE_TYPE_MASK) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED || size > decoder->n_left)
 		return -EBADMSG;
 	if (size > ENTRY_SIZE_MAX)
@@ -176,16 +181,22 @@ static int note_string(struct decoder *decoder, const char *string)
 
 static int note_mapping(struct decoder *decoder, const Pprof__Mapping *mapping)
 {
-	struct profile_image image = { narrow((uint64_t)mapping->path), narrow((uint64_t)mapping->build_id),
-				       .unread = !mapping->has_functions };
+	struct profile_image image = {
+		.path = narrow((uint64_t)mapping->path),
+		.build_id = narrow((uint64_t)mapping->build_id),
+		.unread = !mapping->has_functions,
+	};
 
 	return profile_image_vec_push(&decoder->profile->images, image);
 }
 
 static int note_function(struct decoder *decoder, const Pprof__Function *function)
 {
-	struct sent_function sent = { narrow((uint64_t)function->name), narrow((uint64_t)function->file),
-				      function->system_name != 0 };
+	struct sent_function sent = {
+		.name = narrow((uint64_t)function->name),
+		.file = narrow((uint64_t)function->file),
+		.is_named = function->system_name != 0,
+	};
 
 	return sent_function_vec_push(&decoder->functions, sent);
 }
@@ -193,7 +204,11 @@ static int note_function(struct decoder *decoder, const Pprof__Function *functio
 static int note_location(struct decoder *decoder, const Pprof__Location *location)
 {
 	struct profile_frame_vec *frames = &decoder->profile->frames;
-	struct sent_location sent = { narrow(location->mapping_id), (uint32_t)location->n_lines, (uint32_t)frames->n };
+	struct sent_location sent = {
+		.mapping_id = narrow(location->mapping_id),
+		.n_frames = (uint32_t)location->n_lines,
+		.first_frame = (uint32_t)frames->n,
+	};
 	struct profile_frame frame = { .address = location->address };
 
 	if (location->n_lines == 0)
@@ -218,21 +233,25 @@ static int note_labels(struct decoder *decoder, const Pprof__Sample *sample, uin
 	if (sent_label_vec_reserve(labels, task.n_labels + 1) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < sample->n_labels; i++) {
-		const Pprof__Label *label = sample->labels[i];
+		struct sent_label label = {
+			.number = (uint64_t)sample->labels[i]->number,
+			.key = narrow((uint64_t)sample->labels[i]->key),
+			.text = narrow((uint64_t)sample->labels[i]->text),
+		};
 
-		sent_label_vec_push(labels, (struct sent_label){ (uint64_t)label->number, narrow((uint64_t)label->key),
-								 narrow((uint64_t)label->text) });
+		sent_label_vec_push(labels, label);
 	}
 	id = digest_hash_ensure(&decoder->task_ids,
 				digest_of(labels->items + task.first_label, task.n_labels * sizeof(struct sent_label)));
 	if (!id)
 		return -ENOMEM;
-	if (*id != 0)
-		labels->n = task.first_label;
-	else if (sent_task_vec_push(&decoder->tasks, task) == 0)
+	if (*id == 0) {
+		if (sent_task_vec_push(&decoder->tasks, task) < 0)
+			return -ENOMEM;
 		*id = (uint32_t)decoder->tasks.n;
-	else
-		return -ENOMEM;
+	} else {
+		labels->n = task.first_label;
+	}
 	*ret_task = *id - 1;
 	return 0;
 }
@@ -250,11 +269,15 @@ static int note_sample(struct decoder *decoder, const Pprof__Sample *sample)
 		return -E2BIG;
 	stack.samples = (uint64_t)sample->values[0];
 	stack.weight = (uint64_t)sample->values[1];
-	if (note_labels(decoder, sample, &stack.task) < 0 || u32_vec_reserve(&profile->stack_frames, stack.depth) < 0)
+	if (note_labels(decoder, sample, &stack.task) < 0)
+		return -ENOMEM;
+	if (stack.depth == 0)
+		return profile_stack_vec_push(&profile->task_totals, stack);
+	if (u32_vec_reserve(&profile->stack_frames, stack.depth) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < stack.depth; i++)
 		u32_vec_push(&profile->stack_frames, narrow(sample->location_ids[i]));
-	return profile_stack_vec_push(stack.depth > 0 ? &profile->stacks : &profile->task_totals, stack);
+	return profile_stack_vec_push(&profile->stacks, stack);
 }
 
 /* The part has one entry of one field, but for comments, which are packed. */
@@ -273,6 +296,7 @@ static int note_part(struct decoder *decoder, const Pprof__Profile *part)
 
 	if (part->period_type) {
 		decoder->has_period_type = true;
+		decoder->period_type = narrow((uint64_t)part->period_type->name);
 		decoder->period_unit = narrow((uint64_t)part->period_type->unit);
 	}
 	if (part->period > 0)
@@ -333,44 +357,51 @@ static uint32_t string_of(struct decoder *decoder, uint32_t index)
 	return decoder->string_ids.items[index_of(decoder, (uint64_t)index + 1, decoder->string_ids.n)];
 }
 
-static void set_field(void *base, const struct pprof_field *field, uint64_t value)
+static void decode_coverage(struct decoder *decoder, const char *text)
 {
-	void *member = (char *)base + field->offset;
+	_cleanup_(json_decrefp) json_t *json = json_loads(text, 0, NULL);
 
-	if (field->type == PPROF_U64)
-		*(uint64_t *)member = value;
-	else
-		*(uint32_t *)member = (uint32_t)value;
+	if (!json)
+		check(decoder, -EBADMSG);
+	coverage_from_json(json, &decoder->profile->coverage);
 }
 
-static void decode_comment(struct decoder *decoder, const char *comment)
+static void decode_field(struct decoder *decoder, const struct pprof_field *field, const char *text)
 {
-	if (startswith(comment, PPROF_COVERAGE)) {
-		_cleanup_(json_decrefp) json_t *json = json_loads(comment + strlen(PPROF_COVERAGE), 0, NULL);
+	uint64_t value = 0;
 
-		check(decoder, json ? 0 : -EBADMSG);
-		coverage_from_json(json, &decoder->profile->coverage);
-	}
-	ARRAY_FOREACH(field, pprof_comments) {
-		const char *rest = startswith(comment, field->key);
-		uint64_t number = 0;
+	if (field->type == PPROF_STRING) {
 		uint32_t id = 0;
 
-		if (!rest || *rest != '=')
-			continue;
-		if (field->type == PPROF_STRING)
-			check(decoder, profile_add_string(decoder->profile, rest + 1, &id));
-		else if (parse_u64(rest + 1, &number) < 0)
-			check(decoder, -EBADMSG);
-		set_field(decoder->profile, field, field->type == PPROF_STRING ? id : number);
+		check(decoder, profile_add_string(decoder->profile, text, &id));
+		value = id;
+	} else if (parse_u64(text, &value) < 0) {
+		check(decoder, -EBADMSG);
+	}
+	pprof_field_set(field, decoder->profile, value);
+}
+
+/* A comment with an unknown key is passed over. */
+static void decode_comment(struct decoder *decoder, const char *comment)
+{
+	const char *rest = startswith(comment, PPROF_COVERAGE);
+
+	if (rest)
+		decode_coverage(decoder, rest);
+	ARRAY_FOREACH(field, pprof_comments) {
+		rest = startswith(comment, field->key);
+		if (rest && *rest == '=')
+			decode_field(decoder, field, rest + 1);
 	}
 }
 
 static void translate_header(struct decoder *decoder)
 {
 	struct profile *profile = decoder->profile;
+	const char *type = profile_string(profile, string_of(decoder, decoder->period_type));
+	const char *unit = profile_string(profile, string_of(decoder, decoder->period_unit));
 
-	profile->weighs_time = streq(profile_string(profile, string_of(decoder, decoder->period_unit)), "nanoseconds");
+	profile->measure = measure_from_pprof(type, unit);
 	profile->period = MAX(profile->period, 1);
 	VEC_FOREACH(index, &decoder->comments) {
 		/* A copy, since adding a string moves the others. */
@@ -417,11 +448,16 @@ static uint32_t translate_task(struct decoder *decoder, const struct sent_task *
 	for (uint32_t i = 0; i < sent->n_labels; i++) {
 		const struct sent_label *label = &decoder->labels.items[sent->first_label + i];
 
-		for (size_t k = 0; k < PPROF_N_LABELS; k++)
-			if (decoder->label_keys[k] == string_of(decoder, label->key))
-				set_field(&task, &pprof_labels[k],
-					  pprof_labels[k].type == PPROF_STRING ? string_of(decoder, label->text)
-									       : label->number);
+		for (size_t k = 0; k < PPROF_N_LABELS; k++) {
+			const struct pprof_field *field = &pprof_labels[k];
+
+			if (decoder->label_keys[k] != string_of(decoder, label->key))
+				continue;
+			if (field->type == PPROF_STRING)
+				pprof_field_set(field, &task, string_of(decoder, label->text));
+			else
+				pprof_field_set(field, &task, label->number);
+		}
 	}
 	check(decoder, profile_add_task(decoder->profile, task, &id));
 	return id;
@@ -451,8 +487,11 @@ static void translate_tasks(struct decoder *decoder)
 
 	for (size_t i = 0; i < PPROF_N_LABELS; i++)
 		check(decoder, profile_add_string(profile, pprof_labels[i].key, &decoder->label_keys[i]));
-	VEC_FOREACH(sent, &decoder->tasks)
-		check(decoder, u32_vec_push(&ids, translate_task(decoder, sent)));
+	VEC_FOREACH(sent, &decoder->tasks) {
+		uint32_t id = translate_task(decoder, sent);
+
+		check(decoder, u32_vec_push(&ids, id));
+	}
 	if (decoder->error || ids.n == 0)
 		return;
 	VEC_FOREACH(stack, &profile->stacks)
@@ -524,8 +563,9 @@ int pprof_read(FILE *in, uint64_t size, struct profile *profile)
 	if (size > PPROF_SIZE_MAX)
 		return -E2BIG;
 	/* Growing would leave a hole in the heap each time, while room that is never touched costs no memory. */
-	if (profile_stack_vec_reserve(&profile->stacks, MIN(size / sample_size_min, PPROF_STACKS_MAX)) < 0 ||
-	    u32_vec_reserve(&profile->stack_frames, MIN(size / id_size_min, PPROF_STACK_FRAMES_MAX)) < 0)
+	if (profile_stack_vec_reserve(&profile->stacks, MIN(size / sample_size_min, PPROF_STACKS_MAX)) < 0)
+		return -ENOMEM;
+	if (u32_vec_reserve(&profile->stack_frames, MIN(size / id_size_min, PPROF_STACK_FRAMES_MAX)) < 0)
 		return -ENOMEM;
 	r = read_entries(&decoder);
 	if (r < 0)

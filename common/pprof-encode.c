@@ -1,37 +1,12 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "common/pprof-fields.h"
 #include "common/pprof-schema.pb-c.h"
 #include "common/pprof.h"
 
-/* With its field's tag. */
+/* The most bytes that a number takes on the wire, with its field's tag. */
 #define NUMBER_SIZE_MAX 11
-
-const struct pprof_field pprof_labels[] = {
-	{ "pid", offsetof(struct profile_task, pid), PPROF_U32 },
-	{ "tid", offsetof(struct profile_task, tid), PPROF_U32 },
-	{ "process_serial", offsetof(struct profile_task, process_serial), PPROF_U64 },
-	{ "process", offsetof(struct profile_task, process_name), PPROF_STRING },
-	{ "thread", offsetof(struct profile_task, thread_name), PPROF_STRING },
-	{ "executable", offsetof(struct profile_task, executable), PPROF_STRING },
-	{ "command_line", offsetof(struct profile_task, command_line), PPROF_STRING },
-	{ "unit", offsetof(struct profile_task, unit), PPROF_STRING },
-	{ "container", offsetof(struct profile_task, container), PPROF_STRING },
-	{ "uid", offsetof(struct profile_task, uid), PPROF_STRING },
-	{ "merged", offsetof(struct profile_task, merged), PPROF_U32 },
-	{ "processes", offsetof(struct profile_task, n_processes), PPROF_U64 },
-};
-
-const struct pprof_field pprof_comments[] = {
-	{ "event", offsetof(struct profile, event), PPROF_STRING },
-	{ "samples_taken", offsetof(struct profile, samples_taken), PPROF_U64 },
-	{ "samples_lost", offsetof(struct profile, samples_lost), PPROF_U64 },
-	{ "samples_throttled", offsetof(struct profile, samples_throttled), PPROF_U64 },
-	{ "names_pending", offsetof(struct profile, names_pending), PPROF_U64 },
-	{ "frames_pending", offsetof(struct profile, frames_pending), PPROF_U64 },
-	{ "samples_pending", offsetof(struct profile, samples_pending), PPROF_U64 },
-	{ "runtimes", offsetof(struct profile, runtimes), PPROF_U32 },
-};
 
 /* A message is the concatenation of its fields, so each entry is packed as a Profile of its own and appended. That
  * spares building a tree of the whole profile. */
@@ -42,14 +17,16 @@ struct encoder {
 	size_t first_image; /* the one whose mapping comes first */
 };
 
+/* A failure is remembered in the encoder, and reported once at the end. */
 static void emit_within(struct encoder *encoder, const Pprof__Profile *part, size_t size_max)
 {
 	struct byte_vec *out = encoder->out;
 
-	if (byte_vec_reserve(out, size_max) < 0)
+	if (byte_vec_reserve(out, size_max) < 0) {
 		encoder->failed = true;
-	else
-		out->n += pprof__profile__pack(part, (uint8_t *)out->items + out->n);
+		return;
+	}
+	out->n += pprof__profile__pack(part, (uint8_t *)out->items + out->n);
 }
 
 static void emit(struct encoder *encoder, const Pprof__Profile *part)
@@ -75,15 +52,8 @@ static int64_t string_id(struct encoder *encoder, const char *string)
 	return id;
 }
 
-static uint64_t field_value(const void *base, const struct pprof_field *field)
-{
-	const void *member = (const char *)base + field->offset;
-
-	return field->type == PPROF_U64 ? *(const uint64_t *)member : *(const uint32_t *)member;
-}
-
-/* Parca and Pyroscope make a sample type part of a metric's name, and refuse or cannot query one such as page-faults.
- */
+/* The event's name as a sample type. Parca and Pyroscope make that part of a metric's name, and refuse or cannot query
+ * one such as page-faults. */
 static int64_t event_type_id(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
@@ -112,14 +82,18 @@ static uint64_t mapping_id(const struct encoder *encoder, size_t image)
 static void emit_header(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
+	const struct measure_info *measure = measure_info(profile->measure);
 	Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, weight = PPROF__VALUE_TYPE__INIT;
 	Pprof__ValueType *types[] = { &count, &weight };
 	Pprof__Profile header = PPROF__PROFILE__INIT;
 
 	count.name = string_id(encoder, "samples");
 	count.unit = string_id(encoder, "count");
-	weight.name = profile->weighs_time ? string_id(encoder, "cpu") : event_type_id(encoder);
-	weight.unit = profile->weighs_time ? string_id(encoder, "nanoseconds") : count.unit;
+	if (measure->pprof_type)
+		weight.name = string_id(encoder, measure->pprof_type);
+	else
+		weight.name = event_type_id(encoder);
+	weight.unit = string_id(encoder, measure->unit);
 
 	header.n_sample_types = ARRAY_SIZE(types);
 	header.sample_types = types;
@@ -135,7 +109,7 @@ static void emit_counts(struct encoder *encoder)
 	const struct profile *profile = encoder->profile;
 
 	ARRAY_FOREACH(field, pprof_comments) {
-		uint64_t value = field_value(profile, field);
+		uint64_t value = pprof_field_get(field, profile);
 		char comment[512];
 
 		if (field->type == PPROF_STRING)
@@ -150,23 +124,30 @@ static void emit_counts(struct encoder *encoder)
 static void emit_coverage(struct encoder *encoder)
 {
 	_cleanup_(json_decrefp) json_t *json = coverage_to_json(&encoder->profile->coverage);
-	_cleanup_free_ char *text = json_dumps(json, JSON_COMPACT), *comment = NULL;
+	_cleanup_free_ char *text = json_dumps(json, JSON_COMPACT);
+	_cleanup_free_ char *comment = NULL;
 
-	if (!text || asprintf(&comment, PPROF_COVERAGE "%s", text) < 0)
+	if (!text || asprintf(&comment, PPROF_COVERAGE "%s", text) < 0) {
 		encoder->failed = true;
-	else
-		EMIT_ENTRY(encoder, comments, string_id(encoder, comment));
+		return;
+	}
+	EMIT_ENTRY(encoder, comments, string_id(encoder, comment));
 }
 
 static void emit_notes(struct encoder *encoder, const char *notes)
 {
 	_cleanup_free_ char *copy = strdup(notes);
+	char *rest;
 
-	encoder->failed |= !copy;
-	for (char *rest = copy, *note; rest && (note = strtok_r(rest, "\n", &rest));)
+	if (!copy) {
+		encoder->failed = true;
+		return;
+	}
+	for (char *note = strtok_r(copy, "\n", &rest); note; note = strtok_r(NULL, "\n", &rest))
 		EMIT_ENTRY(encoder, comments, string_id(encoder, note));
 }
 
+/* A location has a line for the frame, and one for each frame that it was inlined into. */
 static void emit_location(struct encoder *encoder, uint32_t index)
 {
 	const struct profile *profile = encoder->profile;
@@ -175,14 +156,15 @@ static void emit_location(struct encoder *encoder, uint32_t index)
 	Pprof__Line lines[INLINE_DEPTH_MAX], *used_lines[INLINE_DEPTH_MAX];
 	Pprof__Location location = PPROF__LOCATION__INIT;
 
-	for (uint32_t next = index + 1; next != 0 && location.n_lines < INLINE_DEPTH_MAX;
-	     next = frames[next - 1].inlined_into) {
-		Pprof__Line *line = used_lines[location.n_lines] = &lines[location.n_lines];
+	for (uint32_t next = index + 1; next != 0 && location.n_lines < INLINE_DEPTH_MAX;) {
+		const struct profile_frame *frame = &frames[next - 1];
+		Pprof__Line *line = &lines[location.n_lines];
 
 		pprof__line__init(line);
-		line->function_id = frames[next - 1].function + 1;
-		line->line = frames[next - 1].line;
-		location.n_lines++;
+		line->function_id = frame->function + 1;
+		line->line = frame->line;
+		used_lines[location.n_lines++] = line;
+		next = frame->inlined_into;
 	}
 	location.id = index + 1;
 	location.mapping_id = mapping_id(encoder, image);
@@ -191,34 +173,43 @@ static void emit_location(struct encoder *encoder, uint32_t index)
 	EMIT_ENTRY(encoder, locations, &location);
 }
 
+/* The outermost image in the stack that is a file and no shared library, or PROFILE_NO_IMAGE. */
+static uint32_t program_of(const struct profile *profile, const struct profile_stack *stack)
+{
+	for (uint32_t level = stack->depth; level > 0; level--) {
+		uint32_t image = profile->functions.items[profile_function_at(profile, stack, level - 1)].image;
+		const char *path;
+
+		if (image == PROFILE_NO_IMAGE)
+			continue;
+		path = profile_string(profile, profile->images.items[image].path);
+		if (*path == '/' && !strstr(path, ".so"))
+			return image;
+	}
+	return PROFILE_NO_IMAGE;
+}
+
 /* Readers name a profile after its first mapping, which should then be the busiest program. */
 static size_t find_main_image(const struct profile *profile)
 {
 	_cleanup_free_ uint64_t *weights = calloc(profile->images.n + 1, sizeof(*weights));
 	size_t busiest = 0;
 
-	for (size_t i = 0; weights && i < profile->stacks.n; i++) {
-		const struct profile_stack *stack = &profile->stacks.items[i];
+	if (!weights)
+		return 0;
+	VEC_FOREACH(stack, &profile->stacks) {
+		uint32_t image = program_of(profile, stack);
 
-		for (uint32_t level = stack->depth; level > 0; level--) {
-			const struct profile_function *function =
-				&profile->functions.items[profile_function_at(profile, stack, level - 1)];
-			const char *path =
-				function->image == PROFILE_NO_IMAGE
-					? ""
-					: profile_string(profile, profile->images.items[function->image].path);
-
-			if (*path != '/' || strstr(path, ".so"))
-				continue;
-			weights[function->image] += stack->weight;
-			busiest = weights[function->image] > weights[busiest] ? function->image : busiest;
-			break;
-		}
+		if (image == PROFILE_NO_IMAGE)
+			continue;
+		weights[image] += stack->weight;
+		if (weights[image] > weights[busiest])
+			busiest = image;
 	}
 	return busiest;
 }
 
-/* Each begins at 0, since addresses are the file's own, and reaches as far as its frames do. */
+/* A mapping begins at 0, since addresses are the file's own, and reaches as far as its frames do. */
 static void emit_mappings(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
@@ -236,11 +227,15 @@ static void emit_mappings(struct encoder *encoder)
 		mappings[i].has_functions = encoder->is_for_others || !profile->images.items[i].unread;
 	}
 	VEC_FOREACH(frame, &profile->frames) {
-		Pprof__Mapping *mapping =
-			&mappings[MIN(profile->functions.items[frame->function].image, profile->images.n)];
+		uint32_t image = profile->functions.items[frame->function].image;
+		Pprof__Mapping *mapping;
 
+		if (image == PROFILE_NO_IMAGE)
+			continue;
+		mapping = &mappings[image];
 		mapping->limit = MAX(mapping->limit, frame->address + 1);
-		mapping->has_files = mapping->has_lines |= frame->line != 0;
+		mapping->has_lines |= frame->line != 0;
+		mapping->has_files = mapping->has_lines;
 		mapping->has_inlined_frames |= frame->inlined_into != 0;
 	}
 	for (size_t i = 0; i < profile->images.n; i++)
@@ -256,9 +251,10 @@ static void emit_code(struct encoder *encoder)
 
 		function.id = i + 1;
 		function.name = profile->functions.items[i].name;
-		/* Where the two names are equal, pprof cuts out whatever is in brackets, such as a Rust method's type.
-		 */
-		function.system_name = profile->functions.items[i].named && !encoder->is_for_others ? function.name : 0;
+		/* profctl learns from the second name that the first is a real one. Others get none: where the two are
+		 * equal, pprof cuts out whatever is in brackets, such as a Rust method's type. */
+		if (profile->functions.items[i].named && !encoder->is_for_others)
+			function.system_name = function.name;
 		function.file = profile->functions.items[i].file;
 		EMIT_ENTRY(encoder, functions, &function);
 	}
@@ -282,14 +278,20 @@ static void emit_sample(struct encoder *encoder, const struct profile_stack *sta
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 
 	location_ids->n = 0;
-	for (uint32_t level = 0; level < stack->depth; level++)
-		if ((level == 0 || !profile_frame_at(profile, stack, level - 1)->inlined_into) &&
-		    u64_vec_push(location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
+	for (uint32_t level = 0; level < stack->depth; level++) {
+		/* The location of an inlined frame already has the frames that it is in. */
+		if (level > 0 && profile_frame_at(profile, stack, level - 1)->inlined_into)
+			continue;
+		if (u64_vec_push(location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
 			encoder->failed = true;
+	}
 	for (size_t i = 0; i < PPROF_N_LABELS; i++) {
-		int64_t value = (int64_t)field_value(&profile->tasks.items[stack->task], &pprof_labels[i]);
+		int64_t value = (int64_t)pprof_field_get(&pprof_labels[i], &profile->tasks.items[stack->task]);
 
-		*(pprof_labels[i].type == PPROF_STRING ? &labels->all[i].text : &labels->all[i].number) = value;
+		if (pprof_labels[i].type == PPROF_STRING)
+			labels->all[i].text = value;
+		else
+			labels->all[i].number = value;
 		if (value != 0)
 			used_labels[sample.n_labels++] = &labels->all[i];
 	}
@@ -331,6 +333,7 @@ static int emit_profile(struct encoder *encoder)
 	emit_mappings(encoder);
 	emit_code(encoder);
 	emit_stacks(encoder);
+	/* Last, since all the others add strings. */
 	for (uint32_t id = 0; id < strtab_count(&encoder->profile->strings); id++)
 		EMIT_ENTRY(encoder, strings, (char *)profile_string(encoder->profile, id));
 	return encoder->failed ? -ENOMEM : 0;

@@ -24,7 +24,9 @@ int profile_add_string(struct profile *profile, const char *string, uint32_t *re
 {
 	_cleanup_free_ char *escaped = text_escaped(string);
 
-	return escaped ? strtab_add(&profile->strings, escaped, ret_id) : -ENOMEM;
+	if (!escaped)
+		return -ENOMEM;
+	return strtab_add(&profile->strings, escaped, ret_id);
 }
 
 int profile_push_frame(struct profile *profile, uint32_t frame)
@@ -35,15 +37,18 @@ int profile_push_frame(struct profile *profile, uint32_t frame)
 	return 0;
 }
 
-/* The tables hold ids plus one, so that 0 means new. */
+/* Defines profile_add_KIND(). Entries have no padding, so equal ones have equal digests. */
 #define DEFINE_ADDER(kind)                                                                                             \
 	int profile_add_##kind(struct profile *profile, struct profile_##kind kind, uint32_t *ret_id)                  \
 	{                                                                                                              \
 		uint32_t *id = digest_hash_ensure(&profile->kind##_ids, digest_of(&kind, sizeof(kind)));               \
-		if (!id || (*id == 0 && profile_##kind##_vec_push(&profile->kind##s, kind) < 0))                       \
+		if (!id)                                                                                               \
 			return -ENOMEM;                                                                                \
-		if (*id == 0)                                                                                          \
+		if (*id == 0) {                                                                                        \
+			if (profile_##kind##_vec_push(&profile->kind##s, kind) < 0)                                    \
+				return -ENOMEM;                                                                        \
 			*id = (uint32_t)profile->kind##s.n;                                                            \
+		}                                                                                                      \
 		*ret_id = *id - 1;                                                                                     \
 		return 0;                                                                                              \
 	}                                                                                                              \

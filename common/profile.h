@@ -1,14 +1,17 @@
 /* profile: the answer to a query, as the daemon builds it and profctl renders it.
+ * A profile is a list of stacks, each with a task (a thread), a count of samples and a weight. A stack is a run of
+ * frames, a frame is a place in a function, and a function belongs to an image (a program, a library or the kernel).
  * It stands alone: strings are ids in its own table, and are valid UTF-8 without control characters. Every other id
  * indexes one of its vectors. A zeroed profile is empty. */
 #pragma once
 
 #include "common/coverage.h"
+#include "common/measure.h"
 #include "common/strtab.h"
 
 #define PROFILE_NO_IMAGE UINT32_MAX
 
-/* Of "profctl record", in Hz. The kernel's timer goes no faster than the second. */
+/* The usual and the highest rate of "profctl record", in Hz. The kernel's timer goes no faster than that. */
 #define SESSION_FREQUENCY 999
 #define SESSION_FREQUENCY_MAX 100000
 
@@ -84,9 +87,12 @@ DEFINE_VEC(profile_task_vec, struct profile_task);
 DEFINE_VEC(profile_stack_vec, struct profile_stack);
 
 struct profile {
-	uint32_t event;
-	bool weighs_time; /* weights are nanoseconds, not counts of the event */
-	uint64_t period;  /* the weight of a nominal sample */
+	uint32_t event; /* its name */
+	union {
+		enum measure measure; /* of the weights */
+		bool weighs_time;
+	};
+	uint64_t period; /* the weight of a nominal sample */
 	struct coverage coverage;
 	/* In the period, whatever the filter: the kernel does not say whose samples it dropped. */
 	uint64_t samples_taken, samples_lost, samples_throttled;
@@ -94,7 +100,7 @@ struct profile {
 	/* What asking again would improve in this very answer: its addresses whose names or lines are being read, and
 	 * the samples that were counted before the files that unwind them had been loaded. */
 	uint64_t frames_pending, samples_pending;
-	uint32_t runtimes; /* that its images hold, as a set of enum runtime; stored history does not tell */
+	uint32_t runtimes; /* that its images hold, as bits that docs/socket.md lists; stored history does not tell */
 
 	struct strtab strings;
 	struct profile_image_vec images;
@@ -106,12 +112,12 @@ struct profile {
 	/* Without frames. Only in a brief answer, whose stacks no longer tell processes of one name apart. */
 	struct profile_stack_vec task_totals;
 
-	struct digest_hash image_ids, function_ids, task_ids;
+	struct digest_hash image_ids, function_ids, task_ids; /* each id plus one, by its entry's digest */
 };
 
 void profile_done(struct profile *profile);
 
-/* These give equal things one id. */
+/* These give equal things one id. A string is escaped first. Adding an entry moves the others of its kind. */
 int profile_add_string(struct profile *profile, const char *string, uint32_t *ret_id);
 int profile_add_image(struct profile *profile, struct profile_image image, uint32_t *ret_id);
 int profile_add_function(struct profile *profile, struct profile_function function, uint32_t *ret_id);
@@ -136,6 +142,32 @@ static inline uint32_t profile_function_at(const struct profile *profile, const 
 					   uint32_t level)
 {
 	return profile_frame_at(profile, stack, level)->function;
+}
+
+/* The time that was recorded in the period, which leaves out its gaps. */
+static inline double profile_seconds(const struct profile *profile)
+{
+	return coverage_recorded_seconds(&profile->coverage);
+}
+
+/* A weight for each recorded second, not yet divided by the measure's scale. */
+static inline double profile_rate(const struct profile *profile, uint64_t weight)
+{
+	double seconds = profile_seconds(profile);
+
+	return seconds > 0 ? (double)weight / seconds : 0;
+}
+
+/* The samples that there would be if none had been lost or throttled: of all processes, whatever the filter. */
+static inline double profile_samples_due(const struct profile *profile)
+{
+	return (double)(profile->samples_taken + profile->samples_lost + profile->samples_throttled);
+}
+
+/* Whether asking again would improve this answer. */
+static inline bool profile_has_pending_work(const struct profile *profile)
+{
+	return profile->frames_pending + profile->samples_pending > 0;
 }
 
 /* What follows the path's last slash. */

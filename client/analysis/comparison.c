@@ -69,7 +69,7 @@ static enum verdict verdict_on(const double rates[N_SIDES], const double seconds
 	return change_of(rates) > 0 ? VERDICT_GREW : VERDICT_SHRANK;
 }
 
-static bool edges_hide_little(const struct measure *measure)
+static bool edges_hide_little(const struct figure *measure)
 {
 	double change = change_of(measure->rates);
 	double hidden = MAX(measure->most_change - change, change - measure->least_change);
@@ -79,7 +79,7 @@ static bool edges_hide_little(const struct measure *measure)
 
 /* A verdict stands only if it also holds at both extremes: with the edges' samples all inside one period as it was
  * asked for, and all outside the other. page/tree.js does the same. */
-static void judge(const struct comparison *comparison, struct measure *measure)
+static void judge(const struct comparison *comparison, struct figure *measure)
 {
 	double seconds[N_SIDES], asked[N_SIDES], least[N_SIDES], most[N_SIDES], sample_weight = 0;
 
@@ -173,7 +173,7 @@ static double rate_of(const struct comparer *comparer, const struct profile_stac
 	return (double)stack->weight / profile_seconds(comparer->comparison->profiles[comparer->side]);
 }
 
-static void add_to_measure(const struct comparer *comparer, const struct profile_stack *stack, struct measure *measure)
+static void add_to_measure(const struct comparer *comparer, const struct profile_stack *stack, struct figure *measure)
 {
 	if (comparer->is_edge) {
 		measure->edge_rates[comparer->side] += rate_of(comparer, stack);

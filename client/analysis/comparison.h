@@ -25,7 +25,7 @@ enum verdict {
 };
 
 /* One figure of a row on both sides. Rates are weights a second. */
-struct measure {
+struct figure {
 	double rates[N_SIDES];
 	double edge_rates[N_SIDES];       /* the part of `rates` that is in the edges */
 	uint64_t n_samples;               /* on both sides */
@@ -36,7 +36,7 @@ struct measure {
 struct change {
 	uint32_t label, process; /* in the comparison's texts; the second is the name that has most of it */
 	uint32_t pid;            /* only if pids are told apart */
-	struct measure self, total;
+	struct figure self, total;
 
 	uint64_t last_stack;
 	double process_rate;
@@ -55,7 +55,7 @@ struct comparison {
 
 	struct strtab texts;
 	struct change_vec changes; /* largest first */
-	struct measure whole;
+	struct figure whole;
 };
 
 int comparison_make(struct comparison *comparison);

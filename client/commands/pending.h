@@ -12,11 +12,6 @@
 int request_finished_profile(const struct client *client, const struct profile_request *request, bool is_quiet,
 			     struct profile *profile, struct complaint *why);
 
-static inline bool profile_has_pending_work(const struct profile *profile)
-{
-	return profile->frames_pending + profile->samples_pending > 0;
-}
-
 /* Such as "the names of 12 addresses". For a profile that has pending work. */
 struct pending_text {
 	char text[128];

@@ -30,7 +30,7 @@ static struct quantity format_signed_rate(const struct profile *profile, double 
 }
 
 /* One that is undecided is the range that it lies in. */
-static struct quantity format_change(const struct profile *profile, const struct measure *measure)
+static struct quantity format_change(const struct profile *profile, const struct figure *measure)
 {
 	struct quantity out;
 
@@ -92,7 +92,7 @@ void print_diff_periods(const struct diff *diff, FILE *out)
 			format_duration((double)diff_shared_ns(diff) / 1e9).text);
 }
 
-static void print_whole(const struct profile *profile, const struct measure *whole, FILE *out)
+static void print_whole(const struct profile *profile, const struct figure *whole, FILE *out)
 {
 	fprintf(out, "Change: %s %s ", format_change(profile, whole).text, profile->weighs_time ? "cores" : "a second");
 	if (whole->verdict == VERDICT_UNDECIDED)
@@ -114,7 +114,7 @@ struct marks {
 static void add_figures(struct table *table, const struct profile *profile, const struct change *change,
 			struct marks *marks)
 {
-	const struct measure *self = &change->self;
+	const struct figure *self = &change->self;
 	enum verdict verdict = change_verdict(change);
 	struct quantity factor = format_factor(self->rates);
 	const char *mark = "";

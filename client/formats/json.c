@@ -143,7 +143,7 @@ static double shown_rate(const struct comparison *comparison, double rate)
 	return comparison->profiles[AFTER]->weighs_time ? rate / NS_PER_S : rate;
 }
 
-static json_t *describe_range(const struct comparison *comparison, const struct measure *measure)
+static json_t *describe_range(const struct comparison *comparison, const struct figure *measure)
 {
 	return json_pack("[f, f]", shown_rate(comparison, measure->least_change),
 			 shown_rate(comparison, measure->most_change));
@@ -151,7 +151,7 @@ static json_t *describe_range(const struct comparison *comparison, const struct 
 
 static json_t *describe_change(const struct comparison *comparison, const struct change *change)
 {
-	const struct measure *self = &change->self, *total = &change->total;
+	const struct figure *self = &change->self, *total = &change->total;
 	enum verdict verdict = change_verdict(change);
 
 	return json_pack("{s:s, s:s, s:f, s:f, s:f, s:f, s:o, s:s, s:s, s:o, s:o}", "name",

@@ -24,20 +24,3 @@ struct quantity format_share(double part, double whole);
 
 /* Cores for a clock, or else events a second. */
 struct quantity format_rate(const struct profile *profile, double weight_a_second);
-
-/* Without the gaps. */
-static inline double profile_seconds(const struct profile *profile)
-{
-	return coverage_recorded_seconds(&profile->coverage);
-}
-
-/* Of all processes, whatever the filter. */
-static inline double profile_samples_due(const struct profile *profile)
-{
-	return (double)(profile->samples_taken + profile->samples_lost + profile->samples_throttled);
-}
-
-static inline double profile_rate(const struct profile *profile, uint64_t weight)
-{
-	return profile_seconds(profile) > 0 ? (double)weight / profile_seconds(profile) : 0;
-}

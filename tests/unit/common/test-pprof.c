@@ -5,7 +5,7 @@
 static void encode_example(struct byte_vec *out)
 {
 	_cleanup_(profile_done) struct profile profile = {
-		.weighs_time = true, .period = 10, .coverage.duration_ns = 5, .samples_lost = 3
+		.measure = MEASURE_CPU_TIME, .period = 10, .coverage.duration_ns = 5, .samples_lost = 3
 	};
 
 	assert_ok(profile_add_string(&profile, "cpu-clock", &profile.event));
@@ -27,7 +27,7 @@ static void a_profile_survives_the_wire(void **state)
 
 	encode_example(&bytes);
 	assert_ok(pprof_decode(bytes.items, bytes.n, &profile));
-	assert_true(profile.weighs_time);
+	assert_int_equal(profile.measure, MEASURE_CPU_TIME);
 	assert_int_equal(profile.period, 10);
 	assert_int_equal(profile.samples_lost, 3);
 	assert_string_equal(profile_string(&profile, profile.event), "cpu-clock");
@@ -74,7 +74,7 @@ static void damaged_bytes_are_refused_or_stay_in_bounds(void **state)
 
 static void mappings_count_up_from_the_busiest_program(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME };
 	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
 	struct profile_image busiest = {};
 	Pprof__Profile *unpacked;
