@@ -16,6 +16,10 @@ sees() {
 	profctl top "$@" | grep -q " $name "
 }
 
+has_whole_stack() {
+	profctl dump --format folded "$@" | grep -q ';__libc_start_main'
+}
+
 # dump_named NAME [FILTER]... An emulator can take longer over new names than profctl waits for them.
 dump_named() {
 	file=out/$1.folded
@@ -159,7 +163,10 @@ plug_cpus() {
 	echo 0 >/sys/devices/system/cpu/cpu2/online
 	echo 1 >/sys/devices/system/cpu/cpu2/online
 	comeback returned-cpu 2
-	profctl dump --since 3s --format folded >out/plugged.folded
+	for round in 1 2 3; do
+		sleep 3
+		profctl dump --since 2s --format folded >out/plugged-$round.folded
+	done
 }
 
 suspend() {
@@ -191,15 +198,16 @@ upgrade_to_a_meaner_machine() {
 	# Folded stacks count in periods, so they compare only at 99 Hz. The next stage exceeds this limit.
 	echo 250 >/proc/sys/kernel/perf_event_max_sample_rate
 	echo 2 >/proc/sys/kernel/kptr_restrict
-	# Only the chain's CPU, since sampling the package's scripts would double their time.
+	# Only one CPU, since sampling the package's scripts would double their time.
 	printf 'Event=cycles/cpus=2/\nStackSize=8K\nRingSize=8M\n' >>$config
 	printf '[Service]\nWatchdogSec=15s\nLimitMEMLOCK=1M\n' >$units/confined.conf
 	taskset -c 0 dpkg -i second.deb
-	spin
-	sleep 3
+	taskset -c 2 cat /dev/zero >/dev/null &
+	await has_whole_stack --pid $!
+	sleep 2
 	profctl status --json >out/upgraded.json
-	dump_named hidden --since 2s
-	rest
+	dump_named hidden --since 5s
+	kill $!
 	profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
 	profctl top --since "@$(cat out/before-sleep)" >out/past
 	journalctl -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID profd)" >out/second-log

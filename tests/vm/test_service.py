@@ -106,7 +106,7 @@ def test_a_bpf_program_is_named_whenever_it_was_loaded(out, name):
 def test_hidden_kernel_addresses_cost_one_warning_and_no_user_frames(out):
     # BPF programs, which systemd loads too, are not named from kallsyms.
     in_kernel = Profile(out["hidden.folded"]).having(r"_\[k\]").lacking(";bpf_")
-    in_kernel.assert_all(r";\[kernel\]_\[k\]$")
+    in_kernel.assert_all(r";\[kernel\]_\[k\]$", 10)
     assert in_kernel.count(r"[^]]_\[k\]") == 0
     assert in_kernel.count(r";__libc_start_main.*;\[kernel\]_\[k\]") > 0
     assert out["second-log"].count("hides its addresses") == 1
@@ -150,8 +150,9 @@ def test_a_cpu_that_comes_online_is_sampled(out, kernel, event):
 
 
 def test_a_cpu_that_went_offline_does_not_make_it_spin(out):
-    profile = Profile(out["plugged.folded"])
-    assert profile.count("^profd;") < profile.count("^chain;") / 2
+    # A loop that spins does so in every round. Other work, which is slow under emulation, comes and goes.
+    rounds = [Profile(out[f"plugged-{number}.folded"]) for number in (1, 2, 3)]
+    assert any(profile.count("^profd;") < profile.count("^chain;") / 2 for profile in rounds), rounds
 
 
 def test_serve_and_push_are_off_by_default_and_work_without_privileges(out):
