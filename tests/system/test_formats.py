@@ -9,7 +9,7 @@ import time
 import pprof
 import pytest
 from readers import go_pprof, go_pprof_total
-from rig import PROFCTL, TOP, Profile, run
+from rig import PROFCTL, TOP, Profile, counting_samples, run
 
 FORMATS = ".txt", ".folded", ".json", ".pb.gz", ".html"
 
@@ -53,7 +53,8 @@ def test_go_tool_pprof_reads_types_mappings_lines_and_labels(profd, unit, build,
     top = go_pprof("-top", "-unit=ms", scratch / "out.pb.gz")
     assert top.startswith("File: inlined\n")
     assert re.search(r"cum%\n.* innermost \(inline\)\n", top)
-    assert float(re.search(r"of ([\d.]+)ms total", top)[1]) == pytest.approx(1000 * process.cpu_seconds, rel=0.15)
+    with counting_samples():
+        assert float(re.search(r"of ([\d.]+)ms total", top)[1]) == pytest.approx(1000 * process.cpu_seconds, rel=0.15)
 
 
 def test_json_has_the_documented_shape(profd, unit, build):

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from rig import TO_MAIN, wait_until
+from rig import TO_MAIN, counting_samples, wait_until
 
 
 @pytest.fixture
@@ -44,8 +44,9 @@ def test_over_the_cpu_budget_the_rate_falls_and_times_stay_true(cgroup, start_pr
     later = cgroup.run(chain("beta"), 2000)
 
     profile = json.loads(profd.ask("dump", "--format", "json", "--comm", "beta").stdout)
-    assert profile["samples"] < 4999 * later.cpu_seconds * 0.6
-    assert profile["weight"] / 1e9 == pytest.approx(later.cpu_seconds, rel=0.25)
+    with counting_samples():
+        assert profile["samples"] < 4999 * later.cpu_seconds * 0.6
+        assert profile["weight"] / 1e9 == pytest.approx(later.cpu_seconds, rel=0.25)
     assert "Raise CPUBudget=" in profd.log()
     assert f"1/{profd.status()['rate_divisor']}" in profd.ask("status").stdout
 

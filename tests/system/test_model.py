@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from rig import TO_MAIN, TO_THREAD, TOP, TRUNCATED, wait_until
+from rig import TOP, TO_MAIN, TO_THREAD, TRUNCATED, counting_samples, wait_until
 
 START = pytest.mark.parametrize("profd_first", [True, False], ids=["profd-first", "workload-first"])
 
@@ -24,7 +24,8 @@ def test_processes_that_have_gone_keep_their_stacks_and_their_time(cgroup, start
     loop = cgroup.run(lives, "repeat", 500, chain("brief"), 20)
     profile = profd.profile()
     profile.having("brief_inner").assert_all(whole_chain("brief", "brief"), 4500)
-    assert profile.total / 499 == pytest.approx(loop.cpu_seconds, rel=0.1)
+    with counting_samples():
+        assert profile.total / 499 == pytest.approx(loop.cpu_seconds, rel=0.1)
     wait_until_all_are_freed(profd)
 
 
@@ -131,7 +132,8 @@ def test_threads_have_the_name_of_the_moment(cgroup, start_profd, lives):
 
     tid = re.search(r"(\d+) +by-itself +lives\[", profd.ask("top", "--by", "thread").stdout)[1]
     thread = profd.profile("--tid", tid)
-    assert 100 < thread.count("first_inner") < 200 and 100 < thread.count("second_inner") < 200
+    with counting_samples():
+        assert 100 < thread.count("first_inner") < 200 and 100 < thread.count("second_inner") < 200
 
 
 @pytest.mark.parametrize("turns, ms", [(3, 150), (200, 2)])

@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from rig import PROFCTL, TO_MAIN, Profile, assert_one_message, run, wait_until
+from rig import PROFCTL, TO_MAIN, Profile, assert_one_message, counting_samples, run, wait_until
 from stalls import frozen
 
 
@@ -58,9 +58,11 @@ def test_a_command_is_recorded_with_its_children_at_its_own_rate(cgroup, profd, 
     other.finish()
     profile = Profile(output)
     assert status == 0 and profile.count("other") == 0
-    assert profile.count("alpha_inner") == pytest.approx(400, rel=0.2)
+    with counting_samples():
+        assert profile.count("alpha_inner") == pytest.approx(400, rel=0.2)
     profile.having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer;alpha_inner")
-    assert profd.profile().count("alpha_inner") == pytest.approx(40, rel=0.5)
+    with counting_samples():
+        assert profd.profile().count("alpha_inner") == pytest.approx(40, rel=0.5)
     assert profd.status()["samples"] == profd.samples()
 
 
@@ -71,7 +73,8 @@ def test_a_filter_is_recorded_for_a_duration(profd, unit, chain, scratch):
     text = (scratch / "out.txt").read_text()
     samples = int(re.search(r"Wrote (\d+) samples", result.stderr)[1])
     assert re.search(r"Period: .*\(1\.\d+ s\)", text) and f" {samples} of cpu-clock" in text
-    assert float(re.search(r"CPU time: +([\d.]+) s", text)[1]) == pytest.approx(samples / 1999, rel=0.05)
+    with counting_samples():
+        assert float(re.search(r"CPU time: +([\d.]+) s", text)[1]) == pytest.approx(samples / 1999, rel=0.05)
     assert samples > 200 and "alpha_inner" in text and "beta" not in text
 
 

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from rig import ALICE, TO_MAIN, as_user, assert_one_message, wait_until
+from rig import ALICE, TO_MAIN, as_user, assert_one_message, counting_samples, wait_until
 
 
 @pytest.fixture
@@ -40,7 +40,8 @@ def test_times_stay_true_across_changes_of_rate(configured, cgroup, chain):
         )
     workload.finish()
     profile = json.loads(profd.ask("dump", "--format", "json").stdout)
-    assert profile["weight"] / 1e9 == pytest.approx(workload.cpu_seconds, rel=0.15)
+    with counting_samples():
+        assert profile["weight"] / 1e9 == pytest.approx(workload.cpu_seconds, rel=0.15)
     assert profd.profile().share(f"^alpha;{TO_MAIN};alpha_outer;alpha_inner") > 0.97
     assert profd.status()["model_gaps"] == 0
 

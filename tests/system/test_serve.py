@@ -16,7 +16,7 @@ import time
 import pprof
 import pytest
 from readers import checked_metrics, go_pprof
-from rig import NOBODY, PROFCTL, TOP, as_user, assert_one_message, run, strings, wait_until
+from rig import NOBODY, PROFCTL, TOP, as_user, assert_one_message, counting_samples, run, strings, wait_until
 from server_rules import DEPTH_MAX, SAMPLES_MAX, over_pyroscope_limits, parca_faults, pyroscope_faults
 
 pytestmark = pytest.mark.waits
@@ -286,7 +286,8 @@ def test_promtool_accepts_the_metrics_whatever_the_names(cgroup, profd, unit, ch
     metrics = serve(profd).metrics()
     assert metrics["profd_up"] == 1 and metrics["profd_samples_total"] == profd.status()["samples"]
     seconds = metrics['profd_unit_busy_cores{unit="web.service"}'] * metrics["profd_uptime_seconds"]
-    assert seconds == pytest.approx(web.cpu_seconds, rel=0.3)
+    with counting_samples():
+        assert seconds == pytest.approx(web.cpu_seconds, rel=0.3)
     assert metrics[r'profd_process_busy_cores{process="a\"} 1\\x0ab\\\\xff"}'] > 0
 
 

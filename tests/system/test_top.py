@@ -11,7 +11,7 @@ import unicodedata
 
 import pprof
 import pytest
-from rig import Profile, run, stopped
+from rig import Profile, counting_samples, run, stopped
 
 pytestmark = pytest.mark.waits
 
@@ -90,10 +90,12 @@ def test_rows_are_searched_and_sorted(top):
 def test_the_flame_graph_has_true_widths_and_zooms(top):
     screen = top.press("f", expect="▏all\n")
     row = re.search(r"^.*▏alpha .*▏beta.*$", screen, re.M)[0]
-    assert row.index("▏beta") - row.index("▏alpha") == pytest.approx(60, abs=5)
+    with counting_samples():
+        assert row.index("▏beta") - row.index("▏alpha") == pytest.approx(60, abs=5)
     assert re.search(r"▏alpha_outer +.*▏beta_outer.*\n.*▏alpha_inner +.*▏beta_inner", screen)
     share = top.press("/", "beta_in", "Enter", expect="/beta_in: ")
-    assert float(re.search(r"/beta_in: ([\d.]+)%", share)[1]) == pytest.approx(25, abs=5)
+    with counting_samples():
+        assert float(re.search(r"/beta_in: ([\d.]+)%", share)[1]) == pytest.approx(25, abs=5)
     assert "alpha" not in top.press("Down", "Right", "Enter", expect=r"\n▏beta\n(.*\n)+[\d.]+  2\d\.\d%  beta")
     top.press("BSpace", "BSpace", expect="▏alpha_inner")
     top.press("v", expect=r"▏all\n.*▏alpha_inner.*\n.*▏alpha_outer")
