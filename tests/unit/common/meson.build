@@ -1,5 +1,6 @@
 uses = ['common']
 tests = {
+  'clock': [],
   'containers': [],
   'parsing': [],
   'cgroup-path': [],
