@@ -99,13 +99,7 @@ static inline bool endswith(const char *text, const char *suffix)
 /* Copies into an array, cutting to fit. The rest is zeroed, so the array can be part of a hash key. */
 #define STRING_SET(array, text) string_set(array, sizeof(array), text)
 
-static inline void string_set(char *array, size_t size, const char *text)
-{
-	size_t length = strnlen(text, size - 1);
-
-	memmove(array, text, length);
-	memset(array + length, 0, size - length);
-}
+void string_set(char *array, size_t size, const char *text);
 
 /* -errno for a call that has failed; never 0, even if the callee forgot to set errno. */
 static inline int negative_errno(void)

@@ -16,6 +16,7 @@ common_sources = files(
   'heap.c',
   'io.c',
   'log.c',
+  'macro.c',
   'measure.c',
   'options.c',
   'parse.c',
