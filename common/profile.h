@@ -25,8 +25,6 @@
 #define KERNEL_IMAGE_PATH "[kernel]"
 #define JIT_IMAGE_PATH "[jit]"
 
-#define JAVA_FRAME_POINTER_FLAG "-XX:+PreserveFramePointer"
-
 /* Stand-ins for frames, as functions without an image. */
 #define TRUNCATED_NAME "[truncated]"
 #define INFERRED_NAME "[inferred]"

@@ -16,7 +16,7 @@
 #include "daemon/daemon.h"
 #include "daemon/pipeline/sampler.h"
 #include "daemon/roles/confine.h"
-#include "daemon/store/store.h"
+#include "daemon/store/database/store.h"
 
 #define OLDEST_KERNEL "5.10"
 

@@ -6,7 +6,7 @@
 #include "client/commands/debug-package.h"
 #include "common/io.h"
 #include "common/parse.h"
-#include "common/runtime.h"
+#include "daemon/runtime/runtime-advice.h"
 
 /* Flaws in fewer than one part in this many are not worth acting on. */
 #define RESOLUTION 100
@@ -35,9 +35,17 @@ static void advise(struct adviser *adviser, const char *format, ...)
 	fputc('\n', adviser->out);
 }
 
-static bool runs(const struct adviser *adviser, enum runtime runtime)
+static void advise_on_runtime(struct adviser *adviser, enum runtime_flaw flaw)
 {
-	return adviser->profile->runtimes & runtime;
+	struct runtime_advice_context context = {
+		.runtimes = adviser->profile->runtimes,
+		.pid = adviser->task->pid,
+		.is_recording = coverage_is_recording(&adviser->profile->coverage),
+	};
+	struct runtime_advice advice;
+
+	if (runtime_advise(&context, flaw, &advice))
+		advise(adviser, "%s", advice.text);
 }
 
 static bool is_go(const struct adviser *adviser, const struct profile_image *image)
@@ -82,32 +90,13 @@ static void advise_debug_file(struct adviser *adviser, const struct profile_imag
 		advise(adviser, "%s lacks %s. Build it with -g and do not strip it.", path, lack);
 }
 
-static void advise_on_jit_names(struct adviser *adviser)
-{
-	if (runs(adviser, RUNTIME_HOTSPOT))
-		advise(adviser,
-		       "Java's methods lack names. Run 'jcmd %u Compiler.perfmap', which also names the samples so "
-		       "far, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit.",
-		       adviser->task->pid);
-	else if (runs(adviser, RUNTIME_V8))
-		advise(adviser, "JavaScript functions lack names. Start node with --perf-basic-prof, and add "
-				"--interpreted-frames-native-stack for those not yet compiled.");
-	else if (runs(adviser, RUNTIME_DOTNET))
-		advise(adviser, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
-	else
-		advise(adviser, "Generated code lacks names. Have the runtime write /tmp/perf-PID.map or a jitdump "
-				"file, owned by its own user: node with --perf-basic-prof, Java with 'jcmd PID "
-				"Compiler.perfmap', .NET with DOTNET_PerfMapEnabled=1. If it does, it leaves some code "
-				"out, or reuses addresses faster than a perf map can tell; jitdump has exact times.");
-}
-
 static void advise_on_names(struct adviser *adviser, const struct image_quality *quality,
 			    const struct profile_image *image)
 {
 	const char *path = profile_string(adviser->profile, image->path);
 
 	if (streq(path, JIT_IMAGE_PATH))
-		advise_on_jit_names(adviser);
+		advise_on_runtime(adviser, RUNTIME_LACKS_NAMES);
 	else if (streq(path, KERNEL_IMAGE_PATH) && adviser->profile->coverage.is_restricted)
 		advise(adviser, "The kernel's functions are hidden from you. Use sudo, or join the group profd.");
 	else if (streq(path, KERNEL_IMAGE_PATH) && quality->unnamed_frames == quality->frames)
@@ -164,16 +153,8 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 
 	if (streq(path, KERNEL_IMAGE_PATH))
 		advise_on_kernel_cuts(adviser, quality->deepest_cut);
-	else if (streq(path, JIT_IMAGE_PATH) && runs(adviser, RUNTIME_HOTSPOT))
-		advise(adviser,
-		       "Stacks end in Java's methods. Start it with " JAVA_FRAME_POINTER_FLAG
-		       ", on its command line or in JAVA_TOOL_OPTIONS.%s",
-		       coverage_is_recording(&adviser->profile->coverage)
-			       ? " In a recording, the flag counts only while the JVM still runs, or if it is on "
-				 "perf's command line."
-			       : "");
 	else if (streq(path, JIT_IMAGE_PATH))
-		advise(adviser, "Stacks end in generated code. Have the runtime keep frame pointers.");
+		advise_on_runtime(adviser, RUNTIME_CUTS_STACKS);
 	else if (is_go(adviser, image))
 		advise(adviser,
 		       "Stacks end in %s. Go's switches between stacks are crossed by frame pointers, which 32-bit Go "
@@ -183,8 +164,7 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 	else
 		advise(adviser,
 		       "Stacks end in %s. They are deeper than the copy of the stack, continue on another stack, or "
-		       "meet "
-		       "code without unwind tables. Building with -fno-omit-frame-pointer and "
+		       "meet code without unwind tables. Building with -fno-omit-frame-pointer and "
 		       "-fasynchronous-unwind-tables helps with each.",
 		       path);
 }
@@ -222,9 +202,8 @@ void print_advice(const struct profile *profile, const struct quality *quality, 
 		if (image->image != PROFILE_NO_IMAGE)
 			advise_on_image(&adviser, image);
 	}
-	if (!has_generated_code && runs(&adviser, RUNTIME_CPYTHON))
-		advise(&adviser, "Python's own functions are not shown. From Python 3.12, start it with -X perf or "
-				 "PYTHONPERFSUPPORT=1.");
+	if (!has_generated_code)
+		advise_on_runtime(&adviser, RUNTIME_HIDES_FUNCTIONS);
 	if (quality->totals.inferred_samples * RESOLUTION >= quality->totals.samples)
 		advise(&adviser, "Some stacks were stored with outer frames that are [inferred], and can be wrong. Ask "
 				 "about a later period: new samples have none.");

@@ -18,5 +18,5 @@ sources = files(
   'timeline.c',
   'top.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/runtime']
 libraries = []

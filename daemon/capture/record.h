@@ -4,27 +4,9 @@
 
 #include "common/cursor.h"
 #include "daemon/capture/event-spec.h"
+#include "daemon/code/build-id.h"
 
-#define BUILD_ID_MAX 20
 #define CPU_UNKNOWN UINT16_MAX
-
-struct build_id {
-	uint8_t size; /* 0 if there is none */
-	uint8_t bytes[BUILD_ID_MAX];
-};
-
-struct build_id_text {
-	char text[2 * BUILD_ID_MAX + 1];
-};
-
-static inline struct build_id_text build_id_format(const struct build_id *id)
-{
-	struct build_id_text hex = {};
-
-	for (size_t i = 0; i < MIN(id->size, sizeof(id->bytes)); i++)
-		sprintf(hex.text + 2 * i, "%02x", id->bytes[i]);
-	return hex;
-}
 
 /* As the kernel's records give it, which on btrfs and overlayfs is not as stat() does. */
 struct inode_id {

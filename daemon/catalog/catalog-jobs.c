@@ -1,6 +1,6 @@
 #include "common/clock.h"
-#include "daemon/catalog/catalog-answers.h"
 #include "daemon/catalog/catalog-private.h"
+#include "daemon/unwind/rules/cfi.h"
 
 /* A worker may have died of the machine's troubles rather than of the file, so the file gets further chances, ever
  * later. */
@@ -20,7 +20,7 @@ static void enqueue(struct catalog *catalog, enum job_kind kind, struct code_fil
 
 static void enqueue_if_unanswered(struct catalog *catalog, enum job_kind kind, struct code_file *file)
 {
-	if (file->image && file->image->file == file && image_count_unanswered(file->image, kind) > 0)
+	if (file->dso && file->dso->file == file && dso_count_unanswered(file->dso, kind) > 0)
 		enqueue(catalog, kind, file);
 }
 
@@ -33,8 +33,8 @@ static void finish_load(struct catalog *catalog, struct code_file *file, struct 
 	cursor_copy(&answer, &layout, sizeof(layout));
 	code_file_set_image(file, answer.failed ? catalog_intern_unread_image(catalog, file->path)
 						: catalog_intern_image(catalog, file, &layout));
-	if (file->image && !file->image->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
-		image_swap_cfi(file->image, cfi);
+	if (file->dso && !file->dso->cfi && !answer.failed && tables_fd >= 0 && cfi_new(tables_fd, &cfi) == 0)
+		dso_set_cfi(file->dso, cfi);
 }
 
 static void fetch(struct catalog *catalog, struct code_file *file, const struct build_id *id)
@@ -46,43 +46,24 @@ static void fetch(struct catalog *catalog, struct code_file *file, const struct 
 /* Sites beyond the end of the answer get no name. */
 static void finish_names(struct catalog *catalog, struct code_file *file, size_t n_sites, struct cursor answer)
 {
-	struct image *image = file->image;
-	size_t *n_answered = &image->progress[JOB_NAME].n_answered, n_before = *n_answered;
-	struct name_summary summary;
+	struct dso *dso = file->dso;
+	bool has_answer = dso_take_names(dso, n_sites, answer);
 
-	cursor_copy(&answer, &summary, sizeof(summary));
-	if (n_sites > 0)
-		image_take_names(image, image->sites.items + n_before, n_sites, answer);
-	*n_answered += n_sites;
 	/* It was asked for while this job was under way. */
 	if (file->wants_search)
 		enqueue(catalog, JOB_NAME, file);
-	if (answer.failed)
+	if (!has_answer)
 		return;
-	if (image->kind == IMAGE_KERNEL) {
-		catalog->kernel_core = summary.kernel_core;
-		catalog->landmarks = summary.landmarks;
-	}
-	if (n_before > 0 && summary.has_debug_file > image->summary.has_debug_file)
-		*n_answered = 0;
-	image->summary.has_debug_file |= summary.has_debug_file;
-	if (summary.has_dwarf)
-		image->summary = summary;
-	else if (!image->summary.has_dwarf)
-		fetch(catalog, file, &image->layout.clues.build_id);
-	if (n_sites == SITES_PER_JOB || *n_answered == 0)
+	if (!dso->image->has_dwarf)
+		fetch(catalog, file, &dso->layout.clues.build_id);
+	if (n_sites == SITES_PER_JOB || dso->progress[JOB_NAME].n_answered == 0)
 		enqueue_if_unanswered(catalog, JOB_NAME, file);
 	enqueue_if_unanswered(catalog, JOB_LOCATE, file);
 }
 
 static void finish_places(struct catalog *catalog, struct code_file *file, size_t n_sites, struct cursor answer)
 {
-	struct image *image = file->image;
-	size_t *n_answered = &image->progress[JOB_LOCATE].n_answered;
-
-	if (n_sites > 0)
-		image_take_places(image, image->sites.items + *n_answered, n_sites, answer);
-	*n_answered += n_sites;
+	dso_take_places(file->dso, n_sites, answer);
 	enqueue_if_unanswered(catalog, JOB_LOCATE, file);
 }
 
@@ -104,21 +85,12 @@ static void finish(struct catalog *catalog, enum job_kind kind, struct cursor an
 		finish_load(catalog, file, answer, fd);
 	else
 		(kind == JOB_NAME ? finish_names : finish_places)(catalog, file, TAKE(lane->n_sites, 0), answer);
-	if (file->image) {
-		struct image *image = file->image;
-
-		image->has_debug_file = image->summary.has_debug_file;
-		image->has_dwarf = image->summary.has_dwarf;
-		image->n_final_sites = image->kind == IMAGE_ELF ? image->progress[JOB_NAME].n_answered : 0;
-		if (image->has_dwarf)
-			image->n_final_sites = MIN(image->n_final_sites, image->progress[JOB_LOCATE].n_answered);
-	}
 }
 
 /* The job's sites stay unanswered, for a later attempt. */
 static void stall(struct catalog *catalog, enum job_kind kind)
 {
-	TAILQ_FIRST(&catalog->lanes[kind].queue)->image->progress[kind].is_stalled = true;
+	dso_set_stalled(TAILQ_FIRST(&catalog->lanes[kind].queue)->dso, kind, true);
 	catalog->lanes[kind].n_sites = 0;
 }
 
@@ -138,12 +110,12 @@ static void lose_job(struct catalog *catalog, enum job_kind kind, const char *fa
 
 void catalog_retry_lost_job(struct catalog *catalog, struct code_file *file)
 {
-	if (file->retry_ns == 0 || catalog->now_ns < file->retry_ns || !file->image || code_file_is_queued(file))
+	if (file->retry_ns == 0 || catalog->now_ns < file->retry_ns || !file->dso || code_file_is_queued(file))
 		return;
 	file->retry_ns = 0;
-	if (file->image->kind != IMAGE_UNREAD) {
-		ARRAY_FOREACH(progress, file->image->progress)
-			progress->is_stalled = false;
+	if (file->dso->image->kind != IMAGE_UNREAD) {
+		dso_set_stalled(file->dso, JOB_NAME, false);
+		dso_set_stalled(file->dso, JOB_LOCATE, false);
 		return;
 	}
 	code_file_drop_image(file);
@@ -164,24 +136,24 @@ static int start_job(struct catalog *catalog, enum job_kind kind, struct code_fi
 		.kernel_text = catalog->origin.kernel_text,
 	};
 	_cleanup_(u64_vec_done) struct u64_vec addresses = {};
-	const struct image *image = file->image;
+	const struct dso *dso = file->dso;
 
 	if (kind != JOB_LOAD) {
 		bool is_search = kind == JOB_NAME && TAKE(file->wants_search, false);
 
-		job.image_key = image->key;
-		job.is_for_several_devices = image->is_on_several_devices;
-		job.is_without_files = image->progress[kind].has_table && !is_search;
-		job.clues = image->layout.clues;
-		job.shared_clues = image->summary.shared_clues;
-		lane->n_sites = MIN(image_count_unanswered(image, kind), SITES_PER_JOB);
-		if (image->progress[kind].is_stalled || (lane->n_sites == 0 && kind != JOB_NAME))
+		job.image_key = dso->key;
+		job.is_for_several_devices = dso->is_on_several_devices;
+		job.is_without_files = dso->progress[kind].has_table && !is_search;
+		job.clues = dso->layout.clues;
+		job.shared_clues = dso->shared_clues;
+		lane->n_sites = MIN(dso_count_unanswered(dso, kind), SITES_PER_JOB);
+		if (dso->progress[kind].is_stalled || (lane->n_sites == 0 && kind != JOB_NAME))
 			return -ENODATA;
 		if (u64_vec_reserve(&addresses, lane->n_sites) < 0)
 			return -ENOMEM;
 		while (addresses.n < lane->n_sites)
 			u64_vec_push(&addresses,
-				     image->sites.items[image->progress[kind].n_answered + addresses.n].address);
+				     dso->image->sites.items[dso->progress[kind].n_answered + addresses.n].address);
 	}
 	return catalog->host.start_job(catalog->host.userdata, &job, addresses.items, addresses.n);
 }
@@ -238,7 +210,7 @@ void catalog_request_first_names(struct catalog *catalog)
 	if (!TAKE(catalog->has_new_images, false))
 		return;
 	TAILQ_FOREACH(file, &catalog->held, by_use)
-		if (file->image && file->image->kind == IMAGE_ELF && file->image->progress[JOB_NAME].n_answered == 0)
+		if (file->dso && file->dso->image->kind == IMAGE_ELF && file->dso->progress[JOB_NAME].n_answered == 0)
 			enqueue_if_unanswered(catalog, JOB_NAME, file);
 	keep_busy(catalog);
 }
@@ -248,13 +220,13 @@ void catalog_look_for_debug_files(struct catalog *catalog, uint64_t used_since_n
 	struct code_file *file;
 
 	TAILQ_FOREACH(file, &catalog->held, by_use) {
-		struct image *image = file->image;
+		struct dso *dso = file->dso;
 
-		if (!image || image->file != file || image->kind != IMAGE_ELF || file->retry_ns != 0 ||
+		if (!dso || dso->file != file || dso->image->kind != IMAGE_ELF || file->retry_ns != 0 ||
 		    file->used_ns < used_since_ns)
 			continue;
-		image->progress[JOB_LOCATE].is_stalled = false;
-		file->wants_search = !image->summary.has_dwarf && image->progress[JOB_NAME].n_answered > 0;
+		dso_set_stalled(dso, JOB_LOCATE, false);
+		file->wants_search = !dso->image->has_dwarf && dso->progress[JOB_NAME].n_answered > 0;
 		if (file->wants_search)
 			enqueue(catalog, JOB_NAME, file);
 	}
@@ -287,9 +259,9 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 	if (lane->serial == 0 || reply.serial != lane->serial)
 		return false;
 	if (kind != JOB_LOAD) {
-		file->image->has_local_names |= reply.has_local_debug_files != 0;
+		file->dso->has_local_names |= reply.has_local_debug_files != 0;
 		/* The worker has dropped the table, so the job goes again, with the files. */
-		if (TAKE(file->image->progress[kind].has_table, reply.error == 0 || reply.error == -ENODATA) &&
+		if (TAKE(file->dso->progress[kind].has_table, reply.error == 0 || reply.error == -ENODATA) &&
 		    reply.error == -EAGAIN) {
 			lane->serial = 0;
 			keep_busy(catalog);
@@ -301,18 +273,18 @@ bool catalog_job_answered(struct catalog *catalog, enum job_kind kind, const str
 		stall(catalog, kind);
 	}
 	if (reply.error == -ENOENT && kind == JOB_LOCATE) {
-		if (!TAKE(file->image->has_lacked_dwarf, true))
+		if (!TAKE(file->dso->has_lacked_dwarf, true))
 			log_info("%s has no lines or inlined frames while its debug file, or the one that dwz made for "
 				 "it, is missing.",
 				 file->path);
 		stall(catalog, kind);
-		fetch(catalog, file, &file->image->summary.shared_clues.build_id);
+		fetch(catalog, file, &file->dso->shared_clues.build_id);
 	} else if (reply.error == -ENOMEM) {
 		lose_job(catalog, kind, "reached its memory limit");
 	} else if (reply.error < 0 && kind == JOB_LOCATE) {
 		/* Reading it again for every new address would fail again. */
 		log_info("%s has no lines or inlined frames: its DWARF is damaged, or has changed.", file->path);
-		file->image->has_unusable_dwarf = true;
+		dso_give_up_dwarf(file->dso);
 	}
 	if (lane->serial != 0)
 		finish(catalog, kind, reply.error < 0 ? (struct cursor){} : answer, message->fd);
@@ -346,12 +318,12 @@ void catalog_yield_job(struct catalog *catalog, enum job_kind kind)
 
 bool catalog_await_name(struct catalog *catalog, struct frame frame)
 {
-	const struct image *image = frame.image;
+	const struct dso *dso = frame.image ? frame_dso(frame) : NULL;
 
-	if (!image || frame.site < image->sites.n - image_count_unanswered(image, JOB_NAME))
+	if (!dso || frame.site < dso->image->sites.n - dso_count_unanswered(dso, JOB_NAME))
 		return false;
-	if (!image->file)
-		return image->kind == IMAGE_KERNEL && catalog->opening.n > 0;
+	if (!dso->file)
+		return dso->image->kind == IMAGE_KERNEL && catalog->opening.n > 0;
 	if (!catalog_is_busy(catalog, JOB_NAME))
 		catalog_request_names(catalog);
 	return catalog_is_busy(catalog, JOB_NAME);

@@ -5,7 +5,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/catalog/announced.h"
+#include "daemon/catalog/code-map.h"
 #include "daemon/catalog/jit.h"
 
 #define NO_DEVICE UINT64_MAX
@@ -21,7 +21,7 @@ struct code_file {
 	struct file_stamp stamp;
 	enum file_source source;
 	enum file_state state;
-	struct image *image;
+	struct dso *dso;
 	unsigned n_mappings;
 	uint64_t n_holds;                 /* 0 once the opener has let it go */
 	const struct mapping *opened_for; /* last; NULL if that one has ended */
@@ -61,17 +61,15 @@ struct catalog {
 
 	struct opening_hash opening; /* by cookie */
 	struct mapping_hash shared;  /* the vDSO, the kernel and a recording's files need opening only once */
-	struct image *kernel;
-	struct address_range kernel_core; /* without modules; empty until the first names have come */
-	struct landmarks landmarks;       /* valid once kernel_core is */
-	struct announced *bpf;
+	struct dso *kernel;
+	struct code_map *bpf;
 	struct jit_hash jits;    /* by serial */
 	size_t n_jit_bytes_read; /* since all of them were last bounded */
 
 	struct code_file_hash files;
 	struct code_file_list held, released; /* least recently used first */
 	size_t n_held, max_held, n_released;
-	struct image_hash images;
+	struct dso_hash images;
 
 	struct code_file_hash watched; /* by inode and path */
 	uint64_t changes_read_ns, n_changes;
@@ -93,20 +91,20 @@ struct code_file *catalog_find_watched(struct catalog *catalog, struct inode_id 
 				       uint64_t mapped_ns);
 
 /* These give a new reference, or NULL without memory. */
-struct image *catalog_intern_image(struct catalog *catalog, const struct code_file *file,
-				   const struct elf_layout *layout);
-struct image *catalog_intern_unread_image(struct catalog *catalog, const char *path);
+struct dso *catalog_intern_image(struct catalog *catalog, const struct code_file *file,
+				 const struct elf_layout *layout);
+struct dso *catalog_intern_unread_image(struct catalog *catalog, const char *path);
 
 /* Takes over the reference. */
-void code_file_set_image(struct code_file *file, struct image *image);
+void code_file_set_image(struct code_file *file, struct dso *dso);
 void code_file_drop_image(struct code_file *file);
 
 /* The sites that wait for names from this very file. */
 static inline size_t code_file_count_unanswered(const struct code_file *file)
 {
-	if (!file->image || file->image->file != file)
+	if (!file->dso || file->dso->file != file)
 		return 0;
-	return MAX(image_count_unanswered(file->image, JOB_NAME), image_count_unanswered(file->image, JOB_LOCATE));
+	return MAX(dso_count_unanswered(file->dso, JOB_NAME), dso_count_unanswered(file->dso, JOB_LOCATE));
 }
 
 static inline bool code_file_is_queued(const struct code_file *file)

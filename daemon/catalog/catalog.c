@@ -26,8 +26,8 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 		.is_recording = origin,
 		.same_kernel = !origin || was_recorded_on_this_kernel(origin),
 		.origin = origin ? *origin : (struct recording_origin){},
-		.kernel = image_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
-		.bpf = announced_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+		.kernel = dso_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+		.bpf = code_map_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
 		.max_held = max_held_files,
 		.slow_device = NO_DEVICE,
 	};
@@ -42,7 +42,7 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 	if (!catalog->same_kernel) {
 		log_notice("The recording is of another kernel (%s), so kernel and vDSO frames have no names.",
 			   catalog->origin.kernel_release);
-		catalog->kernel->progress[JOB_NAME].is_stalled = true;
+		dso_set_stalled(catalog->kernel, JOB_NAME, true);
 	}
 	*ret = catalog;
 	return 0;
@@ -50,13 +50,13 @@ int catalog_new(struct catalog_host host, const struct recording_origin *origin,
 
 void code_file_drop_image(struct code_file *file)
 {
-	struct image *image = TAKE_PTR(file->image);
+	struct dso *dso = TAKE_PTR(file->dso);
 
-	if (image && image->file == file)
-		image->file = NULL;
-	if (image && --image->n_files == 0)
-		cfi_free(image_swap_cfi(image, NULL));
-	image_unref(image);
+	if (dso && dso->file == file)
+		dso_set_file(dso, NULL);
+	if (dso && --dso->n_files == 0)
+		dso_set_cfi(dso, NULL);
+	dso_unref(dso);
 }
 
 static void code_file_free(struct code_file *file)
@@ -76,17 +76,17 @@ void catalog_free(struct catalog *catalog)
 	HASH_FOREACH(slot, &catalog->files)
 		code_file_free(slot->value);
 	HASH_FOREACH(slot, &catalog->images)
-		slot->value->registry = NULL;
+		slot->value->table = NULL;
 	HASH_FOREACH(slot, &catalog->jits)
 		jit_free(slot->value);
 	jit_hash_done(&catalog->jits);
-	announced_free(catalog->bpf);
-	image_unref(catalog->kernel);
+	code_map_free(catalog->bpf);
+	dso_unref(catalog->kernel);
 	opening_hash_done(&catalog->opening);
 	mapping_hash_done(&catalog->shared);
 	code_file_hash_done(&catalog->files);
 	code_file_hash_done(&catalog->watched);
-	image_hash_done(&catalog->images);
+	dso_hash_done(&catalog->images);
 	free(catalog);
 }
 
@@ -115,62 +115,61 @@ struct catalog_counts catalog_counts(const struct catalog *catalog)
 					.opening = catalog->opening.n };
 }
 
-static struct image *intern_image(struct catalog *catalog, struct digest key, const char *path,
-				  const struct elf_layout *layout, uint64_t device)
+static struct dso *intern_image(struct catalog *catalog, struct digest key, const char *path,
+				const struct elf_layout *layout, uint64_t device)
 {
-	struct image **known = image_hash_get(&catalog->images, key), *image;
+	struct dso **known = dso_hash_get(&catalog->images, key), *dso;
 
 	if (known) {
 		(*known)->is_on_several_devices |= (*known)->device != device;
-		return image_ref(*known);
+		return dso_ref(*known);
 	}
-	image = image_new(layout ? IMAGE_ELF : IMAGE_UNREAD, path);
-	if (!image)
+	dso = dso_new(layout ? IMAGE_ELF : IMAGE_UNREAD, path);
+	if (!dso)
 		return NULL;
-	image->key = key;
-	image->device = device;
+	dso->key = key;
+	dso->device = device;
 	if (layout)
-		image->layout = image->dso.layout = *layout;
-	if (image_hash_put(&catalog->images, key, image) == 0)
-		image->registry = &catalog->images;
-	return image;
+		dso_set_layout(dso, layout);
+	if (dso_hash_put(&catalog->images, key, dso) == 0)
+		dso->table = &catalog->images;
+	return dso;
 }
 
-struct image *catalog_intern_unread_image(struct catalog *catalog, const char *path)
+struct dso *catalog_intern_unread_image(struct catalog *catalog, const char *path)
 {
 	return intern_image(catalog, digest_of(path, strlen(path)), path, NULL, 0);
 }
 
-static bool may_get_local_names(const struct image *image)
+static bool may_get_local_names(const struct dso *dso)
 {
-	return !image->is_on_several_devices && (image->has_local_names || image->progress[JOB_NAME].n_answered == 0 ||
-						 (image->file && code_file_is_queued(image->file)));
+	return !dso->is_on_several_devices && (dso->has_local_names || dso->progress[JOB_NAME].n_answered == 0 ||
+					       (dso->file && code_file_is_queued(dso->file)));
 }
 
 /* Files that share an image share its names. So one owner's debug file must not name another's copy, nor one
  * container's another container's. */
-struct image *catalog_intern_image(struct catalog *catalog, const struct code_file *file,
-				   const struct elf_layout *layout)
+struct dso *catalog_intern_image(struct catalog *catalog, const struct code_file *file, const struct elf_layout *layout)
 {
 	const struct file_stamp *stamp = &file->stamp;
 	struct digest key = digest_extend(digest_extend(layout->content, file->path, strlen(file->path)), &stamp->owner,
 					  sizeof(stamp->owner));
 	struct digest own_key = digest_extend(key, &stamp->device, sizeof(stamp->device));
-	struct image **common = image_hash_get(&catalog->images, key);
+	struct dso **common = dso_hash_get(&catalog->images, key);
 
-	if (stamp->is_served || image_hash_get(&catalog->images, own_key) ||
+	if (stamp->is_served || dso_hash_get(&catalog->images, own_key) ||
 	    (common && (*common)->device != stamp->device && may_get_local_names(*common)))
 		key = own_key;
 	return intern_image(catalog, key, file->path, layout, stamp->device);
 }
 
-void code_file_set_image(struct code_file *file, struct image *image)
+void code_file_set_image(struct code_file *file, struct dso *dso)
 {
 	file->state = FILE_READ;
-	file->image = image;
-	if (image) {
-		image->n_files++;
-		image->file = file;
+	file->dso = dso;
+	if (dso) {
+		dso->n_files++;
+		dso_set_file(dso, file);
 	}
 }
 
@@ -178,8 +177,8 @@ void catalog_use_file(struct catalog *catalog, struct code_file *file)
 {
 	if (file->n_holds == 0)
 		return;
-	if (file->image && !file->image->file)
-		file->image->file = file;
+	if (file->dso && !file->dso->file)
+		dso_set_file(file->dso, file);
 	if (file->used_ns == catalog->now_ns)
 		return;
 	file->used_ns = catalog->now_ns;
@@ -196,8 +195,8 @@ static void release(struct catalog *catalog, struct code_file *file)
 {
 	catalog->host.release(catalog->host.userdata, &(struct release_request){ file->stamp, TAKE(file->n_holds, 0) });
 	catalog_unwatch(catalog, file);
-	if (file->image && file->image->file == file)
-		file->image->file = NULL;
+	if (file->dso && file->dso->file == file)
+		dso_set_file(file->dso, NULL);
 	TAILQ_REMOVE(&catalog->held, file, by_use);
 	TAILQ_INSERT_TAIL(&catalog->released, file, by_use);
 	catalog->n_held--;
@@ -260,32 +259,20 @@ struct code_file *catalog_hold_file(struct catalog *catalog, enum file_source so
 }
 
 /* Sites are never removed, since history points at them. It keeps the old image for as long as it needs it. */
-static void renew_image(struct catalog *catalog, struct image *old)
+static void renew_image(struct catalog *catalog, struct dso *old)
 {
-	struct image *image = image_new(old->kind, old->path);
+	struct dso *dso = dso_renew(old);
 
-	if (!image)
+	if (!dso)
 		return;
-	image->key = old->key;
-	image->layout = image->dso.layout = old->layout;
-	image->device = old->device;
-	image->is_on_several_devices = old->is_on_several_devices;
-	image->has_local_names = old->has_local_names;
-	image->progress[JOB_NAME].is_stalled = old->progress[JOB_NAME].is_stalled;
-	image->n_files = TAKE(old->n_files, 0);
-	image->file = TAKE_PTR(old->file);
-	image->cfi = image_swap_cfi(old, NULL);
-	if (old->registry && image_hash_put(old->registry, image->key, image) == 0)
-		image->registry = TAKE_PTR(old->registry);
-
-	image_ref(old);
+	dso_ref(old);
 	if (catalog->kernel == old)
-		image_unref(TAKE(catalog->kernel, image_ref(image)));
+		dso_unref(TAKE(catalog->kernel, dso_ref(dso)));
 	HASH_FOREACH(slot, &catalog->files)
-		if (slot->value->image == old)
-			image_unref(TAKE(slot->value->image, image_ref(image)));
-	image_unref(old);
-	image_unref(image);
+		if (slot->value->dso == old)
+			dso_unref(TAKE(slot->value->dso, dso_ref(dso)));
+	dso_unref(old);
+	dso_unref(dso);
 }
 
 static void forget_released(struct catalog *catalog, size_t n_kept)
@@ -320,9 +307,9 @@ static bool has_been_held_enough(const struct code_file *file, uint64_t now_ns)
 
 static void bound_bpf_names(struct catalog *catalog)
 {
-	if (announced_bytes(catalog->bpf) <= BPF_NAME_BYTES_MAX)
+	if (code_map_bytes(catalog->bpf) <= BPF_NAME_BYTES_MAX)
 		return;
-	(void)announced_shrink(catalog->bpf, BPF_NAME_BYTES_MAX / 2);
+	(void)code_map_shrink(catalog->bpf, BPF_NAME_BYTES_MAX / 2);
 	log_notice("The names of BPF programs have reached the bound of %zu MiB. Some are unnamed from now on.",
 		   BPF_NAME_BYTES_MAX / MIB);
 }
@@ -333,14 +320,14 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 
 	catalog->now_ns = now_ns;
 	catalog_expire_jits(catalog);
-	announced_expire(catalog->bpf, ns_minus(now_ns, ANNOUNCED_KEEP_NS));
+	code_map_expire(catalog->bpf, ns_minus(now_ns, CODE_MAP_KEEP_NS));
 	bound_bpf_names(catalog);
 	for (file = TAILQ_FIRST(&catalog->held); file; file = next) {
 		next = TAILQ_NEXT(file, by_use);
 		catalog_retry_lost_job(catalog, file);
-		if (file->image && file->image->sites.n > SITES_MAX / 2 && file->image->file == file &&
+		if (file->dso && file->dso->image->sites.n > SITES_MAX / 2 && file->dso->file == file &&
 		    code_file_count_unanswered(file) == 0 && !code_file_is_queued(file))
-			renew_image(catalog, file->image);
+			renew_image(catalog, file->dso);
 		if (!is_needed(file) && has_been_held_enough(file, now_ns))
 			release(catalog, file);
 	}

@@ -61,24 +61,10 @@ void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach);
 
 /* NULL while the answer is pending. A file that cannot be read has an image too, without rules or names.
  * Generated code has one that only says so, since its frames are each process's own. */
-struct image *mapping_image(struct mapping *mapping);
+struct dso *mapping_dso(struct mapping *mapping);
 
 /* For a caller that cannot wait any longer. NULL without memory. */
-struct image *mapping_unread_image(struct mapping *mapping);
-
-static inline struct dso *mapping_dso(struct mapping *mapping)
-{
-	struct image *image = mapping_image(mapping);
-
-	return image ? &image->dso : NULL;
-}
-
-static inline struct dso *mapping_unread_dso(struct mapping *mapping)
-{
-	struct image *image = mapping_unread_image(mapping);
-
-	return image ? &image->dso : NULL;
-}
+struct dso *mapping_unread_dso(struct mapping *mapping);
 
 /* Whether the frame's name is on its way, which this sees to. */
 bool catalog_await_name(struct catalog *catalog, struct frame frame);

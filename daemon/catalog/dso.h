@@ -1,24 +1,133 @@
-/* dso: what the catalog knows of an image that stands for a file or for the kernel. */
+/* dso: the catalog's side of an image that stands for a file or for the kernel. The word is perf's.
+ *
+ * The image has the sites and their names. The dso has what only the loop needs: the file's layout, its unwind rules,
+ * and how far the symbol workers have been through the sites. The two are made together and freed together, so a
+ * reference to either holds both.
+ *
+ * A dso finds its sites through an index of its own, whose entries also cache the short form of their unwind rules.
+ * That is why a frame costs one lookup, and why image_frame() must not be used on its image. */
 #pragma once
 
 #include "daemon/code/image.h"
+#include "daemon/roles/protocol.h"
 
-static inline bool dso_address_of(const struct dso *dso, uint64_t file_offset, uint64_t *ret_address)
+struct cfi;
+struct cfi_rule;
+struct code_file;
+
+enum short_rule_kind {
+	SHORT_UNKNOWN, /* until the unwinder needs it */
+	SHORT_NONE,    /* only the full rule will do */
+	SHORT_ROOT,
+	SHORT_BY_SP,
+	SHORT_BY_FP,
+};
+
+/* What a rule says of the stack pointer, the frame pointer and the return address, in words of 8 bytes. */
+struct short_rule {
+	uint16_t kind : 3;
+	uint16_t cfa_words : 13;        /* above the register */
+	uint8_t return_words, fp_words; /* below the CFA; 0 if the frame pointer is unchanged */
+};
+
+struct site_entry {
+	uint32_t id;            /* the site's index plus one */
+	struct short_rule rule; /* the unwinder's to fill in */
+};
+
+/* An address in halves, which spares each slot of the index its padding. */
+struct site_address {
+	uint32_t low, high;
+};
+
+DEFINE_HASH(site_hash, struct site_address, struct site_entry);
+DEFINE_HASH(dso_hash, struct digest, struct dso *);
+
+/* How far the worker for one kind of job has been through the sites, which it takes in order. */
+struct dso_progress {
+	size_t n_answered;
+	bool is_stalled; /* the other sites are not asked about */
+	bool has_table;  /* the worker had the file's table when it last answered */
+};
+
+struct dso {
+	struct image *image;
+	struct site_hash site_entries;
+	struct elf_layout layout; /* zeroed unless the image is IMAGE_ELF */
+
+	struct cfi *cfi;         /* NULL if there is none, or no file of this content is in use */
+	struct u32_vec rule_ids; /* by site: the id in the CFI plus one, or 0 until it is needed */
+
+	struct digest key;      /* in the table, and of the workers' tables */
+	struct dso_hash *table; /* which it leaves when it is freed; may be NULL */
+	uint64_t device;        /* of its first file */
+	bool is_on_several_devices;
+	bool has_local_names; /* some may be from a debug file that is only for the files on that device */
+	unsigned n_files;
+
+	/* These change only through the functions below, which keep the image's account of its names true. */
+	struct code_file *file; /* one that the opener holds and that jobs can read, or NULL */
+	struct dso_progress progress[N_JOB_KINDS];
+	bool has_unusable_dwarf;
+
+	bool has_lacked_dwarf; /* and the log has said so */
+	struct shared_clues shared_clues;
+
+	/* The kernel's come with its first names, and are zeroed until then. The core is its code without modules. */
+	struct address_range kernel_core;
+	struct landmarks landmarks;
+};
+
+/* The caller has the one reference. NULL without memory. */
+struct dso *dso_new(enum image_kind kind, const char *path);
+void dso_unref(struct dso *dso);
+
+static inline struct dso *dso_ref(struct dso *dso)
 {
-	return image_address_of(dso->image, file_offset, ret_address);
+	image_ref(dso->image);
+	return dso;
 }
 
-static inline struct site_entry *dso_enter_site(struct dso *dso, uint64_t address)
-{
-	return image_enter_site(dso->image, address);
-}
+void dso_set_layout(struct dso *dso, const struct elf_layout *layout);
 
-static inline struct frame dso_frame(struct dso *dso, uint64_t address)
-{
-	return image_frame(dso->image, address);
-}
+/* Takes over the CFI, which may be NULL. The old one is freed, and the rules that were cached from it are void. */
+void dso_set_cfi(struct dso *dso, struct cfi *cfi);
 
-static inline const struct elf_layout *frame_layout(struct frame frame)
-{
-	return &frame.image->layout;
-}
+/* Returns a dso of the same code that has no sites yet, or NULL without memory. It takes over the CFI, the files and
+ * the place in the table. The old one keeps its names, for history. */
+struct dso *dso_renew(struct dso *old);
+
+/* False if the offset is in none of the file's code segments. */
+bool dso_address_of(const struct dso *dso, uint64_t file_offset, uint64_t *ret_address);
+
+/* Adds the site if it is new. NULL if there is no room for it. An entry moves when another is added. */
+struct site_entry *dso_enter_site(struct dso *dso, uint64_t address);
+
+/* The same as a frame, which is MARK_UNKNOWN if there is no room. */
+struct frame dso_frame(struct dso *dso, uint64_t address);
+
+/* For when other code may come to the addresses outside the range. Their sites keep the names that they have, but get
+ * no others, and a later frame there is a new site. */
+void dso_retire_sites_outside(struct dso *dso, struct address_range range);
+
+void dso_set_file(struct dso *dso, struct code_file *file);
+void dso_set_stalled(struct dso *dso, enum job_kind kind, bool is_stalled);
+void dso_give_up_dwarf(struct dso *dso);
+
+/* The sites that wait for JOB_NAME or for JOB_LOCATE. */
+size_t dso_count_unanswered(const struct dso *dso, enum job_kind kind);
+
+/* These take a worker's answer about the next sites that wait for it. Sites beyond the end of the answer count as
+ * answered. The first returns false if the answer is empty. If that brings the first debug file, all sites wait again.
+ */
+bool dso_take_names(struct dso *dso, size_t n_sites, struct cursor answer);
+void dso_take_places(struct dso *dso, size_t n_sites, struct cursor answer);
+
+/* The frame must have an image. NULL if it is in code that has no file: a JIT's, or a BPF program. */
+struct dso *frame_dso(struct frame frame);
+
+/* All zero if the frame has no dso. */
+const struct elf_layout *frame_layout(struct frame frame);
+
+/* NULL where the CFI says nothing. Valid until the catalog next expires. */
+const struct cfi_rule *frame_rule(struct frame frame);

@@ -31,7 +31,7 @@ static bool take_hex(char **at, uint64_t *ret)
 	return isblank((unsigned char)**at);
 }
 
-static void parse_line(char *line, struct announcement announcement, struct announced *code)
+static void parse_line(char *line, struct code_load announcement, struct code_map *code)
 {
 	char *end = line + strlen(line);
 	uint64_t size;
@@ -42,20 +42,19 @@ static void parse_line(char *line, struct announcement announcement, struct anno
 		return;
 	announcement.range.end = announcement.range.start + size;
 	announcement.name = line + strspn(line, " \t");
-	announced_add(code, &announcement);
+	code_map_add(code, &announcement);
 }
 
-void jit_parse_perf_map(struct jit_parser *parser, struct cursor bytes, struct jit_period period,
-			struct announced *code)
+void jit_parse_perf_map(struct jit_parser *parser, struct cursor bytes, struct jit_period period, struct code_map *code)
 {
 	struct byte_vec *line = &parser->unfinished;
 
 	while (bytes.left > 0) {
 		const uint8_t *newline = memchr(bytes.at, '\n', bytes.left);
 		struct cursor part = cursor_take(&bytes, newline ? (size_t)(newline - bytes.at) + 1 : bytes.left);
-		struct announcement announcement = { .earliest_ns =
-							     bytes.left > 0 ? period.earliest_ns : period.last_line_ns,
-						     .latest_ns = period.latest_ns };
+		struct code_load announcement = { .earliest_ns =
+							  bytes.left > 0 ? period.earliest_ns : period.last_line_ns,
+						  .latest_ns = period.latest_ns };
 
 		parser->is_damaged = parser->is_damaged || line->n + part.left > LINE_LENGTH_MAX ||
 				     byte_vec_append(line, (const char *)part.at, part.left) < 0;
@@ -70,9 +69,9 @@ void jit_parse_perf_map(struct jit_parser *parser, struct cursor bytes, struct j
 }
 
 static void parse_record(const struct jit_parser *parser, struct cursor record, struct jit_period period,
-			 struct announced *code)
+			 struct code_map *code)
 {
-	struct announcement announcement = { .earliest_ns = period.earliest_ns, .latest_ns = period.latest_ns };
+	struct code_load announcement = { .earliest_ns = period.earliest_ns, .latest_ns = period.latest_ns };
 	uint64_t kind = (uint32_t)cursor_u64(&record), time_ns = cursor_u64(&record), old_start, size;
 	_cleanup_free_ char *name = NULL;
 
@@ -91,10 +90,10 @@ static void parse_record(const struct jit_parser *parser, struct cursor record, 
 		return;
 	if (kind == JITDUMP_LOAD)
 		name = strndup((const char *)record.at, record.left);
-	else if (announced_name_at(code, old_start))
-		name = strdup(announced_name_at(code, old_start));
+	else if (code_map_name_at(code, old_start))
+		name = strdup(code_map_name_at(code, old_start));
 	announcement.name = name;
-	announced_add(code, &announcement);
+	code_map_add(code, &announcement);
 }
 
 /* False until that many bytes have come. */
@@ -115,7 +114,7 @@ static uint32_t gathered_u32(const struct jit_parser *parser, size_t offset)
 }
 
 /* The header has its size at byte 8 and flags at 32. A record has its kind, its size and its time. */
-void jit_parse_jitdump(struct jit_parser *parser, struct cursor bytes, struct jit_period period, struct announced *code)
+void jit_parse_jitdump(struct jit_parser *parser, struct cursor bytes, struct jit_period period, struct code_map *code)
 {
 	while (bytes.left > 0 && !parser->is_damaged) {
 		size_t least = parser->has_header ? 16 : JITDUMP_HEADER_SIZE, size;

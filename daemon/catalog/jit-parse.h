@@ -2,7 +2,8 @@
  * A zeroed parser is at the start of a file. */
 #pragma once
 
-#include "daemon/catalog/announced.h"
+#include "common/cursor.h"
+#include "daemon/catalog/code-map.h"
 
 struct jit_parser {
 	struct byte_vec unfinished; /* a line or a record */
@@ -20,6 +21,5 @@ struct jit_period {
 
 void jit_parser_done(struct jit_parser *parser);
 void jit_parse_perf_map(struct jit_parser *parser, struct cursor bytes, struct jit_period period,
-			struct announced *code);
-void jit_parse_jitdump(struct jit_parser *parser, struct cursor bytes, struct jit_period period,
-		       struct announced *code);
+			struct code_map *code);
+void jit_parse_jitdump(struct jit_parser *parser, struct cursor bytes, struct jit_period period, struct code_map *code);

@@ -4,8 +4,6 @@
 #include "common/profile.h"
 #include "daemon/catalog/catalog-private.h"
 #include "daemon/catalog/jit-parse.h"
-#include "daemon/runtime/java-options.h"
-#include "daemon/runtime/runtime-table.h"
 
 /* The file may be on a dead mount, or grow faster than it is read. */
 #define PATIENCE_NS (3 * NS_PER_S)
@@ -38,7 +36,7 @@ struct jit {
 	struct catalog *catalog;
 	struct jit_request request;
 	char *dump_path;
-	struct announced *code;
+	struct code_map *code;
 	struct jit_parser parser, search_parser;
 
 	uint64_t read_ns;     /* all that was written by then has been read */
@@ -49,8 +47,8 @@ struct jit {
 	uint64_t review_ns; /* when the samples that lack names are next gone through; 0 for a question */
 
 	uint32_t runtimes;
-	struct runtime_traits traits;
-	bool knows_runtimes, has_frame_pointer_flag, is_released;
+	uint32_t told_to_keep_frame_pointers;
+	bool knows_runtimes, is_released;
 	bool skips_old_lines, has_had_last_review;
 	bool has_logged[N_NOTICES];
 };
@@ -66,10 +64,10 @@ struct jit *jit_new(struct catalog *catalog)
 		.request = { .serial = ++catalog->last_serial,
 			     .ended_wall_ns = FOREVER_NS,
 			     .is_for_recording = catalog->is_recording },
-		.code = announced_new(IMAGE_JIT, JIT_IMAGE_PATH),
+		.code = code_map_new(IMAGE_JIT, JIT_IMAGE_PATH),
 	};
 	if (!jit->code || jit_hash_put(&catalog->jits, jit->request.serial, jit) < 0) {
-		announced_free(jit->code);
+		code_map_free(jit->code);
 		free(TAKE_PTR(jit));
 	}
 	return jit;
@@ -77,7 +75,7 @@ struct jit *jit_new(struct catalog *catalog)
 
 void jit_free(struct jit *jit)
 {
-	announced_free(jit->code);
+	code_map_free(jit->code);
 	jit_parser_done(&jit->parser);
 	jit_parser_done(&jit->search_parser);
 	free(jit->dump_path);
@@ -96,12 +94,12 @@ uint32_t jit_uid(const struct jit *jit)
 
 size_t jit_bytes(const struct jit *jit)
 {
-	return announced_bytes(jit->code);
+	return code_map_bytes(jit->code);
 }
 
 void jit_shrink(struct jit *jit, size_t max_bytes, const char *whom, size_t bound_bytes)
 {
-	struct announced_losses losses = announced_shrink(jit->code, max_bytes);
+	struct code_map_losses losses = code_map_shrink(jit->code, max_bytes);
 
 	if (losses.names && is_first_notice(jit, NOTICE_FORGETTING))
 		log_notice("The names of process %u's generated code have reached the bound of %zu MiB for %s. profd "
@@ -117,13 +115,13 @@ static void ask(struct jit *jit)
 {
 	const struct catalog_host *host = &jit->catalog->host;
 
-	jit->request.is_search = announced_is_searching(jit->code);
+	jit->request.is_search = code_map_is_searching(jit->code);
 	if (host->read_jit(host->userdata, &jit->request, jit->dump_path) == 0) {
 		jit->asked_ns = jit->asked_ns ?: monotonic_ns();
 		return;
 	}
 	/* Samples must not wait for an answer that will not come. */
-	announced_end_search(jit->code, false);
+	code_map_end_search(jit->code, false);
 	jit->asked_ns = 0;
 	jit->read_ns = jit->catalog->is_recording ? FOREVER_NS : monotonic_ns();
 }
@@ -166,7 +164,7 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 		request->ended_wall_ns = recorded_end_wall_ns(&catalog->origin, owner);
 		request->recorded_wall_ns = catalog->same_kernel ? catalog->origin.created_wall_ns : 0;
 		if (owner->was_started_by_perf)
-			jit->has_frame_pointer_flag = java_options_keep_frame_pointers(
+			jit->told_to_keep_frame_pointers = runtimes_told_to_keep_frame_pointers(
 				cursor_over(catalog->origin.command, sizeof(catalog->origin.command)),
 				(struct cursor){});
 	} else if (request->pid == 0) {
@@ -183,7 +181,7 @@ void jit_read(struct jit *jit, const struct jit_owner *owner)
 
 static void log_old_lines(struct jit *jit)
 {
-	if (!jit->skips_old_lines || !jit->knows_runtimes || jit->traits.truncates_map ||
+	if (!jit->skips_old_lines || !jit->knows_runtimes || runtimes_truncate_map(jit->runtimes) ||
 	    !is_first_notice(jit, NOTICE_OLD_LINES))
 		return;
 	log_notice("The perf map of process %u may be older than its program, so the lines that it had at first sight "
@@ -194,11 +192,10 @@ static void log_old_lines(struct jit *jit)
 void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete)
 {
 	jit->runtimes |= runtimes;
-	jit->traits = runtime_traits_of(jit->runtimes);
 	jit->knows_runtimes = is_complete;
-	announced_set_runtimes(jit->code, jit->runtimes);
+	code_map_set_runtimes(jit->code, jit->runtimes);
 	log_old_lines(jit);
-	if (jit->traits.truncates_map && !jit->request.truncates_map) {
+	if (runtimes_truncate_map(jit->runtimes) && !jit->request.truncates_map) {
 		jit->request.truncates_map = true;
 		read_again(jit);
 	}
@@ -237,20 +234,18 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns)
 {
 	/* Searches recur, and all processes share the room for samples that wait. */
-	return jit_is_behind(jit, time_ns) && jit_is_reading(jit) && !announced_is_searching(jit->code);
+	return jit_is_behind(jit, time_ns) && jit_is_reading(jit) && !code_map_is_searching(jit->code);
 }
 
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
-	return (jit_is_behind(jit, time_ns) ? announced_frame_for_later : announced_frame)(jit->code, address, time_ns,
-											   region_start);
+	return (jit_is_behind(jit, time_ns) ? code_map_frame_for_later : code_map_frame)(jit->code, address, time_ns,
+											 region_start);
 }
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit)
 {
-	if (jit->runtimes & RUNTIME_HOTSPOT)
-		return jit->has_frame_pointer_flag ? FRAME_POINTERS_KEPT : FRAME_POINTERS_NOT_KEPT;
-	return jit->traits.keeps_frame_pointers ? FRAME_POINTERS_KEPT : FRAME_POINTERS_UNKNOWN;
+	return runtimes_frame_pointer_habit(jit->runtimes, jit->told_to_keep_frame_pointers);
 }
 
 /* Appended lines were written between the last reading and the file's time. A rewritten file tells of changes since it
@@ -298,12 +293,12 @@ static bool review(struct jit *jit)
 	uint64_t now_ns = monotonic_ns();
 
 	if (now_ns < jit->review_ns) {
-		announced_rename(jit->code);
+		code_map_rename(jit->code);
 		return false;
 	}
 	jit->review_ns = now_ns + LOOK_AGAIN_NS;
-	announced_rename_all(jit->code);
-	return announced_begin_search(jit->code);
+	code_map_rename_all(jit->code);
+	return code_map_begin_search(jit->code);
 }
 
 static void log_omissions(struct jit *jit, const struct jit_reply *reply)
@@ -332,11 +327,11 @@ static void take_news(struct jit *jit, const struct jit_reply *reply, struct cur
 {
 	uint64_t modified_ns = MIN(ns_minus(reply->modified_wall_ns, monotonic_to_wall_ns(0)), reply->read_end_ns);
 
-	jit->has_frame_pointer_flag |= reply->has_frame_pointer_flag;
+	jit->told_to_keep_frame_pointers |= reply->told_to_keep_frame_pointers;
 	log_omissions(jit, reply);
 	/* What is not read may replace any of the names so far. */
 	if (reply->is_abandoned)
-		announced_add(jit->code, &(struct announcement){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
+		code_map_add(jit->code, &(struct code_load){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
 	parse(jit, &jit->parser, reply, bytes, period_of(jit, reply, modified_ns));
 	if (reply->has_more) {
 		ask(jit);
@@ -360,7 +355,7 @@ static void take_search(struct jit *jit, const struct jit_reply *reply, struct c
 		jit->review_ns += bytes.left * NS_PER_S / SEARCHED_BYTES_PER_S;
 	/* A reading follows the search, for the samples that did not wait. It ends with the renaming. */
 	if (!reply->has_more) {
-		announced_end_search(jit->code, reply->is_search_complete);
+		code_map_end_search(jit->code, reply->is_search_complete);
 		jit_parser_done(&jit->search_parser);
 	}
 	jit->asked_ns = 0;
@@ -376,7 +371,7 @@ void catalog_jit_was_read(struct catalog *catalog, struct cursor answer)
 	jit = jit_hash_get(&catalog->jits, reply.serial);
 	if (!jit)
 		return;
-	if (announced_is_searching((*jit)->code))
+	if (code_map_is_searching((*jit)->code))
 		take_search(*jit, &reply, answer);
 	else
 		take_news(*jit, &reply, answer);
@@ -387,7 +382,7 @@ void catalog_look_for_jit_names(struct catalog *catalog)
 	HASH_FOREACH(slot, &catalog->jits) {
 		struct jit *jit = slot->value;
 
-		if (announced_lacks_names(jit->code) && !jit->is_released) {
+		if (code_map_lacks_names(jit->code) && !jit->is_released) {
 			jit->review_ns = 0;
 			read_again(jit);
 		}
@@ -421,14 +416,14 @@ void catalog_expire_jits(struct catalog *catalog)
 	HASH_FOREACH(slot, &catalog->jits) {
 		struct jit *jit = slot->value;
 
-		announced_expire(jit->code, ns_minus(catalog->now_ns, ANNOUNCED_KEEP_NS));
+		code_map_expire(jit->code, ns_minus(catalog->now_ns, CODE_MAP_KEEP_NS));
 		catalog_bound_jit(catalog, jit);
 		if (jit->is_released)
 			review_last_samples(jit);
 		if (jit->is_released && !jit_is_reading(jit) && u64_vec_push(&ended, slot->key) == 0) {
 			catalog->host.release_jit(catalog->host.userdata, slot->key);
 			jit_free(jit);
-		} else if (announced_lacks_names(jit->code) && catalog->now_ns > jit->wanted_ns + LOOK_AGAIN_NS) {
+		} else if (code_map_lacks_names(jit->code) && catalog->now_ns > jit->wanted_ns + LOOK_AGAIN_NS) {
 			read_again(jit);
 		}
 	}
@@ -439,5 +434,5 @@ void catalog_expire_jits(struct catalog *catalog)
 
 struct derived_rule *jit_rule_cache(struct jit *jit, struct frame frame)
 {
-	return (struct derived_rule *)&frame_site(frame)->rule;
+	return code_map_rule_cache(jit->code, frame);
 }

@@ -4,15 +4,10 @@
 #pragma once
 
 #include "daemon/catalog/catalog.h"
+#include "daemon/runtime/runtime.h"
 
+struct derived_rule;
 struct jit;
-
-enum frame_pointer_habit {
-	FRAME_POINTERS_UNKNOWN,
-	FRAME_POINTERS_KEPT,
-	FRAME_POINTERS_NOT_KEPT, /* Java without its flag uses the register for other things, or leaves it further out
-				  */
-};
 
 /* What the model knows of the process just now. */
 struct jit_owner {
@@ -33,7 +28,7 @@ void jit_end(struct jit *jit, uint64_t time_ns);
 /* The catalog frees it once no answer is due. */
 void jit_release(struct jit *jit);
 
-/* Adds to the set of enum runtime that the process has. It is not complete while any of its files is being read. */
+/* Adds to the set of runtimes that the process has. It is not complete while any of its files is being read. */
 void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete);
 bool jit_knows_runtimes(const struct jit *jit);
 
@@ -48,4 +43,6 @@ struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit);
 
+/* Where the unwinder may keep the rule that it has derived for a frame from jit_frame(). It is zeroed at first, and
+ * valid until the next call. NULL if there is no room. */
 struct derived_rule *jit_rule_cache(struct jit *jit, struct frame frame);

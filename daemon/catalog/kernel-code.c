@@ -40,12 +40,12 @@ bool was_recorded_on_this_kernel(const struct recording_origin *origin)
 
 struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uint64_t time_ns)
 {
-	if (range_has(catalog->kernel_core, address))
-		return image_frame(catalog->kernel, address);
-	if (announced_covers(catalog->bpf, address))
-		return announced_frame(catalog->bpf, address, time_ns, address);
+	if (range_has(catalog->kernel->kernel_core, address))
+		return dso_frame(catalog->kernel, address);
+	if (code_map_covers(catalog->bpf, address))
+		return code_map_frame(catalog->bpf, address, time_ns, address);
 	catalog->has_module_frames = true;
-	return image_frame(catalog->kernel, address);
+	return dso_frame(catalog->kernel, address);
 }
 
 static bool is_opening_kernel(const struct catalog *catalog)
@@ -58,40 +58,40 @@ static bool is_opening_kernel(const struct catalog *catalog)
 
 const struct landmarks *catalog_landmarks(struct catalog *catalog, uint64_t address)
 {
-	const struct progress *naming = &catalog->kernel->progress[JOB_NAME];
+	const struct dso_progress *naming = &catalog->kernel->progress[JOB_NAME];
 
 	/* They come with the first names, and are zeroed until then. */
 	if (naming->n_answered > 0 || naming->is_stalled)
-		return &catalog->landmarks;
+		return &catalog->kernel->landmarks;
 	if (!catalog->kernel->file)
-		return is_opening_kernel(catalog) ? NULL : &catalog->landmarks;
-	if (catalog->kernel->sites.n == 0 && !image_frame(catalog->kernel, address).image)
-		return &catalog->landmarks;
+		return is_opening_kernel(catalog) ? NULL : &catalog->kernel->landmarks;
+	if (catalog->kernel->image->sites.n == 0 && !dso_frame(catalog->kernel, address).image)
+		return &catalog->kernel->landmarks;
 	/* Until the kernel's core is known, each of its frames counts as a module's. */
 	catalog->has_module_frames = true;
 	catalog_request_module_names(catalog);
-	return naming->is_stalled ? &catalog->landmarks : NULL;
+	return naming->is_stalled ? &catalog->kernel->landmarks : NULL;
 }
 
 void catalog_announce_kernel_code(struct catalog *catalog, const struct record *record)
 {
-	announced_add(catalog->bpf, &(struct announcement){
-					    .range = { record->kernel_code.start, record->kernel_code.end },
-					    .name = record->kernel_code.name,
-					    .earliest_ns = record->time_ns,
-					    .latest_ns = record->time_ns,
-				    });
+	code_map_add(catalog->bpf, &(struct code_load){
+					   .range = { record->kernel_code.start, record->kernel_code.end },
+					   .name = record->kernel_code.name,
+					   .earliest_ns = record->time_ns,
+					   .latest_ns = record->time_ns,
+				   });
 }
 
 void catalog_add_earlier_kernel_code(struct catalog *catalog, struct cursor list)
 {
 	while (list.left > 0) {
-		struct announcement announcement = { .range.start = cursor_u64(&list) };
+		struct code_load announcement = { .range.start = cursor_u64(&list) };
 
 		announcement.range.end = cursor_u64(&list);
 		announcement.name = cursor_string(&list);
-		if (!announced_covers(catalog->bpf, announcement.range.start))
-			announced_add(catalog->bpf, &announcement);
+		if (!code_map_covers(catalog->bpf, announcement.range.start))
+			code_map_add(catalog->bpf, &announcement);
 	}
 }
 
@@ -99,11 +99,10 @@ void catalog_add_earlier_kernel_code(struct catalog *catalog, struct cursor list
  */
 void catalog_forget_modules(struct catalog *catalog)
 {
-	struct image *kernel = catalog->kernel;
+	struct dso *kernel = catalog->kernel;
 
-	VEC_FOREACH(site, &kernel->sites)
-		if (catalog->kernel_core.end != 0 && !range_has(catalog->kernel_core, site->address))
-			site_hash_remove(&kernel->site_entries, site_address(TAKE(site->address, 0)));
+	if (kernel->kernel_core.end != 0)
+		dso_retire_sites_outside(kernel, kernel->kernel_core);
 	/* The worker keeps its table under this key. */
 	kernel->key.low++;
 }

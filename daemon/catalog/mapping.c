@@ -30,7 +30,7 @@ struct mapping {
 	bool build_id_by_path;
 
 	struct code_file *file;
-	struct image *image;
+	struct dso *dso;
 	char path[];
 };
 
@@ -59,7 +59,7 @@ void mapping_unref(struct mapping *mapping)
 	if (!mapping || --mapping->n_refs > 0)
 		return;
 	bind_file(mapping, NULL);
-	image_unref(mapping->image);
+	dso_unref(mapping->dso);
 	free(mapping);
 }
 
@@ -210,9 +210,9 @@ static void accept_file(struct mapping *mapping, const struct open_reply *reply)
 		return;
 	}
 	if (mapping->source == FILE_KALLSYMS)
-		code_file_set_image(file, image_ref(catalog->kernel));
+		code_file_set_image(file, dso_ref(catalog->kernel));
 	if (file != mapping->file)
-		image_unref(TAKE_PTR(mapping->image));
+		dso_unref(TAKE_PTR(mapping->dso));
 	mapping->n_failures = 0;
 	bind_file(mapping, file);
 	file->opened_for = mapping;
@@ -237,22 +237,22 @@ void catalog_file_opened(struct catalog *catalog, const struct open_reply *reply
 	mapping_unref(mapping);
 }
 
-struct image *mapping_unread_image(struct mapping *mapping)
+struct dso *mapping_unread_dso(struct mapping *mapping)
 {
-	if (!mapping->image)
-		mapping->image = mapping->is_anonymous ? image_new(IMAGE_JIT, JIT_IMAGE_PATH)
-						       : catalog_intern_unread_image(mapping->catalog, mapping->path);
-	return mapping->image;
+	if (!mapping->dso)
+		mapping->dso = mapping->is_anonymous ? dso_new(IMAGE_JIT, JIT_IMAGE_PATH)
+						     : catalog_intern_unread_image(mapping->catalog, mapping->path);
+	return mapping->dso;
 }
 
-static bool has_expected_build_id(const struct mapping *mapping, const struct image *image)
+static bool has_expected_build_id(const struct mapping *mapping, const struct dso *dso)
 {
 	/* Older versions of perf pad a short id with zeroes, as we do. */
 	return mapping->build_id.size == 0 ||
-	       memcmp(mapping->build_id.bytes, image->layout.clues.build_id.bytes, BUILD_ID_MAX) == 0;
+	       memcmp(mapping->build_id.bytes, dso->layout.clues.build_id.bytes, BUILD_ID_MAX) == 0;
 }
 
-struct image *mapping_image(struct mapping *mapping)
+struct dso *mapping_dso(struct mapping *mapping)
 {
 	struct code_file *file = mapping->file;
 
@@ -263,15 +263,15 @@ struct image *mapping_image(struct mapping *mapping)
 	if (mapping->is_opening || (file && file->state == FILE_LOADING))
 		return NULL;
 	/* A memfd may hold a program. More often it is a JIT's, which maps it twice so as never to write to code. */
-	if (file && file->image && file->image->kind == IMAGE_UNREAD && startswith(mapping->path, "/memfd:"))
+	if (file && file->dso && file->dso->image->kind == IMAGE_UNREAD && startswith(mapping->path, "/memfd:"))
 		mapping->is_anonymous = true;
-	else if (file && file->image && has_expected_build_id(mapping, file->image))
-		return file->image;
-	if (mapping->source == FILE_RECORDED && !mapping->image && !mapping->is_anonymous && *mapping->path == '/')
+	else if (file && file->dso && has_expected_build_id(mapping, file->dso))
+		return file->dso;
+	if (mapping->source == FILE_RECORDED && !mapping->dso && !mapping->is_anonymous && *mapping->path == '/')
 		log_notice("%s is missing, unreadable, or not the file that was recorded. Its code has no names or "
 			   "callers.",
 			   mapping->path);
-	return mapping_unread_image(mapping);
+	return mapping_unread_dso(mapping);
 }
 
 int catalog_open_kernel(struct catalog *catalog)

@@ -1,10 +1,10 @@
 sources = files(
-  'announced.c',
-  'catalog-answers.c',
   'catalog-jobs.c',
   'catalog-order.c',
   'catalog-watched.c',
   'catalog.c',
+  'code-map.c',
+  'dso.c',
   'fetcher.c',
   'file-watch.c',
   'jit-bounds.c',

@@ -86,7 +86,7 @@ static void take_out(struct pieces *pieces, struct piece *piece, struct address_
 	insert(pieces, (struct address_range){ hole.end, piece->range.end }, piece, piece->name);
 }
 
-static void replace(struct pieces *pieces, struct piece *piece, const struct announcement *successor)
+static void replace(struct pieces *pieces, struct piece *piece, const struct code_load *successor)
 {
 	take_out(pieces, piece, successor->range);
 	piece->until_ns = successor->earliest_ns;
@@ -102,14 +102,14 @@ static uint32_t next_generation(struct pieces *pieces)
 	return pieces->last_generation;
 }
 
-static bool is_repeated_by(const struct piece *piece, const struct announcement *announcement)
+static bool is_repeated_by(const struct piece *piece, const struct code_load *announcement)
 {
 	return !piece->is_forgotten && announcement->name && piece->range.start == announcement->range.start &&
 	       piece->range.end == announcement->range.end &&
 	       strncmp(piece->name, announcement->name, NAME_LENGTH_MAX) == 0;
 }
 
-bool pieces_add(struct pieces *pieces, const struct announcement *announcement)
+bool pieces_add(struct pieces *pieces, const struct code_load *announcement)
 {
 	struct piece *old = pieces_overlapping(pieces, announcement->range);
 	struct piece added = { .until_ns = FOREVER_NS };

@@ -4,9 +4,9 @@
  * and new code there is not taken for code in a fresh place. A zeroed set is empty. */
 #pragma once
 
-#include "daemon/roles/protocol.h"
+#include "daemon/code/address-range.h"
 
-struct announcement {
+struct code_load {
 	struct address_range range;
 	const char *name; /* NULL if the code has only gone */
 	/* Equal if the time is known. Otherwise code in a fresh place counts as there all along. */
@@ -40,7 +40,7 @@ struct pieces {
 void pieces_done(struct pieces *pieces);
 
 /* Replaces what it overlaps. False if it was no news. */
-bool pieces_add(struct pieces *pieces, const struct announcement *announcement);
+bool pieces_add(struct pieces *pieces, const struct code_load *announcement);
 
 /* These give NULL if there is none. A piece is valid until the next change. */
 struct piece *pieces_overlapping(const struct pieces *pieces, struct address_range range);

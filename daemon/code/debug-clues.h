@@ -2,7 +2,7 @@
  * They are stored with history, so that a debug file that turns up later can still name old samples. */
 #pragma once
 
-#include "daemon/capture/record.h"
+#include "daemon/code/build-id.h"
 
 struct debug_clues {
 	struct build_id build_id;

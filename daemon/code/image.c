@@ -9,81 +9,83 @@ struct image *image_new(enum image_kind kind, const char *path)
 
 	if (!image)
 		return NULL;
-	image->n_refs = 1;
-	image->dso.image = image;
 	image->kind = kind;
-	image->progress[JOB_NAME].is_stalled = kind == IMAGE_UNREAD || kind == IMAGE_JIT;
+	image->first_pending_site = NO_SITE;
+	image->n_refs = 1;
 	memcpy(image->path, path, path_size);
 	return image;
 }
 
-void image_unref(struct image *image)
+static void free_unless_held(struct image *image)
 {
-	if (!image || --image->n_refs > 0)
+	if (image->n_refs > 0 || image->n_pins > 0)
 		return;
-	if (image->registry)
-		image_hash_remove(image->registry, image->key);
-	cfi_free(image->cfi);
+	if (image->destroy)
+		image->destroy(image->userdata);
 	site_vec_done(&image->sites);
-	site_hash_done(&image->site_entries);
+	index_hash_done(&image->site_ids);
 	strtab_done(&image->texts);
 	place_vec_done(&image->places);
 	place_hash_done(&image->place_ids);
 	free(image);
 }
 
-bool image_address_of(const struct image *image, uint64_t file_offset, uint64_t *ret_address)
+void image_unref(struct image *image)
 {
-	if (image->kind != IMAGE_ELF) {
-		*ret_address = file_offset;
-		return true;
-	}
-	ARRAY_FOREACH(segment, image->layout.segments)
-		if (file_offset - segment->file_offset < segment->size) {
-			*ret_address = segment->address + (file_offset - segment->file_offset);
-			return true;
-		}
-	return false;
+	if (!image)
+		return;
+	assert(image->n_refs > 0);
+	image->n_refs--;
+	free_unless_held(image);
 }
 
-struct site_entry *image_enter_site(struct image *image, uint64_t address)
+struct image *image_pin(struct image *image)
 {
-	struct site_entry *entry = image->sites.n < SITES_MAX
-					   ? site_hash_ensure(&image->site_entries, site_address(address))
-					   : site_hash_get(&image->site_entries, site_address(address));
+	if (image)
+		image->n_pins++;
+	return image;
+}
 
-	if (entry && entry->id == 0 && site_vec_push(&image->sites, (struct site){ .address = address }) == 0)
-		entry->id = (uint32_t)image->sites.n;
-	return entry && entry->id ? entry : NULL;
+void image_unpin(struct image *image)
+{
+	if (!image)
+		return;
+	assert(image->n_pins > 0);
+	image->n_pins--;
+	free_unless_held(image);
 }
 
 struct frame image_frame(struct image *image, uint64_t address)
 {
-	const struct site_entry *entry = image_enter_site(image, address);
+	const uint32_t *id = index_hash_get(&image->site_ids, address);
+	uint32_t site = (uint32_t)image->sites.n;
 
-	return entry ? (struct frame){ image, entry->id - 1 } : (struct frame){ NULL, MARK_UNKNOWN };
+	if (id)
+		return (struct frame){ image, *id - 1 };
+	if (site >= SITES_MAX || site_vec_reserve(&image->sites, 1) < 0)
+		return (struct frame){ NULL, MARK_UNKNOWN };
+	if (index_hash_put(&image->site_ids, address, site + 1) < 0)
+		return (struct frame){ NULL, MARK_UNKNOWN };
+	(void)image_add_site(image, (struct site){ .address = address });
+	return (struct frame){ image, site };
 }
 
-struct cfi *image_swap_cfi(struct image *image, struct cfi *cfi)
+int image_index_sites(struct image *image)
 {
-	VEC_FOREACH(site, &image->sites)
-		site->rule = 0;
-	HASH_FOREACH(slot, &image->site_entries)
-		slot->value.rule.kind = SHORT_UNKNOWN;
-	return TAKE(image->cfi, cfi);
+	for (uint32_t site = 0; site < image->sites.n; site++) {
+		int r = index_hash_put(&image->site_ids, image->sites.items[site].address, site + 1);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
-/* The rule is cached by address, not by the row's range: libdw gives a start that is too low after
- * DW_CFA_restore_state. */
-const struct cfi_rule *frame_rule(struct frame frame)
+const struct site *image_find_site(const struct image *image, uint64_t address)
 {
-	struct site *site = frame_site(frame);
+	const uint32_t *id = index_hash_get(&image->site_ids, address);
 
-	if (!frame.image->cfi)
-		return NULL;
-	if (site->rule == 0)
-		site->rule = cfi_evaluate(frame.image->cfi, site->address) + 1;
-	return cfi_get_rule(frame.image->cfi, site->rule - 1);
+	return id ? &image->sites.items[*id - 1] : NULL;
 }
 
 uint32_t image_add_text(struct image *image, const char *text)
@@ -97,40 +99,17 @@ uint32_t image_add_text(struct image *image, const char *text)
 
 uint32_t image_add_place(struct image *image, struct place place)
 {
-	uint32_t *id = image->places.n < SITES_MAX ? place_hash_ensure(&image->place_ids, place) : NULL;
+	uint32_t *id;
 
-	if (id && *id == 0 && place_vec_push(&image->places, place) == 0)
-		*id = (uint32_t)image->places.n;
-	return id ? *id : 0;
-}
-
-size_t image_count_unanswered(const struct image *image, enum job_kind kind)
-{
-	if (image->progress[kind].is_stalled ||
-	    (kind == JOB_LOCATE && (!image->summary.has_dwarf || image->has_unusable_dwarf)))
+	if (image->places.n >= SITES_MAX)
 		return 0;
-	return image->sites.n - image->progress[kind].n_answered;
-}
-
-int image_index_sites(struct image *image)
-{
-	for (uint32_t i = 0; i < image->sites.n; i++)
-		if (site_hash_put(&image->site_entries, site_address(image->sites.items[i].address),
-				  (struct site_entry){ .id = i + 1 }) < 0)
-			return -ENOMEM;
-	return 0;
-}
-
-const struct site *image_find_site(const struct image *image, uint64_t address)
-{
-	const struct site_entry *entry = site_hash_get(&image->site_entries, site_address(address));
-
-	return entry && entry->id ? &image->sites.items[entry->id - 1] : NULL;
-}
-
-bool image_site_is_pending(const struct image *image, uint32_t site)
-{
-	size_t n_unanswered = MAX(image_count_unanswered(image, JOB_NAME), image_count_unanswered(image, JOB_LOCATE));
-
-	return image->file && site >= image->sites.n - n_unanswered;
+	id = place_hash_ensure(&image->place_ids, place);
+	if (!id)
+		return 0;
+	if (*id == 0) {
+		if (place_vec_push(&image->places, place) < 0)
+			return 0;
+		*id = (uint32_t)image->places.n;
+	}
+	return *id;
 }

@@ -1,17 +1,23 @@
-/* image: a piece of code that frames point into: a file known by its content and path, the kernel, or a region of
- * generated code. Addresses are the file's own, as objdump shows them.
- * Each address that has been seen in a stack is a site, which caches its unwind rule and later gets its name, so a
- * frame costs one lookup. History holds images for their names long after the catalog has let the file go. */
+/* image: a piece of code that frames point into: a file, the kernel, or the code that one program has generated.
+ *
+ * A site is an address of an image that has been seen in a stack, and a frame is an image and the index of a site. The
+ * frame can be counted at once. The site's name and its place, which is its line of source and the functions inlined
+ * there, come later, and may be replaced by better ones. Sites are never removed, so a frame stays valid for as long as
+ * its image is held. History holds images long after their files have gone.
+ *
+ * An image knows nothing of where its names come from. Its maker adds the sites, fills in their names, and says how far
+ * it has come. All others only read. Addresses in a file are the file's own, as objdump shows them. */
 #pragma once
 
 #include "common/strtab.h"
-#include "daemon/roles/protocol.h"
-#include "daemon/unwind/rules/cfi.h"
+#include "daemon/code/debug-clues.h"
 
-/* The catalog replaces an image by an empty one when it has half as many. */
+/* A maker that is fed by samples must change to a fresh image well before it has this many sites or places. */
 #define SITES_MAX (1024 * 1024)
 
-/* These numbers are stored, as are those of the marks. */
+#define NO_SITE UINT32_MAX
+
+/* These numbers are stored. */
 enum image_kind {
 	IMAGE_ELF,
 	IMAGE_UNREAD, /* a file that could not be read; its addresses are file offsets */
@@ -21,99 +27,51 @@ enum image_kind {
 
 struct site {
 	uint64_t address;
-	uint32_t rule;     /* the id in the image's CFI plus one, or 0 until it is needed */
 	uint32_t name;     /* in the image's texts; 0 if there is none, or none yet */
 	uint32_t distance; /* from the start of the function, or 0 if that is not known */
 	uint32_t place;    /* the innermost, as an index plus one; 0 if there is none, or none yet */
 };
 
-enum short_rule_kind {
-	SHORT_UNKNOWN, /* until it is needed */
-	SHORT_NONE,    /* only the full rule will do */
-	SHORT_ROOT,
-	SHORT_BY_SP,
-	SHORT_BY_FP,
-};
-
-/* What a rule says of the stack pointer, the frame pointer and the return address, in words of 8 bytes. */
-struct short_rule {
-	uint16_t kind : 3;
-	uint16_t cfa_words : 13;        /* above the register */
-	uint8_t return_words, fp_words; /* below the CFA; 0 if the frame pointer is unchanged */
-};
-
-struct site_entry {
-	uint32_t id; /* the site's index plus one */
-	struct short_rule rule;
-};
-
-/* In halves, which spares each slot its padding. */
-struct site_address {
-	uint32_t low, high;
-};
-
-/* A line of source in a function. Ids are as in a site. */
+/* A line of source in a function. */
 struct place {
-	uint32_t function, file, line;
-	uint32_t caller; /* where the function was inlined, or 0 */
-};
-
-/* How far a worker has been through an image's sites. */
-struct progress {
-	size_t n_answered;
-	bool is_stalled;
-	bool has_table; /* it had, when it last answered */
+	uint32_t function, file; /* in the image's texts */
+	uint32_t line;
+	uint32_t caller; /* the place at which the function was inlined, as an index plus one, or 0 */
 };
 
 DEFINE_VEC(site_vec, struct site);
 DEFINE_VEC(place_vec, struct place);
-DEFINE_HASH(site_hash, struct site_address, struct site_entry);
 DEFINE_HASH(place_hash, struct place, uint32_t);
-DEFINE_HASH(image_hash, struct digest, struct image *);
-
-struct dso {
-	struct image *image;
-	struct elf_layout layout;
-};
 
 struct image {
-	unsigned n_refs, n_pins;
-	struct dso dso;
 	enum image_kind kind;
-	struct digest key;
-	struct image_hash *registry; /* which it leaves when freed; may be NULL */
-	union {
-		struct elf_layout layout;
-		struct {
-			char before_clues[offsetof(struct elf_layout, clues)];
-			struct debug_clues clues;
-			uint32_t runtimes;
-		};
-	};
-	bool has_debug_file, has_dwarf;
-	size_t n_final_sites;
-
-	struct cfi *cfi; /* NULL if there is none, or no file of this content is in use */
-	uint64_t device; /* of its first file */
-	bool is_on_several_devices;
-	bool has_local_names; /* perhaps, from a debug file that is only for the files on that device */
-	unsigned n_files;
-	struct code_file *file; /* one that the opener holds, or NULL */
+	struct debug_clues clues;
+	uint32_t runtimes; /* whose code it holds, as a set (see runtime.h) */
 
 	struct site_vec sites;
-	struct site_hash site_entries;
 	struct strtab texts;
 	struct place_vec places;
-	struct place_hash place_ids; /* plus one */
 
-	struct progress progress[N_JOB_KINDS];
-	struct name_summary summary;
-	bool has_unusable_dwarf, has_lacked_dwarf;
+	/* What the names are from, beyond the file's own symbols. When either changes, any site may change. */
+	bool has_debug_file, has_dwarf;
+	/* So many sites, from the first on, keep their names and places while those two stay as they are. */
+	size_t n_final_sites;
+	/* Names or places are being looked up for this site and all after it. NO_SITE if none are. */
+	uint32_t first_pending_site;
+
+	/* What the maker keeps beside the image for as long as the image lives. `destroy` may be NULL. */
+	void *userdata;
+	void (*destroy)(void *userdata);
+
+	/* Only for the functions below. */
+	unsigned n_refs, n_pins;
+	struct index_hash site_ids;  /* by address; plus one */
+	struct place_hash place_ids; /* plus one */
 
 	char path[];
 };
 
-/* A frame without an image is one of these. The last two stand outermost in their stacks. */
+/* What a frame without an image stands for. The last two are outermost in their stacks. These numbers are stored. */
 enum frame_mark {
 	MARK_UNKNOWN,
 	MARK_TRUNCATED,
@@ -125,6 +83,7 @@ struct frame {
 	uint32_t site; /* or the mark */
 };
 
+/* The caller has the one reference. NULL without memory. */
 struct image *image_new(enum image_kind kind, const char *path);
 void image_unref(struct image *image);
 
@@ -134,67 +93,54 @@ static inline struct image *image_ref(struct image *image)
 	return image;
 }
 
-/* False if the offset is in none of the file's code segments. */
-bool image_address_of(const struct image *image, uint64_t file_offset, uint64_t *ret_address);
+/* A pin keeps an image alive as a reference does, but does not count as a use. It is for a holder that wants to see
+ * late names and then let go. Both accept NULL. */
+struct image *image_pin(struct image *image);
+void image_unpin(struct image *image);
 
-static inline struct site_address site_address(uint64_t address)
-{
-	return (struct site_address){ (uint32_t)address, (uint32_t)(address >> 32) };
-}
-
-/* NULL if the image has no room for another site. An entry moves when another is added. */
-struct site_entry *image_enter_site(struct image *image, uint64_t address);
-
-/* The same as a frame, which is unknown if there is no room. */
-struct frame image_frame(struct image *image, uint64_t address);
-
-/* Takes over the CFI, which may be NULL, and returns the old. */
-struct cfi *image_swap_cfi(struct image *image, struct cfi *cfi);
-
-/* Returns an id for a site's name: 0 for "", and when the image has no room left. */
-uint32_t image_add_text(struct image *image, const char *text);
-
-/* Likewise 0 when there is no room. */
-uint32_t image_add_place(struct image *image, struct place place);
-
-/* The sites that wait for JOB_NAME or for JOB_LOCATE. */
-size_t image_count_unanswered(const struct image *image, enum job_kind kind);
-
-/* These need a frame that has an image. A site moves when another is added. */
-static inline struct site *frame_site(struct frame frame)
-{
-	return &frame.image->sites.items[frame.site];
-}
-
-/* NULL where the CFI says nothing. */
-const struct cfi_rule *frame_rule(struct frame frame);
-
-static inline struct image *image_pin(struct image *image)
-{
-	if (image) {
-		image->n_refs++;
-		image->n_pins++;
-	}
-	return image;
-}
-
-static inline void image_unpin(struct image *image)
-{
-	if (image)
-		image->n_pins--;
-	image_unref(image);
-}
-
+/* False if only pins hold the image, so that no sample in memory has it and no name is on its way. */
 static inline bool image_is_in_use(const struct image *image)
 {
-	return image->n_refs > image->n_pins;
+	return image->n_refs > 0;
 }
 
+/* For the holder of a reference: whether anyone else could still see a name that is given to the image. */
+static inline bool image_is_shared(const struct image *image)
+{
+	return image->n_refs + image->n_pins > 1;
+}
+
+/* Appends a site, whatever addresses the image has, and even beyond SITES_MAX. It is for makers that find their sites
+ * in a way of their own: by time, for instance, where several pieces of code have had one address. */
 static inline int image_add_site(struct image *image, struct site site)
 {
 	return site_vec_push(&image->sites, site);
 }
 
+/* For other makers, the image has an index by address. This gives the frame of an address, whose site is added if the
+ * index lacks it. The frame is MARK_UNKNOWN if there is no room. */
+struct frame image_frame(struct image *image, uint64_t address);
+
+/* Puts the sites from image_add_site() into the index. Of several with one address, the last counts. */
 int image_index_sites(struct image *image);
+
+/* NULL if the index lacks the address. */
 const struct site *image_find_site(const struct image *image, uint64_t address);
-bool image_site_is_pending(const struct image *image, uint32_t site);
+
+/* Returns an id in the image's texts: 0 for "", and when the image has no room left. */
+uint32_t image_add_text(struct image *image, const char *text);
+
+/* Returns the place's index plus one, or 0 when the image has no room left. Equal places have one index. */
+uint32_t image_add_place(struct image *image, struct place place);
+
+/* Whether the site's name or place is still being looked up. */
+static inline bool image_site_is_pending(const struct image *image, uint32_t site)
+{
+	return site >= image->first_pending_site;
+}
+
+/* The frame must have an image. A site moves when another is added. */
+static inline struct site *frame_site(struct frame frame)
+{
+	return &frame.image->sites.items[frame.site];
+}

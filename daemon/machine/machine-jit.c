@@ -1,6 +1,6 @@
 #include "common/profile.h"
 #include "daemon/machine/machine-private.h"
-#include "daemon/runtime/runtime-table.h"
+#include "daemon/runtime/runtime.h"
 
 /* The next program's first lines can bear a time from just before its exec. */
 void process_end_jit(const struct process *process)
@@ -56,14 +56,14 @@ static void find_runtimes(const struct process *process)
 	bool is_complete = true;
 
 	VEC_FOREACH(map, &process->maps->live) {
-		const struct image *image;
+		const struct dso *dso;
 
 		if (map->end - map->start < RUNTIME_CODE_MIN)
 			continue;
 		process_open_mapping(process, map->mapping);
-		image = mapping_image(map->mapping);
-		if (image)
-			runtimes |= image->layout.runtimes;
+		dso = mapping_dso(map->mapping);
+		if (dso)
+			runtimes |= dso->image->runtimes;
 		else
 			is_complete = false;
 	}

@@ -9,7 +9,7 @@
 #include "daemon/opener/file-audience.h"
 #include "daemon/opener/file-birth.h"
 #include "daemon/opener/file-open.h"
-#include "daemon/runtime/java-options.h"
+#include "daemon/runtime/runtime.h"
 
 /* The loop parses this much without a break. */
 #define CHUNK_SIZE (256 * KIB)
@@ -44,7 +44,7 @@ struct jit_follower {
 	int root_fd, tmp_fd;
 	uint32_t own_pid; /* as the process sees it */
 	uid_t owner;
-	bool has_frame_pointer_flag;
+	uint32_t told_to_keep_frame_pointers;
 
 	int fd;
 	bool is_jitdump;
@@ -69,14 +69,14 @@ static char *read_proc_file(uint32_t tid, const char *name, struct byte_vec *byt
 	return byte_vec_push(bytes, '\0') < 0 ? NULL : bytes->items;
 }
 
-static bool has_java_flag(uint32_t tid)
+static uint32_t read_frame_pointer_options(uint32_t tid)
 {
 	_cleanup_(byte_vec_done) struct byte_vec environment = {}, arguments = {};
 
 	if (!read_proc_file(tid, "environ", &environment) || !read_proc_file(tid, "cmdline", &arguments))
 		return false;
-	return java_options_keep_frame_pointers(cursor_over(arguments.items, arguments.n),
-						cursor_over(environment.items, environment.n));
+	return runtimes_told_to_keep_frame_pointers(cursor_over(arguments.items, arguments.n),
+						    cursor_over(environment.items, environment.n));
 }
 
 /* The last number on a line of /proc/PID/status: the innermost pid, or the user that files are made as. */
@@ -126,11 +126,11 @@ struct jit_follower *jit_follower_new(const struct jit_request *request)
 	*follower = (struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid, .search_offset = -1 };
 	if (request->is_for_recording) {
 		follower->root_fd = open("/", O_PATH | O_CLOEXEC);
-		follower->has_frame_pointer_flag =
-			has_run_since(request->pid, request->recorded_wall_ns) && has_java_flag(request->pid);
+		follower->told_to_keep_frame_pointers = has_run_since(request->pid, request->recorded_wall_ns) &&
+							read_frame_pointer_options(request->pid);
 	} else if (read_status(follower, request->tid)) {
 		follower->root_fd = file_open_root(request->tid);
-		follower->has_frame_pointer_flag = has_java_flag(request->tid);
+		follower->told_to_keep_frame_pointers = read_frame_pointer_options(request->tid);
 	}
 	follower->tmp_fd = file_find_under_root(follower->root_fd, "/tmp");
 	return follower;
@@ -371,7 +371,7 @@ void jit_follower_read(struct jit_follower *follower, const struct jit_request *
 	struct stat status;
 	bool has_read;
 
-	reply->has_frame_pointer_flag = follower->has_frame_pointer_flag;
+	reply->told_to_keep_frame_pointers = follower->told_to_keep_frame_pointers;
 	if (follower->is_abandoned)
 		return;
 	if (request->is_search) {

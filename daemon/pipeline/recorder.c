@@ -120,7 +120,7 @@ static void retry(struct recorder *recorder, struct waiting_sample *waiting, boo
 {
 	struct mapping *awaited;
 
-	if (can_wait && waiting->awaited && !mapping_image(waiting->awaited))
+	if (can_wait && waiting->awaited && !mapping_dso(waiting->awaited))
 		return;
 	if (try_to_record(recorder, &waiting->record, can_wait, &awaited)) {
 		dismiss(recorder, waiting);

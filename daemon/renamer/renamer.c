@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 
 #include "common/log.h"
-#include "daemon/catalog/catalog-answers.h"
 #include "daemon/opener/debug-file.h"
 #include "daemon/opener/file-open.h"
+#include "daemon/roles/job-answers.h"
 #include "daemon/roles/message.h"
 #include "daemon/roles/roles.h"
 #include "daemon/store/database/late-names.h"

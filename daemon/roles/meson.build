@@ -1,9 +1,9 @@
 sources = files(
-  'answer-texts.c',
   'child.c',
   'confine.c',
   'heartbeat.c',
   'helpers.c',
+  'job-answers.c',
   'link.c',
   'log-queue.c',
   'message.c',

@@ -6,6 +6,8 @@
 #include "common/hash.h"
 #include "common/vec.h"
 #include "daemon/capture/record.h"
+#include "daemon/code/address-range.h"
+#include "daemon/code/debug-clues.h"
 
 #define REACH_TASKS_MAX 4
 #define SEGMENTS_MAX 16
@@ -76,34 +78,15 @@ struct jit_reply {
 	uint64_t serial;
 	uint64_t read_begin_ns, read_end_ns, modified_wall_ns;
 	bool is_jitdump, has_more;
-	bool is_abandoned;                   /* it has grown beyond what is read */
-	bool begins_again, begins_in_a_line; /* the file is new or rewritten */
-	bool skips_backlog;                  /* only the end of the map is read */
-	bool is_search_complete;             /* a search that has no more bytes may also have been given up */
-	bool is_search_put_off;              /* it has used up its allowance */
-	bool skips_old_lines;                /* which may be an earlier program's */
-	bool is_successors;                  /* it was written after the program had ended, and is not read */
-	bool has_frame_pointer_flag;         /* Java's */
+	bool is_abandoned;                    /* it has grown beyond what is read */
+	bool begins_again, begins_in_a_line;  /* the file is new or rewritten */
+	bool skips_backlog;                   /* only the end of the map is read */
+	bool is_search_complete;              /* a search that has no more bytes may also have been given up */
+	bool is_search_put_off;               /* it has used up its allowance */
+	bool skips_old_lines;                 /* which may be an earlier program's */
+	bool is_successors;                   /* it was written after the program had ended, and is not read */
+	uint32_t told_to_keep_frame_pointers; /* a set of runtimes, by the process's options */
 };
-
-/* What a file says about where its separate symbols are. */
-struct debug_clues {
-	struct build_id build_id;
-	char link[111];    /* a file name, or empty; not always terminated */
-	uint32_t checksum; /* of the file that the link names */
-};
-
-struct debug_link {
-	char text[sizeof(((struct debug_clues *)NULL)->link)];
-};
-
-static inline struct debug_link debug_link_of(const struct debug_clues *clues)
-{
-	struct debug_link link;
-
-	STRING_SET(link.text, clues->link);
-	return link;
-}
 
 /* What a file's DWARF says about the file into which dwz has moved part of it. */
 struct shared_clues {
@@ -142,17 +125,6 @@ struct job_reply {
 	int32_t error;
 	uint32_t has_local_debug_files; /* as in the job */
 };
-
-struct address_range {
-	uint64_t start, end;
-};
-
-DEFINE_VEC(range_vec, struct address_range);
-
-static inline bool range_has(struct address_range range, uint64_t address)
-{
-	return address >= range.start && address < range.end;
-}
 
 /* Kernel code that tells what a CPU was doing when a sample has no pid. */
 enum landmark_kind {
@@ -201,6 +173,6 @@ struct elf_layout {
 	struct plt plts[PLTS_MAX];
 	struct address_range entry; /* empty unless it is a program or a loader */
 	struct debug_clues clues;
-	uint32_t runtimes;                 /* that it holds, as a set of enum runtime */
+	uint32_t runtimes;                 /* that it holds, as a set (see runtime.h) */
 	uint32_t has_stale_frame_pointers; /* in its Go code, as go-table.h describes */
 };

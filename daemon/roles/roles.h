@@ -66,6 +66,6 @@ int opener_main(void);
 int worker_main(void);
 int download_main(void);
 
-/* daemon/store/archive.h has what the loop says to these. */
+/* daemon/store/loop/archive.h has what the loop says to these. */
 int writer_main(void);
 int renamer_main(void);

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "daemon/pipeline/session.h"
-#include "daemon/store/archive.h"
+#include "daemon/store/loop/archive.h"
 
 #define RELOAD_FAILED_MESSAGE "The old configuration stays in force."
 

@@ -1,7 +1,7 @@
 #include "daemon/symbols/locator.h"
 
 #include "daemon/opener/file-open.h"
-#include "daemon/roles/answer-texts.h"
+#include "daemon/symbols/answer-texts.h"
 #include "daemon/symbols/dwarf/dwarf-index.h"
 #include "daemon/symbols/elf/debug-match.h"
 

@@ -1,4 +1,5 @@
 sources = files(
+  'answer-texts.c',
   'locator.c',
   'namer.c',
   'table-cache.c',

@@ -1,7 +1,7 @@
 #include "daemon/symbols/namer.h"
 
 #include "daemon/opener/file-open.h"
-#include "daemon/roles/answer-texts.h"
+#include "daemon/symbols/answer-texts.h"
 
 struct names {
 	struct symtab symtab;

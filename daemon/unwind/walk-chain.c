@@ -39,7 +39,7 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 	}
 	if (rule->derived_kind == DERIVED_GO_SWITCH)
 		return arch->link ? FP_UNKNOWN : FP_UNTOUCHED;
-	if (rule_is_go(rule) && frame.image->layout.has_stale_frame_pointers)
+	if (rule_is_go(rule) && frame_layout(frame)->has_stale_frame_pointers)
 		return FP_UNKNOWN;
 	if (rule_is_go(rule))
 		return arch->word_size != 8                     ? FP_UNKNOWN

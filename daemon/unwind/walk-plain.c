@@ -42,13 +42,13 @@ static struct short_rule short_rule_of(const struct arch *arch, struct frame fra
 static struct short_rule enter(struct walk *walk, const struct arch *arch, uint64_t pc)
 {
 	uint64_t address;
-	struct image *image = walk_image_at(walk, pc - 1, &address);
-	struct site_entry *entry = image && image->kind == IMAGE_ELF ? image_enter_site(image, address) : NULL;
+	struct dso *dso = walk_dso_at(walk, pc - 1, &address);
+	struct site_entry *entry = dso && dso->image->kind == IMAGE_ELF ? dso_enter_site(dso, address) : NULL;
 
-	if (!entry || !walk_push(walk, (struct frame){ image, entry->id - 1 }))
+	if (!entry || !walk_push(walk, (struct frame){ dso->image, entry->id - 1 }))
 		return (struct short_rule){ .kind = SHORT_NONE };
 	if (entry->rule.kind == SHORT_UNKNOWN)
-		entry->rule = short_rule_of(arch, (struct frame){ image, entry->id - 1 });
+		entry->rule = short_rule_of(arch, (struct frame){ dso->image, entry->id - 1 });
 	return entry->rule;
 }
 

@@ -4,10 +4,8 @@
 
 #define FRAME_SIZE_MAX (8 * MIB)
 
-/* A JIT's site keeps what its instructions showed in place of a rule's id. This one says that they showed nothing. */
+/* A JIT's site keeps what its instructions showed. This rule says that they showed nothing. */
 static const struct derived_rule nothing_ahead = { .kind = DERIVED_NONE, .cfa_words = 1 };
-
-static_assert(sizeof(struct derived_rule) == sizeof(((struct site *)NULL)->rule), "it must fit a site");
 
 const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch, struct frame frame)
 {
@@ -16,7 +14,7 @@ const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch
 
 	if (rule)
 		return rule;
-	ARRAY_FOREACH(plt, frame.image->layout.plts)
+	ARRAY_FOREACH(plt, frame_layout(frame)->plts)
 		if (range_has(plt->range, address)) {
 			arch->plt_rule(arch, (enum plt_kind)plt->kind, address - plt->range.start, &walk->made_rule);
 			return &walk->made_rule;
@@ -103,12 +101,13 @@ static bool look_ahead(struct walk *walk, const struct frame_state *state, struc
 	const struct unwind_request *request = walk->request;
 	const struct record *record = request->record;
 	struct memory_request wanted = { record->pid, record->tid, state->pc };
-	struct site *site = frame_site(frame);
+	struct derived_rule *cached = jit_rule_cache(request->process->jit, frame);
 	struct cursor code;
 
-	memcpy(ret, &site->rule, sizeof(*ret));
-	if (site->rule != 0)
+	if (cached && !derived_rules_equal(*cached, (struct derived_rule){})) {
+		*ret = *cached;
 		return true;
+	}
 	if (request->can_wait && live_memory_ask(request->memory, &wanted, record->time_ns)) {
 		walk->must_wait = true;
 		return false;
@@ -117,8 +116,8 @@ static bool look_ahead(struct walk *walk, const struct frame_state *state, struc
 	if (code.left == 0)
 		return false;
 	*ret = code_flow_look_ahead(code, state->arch->isa);
-	if (site->name != 0)
-		memcpy(&site->rule, ret->kind == DERIVED_NONE ? &nothing_ahead : ret, sizeof(*ret));
+	if (cached && frame_site(frame)->name != 0)
+		*cached = ret->kind == DERIVED_NONE ? nothing_ahead : *ret;
 	return true;
 }
 

@@ -9,19 +9,8 @@
 
 static void wait_for_name(struct walk *walk, struct frame frame)
 {
-	struct catalog *catalog = walk->request->catalog;
-	const struct image *image = frame.image;
-
-	if (!walk->request->can_wait || !image || frame.site < image->sites.n - image_count_unanswered(image, JOB_NAME))
-		return;
-	/* Right after the start, /proc/kallsyms is still being opened. */
-	if (!image->file) {
-		walk->must_wait |= image->kind == IMAGE_KERNEL && catalog_counts(catalog).opening > 0;
-		return;
-	}
-	if (!catalog_is_busy(catalog, JOB_NAME))
-		catalog_request_names(catalog);
-	walk->must_wait |= catalog_is_busy(catalog, JOB_NAME);
+	if (walk->request->can_wait && catalog_await_name(walk->request->catalog, frame))
+		walk->must_wait = true;
 }
 
 static bool is_same_function(struct frame a, struct frame b)

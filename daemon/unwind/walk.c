@@ -28,12 +28,12 @@ bool walk_enter_map(struct walk *walk, uint64_t address)
 		return false;
 	process_open_mapping(walk->request->process, map->mapping);
 	walk->last_map = map;
-	walk->last_image = mapping_image(map->mapping);
-	if (!walk->last_image && walk->request->can_wait) {
+	walk->last_dso = mapping_dso(map->mapping);
+	if (!walk->last_dso && walk->request->can_wait) {
 		walk->must_wait = true;
 		walk->awaited = map->mapping;
-	} else if (!walk->last_image) {
-		walk->last_image = mapping_unread_image(map->mapping);
+	} else if (!walk->last_dso) {
+		walk->last_dso = mapping_unread_dso(map->mapping);
 	}
 	return true;
 }
@@ -41,12 +41,13 @@ bool walk_enter_map(struct walk *walk, uint64_t address)
 struct frame walk_locate(struct walk *walk, uint64_t address)
 {
 	uint64_t own_address;
-	struct image *image = walk_image_at(walk, address, &own_address);
+	struct dso *dso = walk_dso_at(walk, address, &own_address);
 
-	if (!image)
+	if (!dso)
 		return (struct frame){};
-	return image->kind == IMAGE_JIT ? locate_generated(walk, walk->last_map, address)
-					: image_frame(image, own_address);
+	if (dso->image->kind == IMAGE_JIT)
+		return locate_generated(walk, walk->last_map, address);
+	return dso_frame(dso, own_address);
 }
 
 /* makecontext() has a coroutine "return" to the first instruction of a function, which no call can precede. */

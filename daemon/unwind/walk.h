@@ -21,7 +21,7 @@ struct walk {
 
 	/* Callers are mostly in the same map as their callees. */
 	const struct map *last_map;
-	struct image *last_image;
+	struct dso *last_dso;
 
 	/* On arm64, a Go leaf saves the frame pointer just below the copy. This stands in for it, or is 0. */
 	uint64_t presumed_fp;
@@ -46,17 +46,17 @@ const struct map *walk_map_at(const struct walk *walk, uint64_t address);
 bool walk_enter_map(struct walk *walk, uint64_t address);
 
 /* NULL if the address is not in code, or if the walk must wait. */
-static inline struct image *walk_image_at(struct walk *walk, uint64_t address, uint64_t *ret_own_address)
+static inline struct dso *walk_dso_at(struct walk *walk, uint64_t address, uint64_t *ret_own_address)
 {
 	const struct map *map = walk->last_map;
 
 	if ((!map || address < map->start || address >= map->end) && !walk_enter_map(walk, address))
 		return NULL;
 	map = walk->last_map;
-	return walk->last_image && image_address_of(walk->last_image, address - map->start + map->file_offset,
-						    ret_own_address)
-		       ? walk->last_image
-		       : NULL;
+	if (!walk->last_dso ||
+	    !dso_address_of(walk->last_dso, address - map->start + map->file_offset, ret_own_address))
+		return NULL;
+	return walk->last_dso;
 }
 
 /* The frame has no image if the address is not in code, or if the walk must wait. */
@@ -94,7 +94,7 @@ void walk_undo_skid(struct walk *walk, size_t n_kernel_frames);
 
 static inline bool frame_is_root(struct frame frame, const struct cfi_rule *rule)
 {
-	return (rule && rule->is_root) || range_has(frame.image->layout.entry, frame_site(frame)->address);
+	return (rule && rule->is_root) || range_has(frame_layout(frame)->entry, frame_site(frame)->address);
 }
 
 /* Whether the caller's address is exact, rather than after a call. */

@@ -20,7 +20,7 @@ struct settings {
 	uint32_t filler_size; /* of letters in place of the first PART_END, for what only a long line or name meets */
 };
 
-DEFINE_CLEANUP(struct announced *, announced_free);
+DEFINE_CLEANUP(struct code_map *, code_map_free);
 
 static uint64_t probe(const struct settings *settings, unsigned index)
 {
@@ -34,7 +34,7 @@ static const char *name_of(struct frame frame)
 }
 
 static void parse(struct jit_parser *parser, const struct settings *settings, struct cursor bytes, uint64_t time_ns,
-		  struct announced *code)
+		  struct code_map *code)
 {
 	struct jit_period period = { time_ns, time_ns + 10, time_ns + 5, settings->is_our_clock & 1 };
 	_cleanup_free_ void *copy = copy_of(bytes);
@@ -45,7 +45,7 @@ static void parse(struct jit_parser *parser, const struct settings *settings, st
 }
 
 /* With samples between the pieces, as in the daemon. Returns the time after the last. */
-static uint64_t parse_in_pieces(const struct settings *settings, struct cursor file, struct announced *code)
+static uint64_t parse_in_pieces(const struct settings *settings, struct cursor file, struct code_map *code)
 {
 	_cleanup_(jit_parser_done) struct jit_parser parser = {};
 	size_t piece_size = MAX(settings->piece_size + (size_t)1, file.left / PIECES_MAX);
@@ -54,11 +54,11 @@ static uint64_t parse_in_pieces(const struct settings *settings, struct cursor f
 	for (unsigned i = 0; file.left > 0; i++, time_ns += 20) {
 		uint64_t address = probe(settings, i % N_PROBES);
 
-		expect(!*name_of(announced_frame_for_later(code, address, time_ns + 3, CODE_START)));
+		expect(!*name_of(code_map_frame_for_later(code, address, time_ns + 3, CODE_START)));
 		parse(&parser, settings, cursor_take(&file, MIN(piece_size, file.left)), time_ns, code);
-		announced_frame(code, probe(settings, i % 3), time_ns - i % 50, CODE_START);
-		announced_rename(code);
-		announced_expire(code, time_ns - 80);
+		code_map_frame(code, probe(settings, i % 3), time_ns - i % 50, CODE_START);
+		code_map_rename(code);
+		code_map_expire(code, time_ns - 80);
 	}
 	return time_ns;
 }
@@ -75,22 +75,22 @@ static void spell_out_file(const struct settings *settings, struct cursor input,
 }
 
 /* A search brings back what has been forgotten. Only a move of code that was not sought leaves no name. */
-static void check_search(const struct settings *settings, struct cursor file, struct announced *code,
-			 const struct announced *whole, uint64_t time_ns)
+static void check_search(const struct settings *settings, struct cursor file, struct code_map *code,
+			 const struct code_map *whole, uint64_t time_ns)
 {
 	_cleanup_(jit_parser_done) struct jit_parser parser = {};
 
-	announced_shrink(code, 0);
+	code_map_shrink(code, 0);
 	for (unsigned i = 0; i < N_PROBES; i++)
-		announced_frame(code, probe(settings, i), time_ns, CODE_START);
-	if (announced_begin_search(code)) {
+		code_map_frame(code, probe(settings, i), time_ns, CODE_START);
+	if (code_map_begin_search(code)) {
 		parse(&parser, settings, file, time_ns, code);
-		announced_end_search(code, true);
+		code_map_end_search(code, true);
 	}
-	announced_rename(code);
+	code_map_rename(code);
 	for (unsigned i = 0; i < N_PROBES; i++) {
-		const char *name = announced_name_at(code, probe(settings, i));
-		const char *true_name = announced_name_at(whole, probe(settings, i));
+		const char *name = code_map_name_at(code, probe(settings, i));
+		const char *true_name = code_map_name_at(whole, probe(settings, i));
 
 		if (name)
 			expect(true_name && streq(name, true_name));
@@ -101,8 +101,8 @@ static void check_search(const struct settings *settings, struct cursor file, st
 
 bool fuzz_input(struct cursor input)
 {
-	_cleanup_(announced_freep) struct announced *whole = announced_new(IMAGE_JIT, ""),
-						    *pieced = announced_new(IMAGE_JIT, "");
+	_cleanup_(code_map_freep) struct code_map *whole = code_map_new(IMAGE_JIT, ""),
+						  *pieced = code_map_new(IMAGE_JIT, "");
 	_cleanup_(jit_parser_done) struct jit_parser parser = {};
 	_cleanup_(byte_vec_done) struct byte_vec file = {};
 	struct settings settings;
@@ -116,11 +116,11 @@ bool fuzz_input(struct cursor input)
 
 	for (unsigned i = 0; i < N_PROBES; i++) {
 		uint64_t address = probe(&settings, i);
-		const char *name = announced_name_at(whole, address), *other = announced_name_at(pieced, address);
+		const char *name = code_map_name_at(whole, address), *other = code_map_name_at(pieced, address);
 
 		expect(!name == !other && (!name || streq(name, other)));
-		expect(!name || (strlen(name) <= 2 * KIB && announced_covers(pieced, address)));
-		expect(streq(name_of(announced_frame(pieced, address, end_ns, CODE_START)), name ?: ""));
+		expect(!name || (strlen(name) <= 2 * KIB && code_map_covers(pieced, address)));
+		expect(streq(name_of(code_map_frame(pieced, address, end_ns, CODE_START)), name ?: ""));
 		has_names |= name != NULL;
 	}
 	check_search(&settings, BYTES_OF(file), pieced, whole, end_ns);

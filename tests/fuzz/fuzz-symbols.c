@@ -5,8 +5,8 @@
 
 #include "common/io.h"
 #include "common/profile.h"
-#include "daemon/catalog/catalog-answers.h"
 #include "daemon/opener/file-open.h"
+#include "daemon/roles/job-answers.h"
 #include "daemon/symbols/elf/debug-match.h"
 #include "daemon/symbols/locator.h"
 #include "daemon/symbols/namer.h"

@@ -1,6 +1,6 @@
 #include "tests/fuzz/walks.h"
 
-#include "daemon/runtime/runtime-table.h"
+#include "daemon/runtime/runtime.h"
 #include "tests/fuzz/made-records.h"
 #include "tests/fuzz/model.h"
 
@@ -94,8 +94,9 @@ static void take_sample(struct model *model, const struct walk_input *input, str
 size_t walk_program(const struct walk_input *input, struct cursor program)
 {
 	const struct walk_settings *settings = &input->settings;
-	static const uint32_t runtimes[N_WALK_CODES] = {
-		[WALK_GENERATED_BY_NODE] = RUNTIME_V8, [WALK_GENERATED_BY_JAVA] = RUNTIME_HOTSPOT
+	const uint32_t runtimes[N_WALK_CODES] = {
+		[WALK_GENERATED_BY_NODE] = runtime_by_export("v8dbg_off_fp_function"),
+		[WALK_GENERATED_BY_JAVA] = runtime_by_export("gHotSpotVMStructs"),
 	};
 	struct world world = { program, settings->file_start, settings->has_names & 1, runtimes[settings->code] };
 	_cleanup_(model_freep) struct model *model = model_new(world, NULL, NS_PER_S);

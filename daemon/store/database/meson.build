@@ -7,4 +7,4 @@ sources = files(
   'store-epochs.c',
 )
 uses = ['common']
-libraries = [libsqlite, libevent]
+libraries = [libsqlite]

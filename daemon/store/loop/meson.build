@@ -3,4 +3,4 @@ sources = files(
   'batch.c',
 )
 uses = ['common']
-libraries = [libevent]
+libraries = []

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/symbols/elf/unwind-tables.h"
-#include "daemon/unwind/rules/derived-rule.h"
+#include "daemon/symbols/isa/derived-rule.h"
 
 /* Fills in the segments and the PLTs, which the other two need. */
 void bare_code_lay_out(const struct elf_file *file, struct elf_layout *layout);

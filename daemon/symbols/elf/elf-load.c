@@ -2,7 +2,7 @@
 
 #include "daemon/symbols/elf/elf-load.h"
 
-#include "daemon/runtime/runtime-table.h"
+#include "daemon/runtime/runtime.h"
 #include "daemon/symbols/elf/bare-code.h"
 #include "daemon/symbols/elf/debug-match.h"
 #include "daemon/symbols/isa/code-flow.h"

@@ -4,6 +4,7 @@ sources = files(
   'demangle.c',
   'elf-file.c',
   'elf-load.c',
+  'go-table.c',
   'plt.c',
   'symtab-elf.c',
   'symtab-kernel.c',

@@ -3,9 +3,9 @@
 #include "daemon/symbols/elf/bare-code.h"
 #include "daemon/symbols/elf/debug-match.h"
 #include "daemon/symbols/elf/elf-load.h"
+#include "daemon/symbols/elf/go-table.h"
 #include "daemon/symbols/elf/plt.h"
 #include "daemon/symbols/elf/symtab.h"
-#include "daemon/unwind/rules/go-table.h"
 
 #define EMBEDDED_SIZE_MAX (256 * MIB)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/symbols/elf/elf-file.h"
-#include "daemon/unwind/rules/derived-rule.h"
+#include "daemon/symbols/isa/derived-rule.h"
 
 struct unwind_tables {
 	const struct elf_file *file;

@@ -3,7 +3,7 @@
  * struct cfi_rule when it needs it. The CFA is the caller's stack pointer from just before the call. */
 #pragma once
 
-#include "daemon/roles/protocol.h"
+#include "daemon/code/address-range.h"
 #include "daemon/symbols/isa/isa.h"
 
 /* Its rows' place in the sealed copy of a file's unwind tables. */

@@ -1,5 +1,4 @@
 sources = files(
-  '../../symbols/elf/go-table.c',
   'cfi-rule.c',
   'cfi.c',
 )

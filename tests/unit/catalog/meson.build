@@ -1,5 +1,5 @@
 uses = daemon_folders
 tests = {
-  'announced': [],
   'catalog': ['sim'],
+  'code-map': [],
 }

@@ -13,11 +13,11 @@ static struct mapping *opened_mapping(struct sim *sim, const char *path)
 	return mapping;
 }
 
-static struct image *load(struct sim *sim, struct mapping *mapping)
+static struct dso *load(struct sim *sim, struct mapping *mapping)
 {
-	assert_null(mapping_image(mapping));
+	assert_null(mapping_dso(mapping));
 	sim_answer_load(sim, 1);
-	return must(mapping_image(mapping));
+	return must(mapping_dso(mapping));
 }
 
 static void a_file_is_read_once_and_only_when_needed(void **state)
@@ -27,8 +27,8 @@ static void a_file_is_read_once_and_only_when_needed(void **state)
 						 *second = opened_mapping(sim, "/lib");
 
 	assert_int_equal(sim->n_jobs, 0);
-	assert_int_equal(load(sim, first)->kind, IMAGE_ELF);
-	assert_ptr_equal(mapping_image(second), mapping_image(first));
+	assert_int_equal(load(sim, first)->image->kind, IMAGE_ELF);
+	assert_ptr_equal(mapping_dso(second), mapping_dso(first));
 	assert_int_equal(sim->n_jobs, 1);
 }
 
@@ -36,8 +36,8 @@ static void a_file_is_held_until_its_names_have_come(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
 	struct mapping *mapping = opened_mapping(sim, "/lib");
-	struct image *image = image_ref(load(sim, mapping));
-	struct frame frame = image_frame(image, 0x1234);
+	struct dso *dso = dso_ref(load(sim, mapping));
+	struct frame frame = dso_frame(dso, 0x1234);
 
 	mapping_unref(mapping);
 	catalog_expire(sim->catalog, sim->now_ns + 10 * NS_PER_S);
@@ -48,8 +48,8 @@ static void a_file_is_held_until_its_names_have_come(void **state)
 	sim_answer_names(sim);
 	catalog_expire(sim->catalog, sim->now_ns + 100 * NS_PER_S);
 	assert_int_equal(sim->n_holds, 0);
-	assert_string_equal(strtab_get(&image->texts, frame_site(frame)->name), "f12");
-	image_unref(image);
+	assert_string_equal(strtab_get(&dso->image->texts, frame_site(frame)->name), "f12");
+	dso_unref(dso);
 	assert_int_equal(catalog_counts(sim->catalog).images, 0);
 }
 
@@ -57,18 +57,18 @@ static void an_image_with_very_many_sites_is_renewed(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
 	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
-	struct image *old = image_ref(load(sim, mapping));
+	struct dso *old = dso_ref(load(sim, mapping));
 
 	for (uint64_t address = 0; address < SITES_MAX; address++)
-		image_frame(old, address);
-	assert_null(image_frame(old, SITES_MAX).image);
+		dso_frame(old, address);
+	assert_null(dso_frame(old, SITES_MAX).image);
 	for (catalog_request_names(sim->catalog); catalog_is_busy(sim->catalog, JOB_NAME) && sim->naming.n > 0;)
 		sim_answer_names(sim);
 	catalog_expire(sim->catalog, sim->now_ns);
 
-	assert_non_null(image_frame(must(mapping_image(mapping)), SITES_MAX).image);
-	assert_string_equal(strtab_get(&old->texts, old->sites.items[0x1234].name), "f12");
-	image_unref(old);
+	assert_non_null(dso_frame(must(mapping_dso(mapping)), SITES_MAX).image);
+	assert_string_equal(strtab_get(&old->image->texts, old->image->sites.items[0x1234].name), "f12");
+	dso_unref(old);
 	assert_int_equal(catalog_counts(sim->catalog).images, 1);
 }
 
@@ -86,7 +86,7 @@ static void held_files_are_bounded_and_opened_again_on_demand(void **state)
 	assert_true(mapping_wants_opening(first, 1));
 	mapping_open(first, 1, (struct reach){});
 	sim_answer_opens(sim, 0);
-	assert_int_equal(load(sim, first)->kind, IMAGE_ELF);
+	assert_int_equal(load(sim, first)->image->kind, IMAGE_ELF);
 }
 
 static void a_failed_open_is_tried_again_through_another_process_or_later(void **state)
@@ -97,8 +97,8 @@ static void a_failed_open_is_tried_again_through_another_process_or_later(void *
 
 	mapping_open(mapping, 1, (struct reach){});
 	sim_answer_opens(sim, -ENOENT);
-	assert_int_equal(must(mapping_image(mapping))->kind, IMAGE_UNREAD);
-	assert_string_equal(mapping_image(mapping)->path, "/lib");
+	assert_int_equal(must(mapping_dso(mapping))->image->kind, IMAGE_UNREAD);
+	assert_string_equal(mapping_dso(mapping)->image->path, "/lib");
 	assert_false(mapping_wants_opening(mapping, 1));
 	assert_true(mapping_wants_opening(mapping, 2));
 	catalog_expire(sim->catalog, sim->now_ns + 11 * NS_PER_S);
@@ -112,22 +112,22 @@ static void a_dead_worker_costs_one_file(void **state)
 						 *good = opened_mapping(sim, "/good");
 
 	capture_log();
-	assert_null(mapping_image(bad));
-	assert_null(mapping_image(good));
+	assert_null(mapping_dso(bad));
+	assert_null(mapping_dso(good));
 	catalog_job_failed(sim->catalog, JOB_LOAD, "died of SIGSEGV");
-	assert_int_equal(must(mapping_image(bad))->kind, IMAGE_UNREAD);
-	assert_int_equal(load(sim, good)->kind, IMAGE_ELF);
+	assert_int_equal(must(mapping_dso(bad))->image->kind, IMAGE_UNREAD);
+	assert_int_equal(load(sim, good)->image->kind, IMAGE_ELF);
 	assert_contains(captured_log, "died of SIGSEGV while reading /bad");
 
 	catalog_expire(sim->catalog, sim->now_ns + 31 * NS_PER_S);
-	assert_int_equal(load(sim, bad)->kind, IMAGE_ELF);
+	assert_int_equal(load(sim, bad)->image->kind, IMAGE_ELF);
 }
 
 static void names_that_a_worker_died_over_are_asked_for_again(void **state)
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
 	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
-	struct frame frame = image_frame(load(sim, mapping), 0x1234);
+	struct frame frame = dso_frame(load(sim, mapping), 0x1234);
 
 	capture_log();
 	catalog_request_names(sim->catalog);
@@ -147,15 +147,15 @@ static void the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debu
 	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
 	_cleanup_(message_done) struct message refusal = MESSAGE_EMPTY;
 	const struct job *job = &sim->jobs[JOB_NAME];
-	struct image *image = load(sim, mapping);
+	struct dso *dso = load(sim, mapping);
 	struct frame frame;
 
-	image_frame(image, 0x1234);
+	dso_frame(dso, 0x1234);
 	catalog_request_names(sim->catalog);
 	assert_false(job->is_without_files);
 	sim_answer_names(sim);
 
-	frame = image_frame(image, 0x5678);
+	frame = dso_frame(dso, 0x5678);
 	catalog_request_names(sim->catalog);
 	assert_true(job->is_without_files);
 	sim->naming.n = 0;
@@ -164,7 +164,7 @@ static void the_files_go_with_a_job_only_if_the_worker_lacks_the_table_or_a_debu
 	assert_true(catalog_job_answered(sim->catalog, JOB_NAME, &refusal));
 	assert_false(job->is_without_files);
 	sim_answer_names(sim);
-	assert_string_equal(strtab_get(&image->texts, frame_site(frame)->name), "f56");
+	assert_string_equal(strtab_get(&dso->image->texts, frame_site(frame)->name), "f56");
 
 	catalog_look_for_debug_files(sim->catalog, 0);
 	assert_true(catalog_is_busy(sim->catalog, JOB_NAME) && !job->is_without_files);
@@ -174,12 +174,12 @@ static void a_search_for_debug_files_follows_the_job_that_is_under_way(void **st
 {
 	_cleanup_(sim_freep) struct sim *sim = sim_new(8);
 	_cleanup_(mapping_unrefp) struct mapping *mapping = opened_mapping(sim, "/lib");
-	struct image *image = load(sim, mapping);
+	struct dso *dso = load(sim, mapping);
 
-	image_frame(image, 0x1234);
+	dso_frame(dso, 0x1234);
 	catalog_request_names(sim->catalog);
 	sim_answer_names(sim);
-	image_frame(image, 0x5678);
+	dso_frame(dso, 0x5678);
 	catalog_request_names(sim->catalog);
 	catalog_look_for_debug_files(sim->catalog, 0);
 	assert_true(sim->jobs[JOB_NAME].is_without_files);
@@ -200,7 +200,7 @@ static void a_frozen_catalog_asks_nothing_of_the_helpers(void **state)
 	assert_true(mapping_wants_opening(untried, 1));
 	catalog_freeze(sim->catalog);
 	assert_false(mapping_wants_opening(untried, 1));
-	assert_int_equal(must(mapping_image(opened))->kind, IMAGE_UNREAD);
+	assert_int_equal(must(mapping_dso(opened))->image->kind, IMAGE_UNREAD);
 	assert_int_equal(sim->n_jobs, 0);
 }
 

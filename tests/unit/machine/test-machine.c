@@ -55,10 +55,10 @@ static void generated_code_that_takes_turns_has_an_image_each(void **state)
 	uint64_t first_ns = sim_mmap(sim, PID, 0xa000, 0xb000, "//anon"),
 		 second_ns = sim_mmap(sim, PID, 0xa000, 0xb000, "//anon");
 	const struct maps *maps = must(sim_resolve(sim, PID, first_ns))->maps;
-	struct image *second = mapping_image(must(maps_find(maps, 0xa000, second_ns))->mapping);
+	struct dso *second = mapping_dso(must(maps_find(maps, 0xa000, second_ns))->mapping);
 
-	assert_int_equal(must(second)->kind, IMAGE_JIT);
-	assert_ptr_not_equal(mapping_image(must(maps_find(maps, 0xa000, first_ns))->mapping), second);
+	assert_int_equal(must(second)->image->kind, IMAGE_JIT);
+	assert_ptr_not_equal(mapping_dso(must(maps_find(maps, 0xa000, first_ns))->mapping), second);
 }
 
 static void an_exec_flushes_the_maps_and_a_rename_does_not(void **state)

@@ -55,7 +55,7 @@ void station_start(struct station *station)
 	station->sim->now_ns = station->monotonic_ns;
 	sim_exec(station->sim, 1, "init");
 	station->image = must(image_new(IMAGE_ELF, "/bin/app"));
-	station->image->layout.clues.build_id = (struct build_id){ 2, { 0xab, 0xcd } };
+	station->image->clues.build_id = (struct build_id){ 2, { 0xab, 0xcd } };
 	history_init(&station->history, station->monotonic_ns, 64 * MIB);
 	assert_ok(history_start_clock(&station->history, read_clocks(station)));
 	snprintf(run->boot, sizeof(run->boot), "boot %u", station->n_boots);

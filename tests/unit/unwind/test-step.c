@@ -190,12 +190,12 @@ static void a_rule_that_does_not_fit_is_not_shortened(void **state)
 
 static void new_unwind_tables_void_an_images_short_rules(void **state)
 {
-	struct image *image = must(image_new(IMAGE_ELF, "/lib"));
+	struct dso *dso = must(dso_new(IMAGE_ELF, "/lib"));
 
-	must(image_enter_site(image, 0x1234))->rule.kind = SHORT_NONE;
-	image_swap_cfi(image, NULL);
-	assert_int_equal(must(image_enter_site(image, 0x1234))->rule.kind, SHORT_UNKNOWN);
-	image_unref(image);
+	must(dso_enter_site(dso, 0x1234))->rule.kind = SHORT_NONE;
+	dso_set_cfi(dso, NULL);
+	assert_int_equal(must(dso_enter_site(dso, 0x1234))->rule.kind, SHORT_UNKNOWN);
+	dso_unref(dso);
 }
 
 RUN_TESTS(TEST(expressions_from_real_code_are_evaluated), TEST(operands_move_and_branches_are_taken),

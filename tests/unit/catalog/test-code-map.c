@@ -1,12 +1,12 @@
 #include "daemon/catalog/jit-parse.h"
 #include "tests/unit/support/test.h"
 
-DEFINE_CLEANUP(struct announced *, announced_free);
+DEFINE_CLEANUP(struct code_map *, code_map_free);
 
-static void add(struct announced *code, uint64_t start, uint64_t end, const char *name, uint64_t earliest_ns,
+static void add(struct code_map *code, uint64_t start, uint64_t end, const char *name, uint64_t earliest_ns,
 		uint64_t latest_ns)
 {
-	announced_add(code, &(struct announcement){ { start, end }, name, earliest_ns, latest_ns });
+	code_map_add(code, &(struct code_load){ { start, end }, name, earliest_ns, latest_ns });
 }
 
 static const char *name_of(struct frame frame)
@@ -14,14 +14,14 @@ static const char *name_of(struct frame frame)
 	return strtab_get(&frame.image->texts, frame_site(frame)->name);
 }
 
-static const char *name_at(struct announced *code, uint64_t address, uint64_t time_ns)
+static const char *name_at(struct code_map *code, uint64_t address, uint64_t time_ns)
 {
-	return name_of(announced_frame(code, address, time_ns, 0));
+	return name_of(code_map_frame(code, address, time_ns, 0));
 }
 
 static void a_sample_from_the_time_of_a_change_gets_neither_name(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 
 	add(code, 0x100, 0x200, "old", 10, 20);
 	add(code, 0x140, 0x180, "new", 50, 60);
@@ -36,107 +36,107 @@ static void a_sample_from_the_time_of_a_change_gets_neither_name(void **state)
 
 static void late_news_renames_only_the_samples_that_it_is_about(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 	struct frame before, after, across, unannounced;
 
 	add(code, 0x100, 0x200, "old", 10, 10);
-	before = announced_frame(code, 0x110, 20, 0);
-	across = announced_frame(code, 0x120, 20, 0);
-	announced_frame(code, 0x120, 40, 0);
-	after = announced_frame(code, 0x130, 40, 0);
-	unannounced = announced_frame(code, 0x300, 40, 0);
-	assert_true(announced_lacks_names(code));
+	before = code_map_frame(code, 0x110, 20, 0);
+	across = code_map_frame(code, 0x120, 20, 0);
+	code_map_frame(code, 0x120, 40, 0);
+	after = code_map_frame(code, 0x130, 40, 0);
+	unannounced = code_map_frame(code, 0x300, 40, 0);
+	assert_true(code_map_lacks_names(code));
 
 	add(code, 0x100, 0x200, "new", 30, 30);
 	add(code, 0x300, 0x400, "late", 50, 60);
-	announced_rename(code);
+	code_map_rename(code);
 	assert_string_equal(name_of(before), "old");
 	assert_string_equal(name_of(across), "");
 	assert_string_equal(name_of(after), "new");
 	assert_string_equal(name_of(unannounced), "late");
-	assert_false(announced_lacks_names(code));
+	assert_false(code_map_lacks_names(code));
 }
 
 static void a_frame_for_later_never_gets_the_name_of_the_moment(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 	struct frame replaced, unchanged;
 
 	add(code, 0x100, 0x300, "old", 10, 20);
-	announced_rename(code);
-	unchanged = announced_frame_for_later(code, 0x200, 70, 0);
-	announced_rename(code);
+	code_map_rename(code);
+	unchanged = code_map_frame_for_later(code, 0x200, 70, 0);
+	code_map_rename(code);
 	assert_string_equal(name_of(unchanged), "old");
 
-	replaced = announced_frame_for_later(code, 0x100, 70, 0);
+	replaced = code_map_frame_for_later(code, 0x100, 70, 0);
 	assert_string_equal(name_of(replaced), "");
 	add(code, 0x100, 0x200, "new", 50, 60);
-	announced_rename(code);
+	code_map_rename(code);
 	assert_string_equal(name_of(replaced), "new");
 }
 
 static void code_that_has_gone_names_only_earlier_samples(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_KERNEL, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_KERNEL, ""));
 
 	add(code, 0x100, 0x200, "filter", 10, 10);
 	add(code, 0x100, 0x200, NULL, 30, 30);
 	assert_string_equal(name_at(code, 0x100, 5), "");
 	assert_string_equal(name_at(code, 0x100, 20), "filter");
 	assert_string_equal(name_at(code, 0x100, 40), "");
-	announced_expire(code, 100);
-	assert_false(announced_covers(code, 0x100));
+	code_map_expire(code, 100);
+	assert_false(code_map_covers(code, 0x100));
 }
 
 static void a_late_name_reaches_a_sample_however_many_addresses_followed_it(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
-	struct frame early = announced_frame(code, 0x100, 10, 0), last = early;
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
+	struct frame early = code_map_frame(code, 0x100, 10, 0), last = early;
 
 	/* As history does. */
 	image_ref(early.image);
 	for (uint64_t i = 0; i < 300000; i++) {
 		if (i % 1000 == 0)
-			announced_expire(code, 20 + i);
-		last = announced_frame(code, 0x1000 + i, 20 + i, 0);
+			code_map_expire(code, 20 + i);
+		last = code_map_frame(code, 0x1000 + i, 20 + i, 0);
 	}
 	assert_ptr_not_equal(last.image, early.image);
 
 	add(code, 0x100, 0x200, "late", 0, 400000);
-	announced_rename(code);
+	code_map_rename(code);
 	assert_string_equal(name_of(early), "late");
 	image_unref(early.image);
 }
 
 /* Fills an image and has it retired. The caller gets a reference to it, as history would have. */
-static struct frame retire_an_image(struct announced *code, uint64_t address)
+static struct frame retire_an_image(struct code_map *code, uint64_t address)
 {
-	struct frame frame = announced_frame(code, address, 10, 0);
+	struct frame frame = code_map_frame(code, address, 10, 0);
 
 	image_ref(frame.image);
 	for (uint64_t i = 0; i < 128 * 1024; i++)
-		announced_frame(code, 0x1000 + i, 10, 0);
-	announced_expire(code, 0);
+		code_map_frame(code, 0x1000 + i, 10, 0);
+	code_map_expire(code, 0);
 	return frame;
 }
 
 static void retired_images_wait_for_names_while_history_has_them_and_there_is_room(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 	struct frame older = retire_an_image(code, 0x100), newer = retire_an_image(code, 0x110);
-	size_t n_bytes = announced_bytes(code);
+	size_t n_bytes = code_map_bytes(code);
 
-	assert_false(announced_shrink(code, 2 * n_bytes).late_names);
-	assert_true(announced_shrink(code, n_bytes).late_names);
+	assert_false(code_map_shrink(code, 2 * n_bytes).late_names);
+	assert_true(code_map_shrink(code, n_bytes).late_names);
 	add(code, 0x100, 0x200, "late", 50, 60);
-	announced_rename_all(code);
+	code_map_rename_all(code);
 	assert_string_equal(name_of(older), "");
 	assert_string_equal(name_of(newer), "late");
 
 	image_unref(older.image);
 	image_unref(newer.image);
-	announced_expire(code, 0);
-	assert_in_range(announced_bytes(code), 1, KIB);
+	code_map_expire(code, 0);
+	assert_in_range(code_map_bytes(code), 1, KIB);
 }
 
 #define SPACE 2000
@@ -144,7 +144,7 @@ static void retired_images_wait_for_names_while_history_has_them_and_there_is_ro
 
 /* A JIT's file, and the samples of its code with the names that they should have. */
 struct script {
-	struct announcement lines[N_STEPS];
+	struct code_load lines[N_STEPS];
 	char names[N_STEPS][8];
 	size_t n_lines;
 	const char *truth[SPACE];
@@ -155,30 +155,30 @@ struct script {
 	size_t n_samples;
 };
 
-static void write_line(struct script *script, struct announced *code, struct address_range range, uint64_t time_ns)
+static void write_line(struct script *script, struct code_map *code, struct address_range range, uint64_t time_ns)
 {
 	char *name = script->names[script->n_lines];
 
 	snprintf(name, sizeof(*script->names), "f%u", (uint16_t)script->n_lines);
-	script->lines[script->n_lines] = (struct announcement){ range, name, time_ns - 1, time_ns };
-	announced_add(code, &script->lines[script->n_lines++]);
+	script->lines[script->n_lines] = (struct code_load){ range, name, time_ns - 1, time_ns };
+	code_map_add(code, &script->lines[script->n_lines++]);
 	for (uint64_t address = range.start; address < range.end; address++)
 		script->truth[address] = name;
 }
 
-static void search_and_rename(const struct script *script, struct announced *code)
+static void search_and_rename(const struct script *script, struct code_map *code)
 {
-	if (announced_begin_search(code)) {
+	if (code_map_begin_search(code)) {
 		for (size_t i = 0; i < script->n_lines; i++)
-			announced_add(code, &script->lines[i]);
-		announced_end_search(code, true);
+			code_map_add(code, &script->lines[i]);
+		code_map_end_search(code, true);
 	}
-	announced_rename(code);
+	code_map_rename(code);
 }
 
 static void play_script(unsigned seed)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 	_cleanup_free_ struct script *script = must(calloc(1, sizeof(*script)));
 	size_t max_bytes = 500 + 50 * (seed % 100);
 	struct frame frames[SPACE];
@@ -192,12 +192,12 @@ static void play_script(unsigned seed)
 			write_line(script, code,
 				   (struct address_range){ address, address + 1 + (uint64_t)rand_r(&seed) % 40 },
 				   now_ns);
-			announced_shrink(code, max_bytes);
-			assert_true(announced_bytes(code) <= max_bytes);
+			code_map_shrink(code, max_bytes);
+			assert_true(code_map_bytes(code) <= max_bytes);
 		} else if (action == 6) {
 			search_and_rename(script, code);
 		} else if (script->truth[address]) {
-			script->samples[script->n_samples].frame = announced_frame_for_later(code, address, now_ns, 0);
+			script->samples[script->n_samples].frame = code_map_frame_for_later(code, address, now_ns, 0);
 			script->samples[script->n_samples++].name = script->truth[address];
 		}
 	}
@@ -209,12 +209,12 @@ static void play_script(unsigned seed)
 	/* Of the present code, every name comes back. An address that was sampled across a change takes two turns. */
 	for (int turn = 0; turn < 2; turn++) {
 		for (uint64_t address = 0; address < SPACE; address++)
-			frames[address] = announced_frame(code, address, now_ns, 0);
+			frames[address] = code_map_frame(code, address, now_ns, 0);
 		search_and_rename(script, code);
 	}
 	for (uint64_t address = 0; address < SPACE; address++)
 		assert_string_equal(name_of(frames[address]), script->truth[address] ?: "");
-	assert_false(announced_begin_search(code));
+	assert_false(code_map_begin_search(code));
 }
 
 static void forgotten_names_come_back_and_are_never_wrong(void **state)
@@ -225,13 +225,13 @@ static void forgotten_names_come_back_and_are_never_wrong(void **state)
 
 static void sampled_code_is_forgotten_last(void **state)
 {
-	_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+	_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 
 	add(code, 0x5000, 0x5010, "hot", 10, 20);
-	announced_frame(code, 0x5000, 30, 0);
+	code_map_frame(code, 0x5000, 30, 0);
 	for (uint64_t start = 0x20; start < 0x10000; start += 0x20) {
 		add(code, start + 0x10, start + 0x20, "cold", 40, 50);
-		announced_shrink(code, 4 * KIB);
+		code_map_shrink(code, 4 * KIB);
 	}
 	assert_string_equal(name_at(code, 0x5008, 60), "hot");
 }
@@ -260,7 +260,7 @@ static void files_read_the_same_wherever_they_are_cut(void **state)
 
 	make_jitdump(&dump);
 	for (size_t step = 1; step < 200; step++) {
-		_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+		_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 		_cleanup_(jit_parser_done) struct jit_parser parser = {};
 		struct cursor bytes = step % 2 ? cursor_over(dump.items, dump.n) : cursor_over(map, strlen(map));
 
@@ -280,7 +280,7 @@ static void a_damaged_jitdump_keeps_the_records_before_the_damage(void **state)
 	const size_t second_record = 48 + 56 + 6001;
 
 	for (unsigned seed = 0; seed < 500; seed++) {
-		_cleanup_(announced_freep) struct announced *code = must(announced_new(IMAGE_JIT, ""));
+		_cleanup_(code_map_freep) struct code_map *code = must(code_map_new(IMAGE_JIT, ""));
 		_cleanup_(jit_parser_done) struct jit_parser parser = {};
 		_cleanup_(byte_vec_done) struct byte_vec dump = {};
 		unsigned random_state = seed;

@@ -1,9 +1,10 @@
-#include "daemon/catalog/announced.h"
+#include "daemon/catalog/code-map.h"
 
 #include <assert.h>
 
 #include "common/clock.h"
 #include "common/sort.h"
+#include "daemon/symbols/isa/derived-rule.h"
 
 /* An image that has more is retired. History keeps it for as long as it needs it. */
 #define SITES_PER_IMAGE (128 * 1024)
@@ -34,11 +35,13 @@ struct sighted_image {
 };
 
 DEFINE_VEC(sighted_image_vec, struct sighted_image);
+DEFINE_VEC(derived_rule_vec, struct derived_rule);
 
-struct announced {
+struct code_map {
 	struct pieces pieces;
 	struct sighted_image_vec images; /* the retired ones, and then the one that gets new sites */
 	struct index_hash sighting_ids;  /* in the last image, by address; plus one */
+	struct derived_rule_vec rules;   /* in the last image, by site */
 
 	uint64_t changed_ns; /* the earliest time that announcements since the last renaming are about */
 	uint32_t renamed_generation, all_renamed_generation; /* the last one at the last renaming, and of all images */
@@ -54,7 +57,7 @@ static void sighted_image_done(struct sighted_image *sighted)
 	sighting_vec_done(&sighted->sightings);
 }
 
-static int begin_image(struct announced *code, enum image_kind kind, const char *path)
+static int begin_image(struct code_map *code, enum image_kind kind, const char *path)
 {
 	struct image *image = image_new(kind, path);
 
@@ -63,22 +66,23 @@ static int begin_image(struct announced *code, enum image_kind kind, const char 
 		return -ENOMEM;
 	}
 	index_hash_done(&code->sighting_ids);
+	derived_rule_vec_done(&code->rules);
 	return 0;
 }
 
-struct announced *announced_new(enum image_kind kind, const char *path)
+struct code_map *code_map_new(enum image_kind kind, const char *path)
 {
-	struct announced *code = malloc(sizeof(*code));
+	struct code_map *code = malloc(sizeof(*code));
 
 	if (!code)
 		return NULL;
-	*code = (struct announced){ .changed_ns = FOREVER_NS };
+	*code = (struct code_map){ .changed_ns = FOREVER_NS };
 	if (begin_image(code, kind, path) < 0)
 		free(TAKE_PTR(code));
 	return code;
 }
 
-void announced_free(struct announced *code)
+void code_map_free(struct code_map *code)
 {
 	if (!code)
 		return;
@@ -87,23 +91,24 @@ void announced_free(struct announced *code)
 		sighted_image_done(sighted);
 	sighted_image_vec_done(&code->images);
 	index_hash_done(&code->sighting_ids);
+	derived_rule_vec_done(&code->rules);
 	u64_vec_done(&code->sought);
 	pieces_done(&code->found);
 	free(code);
 }
 
-void announced_set_runtimes(struct announced *code, uint32_t runtimes)
+void code_map_set_runtimes(struct code_map *code, uint32_t runtimes)
 {
-	VEC_LAST(&code->images).image->layout.runtimes = runtimes;
+	VEC_LAST(&code->images).image->runtimes = runtimes;
 }
 
-bool announced_is_searching(const struct announced *code)
+bool code_map_is_searching(const struct code_map *code)
 {
 	return code->sought.n > 0;
 }
 
 /* A later announcement may take a part of what has been found, and leave the address that was sought. */
-static bool bears_on_search(const struct announced *code, struct address_range range)
+static bool bears_on_search(const struct code_map *code, struct address_range range)
 {
 	size_t next = VEC_PARTITION(address, &code->sought, *address < range.start);
 
@@ -111,9 +116,9 @@ static bool bears_on_search(const struct announced *code, struct address_range r
 	       pieces_overlapping(&code->found, range);
 }
 
-void announced_add(struct announced *code, const struct announcement *announcement)
+void code_map_add(struct code_map *code, const struct code_load *announcement)
 {
-	if (announced_is_searching(code)) {
+	if (code_map_is_searching(code)) {
 		if (bears_on_search(code, announcement->range))
 			pieces_add(&code->found, announcement);
 	} else if (pieces_add(&code->pieces, announcement)) {
@@ -121,15 +126,15 @@ void announced_add(struct announced *code, const struct announcement *announceme
 	}
 }
 
-const char *announced_name_at(const struct announced *code, uint64_t address)
+const char *code_map_name_at(const struct code_map *code, uint64_t address)
 {
-	const struct pieces *pieces = announced_is_searching(code) ? &code->found : &code->pieces;
+	const struct pieces *pieces = code_map_is_searching(code) ? &code->found : &code->pieces;
 	const struct piece *piece = pieces_present_at(pieces, address);
 
 	return piece && !piece->is_forgotten ? piece->name : NULL;
 }
 
-bool announced_covers(const struct announced *code, uint64_t address)
+bool code_map_covers(const struct code_map *code, uint64_t address)
 {
 	return pieces_cover(&code->pieces, address);
 }
@@ -164,7 +169,7 @@ static void name_site(struct sighted_image *sighted, struct sighting *sighting, 
 	}
 }
 
-static void rename_site(struct announced *code, struct sighted_image *sighted, struct sighting *sighting)
+static void rename_site(struct code_map *code, struct sighted_image *sighted, struct sighting *sighting)
 {
 	uint64_t address = address_of(sighted, sighting);
 	const struct piece *present = pieces_present_at(&code->pieces, address);
@@ -184,14 +189,14 @@ static void rename_site(struct announced *code, struct sighted_image *sighted, s
 	name_site(sighted, sighting, last, generation_in(last));
 }
 
-static void rename_sites(struct announced *code, struct sighted_image *sighted, uint64_t changed_ns)
+static void rename_sites(struct code_map *code, struct sighted_image *sighted, uint64_t changed_ns)
 {
 	VEC_FOREACH(sighting, &sighted->sightings)
 		if (sighting->generation == UNANNOUNCED || sighting->last_ns >= changed_ns)
 			rename_site(code, sighted, sighting);
 }
 
-void announced_rename(struct announced *code)
+void code_map_rename(struct code_map *code)
 {
 	uint64_t changed_ns = TAKE(code->changed_ns, FOREVER_NS);
 	bool has_restored = TAKE(code->has_restored, false);
@@ -204,9 +209,9 @@ void announced_rename(struct announced *code)
 	code->renamed_generation = code->pieces.last_generation;
 }
 
-void announced_rename_all(struct announced *code)
+void code_map_rename_all(struct code_map *code)
 {
-	announced_rename(code);
+	code_map_rename(code);
 	if (code->all_renamed_generation == code->pieces.last_generation)
 		return;
 	code->all_renamed_generation = code->pieces.last_generation;
@@ -214,7 +219,7 @@ void announced_rename_all(struct announced *code)
 		rename_sites(code, &code->images.items[i], FOREVER_NS);
 }
 
-static struct sighting *ensure_sighting(struct announced *code, uint64_t address)
+static struct sighting *ensure_sighting(struct code_map *code, uint64_t address)
 {
 	struct sighting_vec *sightings = &VEC_LAST(&code->images).sightings;
 	uint32_t *id;
@@ -231,7 +236,7 @@ static struct sighting *ensure_sighting(struct announced *code, uint64_t address
 	return &sightings->items[*id - 1];
 }
 
-static struct frame sight(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start,
+static struct frame sight(struct code_map *code, uint64_t address, uint64_t time_ns, uint64_t region_start,
 			  struct piece *piece, uint32_t generation)
 {
 	struct sighted_image *sighted = &VEC_LAST(&code->images);
@@ -256,7 +261,7 @@ static struct frame sight(struct announced *code, uint64_t address, uint64_t tim
 	return (struct frame){ sighted->image, sighting->site };
 }
 
-struct frame announced_frame(struct announced *code, uint64_t address, uint64_t time_ns, uint64_t region_start)
+struct frame code_map_frame(struct code_map *code, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
 	struct piece *piece = pieces_at(&code->pieces, address, time_ns);
 
@@ -265,14 +270,22 @@ struct frame announced_frame(struct announced *code, uint64_t address, uint64_t 
 	return sight(code, address, time_ns, region_start, piece, generation_in(piece));
 }
 
-struct frame announced_frame_for_later(struct announced *code, uint64_t address, uint64_t time_ns,
-				       uint64_t region_start)
+struct frame code_map_frame_for_later(struct code_map *code, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
 	code->changed_ns = MIN(code->changed_ns, time_ns);
 	return sight(code, address, time_ns, region_start, NULL, UNANNOUNCED);
 }
 
-bool announced_lacks_names(const struct announced *code)
+struct derived_rule *code_map_rule_cache(struct code_map *code, struct frame frame)
+{
+	if (frame.image != VEC_LAST(&code->images).image)
+		return NULL;
+	if (derived_rule_vec_extend_to(&code->rules, frame.site + (size_t)1) < 0)
+		return NULL;
+	return &code->rules.items[frame.site];
+}
+
+bool code_map_lacks_names(const struct code_map *code)
 {
 	VEC_FOREACH(sighted, &code->images)
 		if (sighted->n_unannounced > 0)
@@ -281,7 +294,7 @@ bool announced_lacks_names(const struct announced *code)
 }
 
 /* NULL unless the site may get a name from a search. */
-static struct piece *forgotten_around(const struct announced *code, const struct sighted_image *sighted,
+static struct piece *forgotten_around(const struct code_map *code, const struct sighted_image *sighted,
 				      const struct sighting *sighting)
 {
 	struct piece *piece;
@@ -292,9 +305,9 @@ static struct piece *forgotten_around(const struct announced *code, const struct
 	return piece && piece->is_forgotten && piece->generation != sighting->sought_in ? piece : NULL;
 }
 
-bool announced_begin_search(struct announced *code)
+bool code_map_begin_search(struct code_map *code)
 {
-	assert(!announced_is_searching(code));
+	assert(!code_map_is_searching(code));
 	if (!code->pieces.has_forgotten)
 		return false;
 	VEC_FOREACH(sighted, &code->images)
@@ -303,10 +316,10 @@ bool announced_begin_search(struct announced *code)
 				(void)u64_vec_push(&code->sought, address_of(sighted, sighting));
 	if (VEC_SORT_BY_KEY(&code->sought) < 0)
 		u64_vec_done(&code->sought);
-	return announced_is_searching(code);
+	return code_map_is_searching(code);
 }
 
-static void restore_name(struct announced *code, const struct sighted_image *sighted, struct sighting *sighting)
+static void restore_name(struct code_map *code, const struct sighted_image *sighted, struct sighting *sighting)
 {
 	struct piece *forgotten = forgotten_around(code, sighted, sighting);
 	uint64_t address = address_of(sighted, sighting);
@@ -324,7 +337,7 @@ static void restore_name(struct announced *code, const struct sighted_image *sig
 	}
 }
 
-void announced_end_search(struct announced *code, bool is_complete)
+void code_map_end_search(struct code_map *code, bool is_complete)
 {
 	if (is_complete)
 		VEC_FOREACH(sighted, &code->images)
@@ -334,7 +347,7 @@ void announced_end_search(struct announced *code, bool is_complete)
 	pieces_done(&code->found);
 }
 
-static size_t retired_bytes(const struct announced *code)
+static size_t retired_bytes(const struct code_map *code)
 {
 	size_t n_bytes = 0;
 
@@ -343,20 +356,20 @@ static size_t retired_bytes(const struct announced *code)
 	return n_bytes;
 }
 
-static void drop_image(struct announced *code, size_t index)
+static void drop_image(struct code_map *code, size_t index)
 {
 	sighted_image_done(&code->images.items[index]);
 	sighted_image_vec_splice(&code->images, index, 1, NULL, 0);
 }
 
-size_t announced_bytes(const struct announced *code)
+size_t code_map_bytes(const struct code_map *code)
 {
 	return code->pieces.n_bytes + code->found.n_bytes + retired_bytes(code);
 }
 
-struct announced_losses announced_shrink(struct announced *code, size_t max_bytes)
+struct code_map_losses code_map_shrink(struct code_map *code, size_t max_bytes)
 {
-	struct announced_losses losses = {};
+	struct code_map_losses losses = {};
 
 	while (retired_bytes(code) > max_bytes / 2) {
 		losses.late_names |= code->images.items[0].n_unannounced > 0;
@@ -369,7 +382,7 @@ struct announced_losses announced_shrink(struct announced *code, size_t max_byte
 	return losses;
 }
 
-void announced_expire(struct announced *code, uint64_t horizon_ns)
+void code_map_expire(struct code_map *code, uint64_t horizon_ns)
 {
 	const struct image *image = VEC_LAST(&code->images).image;
 
@@ -377,10 +390,10 @@ void announced_expire(struct announced *code, uint64_t horizon_ns)
 	if (image->sites.n > SITES_PER_IMAGE || image->texts.text.n > TEXT_BYTES_PER_IMAGE) {
 		sighting_vec_fit(&VEC_LAST(&code->images).sightings);
 		if (begin_image(code, image->kind, image->path) == 0)
-			announced_set_runtimes(code, image->layout.runtimes);
+			code_map_set_runtimes(code, image->runtimes);
 	}
 	/* Once history has let an image go, no name can reach its samples. */
 	for (size_t i = code->images.n - 1; i-- > 0;)
-		if (code->images.items[i].image->n_refs == 1)
+		if (!image_is_shared(code->images.items[i].image))
 			drop_image(code, i);
 }

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "daemon/store/database/store.h"

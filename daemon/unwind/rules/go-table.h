@@ -1,3 +1,0 @@
-#pragma once
-
-#include "daemon/symbols/elf/go-table.h"
