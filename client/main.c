@@ -1,9 +1,8 @@
 #include <signal.h>
 
-#include "client/client.h"
+#include "client/commands/commands.h"
 #include "client/commands/launch.h"
 #include "common/filter.h"
-#include "common/socket-path.h"
 #include "common/text.h"
 
 static const struct command {
@@ -20,19 +19,6 @@ static const struct command {
 	{ "explain", "Tell how good a process's profile is, and what would improve it", command_explain },
 	{ "status", "Show what profd samples, and what that costs", command_status },
 	{ "reload", "Have profd apply its changed configuration", command_reload },
-};
-
-static int set_socket(void *target, const char *value, struct complaint *why)
-{
-	struct sockaddr_un address;
-
-	((struct client *)target)->socket_path = value;
-	return socket_address_from_path(value, &address, why);
-}
-
-const struct opt client_opts[] = {
-	{ "socket", 0, "PATH", "profd's socket (PROFD_SOCKET, or " DEFAULT_SOCKET_PATH ")", set_socket },
-	{},
 };
 
 static void print_commands(const struct usage *usage)
@@ -67,9 +53,7 @@ static int run(int argc, char **argv)
 		.print_more = print_commands,
 		.takes_operands = true,
 	};
-	const char *from_environment = getenv("PROFD_SOCKET");
-	struct client client = { .socket_path = from_environment && *from_environment ? from_environment
-										      : DEFAULT_SOCKET_PATH };
+	struct client client = client_default();
 	int first = options_parse(argc, argv, &usage, (struct opt_group[]){ { "Options", client_opts, &client }, {} });
 
 	if (first < 0)

@@ -15,12 +15,12 @@ endforeach
 
 # Each folder is a library, as in the daemon.
 client_layers = []
-client_folders = []
 foreach folder : [
   'terminal',
   'analysis',
   'formats',
   'connection',
+  'query',
   'view',
   'fleet',
   'commands',
@@ -32,7 +32,6 @@ foreach folder : [
   endforeach
   library = static_library('client-' + folder.replace('/', '-'), sources, dependencies: needs)
   layers += {'client/' + folder: declare_dependency(link_with: library, dependencies: needs)}
-  client_folders += 'client/' + folder
   client_layers += layers['client/' + folder]
 endforeach
 

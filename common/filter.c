@@ -22,14 +22,14 @@ static int add_ids(struct id_list *list, const char *text, const char *what, str
 {
 	static const char separators[] = ", \n";
 	_cleanup_free_ char *copy = strdup(text);
-	char *rest = copy, *word;
+	char *rest;
 	uint64_t id;
 
 	if (!copy)
 		return -ENOMEM;
 	if (text[strspn(text, separators)] == '\0')
 		return complain(why, "The value is empty. Give %s.", what);
-	while ((word = strtok_r(rest, separators, &rest))) {
+	for (char *word = strtok_r(copy, separators, &rest); word; word = strtok_r(NULL, separators, &rest)) {
 		if (parse_bounded(word, what, 1, PID_LIMIT, &id, why) < 0)
 			return -EINVAL;
 		if (list->n == FILTER_IDS_MAX)
@@ -84,8 +84,9 @@ static int set_cpu(void *target, const char *value, struct complaint *why)
 {
 	struct filter *filter = target;
 
-	if (TAKE(filter->has_cpus, true))
+	if (filter->has_cpus)
 		return complain(why, "It is given twice. Join the lists with a comma.");
+	filter->has_cpus = true;
 	return cpuset_parse(value, &filter->cpus, why);
 }
 
@@ -97,7 +98,7 @@ static int set_user(void *target, const char *value, struct complaint *why)
 	const struct passwd *user;
 	uint64_t uid;
 
-	if (TAKE(filter->has_uid, true))
+	if (filter->has_uid)
 		return complain(why, "It is given twice, and takes only one user.");
 	if (filter_takes_user_names && parse_u64(value, &uid) < 0) {
 		user = getpwnam(value);
@@ -109,6 +110,7 @@ static int set_user(void *target, const char *value, struct complaint *why)
 	} else if (parse_bounded(value, "a user's number", 0, UINT32_MAX - 2, &uid, why) < 0) {
 		return -EINVAL;
 	}
+	filter->has_uid = true;
 	filter->uid = (uint32_t)uid;
 	return 0;
 }

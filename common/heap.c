@@ -13,8 +13,9 @@ void heap_favour_speed(void)
 	static bool is_done;
 	void *reserve;
 
-	if (TAKE(is_done, true))
+	if (is_done)
 		return;
+	is_done = true;
 	mallopt(M_MMAP_MAX, 0);
 	mallopt(M_TRIM_THRESHOLD, -1);
 	/* Freed untouched, it becomes the room that later allocations come from. */

@@ -70,10 +70,16 @@ int write_all(int fd, const void *data, size_t size)
 int make_directories(const char *path, mode_t mode)
 {
 	_cleanup_free_ char *parent = strdup(path);
+	int r;
 
 	if (mkdir(path, mode) == 0 || errno == EEXIST)
 		return 0;
 	if (errno != ENOENT || !parent || streq(dirname(parent), path))
 		return negative_errno();
-	return make_directories(parent, 0755) ?: mkdir(path, mode) < 0 ? negative_errno() : 0;
+	r = make_directories(parent, 0755);
+	if (r < 0)
+		return r;
+	if (mkdir(path, mode) < 0)
+		return negative_errno();
+	return 0;
 }

@@ -32,7 +32,7 @@ log_sink log_get_sink(void)
 
 void log_message(int priority, int error, const char *format, ...)
 {
-	char message[MESSAGE_SIZE], printable[TEXT_ESCAPED_SIZE(sizeof(message))], *kept;
+	char message[MESSAGE_SIZE], printable[TEXT_ESCAPED_SIZE(sizeof(message))], *kept = NULL;
 	va_list arguments;
 
 	errno = abs(error);
@@ -41,7 +41,9 @@ void log_message(int priority, int error, const char *format, ...)
 	va_end(arguments);
 
 	text_escape(message, printable);
-	if (current_book && log_line_vec_reserve(&current_book->lines, 1) == 0 && (kept = strdup(printable)))
+	if (current_book && log_line_vec_reserve(&current_book->lines, 1) == 0)
+		kept = strdup(printable);
+	if (kept)
 		log_line_vec_push(&current_book->lines, (struct log_line){ priority, kept });
 	else
 		current_sink(priority, printable);

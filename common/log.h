@@ -17,12 +17,20 @@ log_sink log_get_sink(void);
 /* %m expands to `error`, which may have either sign. */
 void log_message(int priority, int error, const char *format, ...) _printf_(3, 4);
 
+/* Never 0, so that a caller's failure cannot turn into a success. */
+static inline int log_negated(int error)
+{
+	if (error > 0)
+		return -error;
+	return error < 0 ? error : -EIO;
+}
+
 /* These yield -abs(error), so that a caller can log and return in one statement. */
 #define log_full_errno(priority, error, ...)                                                                           \
 	({                                                                                                             \
 		int error_ = (error);                                                                                  \
 		log_message(priority, error_, __VA_ARGS__);                                                            \
-		error_<0 ? error_ : error_> 0 ? -error_ : -EIO;                                                        \
+		log_negated(error_);                                                                                   \
 	})
 #define log_error_errno(error, ...) log_full_errno(LOG_ERR, error, __VA_ARGS__)
 #define log_oom() log_error_errno(ENOMEM, "Out of memory.")

@@ -28,6 +28,7 @@ struct measure_info {
 	const char *load_unit;       /* in a headline: "0.15 cores busy" */
 	const char *mean_unit;       /* after an amount: "(0.150 cores on average)" */
 	const char *column_title;    /* of a table's rates */
+	const char *page_title;      /* the same on the HTML page */
 	const char *axis_title;      /* of a chart's rates, in five columns */
 
 	/* The least rate that fills the live view's chart, so that an idle period does not look busy. */

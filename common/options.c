@@ -94,10 +94,11 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 void guess_consider(struct guess *guess, const char *candidate)
 {
 	size_t length = MIN(strcspn(guess->typed, "="), GUESSED_LENGTH_MAX);
-	size_t distance =
-		length > 1 && strncmp(candidate, guess->typed, length) == 0
-			? 1
-			: edit_distance(guess->typed, length, candidate, strnlen(candidate, GUESSED_LENGTH_MAX));
+	bool is_prefix = length > 1 && strncmp(candidate, guess->typed, length) == 0;
+	size_t distance = 1;
+
+	if (!is_prefix)
+		distance = edit_distance(guess->typed, length, candidate, strnlen(candidate, GUESSED_LENGTH_MAX));
 
 	if (distance <= (length > 4 ? 2 : 1) && (!guess->best || distance < guess->distance)) {
 		guess->best = candidate;
@@ -163,8 +164,9 @@ static int apply_parameter(const struct opt_group *groups, const char *key, cons
 			if (!opt->value_name && !streq(value, "1"))
 				return complain(why, "%s: This is a switch. Give it as %s=1, or leave it out.", key,
 						key);
-			return opt->set(group->target, value, &cause) < 0 ? complain(why, "%s: %s", key, cause.text)
-									  : 0;
+			if (opt->set(group->target, value, &cause) < 0)
+				return complain(why, "%s: %s", key, cause.text);
+			return 0;
 		}
 	complaint_set(why, "%s: This route has no such parameter.", key);
 	return -ENOENT;
@@ -173,11 +175,14 @@ static int apply_parameter(const struct opt_group *groups, const char *key, cons
 int options_apply_query(const char *query, const struct opt_group *groups, struct complaint *why)
 {
 	_cleanup_(evhttp_clear_headers) struct evkeyvalq parameters = {};
-	int r = 0;
 
 	if (evhttp_parse_query_str(query ?: "", &parameters) < 0)
 		return complain(why, "The query cannot be read. Write it like pid=1234&children=1.");
-	for (struct evkeyval *parameter = parameters.tqh_first; parameter; parameter = parameter->next.tqe_next)
-		r = r ?: apply_parameter(groups, parameter->key, parameter->value, why);
-	return r;
+	for (struct evkeyval *parameter = parameters.tqh_first; parameter; parameter = parameter->next.tqe_next) {
+		int r = apply_parameter(groups, parameter->key, parameter->value, why);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }

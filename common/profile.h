@@ -85,12 +85,9 @@ DEFINE_VEC(profile_task_vec, struct profile_task);
 DEFINE_VEC(profile_stack_vec, struct profile_stack);
 
 struct profile {
-	uint32_t event; /* its name */
-	union {
-		enum measure measure; /* of the weights */
-		bool weighs_time;
-	};
-	uint64_t period; /* the weight of a nominal sample */
+	uint32_t event;       /* its name */
+	enum measure measure; /* of the weights */
+	uint64_t period;      /* the weight of a nominal sample */
 	struct coverage coverage;
 	/* In the period, whatever the filter: the kernel does not say whose samples it dropped. */
 	uint64_t samples_taken, samples_lost, samples_throttled;

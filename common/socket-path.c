@@ -15,7 +15,7 @@ int socket_address_from_path(const char *path, struct sockaddr_un *ret, struct c
 int socket_address_of_reserve(const char *path, struct sockaddr_un *ret)
 {
 	*ret = (struct sockaddr_un){ .sun_family = AF_UNIX };
-	return snprintf(ret->sun_path, sizeof(ret->sun_path), "%s.reserve", path) < (int)sizeof(ret->sun_path)
-		       ? 0
-		       : -ENAMETOOLONG;
+	if (snprintf(ret->sun_path, sizeof(ret->sun_path), "%s.reserve", path) >= (int)sizeof(ret->sun_path))
+		return -ENAMETOOLONG;
+	return 0;
 }

@@ -9,6 +9,7 @@
 
 /* Its members see everything, as root does. */
 #define DEFAULT_GROUP "profd"
+#define NO_GROUP ((gid_t)-1)
 
 int socket_address_from_path(const char *path, struct sockaddr_un *ret, struct complaint *why);
 

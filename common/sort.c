@@ -14,8 +14,13 @@ static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t n, size_t n
 
 	for (size_t i = 0; i < n; i++)
 		next[key_of(from, i, n_words) >> shift & (N_DIGITS - 1)]++;
-	ARRAY_FOREACH(place, next)
-		total += TAKE(*place, total);
+	/* Each digit's count becomes the place where its items begin. */
+	ARRAY_FOREACH(place, next) {
+		size_t count = *place;
+
+		*place = total;
+		total += count;
+	}
 	for (size_t i = 0; i < n; i++) {
 		uint64_t *place = to + next[key_of(from, i, n_words) >> shift & (N_DIGITS - 1)]++ * n_words;
 

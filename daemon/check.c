@@ -13,10 +13,11 @@
 #include "daemon/capture/perf/multiplexing.h"
 #include "daemon/capture/proc/notices.h"
 #include "daemon/capture/proc/pid-namespace.h"
-#include "daemon/daemon.h"
-#include "daemon/pipeline/sampler.h"
+#include "daemon/catalog/jobs.h"
 #include "daemon/roles/confine.h"
+#include "daemon/sources/sampler.h"
 #include "daemon/store/database/store.h"
+#include "daemon/system-host.h"
 
 #define OLDEST_KERNEL "5.10"
 
@@ -84,24 +85,36 @@ static void try_pmu(struct sampler *sampler)
 	multiplexing_check(&multiplexing, &sampler->counters, &sampler->events);
 }
 
+static void try_counters(const struct config *config, struct helpers *helpers)
+{
+	struct system_host system;
+	struct sampler *sampler;
+
+	system_host_init(&system, helpers);
+	if (sampler_new(config, (struct sampler_settings){ .host = &system.host }, &sampler) != EXIT_SUCCESS)
+		return;
+	describe_sampler(sampler);
+	try_pmu(sampler);
+	sampler_free(sampler);
+}
+
 static void check_counters(const struct config *config)
 {
 	struct event_base *base = event_base_new();
 	struct helpers *helpers = NULL;
-	struct sampler *sampler = NULL;
-	int r = base ? helpers_new(base, &helpers) : -ENOMEM;
+	int r;
 
+	if (!base) {
+		log_oom();
+		return;
+	}
+	r = helpers_new(base, &helpers);
 	if (r < 0)
 		log_error_errno(r, "Cannot start the opener process: %m");
-	else if (sampler_new(config, (struct sampler_settings){ .socket = helpers_counters_socket(helpers) },
-			     &sampler) == EXIT_SUCCESS) {
-		describe_sampler(sampler);
-		try_pmu(sampler);
-	}
-	sampler_free(sampler);
+	else
+		try_counters(config, helpers);
 	helpers_free(helpers);
-	if (base)
-		event_base_free(base);
+	event_base_free(base);
 }
 
 static bool has_an_address(char *symbols)
@@ -162,11 +175,16 @@ static int probe_directory(const char *path, struct statvfs *ret)
 
 	if (!copy)
 		return -ENOMEM;
-	if (stat(path, &status) < 0)
-		return errno == ENOENT && !streq(path, ".") ? probe_directory(dirname(copy), ret) : negative_errno();
+	if (stat(path, &status) < 0) {
+		if (errno != ENOENT || streq(path, "."))
+			return negative_errno();
+		return probe_directory(dirname(copy), ret);
+	}
 	if (!S_ISDIR(status.st_mode))
 		return -ENOTDIR;
-	return faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0 || statvfs(path, ret) < 0 ? negative_errno() : 0;
+	if (faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0 || statvfs(path, ret) < 0)
+		return negative_errno();
+	return 0;
 }
 
 static void check_history(const struct config *config)
@@ -199,11 +217,14 @@ static void check_socket(const struct config *config)
 	bool exists = lstat(path, &status) == 0;
 	int r;
 
-	if (socket_address_from_path(path, &address, &why) < 0)
+	if (socket_address_from_path(path, &address, &why) < 0) {
 		log_error("%s", why.text);
-	else if (exists && !S_ISSOCK(status.st_mode))
+		return;
+	}
+	r = probe_directory(dirname(address.sun_path), &(struct statvfs){});
+	if (exists && !S_ISSOCK(status.st_mode))
 		log_error("%s exists and is not a socket. Remove it, or choose another Socket=.", path);
-	else if ((r = probe_directory(dirname(address.sun_path), &(struct statvfs){})) < 0)
+	else if (r < 0)
 		log_error_errno(r, "Cannot listen on %s: %m. Run profd as root, or choose another Socket=.", path);
 	/* To connect would start a daemon that systemd holds the socket for. */
 	else if (exists)
@@ -227,6 +248,20 @@ static const struct step {
 	{ "Socket", check_socket },
 };
 
+struct verdict {
+	const char *word;     /* in front of a line */
+	const char *sentence; /* at the end */
+};
+
+static struct verdict verdict_for(int priority)
+{
+	if (priority <= LOG_ERR)
+		return (struct verdict){ "FAILED", "profd cannot run like this." };
+	if (priority == LOG_WARNING)
+		return (struct verdict){ "reduced", "profd will run, but do less than it can." };
+	return (struct verdict){ "ok", "profd will run." };
+}
+
 /* Returns the gravest priority. */
 static int run_step(const struct step *step, const struct config *config)
 {
@@ -237,11 +272,7 @@ static int run_step(const struct step *step, const struct config *config)
 	step->run(config);
 	log_divert(NULL);
 	VEC_FOREACH(line, &book.lines) {
-		printf("%-8s %-14s %s\n",
-		       line->priority <= LOG_ERR       ? "FAILED"
-		       : line->priority == LOG_WARNING ? "reduced"
-						       : "ok",
-		       step->name, line->text);
+		printf("%-8s %-14s %s\n", verdict_for(line->priority).word, step->name, line->text);
 		gravest = MIN(gravest, line->priority);
 	}
 	fflush(stdout);
@@ -252,12 +283,10 @@ int check_run(struct config *config)
 {
 	int gravest = LOG_INFO;
 
-	daemon_raise_limits();
+	system_raise_limits();
 	ARRAY_FOREACH(step, steps)
 		gravest = MIN(gravest, run_step(step, config));
 	config_free(config);
-	puts(gravest <= LOG_ERR       ? "profd cannot run like this."
-	     : gravest == LOG_WARNING ? "profd will run, but do less than it can."
-				      : "profd will run.");
+	puts(verdict_for(gravest).sentence);
 	return gravest <= LOG_ERR ? EXIT_FAILURE : EXIT_SUCCESS;
 }

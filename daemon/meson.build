@@ -1,11 +1,12 @@
 # Each folder is a library. Its meson.build sets `sources`, `uses` (our folders, which must come before it here) and
 # `libraries` (other people's).
 daemon_layers = []
-daemon_folders = []
 foreach folder : [
   'code',
   'capture',
   'roles',
+  'loop',
+  'files',
   'capture/proc',
   'capture/perf',
   'capture/recording',
@@ -30,6 +31,7 @@ foreach folder : [
   'unwind',
   'config',
   'pipeline',
+  'sources',
   'serve',
 ]
   subdir(folder)
@@ -39,13 +41,13 @@ foreach folder : [
   endforeach
   library = static_library('daemon-' + folder.replace('/', '-'), sources, dependencies: needs)
   layers += {'daemon/' + folder: declare_dependency(link_with: library, dependencies: needs)}
-  daemon_folders += 'daemon/' + folder
   daemon_layers += layers['daemon/' + folder]
 endforeach
 
-daemon_wiring = static_library('daemon-wiring', 'check.c', 'daemon.c', 'service.c', dependencies: daemon_layers)
-daemon_layers += declare_dependency(link_with: daemon_wiring)
-layers += {'daemon': daemon_layers}
-daemon_folders += 'daemon'
-executable('profd', 'main.c', dependencies: daemon_layers, install: true)
+executable(
+  'profd',
+  files('check.c', 'daemon.c', 'main.c', 'service.c', 'system-host.c'),
+  dependencies: [daemon_layers, libsystemd],
+  install: true,
+)
 install_man('profd.8')

@@ -7,7 +7,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
-#include "daemon/roles/outbox.h"
+#include "daemon/loop/outbox.h"
 
 #define EXIT_WAIT_NS NS_PER_S
 

@@ -43,7 +43,8 @@ static int list_children(struct call_tree *tree)
 		struct call_node *node = &tree->nodes.items[id], *parent = &tree->nodes.items[node->parent];
 
 		node->first_child = (uint32_t)children->n;
-		children->n += TAKE(node->n_children, 0);
+		children->n += node->n_children;
+		node->n_children = 0;
 		if (id > 0)
 			children->items[parent->first_child + parent->n_children++] = id;
 	}

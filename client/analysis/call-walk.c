@@ -26,13 +26,22 @@ static int add_label(struct call_walk *walk, enum frame_kind kind, const char *n
 {
 	_cleanup_free_ char *label = NULL;
 	uint32_t id;
+	int r;
 
-	if ((walk->style.is_tagged ? asprintf(&label, "%s\t%c%s", name, kind, image)
-				   : asprintf(&label, "%s%s", name, frame_kind_suffix(kind))) < 0)
+	if (walk->style.is_tagged)
+		r = asprintf(&label, "%s\t%c%s", name, kind, image);
+	else
+		r = asprintf(&label, "%s%s", name, frame_kind_suffix(kind));
+	if (r < 0)
 		return -ENOMEM;
-	for (char *separator = label; !walk->style.is_tagged && (separator = strchr(separator, ';'));)
-		*separator = ':';
-	return strtab_add(&walk->labels, label, &id) ?: u32_vec_push(labels, id);
+	/* In folded lines, a semicolon separates frames. */
+	if (!walk->style.is_tagged)
+		for (char *separator = strchr(label, ';'); separator; separator = strchr(separator, ';'))
+			*separator = ':';
+	r = strtab_add(&walk->labels, label, &id);
+	if (r < 0)
+		return r;
+	return u32_vec_push(labels, id);
 }
 
 struct call_label call_label_of(const struct strtab *labels, uint32_t label)
@@ -202,7 +211,9 @@ static int compare_by_weight(const void *left, const void *right)
 {
 	const struct group *a = left, *b = right;
 
-	return CMP(b->total, a->total) ?: CMP(a->entries->key, b->entries->key);
+	if (b->total != a->total)
+		return CMP(b->total, a->total);
+	return CMP(a->entries->key, b->entries->key);
 }
 
 static int visit_group(struct walker *walker, struct group group, uint32_t label, uint32_t depth)

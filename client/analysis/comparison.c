@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "client/analysis/lasting-name.h"
-#include "client/formats/quantity.h"
 #include "common/clock.h"
 
 /* Standard errors. With fewer, some of a hundred rows would always look real. */
@@ -191,8 +190,10 @@ static int count(struct comparer *comparer, uint32_t id, const struct profile_st
 
 	if (!change)
 		return -ENOMEM;
-	if (TAKE(change->last_stack, comparer->n_stacks) == comparer->n_stacks)
+	/* A function that recurses counts once for each stack. */
+	if (change->last_stack == comparer->n_stacks)
 		return 0;
+	change->last_stack = comparer->n_stacks;
 	add_to_measure(comparer, stack, &change->total);
 	if (is_self)
 		add_to_measure(comparer, stack, &change->self);
@@ -225,8 +226,10 @@ static int count_stack(struct comparer *comparer, const struct profile_stack *st
 	comparer->n_stacks++;
 	add_to_measure(comparer, stack, &comparison->whole);
 	r = strtab_add(&comparison->texts, name, &process);
+	if (r < 0)
+		return r;
 	if (!grouping_is_by_code(comparison->grouping))
-		return r ?: count(comparer, change_of_task(comparer, task, process), stack, process, true);
+		return count(comparer, change_of_task(comparer, task, process), stack, process, true);
 	for (uint32_t level = 0; level < stack->depth && r == 0; level++)
 		if (!function_is_outer_mark(profile, profile_function_at(profile, stack, level)))
 			r = count(comparer, change_of_frame(comparer, profile_frame_at(profile, stack, level)), stack,

@@ -57,7 +57,8 @@ static uint32_t add_frame(struct extractor *extractor, struct index_hash *ids, u
 {
 	struct profile_frame_vec *frames = &extractor->to->frames;
 
-	check(extractor, profile_frame_vec_push(frames, frame) ?: index_hash_put(ids, key, (uint32_t)frames->n));
+	if (profile_frame_vec_push(frames, frame) < 0 || index_hash_put(ids, key, (uint32_t)frames->n) < 0)
+		check(extractor, -ENOMEM);
 	return (uint32_t)frames->n - 1;
 }
 
@@ -109,8 +110,8 @@ static uint32_t copy_task(struct extractor *extractor, uint32_t id)
 		task.unit = copy_string(extractor, from->unit);
 		task.container = copy_string(extractor, from->container);
 	}
-	check(extractor,
-	      profile_add_task(extractor->to, task, &new_id) ?: index_hash_put(&extractor->tasks, id, new_id + 1));
+	if (profile_add_task(extractor->to, task, &new_id) < 0 || index_hash_put(&extractor->tasks, id, new_id + 1) < 0)
+		check(extractor, -ENOMEM);
 	return new_id;
 }
 
@@ -166,7 +167,7 @@ int profile_extract(const struct profile *from, struct extraction extraction, st
 	_cleanup_(extractor_done) struct extractor extractor = { .from = from, .extraction = extraction, .to = out };
 
 	*out = (struct profile){
-		.weighs_time = from->weighs_time,
+		.measure = from->measure,
 		.period = from->period,
 		.coverage = from->coverage,
 		.samples_taken = from->samples_taken,

@@ -7,8 +7,9 @@ void quality_done(struct quality *quality)
 
 const char *image_quality_path(const struct profile *profile, const struct image_quality *image)
 {
-	return image->image == PROFILE_NO_IMAGE ? UNKNOWN_NAME
-						: profile_string(profile, profile->images.items[image->image].path);
+	if (image->image == PROFILE_NO_IMAGE)
+		return UNKNOWN_NAME;
+	return profile_string(profile, profile->images.items[image->image].path);
 }
 
 static void count_stack(const struct profile *profile, uint32_t index, struct image_quality_vec *images)
@@ -29,13 +30,19 @@ static void count_stack(const struct profile *profile, uint32_t index, struct im
 		    function_is_mark(profile, function, INFERRED_NAME))
 			return;
 		image = &images->items[MIN(function->image, profile->images.n)];
-		n_frames += !function->inlined;
 		image->image = function->image;
 		image->has_lines |= frame->line > 0;
-		image->self_samples += level == 0 ? stack->samples : 0;
-		image->samples += TAKE(image->last_stack, index + 1) != index + 1 ? stack->samples : 0;
-		image->frames += function->inlined ? 0 : stack->samples;
-		image->unnamed_frames += function->named ? 0 : stack->samples;
+		if (level == 0)
+			image->self_samples += stack->samples;
+		if (image->last_stack != index + 1)
+			image->samples += stack->samples;
+		image->last_stack = index + 1;
+		if (!function->inlined) {
+			n_frames++;
+			image->frames += stack->samples;
+		}
+		if (!function->named)
+			image->unnamed_frames += stack->samples;
 	}
 }
 
@@ -43,7 +50,11 @@ static int compare_images(const void *left, const void *right)
 {
 	const struct image_quality *a = left, *b = right;
 
-	return CMP(b->samples, a->samples) ?: CMP(b->self_samples, a->self_samples) ?: CMP(a->image, b->image);
+	if (b->samples != a->samples)
+		return CMP(b->samples, a->samples);
+	if (b->self_samples != a->self_samples)
+		return CMP(b->self_samples, a->self_samples);
+	return CMP(a->image, b->image);
 }
 
 int profile_quality(const struct profile *profile, struct quality *out)

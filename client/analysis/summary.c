@@ -15,9 +15,9 @@ bool function_is_outer_mark(const struct profile *profile, uint32_t function)
 
 const char *function_image_path(const struct profile *profile, const struct profile_function *function)
 {
-	return function->image == PROFILE_NO_IMAGE
-		       ? UNKNOWN_NAME
-		       : profile_string(profile, profile->images.items[function->image].path);
+	if (function->image == PROFILE_NO_IMAGE)
+		return UNKNOWN_NAME;
+	return profile_string(profile, profile->images.items[function->image].path);
 }
 
 enum frame_kind function_kind(const struct profile *profile, const struct profile_function *function)
@@ -33,7 +33,16 @@ enum frame_kind function_kind(const struct profile *profile, const struct profil
 
 const char *frame_kind_suffix(enum frame_kind kind)
 {
-	return kind == KIND_KERNEL ? "_[k]" : kind == KIND_JIT ? "_[j]" : kind == KIND_INLINED ? "_[i]" : "";
+	switch (kind) {
+	case KIND_KERNEL:
+		return "_[k]";
+	case KIND_JIT:
+		return "_[j]";
+	case KIND_INLINED:
+		return "_[i]";
+	default:
+		return "";
+	}
 }
 
 struct totals profile_totals(const struct profile *profile)
@@ -83,9 +92,14 @@ const char *task_label(const struct profile *profile, enum grouping grouping, co
 				    [BY_CONTAINER] = task->container,
 				    [BY_USER] = task->uid };
 	const char *label = profile_string(profile, labels[grouping]);
-	const struct passwd *user = grouping == BY_USER && *label ? getpwuid((uid_t)strtoul(label, NULL, 10)) : NULL;
+	const struct passwd *user;
 
-	return user ? user->pw_name : *label ? label : "-";
+	if (!*label)
+		return "-";
+	if (grouping != BY_USER)
+		return label;
+	user = getpwuid((uid_t)strtoul(label, NULL, 10));
+	return user ? user->pw_name : label;
 }
 
 struct row_key {
@@ -169,7 +183,9 @@ static int count_process(struct ranker *ranker, uint32_t id, uint32_t task_index
 
 	if (!seen)
 		return -ENOMEM;
-	row->n_processes += TAKE(*seen, true) ? 0 : (uint32_t)MAX(task->n_processes, 1);
+	if (!*seen)
+		row->n_processes += (uint32_t)MAX(task->n_processes, 1);
+	*seen = true;
 	row->has_merged_processes |= (task->merged & MERGED_PROCESSES) != 0;
 	if (tasks[row->task].command_line == 0)
 		row->task = task_index;
@@ -184,11 +200,17 @@ static int count_in_row(struct ranker *ranker, uint32_t id, const struct profile
 
 	if (!row)
 		return -ENOMEM;
-	if (TAKE(row->last_stack, serial) == serial)
+	/* A function that recurses counts once for each stack. */
+	if (row->last_stack == serial)
 		return 0;
+	row->last_stack = serial;
 	row->total += stack->weight;
-	row->self += is_self ? stack->weight : 0;
-	return TAKE(row->last_task, stack->task + 1) == stack->task + 1 ? 0 : count_process(ranker, id, stack->task);
+	if (is_self)
+		row->self += stack->weight;
+	if (row->last_task == stack->task + 1)
+		return 0;
+	row->last_task = stack->task + 1;
+	return count_process(ranker, id, stack->task);
 }
 
 static int count_frames(struct ranker *ranker, const struct profile_stack *stack, uint32_t serial)
@@ -215,7 +237,13 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct ranked_row *a = left, *b = right;
 
-	return CMP(b->self, a->self) ?: CMP(b->total, a->total) ?: CMP(a->function, b->function) ?: CMP(a->task, b->task);
+	if (b->self != a->self)
+		return CMP(b->self, a->self);
+	if (b->total != a->total)
+		return CMP(b->total, a->total);
+	if (a->function != b->function)
+		return CMP(a->function, b->function);
+	return CMP(a->task, b->task);
 }
 
 int profile_rank(const struct profile *profile, enum grouping grouping, struct ranking *out)
@@ -227,10 +255,11 @@ int profile_rank(const struct profile *profile, enum grouping grouping, struct r
 	for (uint32_t i = 0; i < stacks->n && r == 0; i++) {
 		const struct profile_stack *stack = &stacks->items[i];
 
-		r = grouping_is_by_code(grouping)
-			    ? count_frames(&ranker, stack, i + 1)
-			    : count_in_row(&ranker, find_row(&ranker, stack->task, (struct profile_frame){}), stack,
-					   i + 1, true);
+		if (grouping_is_by_code(grouping))
+			r = count_frames(&ranker, stack, i + 1);
+		else
+			r = count_in_row(&ranker, find_row(&ranker, stack->task, (struct profile_frame){}), stack,
+					 i + 1, true);
 	}
 	ranking_sort(out, compare_rows);
 	return r;

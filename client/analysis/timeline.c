@@ -18,7 +18,8 @@ int timeline_from_json(const json_t *json, struct timeline *ret)
 	size_t index;
 
 	coverage_from_json(json_object_get(json, "coverage"), &ret->coverage);
-	ret->weighs_time = json_is_true(json_object_get(json, "weighs_time"));
+	/* The route tells only these two measures apart. */
+	ret->measure = json_is_true(json_object_get(json, "weighs_time")) ? MEASURE_CPU_TIME : MEASURE_COUNT;
 	ret->bucket_ns = json_unsigned_at(json, "bucket_ns");
 	json_array_foreach(json_object_get(json, "buckets"), index, entry) {
 		struct bucket bucket = { .begin_wall_ns = json_unsigned_at(entry, "begin_ns"),
@@ -50,7 +51,10 @@ static bool is_sound(const struct finder *finder, size_t i)
 /* Of equal buckets, the first counts as the higher. */
 static bool is_higher(const struct finder *finder, size_t i, size_t than)
 {
-	return (CMP(finder->buckets[i].rate, finder->buckets[than].rate) ?: CMP(than, i)) > 0;
+	double rate = finder->buckets[i].rate, other_rate = finder->buckets[than].rate;
+
+	/* Of two that are equal, the earlier is. */
+	return rate > other_rate || (rate == other_rate && i < than);
 }
 
 /* The lowest bucket on the way to a higher one, or to the end. */

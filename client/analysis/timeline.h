@@ -1,13 +1,10 @@
-/* timeline: CPU use in equal buckets of time, its peaks, and its chart. */
+/* timeline: CPU use in equal buckets of time, and its peaks. */
 #pragma once
 
-#include "client/formats/period-text.h"
+#include "common/profile.h"
 #include "common/vec.h"
 
 #define PEAKS_MAX 5
-
-/* The columns left of the chart. */
-#define CHART_MARGIN 8
 
 struct bucket {
 	uint64_t begin_wall_ns; /* since its start, for a recording */
@@ -27,7 +24,7 @@ struct peak {
 
 struct timeline {
 	struct coverage coverage;
-	bool weighs_time;
+	enum measure measure;
 	uint64_t bucket_ns;
 	struct bucket_vec buckets;
 	struct peak peaks[PEAKS_MAX]; /* in order of time */
@@ -41,12 +38,3 @@ int timeline_from_json(const json_t *json, struct timeline *ret);
 
 /* There is at least one if any bucket has samples. */
 void timeline_find_peaks(struct timeline *timeline);
-
-/* With as much of the date as the period needs. */
-struct time_text timeline_format_time(const struct timeline *timeline, uint64_t wall_ns);
-
-/* One character of its bar, in a chart of that many rows. Row 0 is the lowest. */
-const char *bucket_cell(const struct bucket *bucket, double top_rate, int height, int row);
-
-/* The buckets are no more than the width less the margin. */
-void timeline_print_chart(const struct timeline *timeline, size_t width, FILE *out);

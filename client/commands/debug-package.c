@@ -42,6 +42,7 @@ static bool is_older_kind(const char *package)
 char *debug_package_of(const char *path)
 {
 	_cleanup_(byte_vec_done) struct byte_vec output = {};
+	const char *suffix = "dbgsym";
 	char *package, *name;
 	size_t length;
 
@@ -61,8 +62,9 @@ char *debug_package_of(const char *path)
 	/* Java's parts share one. */
 	if (startswith(package, "openjdk-"))
 		length = strlen("openjdk-") + strspn(package + strlen("openjdk-"), "0123456789");
-	return asprintf(&name, "%.*s-%s", (int)length, package,
-			is_older_kind(package) || startswith(package, "openjdk-") ? "dbg" : "dbgsym") < 0
-		       ? NULL
-		       : name;
+	if (is_older_kind(package) || startswith(package, "openjdk-"))
+		suffix = "dbg";
+	if (asprintf(&name, "%.*s-%s", (int)length, package, suffix) < 0)
+		return NULL;
+	return name;
 }

@@ -1,9 +1,10 @@
 #include "client/formats/diff.h"
-#include "client/commands/no-samples.h"
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
+#include "client/formats/output.h"
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
-#include "client/terminal/output.h"
+#include "client/query/no-samples.h"
+#include "client/query/query.h"
 #include "client/terminal/screen.h"
 #include "common/clock.h"
 #include "common/heap.h"
@@ -131,10 +132,6 @@ int command_diff(struct client *client, int argc, char **argv)
 		{ "after", 'a', "FROM..TO", "The second; without TO it ends now", set_after },
 		{},
 	};
-	static int (*const writers[])(const void *, FILE *) = { [FORMAT_TEXT] = format_diff_text,
-								[FORMAT_FOLDED] = format_diff_folded,
-								[FORMAT_JSON] = format_diff_json,
-								[FORMAT_HTML] = format_diff_html };
 	struct profile_request request = { .is_brief = true, .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS };
 	_cleanup_(diff_done) struct diff diff = {};
 	struct ranking_choice choice = {};
@@ -154,20 +151,22 @@ int command_diff(struct client *client, int argc, char **argv)
 		log_error("Give both periods, as in 'profctl diff --before 14:00..14:05 --after 14:10..14:15'.");
 		return EXIT_USAGE;
 	}
-	if (!writers[output.format]) {
+	if (!output.format->write_diff) {
 		log_error("A pprof file holds one period. Write each with 'profctl dump', and compare them with "
 			  "'go tool pprof -diff_base'.");
 		return EXIT_USAGE;
 	}
 	heap_favour_speed();
-	request.detail = output.format == FORMAT_FOLDED || output.format == FORMAT_HTML ? DETAIL_NAMES
-											: detail_for(choice.grouping);
+	/* A format that shows only stacks has no rows to group. */
+	request.detail = output.format->detail == DETAIL_NAMES ? DETAIL_NAMES : detail_for(choice.grouping);
 	if (request_sides(client, &request, &sides, &diff) < 0)
 		return EXIT_FAILURE;
 	diff.grouping = choice.grouping;
-	diff.max_rows = choice.max_rows ?: output.path || output.format != FORMAT_TEXT ? SIZE_MAX : PRINTED_ROWS;
+	diff.max_rows = choice.max_rows;
+	if (diff.max_rows == 0)
+		diff.max_rows = output.format->is_report && !output.path ? PRINTED_ROWS : SIZE_MAX;
 	diff.width = output.path ? 0 : screen_width();
-	if (output.format == FORMAT_FOLDED)
+	if (output.format->lacks_notes)
 		print_diff_periods(&diff, stderr);
-	return output_write(&output, writers[output.format], &diff) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return output_write(&output, output.format->write_diff, &diff) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

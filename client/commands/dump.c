@@ -1,5 +1,6 @@
-#include "client/commands/dump-output.h"
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
+#include "client/query/dump-output.h"
+#include "client/query/query.h"
 #include "common/heap.h"
 
 int command_dump(struct client *client, int argc, char **argv)

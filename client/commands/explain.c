@@ -1,8 +1,9 @@
 
 #include "client/commands/advice.h"
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
+#include "client/query/query.h"
 #include "client/terminal/table.h"
 
 #define IMAGE_ROWS 15
@@ -28,6 +29,13 @@ static int print_images(const struct profile *profile, const struct quality *qua
 	return table_print(&table, 0, stdout);
 }
 
+static const char *period_words(const struct coverage *coverage)
+{
+	if (coverage_is_recording(coverage))
+		return "a recording of ";
+	return coverage->ends_now ? "the last " : "";
+}
+
 static int print_explanation(const struct profile *profile, const struct filter *filter)
 {
 	_cleanup_(quality_done) struct quality quality = {};
@@ -39,10 +47,7 @@ static int print_explanation(const struct profile *profile, const struct filter 
 		return -ENOMEM;
 	task = &profile->tasks.items[quality.task];
 	printf("Process %u (%s): %s in %s%s\n", task->pid, profile_string(profile, task->process_name),
-	       format_samples(totals->samples).text,
-	       coverage_is_recording(coverage) ? "a recording of "
-	       : coverage->ends_now            ? "the last "
-					       : "",
+	       format_samples(totals->samples).text, period_words(coverage),
 	       format_duration((double)coverage->duration_ns / 1e9).text);
 	if (filter_has_period(filter) && !coverage_is_recording(coverage))
 		printf("Period: %s\n", format_period(coverage).text);

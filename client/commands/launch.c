@@ -57,7 +57,12 @@ int launch_release(struct launch *launch)
 {
 	int error = 0, r = write_all(launch->gate_fd, "", 1);
 
-	return r ?: read(launch->error_fd, &error, sizeof(error)) > 0 ? -error : 0;
+	if (r < 0)
+		return r;
+	/* A successful exec closes the pipe unwritten. */
+	if (read(launch->error_fd, &error, sizeof(error)) > 0)
+		return -error;
+	return 0;
 }
 
 void launch_done(struct launch *launch)

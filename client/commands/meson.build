@@ -2,13 +2,9 @@ sources = files(
   'advice.c',
   'debug-package.c',
   'diff.c',
-  'dump-output.c',
   'dump.c',
   'explain.c',
   'launch.c',
-  'no-samples.c',
-  'pending.c',
-  'progress.c',
   'push.c',
   'record.c',
   'reload.c',
@@ -18,5 +14,15 @@ sources = files(
   'timeline.c',
   'top.c',
 )
-uses = ['common', 'daemon/runtime']
+uses = [
+  'client/analysis',
+  'client/connection',
+  'client/fleet',
+  'client/formats',
+  'client/query',
+  'client/terminal',
+  'client/view',
+  'common',
+  'daemon/runtime',
+]
 libraries = []

@@ -1,7 +1,8 @@
 #include <signal.h>
 
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
 #include "client/fleet/pusher.h"
+#include "client/query/query.h"
 
 struct push {
 	struct pusher pusher;
@@ -64,8 +65,11 @@ int command_push(struct client *client, int argc, char **argv)
 		log_error("--once needs somewhere to begin. Add --since or --state-dir.");
 		return EXIT_USAGE;
 	}
-	if (push.state_directory && (pusher->bookmark_fd = bookmark_open(push.state_directory, &pusher->bookmark)) < 0)
-		return EXIT_FAILURE;
+	if (push.state_directory) {
+		pusher->bookmark_fd = bookmark_open(push.state_directory, &pusher->bookmark);
+		if (pusher->bookmark_fd < 0)
+			return EXIT_FAILURE;
+	}
 	signal(SIGPIPE, SIG_IGN);
 	return pusher_run(pusher) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,14 +2,15 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 
-#include "client/commands/dump-output.h"
+#include "client/commands/commands.h"
 #include "client/commands/launch.h"
-#include "client/commands/no-samples.h"
-#include "client/commands/pending.h"
-#include "client/commands/progress.h"
 #include "client/commands/targets.h"
-#include "client/connection/query.h"
 #include "client/formats/quantity.h"
+#include "client/query/dump-output.h"
+#include "client/query/no-samples.h"
+#include "client/query/pending.h"
+#include "client/query/progress.h"
+#include "client/query/query.h"
 #include "common/clock.h"
 #include "common/heap.h"
 #include "common/parse.h"
@@ -52,7 +53,11 @@ static int set_duration(void *target, const char *value, struct complaint *why)
 {
 	uint64_t *duration_ns = &((struct recording *)target)->duration_ns;
 
-	return parse_span(value, duration_ns, why) ?: *duration_ns == 0 ? complain(why, "Give a time such as 30s.") : 0;
+	if (parse_span(value, duration_ns, why) < 0)
+		return -EINVAL;
+	if (*duration_ns == 0)
+		return complain(why, "Give a time such as 30s.");
+	return 0;
 }
 
 static int set_quiet(void *target, const char *value, struct complaint *why)
@@ -75,7 +80,9 @@ static int catch_signals(struct recording *recording)
 			sigaddset(&caught, *number);
 	}
 	recording->signal_fd = signalfd(-1, &caught, SFD_CLOEXEC);
-	return recording->signal_fd < 0 || sigprocmask(SIG_BLOCK, &caught, NULL) < 0 ? negative_errno() : 0;
+	if (recording->signal_fd < 0 || sigprocmask(SIG_BLOCK, &caught, NULL) < 0)
+		return negative_errno();
+	return 0;
 }
 
 static int open_session(struct recording *recording)
@@ -267,7 +274,10 @@ static int record(struct recording *recording)
 		continue;
 	closep(&recording->signal_fd);
 	sigprocmask(SIG_SETMASK, &recording->old_mask, NULL);
-	return recording->session_fd < 0 || write_profile(recording) < 0 ? status ?: EXIT_FAILURE : status;
+	if (recording->session_fd >= 0 && write_profile(recording) == 0)
+		return status;
+	/* The command's own failure says more than ours. */
+	return status ?: EXIT_FAILURE;
 }
 
 static int check_usage(const struct recording *recording)
@@ -316,6 +326,7 @@ int command_record(struct client *client, int argc, char **argv)
 	if (first < 0)
 		return EXIT_USAGE;
 	recording.command = first < argc ? argv + first : NULL;
-	return check_usage(&recording) < 0 || output_choose_format(&recording.output) < 0 ? EXIT_USAGE
-											  : record(&recording);
+	if (check_usage(&recording) < 0 || output_choose_format(&recording.output) < 0)
+		return EXIT_USAGE;
+	return record(&recording);
 }

@@ -1,3 +1,4 @@
+#include "client/commands/commands.h"
 #include "client/connection/request.h"
 
 int command_reload(struct client *client, int argc, char **argv)

@@ -1,7 +1,8 @@
 #include <netdb.h>
 
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
 #include "client/fleet/scrape-server.h"
+#include "client/query/query.h"
 #include "common/parse.h"
 
 #define PORT_DEFAULT "6061"

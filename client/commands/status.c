@@ -1,3 +1,4 @@
+#include "client/commands/commands.h"
 #include "client/connection/request.h"
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
@@ -73,6 +74,7 @@ static void print_history(const json_t *status)
 static void print_cost(const json_t *status)
 {
 	double uptime = number(status, "uptime_seconds"), cpu = number(status, "cpu_seconds");
+	bool is_over = json_is_true(json_object_get(status, "is_over_memory_budget"));
 
 	printf("Own CPU:   %s (%.2f%% of one core)", format_duration(cpu).text, uptime > 0 ? 100 * cpu / uptime : 0);
 	if (number(status, "cpu_budget_cores") > 0)
@@ -81,9 +83,7 @@ static void print_cost(const json_t *status)
 	if (number(status, "ring_bytes") > 0)
 		printf(", and %s of rings", format_bytes(number(status, "ring_bytes")).text);
 	if (number(status, "memory_budget_bytes") > 0)
-		printf("; %s %s",
-		       json_is_true(json_object_get(status, "is_over_memory_budget")) ? "over the budget of"
-										      : "the budget is",
+		printf("; %s %s", is_over ? "over the budget of" : "the budget is",
 		       format_bytes(number(status, "memory_budget_bytes")).text);
 	putchar('\n');
 }

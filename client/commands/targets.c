@@ -51,11 +51,10 @@ static bool is_outside(const char *directory, uint32_t id)
 	FTS *tree = fts_open((char *[]){ (char *)directory, NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
 	size_t n_lists = 0;
 	bool may_be_inside = false;
-	const FTSENT *entry;
 
 	if (!tree)
 		return false;
-	while (!may_be_inside && (entry = fts_read(tree))) {
+	for (const FTSENT *entry = fts_read(tree); entry && !may_be_inside; entry = fts_read(tree)) {
 		if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || entry->fts_info == FTS_NS) {
 			may_be_inside = true;
 		} else if (streq(entry->fts_name, "cgroup.procs") || streq(entry->fts_name, "cgroup.threads")) {

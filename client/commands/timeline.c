@@ -2,9 +2,11 @@
 
 #include "client/analysis/comparison.h"
 #include "client/analysis/timeline.h"
-#include "client/commands/no-samples.h"
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
 #include "client/formats/quantity.h"
+#include "client/formats/timeline-chart.h"
+#include "client/query/no-samples.h"
+#include "client/query/query.h"
 #include "client/terminal/screen.h"
 #include "client/terminal/table.h"
 #include "common/clock.h"
@@ -106,7 +108,7 @@ static int add_peak(const struct client *client, const struct filter *filter, co
 	table_add(table, peak->usual == SIZE_MAX ? "-" : "%zu", (size_t)(peak - timeline->peaks) + 1);
 	table_add(table, "%s", timeline_format_time(timeline, range.begin_ns).text);
 	table_add(table, "%s", timeline_format_time(timeline, range.end_ns).text);
-	table_add(table, "%s", format_rate(&during, buckets[peak->top].rate).text);
+	table_add(table, "%s", format_rate(timeline->measure, buckets[peak->top].rate).text);
 	return add_culprits(table, &usual, &during) < 0 ? complain(why, "Out of memory.") : 0;
 }
 
@@ -160,21 +162,24 @@ static int print_timeline(const struct client *client, const struct filter *filt
 
 	snprintf(parameters, sizeof(parameters), "last=%u&buckets=%zu", SPAN_S, width - CHART_MARGIN);
 	r = request_filtered_json(client, "/v1/timeline", filter, parameters, &json, why);
-	if (r < 0 || timeline_from_json(json, &timeline) < 0)
-		return r ?: complain(why, "Out of memory.");
+	if (r < 0)
+		return r;
+	if (timeline_from_json(json, &timeline) < 0)
+		return complain(why, "Out of memory.");
 	timeline_find_peaks(&timeline);
 	if (timeline.n_peaks == 0) {
 		explain_no_samples(client, filter, &timeline.coverage, json_unsigned_at(json, "samples_lost"), why);
 		return -ENODATA;
 	}
-	for (size_t i = 0; i < timeline.n_peaks; i++)
-		r = r ?: add_peak(client, filter, &timeline, &timeline.peaks[i], &table, why);
-	if (r < 0)
-		return r;
+	for (size_t i = 0; i < timeline.n_peaks; i++) {
+		r = add_peak(client, filter, &timeline, &timeline.peaks[i], &table, why);
+		if (r < 0)
+			return r;
+	}
 	print_header(&timeline, json, filter);
 	timeline_print_chart(&timeline, width, stdout);
 	putchar('\n');
-	columns[3].title = timeline.weighs_time ? "CORES" : "PER SEC";
+	columns[3].title = measure_info(timeline.measure)->column_title;
 	if (table_print(&table, screen_width(), stdout) < 0)
 		return complain(why, "Out of memory.");
 	print_next_step(&timeline, filter);

@@ -1,6 +1,7 @@
-#include "client/connection/query.h"
+#include "client/commands/commands.h"
 #include "client/formats/headline.h"
 #include "client/formats/ranking-table.h"
+#include "client/query/query.h"
 #include "client/terminal/screen.h"
 #include "client/view/run.h"
 #include "common/heap.h"
@@ -53,14 +54,13 @@ int command_top(struct client *client, int argc, char **argv)
 		{ "Rows", ranking_opts, &top.choice }, { "Options", opts, &top }, { "Period", period_opts, filter }, {}
 	};
 	struct complaint why;
-	int r;
+	int r = -ENOTTY;
 
 	if (query_options_parse(argc, argv, &usage, groups, filter, client) < 0)
 		return EXIT_USAGE;
 	top.request.detail = detail_for(top.choice.grouping);
-	r = top.once || filter->until.kind != MOMENT_UNSET || !screen_is_available()
-		    ? -ENOTTY
-		    : view_run(client, &top.request, &top.choice, &why);
+	if (!top.once && filter->until.kind == MOMENT_UNSET && screen_is_available())
+		r = view_run(client, &top.request, &top.choice, &why);
 	if (r == -ENOTTY)
 		r = print_once(client, &top, &why);
 	if (r < 0)

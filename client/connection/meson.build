@@ -1,5 +1,6 @@
 sources = files(
-  'query.c',
+  'client.c',
+  'exchange.c',
   'request.c',
 )
 uses = ['common']

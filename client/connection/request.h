@@ -1,10 +1,10 @@
-/* request: one HTTP exchange with profd. Failures, the daemon's refusals included, become a complaint that names the
+/* request: asks one of profd's routes. Failures, the daemon's refusals included, become a complaint that names the
  * cause and the remedy. -EBADR means that profd found fault with the question itself. */
 #pragma once
 
 #include <jansson.h>
 
-#include "client/client.h"
+#include "client/connection/client.h"
 #include "common/filter.h"
 #include "common/profile.h"
 

@@ -37,7 +37,9 @@ int bookmark_open(const char *directory, struct bookmark *ret)
 	char record[RECORD_SIZE + 1] = "";
 	int r = make_directories(directory, 0700);
 
-	if (r == 0 && (directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0)
+	if (r == 0)
+		directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (directory_fd >= 0)
 		fd = openat(directory_fd, FILE_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 	if (fd < 0 || pread(fd, record, RECORD_SIZE, 0) < 0)
 		return log_error_errno(r ?: errno, "Cannot use %s/" FILE_NAME ": %m. Choose another --state-dir.",

@@ -34,9 +34,9 @@ static int set_url(void *target, const char *value, struct complaint *why)
 static int set_tenant(void *target, const char *value, struct complaint *why)
 {
 	((struct destination *)target)->tenant = value;
-	return *value && !value[strspn(value, KEY_CHARACTERS "!-.*'()")]
-		       ? 0
-		       : complain(why, "A tenant's id is made of letters, digits and any of !-_.*'()");
+	if (!*value || value[strspn(value, KEY_CHARACTERS "!-.*'()")])
+		return complain(why, "A tenant's id is made of letters, digits and any of !-_.*'()");
+	return 0;
 }
 
 static bool has_label(const struct destination *destination, const char *key_and_sign, size_t length)
@@ -128,8 +128,11 @@ char *destination_series_name(const struct destination *destination, const char 
 int read_secret(const char *path, char **ret, struct complaint *why)
 {
 	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
-	int r = read_file_at(AT_FDCWD, path, SECRET_SIZE_MAX, &bytes) ?: byte_vec_push(&bytes, '\0');
+	int r = read_file_at(AT_FDCWD, path, SECRET_SIZE_MAX, &bytes);
 	char *line, *end;
+
+	if (r == 0)
+		r = byte_vec_push(&bytes, '\0');
 
 	if (r < 0)
 		return complain(why, "Cannot read %s: %s.", path, strerror(-r));

@@ -12,5 +12,5 @@ sources = files(
   'series.c',
   'token.c',
 )
-uses = ['common']
+uses = ['client/analysis', 'client/connection', 'client/formats', 'common']
 libraries = [libcurl]

@@ -91,11 +91,13 @@ int format_metrics(const json_t *status, const struct profile *recent, FILE *out
 	}
 	if (store_state)
 		print_plain("store_failing", "Whether history cannot be written.", streq(store_state, "failing"), out);
-	if (!recent->weighs_time)
+	/* The rest are named for cores. */
+	if (recent->measure != MEASURE_CPU_TIME)
 		return 0;
 	print_plain("busy_cores", "Mean cores used in the last minute.",
 		    profile_rate(recent, profile_totals(recent).weight) / 1e9, out);
-	return print_busiest(recent, BY_UNIT, "unit_busy_cores", "The same for each of the busiest units.", out)
-		       ?: print_busiest(recent, BY_PROCESS, "process_busy_cores",
-					"The same for each of the busiest process names.", out);
+	if (print_busiest(recent, BY_UNIT, "unit_busy_cores", "The same for each of the busiest units.", out) < 0)
+		return -ENOMEM;
+	return print_busiest(recent, BY_PROCESS, "process_busy_cores",
+			     "The same for each of the busiest process names.", out);
 }

@@ -197,15 +197,19 @@ static int check_coverage(struct pusher *pusher, const struct coverage *coverage
 	if (!*coverage->problem) {
 		pusher->patience_end_ns = 0;
 		pusher->goes_without_store = false;
-		if (coverage->oldest_wall_ns != 0 && !TAKE(pusher->has_told_of_beginning, true))
+		if (coverage->oldest_wall_ns != 0 && !pusher->has_told_of_beginning) {
 			log_notice("History begins at %s.", format_moment(coverage->oldest_wall_ns).text);
+			pusher->has_told_of_beginning = true;
+		}
 		return 0;
 	}
-	pusher->patience_end_ns = pusher->patience_end_ns ?: monotonic_ns() + PATIENCE_NS;
+	if (pusher->patience_end_ns == 0)
+		pusher->patience_end_ns = monotonic_ns() + PATIENCE_NS;
 	if (monotonic_ns() < pusher->patience_end_ns)
 		return complain(why, "profd cannot read its history on disk: %s.", coverage->problem);
-	if (!TAKE(pusher->goes_without_store, true))
+	if (!pusher->goes_without_store)
 		log_warning("Going on without profd's history on disk: %s.", coverage->problem);
+	pusher->goes_without_store = true;
 	return 0;
 }
 
@@ -308,8 +312,9 @@ static void begin(struct pusher *pusher)
 	struct moment since = pusher->filter.since;
 
 	if (pusher->bookmark.window_s == 0) {
-		pusher->bookmark.window_s = window_at(since.kind == MOMENT_WALL ? MIN(since.ns, now_wall_ns)
-										: ns_minus(now_wall_ns, since.ns));
+		uint64_t begin_wall_ns = since.kind == MOMENT_WALL ? since.ns : ns_minus(now_wall_ns, since.ns);
+
+		pusher->bookmark.window_s = window_at(MIN(begin_wall_ns, now_wall_ns));
 		keep_within_reach(pusher, now_wall_ns);
 		save(pusher);
 	}

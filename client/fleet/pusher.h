@@ -4,7 +4,7 @@
  * that share a series and a time: version 1 when it answers a query, and both versions when they compact blocks. */
 #pragma once
 
-#include "client/client.h"
+#include "client/connection/client.h"
 #include "client/fleet/backlog.h"
 #include "client/fleet/pyroscope.h"
 #include "common/filter.h"

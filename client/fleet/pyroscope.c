@@ -71,6 +71,7 @@ static int log_in(struct pyroscope *server, struct complaint *why)
 	const struct destination *destination = server->destination;
 	const char *path = destination->token_file ?: destination->auth_file;
 	_cleanup_free_ char *secret = NULL;
+	CURLcode result;
 
 	if (!path)
 		return 0;
@@ -81,20 +82,55 @@ static int log_in(struct pyroscope *server, struct complaint *why)
 	if (destination->token_file && strchr(secret, ' '))
 		return complain(why, "%s must hold the token alone, which has no spaces.", path);
 	SET(server, HTTPAUTH, destination->token_file ? CURLAUTH_BEARER : CURLAUTH_BASIC);
-	return (destination->token_file ? SET(server, XOAUTH2_BEARER, secret) : SET(server, USERPWD, secret)) ==
-			       CURLE_OK
-		       ? 0
-		       : complain(why, "Out of memory.");
+	if (destination->token_file)
+		result = SET(server, XOAUTH2_BEARER, secret);
+	else
+		result = SET(server, USERPWD, secret);
+	if (result != CURLE_OK)
+		return complain(why, "Out of memory.");
+	return 0;
 }
 
 static bool add_header(struct pyroscope *server, const char *name, const char *value)
 {
 	_cleanup_free_ char *line = NULL;
-	struct curl_slist *longer =
-		asprintf(&line, "%s: %s", name, value) < 0 ? NULL : CURL_CALL(slist_append, server->headers, line);
+	struct curl_slist *longer;
 
-	server->headers = longer ?: server->headers;
-	return longer;
+	if (asprintf(&line, "%s: %s", name, value) < 0)
+		return false;
+	longer = CURL_CALL(slist_append, server->headers, line);
+	if (!longer)
+		return false;
+	server->headers = longer;
+	return true;
+}
+
+static int set_options(struct pyroscope *server)
+{
+	const CURLcode results[] = {
+		SET(server, HTTPHEADER, server->headers),
+		SET(server, USERAGENT, "profctl/" PROFD_VERSION),
+		SET(server, SSLCERT, server->destination->cert_file),
+		SET(server, SSLKEY, server->destination->key_file),
+		SET(server, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1),
+		SET(server, SUPPRESS_CONNECT_HEADERS, 1L),
+		SET(server, CONNECTTIMEOUT, CONNECT_TIMEOUT_S),
+		SET(server, TIMEOUT, TIMEOUT_S),
+		SET(server, MAXAGE_CONN, IDLE_CONNECTION_S),
+		SET(server, ERRORBUFFER, server->error),
+		SET(server, READFUNCTION, give_body),
+		SET(server, READDATA, server),
+		SET(server, WRITEFUNCTION, take_reply),
+		SET(server, WRITEDATA, server),
+		SET(server, XFERINFOFUNCTION, must_stop),
+		SET(server, XFERINFODATA, server),
+		SET(server, NOPROGRESS, 0L),
+	};
+
+	ARRAY_FOREACH(result, results)
+		if (*result != CURLE_OK)
+			return -ENOMEM;
+	return 0;
 }
 
 static int configure(struct pyroscope *server)
@@ -108,19 +144,7 @@ static int configure(struct pyroscope *server)
 		return -ENOMEM;
 	if (destination->ca_file && (SET(server, CAINFO, destination->ca_file) || SET(server, CAPATH, NULL)))
 		return -ENOMEM;
-	return SET(server, HTTPHEADER, server->headers) || SET(server, USERAGENT, "profctl/" PROFD_VERSION) ||
-			       SET(server, SSLCERT, destination->cert_file) ||
-			       SET(server, SSLKEY, destination->key_file) ||
-			       SET(server, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
-			       SET(server, SUPPRESS_CONNECT_HEADERS, 1L) ||
-			       SET(server, CONNECTTIMEOUT, CONNECT_TIMEOUT_S) || SET(server, TIMEOUT, TIMEOUT_S) ||
-			       SET(server, MAXAGE_CONN, IDLE_CONNECTION_S) || SET(server, ERRORBUFFER, server->error) ||
-			       SET(server, READFUNCTION, give_body) || SET(server, READDATA, server) ||
-			       SET(server, WRITEFUNCTION, take_reply) || SET(server, WRITEDATA, server) ||
-			       SET(server, XFERINFOFUNCTION, must_stop) || SET(server, XFERINFODATA, server) ||
-			       SET(server, NOPROGRESS, 0L)
-		       ? -ENOMEM
-		       : 0;
+	return set_options(server);
 }
 
 int pyroscope_new(const struct destination *destination, struct pyroscope **ret, struct complaint *why)
@@ -158,7 +182,8 @@ static long exchange(struct pyroscope *server, const char *target, const struct 
 	long status = 0;
 
 	server->body = body;
-	server->n_sent = server->reply_size = 0;
+	server->n_sent = 0;
+	server->reply_size = 0;
 	server->begin_ns = monotonic_ns();
 	if (log_in(server, why) < 0)
 		return 0;

@@ -95,7 +95,11 @@ static _Noreturn void work(const struct job *job)
 	r = scrape_answer(job->server->client, &job->scrape, stdout, &why);
 	if (r < 0)
 		fputs(why.text, stdout);
-	_exit(fflush(stdout) != 0 ? EXIT_FAILURE : r == -EBADR ? EXIT_USAGE : r < 0);
+	if (fflush(stdout) != 0)
+		_exit(EXIT_FAILURE);
+	if (r == -EBADR)
+		_exit(EXIT_USAGE);
+	_exit(r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
 static void start_workers(struct server *server)

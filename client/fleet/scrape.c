@@ -71,9 +71,11 @@ int scrape_parse(const char *path, const char *query, const struct filter *allow
 		return parse_query(query, allowed, ret, why);
 	}
 	if (!streq(path, PROFILE_PATH)) {
-		complaint_set(why, "There is only " PROFILE_PATH " and /metrics.%s",
-			      startswith(path, "/debug/pprof/") ? " Switch off the scraper's other kinds of profile."
-								: "");
+		const char *advice = "";
+
+		if (startswith(path, "/debug/pprof/"))
+			advice = " Switch off the scraper's other kinds of profile.";
+		complaint_set(why, "There is only " PROFILE_PATH " and /metrics.%s", advice);
 		return -ENOENT;
 	}
 	*ret = (struct scrape){ .route = SCRAPE_PROFILE,
@@ -126,10 +128,14 @@ static int answer_with_metrics(const struct client *client, const struct scrape 
 	struct profile_request request = { scrape->filter, DETAIL_THREADS, .is_brief = true, .span_s = METRICS_SPAN_S };
 	_cleanup_(profile_done) struct profile profile = {};
 	_cleanup_(json_decrefp) json_t *status = NULL;
+	int r;
 
 	if (request_json(client, "/v1/status", &status, why) < 0)
 		return format_metrics(NULL, NULL, out);
-	return request_profile(client, &request, &profile, why) ?: format_metrics(status, &profile, out);
+	r = request_profile(client, &request, &profile, why);
+	if (r < 0)
+		return r;
+	return format_metrics(status, &profile, out);
 }
 
 int scrape_answer(const struct client *client, const struct scrape *scrape, FILE *out, struct complaint *why)

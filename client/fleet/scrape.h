@@ -1,7 +1,7 @@
 /* scrape: what "profctl serve" is asked, and the answer to it. */
 #pragma once
 
-#include "client/client.h"
+#include "client/connection/client.h"
 #include "common/filter.h"
 
 struct scrape {

@@ -10,8 +10,9 @@
 
 static void keep_only(const char *allowed, char *text)
 {
-	while (*(text += strspn(text, allowed)))
-		*text = '_';
+	for (; *text; text++)
+		if (!strchr(allowed, *text))
+			*text = '_';
 }
 
 /* How much of a unit's name is the same at each start. */
@@ -69,8 +70,9 @@ static int compare_entries(const void *left, const void *right, void *services)
 {
 	const struct series_entry *a = left, *b = right;
 
-	return a->service == b->service ? CMP(a->stack_key, b->stack_key)
-					: strcmp(strtab_get(services, a->service), strtab_get(services, b->service));
+	if (a->service == b->service)
+		return CMP(a->stack_key, b->stack_key);
+	return strcmp(strtab_get(services, a->service), strtab_get(services, b->service));
 }
 
 int series_build(struct series *series)
@@ -153,20 +155,32 @@ static int encode(const struct profile *whole, const struct profile_stack_vec *s
 	return gzip(&plain, &part->body);
 }
 
+static bool is_sent(const struct series *series, const struct series_entry *entry,
+		    const struct series_position *position)
+{
+	int order = strcmp(strtab_get(&series->services, entry->service), position->service.text);
+
+	return order < 0 || (order == 0 && entry->stack_key <= position->stack_key);
+}
+
 int series_next_part(const struct series *series, const struct series_position *position, size_t stacks_max,
 		     struct series_part *ret)
 {
 	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks = {};
-	size_t first = VEC_PARTITION(entry, &series->entries,
-				     (strcmp(strtab_get(&series->services, entry->service), position->service.text)
-					      ?: CMP(entry->stack_key, position->stack_key)) <= 0);
-	int r;
+	size_t first = VEC_PARTITION(entry, &series->entries, is_sent(series, entry, position));
 
 	if (first == series->entries.n)
 		return 0;
 	STRING_SET(ret->after.service.text, strtab_get(&series->services, series->entries.items[first].service));
 	ret->after.n_parts = 1 + (streq(ret->after.service.text, position->service.text) ? position->n_parts : 0);
-	while ((r = gather(series, first, stacks_max, &stacks, ret) ?: encode(series->profile, &stacks, ret)) == -EFBIG)
-		stacks_max = ret->n_stacks / 2;
-	return r ?: 1;
+	for (;; stacks_max = ret->n_stacks / 2) {
+		int r = gather(series, first, stacks_max, &stacks, ret);
+
+		if (r == 0)
+			r = encode(series->profile, &stacks, ret);
+		if (r == 0)
+			return 1;
+		if (r != -EFBIG)
+			return r;
+	}
 }

@@ -25,7 +25,8 @@ static struct quantity format_signed_rate(const struct profile *profile, double 
 {
 	struct quantity out;
 
-	snprintf(out.text, sizeof(out.text), "%c%.32s", rate < 0 ? '-' : '+', format_rate(profile, fabs(rate)).text);
+	snprintf(out.text, sizeof(out.text), "%c%.32s", rate < 0 ? '-' : '+',
+		 format_rate(profile->measure, fabs(rate)).text);
 	return out;
 }
 
@@ -43,12 +44,14 @@ static struct quantity format_change(const struct profile *profile, const struct
 
 static struct quantity format_factor(const double rates[N_SIDES])
 {
-	struct quantity out;
+	struct quantity out = {};
 
 	if (rates[BEFORE] > 0 && rates[AFTER] > 0)
 		snprintf(out.text, sizeof(out.text), "x%.2f", rates[AFTER] / rates[BEFORE]);
-	else
-		snprintf(out.text, sizeof(out.text), "%s", rates[AFTER] > 0 ? "new" : rates[BEFORE] > 0 ? "gone" : "");
+	else if (rates[AFTER] > 0)
+		STRING_SET(out.text, "new");
+	else if (rates[BEFORE] > 0)
+		STRING_SET(out.text, "gone");
 	return out;
 }
 
@@ -94,14 +97,14 @@ void print_diff_periods(const struct diff *diff, FILE *out)
 
 static void print_whole(const struct profile *profile, const struct figure *whole, FILE *out)
 {
-	fprintf(out, "Change: %s %s ", format_change(profile, whole).text, profile->weighs_time ? "cores" : "a second");
+	fprintf(out, "Change: %s %s ", format_change(profile, whole).text, measure_info(profile->measure)->rate_unit);
 	if (whole->verdict == VERDICT_UNDECIDED)
 		fputs("(undecided: the steps are too coarse for these periods)", out);
 	else
 		fprintf(out, "(%s%s), from %s to %s", format_factor(whole->rates).text,
 			whole->verdict == VERDICT_NOISE ? ", within sampling noise" : "",
-			format_rate(profile, whole->rates[BEFORE]).text,
-			format_rate(profile, whole->rates[AFTER]).text);
+			format_rate(profile->measure, whole->rates[BEFORE]).text,
+			format_rate(profile->measure, whole->rates[AFTER]).text);
 	fprintf(out, ", by %s of %s\n\n", format_samples(whole->n_samples).text,
 		profile_string(profile, profile->event));
 }
@@ -133,8 +136,8 @@ static void add_figures(struct table *table, const struct profile *profile, cons
 
 	table_add(table, "%s", format_change(profile, self).text);
 	table_add(table, "%s", mark);
-	table_add(table, "%s", format_rate(profile, self->rates[BEFORE]).text);
-	table_add(table, "%s", format_rate(profile, self->rates[AFTER]).text);
+	table_add(table, "%s", format_rate(profile->measure, self->rates[BEFORE]).text);
+	table_add(table, "%s", format_rate(profile->measure, self->rates[AFTER]).text);
 	table_add(table, "%s", factor.text);
 }
 

@@ -4,25 +4,26 @@
 #include "client/formats/quantity.h"
 #include "common/clock.h"
 
+static const char *span_words(const struct coverage *coverage)
+{
+	if (coverage_is_recording(coverage))
+		return "Recording of";
+	return coverage->ends_now ? "Last" : "In";
+}
+
 struct headline headline_of(const struct profile *profile)
 {
 	double due = profile_samples_due(profile);
 	struct totals totals = profile_totals(profile);
-	double per_second = profile_rate(profile, totals.weight);
 	const struct coverage *coverage = &profile->coverage;
-	struct quantity load = format_count(per_second);
+	struct quantity load = format_load(profile->measure, profile_rate(profile, totals.weight));
 	struct headline headline;
 	char throttled[64] = "";
 
-	snprintf(headline.span, sizeof(headline.span), "%s %s",
-		 coverage_is_recording(coverage) ? "Recording of"
-		 : coverage->ends_now            ? "Last"
-						 : "In",
+	snprintf(headline.span, sizeof(headline.span), "%s %s", span_words(coverage),
 		 format_duration((double)coverage->duration_ns / NS_PER_S).text);
-	if (profile->weighs_time)
-		snprintf(load.text, sizeof(load.text), "%.2f", per_second / 1e9);
 	snprintf(headline.load, sizeof(headline.load), "%s %s, %s of %s", load.text,
-		 profile->weighs_time ? "cores busy" : "events a second", format_samples(totals.samples).text,
+		 measure_info(profile->measure)->load_unit, format_samples(totals.samples).text,
 		 profile_string(profile, profile->event));
 	if (profile->samples_throttled > 0)
 		snprintf(throttled, sizeof(throttled), "throttled %s, ",

@@ -85,27 +85,37 @@ static json_t *describe_subject(const struct page *page)
 			    page->within, *host ? " on " : "", host);
 }
 
+static json_t *describe_measure(enum measure measure)
+{
+	const struct measure_info *info = measure_info(measure);
+
+	return json_pack("{s:b, s:f, s:s, s:s, s:s}", "isTime", info->is_time, "scale", info->scale, "rateUnit",
+			 info->rate_unit, "loadUnit", info->load_unit, "columnTitle", info->page_title);
+}
+
 static json_t *describe_page(const struct page *page)
 {
 	_cleanup_(json_decrefp) json_t *sides = json_array(), *labels = json_pack("[[s, s, s]]", "all", "p", "");
 	const struct profile *last = page->profiles[page->n_sides - 1];
 	struct widening_advice widening = {};
-	int r = 0;
 
 	if (page->n_columns > page->n_sides)
 		widening = diff_widening_advice(page->diff);
 	for (size_t side = 0; side < page->n_sides; side++)
-		r = r ?: json_array_append_new(sides, describe_side(page->profiles[side], &page->filters[side]));
-	for (uint32_t id = 1; id < strtab_count(&page->walk.labels) && r == 0; id++) {
+		if (json_array_append_new(sides, describe_side(page->profiles[side], &page->filters[side])) < 0)
+			return NULL;
+	for (uint32_t id = 1; id < strtab_count(&page->walk.labels); id++) {
 		struct call_label label = call_label_of(&page->walk.labels, id);
+		char kind = (char)label.kind;
+		json_t *row = json_pack("[s#, s#, s]", label.name, label.name_length, &kind, 1, label.image);
 
-		r = json_array_append_new(labels, json_pack("[s#, s#, s]", label.name, label.name_length,
-							    &(char){ (char)label.kind }, 1, label.image));
+		if (json_array_append_new(labels, row) < 0)
+			return NULL;
 	}
-	return r < 0 ? NULL
-		     : json_pack("{s:o, s:s, s:s, s:b, s:I, s:O, s:O}", "subject", describe_subject(page), "widening",
-				 widening.text, "event", profile_string(last, last->event), "weighsTime",
-				 last->weighs_time, "step", (json_int_t)page->step, "sides", sides, "labels", labels);
+	return json_pack("{s:o, s:s, s:s, s:o, s:I, s:O, s:O}", "subject", describe_subject(page), "widening",
+			 widening.text, "event", profile_string(last, last->event), "measure",
+			 describe_measure(last->measure), "step", (json_int_t)page->step, "sides", sides, "labels",
+			 labels);
 }
 
 static int print_node(void *userdata, const struct call *call)

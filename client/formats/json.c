@@ -22,7 +22,7 @@ static json_t *number_or_null(uint32_t number)
 static json_t *describe_event(const struct profile *profile)
 {
 	return json_pack("{s:i, s:o, s:s}", "version", SHAPE_VERSION, "event", string_or_null(profile, profile->event),
-			 "unit", profile->weighs_time ? "nanoseconds" : "count");
+			 "unit", measure_info(profile->measure)->unit);
 }
 
 static json_t *describe_period(const struct profile *profile)
@@ -116,18 +116,33 @@ static int print_list(const struct profile *profile, const char *key, size_t n,
 
 int format_json(const struct profile *profile, FILE *out)
 {
+	const struct {
+		const char *key;
+		size_t n;
+		typeof(describe_image) *describe;
+	} lists[] = {
+		{ "images", profile->images.n, describe_image },
+		{ "frames", profile->frames.n, describe_frame },
+		{ "threads", profile->tasks.n, describe_thread },
+		{ "stacks", profile->stacks.n, describe_stack },
+	};
 	int r;
 
 	fputc('{', out);
 	r = print_json(describe_event(profile), JSON_COMPACT | JSON_EMBED, out);
+	if (r < 0)
+		return r;
 	fputs(",\n", out);
-	r = r ?: print_json(describe_period(profile), JSON_COMPACT | JSON_EMBED, out);
-	r = r ?: print_list(profile, "images", profile->images.n, describe_image, out);
-	r = r ?: print_list(profile, "frames", profile->frames.n, describe_frame, out);
-	r = r ?: print_list(profile, "threads", profile->tasks.n, describe_thread, out);
-	r = r ?: print_list(profile, "stacks", profile->stacks.n, describe_stack, out);
+	r = print_json(describe_period(profile), JSON_COMPACT | JSON_EMBED, out);
+	if (r < 0)
+		return r;
+	ARRAY_FOREACH(list, lists) {
+		r = print_list(profile, list->key, list->n, list->describe, out);
+		if (r < 0)
+			return r;
+	}
 	fputs("}\n", out);
-	return r;
+	return 0;
 }
 
 static const char *const verdict_names[] = {
@@ -137,10 +152,10 @@ static const char *const verdict_names[] = {
 	[VERDICT_UNDECIDED] = "undecided",
 };
 
-/* In cores, or events a second. */
+/* In the measure's rate_unit, such as cores. */
 static double shown_rate(const struct comparison *comparison, double rate)
 {
-	return comparison->profiles[AFTER]->weighs_time ? rate / NS_PER_S : rate;
+	return rate / measure_info(comparison->profiles[AFTER]->measure)->scale;
 }
 
 static json_t *describe_range(const struct comparison *comparison, const struct figure *measure)

@@ -1,9 +1,11 @@
 sources = files(
   'diff.c',
   'folded.c',
+  'format-table.c',
   'headline.c',
   'html.c',
   'json.c',
+  'output.c',
   'period-text.c',
   'pprof.c',
   'quantity.c',
@@ -12,6 +14,6 @@ sources = files(
   'text.c',
   'timeline-chart.c',
 )
-uses = ['common']
+uses = ['client/analysis', 'client/terminal', 'common']
 libraries = [libm, libz]
 sources += page

@@ -62,8 +62,9 @@ static struct time_text format_unambiguous(uint64_t wall_ns)
 	struct time_text plain = format_wall_time(wall_ns, "%FT%T");
 	struct complaint why;
 
-	return parse_moment(plain.text, wall_ns, &(struct moment){}, &why) == 0 ? plain
-										: format_wall_time(wall_ns, "%FT%T%z");
+	if (parse_moment(plain.text, wall_ns, &(struct moment){}, &why) == 0)
+		return plain;
+	return format_wall_time(wall_ns, "%FT%T%z");
 }
 
 struct time_text format_period_options(uint64_t begin_wall_ns, uint64_t end_wall_ns)
@@ -119,9 +120,13 @@ static void print_gaps(const struct coverage *coverage, const struct filter *fil
 void print_period_notes(const struct coverage *coverage, const struct filter *filter, unsigned shown,
 			const char *prefix, FILE *out)
 {
-	unsigned selected = (filter->tids.n > 0 || *filter->comm ? MERGED_THREADS : 0) |
-			    (filter->pids.n + filter->tids.n > 0 ? MERGED_PROCESSES : 0) | MERGED_CPUS;
-	unsigned merged = coverage->merged & (shown | selected);
+	unsigned selected = MERGED_CPUS, merged;
+
+	if (filter->tids.n > 0 || *filter->comm)
+		selected |= MERGED_THREADS;
+	if (filter->pids.n + filter->tids.n > 0)
+		selected |= MERGED_PROCESSES;
+	merged = coverage->merged & (shown | selected);
 
 	if (coverage->is_restricted)
 		fprintf(out, "%sOnly your own processes are shown, without the kernel's functions.\n", prefix);

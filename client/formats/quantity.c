@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+#include "common/clock.h"
+
 _printf_(1, 2) static struct quantity quantity(const char *format, ...)
 {
 	struct quantity out;
@@ -61,9 +63,36 @@ struct quantity format_samples(uint64_t count)
 	return quantity("%" PRIu64 " sample%s", count, count == 1 ? "" : "s");
 }
 
-struct quantity format_rate(const struct profile *profile, double weight_a_second)
+static struct quantity format_scaled(enum measure measure, double weight_a_second, int time_decimals)
 {
-	return profile->weighs_time ? quantity("%.3f", weight_a_second / 1e9) : format_count(weight_a_second);
+	const struct measure_info *info = measure_info(measure);
+	double rate = weight_a_second / info->scale;
+
+	if (info->is_time)
+		return quantity("%.*f", time_decimals, rate);
+	return format_count(rate);
+}
+
+struct quantity format_rate(enum measure measure, double weight_a_second)
+{
+	return format_scaled(measure, weight_a_second, 3);
+}
+
+struct quantity format_rate_of(const struct profile *profile, uint64_t weight)
+{
+	return format_rate(profile->measure, profile_rate(profile, weight));
+}
+
+struct quantity format_load(enum measure measure, double weight_a_second)
+{
+	return format_scaled(measure, weight_a_second, 2);
+}
+
+struct quantity format_amount(enum measure measure, uint64_t weight)
+{
+	if (measure_info(measure)->is_time)
+		return quantity("%.2f s", (double)weight / NS_PER_S);
+	return quantity("%" PRIu64, weight);
 }
 
 struct quantity format_share(double part, double whole)

@@ -27,7 +27,7 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 void ranking_columns(const struct profile *profile, enum grouping grouping, struct column ret[TABLE_COLUMNS_MAX])
 {
 	memcpy(ret, layouts[grouping], sizeof(layouts[grouping]));
-	ret[0].title = profile->weighs_time ? "CORES" : "PER SEC";
+	ret[0].title = measure_info(profile->measure)->column_title;
 }
 
 static void add_process(struct table *table, const struct profile *profile, const struct ranked_row *row)
@@ -48,8 +48,8 @@ static void add_command(struct table *table, const struct profile *profile, cons
 	const char *executable = profile_string(profile, task->executable),
 		   *command_line = profile_string(profile, task->command_line);
 
-	if (!*executable || !*command_line)
-		table_add(table, "%s", *command_line ? command_line : *executable ? executable : "-");
+	if (!*command_line)
+		table_add(table, "%s", *executable ? executable : "-");
 	else if (startswith(command_line, executable))
 		table_add(table, "%s", command_line);
 	else
@@ -74,7 +74,7 @@ void ranking_add_row(struct table *table, const struct profile *profile, enum gr
 	const struct profile_task *task = &profile->tasks.items[row->task];
 	const char *image = function_image_path(profile, function);
 
-	table_add(table, "%s", format_rate(profile, profile_rate(profile, row->self)).text);
+	table_add(table, "%s", format_rate_of(profile, row->self).text);
 	table_add(table, "%s", format_share((double)row->self, (double)whole).text);
 	switch (grouping) {
 	case BY_FUNCTION:

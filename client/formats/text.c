@@ -16,16 +16,15 @@ static void print_header(const struct profile *profile, const struct filter *fil
 {
 	double due = profile_samples_due(profile);
 	struct totals totals = profile_totals(profile);
-	double per_second = profile_rate(profile, totals.weight);
+	const struct measure_info *measure = measure_info(profile->measure);
+	char amount_label[32];
 
 	fprintf(out, "Period:     %s\n", format_period(&profile->coverage).text);
 	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES, "            ", out);
 	fprintf(out, "Samples:    %" PRIu64 " of %s\n", totals.samples, profile_string(profile, profile->event));
-	if (profile->weighs_time)
-		fprintf(out, "CPU time:   %.2f s (%.3f cores on average)\n", (double)totals.weight / 1e9,
-			per_second / 1e9);
-	else
-		fprintf(out, "Events:     %" PRIu64 " (%s a second)\n", totals.weight, format_count(per_second).text);
+	snprintf(amount_label, sizeof(amount_label), "%s:", measure->amount_title);
+	fprintf(out, "%-11s %s (%s %s)\n", amount_label, format_amount(profile->measure, totals.weight).text,
+		format_rate_of(profile, totals.weight).text, measure->mean_unit);
 	fprintf(out, "Lost:       %s of all samples in the period\n",
 		format_share((double)profile->samples_lost, due).text);
 	if (profile->samples_throttled > 0)
@@ -65,8 +64,13 @@ static void print_callees(struct tree_printer *printer, const struct call_node *
 		const struct call_node *child = call_tree_child(printer->tree, node, i);
 		bool is_last = i + 1 == n_shown;
 
-		print_node(printer, child, n_shown == 1 ? "" : is_last ? "└─ " : "├─ ");
-		stpcpy(indent_end, n_shown == 1 ? "" : is_last ? "   " : "│  ");
+		/* An only callee goes on below its caller, with no branch. */
+		if (n_shown == 1) {
+			print_node(printer, child, "");
+		} else {
+			print_node(printer, child, is_last ? "└─ " : "├─ ");
+			stpcpy(indent_end, is_last ? "   " : "│  ");
+		}
 		print_callees(printer, child);
 		*indent_end = '\0';
 	}
@@ -100,5 +104,7 @@ int format_text(const struct profile *profile, const struct filter *filter, FILE
 	if (print_ranking(profile, BY_PROCESS, PROCESS_ROWS, 0, out) < 0)
 		return -ENOMEM;
 	fputs("\nHottest functions\n", out);
-	return print_ranking(profile, BY_FUNCTION, FUNCTION_ROWS, 0, out) ?: print_tree(profile, out);
+	if (print_ranking(profile, BY_FUNCTION, FUNCTION_ROWS, 0, out) < 0)
+		return -ENOMEM;
+	return print_tree(profile, out);
 }

@@ -1,6 +1,7 @@
+#include "client/formats/timeline-chart.h"
+
 #include <math.h>
 
-#include "client/analysis/timeline.h"
 #include "client/formats/quantity.h"
 #include "common/clock.h"
 
@@ -20,15 +21,15 @@ struct chart {
 
 struct time_text timeline_format_time(const struct timeline *timeline, uint64_t wall_ns)
 {
-	bool is_long = timeline->coverage.duration_ns > NS_PER_S * 20 * 3600;
 	struct time_text out;
 
-	if (!coverage_is_recording(&timeline->coverage))
-		return format_wall_time(wall_ns, is_long                               ? "%b %d %H:%M"
-						 : timeline->bucket_ns < 60 * NS_PER_S ? "%T"
-										       : "%H:%M");
-	snprintf(out.text, sizeof(out.text), "%u s", (unsigned)(wall_ns / NS_PER_S));
-	return out;
+	if (coverage_is_recording(&timeline->coverage)) {
+		snprintf(out.text, sizeof(out.text), "%u s", (unsigned)(wall_ns / NS_PER_S));
+		return out;
+	}
+	if (timeline->coverage.duration_ns > NS_PER_S * 20 * 3600)
+		return format_wall_time(wall_ns, "%b %d %H:%M");
+	return format_wall_time(wall_ns, timeline->bucket_ns < 60 * NS_PER_S ? "%T" : "%H:%M");
 }
 
 /* Half of it is a round number too. */
@@ -85,7 +86,7 @@ static void print_row(const struct chart *chart, int row)
 static void print_peak_numbers(const struct chart *chart)
 {
 	const struct timeline *timeline = chart->timeline;
-	int column = fprintf(chart->out, "%*s", CHART_MARGIN - 2, timeline->weighs_time ? "CORES" : "/SEC");
+	int column = fprintf(chart->out, "%*s", CHART_MARGIN - 2, measure_info(timeline->measure)->axis_title);
 
 	for (size_t i = 0; i < timeline->n_peaks && timeline->peaks[i].usual != SIZE_MAX; i++)
 		column += fprintf(
@@ -146,7 +147,7 @@ static void print_time_axis(const struct chart *chart, size_t width)
 void timeline_print_chart(const struct timeline *timeline, size_t width, FILE *out)
 {
 	struct chart chart = { timeline, MIN(MAX((width - CHART_MARGIN) / timeline->buckets.n, 1), BAR_WIDTH_MAX),
-			       timeline->weighs_time ? 1e9 : 1, 0.01, out };
+			       measure_info(timeline->measure)->scale, 0.01, out };
 
 	for (size_t i = 0; i < timeline->n_peaks; i++)
 		chart.top = MAX(chart.top, timeline->buckets.items[timeline->peaks[i].top].rate / chart.unit);

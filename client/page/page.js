@@ -25,9 +25,8 @@ class Page
 
 	fillHeader()
 	{
-		const tree = this.tree, { subject, widening, sides, event, weighsTime } = tree.about;
-		const rate = `${formatRate(tree, tree.rates(tree.whole)[0])} ${
-			weighsTime ? 'cores busy' : 'events a second'}`;
+		const tree = this.tree, { subject, widening, sides, event, measure } = tree.about;
+		const rate = `${formatRate(tree, tree.rates(tree.whole)[0])} ${measure.loadUnit}`;
 		const titles = tree.isDiff ? [ 'Before: ', 'After: ' ] : [ '' ];
 		element('headline').textContent =
 			`${subject}: ${tree.isDiff ? describeWeights(tree, tree.whole) : rate}, by ${

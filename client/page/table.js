@@ -74,7 +74,7 @@ function columnsFor(tree)
 	const diff = () => [changeColumn(tree, 'Change', 'self'), rateColumn(tree, 'Before', 0),
 			    rateColumn(tree, 'After', 1), changeColumn(tree, 'With calls', 'total')];
 	const plain = () => [shareColumn(tree, 'Self', 'self'), shareColumn(tree, 'Total', 'total'),
-			     rateColumn(tree, tree.about.weighsTime ? 'Cores' : 'Per second', 0)];
+			     rateColumn(tree, tree.about.measure.columnTitle, 0)];
 	return [
 		...tree.isDiff ? diff() : plain(),
 		{ title : 'Function', style : 'name', key : row => labels[row.label][0], fill : fillName },

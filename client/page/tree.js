@@ -9,7 +9,8 @@
  * @typedef {{period: string, notes: string, seconds: number, askedSeconds: number, samples: number, truncated: string,
  *     unnamed: string}} Side
  * @typedef {[name: string, kind: string, image: string]} Label
- * @typedef {{subject: string, widening: string, event: string, weighsTime: boolean, step: number, sides: Side[],
+ * @typedef {{isTime: boolean, scale: number, rateUnit: string, loadUnit: string, columnTitle: string}} Measure
+ * @typedef {{subject: string, widening: string, event: string, measure: Measure, step: number, sides: Side[],
  *     labels: Label[]}} About
  * @typedef {number[]} Pair
  * @typedef {'noise' | 'grew' | 'shrank' | 'undecided'} Verdict
@@ -106,13 +107,14 @@ class Tree
 	}
 
 	/**
-	 * Weights a second: cores for a clock.
+	 * In the measure's rateUnit, such as cores.
 	 * @param {Pair} weights
 	 * @returns {Pair}
 	 */
 	rates(weights)
 	{
-		const { sides, step, weighsTime } = this.about, scale = weighsTime ? step / 1e9 : step;
+		const { sides, step, measure } = this.about;
+		const scale = step / measure.scale;
 		return [
 			weights[0] * scale / (sides[0].seconds || 1),
 			weights[1] * scale / (sides[sides.length - 1].seconds || 1)

@@ -130,7 +130,7 @@ function formatSamples(count)
  */
 function formatRate(tree, rate)
 {
-	return tree.about.weighsTime || rate < 10 ? rate.toFixed(3) : formatCount(rate);
+	return tree.about.measure.isTime || rate < 10 ? rate.toFixed(3) : formatCount(rate);
 }
 
 /**
@@ -139,7 +139,7 @@ function formatRate(tree, rate)
  */
 function rateUnit(tree)
 {
-	return tree.about.weighsTime ? 'cores' : 'a second';
+	return tree.about.measure.rateUnit;
 }
 
 /**

@@ -1,5 +1,4 @@
 sources = files(
-  'output.c',
   'screen.c',
   'table.c',
   'text-width.c',

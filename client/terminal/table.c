@@ -39,7 +39,12 @@ static void shrink(const struct column *columns, size_t *widths, size_t n_column
 
 		/* The first column of text is the subject, and may be twice as wide as the others. */
 		for (size_t i = 0, n_texts = 0; i < n_columns; i++) {
-			size_t claim = columns[i].is_number ? 0 : widths[i] * (n_texts++ == 0 ? 1 : 2);
+			size_t claim;
+
+			if (columns[i].is_number)
+				continue;
+			claim = n_texts == 0 ? widths[i] : 2 * widths[i];
+			n_texts++;
 
 			if (claim > widest_claim && widths[i] > CUT_WIDTH_MIN) {
 				widest = &widths[i];
@@ -74,8 +79,10 @@ int table_print(const struct table *table, size_t width, FILE *out)
 
 	for (size_t i = 0; i < n_columns + table->cells.n; i++) {
 		size_t column = i % n_columns, used = widths[column];
-		const char *text = i < n_columns ? table->columns[i].title
-						 : strtab_get(&table->texts, table->cells.items[i - n_columns]);
+		const char *text = table->columns[column].title;
+
+		if (i >= n_columns)
+			text = strtab_get(&table->texts, table->cells.items[i - n_columns]);
 
 		if (table->columns[column].is_number)
 			fprintf(out, "%*s%s", (int)(used - MIN(text_width(text), used)), "", text);

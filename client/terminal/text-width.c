@@ -7,12 +7,15 @@
 size_t text_head(const char *text, size_t limit, size_t *ret_size)
 {
 	size_t width = 0, size = 0;
-	wchar_t character;
-	int length;
 
-	while ((length = mbtowc(&character, text + size, MB_CUR_MAX)) > 0) {
-		size_t character_width = (size_t)abs(wcwidth(character));
+	for (;;) {
+		wchar_t character;
+		int length = mbtowc(&character, text + size, MB_CUR_MAX);
+		size_t character_width;
 
+		if (length <= 0)
+			break;
+		character_width = (size_t)abs(wcwidth(character));
 		if (width + character_width > limit)
 			break;
 		width += character_width;

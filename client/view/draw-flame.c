@@ -26,11 +26,13 @@ static enum style style_of(const struct view *view, const struct flame_box *box,
 /* Leaves out outer namespaces until it fits, since a narrow box would show nothing else. */
 static const char *shorten(const char *name, int width)
 {
-	const char *inner;
+	while ((int)text_width(name) > width) {
+		const char *inner = strstr(name, "::");
 
-	while ((int)text_width(name) > width && (inner = strstr(name, "::")) && inner > name &&
-	       inner < name + strcspn(name, "<"))
+		if (!inner || inner == name || inner >= name + strcspn(name, "<"))
+			break;
 		name = inner + strlen("::");
+	}
 	return name;
 }
 
@@ -53,8 +55,9 @@ void draw_flame(struct view *view, int row, int height)
 
 	if (height <= 0 || flame_lay_out(&view->flame, (unsigned)COLS) < 0)
 		return;
-	if (!TAKE(view->flame.has_been_shown, true) && !flame->is_inverted)
+	if (!flame->has_been_shown && !flame->is_inverted)
 		(void)flame_skip_trunk(&view->flame);
+	view->flame.has_been_shown = true;
 	depth = flame->boxes.items[flame->selected].depth;
 	*scrolled = MIN(*scrolled, (size_t)MAX((int)VEC_LAST(&flame->boxes).depth + 1 - height, 0));
 	/* Its callees matter more than its callers. */

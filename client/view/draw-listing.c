@@ -9,7 +9,7 @@ static void draw_pane(struct view *view, bool is_callers, int row, int height)
 	size_t *scrolled = &view->place.scrolled[is_callers];
 	_cleanup_free_ char *text = NULL;
 	FILE *out = open_memstream(&text, &size);
-	char *rest, *line;
+	char *rest;
 
 	if (!out)
 		return;
@@ -20,10 +20,16 @@ static void draw_pane(struct view *view, bool is_callers, int row, int height)
 		listing, (struct listing_part){ is_callers, *scrolled, room, (size_t)COLS, view->place.widest }, out);
 	fclose(out);
 	rest = text;
-	for (int i = 0; i < height && rest && (line = strtok_r(rest, "\n", &rest)); i++) {
-		enum style style = i == 0                                ? STYLE_TITLES
-				   : *scrolled + (size_t)i - 1 == cursor ? STYLE_SELECTED
-									 : STYLE_PLAIN;
+	for (int i = 0; i < height && rest; i++) {
+		const char *line = strtok_r(rest, "\n", &rest);
+		enum style style = STYLE_PLAIN;
+
+		if (!line)
+			break;
+		if (i == 0)
+			style = STYLE_TITLES;
+		else if (*scrolled + (size_t)i - 1 == cursor)
+			style = STYLE_SELECTED;
 
 		paint_fill(row + i, 0, COLS, style);
 		paint_text(row + i, 0, COLS, style, line);

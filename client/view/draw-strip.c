@@ -1,4 +1,5 @@
 #include "client/formats/quantity.h"
+#include "client/formats/timeline-chart.h"
 #include "client/terminal/text-width.h"
 #include "client/view/draw.h"
 #include "common/clock.h"
@@ -14,8 +15,10 @@ static bool find_bar(const struct timeline *timeline, struct time_range column, 
 		       (timeline->buckets.n > 0 && timeline->buckets.items[0].begin_wall_ns >= column.begin_ns);
 	size_t end = VEC_PARTITION(bucket, &timeline->buckets,
 				   bucket->begin_wall_ns < column.end_ns - (is_mean ? 0 : column_ns / 2));
-	size_t first = is_mean ? VEC_PARTITION(bucket, &timeline->buckets, bucket->begin_wall_ns < column.begin_ns)
-			       : MAX(end, 1) - 1;
+	size_t first = MAX(end, 1) - 1;
+
+	if (is_mean)
+		first = VEC_PARTITION(bucket, &timeline->buckets, bucket->begin_wall_ns < column.begin_ns);
 
 	*ret = (struct bucket){};
 	for (size_t i = first; i < end; i++) {
@@ -33,10 +36,9 @@ static struct time_text format_tick(const struct view *view, uint64_t ns, uint64
 {
 	if (view->window.is_recording)
 		return timeline_format_time(&view->snapshot->timeline, ns);
-	return format_wall_time(
-		ns, step_ns >= NS_PER_S * 24 * 3600 || streq(format_wall_time(ns, "%T").text, "00:00:00") ? "%b %d"
-		    : step_ns >= 60 * NS_PER_S                                                            ? "%H:%M"
-													  : "%T");
+	if (step_ns >= NS_PER_S * 24 * 3600 || streq(format_wall_time(ns, "%T").text, "00:00:00"))
+		return format_wall_time(ns, "%b %d");
+	return format_wall_time(ns, step_ns >= 60 * NS_PER_S ? "%H:%M" : "%T");
 }
 
 /* At round times, wherever the window's mark leaves room. */
@@ -71,7 +73,9 @@ void draw_strip(const struct view *view, int row)
 	struct time_range all = window_surroundings(&view->window), shown = window_range(&view->window);
 	int width = COLS - STRIP_MARGIN, first_shown = COLS, last_shown = 0;
 	uint64_t column_ns = MAX((all.end_ns - all.begin_ns) / (uint64_t)MAX(width, 1), 1);
-	double top_rate = timeline->weighs_time ? 1e7 : 1;
+	enum measure measure = view->snapshot->profile.measure;
+	const struct measure_info *bars = measure_info(timeline->measure);
+	double top_rate = bars->least_full_rate * bars->scale;
 	struct bucket bar;
 
 	/* So that bars keep their shape as time passes. */
@@ -80,13 +84,16 @@ void draw_strip(const struct view *view, int row)
 	for (uint64_t ns = all.begin_ns; ns < all.end_ns; ns += column_ns)
 		if (find_bar(timeline, (struct time_range){ ns, ns + column_ns }, &bar) && bar.seconds >= 0.5)
 			top_rate = MAX(top_rate, bar.rate);
-	paint_text(row, 0, STRIP_MARGIN - 1, STYLE_FAINT, format_rate(&view->snapshot->profile, top_rate).text);
-	paint_text(row + 1, 0, STRIP_MARGIN - 1, STYLE_FAINT, view->snapshot->profile.weighs_time ? "cores" : "a sec");
+	paint_text(row, 0, STRIP_MARGIN - 1, STYLE_FAINT, format_rate(measure, top_rate).text);
+	paint_text(row + 1, 0, STRIP_MARGIN - 1, STYLE_FAINT, measure_info(measure)->rate_unit_short);
 	for (int i = 0; i < width; i++) {
 		struct time_range time = { all.begin_ns + (uint64_t)i * column_ns,
 					   all.begin_ns + (uint64_t)(i + 1) * column_ns };
 		bool is_shown = time.begin_ns < shown.end_ns && time.end_ns > shown.begin_ns;
-		int height = !find_bar(timeline, time, &bar) ? 0 : bar.seconds > 0 ? BARS_HEIGHT : 1;
+		int height = 0;
+
+		if (find_bar(timeline, time, &bar))
+			height = bar.seconds > 0 ? BARS_HEIGHT : 1;
 
 		for (int level = 0; level < height; level++)
 			paint_text(row + BARS_HEIGHT - 1 - level, STRIP_MARGIN + i, 1,
@@ -94,8 +101,10 @@ void draw_strip(const struct view *view, int row)
 				   bucket_cell(&bar, top_rate, BARS_HEIGHT, level));
 		paint_text(row + BARS_HEIGHT, STRIP_MARGIN + i, 1, is_shown ? STYLE_BAR_SHOWN : STYLE_FAINT,
 			   is_shown ? "━" : "─");
-		first_shown = is_shown ? MIN(first_shown, STRIP_MARGIN + i) : first_shown;
-		last_shown = is_shown ? STRIP_MARGIN + i : last_shown;
+		if (is_shown) {
+			first_shown = MIN(first_shown, STRIP_MARGIN + i);
+			last_shown = STRIP_MARGIN + i;
+		}
 	}
 	label_axis(view, all, row + BARS_HEIGHT, first_shown, last_shown);
 }

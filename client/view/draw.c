@@ -1,5 +1,6 @@
 #include "client/view/draw.h"
 
+#include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
 #include "client/formats/subject.h"
 #include "client/terminal/text-width.h"
@@ -57,15 +58,23 @@ static void draw_quality(const struct snapshot *snapshot)
 	paint_text(1, column, COLS, STYLE_FAINT, hint);
 }
 
+static const char *state_label(const struct view *view)
+{
+	if (*view->trouble.text)
+		return " NO ANSWER, RETRYING ";
+	if (view->is_loading)
+		return " LOADING ";
+	if (view->window.is_recording)
+		return " RECORDING ";
+	if (view->window.end_ns == 0)
+		return " LIVE ";
+	return view->is_paused ? " PAUSED " : " HISTORY ";
+}
+
 static void draw_headline(const struct view *view)
 {
 	const struct snapshot *snapshot = view->snapshot;
-	const char *state = *view->trouble.text         ? " NO ANSWER, RETRYING "
-			    : view->is_loading          ? " LOADING "
-			    : view->window.is_recording ? " RECORDING "
-			    : view->window.end_ns == 0  ? " LIVE "
-			    : view->is_paused           ? " PAUSED "
-							: " HISTORY ";
+	const char *state = state_label(view);
 	int room = COLS - (int)strlen(state) - 1,
 	    column = paint_text(0, 0, room, STYLE_STRONG, describe_period(view).text);
 
@@ -93,27 +102,39 @@ static void draw_tabs(const struct view *view, int row)
 	}
 }
 
+/* NULL if nothing is searched for, and without memory. */
+static char *describe_search(const struct view *view)
+{
+	const char *search = view->place.search;
+	char *text;
+	int r;
+
+	if (!*search || !view->has_rows)
+		return NULL;
+	if (view->place.tab->is_flame) {
+		double weight = (double)flame_matched_weight(&view->flame, search);
+
+		r = asprintf(&text, " /%s: %s ", search, format_share(weight, (double)view->scope.weight).text);
+	} else {
+		r = asprintf(&text, " /%s: %zu found ", search, view->listing.rows.n);
+	}
+	return r < 0 ? NULL : text;
+}
+
 static void draw_trail(const struct view *view, int row)
 {
-	_cleanup_free_ char *trail = trail_describe(&view->trail), *summary = NULL, *matched = NULL;
+	_cleanup_free_ char *trail = trail_describe(&view->trail), *matched = describe_search(view), *summary = NULL;
 	_cleanup_free_ char *subject = subject_of(&view->asked.filter);
 	const struct scope *scope = &view->scope;
-	const char *search = view->place.search;
 	int room = COLS, column;
 
-	if (*search && view->has_rows &&
-	    (view->place.tab->is_flame
-		     ? asprintf(&matched, " /%s: %s ", search,
-				format_share((double)flame_matched_weight(&view->flame, search), (double)scope->weight)
-					.text)
-		     : asprintf(&matched, " /%s: %zu found ", search, view->listing.rows.n)) >= 0) {
+	if (matched) {
 		room -= MIN((int)text_width(matched), COLS / 2);
 		paint_cut(row, room, COLS - room, STYLE_WARNING, matched);
 	}
 	if (view->trail.steps.n == 0 || !view->has_rows ||
-	    asprintf(&summary, ": %s %s ",
-		     format_rate(&scope->profile, profile_rate(&scope->profile, scope->weight)).text,
-		     scope->profile.weighs_time ? "cores" : "a second") < 0)
+	    asprintf(&summary, ": %s %s ", format_rate_of(&scope->profile, scope->weight).text,
+		     measure_info(scope->profile.measure)->rate_unit) < 0)
 		summary = strdup(" ");
 	if (!trail || !summary || !subject)
 		return;
@@ -122,14 +143,23 @@ static void draw_trail(const struct view *view, int row)
 	paint_text(row, column, room - column, STYLE_PLAIN, summary);
 }
 
+/* Why there is nothing to show, or NULL if there is something. */
+static const char *find_excuse(const struct view *view)
+{
+	if (*view->trouble.text && (view->snapshot->error < 0 || !view->has_rows))
+		return view->trouble.text;
+	if (!view->has_rows)
+		return "Loading...";
+	if (view->snapshot->error < 0)
+		return view->snapshot->why.text;
+	if (view->scope.profile.stacks.n == 0)
+		return "It has no samples in this period. Esc goes back, and [ goes earlier.";
+	return NULL;
+}
+
 static void draw_body(struct view *view, int row, int height)
 {
-	const char *excuse = *view->trouble.text && (view->snapshot->error < 0 || !view->has_rows) ? view->trouble.text
-			     : !view->has_rows                                                     ? "Loading..."
-			     : view->snapshot->error < 0 ? view->snapshot->why.text
-			     : view->scope.profile.stacks.n == 0
-				     ? "It has no samples in this period. Esc goes back, and [ goes earlier."
-				     : NULL;
+	const char *excuse = find_excuse(view);
 	_cleanup_free_ char *shown = excuse ? text_escaped(excuse) : NULL;
 
 	view->n_visible_rows = (size_t)MAX(height - 1, 1);
@@ -139,8 +169,10 @@ static void draw_body(struct view *view, int row, int height)
 	}
 	if (excuse)
 		paint_paragraphs(row + 1, height - 1, 0, STYLE_PLAIN, shown ?: "");
+	else if (view->place.tab->is_flame)
+		draw_flame(view, row, height);
 	else
-		(view->place.tab->is_flame ? draw_flame : draw_listing)(view, row, height);
+		draw_listing(view, row, height);
 }
 
 /* Allocated, or NULL. */
@@ -156,7 +188,7 @@ static char *describe_selection(const struct view *view)
 		uint64_t total = flame->tree.nodes.items[node].total;
 		struct call_label label = flame_label(flame, node);
 
-		if (asprintf(&text, "%s  %s  %.*s  %s", format_rate(profile, profile_rate(profile, total)).text,
+		if (asprintf(&text, "%s  %s  %.*s  %s", format_rate_of(profile, total).text,
 			     format_share((double)total, (double)view->scope.whole).text, label.name_length, label.name,
 			     label.image) < 0)
 			return NULL;

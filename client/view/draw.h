@@ -13,5 +13,9 @@ void draw_flame(struct view *view, int row, int height);
 /* Scrolls as little as it takes to show the cursor. */
 static inline size_t scroll_to(size_t scrolled, size_t cursor, size_t height)
 {
-	return cursor < scrolled ? cursor : cursor >= scrolled + height ? cursor + 1 - MAX(height, 1) : scrolled;
+	if (cursor < scrolled)
+		return cursor;
+	if (cursor >= scrolled + height)
+		return cursor + 1 - MAX(height, 1);
+	return scrolled;
 }

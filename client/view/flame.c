@@ -123,19 +123,24 @@ int flame_move(struct flame *flame, enum flame_move move)
 
 int flame_skip_trunk(struct flame *flame)
 {
-	size_t child;
-	int r = 0;
+	for (;;) {
+		size_t child = find_widest_child(flame, flame->selected);
+		int r;
 
-	while (r == 0 && (child = find_widest_child(flame, flame->selected)) != flame->selected &&
-	       flame->boxes.items[child].n_columns >= TRUNK_SHARE * flame->boxes.items[0].n_columns)
+		if (child == flame->selected ||
+		    flame->boxes.items[child].n_columns < TRUNK_SHARE * flame->boxes.items[0].n_columns)
+			return 0;
 		r = flame_move(flame, FLAME_DOWN);
-	return r;
+		if (r < 0)
+			return r;
+	}
 }
 
 struct call_label flame_label(const struct flame *flame, uint32_t node)
 {
-	return node == 0 ? (struct call_label){ KIND_PROCESS, "all", "", (int)strlen("all") }
-			 : call_label_of(&flame->tree.labels, flame->tree.nodes.items[node].label);
+	if (node == 0)
+		return (struct call_label){ KIND_PROCESS, "all", "", (int)strlen("all") };
+	return call_label_of(&flame->tree.labels, flame->tree.nodes.items[node].label);
 }
 
 bool flame_matches(const struct flame *flame, uint32_t node, const char *search)

@@ -1,5 +1,6 @@
 #include <limits.h>
 
+#include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
 #include "client/view/view.h"
 #include "common/clock.h"
@@ -19,6 +20,16 @@ static void forget_flame_place(struct view *view)
 	view->flame.has_been_shown = false;
 }
 
+/* What a row is divided by once it is opened. */
+static enum grouping grouping_within(enum grouping by)
+{
+	if (by == BY_PROCESS)
+		return BY_THREAD;
+	if (by == BY_THREAD || grouping_is_by_code(by))
+		return BY_FUNCTION;
+	return BY_PROCESS;
+}
+
 static int open_row(struct view *view)
 {
 	const struct listed_row *row = view_selected_row(view);
@@ -33,9 +44,7 @@ static int open_row(struct view *view)
 	    trail_push(&view->trail, &view->scope.profile, by, &row->ranked) < 0)
 		return -ENOMEM;
 	forget_flame_place(view);
-	view->place = (struct place){ .tab = tab_of(by == BY_PROCESS                             ? BY_THREAD
-						    : by == BY_THREAD || grouping_is_by_code(by) ? BY_FUNCTION
-												 : BY_PROCESS) };
+	view->place = (struct place){ .tab = tab_of(grouping_within(by)) };
 	return view_rebuild(view);
 }
 
@@ -57,13 +66,19 @@ static int go_back(struct view *view)
 /* In rows, or 0 for any other key. */
 static long movement_of(const struct view *view, struct key key)
 {
-	return key_is(key, KEY_DOWN) || key_is(key, 'j') ? 1
-	       : key_is(key, KEY_UP) || key_is(key, 'k') ? -1
-	       : key_is(key, KEY_NPAGE)                  ? (long)view->n_visible_rows
-	       : key_is(key, KEY_PPAGE)                  ? -(long)view->n_visible_rows
-	       : key_is(key, KEY_END)                    ? INT_MAX
-	       : key_is(key, KEY_HOME)                   ? -INT_MAX
-							 : 0;
+	if (key_is(key, KEY_DOWN) || key_is(key, 'j'))
+		return 1;
+	if (key_is(key, KEY_UP) || key_is(key, 'k'))
+		return -1;
+	if (key_is(key, KEY_NPAGE))
+		return (long)view->n_visible_rows;
+	if (key_is(key, KEY_PPAGE))
+		return -(long)view->n_visible_rows;
+	if (key_is(key, KEY_END))
+		return INT_MAX;
+	if (key_is(key, KEY_HOME))
+		return -INT_MAX;
+	return 0;
 }
 
 static void move_cursor(struct view *view, long movement)
@@ -92,10 +107,14 @@ static int sort_otherwise(struct view *view)
 	struct place *place = &view->place;
 	bool has_total = grouping_is_by_code(place->tab->grouping) && !view->listing.shows_calls;
 
-	place->order = place->order == SORT_BY_NAME                ? SORT_BY_SELF
-		       : place->order == SORT_BY_SELF && has_total ? SORT_BY_TOTAL
-								   : SORT_BY_NAME;
-	place->cursor = place->cursor_key = 0;
+	if (place->order == SORT_BY_NAME)
+		place->order = SORT_BY_SELF;
+	else if (place->order == SORT_BY_SELF && has_total)
+		place->order = SORT_BY_TOTAL;
+	else
+		place->order = SORT_BY_NAME;
+	place->cursor = 0;
+	place->cursor_key = 0;
 	return view_rebuild(view);
 }
 

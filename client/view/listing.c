@@ -19,16 +19,41 @@ static void texts_of(const struct listing *listing, const struct ranked_row *row
 	const char *image = function_image_path(profile, function);
 	enum grouping by = listing->grouping;
 
-	ret[0] = !grouping_is_by_code(by) ? task_label(profile, by, task)
-		 : by == BY_IMAGE         ? image
-					  : profile_string(profile, function->name);
-	ret[1] = by == BY_FUNCTION  ? path_name(image)
-		 : by == BY_LINE    ? path_name(profile_string(profile, function->file))
-		 : by == BY_PROCESS ? profile_string(profile, task->command_line)
-				    : "";
-	ret[2] = !listing->shows_calls && (grouping_is_by_code(by) || by == BY_THREAD)
-			 ? profile_string(profile, task->process_name)
-			 : "";
+	if (!grouping_is_by_code(by))
+		ret[0] = task_label(profile, by, task);
+	else if (by == BY_IMAGE)
+		ret[0] = image;
+	else
+		ret[0] = profile_string(profile, function->name);
+
+	if (by == BY_FUNCTION)
+		ret[1] = path_name(image);
+	else if (by == BY_LINE)
+		ret[1] = path_name(profile_string(profile, function->file));
+	else if (by == BY_PROCESS)
+		ret[1] = profile_string(profile, task->command_line);
+	else
+		ret[1] = "";
+
+	if (!listing->shows_calls && (grouping_is_by_code(by) || by == BY_THREAD))
+		ret[2] = profile_string(profile, task->process_name);
+	else
+		ret[2] = "";
+}
+
+/* The number that tells a row from others of its name, or 0. */
+static uint32_t number_of(enum grouping by, const struct profile_task *task, const struct ranked_row *ranked)
+{
+	switch (by) {
+	case BY_THREAD:
+		return task->tid;
+	case BY_PROCESS:
+		return task->pid;
+	case BY_LINE:
+		return ranked->line;
+	default:
+		return 0;
+	}
 }
 
 static int add_row(struct listing *listing, const struct ranked_row *ranked, enum relation relation)
@@ -36,7 +61,7 @@ static int add_row(struct listing *listing, const struct ranked_row *ranked, enu
 	const struct profile *profile = &listing->scope->profile;
 	const struct profile_task *task = &profile->tasks.items[ranked->task];
 	enum grouping by = listing->grouping;
-	uint32_t id = by == BY_THREAD ? task->tid : by == BY_PROCESS ? task->pid : by == BY_LINE ? ranked->line : 0;
+	uint32_t id = number_of(by, task, ranked);
 	struct listed_row row = { *ranked, relation, .key = pair_key(id, relation) };
 	bool matches = false;
 	const char *texts[3];
@@ -52,7 +77,9 @@ static int add_row(struct listing *listing, const struct ranked_row *ranked, enu
 	if (!matches && (id == 0 || !strstr(id_text, listing->search)))
 		return 0;
 	listing->n_callers += relation == RELATION_CALLER;
-	return strtab_add(&listing->names, texts[0], &row.name) ?: listed_row_vec_push(&listing->rows, row);
+	if (strtab_add(&listing->names, texts[0], &row.name) < 0)
+		return -ENOMEM;
+	return listed_row_vec_push(&listing->rows, row);
 }
 
 static int list_ranking(struct listing *listing)
@@ -90,8 +117,10 @@ static int list_relatives(struct listing *listing, enum relation relation)
 				continue;
 			function = profile_function_at(profile, stack, other);
 			row = &by_function.items[function];
-			if (TAKE(row->last_stack, i + 1) != i + 1)
-				row->total = row->self += stack->weight;
+			if (row->last_stack != i + 1)
+				row->self += stack->weight;
+			row->total = row->self;
+			row->last_stack = i + 1;
 			row->function = function;
 			row->task = stack->task;
 		}
@@ -106,13 +135,22 @@ static int compare_rows(const void *left, const void *right, void *userdata)
 {
 	const struct listed_row *a = left, *b = right;
 	const struct listing *listing = userdata;
-	int by_side = CMP(a->relation != RELATION_CALLER, b->relation != RELATION_CALLER);
-	int by_self = CMP(b->ranked.self, a->ranked.self), by_total = CMP(b->ranked.total, a->ranked.total);
-	int by_weight = listing->order == SORT_BY_NAME ? 0 : listing->order == SORT_BY_SELF ? by_self ?: by_total : by_total ?: by_self;
+	int order = CMP(a->relation != RELATION_CALLER, b->relation != RELATION_CALLER);
 
-	return by_side ?: by_weight
-	       ?: strcasecmp(strtab_get(&listing->names, a->name), strtab_get(&listing->names, b->name))
-	       ?: CMP(a->ranked.line, b->ranked.line) ?: CMP(a->key, b->key);
+	if (order != 0)
+		return order;
+	if (listing->order == SORT_BY_TOTAL && a->ranked.total != b->ranked.total)
+		return CMP(b->ranked.total, a->ranked.total);
+	if (listing->order != SORT_BY_NAME && a->ranked.self != b->ranked.self)
+		return CMP(b->ranked.self, a->ranked.self);
+	if (listing->order != SORT_BY_NAME && a->ranked.total != b->ranked.total)
+		return CMP(b->ranked.total, a->ranked.total);
+	order = strcasecmp(strtab_get(&listing->names, a->name), strtab_get(&listing->names, b->name));
+	if (order != 0)
+		return order;
+	if (a->ranked.line != b->ranked.line)
+		return CMP(a->ranked.line, b->ranked.line);
+	return CMP(a->key, b->key);
 }
 
 int listing_build(struct listing *listing)
@@ -121,10 +159,11 @@ int listing_build(struct listing *listing)
 
 	if (listing->scope->profile.stacks.n == 0)
 		return 0;
-	if (!listing->shows_calls)
+	if (listing->shows_calls)
+		for (enum relation relation = RELATION_CALLER; relation <= RELATION_CALLEE && r == 0; relation++)
+			r = list_relatives(listing, relation);
+	else
 		r = list_ranking(listing);
-	for (enum relation relation = RELATION_CALLER; listing->shows_calls && relation <= RELATION_CALLEE; relation++)
-		r = r ?: list_relatives(listing, relation);
 	if (listing->rows.n > 1)
 		qsort_r(listing->rows.items, listing->rows.n, sizeof(struct listed_row), compare_rows, listing);
 	return r;
@@ -135,7 +174,7 @@ static void add_relative(struct table *table, const struct scope *scope, const s
 	const struct profile *profile = &scope->profile;
 	const struct profile_function *function = &profile->functions.items[row->ranked.function];
 
-	table_add(table, "%s", format_rate(profile, profile_rate(profile, row->ranked.self)).text);
+	table_add(table, "%s", format_rate_of(profile, row->ranked.self).text);
 	table_add(table, "%s", format_share((double)row->ranked.self, (double)scope->weight).text);
 	if (row->relation == RELATION_OWN_CODE)
 		table_add(table, "(its own code)");
@@ -146,11 +185,12 @@ static void add_relative(struct table *table, const struct scope *scope, const s
 
 static struct column *sorted_column(const struct listing *listing, struct column *columns)
 {
+	bool has_total = grouping_is_by_code(listing->grouping) && !listing->shows_calls;
+
+	if (listing->order == SORT_BY_TOTAL && has_total)
+		return &columns[2];
 	if (listing->order != SORT_BY_NAME)
-		return &columns[listing->order == SORT_BY_TOTAL && grouping_is_by_code(listing->grouping) &&
-						!listing->shows_calls
-					? 2
-					: 1];
+		return &columns[1];
 	while (columns->is_number)
 		columns++;
 	return columns + (listing->grouping == BY_LINE);

@@ -16,5 +16,5 @@ sources = files(
   'view.c',
   'window.c',
 )
-uses = ['common']
-libraries = [libncurses, threads]
+uses = ['client/analysis', 'client/connection', 'client/formats', 'client/query', 'client/terminal', 'common']
+libraries = [libm, libncurses, threads]

@@ -1,3 +1,4 @@
+#include "client/formats/period-text.h"
 #include "client/view/view.h"
 #include "common/text.h"
 

@@ -90,10 +90,12 @@ static int accept_snapshot(struct loop *loop, struct snapshot *snapshot)
 		    snapshot->profile.names_pending > 0 ? 0 : MIN(snapshot->took_ns, 15 * NS_PER_S) * PAUSES_PER_FETCH);
 
 	view->trouble = has_failed ? snapshot->why : (struct complaint){};
-	loop->due_ns = has_failed ? monotonic_ns() + REFRESH_NS
-		       : is_settled && snapshot->profile.names_pending == 0
-			       ? FOREVER_NS
-			       : monotonic_ns() + MAX(pause_ns, REFRESH_NS);
+	if (has_failed)
+		loop->due_ns = monotonic_ns() + REFRESH_NS;
+	else if (is_settled && snapshot->profile.names_pending == 0)
+		loop->due_ns = FOREVER_NS;
+	else
+		loop->due_ns = monotonic_ns() + MAX(pause_ns, REFRESH_NS);
 	if (has_failed || is_stale) {
 		snapshot_free(snapshot);
 		return 0;
@@ -209,6 +211,7 @@ int view_run(const struct client *client, const struct profile_request *asked, c
 		.done_fd = -1,
 	};
 	_cleanup_(snapshot_freep) struct snapshot *first = NULL;
+	int r;
 
 	note_present(&loop.view);
 	first = order_snapshot(&loop.view);
@@ -217,5 +220,8 @@ int view_run(const struct client *client, const struct profile_request *asked, c
 	snapshot_fetch(first);
 	if (first->error < 0 && first->error != -ENODATA)
 		return complain(why, "%s", first->why.text);
-	return accept_snapshot(&loop, TAKE_PTR(first)) ?: run_on_terminal(&loop, why);
+	r = accept_snapshot(&loop, TAKE_PTR(first));
+	if (r < 0)
+		return r;
+	return run_on_terminal(&loop, why);
 }

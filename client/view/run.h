@@ -1,7 +1,7 @@
 /* run: the interactive top's loop over keys, signals and profd's answers. */
 #pragma once
 
-#include "client/connection/query.h"
+#include "client/query/query.h"
 
 /* -ENOTTY if the terminal cannot be used. Only the first question's failure is one: later ones are shown and retried.
  */

@@ -1,5 +1,5 @@
 #include "client/analysis/extract.h"
-#include "client/commands/dump-output.h"
+#include "client/query/dump-output.h"
 #include "client/view/view.h"
 
 static int write_listing(const void *what, FILE *out)
@@ -39,9 +39,9 @@ static int fetch_more_detail(struct view *view, struct profile_request *request,
 	}
 	view_tell(view, "Saving...");
 	view_draw(view);
-	return request_profile(&client, request, ret, &why) < 0
-		       ? log_error_errno(EIO, "%s For what is shown, save as .html or .txt.", why.text)
-		       : 0;
+	if (request_profile(&client, request, ret, &why) < 0)
+		return log_error_errno(EIO, "%s For what is shown, save as .html or .txt.", why.text);
+	return 0;
 }
 
 static int save_profile(struct view *view, const struct output *output)
@@ -53,7 +53,8 @@ static int save_profile(struct view *view, const struct output *output)
 	const struct profile *profile = &view->snapshot->profile;
 
 	dump_set_detail(&request, output->format);
-	request.is_brief &= output->format != FORMAT_TEXT || view->trail.steps.n == 0;
+	if (output->format->is_report && view->trail.steps.n > 0)
+		request.is_brief = false;
 	if (!snapshot_has_detail_of(view->snapshot, &request)) {
 		if (fetch_more_detail(view, &request, &detailed) < 0)
 			return -EIO;
@@ -76,13 +77,16 @@ int view_save(struct view *view, const char *path)
 	struct output output = { .path = path };
 	int r = output_choose_format(&output);
 
-	if (r == 0 && view->scope.profile.stacks.n == 0)
+	if (r < 0)
+		return r;
+	if (view->scope.profile.stacks.n == 0)
 		return log_error_errno(ENODATA, "There are no samples to save.");
-	if (r == 0)
-		r = output.format == FORMAT_TEXT && !view->place.tab->is_flame
-			    ? output_write(&output, write_listing, view)
-			    : save_profile(view, &output);
-	if (r == 0)
-		log_info("Saved %s", path);
-	return r;
+	if (output.format->is_report && !view->place.tab->is_flame)
+		r = output_write(&output, write_listing, view);
+	else
+		r = save_profile(view, &output);
+	if (r < 0)
+		return r;
+	log_info("Saved %s", path);
+	return 0;
 }

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "client/connection/query.h"
+#include "client/query/query.h"
 #include "common/clock.h"
 
 void snapshot_free(struct snapshot *snapshot)

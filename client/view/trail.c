@@ -8,11 +8,18 @@ void trail_done(struct trail *trail)
 
 static const char *name_of(const struct profile *profile, enum grouping by, const struct profile_task *task)
 {
-	return profile_string(profile, by == BY_UNIT        ? task->unit
-				       : by == BY_CONTAINER ? task->container
-				       : by == BY_USER      ? task->uid
-				       : by == BY_THREAD    ? task->thread_name
-							    : task->process_name);
+	switch (by) {
+	case BY_UNIT:
+		return profile_string(profile, task->unit);
+	case BY_CONTAINER:
+		return profile_string(profile, task->container);
+	case BY_USER:
+		return profile_string(profile, task->uid);
+	case BY_THREAD:
+		return profile_string(profile, task->thread_name);
+	default:
+		return profile_string(profile, task->process_name);
+	}
 }
 
 int trail_push(struct trail *trail, const struct profile *profile, enum grouping by, const struct ranked_row *row)
@@ -27,20 +34,25 @@ int trail_push(struct trail *trail, const struct profile *profile, enum grouping
 
 	if (!grouping_is_by_code(by)) {
 		name = name_of(profile, by, task);
-		label = *name                ? task_label(profile, by, task)
-			: by == BY_UNIT      ? "no unit"
-			: by == BY_CONTAINER ? "no container"
-					     : "-";
+		if (*name)
+			label = task_label(profile, by, task);
+		else if (by == BY_UNIT)
+			label = "no unit";
+		else if (by == BY_CONTAINER)
+			label = "no container";
+		else
+			label = "-";
 	}
 	if ((by == BY_PROCESS || by == BY_THREAD) && task->pid != 0) {
 		snprintf(with_id, sizeof(with_id), by == BY_PROCESS ? "%s[%u]" : "%s (thread %u)", name,
 			 by == BY_PROCESS ? task->pid : task->tid);
 		label = with_id;
 	}
-	return strtab_add(&trail->strings, name, &step.name) ?: strtab_add(&trail->strings, label, &step.label)
-	       ?: strtab_add(&trail->strings, image, &step.image)
-	       ?: strtab_add(&trail->strings, profile_string(profile, task->process_name), &step.process_name)
-	       ?: step_vec_push(&trail->steps, step);
+	if (strtab_add(&trail->strings, name, &step.name) < 0 || strtab_add(&trail->strings, label, &step.label) < 0 ||
+	    strtab_add(&trail->strings, image, &step.image) < 0 ||
+	    strtab_add(&trail->strings, profile_string(profile, task->process_name), &step.process_name) < 0)
+		return -ENOMEM;
+	return step_vec_push(&trail->steps, step);
 }
 
 void trail_pop(struct trail *trail)

@@ -12,21 +12,25 @@ static size_t assign_numbers(const struct event_roster *roster, const struct eve
 		const struct event_spec *event = &events->events[i];
 		uint32_t number = 0;
 
-		while (number < all->n && (!streq(all->events[number].name, event->name) ||
-					   event_is_clock(&all->events[number]) != event_is_clock(event)))
+		while (number < all->n &&
+		       (!streq(all->events[number].name, event->name) || all->events[number].measure != event->measure))
 			number++;
 		numbers[i] = number < all->n ? number : (uint32_t)n_used++;
 	}
 	return n_used;
 }
 
-static uint32_t all_but(const uint32_t *numbers, size_t n)
+/* The events that are not sampled once the source has only those with these numbers. */
+static uint32_t absent_after(const struct event_roster *roster, unsigned source, const uint32_t *numbers, size_t n)
 {
-	uint32_t mask = UINT32_MAX;
+	uint32_t present = 0;
 
+	for (size_t i = 0; i < roster->all.n; i++)
+		if (roster->all.events[i].source != source)
+			present |= (UINT32_C(1) << i) & ~roster->absent;
 	for (size_t i = 0; i < n; i++)
-		mask &= ~(UINT32_C(1) << numbers[i]);
-	return mask;
+		present |= UINT32_C(1) << numbers[i];
+	return ~present;
 }
 
 bool event_roster_has_room(const struct event_roster *roster, const struct event_list *events)
@@ -34,32 +38,41 @@ bool event_roster_has_room(const struct event_roster *roster, const struct event
 	return assign_numbers(roster, events, (uint32_t[EVENTS_MAX]){}) <= EVENTS_MAX;
 }
 
-bool event_roster_has_just(const struct event_roster *roster, const struct event_list *events)
+bool event_roster_has_just(const struct event_roster *roster, unsigned source, const struct event_list *events)
 {
 	uint32_t numbers[EVENTS_MAX];
 
-	return assign_numbers(roster, events, numbers) == roster->all.n &&
-	       all_but(numbers, events->n) == roster->absent;
+	if (assign_numbers(roster, events, numbers) != roster->all.n)
+		return false;
+	return absent_after(roster, source, numbers, events->n) == roster->absent;
 }
 
-void event_roster_enter(struct event_roster *roster, const struct event_list *events, struct decoder *decoder)
+/* An event of that name and another measure takes the name from those before it. */
+static void free_name(struct event_list *all, const char *name)
 {
-	uint32_t numbers[EVENTS_MAX] = {};
+	for (struct event_spec *event = all->events; event < all->events + all->n; event++)
+		if (streq(event->name, name)) {
+			*event->name = '\0';
+			*event->text = '\0';
+		}
+}
 
-	roster->all.n = assign_numbers(roster, events, numbers);
-	roster->first = numbers[0];
-	roster->absent = all_but(numbers, events->n);
+void event_roster_enter(struct event_roster *roster, unsigned source, const struct event_list *events,
+			uint32_t ret_numbers[EVENTS_MAX])
+{
+	size_t n_used = assign_numbers(roster, events, ret_numbers);
+
+	assert(events->n > 0 && n_used <= EVENTS_MAX);
+	roster->absent = absent_after(roster, source, ret_numbers, events->n);
+	roster->all.n = n_used;
+	if (source == 0)
+		roster->first = ret_numbers[0];
 	for (size_t i = 0; i < events->n; i++) {
-		struct event_spec *entry = &roster->all.events[numbers[i]];
+		struct event_spec *entry = &roster->all.events[ret_numbers[i]];
 
-		/* A later event of the same name has taken its place. */
-		for (size_t other = 0; other < roster->all.n; other++)
-			if (other != numbers[i] && streq(roster->all.events[other].name, events->events[i].name))
-				*roster->all.events[other].name = *roster->all.events[other].text = '\0';
+		free_name(&roster->all, events->events[i].name);
 		*entry = events->events[i];
-		entry->leader = numbers[entry->leader];
+		entry->leader = ret_numbers[entry->leader];
+		entry->source = source;
 	}
-	VEC_FOREACH(stream, &decoder->streams)
-		if (stream->event != EVENT_NONE)
-			stream->event = numbers[stream->event];
 }

@@ -6,7 +6,8 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/parse.h"
-#include "daemon/capture/perf/event-names.h"
+#include "daemon/capture/event-names.h"
+#include "daemon/capture/tracepoint.h"
 
 #define MODIFIERS "ukphGHS"
 #define TERMS_MAX 16
@@ -24,10 +25,13 @@ int event_context_init(struct event_context *context, const char *sysfs, uint64_
 {
 	struct complaint why;
 	char line[4096];
+	int r;
 
 	*context = (struct event_context){ .sysfs = sysfs, .default_frequency = default_frequency };
-	return read_line(line, sizeof(line), "%s/devices/system/cpu/online", sysfs)
-		       ?: cpuset_parse(line, &context->online, &why);
+	r = read_line(line, sizeof(line), "%s/devices/system/cpu/online", sysfs);
+	if (r < 0)
+		return r;
+	return cpuset_parse(line, &context->online, &why);
 }
 
 static bool is_modifiers(const char *text)
@@ -186,9 +190,11 @@ static int resolve_tracepoint(struct event_spec *event, const char *head, const 
 	strsep(&name, ":");
 	if (event_lookup_generic(system, &event->variants[0]) == 0)
 		return apply_modifiers(event, name, why);
-	r = context->look_up_tracepoint
-		    ? context->look_up_tracepoint(context->userdata, system, name, &event->variants[0])
-		    : event_lookup_tracepoint(context->sysfs, system, name, &event->variants[0]);
+	event->variants[0].type = PERF_TYPE_TRACEPOINT;
+	if (context->look_up_tracepoint)
+		r = context->look_up_tracepoint(context->userdata, system, name, &event->variants[0].config[0]);
+	else
+		r = tracepoint_read_id(context->sysfs, system, name, &event->variants[0].config[0]);
 	if (r == -ENODEV)
 		return complain(why, "Tracepoint '%s' needs tracefs: mount -t tracefs tracefs /sys/kernel/tracing",
 				head);
@@ -262,6 +268,7 @@ static int add_event(struct event_list *list, const char *text, size_t length, c
 		return -EINVAL;
 	if (!event->period && !event->frequency)
 		event->frequency = context->default_frequency;
+	event->measure = event_measure_of_counter(event);
 
 	cpus = event_cpus(event);
 	if (cpuset_count(&cpus) == 0 && !context->allows_no_cpus)
@@ -385,12 +392,31 @@ bool event_is_clock(const struct event_spec *event)
 	       (variant->config[0] == PERF_COUNT_SW_CPU_CLOCK || variant->config[0] == PERF_COUNT_SW_TASK_CLOCK);
 }
 
+enum measure event_measure_of_counter(const struct event_spec *event)
+{
+	return event_is_clock(event) ? MEASURE_CPU_TIME : MEASURE_COUNT;
+}
+
 uint64_t event_fixed_period(const struct event_spec *event)
 {
-	return event->frequency && event_is_clock(event) ? NS_PER_S / event->frequency : event->period;
+	if (event->frequency && measure_info(event->measure)->is_time)
+		return NS_PER_S / event->frequency;
+	return event->period;
 }
 
 uint64_t event_rate(const struct event_spec *event)
 {
-	return event->frequency ?: event_is_clock(event) ? NS_PER_S / event->period : 0;
+	if (event->frequency)
+		return event->frequency;
+	return measure_info(event->measure)->is_time ? NS_PER_S / event->period : 0;
+}
+
+uint32_t event_list_of_source(const struct event_list *list, unsigned source)
+{
+	uint32_t events = 0;
+
+	for (size_t i = 0; i < list->n; i++)
+		if (list->events[i].source == source)
+			events |= UINT32_C(1) << i;
+	return events;
 }

@@ -3,10 +3,15 @@
 #pragma once
 
 #include "common/cpuset.h"
+#include "common/measure.h"
 
 #define EVENTS_MAX 32
 #define EVENT_VARIANTS_MAX 4
 #define EVENT_NAME_SIZE 200
+
+/* A set of events has a bit for each one's number. */
+#define ALL_EVENTS UINT32_MAX
+static_assert(EVENTS_MAX <= 32, "A set of events fits into 32 bits");
 
 struct event_variant {
 	uint32_t type;
@@ -20,6 +25,10 @@ struct event_spec {
 	char text[EVENT_NAME_SIZE]; /* as written */
 	unsigned leader;            /* its own index unless it is a group's member */
 	uint64_t period, frequency; /* one of them is 0 */
+	enum measure measure;       /* of its samples' weights */
+	unsigned source;            /* which of the daemon's sources takes them, counting from 0 */
+
+	/* The rest is only for a perf_event counter. */
 	bool exclude_user, exclude_kernel, exclude_hypervisor, exclude_host, exclude_guest;
 	unsigned precision;
 	bool needs_pmu;
@@ -37,8 +46,8 @@ struct event_context {
 	struct cpuset online;
 	uint64_t default_frequency;
 	bool allows_no_cpus; /* for an event whose CPUs have all gone offline */
-	/* NULL to read tracefs. Fails as event_lookup_tracepoint() does. */
-	int (*look_up_tracepoint)(void *userdata, const char *system, const char *name, struct event_variant *variant);
+	/* NULL to read tracefs. Fails as tracepoint_read_id() does. */
+	int (*look_up_tracepoint)(void *userdata, const char *system, const char *name, uint64_t *ret_id);
 	void *userdata;
 };
 
@@ -51,6 +60,9 @@ int event_list_parse(struct event_list *list, const char *spec, const struct eve
 /* By name or by text; -ENOENT if there is none. */
 int event_list_find(const struct event_list *list, const char *name);
 
+/* The set of the events that one source takes. */
+uint32_t event_list_of_source(const struct event_list *list, unsigned source);
+
 bool event_list_has_members(const struct event_list *list, size_t leader);
 
 /* The members of a removed leader become events of their own. */
@@ -60,8 +72,11 @@ void event_list_remove(struct event_list *list, size_t index);
 const struct event_variant *event_variant_on(const struct event_spec *event, unsigned cpu);
 struct cpuset event_cpus(const struct event_spec *event);
 
-/* Whether its weights are nanoseconds. */
+/* Whether it is cpu-clock or task-clock, which a timer drives rather than a PMU. */
 bool event_is_clock(const struct event_spec *event);
+
+/* What the weights of a counter with the event's first variant stand for. */
+enum measure event_measure_of_counter(const struct event_spec *event);
 
 /* The weight of one sample, or 0 if the kernel varies it to keep a frequency. */
 uint64_t event_fixed_period(const struct event_spec *event);

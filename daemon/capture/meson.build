@@ -1,6 +1,10 @@
 sources = files(
+  'cgroup-mount.c',
+  'event-names.c',
   'event-roster.c',
   'event-spec.c',
+  'maps-line.c',
+  'tracepoint.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/code']
 libraries = []

@@ -7,6 +7,7 @@
 #include "daemon/code/build-id.h"
 
 #define CPU_UNKNOWN UINT16_MAX
+#define TASK_NAME_SIZE 16
 
 /* As the kernel's records give it, which on btrfs and overlayfs is not as stat() does. */
 struct inode_id {
@@ -97,7 +98,10 @@ struct record {
 			const char *name; /* NULL if it has gone */
 		} kernel_code;
 		uint32_t uid;
-		uint64_t n_samples;
+		struct {
+			uint64_t n_samples;
+			uint32_t event; /* where the kernel does not tell, the first of those that share the ring */
+		};
 		uint64_t gap_end_ns;
 	};
 };

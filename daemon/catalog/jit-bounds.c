@@ -1,7 +1,6 @@
-/* The bounds on the memory for JITs' names. One user can take only half of it, and where several fill it, the one who
- * has most gives way. */
+#include "daemon/catalog/jit-bounds.h"
 
-#include "daemon/catalog/catalog-private.h"
+#include "common/log.h"
 
 #define PROCESS_MIB 32
 #define USER_MIB 64
@@ -10,42 +9,66 @@
 /* A recording is one user's, and has no times by which to tell that a name can be put back. */
 #define RECORDING_FACTOR 32
 
+/* Bounding all processes takes a look at each, so it waits for this much of their files. */
+#define BOUND_ALL_EVERY_BYTES (64 * KIB)
+
+/* What one user has. */
 struct holding {
 	size_t n_bytes;
-	struct jit *largest;
+	struct jit_names *largest;
 };
 
 DEFINE_HASH(holding_hash, uint32_t, struct holding);
 
-static size_t bytes_of(const struct catalog *catalog, size_t n_mib)
+static size_t bytes_of(const struct jit_bounds *bounds, size_t n_mib)
 {
-	return n_mib * MIB * (catalog->is_recording ? RECORDING_FACTOR : 1);
+	return n_mib * MIB * (bounds->is_for_recording ? RECORDING_FACTOR : 1);
 }
 
-void catalog_bound_jit(const struct catalog *catalog, struct jit *jit)
+/* To an eighth below `from_bytes`, so that it is seldom needed. The log tells that the bound was `bound_bytes` for
+ * `whom`. */
+static void shrink(struct jit_names *names, size_t from_bytes, const char *whom, size_t bound_bytes)
 {
-	size_t max_bytes = bytes_of(catalog, PROCESS_MIB);
+	struct code_map_losses losses = code_map_shrink(names->code, from_bytes - from_bytes / 8);
 
-	/* With room to spare, so that this is seldom needed. */
-	if (jit_bytes(jit) > max_bytes)
-		jit_shrink(jit, max_bytes - max_bytes / 8, "a process", max_bytes);
+	if (losses.names && !names->has_logged_forgetting) {
+		names->has_logged_forgetting = true;
+		log_notice("The names of process %u's generated code have reached the bound of %zu MiB for %s. profd "
+			   "forgets some, and looks them up in the JIT's file when their code is sampled.",
+			   names->pid, bound_bytes / MIB, whom);
+	}
+	if (losses.late_names && !names->has_logged_late_names) {
+		names->has_logged_late_names = true;
+		log_notice("The unnamed addresses in process %u's generated code have reached the bound of %zu MiB for "
+			   "%s. Names that it gives later will not reach its oldest samples.",
+			   names->pid, bound_bytes / MIB, whom);
+	}
 }
 
-/* Of the user who has most. It has no JIT if there is none, or no memory to tell. */
-static struct holding find_largest_holding(const struct catalog *catalog, size_t *ret_total)
+static void bound_process(const struct jit_bounds *bounds, struct jit_names *names)
+{
+	size_t max_bytes = bytes_of(bounds, PROCESS_MIB);
+
+	if (code_map_bytes(names->code) > max_bytes)
+		shrink(names, max_bytes, "a process", max_bytes);
+}
+
+/* Of the user who has most. It has no process if there is none, or no memory to tell. */
+static struct holding find_largest_holding(const struct jit_bounds *bounds, size_t *ret_total)
 {
 	_cleanup_(holding_hash_done) struct holding_hash by_user = {};
 	struct holding largest = {};
+	struct jit_names *names;
 
 	*ret_total = 0;
-	HASH_FOREACH(slot, &catalog->jits) {
-		struct holding *holding = holding_hash_ensure(&by_user, jit_uid(slot->value));
-		size_t n_bytes = jit_bytes(slot->value);
+	LIST_FOREACH(names, &bounds->all, entry) {
+		struct holding *holding = holding_hash_ensure(&by_user, names->uid);
+		size_t n_bytes = code_map_bytes(names->code);
 
 		if (!holding)
 			return (struct holding){};
-		if (!holding->largest || n_bytes > jit_bytes(holding->largest))
-			holding->largest = slot->value;
+		if (!holding->largest || n_bytes > code_map_bytes(holding->largest->code))
+			holding->largest = names;
 		holding->n_bytes += n_bytes;
 		if (holding->n_bytes > largest.n_bytes)
 			largest = *holding;
@@ -54,20 +77,38 @@ static struct holding find_largest_holding(const struct catalog *catalog, size_t
 	return largest;
 }
 
-void catalog_bound_all_jits(const struct catalog *catalog)
+static void bound_users(struct jit_bounds *bounds)
 {
+	bounds->n_bytes_read = 0;
 	for (;;) {
 		size_t total, before;
-		struct holding holding = find_largest_holding(catalog, &total);
+		struct holding holding = find_largest_holding(bounds, &total);
 
 		if (!holding.largest)
 			return;
-		before = jit_bytes(holding.largest);
-		if (holding.n_bytes > bytes_of(catalog, USER_MIB))
-			jit_shrink(holding.largest, before - before / 8, "a user", bytes_of(catalog, USER_MIB));
-		else if (total > bytes_of(catalog, ALL_MIB))
-			jit_shrink(holding.largest, before - before / 8, "all users", bytes_of(catalog, ALL_MIB));
-		if (jit_bytes(holding.largest) >= before)
+		before = code_map_bytes(holding.largest->code);
+		if (holding.n_bytes > bytes_of(bounds, USER_MIB))
+			shrink(holding.largest, before, "a user", bytes_of(bounds, USER_MIB));
+		else if (total > bytes_of(bounds, ALL_MIB))
+			shrink(holding.largest, before, "all users", bytes_of(bounds, ALL_MIB));
+		if (code_map_bytes(holding.largest->code) >= before)
 			return;
 	}
+}
+
+void jit_bounds_note_growth(struct jit_bounds *bounds, struct jit_names *names, size_t n_bytes)
+{
+	bound_process(bounds, names);
+	bounds->n_bytes_read += n_bytes;
+	if (bounds->n_bytes_read >= BOUND_ALL_EVERY_BYTES)
+		bound_users(bounds);
+}
+
+void jit_bounds_enforce(struct jit_bounds *bounds)
+{
+	struct jit_names *names;
+
+	LIST_FOREACH(names, &bounds->all, entry)
+		bound_process(bounds, names);
+	bound_users(bounds);
 }

@@ -60,10 +60,11 @@ void jit_parse_perf_map(struct jit_parser *parser, struct cursor bytes, struct j
 				     byte_vec_append(line, (const char *)part.at, part.left) < 0;
 		if (!newline)
 			return;
-		if (!TAKE(parser->is_damaged, false)) {
+		if (!parser->is_damaged) {
 			VEC_LAST(line) = '\0';
 			parse_line(line->items, announcement, code);
 		}
+		parser->is_damaged = false;
 		line->n = 0;
 	}
 }
@@ -126,10 +127,12 @@ void jit_parse_jitdump(struct jit_parser *parser, struct cursor bytes, struct ji
 		parser->is_damaged |= size < least || (!parser->has_header && gathered_u32(parser, 0) != JITDUMP_MAGIC);
 		if (parser->is_damaged || !gather(parser, &bytes, MIN(size, RECORD_HEAD_MAX)))
 			return;
-		if (TAKE(parser->has_header, true))
+		if (parser->has_header)
 			parse_record(parser, cursor_over(parser->unfinished.items, parser->unfinished.n), period, code);
 		else
 			parser->has_own_clock = gathered_u32(parser, 32) & JITDUMP_OWN_CLOCK;
-		parser->n_to_skip = size - TAKE(parser->unfinished.n, 0);
+		parser->has_header = true;
+		parser->n_to_skip = size - parser->unfinished.n;
+		parser->unfinished.n = 0;
 	}
 }

@@ -1,8 +1,7 @@
 #include "daemon/catalog/jit.h"
 
-#include "common/clock.h"
+#include "common/log.h"
 #include "common/profile.h"
-#include "daemon/catalog/catalog-private.h"
 #include "daemon/catalog/jit-parse.h"
 
 /* The file may be on a dead mount, or grow faster than it is read. */
@@ -14,9 +13,6 @@
 /* A runtime writes the code first and its line afterwards. */
 #define CODE_BEFORE_LINE_NS (5 * NS_PER_MS)
 
-/* Bounding all JITs takes a look at each, so it waits for this much of their files. */
-#define BOUND_ALL_EVERY_BYTES (64 * KIB)
-
 /* Searches that no question has asked for are spaced so as to read no more than this. */
 #define SEARCHED_BYTES_PER_S (256 * KIB)
 
@@ -26,17 +22,17 @@ enum notice {
 	NOTICE_SUCCESSOR,
 	NOTICE_BACKLOG,
 	NOTICE_ABANDONED,
-	NOTICE_FORGETTING,
 	NOTICE_SEARCH_PUT_OFF,
-	NOTICE_LATE_NAMES,
 	N_NOTICES
 };
 
 struct jit {
-	struct catalog *catalog;
+	struct jits *jits;
+	LIST_ENTRY(jit) entry;
 	struct jit_request request;
+	uint64_t request_id; /* of the last one that was sent */
 	char *dump_path;
-	struct code_map *code;
+	struct jit_names names;
 	struct jit_parser parser, search_parser;
 
 	uint64_t read_ns;     /* all that was written by then has been read */
@@ -53,90 +49,116 @@ struct jit {
 	bool has_logged[N_NOTICES];
 };
 
-struct jit *jit_new(struct catalog *catalog)
+static uint64_t now_ns(const struct jit *jit)
+{
+	return clock_monotonic_ns(jit->jits->context->clock);
+}
+
+static uint64_t wall_ns_at(const struct jit *jit, uint64_t time_ns)
+{
+	return clock_to_wall_ns(jit->jits->context->clock, time_ns);
+}
+
+static bool is_recording(const struct jit *jit)
+{
+	return jit->jits->context->is_recording;
+}
+
+struct jit *jit_new(struct jits *jits)
 {
 	struct jit *jit = malloc(sizeof(*jit));
 
 	if (!jit)
 		return NULL;
 	*jit = (struct jit){
-		.catalog = catalog,
-		.request = { .serial = ++catalog->last_serial,
-			     .ended_wall_ns = FOREVER_NS,
-			     .is_for_recording = catalog->is_recording },
-		.code = code_map_new(IMAGE_JIT, JIT_IMAGE_PATH),
+		.jits = jits,
+		.request.serial = ++jits->last_serial,
+		.request.ended_wall_ns = FOREVER_NS,
+		.request.is_for_recording = jits->context->is_recording,
+		.names.code = code_map_new(IMAGE_JIT, JIT_IMAGE_PATH),
 	};
-	if (!jit->code || jit_hash_put(&catalog->jits, jit->request.serial, jit) < 0) {
-		code_map_free(jit->code);
-		free(TAKE_PTR(jit));
+	if (!jit->names.code) {
+		free(jit);
+		return NULL;
 	}
+	LIST_INSERT_HEAD(&jits->all, jit, entry);
+	LIST_INSERT_HEAD(&jits->bounds.all, &jit->names, entry);
 	return jit;
 }
 
-void jit_free(struct jit *jit)
+static void jit_free(struct jit *jit)
 {
-	code_map_free(jit->code);
+	requests_cancel(jit->jits->context->requests, jit->request_id);
+	LIST_REMOVE(jit, entry);
+	LIST_REMOVE(&jit->names, entry);
+	code_map_free(jit->names.code);
 	jit_parser_done(&jit->parser);
 	jit_parser_done(&jit->search_parser);
 	free(jit->dump_path);
 	free(jit);
 }
 
+void jits_init(struct jits *jits, const struct catalog_context *context)
+{
+	*jits = (struct jits){ .context = context, .bounds.is_for_recording = context->is_recording };
+}
+
+void jits_done(struct jits *jits)
+{
+	for (struct jit *jit = LIST_FIRST(&jits->all), *next; jit; jit = next) {
+		next = LIST_NEXT(jit, entry);
+		jit_free(jit);
+	}
+}
+
 static bool is_first_notice(struct jit *jit, enum notice notice)
 {
-	return !TAKE(jit->has_logged[notice], true);
+	bool is_first = !jit->has_logged[notice];
+
+	jit->has_logged[notice] = true;
+	return is_first;
 }
 
-uint32_t jit_uid(const struct jit *jit)
+/* Samples must not wait for an answer that will not come. */
+static void give_up_reading(struct jit *jit)
 {
-	return jit->request.uid;
+	code_map_end_search(jit->names.code, false);
+	jit->asked_ns = 0;
+	jit->read_ns = is_recording(jit) ? FOREVER_NS : now_ns(jit);
 }
 
-size_t jit_bytes(const struct jit *jit)
-{
-	return code_map_bytes(jit->code);
-}
-
-void jit_shrink(struct jit *jit, size_t max_bytes, const char *whom, size_t bound_bytes)
-{
-	struct code_map_losses losses = code_map_shrink(jit->code, max_bytes);
-
-	if (losses.names && is_first_notice(jit, NOTICE_FORGETTING))
-		log_notice("The names of process %u's generated code have reached the bound of %zu MiB for %s. profd "
-			   "forgets some, and looks them up in the JIT's file when their code is sampled.",
-			   jit->request.pid, bound_bytes / MIB, whom);
-	if (losses.late_names && is_first_notice(jit, NOTICE_LATE_NAMES))
-		log_notice("The unnamed addresses in process %u's generated code have reached the bound of %zu MiB for "
-			   "%s. Names that it gives later will not reach its oldest samples.",
-			   jit->request.pid, bound_bytes / MIB, whom);
-}
+static void on_reply(void *owner, struct reply *reply);
 
 static void ask(struct jit *jit)
 {
-	const struct catalog_host *host = &jit->catalog->host;
+	struct request request = {
+		.type = MESSAGE_READ_JIT,
+		.head = &jit->request,
+		.head_size = sizeof(jit->request),
+		.path = jit->dump_path ?: "",
+		.on_reply = on_reply,
+		.owner = jit,
+	};
 
-	jit->request.is_search = code_map_is_searching(jit->code);
-	if (host->read_jit(host->userdata, &jit->request, jit->dump_path) == 0) {
-		jit->asked_ns = jit->asked_ns ?: monotonic_ns();
-		return;
-	}
-	/* Samples must not wait for an answer that will not come. */
-	code_map_end_search(jit->code, false);
-	jit->asked_ns = 0;
-	jit->read_ns = jit->catalog->is_recording ? FOREVER_NS : monotonic_ns();
+	jit->request.is_search = code_map_is_searching(jit->names.code);
+	if (requests_send(jit->jits->context->requests, &request, &jit->request_id) < 0)
+		give_up_reading(jit);
+	else if (jit->asked_ns == 0)
+		jit->asked_ns = now_ns(jit);
 }
 
 static void read_again(struct jit *jit)
 {
-	jit->wanted_ns = monotonic_ns();
+	jit->wanted_ns = now_ns(jit);
 	if (jit->asked_ns == 0 && jit->request.pid != 0 && jit->read_ns != FOREVER_NS)
 		ask(jit);
 }
 
 /* A time by which the recorded process had surely ended, or FOREVER_NS. */
-static uint64_t recorded_end_wall_ns(const struct recording_origin *origin, const struct jit_owner *owner)
+static uint64_t recorded_end_wall_ns(const struct catalog_context *context, const struct jit_owner *owner)
 {
-	uint64_t boot_wall_ns = ns_minus(clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_BOOTTIME));
+	const struct recording_origin *origin = &context->origin;
+	uint64_t boot_wall_ns = ns_minus(clock_wall_ns(context->clock), clock_boot_ns(context->clock));
 	const uint64_t *exit_ns = NULL;
 
 	/* Only a file has true times. A pipe's end is an estimate. */
@@ -151,28 +173,36 @@ static uint64_t recorded_end_wall_ns(const struct recording_origin *origin, cons
 	return FOREVER_NS;
 }
 
+/* For the first reading of a recorded process's file. */
+static void note_recorded_life(struct jit *jit, const struct jit_owner *owner)
+{
+	const struct catalog_context *context = jit->jits->context;
+	const struct recording_origin *origin = &context->origin;
+	struct cursor arguments = cursor_over(origin->command, sizeof(origin->command));
+
+	jit->request.began_wall_ns = owner->began_ns > 0 ? origin->created_wall_ns : 0;
+	jit->request.ended_wall_ns = recorded_end_wall_ns(context, owner);
+	jit->request.recorded_wall_ns = context->is_same_kernel ? origin->created_wall_ns : 0;
+	if (owner->was_started_by_perf)
+		jit->told_to_keep_frame_pointers = runtimes_told_to_keep_frame_pointers(arguments, (struct cursor){});
+}
+
 void jit_read(struct jit *jit, const struct jit_owner *owner)
 {
-	const struct catalog *catalog = jit->catalog;
 	struct jit_request *request = &jit->request;
+	bool is_first = request->pid == 0;
 
 	/* A recording's file is read only once, and how depends on the runtime. A live process may be gone soon. */
-	if (catalog->is_recording && !jit->knows_runtimes)
+	if (is_recording(jit) && !jit->knows_runtimes)
 		return;
-	if (request->pid == 0 && catalog->is_recording) {
-		request->began_wall_ns = owner->began_ns > 0 ? catalog->origin.created_wall_ns : 0;
-		request->ended_wall_ns = recorded_end_wall_ns(&catalog->origin, owner);
-		request->recorded_wall_ns = catalog->same_kernel ? catalog->origin.created_wall_ns : 0;
-		if (owner->was_started_by_perf)
-			jit->told_to_keep_frame_pointers = runtimes_told_to_keep_frame_pointers(
-				cursor_over(catalog->origin.command, sizeof(catalog->origin.command)),
-				(struct cursor){});
-	} else if (request->pid == 0) {
-		request->began_wall_ns = monotonic_to_wall_ns(owner->began_ns);
-	}
-	request->pid = owner->pid;
+	if (is_first && is_recording(jit))
+		note_recorded_life(jit, owner);
+	else if (is_first)
+		request->began_wall_ns = wall_ns_at(jit, owner->began_ns);
+
+	request->pid = jit->names.pid = owner->pid;
+	request->uid = jit->names.uid = owner->uid;
 	request->tid = owner->tid;
-	request->uid = owner->uid;
 	request->reuses_addresses = owner->reuses_addresses;
 	if (owner->dump_path && !jit->dump_path)
 		jit->dump_path = strdup(owner->dump_path);
@@ -193,7 +223,7 @@ void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete)
 {
 	jit->runtimes |= runtimes;
 	jit->knows_runtimes = is_complete;
-	code_map_set_runtimes(jit->code, jit->runtimes);
+	code_map_set_runtimes(jit->names.code, jit->runtimes);
 	log_old_lines(jit);
 	if (runtimes_truncate_map(jit->runtimes) && !jit->request.truncates_map) {
 		jit->request.truncates_map = true;
@@ -208,9 +238,9 @@ bool jit_knows_runtimes(const struct jit *jit)
 
 void jit_end(struct jit *jit, uint64_t time_ns)
 {
-	if (!jit || jit->catalog->is_recording)
+	if (!jit || is_recording(jit))
 		return;
-	jit->request.ended_wall_ns = monotonic_to_wall_ns(time_ns);
+	jit->request.ended_wall_ns = wall_ns_at(jit, time_ns);
 	jit->review_ns = 0;
 	read_again(jit);
 }
@@ -223,7 +253,7 @@ void jit_release(struct jit *jit)
 
 bool jit_is_reading(const struct jit *jit)
 {
-	return jit->asked_ns != 0 && (jit->catalog->is_recording || monotonic_ns() < jit->asked_ns + PATIENCE_NS);
+	return jit->asked_ns != 0 && (is_recording(jit) || now_ns(jit) < jit->asked_ns + PATIENCE_NS);
 }
 
 bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
@@ -234,13 +264,14 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns)
 {
 	/* Searches recur, and all processes share the room for samples that wait. */
-	return jit_is_behind(jit, time_ns) && jit_is_reading(jit) && !code_map_is_searching(jit->code);
+	return jit_is_behind(jit, time_ns) && jit_is_reading(jit) && !code_map_is_searching(jit->names.code);
 }
 
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start)
 {
-	return (jit_is_behind(jit, time_ns) ? code_map_frame_for_later : code_map_frame)(jit->code, address, time_ns,
-											 region_start);
+	if (jit_is_behind(jit, time_ns))
+		return code_map_frame_for_later(jit->names.code, address, time_ns, region_start);
+	return code_map_frame(jit->names.code, address, time_ns, region_start);
 }
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit)
@@ -255,7 +286,7 @@ static struct jit_period period_of(struct jit *jit, const struct jit_reply *repl
 	struct jit_period period = { .latest_ns = MIN(modified_ns + file_time_lag_ns(), reply->read_end_ns),
 				     .is_our_clock = true };
 
-	if (jit->catalog->is_recording)
+	if (is_recording(jit))
 		return (struct jit_period){ .latest_ns = FOREVER_NS };
 	if (reply->begins_again)
 		jit->earliest_ns = jit->modified_ns;
@@ -268,37 +299,28 @@ static struct jit_period period_of(struct jit *jit, const struct jit_reply *repl
 static void parse(struct jit *jit, struct jit_parser *parser, const struct jit_reply *reply, struct cursor bytes,
 		  struct jit_period period)
 {
-	struct catalog *catalog = jit->catalog;
-
 	if (reply->begins_again) {
 		jit_parser_done(parser);
 		parser->is_damaged = reply->begins_in_a_line;
 	}
 	if (reply->is_jitdump)
-		jit_parse_jitdump(parser, bytes, period, jit->code);
+		jit_parse_jitdump(parser, bytes, period, jit->names.code);
 	else
-		jit_parse_perf_map(parser, bytes, period, jit->code);
+		jit_parse_perf_map(parser, bytes, period, jit->names.code);
 
-	catalog_bound_jit(catalog, jit);
-	catalog->n_jit_bytes_read += bytes.left;
-	if (catalog->n_jit_bytes_read >= BOUND_ALL_EVERY_BYTES) {
-		catalog->n_jit_bytes_read = 0;
-		catalog_bound_all_jits(catalog);
-	}
+	jit_bounds_note_growth(&jit->jits->bounds, &jit->names, bytes.left);
 }
 
 /* Once the file has been read to its end. True if that begins a search. */
 static bool review(struct jit *jit)
 {
-	uint64_t now_ns = monotonic_ns();
-
-	if (now_ns < jit->review_ns) {
-		code_map_rename(jit->code);
+	if (now_ns(jit) < jit->review_ns) {
+		code_map_rename(jit->names.code);
 		return false;
 	}
-	jit->review_ns = now_ns + LOOK_AGAIN_NS;
-	code_map_rename_all(jit->code);
-	return code_map_begin_search(jit->code);
+	jit->review_ns = now_ns(jit) + LOOK_AGAIN_NS;
+	code_map_rename_all(jit->names.code);
+	return code_map_begin_search(jit->names.code);
 }
 
 static void log_omissions(struct jit *jit, const struct jit_reply *reply)
@@ -308,7 +330,7 @@ static void log_omissions(struct jit *jit, const struct jit_reply *reply)
 	if (reply->begins_again)
 		jit->skips_old_lines = reply->skips_old_lines;
 	log_old_lines(jit);
-	if (reply->is_successors && jit->catalog->is_recording && is_first_notice(jit, NOTICE_SUCCESSOR))
+	if (reply->is_successors && is_recording(jit) && is_first_notice(jit, NOTICE_SUCCESSOR))
 		log_notice(
 			"The JIT's file of process %u was written after the recorded process had ended, so it is not "
 			"used. If you have the right one, delete this one and copy that to its place.",
@@ -325,19 +347,20 @@ static void log_omissions(struct jit *jit, const struct jit_reply *reply)
 
 static void take_news(struct jit *jit, const struct jit_reply *reply, struct cursor bytes)
 {
-	uint64_t modified_ns = MIN(ns_minus(reply->modified_wall_ns, monotonic_to_wall_ns(0)), reply->read_end_ns);
+	uint64_t modified_ns = MIN(ns_minus(reply->modified_wall_ns, wall_ns_at(jit, 0)), reply->read_end_ns);
 
 	jit->told_to_keep_frame_pointers |= reply->told_to_keep_frame_pointers;
 	log_omissions(jit, reply);
 	/* What is not read may replace any of the names so far. */
 	if (reply->is_abandoned)
-		code_map_add(jit->code, &(struct code_load){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
+		code_map_add(jit->names.code,
+			     &(struct code_load){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
 	parse(jit, &jit->parser, reply, bytes, period_of(jit, reply, modified_ns));
 	if (reply->has_more) {
 		ask(jit);
 		return;
 	}
-	jit->read_ns = jit->earliest_ns = jit->catalog->is_recording ? FOREVER_NS : reply->read_begin_ns;
+	jit->read_ns = jit->earliest_ns = is_recording(jit) ? FOREVER_NS : reply->read_begin_ns;
 	if (bytes.left > 0)
 		jit->modified_ns = modified_ns;
 	jit->asked_ns = 0;
@@ -355,50 +378,51 @@ static void take_search(struct jit *jit, const struct jit_reply *reply, struct c
 		jit->review_ns += bytes.left * NS_PER_S / SEARCHED_BYTES_PER_S;
 	/* A reading follows the search, for the samples that did not wait. It ends with the renaming. */
 	if (!reply->has_more) {
-		code_map_end_search(jit->code, reply->is_search_complete);
+		code_map_end_search(jit->names.code, reply->is_search_complete);
 		jit_parser_done(&jit->search_parser);
 	}
 	jit->asked_ns = 0;
 	ask(jit);
 }
 
-void catalog_jit_was_read(struct catalog *catalog, struct cursor answer)
+static void on_reply(void *owner, struct reply *reply)
 {
-	struct jit_reply reply;
-	struct jit **jit;
+	struct jit *jit = owner;
+	struct jit_reply head;
 
-	cursor_copy(&answer, &reply, sizeof(reply));
-	jit = jit_hash_get(&catalog->jits, reply.serial);
-	if (!jit)
-		return;
-	if (code_map_is_searching((*jit)->code))
-		take_search(*jit, &reply, answer);
+	cursor_copy(&reply->body, &head, sizeof(head));
+	if (reply->error < 0)
+		give_up_reading(jit);
+	else if (code_map_is_searching(jit->names.code))
+		take_search(jit, &head, reply->body);
 	else
-		take_news(*jit, &reply, answer);
+		take_news(jit, &head, reply->body);
 }
 
-void catalog_look_for_jit_names(struct catalog *catalog)
+void jits_look_for_names(struct jits *jits)
 {
-	HASH_FOREACH(slot, &catalog->jits) {
-		struct jit *jit = slot->value;
+	struct jit *jit;
 
-		if (code_map_lacks_names(jit->code) && !jit->is_released) {
-			jit->review_ns = 0;
-			read_again(jit);
-		}
+	LIST_FOREACH(jit, &jits->all, entry) {
+		if (jit->is_released || !code_map_lacks_names(jit->names.code))
+			continue;
+		jit->review_ns = 0;
+		read_again(jit);
 	}
 }
 
-size_t catalog_count_reading_jits(const struct catalog *catalog)
+size_t jits_count_reading(const struct jits *jits)
 {
+	const struct jit *jit;
 	size_t n = 0;
 
-	HASH_FOREACH(slot, &catalog->jits)
-		n += jit_is_reading(slot->value);
+	LIST_FOREACH(jit, &jits->all, entry)
+		if (jit_is_reading(jit))
+			n++;
 	return n;
 }
 
-/* They waited for the last reading, and so came after its review. */
+/* A program's last samples wait for the last reading, and so come after its review. */
 static void review_last_samples(struct jit *jit)
 {
 	if (jit->asked_ns != 0 || jit->has_had_last_review)
@@ -409,30 +433,28 @@ static void review_last_samples(struct jit *jit)
 		ask(jit);
 }
 
-void catalog_expire_jits(struct catalog *catalog)
+void jits_expire(struct jits *jits)
 {
-	_cleanup_(u64_vec_done) struct u64_vec ended = {};
+	uint64_t tick_ns = jits->context->tick_ns;
 
-	HASH_FOREACH(slot, &catalog->jits) {
-		struct jit *jit = slot->value;
-
-		code_map_expire(jit->code, ns_minus(catalog->now_ns, CODE_MAP_KEEP_NS));
-		catalog_bound_jit(catalog, jit);
+	for (struct jit *jit = LIST_FIRST(&jits->all), *next; jit; jit = next) {
+		next = LIST_NEXT(jit, entry);
+		code_map_expire(jit->names.code, ns_minus(tick_ns, CODE_MAP_KEEP_NS));
 		if (jit->is_released)
 			review_last_samples(jit);
-		if (jit->is_released && !jit_is_reading(jit) && u64_vec_push(&ended, slot->key) == 0) {
-			catalog->host.release_jit(catalog->host.userdata, slot->key);
+
+		if (jit->is_released && !jit_is_reading(jit)) {
+			requests_notify(jits->context->requests, MESSAGE_RELEASE_JIT, &jit->request.serial,
+					sizeof(jit->request.serial));
 			jit_free(jit);
-		} else if (code_map_lacks_names(jit->code) && catalog->now_ns > jit->wanted_ns + LOOK_AGAIN_NS) {
+		} else if (code_map_lacks_names(jit->names.code) && tick_ns > jit->wanted_ns + LOOK_AGAIN_NS) {
 			read_again(jit);
 		}
 	}
-	VEC_FOREACH(serial, &ended)
-		jit_hash_remove(&catalog->jits, *serial);
-	catalog_bound_all_jits(catalog);
+	jit_bounds_enforce(&jits->bounds);
 }
 
 struct derived_rule *jit_rule_cache(struct jit *jit, struct frame frame)
 {
-	return code_map_rule_cache(jit->code, frame);
+	return code_map_rule_cache(jit->names.code, frame);
 }

@@ -3,7 +3,8 @@
  */
 #pragma once
 
-#include "daemon/catalog/catalog.h"
+#include "daemon/catalog/context.h"
+#include "daemon/catalog/jit-bounds.h"
 #include "daemon/runtime/runtime.h"
 
 struct derived_rule;
@@ -19,13 +20,32 @@ struct jit_owner {
 	bool was_started_by_perf; /* so a recording has its arguments, among perf's own */
 };
 
+/* All of them. */
+struct jits {
+	const struct catalog_context *context;
+	LIST_HEAD(, jit) all;
+	struct jit_bounds bounds;
+	uint64_t last_serial;
+};
+
+void jits_init(struct jits *jits, const struct catalog_context *context);
+void jits_done(struct jits *jits);
+
+/* Reads the files of those that lack names, in case the names have been written since. */
+void jits_look_for_names(struct jits *jits);
+
+size_t jits_count_reading(const struct jits *jits);
+
+/* Frees those that have been released, and the names of code that has gone. */
+void jits_expire(struct jits *jits);
+
 /* NULL without memory. */
-struct jit *jit_new(struct catalog *catalog);
+struct jit *jit_new(struct jits *jits);
 
 /* The program has ended. Its file is read once more, since Java writes its map as it exits. */
 void jit_end(struct jit *jit, uint64_t time_ns);
 
-/* The catalog frees it once no answer is due. */
+/* It is freed once no answer is due. */
 void jit_release(struct jit *jit);
 
 /* Adds to the set of runtimes that the process has. It is not complete while any of its files is being read. */

@@ -1,11 +1,13 @@
-/* The kernel's own code never moves. Modules and BPF programs come and go, and take each other's addresses. */
+#include "daemon/catalog/kernel-code.h"
 
 #include <elf.h>
 #include <sys/utsname.h>
 
 #include "common/io.h"
+#include "common/log.h"
 #include "common/profile.h"
-#include "daemon/catalog/catalog-private.h"
+
+#define BPF_NAME_BYTES_MAX (32 * MIB)
 
 static struct build_id running_kernel_build_id(void)
 {
@@ -38,71 +40,156 @@ bool was_recorded_on_this_kernel(const struct recording_origin *origin)
 	return uname(&system) == 0 && streq(system.release, origin->kernel_release);
 }
 
-struct frame catalog_kernel_frame(struct catalog *catalog, uint64_t address, uint64_t time_ns)
+static void on_kallsyms_opened(void *owner, struct reply *reply)
 {
-	if (range_has(catalog->kernel->kernel_core, address))
-		return dso_frame(catalog->kernel, address);
-	if (code_map_covers(catalog->bpf, address))
-		return code_map_frame(catalog->bpf, address, time_ns, address);
-	catalog->has_module_frames = true;
-	return dso_frame(catalog->kernel, address);
+	struct kernel_code *kernel = owner;
+	struct open_reply opened;
+
+	kernel->is_opening = false;
+	cursor_copy(&reply->body, &opened, sizeof(opened));
+	if (reply->error < 0 || opened.error < 0)
+		return;
+	kernel->kallsyms = code_files_hold(kernel->files, FILE_KALLSYMS, &opened.stamp, KERNEL_IMAGE_PATH);
+	if (kernel->kallsyms)
+		code_file_set_dso(kernel->kallsyms, dso_ref(kernel->dso));
 }
 
-static bool is_opening_kernel(const struct catalog *catalog)
+static int open_kallsyms(struct kernel_code *kernel)
 {
-	HASH_FOREACH(slot, &catalog->opening)
-		if (streq(mapping_path(slot->value), KERNEL_IMAGE_PATH))
-			return true;
-	return false;
+	struct open_request wanted = { .source = FILE_KALLSYMS };
+	struct request request = {
+		.type = MESSAGE_OPEN_FILE,
+		.head = &wanted,
+		.head_size = sizeof(wanted),
+		.path = KERNEL_IMAGE_PATH,
+		.on_reply = on_kallsyms_opened,
+		.owner = kernel,
+	};
+	int r = requests_send(kernel->context->requests, &request, NULL);
+
+	kernel->is_opening = r == 0;
+	return r;
 }
 
-const struct landmarks *catalog_landmarks(struct catalog *catalog, uint64_t address)
+int kernel_code_init(struct kernel_code *kernel, const struct catalog_context *context, struct code_files *files,
+		     struct jobs *jobs)
 {
-	const struct dso_progress *naming = &catalog->kernel->progress[JOB_NAME];
+	*kernel = (struct kernel_code){
+		.context = context,
+		.files = files,
+		.jobs = jobs,
+		.dso = dso_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+		.bpf = code_map_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+	};
+	if (!kernel->dso || !kernel->bpf)
+		return -ENOMEM;
+	if (context->is_same_kernel)
+		return open_kallsyms(kernel);
+
+	log_notice("The recording is of another kernel (%s), so kernel and vDSO frames have no names.",
+		   context->origin.kernel_release);
+	dso_set_stalled(kernel->dso, JOB_NAME, true);
+	return 0;
+}
+
+void kernel_code_done(struct kernel_code *kernel)
+{
+	requests_cancel_all(kernel->context->requests, kernel);
+	code_map_free(kernel->bpf);
+	dso_unref(kernel->dso);
+}
+
+struct frame kernel_code_frame(struct kernel_code *kernel, uint64_t address, uint64_t time_ns)
+{
+	if (range_has(kernel->dso->kernel_core, address))
+		return dso_frame(kernel->dso, address);
+	if (code_map_covers(kernel->bpf, address))
+		return code_map_frame(kernel->bpf, address, time_ns, address);
+	kernel->has_module_frames = true;
+	return dso_frame(kernel->dso, address);
+}
+
+void kernel_code_request_module_names(struct kernel_code *kernel)
+{
+	if (kernel->has_module_frames && kernel->kallsyms)
+		jobs_request_names_of(kernel->jobs, kernel->kallsyms);
+	kernel->has_module_frames = false;
+}
+
+const struct landmarks *kernel_code_landmarks(struct kernel_code *kernel, uint64_t address)
+{
+	struct dso *dso = kernel->dso;
+	const struct dso_progress *naming = &dso->progress[JOB_NAME];
 
 	/* They come with the first names, and are zeroed until then. */
 	if (naming->n_answered > 0 || naming->is_stalled)
-		return &catalog->kernel->landmarks;
-	if (!catalog->kernel->file)
-		return is_opening_kernel(catalog) ? NULL : &catalog->kernel->landmarks;
-	if (catalog->kernel->image->sites.n == 0 && !dso_frame(catalog->kernel, address).image)
-		return &catalog->kernel->landmarks;
-	/* Until the kernel's core is known, each of its frames counts as a module's. */
-	catalog->has_module_frames = true;
-	catalog_request_module_names(catalog);
-	return naming->is_stalled ? &catalog->kernel->landmarks : NULL;
+		return &dso->landmarks;
+	if (!kernel->kallsyms)
+		return kernel->is_opening ? NULL : &dso->landmarks;
+	if (dso->image->sites.n == 0 && !dso_frame(dso, address).image)
+		return &dso->landmarks;
+	jobs_request_names_of(kernel->jobs, kernel->kallsyms);
+	return naming->is_stalled ? &dso->landmarks : NULL;
 }
 
-void catalog_announce_kernel_code(struct catalog *catalog, const struct record *record)
+void kernel_code_announce(struct kernel_code *kernel, const struct record *record)
 {
-	code_map_add(catalog->bpf, &(struct code_load){
-					   .range = { record->kernel_code.start, record->kernel_code.end },
-					   .name = record->kernel_code.name,
-					   .earliest_ns = record->time_ns,
-					   .latest_ns = record->time_ns,
-				   });
+	struct code_load load = {
+		.range = { record->kernel_code.start, record->kernel_code.end },
+		.name = record->kernel_code.name,
+		.earliest_ns = record->time_ns,
+		.latest_ns = record->time_ns,
+	};
+
+	code_map_add(kernel->bpf, &load);
 }
 
-void catalog_add_earlier_kernel_code(struct catalog *catalog, struct cursor list)
+/* A record that has come meanwhile knows better. */
+static void on_programs_listed(void *owner, struct reply *reply)
 {
-	while (list.left > 0) {
-		struct code_load announcement = { .range.start = cursor_u64(&list) };
+	struct kernel_code *kernel = owner;
 
-		announcement.range.end = cursor_u64(&list);
-		announcement.name = cursor_string(&list);
-		if (!code_map_covers(catalog->bpf, announcement.range.start))
-			code_map_add(catalog->bpf, &announcement);
+	while (reply->body.left > 0) {
+		struct code_load load = {};
+
+		load.range.start = cursor_u64(&reply->body);
+		load.range.end = cursor_u64(&reply->body);
+		load.name = cursor_string(&reply->body);
+		if (!code_map_covers(kernel->bpf, load.range.start))
+			code_map_add(kernel->bpf, &load);
 	}
 }
 
-/* Sites keep the names that they have. Those that have none yet would get another module's, so they lose their address.
- */
-void catalog_forget_modules(struct catalog *catalog)
+int kernel_code_list_earlier(struct kernel_code *kernel)
 {
-	struct dso *kernel = catalog->kernel;
+	struct request request = { .type = MESSAGE_LIST_BPF, .on_reply = on_programs_listed, .owner = kernel };
 
-	if (kernel->kernel_core.end != 0)
-		dso_retire_sites_outside(kernel, kernel->kernel_core);
+	return requests_send(kernel->context->requests, &request, NULL);
+}
+
+/* Sites keep the names that they have. Those that have none yet would get another module's, so they are retired. */
+void kernel_code_forget_modules(struct kernel_code *kernel)
+{
+	struct dso *dso = kernel->dso;
+
+	if (dso->kernel_core.end != 0)
+		dso_retire_sites_outside(dso, dso->kernel_core);
 	/* The worker keeps its table under this key. */
-	kernel->key.low++;
+	dso->key.low++;
+}
+
+void kernel_code_expire(struct kernel_code *kernel)
+{
+	/* The file gets a fresh dso when that fills up. */
+	if (kernel->kallsyms && kernel->kallsyms->dso != kernel->dso) {
+		dso_unref(kernel->dso);
+		kernel->dso = dso_ref(kernel->kallsyms->dso);
+	}
+
+	code_map_expire(kernel->bpf, ns_minus(kernel->context->tick_ns, CODE_MAP_KEEP_NS));
+	if (code_map_bytes(kernel->bpf) <= BPF_NAME_BYTES_MAX)
+		return;
+	(void)code_map_shrink(kernel->bpf, BPF_NAME_BYTES_MAX / 2);
+	log_notice("The names of BPF programs have reached the bound of %zu MiB. Some are unnamed from now on.",
+		   BPF_NAME_BYTES_MAX / MIB);
 }

@@ -1,18 +1,24 @@
 sources = files(
-  'catalog-jobs.c',
-  'catalog-order.c',
-  'catalog-watched.c',
   'catalog.c',
+  'code-files.c',
   'code-map.c',
   'dso.c',
   'fetcher.c',
-  'file-watch.c',
   'jit-bounds.c',
   'jit-parse.c',
   'jit.c',
+  'jobs.c',
   'kernel-code.c',
   'mapping.c',
   'pieces.c',
 )
-uses = ['common']
+uses = [
+  'common',
+  'daemon/capture',
+  'daemon/code',
+  'daemon/roles',
+  'daemon/runtime',
+  'daemon/symbols/isa',
+  'daemon/unwind/rules',
+]
 libraries = []

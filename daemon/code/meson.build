@@ -1,5 +1,6 @@
 sources = files(
   'image.c',
+  'stack.c',
 )
 uses = ['common']
 libraries = []

@@ -48,7 +48,7 @@ static char *next_line(char *line, int size, void *userdata)
 	}
 	string_set(line, MIN(length + 1, (size_t)size), start);
 	/* inih knows a comment after a value only by its semicolon. */
-	for (char *hash = line; (hash = strchr(hash, '#')); hash++)
+	for (char *hash = strchr(line, '#'); hash; hash = strchr(hash + 1, '#'))
 		if (hash > line && isblank((unsigned char)hash[-1]))
 			*hash = ';';
 	return line;
@@ -84,8 +84,10 @@ int config_read_file(const char *path, bool required, const struct config_key *k
 {
 	struct reading reading = { .keys = keys, .config = config, .why = { "Out of memory." } };
 	_cleanup_(byte_vec_done) struct byte_vec text = {};
-	int r = read_file_at(AT_FDCWD, path, FILE_SIZE_MAX, &text) ?: byte_vec_push(&text, '\0');
+	int r = read_file_at(AT_FDCWD, path, FILE_SIZE_MAX, &text);
 
+	if (r == 0)
+		r = byte_vec_push(&text, '\0');
 	if (r == -ENOENT && !required)
 		return 0;
 	if (r == -EFBIG)

@@ -114,9 +114,9 @@ static int set_ring_size(void *target, const char *value, struct complaint *why)
 		return 0;
 	if (parse_size(value, 128 * KIB, 1024 * MIB, &config->ring_size, why) < 0)
 		return -EINVAL;
-	return powerof2(config->ring_size)
-		       ? 0
-		       : complain(why, "'%s' is not a power of two. Use a size such as 512K or 4M.", value);
+	if (!powerof2(config->ring_size))
+		return complain(why, "'%s' is not a power of two. Use a size such as 512K or 4M.", value);
+	return 0;
 }
 
 static bool turns_off(uint64_t *setting, const char *value)
@@ -135,7 +135,8 @@ static int set_history_age(void *target, const char *value, struct complaint *wh
 		return 0;
 	if (parse_span(value, &config->history_age_ns, why) < 0)
 		return -EINVAL;
-	config->history_age_ns = config->history_age_ns ?: SETTING_OFF;
+	if (config->history_age_ns == 0)
+		config->history_age_ns = SETTING_OFF;
 	return 0;
 }
 
@@ -224,7 +225,10 @@ static int add_event(void *target, const char *value, struct complaint *why)
 		clear_events(config);
 		return 0;
 	}
-	if (event_setting_vec_reserve(&config->events, 1) < 0 || !(spec = strdup(value)))
+	if (event_setting_vec_reserve(&config->events, 1) < 0)
+		return -ENOMEM;
+	spec = strdup(value);
+	if (!spec)
 		return -ENOMEM;
 	return event_setting_vec_push(&config->events, (struct event_setting){ spec, config->line });
 }
@@ -272,20 +276,35 @@ static const struct config_key keys[] = {
 	{},
 };
 
+static void fill_text(char **setting, char **from_file)
+{
+	if (!*setting)
+		*setting = TAKE_PTR(*from_file);
+}
+
+static void fill_number(uint64_t *setting, uint64_t from_file, uint64_t default_value)
+{
+	if (*setting == 0)
+		*setting = from_file ?: default_value;
+}
+
+/* What no flag has set comes from the file, or else is the default. */
 static void fill_unset(struct config *config, struct config *from)
 {
-	config->socket = config->socket ?: TAKE_PTR(from->socket);
-	config->group = config->group ?: TAKE_PTR(from->group) ?: strdup(DEFAULT_GROUP);
-	config->state_directory = config->state_directory ?: TAKE_PTR(from->state_directory);
-	config->cgroup = config->cgroup ?: TAKE_PTR(from->cgroup);
-	config->debuginfod_urls = config->debuginfod_urls ?: TAKE_PTR(from->debuginfod_urls);
-	config->frequency = config->frequency ?: from->frequency ?: DEFAULT_FREQUENCY;
-	config->stack_size = config->stack_size ?: from->stack_size ?: STACK_SIZE_MAX;
-	config->ring_size = config->ring_size ?: from->ring_size;
-	config->cpu_budget = config->cpu_budget ?: from->cpu_budget;
-	config->memory_budget = config->memory_budget ?: from->memory_budget;
-	config->history_age_ns = config->history_age_ns ?: from->history_age_ns ?: DEFAULT_HISTORY_AGE_NS;
-	config->history_size = config->history_size ?: from->history_size ?: DEFAULT_HISTORY_SIZE;
+	fill_text(&config->socket, &from->socket);
+	fill_text(&config->group, &from->group);
+	fill_text(&config->state_directory, &from->state_directory);
+	fill_text(&config->cgroup, &from->cgroup);
+	fill_text(&config->debuginfod_urls, &from->debuginfod_urls);
+	fill_number(&config->frequency, from->frequency, DEFAULT_FREQUENCY);
+	fill_number(&config->stack_size, from->stack_size, STACK_SIZE_MAX);
+	fill_number(&config->ring_size, from->ring_size, 0);
+	fill_number(&config->cpu_budget, from->cpu_budget, 0);
+	fill_number(&config->memory_budget, from->memory_budget, 0);
+	fill_number(&config->history_age_ns, from->history_age_ns, DEFAULT_HISTORY_AGE_NS);
+	fill_number(&config->history_size, from->history_size, DEFAULT_HISTORY_SIZE);
+	if (!config->group)
+		config->group = strdup(DEFAULT_GROUP);
 	if (!config->has_command_lines)
 		config->command_lines = from->command_lines;
 	if (config->events.n == 0)
@@ -334,7 +353,8 @@ static int fill(struct config *config)
 	}
 
 	file_is_required = config->file;
-	config->file = config->file ?: strdup(PROFD_CONFIG_PATH);
+	if (!config->file)
+		config->file = strdup(PROFD_CONFIG_PATH);
 	if (!config->file || config_read_file(config->file, file_is_required, keys, &from_file) < 0)
 		return EXIT_FAILURE;
 	fill_unset(config, &from_file);
@@ -352,10 +372,13 @@ int config_load(int argc, char **argv, struct config **ret)
 	}
 	config->argc = argc;
 	config->argv = argv;
-	status = fill(config) ?: look_up_group(config) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-	if (status == EXIT_SUCCESS)
-		*ret = TAKE_PTR(config);
-	return status;
+	status = fill(config);
+	if (status != EXIT_SUCCESS)
+		return status;
+	if (look_up_group(config) < 0)
+		return EXIT_FAILURE;
+	*ret = TAKE_PTR(config);
+	return EXIT_SUCCESS;
 }
 
 const char *config_state_directory(const struct config *config)

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/options.h"
+#include "common/socket-path.h"
 #include "common/vec.h"
-#include "daemon/machine/command-line.h"
-#include "daemon/serve/listener.h"
+#include "daemon/machine/identity/command-line.h"
 
 #define DEFAULT_STATE_DIRECTORY "/var/lib/profd"
 #define SETTING_OFF UINT64_MAX

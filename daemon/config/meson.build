@@ -2,5 +2,5 @@ sources = files(
   'config-file.c',
   'config.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/machine/identity']
 libraries = [libinih]

@@ -1,5 +1,4 @@
-/* The only role that faces the network. It has no capabilities and has seen no stack, fetches one debug file into the
- * cache, and exits with an errno. */
+#include "daemon/download/download.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
@@ -8,9 +7,10 @@
 #include <sys/stat.h>
 
 #include "common/io.h"
-#include "daemon/roles/roles.h"
+#include "daemon/roles/child.h"
+#include "daemon/roles/message.h"
+#include "daemon/roles/protocol.h"
 
-#define TIME_LIMIT_S 600
 #define STALL_LIMIT_S "30"
 
 /* The library removes files that have not been used for a week. */
@@ -27,16 +27,21 @@ static int add_size(const char *path, const struct stat *status, int kind, struc
 static int prepare_cache(const char *cache)
 {
 	_cleanup_free_ char *parent = strdup(cache);
-	int r = parent ? make_directories(dirname(parent), 0700) : -ENOMEM;
 	char room[32];
+	int r;
 
+	if (!parent)
+		return -ENOMEM;
+	r = make_directories(dirname(parent), 0700);
 	if (r < 0)
 		return r;
 	(void)nftw(cache, add_size, 4, FTW_PHYS);
 	snprintf(room, sizeof(room), "%jd", (intmax_t)MAX(CACHE_BYTES_MAX - cache_bytes, 1));
-	return setenv("DEBUGINFOD_MAXSIZE", room, true) < 0 || setenv("DEBUGINFOD_TIMEOUT", STALL_LIMIT_S, false) < 0
-		       ? -ENOMEM
-		       : 0;
+	if (setenv("DEBUGINFOD_MAXSIZE", room, true) < 0)
+		return -ENOMEM;
+	if (setenv("DEBUGINFOD_TIMEOUT", STALL_LIMIT_S, false) < 0)
+		return -ENOMEM;
+	return 0;
 }
 
 /* Linked in, the library would bring curl and TLS into every role. */
@@ -56,14 +61,31 @@ static int download(const struct build_id *id)
 	return MIN(r, 0);
 }
 
-int download_main(void)
+static int serve(struct cursor body)
 {
 	const char *cache = getenv(FETCH_CACHE_VARIABLE);
 	struct build_id id;
+	int r;
+
+	cursor_copy(&body, &id, sizeof(id));
+	if (!cache || body.failed)
+		return -EINVAL;
+	r = prepare_cache(cache);
+	if (r < 0)
+		return r;
+	return download(&id);
+}
+
+int download_main(void)
+{
+	_cleanup_(message_done) struct message request = MESSAGE_EMPTY;
+	int32_t error;
+	struct parcel answer = { .type = MESSAGE_DOWNLOAD, .head = &error, .head_size = sizeof(error) };
 
 	helper_begin(DOWNLOAD_ROLE);
-	alarm(TIME_LIMIT_S);
-	if (!cache || pread(HELPER_FIRST_FD, &id, sizeof(id), 0) != sizeof(id))
-		return EINVAL;
-	return -(prepare_cache(cache) ?: download(&id));
+	if (message_receive(HELPER_LOOP_FD, &request) <= 0)
+		return EXIT_FAILURE;
+	error = serve(message_cursor(&request));
+	answer.id = request.id;
+	return message_send(HELPER_LOOP_FD, &answer) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 sources = files(
   'download.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/roles']
 libraries = [libdebuginfod]

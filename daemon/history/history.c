@@ -1,10 +1,9 @@
 #include "daemon/history/history.h"
 
-#include "common/clock.h"
-#include "common/profile.h"
-
 /* Longer segments share more stacks, but keep more than was asked for. */
 #define SEGMENT_SECONDS 30
+
+/* A segment may take this part of history's memory, which is then the most that dropping one frees. */
 #define SEGMENTS_PER_BUDGET 8
 
 void history_init(struct history *history, uint64_t begin_ns, size_t max_bytes)
@@ -37,21 +36,53 @@ size_t history_bytes(const struct history *history)
 	return bytes;
 }
 
+struct history_totals history_totals(const struct history *history, uint32_t events)
+{
+	struct history_totals sum = {};
+
+	for (uint32_t left = events; left != 0; left &= left - 1) {
+		const struct history_totals *totals = &history->totals_by_event[__builtin_ctz(left)];
+
+		sum.samples += totals->samples;
+		sum.with_user_frames += totals->with_user_frames;
+		sum.truncated += totals->truncated;
+		sum.lost += totals->lost;
+		sum.throttled += totals->throttled;
+	}
+	return sum;
+}
+
+struct tally history_tally(const struct history *history, uint32_t second, uint32_t events)
+{
+	struct tally sum = {};
+
+	/* Late samples can put one second into several segments. */
+	VEC_FOREACH(segment, &history->segments)
+		segment_sum_tallies(segment, second, events, &sum);
+	return sum;
+}
+
 static void drop_oldest(struct history *history)
 {
 	struct segment *oldest = &history->segments.items[0];
+	uint64_t end_at = (oldest->last_second + UINT64_C(1)) * NS_PER_S;
 
-	history->begin_at = MAX(history->begin_at, (oldest->last_second + UINT64_C(1)) * NS_PER_S);
+	history->begin_at = MAX(history->begin_at, end_at);
 	segment_done(oldest);
 	segment_vec_splice(&history->segments, 0, 1, NULL, 0);
 	history->n_dropped++;
+}
+
+static bool oldest_ends_before(const struct history *history, uint64_t second)
+{
+	return history->segments.n > 0 && history->segments.items[0].last_second < second;
 }
 
 void history_expire(struct history *history, uint64_t oldest_ns)
 {
 	uint64_t oldest_second = timebase_at(&history->timebase, oldest_ns) / NS_PER_S;
 
-	while (history->segments.n > 0 && history->segments.items[0].last_second < oldest_second)
+	while (oldest_ends_before(history, oldest_second))
 		drop_oldest(history);
 	history->begin_at = MAX(history->begin_at, oldest_second * NS_PER_S);
 	timebase_expire(&history->timebase, history->begin_at);
@@ -59,29 +90,26 @@ void history_expire(struct history *history, uint64_t oldest_ns)
 
 void history_drop_stored(struct history *history, uint64_t stored_until_at, size_t kept_bytes)
 {
-	while (history_bytes(history) > kept_bytes &&
-	       history->segments.items[0].last_second < stored_until_at / NS_PER_S)
+	while (oldest_ends_before(history, stored_until_at / NS_PER_S) && history_bytes(history) > kept_bytes)
 		drop_oldest(history);
 }
 
-static bool has_room(const struct history *history, const struct segment *segment, uint32_t second)
-{
-	return second < segment->first_second + SEGMENT_SECONDS &&
-	       segment_bytes(segment) < history->max_bytes / SEGMENTS_PER_BUDGET;
-}
-
-/* NULL without memory. */
+/* The segment that takes the samples of that second. NULL without memory. */
 static struct segment *open_segment(struct history *history, uint32_t second)
 {
+	size_t segment_bytes_max = history->max_bytes / SEGMENTS_PER_BUDGET;
 	struct segment_vec *segments = &history->segments;
-	struct segment *last = segments->n > 0 ? &VEC_LAST(segments) : NULL;
 
-	if (last && has_room(history, last, second))
-		return last;
-	if (last)
+	if (segments->n > 0) {
+		struct segment *last = &VEC_LAST(segments);
+
+		if (second < last->first_second + SEGMENT_SECONDS && segment_bytes(last) < segment_bytes_max)
+			return last;
 		segment_seal(last);
-	while (last && segments->n > 0 &&
-	       history_bytes(history) > history->max_bytes - history->max_bytes / SEGMENTS_PER_BUDGET)
+	}
+
+	/* The new one must have room to grow. */
+	while (segments->n > 0 && history_bytes(history) > history->max_bytes - segment_bytes_max)
 		drop_oldest(history);
 	if (segment_vec_push(segments, (struct segment){ .first_second = second, .last_second = second }) < 0)
 		return NULL;
@@ -90,89 +118,67 @@ static struct segment *open_segment(struct history *history, uint32_t second)
 
 static uint32_t second_of(const struct history *history, const struct record *record)
 {
-	return (uint32_t)(MAX(timebase_at(&history->timebase, record->time_ns), history->closed_at) / NS_PER_S);
+	uint64_t at = timebase_at(&history->timebase, record->time_ns);
+
+	return (uint32_t)(MAX(at, history->closed_at) / NS_PER_S);
 }
 
-/* NULL without memory. */
-static struct tally *tally_at(struct history *history, const struct record *record)
+/* Without memory, the counts of that second stay short of the totals. */
+static void add_to_tally(struct history *history, uint32_t second, uint32_t event, struct tally added)
 {
-	uint32_t second = second_of(history, record);
 	struct segment *segment = open_segment(history, second);
+	struct tally *tally;
 
-	return segment ? segment_tally(segment, second) : NULL;
+	if (!segment)
+		return;
+	tally = segment_ensure_tally(segment, second, event);
+	if (tally)
+		tally_add(tally, &added);
+}
+
+static void count_missing(struct history *history, uint32_t second, uint32_t event, struct tally missing)
+{
+	assert(event < EVENTS_MAX);
+
+	history->totals_by_event[event].lost += missing.lost;
+	history->totals_by_event[event].throttled += missing.throttled;
+	add_to_tally(history, second, event, missing);
 }
 
 void history_add_missing(struct history *history, const struct record *record)
 {
-	struct tally *tally = tally_at(history, record);
+	struct tally missing = {};
 
-	*(record->type == RECORD_LOST ? &history->totals.lost : &history->totals.throttled) += record->n_samples;
-	if (tally)
-		*(record->type == RECORD_LOST ? &tally->lost : &tally->throttled) += record->n_samples;
+	assert(record->type == RECORD_LOST || record->type == RECORD_THROTTLED);
+
+	if (record->type == RECORD_LOST)
+		missing.lost = record->n_samples;
+	else
+		missing.throttled = record->n_samples;
+	count_missing(history, second_of(history, record), record->event, missing);
 }
 
 void history_pass_over(struct history *history, const struct record *record)
 {
-	struct tally *tally = tally_at(history, record);
+	uint32_t event = sample_tallied_event(&record->sample);
 
-	if (tally)
-		tally->taken++;
-}
-
-struct task task_of_sample(const struct record *record, const struct process *process, struct cgroup *cgroup)
-{
-	struct task task = { .cgroup = cgroup, .pid = record->pid, .tid = record->tid, .uid = UID_UNKNOWN };
-
-	if (process) {
-		task.identity = process->identity;
-		task.uid = owners_at(&process->owners, record->time_ns);
-		task.may_be_undumpable = process_may_be_undumpable(process, record->time_ns);
-		STRING_SET(task.process_name, threads_name_at(&process->threads, record->pid, record->time_ns));
-		STRING_SET(task.thread_name, threads_name_at(&process->threads, record->tid, record->time_ns));
-	} else if (record->pid == 0) {
-		STRING_SET(task.process_name, OUTSIDE_NAME);
-		STRING_SET(task.thread_name, OUTSIDE_NAME);
-	}
-	return task;
+	add_to_tally(history, second_of(history, record), event, (struct tally){ .taken = 1 });
 }
 
 void history_add(struct history *history, const struct record *record, const struct task *task,
 		 const struct stack *stack)
 {
 	uint32_t second = second_of(history, record);
+	uint32_t event = sample_tallied_event(&record->sample);
 	struct segment *segment = open_segment(history, second);
+	struct history_totals *totals;
 
 	if (!segment || segment_add(segment, second, task, stack, &record->sample) < 0) {
-		history_add_missing(
-			history, &(struct record){ .type = RECORD_LOST, .time_ns = record->time_ns, .n_samples = 1 });
+		count_missing(history, second, event, (struct tally){ .lost = 1 });
 		return;
 	}
-	history->totals.samples++;
-	history->totals.with_user_frames += stack->has_user_frames;
-	history->totals.truncated += stack->is_truncated;
-}
-
-void history_add_sample(struct history *history, const struct record *record, const struct process *process,
-			struct cgroup *cgroup, const struct stack *stack)
-{
-	struct task task = task_of_sample(record, process, cgroup);
-
-	history_add(history, record, &task, stack);
-}
-
-struct task task_of_interrupt(const char *name)
-{
-	struct task task = { .uid = UID_UNKNOWN };
-
-	STRING_SET(task.process_name, name);
-	STRING_SET(task.thread_name, name);
-	return task;
-}
-
-void history_add_interrupt(struct history *history, const struct record *record, const char *name,
-			   const struct stack *stack)
-{
-	struct task task = task_of_interrupt(name);
-
-	history_add(history, record, &task, stack);
+	totals = &history->totals_by_event[event];
+	totals->samples++;
+	totals->with_user_frames += stack->has_user_frames;
+	totals->truncated += stack->is_truncated;
 }

@@ -4,5 +4,5 @@ sources = files(
   'stack-tree.c',
   'timebase.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/code', 'daemon/machine/identity']
 libraries = [libm]

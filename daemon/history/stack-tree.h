@@ -1,5 +1,6 @@
-/* stack-tree: stacks as a prefix tree. A stack is the id of its innermost node. Id 0 is the empty stack, and has no
- * node. A zeroed tree is empty. */
+/* stack-tree: stacks as a prefix tree, so that the frames which stacks have in common are kept once.
+ * A stack is the id of its innermost node. Id 0 is the empty stack, and has no node. A node's id is always above its
+ * caller's. A zeroed tree is empty. */
 #pragma once
 
 #include "common/hash.h"
@@ -20,10 +21,10 @@ struct stack_tree {
 void stack_tree_done(struct stack_tree *tree);
 size_t stack_tree_bytes(const struct stack_tree *tree);
 
-/* Frees what only stack_tree_intern() needs. */
+/* Frees what only stack_tree_intern() needs. The tree may then be read, but not added to. */
 void stack_tree_seal(struct stack_tree *tree);
 
-/* The node's id, or 0 without memory. */
+/* Returns the id of the node, which is added if the tree lacks it; 0 without memory. */
 uint32_t stack_tree_intern(struct stack_tree *tree, struct stack_node node);
 
 static inline const struct stack_node *stack_tree_node(const struct stack_tree *tree, uint32_t stack)
@@ -31,27 +32,37 @@ static inline const struct stack_node *stack_tree_node(const struct stack_tree *
 	return &tree->nodes.items[stack - 1];
 }
 
-/* Translates the stacks of one tree into those of another, each node once. */
+/* Returns the target tree's id for a node of the source tree, given the target's id for that node's caller; 0 without
+ * memory. */
+typedef uint32_t (*stack_translator)(void *userdata, uint32_t caller, const struct stack_node *node);
+
+/* Translates the stacks of a source tree into those of a target tree, each node once. */
 struct stack_map {
-	/* Returns the other tree's id for the node, given that of its caller; 0 without memory. */
-	uint32_t (*extend)(void *userdata, uint32_t caller, const struct stack_node *node);
+	stack_translator translate;
 	void *userdata;
-	const struct stack_tree *from;
-	struct u32_vec ids, pending;
+	const struct stack_tree *source;
+	struct u32_vec ids;     /* the target's, by the source's; 0 until translated */
+	struct u32_vec pending; /* scratch space */
 };
 
+void stack_map_init(struct stack_map *map, stack_translator translate, void *userdata);
 void stack_map_done(struct stack_map *map);
 
-/* Forgets the earlier tree. */
-int stack_map_begin(struct stack_map *map, const struct stack_tree *from);
+/* Changes to another source tree, and forgets all translations. */
+int stack_map_begin(struct stack_map *map, const struct stack_tree *source);
 
-/* For the same tree, once it has grown or moved. */
-int stack_map_resume(struct stack_map *map, const struct stack_tree *from);
+/* Goes on with the same source tree, which may have grown or moved. */
+int stack_map_resume(struct stack_map *map, const struct stack_tree *source);
 
+/* The slow path of stack_map_get(). */
 uint32_t stack_map_add(struct stack_map *map, uint32_t stack);
 
-/* Of a stack that is not empty; 0 without memory. */
+/* The target's id for a stack that is not empty; 0 without memory. */
 static inline uint32_t stack_map_get(struct stack_map *map, uint32_t stack)
 {
-	return map->ids.items[stack] ?: stack_map_add(map, stack);
+	uint32_t id = map->ids.items[stack];
+
+	if (id != 0)
+		return id;
+	return stack_map_add(map, stack);
 }

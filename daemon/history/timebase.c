@@ -14,16 +14,16 @@
 /* Readings are further apart only while nothing happens, and what sets the clock has mostly just been started. */
 #define STEP_AGE_MAX_NS (200 * NS_PER_MS)
 
-struct clock_reading clocks_read(void)
+struct clock_reading clocks_read(const struct clock *clock)
 {
 	struct clock_reading now;
 
 	/* A suspend in between, or being preempted, would look like a step. */
 	do {
-		now.boot_ns = since_boot_ns();
-		now.monotonic_ns = monotonic_ns();
-		now.wall_ns = clock_ns(CLOCK_REALTIME);
-	} while (since_boot_ns() - now.boot_ns > NS_PER_MS);
+		now.boot_ns = clock_boot_ns(clock);
+		now.monotonic_ns = clock_monotonic_ns(clock);
+		now.wall_ns = clock_wall_ns(clock);
+	} while (clock_boot_ns(clock) - now.boot_ns > NS_PER_MS);
 	return now;
 }
 
@@ -58,7 +58,8 @@ static bool begin_stretch(struct timebase *timebase, uint64_t last_end_at, struc
 	if (stretch_vec_reserve(stretches, 1) < 0)
 		return false;
 	VEC_LAST(stretches).end_at = last_end_at;
-	stretches->n -= last_end_at == VEC_LAST(stretches).begin_at;
+	if (last_end_at == VEC_LAST(stretches).begin_at)
+		stretches->n--;
 	return stretch_vec_push(stretches, next) == 0;
 }
 
@@ -67,17 +68,20 @@ static void divide_stretch(struct timebase *timebase, uint64_t at, struct stretc
 {
 	uint64_t begin_at = MAX(at / NS_PER_S * NS_PER_S, next.begin_at);
 
-	next.monotonic_begin_ns += begin_at - TAKE(next.begin_at, begin_at);
+	next.monotonic_begin_ns += begin_at - next.begin_at;
+	next.begin_at = begin_at;
 	begin_stretch(timebase, begin_at, next);
 }
 
 void timebase_observe(struct timebase *timebase, struct clock_reading now)
 {
 	int64_t slept_ns = (int64_t)(now.boot_ns - now.monotonic_ns - timebase->suspended_ns);
-	uint64_t earlier_ns = TAKE(timebase->read_ns, now.monotonic_ns), earlier_at = timebase_at(timebase, earlier_ns);
+	uint64_t earlier_ns = timebase->read_ns;
+	uint64_t earlier_at = timebase_at(timebase, earlier_ns);
 	struct stretch next = VEC_LAST(&timebase->stretches);
 	double wall_offset_s;
 
+	timebase->read_ns = now.monotonic_ns;
 	/* No second may be in two stretches. */
 	if (slept_ns >= (int64_t)NS_PER_S) {
 		next.begin_at = earlier_at + (uint64_t)slept_ns;
@@ -85,7 +89,8 @@ void timebase_observe(struct timebase *timebase, struct clock_reading now)
 		next.n_sleeps++;
 		if (!begin_stretch(timebase, earlier_at, next))
 			return;
-		timebase->suspended_ns += (uint64_t)TAKE(slept_ns, 0);
+		timebase->suspended_ns += (uint64_t)slept_ns;
+		slept_ns = 0;
 		earlier_at = next.begin_at;
 	} else {
 		earlier_at = MAX(earlier_at, timebase_at(timebase, ns_minus(now.monotonic_ns, STEP_AGE_MAX_NS)));
@@ -102,8 +107,10 @@ void timebase_change_events(struct timebase *timebase, uint32_t absent_events)
 {
 	struct stretch next = VEC_LAST(&timebase->stretches);
 
-	if (TAKE(next.absent_events, absent_events) != absent_events)
-		divide_stretch(timebase, timebase_at(timebase, timebase->read_ns), next);
+	if (next.absent_events == absent_events)
+		return;
+	next.absent_events = absent_events;
+	divide_stretch(timebase, timebase_at(timebase, timebase->read_ns), next);
 }
 
 void timebase_expire(struct timebase *timebase, uint64_t oldest_at)

@@ -39,7 +39,7 @@ struct timebase {
 	uint64_t read_ns;      /* when the clocks were last read */
 };
 
-struct clock_reading clocks_read(void);
+struct clock_reading clocks_read(const struct clock *clock);
 
 /* The run began at `begin_ns`, shortly before the reading. */
 int timebase_start(struct timebase *timebase, uint64_t begin_ns, struct clock_reading now);

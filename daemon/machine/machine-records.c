@@ -1,21 +1,13 @@
-#include "daemon/machine/machine-private.h"
+#include "daemon/machine/machine-records.h"
 
-/* Anything may have happened in a gap, so each process starts afresh at its end, from /proc. */
-void machine_advance(struct machine *machine, uint64_t time_ns)
-{
-	if (machine->restart_ns == 0 || time_ns < machine->restart_ns)
-		return;
-	machine->complete_since_ns = TAKE(machine->restart_ns, 0);
-	HASH_FOREACH(slot, &machine->latest)
-		if (process_is_running(slot->value))
-			machine_restart_process(machine, slot->value, machine->complete_since_ns);
-}
+#include "daemon/machine/process-jit.h"
 
 static void apply_gap(struct machine *machine, const struct record *record)
 {
 	struct time_range gap = { record->time_ns, record->gap_end_ns };
 	struct time_range_vec *gaps = &machine->gaps;
 
+	/* Without memory for another, the last gap grows. */
 	if (gaps->n > 0 && (gap.begin_ns <= VEC_LAST(gaps).end_ns || time_range_vec_reserve(gaps, 1) < 0)) {
 		gap.begin_ns = MIN(gap.begin_ns, VEC_LAST(gaps).begin_ns);
 		gaps->n--;
@@ -46,7 +38,7 @@ static void inherit_owner(const struct machine *machine, struct process *heir, c
 			  uint64_t time_ns)
 {
 	if (machine->host.hears_of_owners)
-		heir->identity->uid = identity_uid(from->identity, owners_at(&from->owners, time_ns));
+		heir->identity->uid = process_uid_at(from, time_ns);
 }
 
 static void apply_owner(struct machine *machine, const struct record *record)
@@ -56,7 +48,7 @@ static void apply_owner(struct machine *machine, const struct record *record)
 	/* These come from the whole machine, whatever is sampled. */
 	if (!process_is_running(process))
 		return;
-	if (record->uid != identity_uid(process->identity, owners_at(&process->owners, FOREVER_NS))) {
+	if (record->uid != process_uid_at(process, FOREVER_NS)) {
 		identity_set_debuggable(process->identity, DEBUGGABLE_UNKNOWN, 0);
 		machine_describe_again(machine, process);
 	}
@@ -101,7 +93,8 @@ static void apply_exec(struct machine *machine, const struct record *record)
 {
 	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
 
-	process = process ? machine_begin_successor(machine, process, record->time_ns) : NULL;
+	if (process)
+		process = machine_begin_successor(machine, process, record->time_ns);
 	if (!process)
 		return;
 	inherit_owner(machine, process, process->earlier, record->time_ns);
@@ -170,7 +163,7 @@ static void add_map(struct machine *machine, struct process *process, const stru
 		.end = record->end,
 		.file_offset = record->file_offset,
 		.begin_ns = time_ns,
-		.mapping = mapping_new(machine->catalog, record, time_ns),
+		.mapping = mapping_new(&machine->catalog->mappings, record, time_ns),
 	};
 
 	if (map.mapping && is_executable(machine, process, mapping_path(map.mapping), time_ns))
@@ -221,7 +214,10 @@ void machine_apply(struct machine *machine, const struct record *record)
 
 	switch (record->type) {
 	case RECORD_FORK:
-		(record->pid == record->tid ? apply_fork : apply_new_thread)(machine, record);
+		if (record->pid == record->tid)
+			apply_fork(machine, record);
+		else
+			apply_new_thread(machine, record);
 		break;
 	case RECORD_EXEC:
 		apply_exec(machine, record);

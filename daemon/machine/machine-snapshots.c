@@ -1,4 +1,7 @@
-#include "daemon/machine/machine-private.h"
+#include "daemon/machine/machine-snapshots.h"
+
+#include "daemon/machine/machine-records.h"
+#include "daemon/machine/process-jit.h"
 
 #define LINEAGE_DEPTH_MAX 64
 
@@ -25,32 +28,19 @@ void machine_complete(struct machine *machine, struct process *process, bool urg
 
 void machine_discover(struct machine *machine, uint32_t pid)
 {
-	struct process *process =
-		machine_latest(machine, pid) ?: machine_ensure_running(machine, pid, machine->complete_since_ns);
+	struct process *process = machine_latest(machine, pid);
 
+	if (!process)
+		process = machine_ensure_running(machine, pid, machine->complete_since_ns);
 	if (process)
 		machine_complete(machine, process, false);
-}
-
-void process_open_mapping(const struct process *process, struct mapping *mapping)
-{
-	const struct ancestor_vec *ancestors = &process->identity->ancestors;
-	struct reach reach = {};
-
-	if (!mapping_wants_opening(mapping, process->pid))
-		return;
-	reach.tids[0] = threads_pick_running(&process->threads, process->pid);
-	for (size_t i = 0; i < ancestors->n && i + 1 < REACH_TASKS_MAX; i++)
-		reach.tids[i + 1] = ancestors->items[i].pid;
-	mapping_open(mapping, process->pid, reach);
 }
 
 /* A file may be gone by the time that a sample needs it. What is passed over here is opened then, if it can be. */
 static void open_ahead(const struct machine *machine, struct process *process)
 {
 	VEC_FOREACH(map, &process->maps->live) {
-		if (process->n_opened_ahead == OPENED_AHEAD_MAX ||
-		    catalog_counts(machine->catalog).opening >= OPENING_MAX)
+		if (process->n_opened_ahead == OPENED_AHEAD_MAX || machine->catalog->mappings.n_opening >= OPENING_MAX)
 			return;
 		if (!mapping_is_untried(map->mapping))
 			continue;
@@ -59,18 +49,19 @@ static void open_ahead(const struct machine *machine, struct process *process)
 	}
 }
 
-/* The records and notices have told all else about a program of root's. Were it another's, they would only not see it.
- */
+/* The records and notices have told all but the command line of a program of root's. Should it be another user's after
+ * all, that user only fails to see it. */
 static enum snapshot_depth depth_needed(const struct machine *machine, const struct process *process)
 {
 	const struct identity *identity = process->identity;
 
-	return process->began_with_exec && process->n_descriptions == 0 && identity->executable &&
-			       identity->ancestors.n > 0 &&
-			       identity_uid(identity, owners_at(&process->owners, FOREVER_NS)) == 0 &&
-			       machine->host.hears_of_owners
-		       ? SNAPSHOT_COMMAND_LINE
-		       : SNAPSHOT_IDENTITY;
+	if (!process->began_with_exec || process->n_descriptions > 0)
+		return SNAPSHOT_IDENTITY;
+	if (!identity->executable || identity->ancestors.n == 0)
+		return SNAPSHOT_IDENTITY;
+	if (!machine->host.hears_of_owners || process_uid_at(process, FOREVER_NS) != 0)
+		return SNAPSHOT_IDENTITY;
+	return SNAPSHOT_COMMAND_LINE;
 }
 
 void machine_prepare(struct machine *machine, struct process *process)
@@ -81,9 +72,10 @@ void machine_prepare(struct machine *machine, struct process *process)
 		return;
 	if (process->maps)
 		open_ahead(machine, process);
-	if (process_is_running(process) && process->knowledge == KNOWN_IN_FULL && !TAKE(process->is_described, true))
-		(void)machine->host.read_process(machine->host.userdata, process->pid, depth_needed(machine, process),
-						 true);
+	if (!process_is_running(process) || process->knowledge != KNOWN_IN_FULL || process->is_described)
+		return;
+	process->is_described = true;
+	(void)machine->host.read_process(machine->host.userdata, process->pid, depth_needed(machine, process), true);
 }
 
 static void link_ancestors(struct machine *machine, struct identity *identity, unsigned depth)
@@ -101,11 +93,11 @@ static void link_ancestors(struct machine *machine, struct identity *identity, u
 	identity_set_parent(identity, parent->pid, parent->identity);
 }
 
-/* Processes are found in any order, so a child can be read before its parent. */
 void machine_link_ancestors(struct machine *machine)
 {
-	if (!TAKE(machine->ancestors_changed, false))
+	if (!machine->ancestors_changed)
 		return;
+	machine->ancestors_changed = false;
 	HASH_FOREACH(slot, &machine->latest)
 		for (struct process *process = slot->value; process; process = process->earlier)
 			link_ancestors(machine, process->identity, 0);
@@ -118,7 +110,7 @@ static void apply_owner(struct process *process, const struct snapshot *snapshot
 	if (owners->n == 0 && process->identity->uid == UID_UNKNOWN)
 		process->identity->uid = snapshot->uid;
 	else if ((owners->n == 0 || VEC_LAST(owners).since_ns < snapshot->header.read_begin_ns) &&
-		 identity_uid(process->identity, owners_at(owners, FOREVER_NS)) != snapshot->uid)
+		 process_uid_at(process, FOREVER_NS) != snapshot->uid)
 		owners_change(owners, snapshot->uid, snapshot->header.read_end_ns);
 }
 
@@ -135,12 +127,11 @@ static bool has_been_another_user(const struct process *process, uint32_t uid)
 /* The verdict covers all samples of this program, and is true only for the user that it is now. */
 static void apply_debuggable(struct process *process, const struct snapshot *snapshot)
 {
+	bool is_debuggable = snapshot->is_debuggable && !has_been_another_user(process, snapshot->uid);
+
 	/* The files of a process that is exiting belong to root too. It has no executable by then. */
 	if (snapshot->uid != 0 && *snapshot->executable)
-		identity_set_debuggable(process->identity,
-					snapshot->is_debuggable && !has_been_another_user(process, snapshot->uid)
-						? DEBUGGABLE_YES
-						: DEBUGGABLE_NO,
+		identity_set_debuggable(process->identity, is_debuggable ? DEBUGGABLE_YES : DEBUGGABLE_NO,
 					snapshot->gid);
 }
 
@@ -149,8 +140,11 @@ static void apply_command_line(struct machine *machine, struct process *process,
 	_cleanup_free_ char *command_line = command_line_format(snapshot->arguments, machine->command_lines);
 
 	identity_describe(process->identity, NULL, command_line);
-	process->is_described = snapshot->arguments.left > 0 || !process->began_with_exec ||
-				++process->n_descriptions == DESCRIPTIONS_MAX;
+	process->is_described = true;
+	if (snapshot->arguments.left > 0 || !process->began_with_exec)
+		return;
+	process->n_descriptions++;
+	process->is_described = process->n_descriptions == DESCRIPTIONS_MAX;
 	if (!process->is_described)
 		machine_mark_fresh(machine, process);
 }
@@ -187,7 +181,7 @@ static void apply_maps(struct machine *machine, struct process *process, struct 
 			.end = line.end,
 			.file_offset = line.file_offset,
 			.begin_ns = process->begin_ns,
-			.mapping = mapping_new(machine->catalog, &line, snapshot->header.read_end_ns),
+			.mapping = mapping_new(&machine->catalog->mappings, &line, snapshot->header.read_end_ns),
 		};
 
 		process_note_map(process, &line);
@@ -242,10 +236,10 @@ static void apply_full(struct machine *machine, struct process *process, struct 
 		machine_prepare(machine, process);
 }
 
-/* The opener was short of descriptors or memory, which says nothing about the process. */
+/* The opener was short of descriptors, memory or room in its queue, which says nothing about the process. */
 static bool is_passing_error(int error)
 {
-	return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+	return error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -ENOBUFS;
 }
 
 static void apply_description(struct machine *machine, struct process *process, const struct snapshot *snapshot)

@@ -4,50 +4,9 @@
  */
 #pragma once
 
-#include <sys/queue.h>
-
-#include "daemon/catalog/jit.h"
-#include "daemon/machine/command-line.h"
-#include "daemon/machine/identity/cgroups.h"
-#include "daemon/machine/identity/identity.h"
-#include "daemon/machine/map-backlog.h"
-#include "daemon/machine/maps.h"
-#include "daemon/machine/threads.h"
-
-enum knowledge {
-	KNOWN_IN_FULL,
-	KNOWN_IN_PART,  /* only from the records since begin_ns */
-	KNOWN_SOON,     /* the same, and /proc is being read */
-	KNOWN_NO_BETTER /* the same, and it is too late for /proc */
-};
-
-/* One pid running one program. An exec, or a gap in the records, ends it and begins a successor. */
-struct process {
-	uint32_t pid;
-	uint64_t begin_ns, end_ns;
-	uint64_t loaded_ns; /* when the kernel had finished the exec that began it, or 0 */
-	uint64_t exec_ns;   /* of the last exec that was seen, even before a gap, or 0 */
-	bool began_with_exec, has_successor;
-	enum knowledge knowledge;
-	struct identity *identity;
-	struct maps *maps;
-	struct map_backlog backlog; /* empty once it is wanted */
-	struct threads threads;
-	struct owner_vec owners;
-	struct jit *jit;                        /* NULL until generated code is sampled */
-	struct address_range generated;         /* spans all its maps that can have generated code */
-	struct address_range generated_earlier; /* the same, of the programs before its exec */
-	uint64_t checked_ns, dumpable_ns;       /* when it was last checked for being dumpable, and last found so */
-
-	struct process *earlier; /* of the same pid */
-	bool is_wanted;          /* its files are opened as soon as they are mapped */
-	bool is_missing;         /* the last sweep did not find it */
-	bool is_out_of_date;     /* it ran code that no map covers, after an mremap() or a time outside the cgroup */
-	unsigned n_descriptions, n_opened_ahead;
-	size_t n_maps_read; /* from /proc */
-	bool is_described, is_fresh, is_untidy;
-	TAILQ_ENTRY(process) in_fresh, in_untidy, in_ended;
-};
+#include "daemon/capture/proc/snapshot.h"
+#include "daemon/machine/identity/command-line.h"
+#include "daemon/machine/process.h"
 
 struct machine_host {
 	/* The answer comes through machine_apply_snapshot(). Samples are waiting for an urgent one. */
@@ -90,8 +49,10 @@ void machine_settle(struct machine *machine, uint64_t time_ns);
 /* No sample before `horizon_ns` will be resolved any more. */
 void machine_expire(struct machine *machine, uint64_t horizon_ns);
 
-/* The part of that which frees processes. In a storm, a second of them is several megabytes. */
+/* Frees only the processes that no sample from `horizon_ns` on can be of. */
 void machine_forget_ended(struct machine *machine, uint64_t horizon_ns);
+
+/* Whether so many processes have ended that a second of them is several megabytes. */
 bool machine_is_in_storm(const struct machine *machine);
 
 /* Ends processes whose exit was not reported, as happens when one leaves the sampled cgroup, and reads /proc again for
@@ -103,19 +64,6 @@ void machine_forget_owners(struct machine *machine, uint64_t time_ns);
 
 /* The process that a sample belongs to, valid until ended ones are next freed. NULL where records are missing. */
 struct process *machine_resolve(struct machine *machine, const struct record *sample);
-
-/* Whether the process may have forbidden debuggers by the time of a sample that has been resolved. */
-bool process_may_be_undumpable(const struct process *process, uint64_t time_ns);
-
-/* Has the mapping's file opened, if it is not, through this process. */
-void process_open_mapping(const struct process *process, struct mapping *mapping);
-
-/* NULL without memory. */
-struct jit *process_jit(struct process *process, struct catalog *catalog);
-
-/* Asks for what a sample in generated code needs: the names as of its time, and which runtime made the code. True if
- * the sample should wait for the answers. */
-bool process_prepare_jit(const struct process *process, uint64_t time_ns);
 
 /* Appends the processes that have had the pid at any time in the period. */
 int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,

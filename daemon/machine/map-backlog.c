@@ -47,9 +47,14 @@ bool map_backlog_add(struct map_backlog *backlog, struct backlog_slab **current,
 	(*current)->n_used += size;
 	*entry = (struct backlog_entry){ .time_ns = record->time_ns, .map = record->map };
 	entry->map.path = memcpy(entry + 1, record->map.path, path_size);
-	if (!TAKE(backlog->slab, *current))
+	if (!backlog->slab) {
+		backlog->slab = *current;
 		backlog->slab->n_refs++;
-	*(backlog->last ? &backlog->last->next : &backlog->first) = entry;
+	}
+	if (backlog->last)
+		backlog->last->next = entry;
+	else
+		backlog->first = entry;
 	backlog->last = entry;
 	return true;
 }

@@ -1,12 +1,20 @@
 sources = files(
-  'command-line.c',
-  'machine-jit.c',
   'machine-records.c',
   'machine-snapshots.c',
   'machine.c',
   'map-backlog.c',
   'maps.c',
+  'process-jit.c',
+  'process-table.c',
+  'process.c',
   'threads.c',
 )
-uses = ['common']
+uses = [
+  'common',
+  'daemon/capture',
+  'daemon/capture/proc',
+  'daemon/catalog',
+  'daemon/machine/identity',
+  'daemon/runtime',
+]
 libraries = []

@@ -29,7 +29,7 @@ static int add_program(uint32_t id, struct byte_vec *out)
 	_cleanup_close_ int fd = -1;
 	union bpf_attr attr;
 	char name[80];
-	int r = 0, length;
+	int length;
 
 	ZEROED(attr)->prog_id = id;
 	fd = bpf(BPF_PROG_GET_FD_BY_ID, &attr);
@@ -47,9 +47,13 @@ static int add_program(uint32_t id, struct byte_vec *out)
 		/* Only the first function is the program itself. */
 		if (i > 0)
 			snprintf(name + length, sizeof(name) - (size_t)length, ".part.%zu", i);
-		r = r ?: byte_vec_append(out, (const char *)range, sizeof(range)) ?: byte_vec_append(out, name, strlen(name) + 1);
+		/* The list must never end within an entry. */
+		if (byte_vec_reserve(out, sizeof(range) + sizeof(name)) < 0)
+			return -ENOMEM;
+		byte_vec_append(out, (const char *)range, sizeof(range));
+		byte_vec_append(out, name, strlen(name) + 1);
 	}
-	return r;
+	return 0;
 }
 
 int bpf_list_functions(struct byte_vec *out)

@@ -4,5 +4,5 @@
 
 #include "common/vec.h"
 
-/* In the opener: it takes CAP_SYS_ADMIN. Appends, for each function, its 64-bit start and end and its name. */
+/* Appends an answer to MESSAGE_LIST_BPF. It takes CAP_SYS_ADMIN. */
 int bpf_list_functions(struct byte_vec *out);

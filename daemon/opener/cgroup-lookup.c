@@ -1,32 +1,11 @@
 #include "daemon/opener/cgroup-lookup.h"
 
 #include <fcntl.h>
-#include <mntent.h>
+
+#include "daemon/capture/cgroup-mount.h"
 
 /* FILEID_KERNFS, which the kernel's headers do not export. */
 #define CGROUP_HANDLE_TYPE 0xfe
-
-/* `option` may be NULL. */
-static bool find_mount(const char *type, const char *option, char out[PATH_MAX])
-{
-	_cleanup_(fclosep) FILE *mounts = fopen("/proc/self/mounts", "re");
-	char strings[2 * PATH_MAX];
-	struct mntent mount;
-
-	while (mounts && getmntent_r(mounts, &mount, strings, sizeof(strings)))
-		if (streq(mount.mnt_type, type) && (!option || hasmntopt(&mount, option))) {
-			string_set(out, PATH_MAX, mount.mnt_dir);
-			return true;
-		}
-	return false;
-}
-
-bool cgroup_ids_are_usable(void)
-{
-	char directory[PATH_MAX];
-
-	return find_mount("cgroup2", NULL, directory) && !find_mount("cgroup", "perf_event", directory);
-}
 
 int cgroup_lookup_path(uint64_t id, char out[PATH_MAX])
 {
@@ -38,7 +17,7 @@ int cgroup_lookup_path(uint64_t id, char out[PATH_MAX])
 	char mount[PATH_MAX], link[32], full[PATH_MAX] = "";
 	const char *path;
 
-	if (!find_mount("cgroup2", NULL, mount))
+	if (!cgroup_find_mount(mount))
 		return -ENOENT;
 	memcpy(handle.bytes + sizeof(handle.header), &id, sizeof(id));
 	mount_fd = open(mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -1,44 +1,55 @@
+#include "daemon/opener/counters.h"
+
 #include <fcntl.h>
 #include <sys/syscall.h>
 
-#include "daemon/capture/perf/event-names.h"
-#include "daemon/opener/opener.h"
-#include "daemon/pipeline/session.h"
+#include "daemon/capture/tracepoint.h"
+#include "daemon/roles/protocol.h"
 
+/* For the whole machine if `cgroup` is empty. Returns the descriptor. */
 static int open_counter(const struct perf_event_attr *attr, int cpu, const char *cgroup, int group_fd)
 {
-	_cleanup_close_ int cgroup_fd = *cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	unsigned long flags = PERF_FLAG_FD_CLOEXEC;
+	_cleanup_close_ int cgroup_fd = -1;
 	long fd;
 
-	if (*cgroup && cgroup_fd < 0)
+	if (*cgroup) {
+		cgroup_fd = open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (cgroup_fd < 0)
+			return negative_errno();
+		flags |= PERF_FLAG_PID_CGROUP;
+	}
+	fd = syscall(SYS_perf_event_open, attr, cgroup_fd, cpu, group_fd, flags);
+	if (fd < 0)
 		return negative_errno();
-	fd = syscall(SYS_perf_event_open, attr, cgroup_fd, cpu, group_fd,
-		     PERF_FLAG_FD_CLOEXEC | (*cgroup ? PERF_FLAG_PID_CGROUP : 0));
-	return fd < 0 ? negative_errno() : (int)fd;
+	return (int)fd;
 }
 
-void opener_open_ring(struct cursor body)
+int counters_serve_open(struct call *call)
 {
-	struct ring_request request;
+	struct counter_request request;
 	_cleanup_close_ int fd = -1;
-	struct ring_reply reply;
+	int32_t error;
 
-	cursor_copy(&body, &request, sizeof(request));
-	fd = open_counter(&request.attr, (int)request.cpu, cursor_string(&body), -1);
-	reply = (struct ring_reply){ request.session, request.cpu, MIN(fd, 0), request.is_twin };
-	opener_answer(MESSAGE_OPEN_RING, &reply, sizeof(reply), fd);
+	cursor_copy(&call->body, &request, sizeof(request));
+	fd = open_counter(&request.attr, (int)request.cpu, cursor_string(&call->body), -1);
+	error = MIN(fd, 0);
+	return call_answer(call, (struct parcel){ .head = &error, .head_size = sizeof(error), .fd = &fd });
 }
 
 static void answer_port(const struct message *request, const void *body, size_t size, int fd)
 {
-	(void)message_send(OPENER_COUNTERS_FD,
-			   &(struct parcel){ .type = request->type, .head = body, .head_size = size, .fd = &fd });
+	struct parcel answer = { .type = request->type, .id = request->id, .head = body, .head_size = size, .fd = &fd };
+
+	(void)message_send(OPENER_COUNTERS_FD, &answer);
 }
 
-static void serve_open_counter(const struct message *message, struct cursor body)
+static void serve_open_counter(const struct message *message)
 {
+	struct cursor body = message_cursor(message);
 	struct counter_request request;
 	_cleanup_close_ int fd = -1;
+	int32_t error;
 
 	cursor_copy(&body, &request, sizeof(request));
 	/* Without its leader, a member would open as a counter of its own. */
@@ -46,31 +57,34 @@ static void serve_open_counter(const struct message *message, struct cursor body
 		fd = -EMFILE;
 	else
 		fd = open_counter(&request.attr, (int)request.cpu, cursor_string(&body), message->fd);
-	answer_port(message, &(int32_t){ MIN(fd, 0) }, sizeof(int32_t), fd);
+	error = MIN(fd, 0);
+	answer_port(message, &error, sizeof(error), fd);
 }
 
-static void serve_look_up_tracepoint(const struct message *message, struct cursor body)
+static void serve_look_up_tracepoint(const struct message *message)
 {
-	const char *system = cursor_string(&body), *name = cursor_string(&body);
-	struct event_variant variant = {};
-	int r = strchr(system, '/') || strchr(name, '/') ? -ENOENT
-							 : event_lookup_tracepoint("/sys", system, name, &variant);
+	struct cursor body = message_cursor(message);
+	const char *system = cursor_string(&body);
+	const char *name = cursor_string(&body);
+	struct tracepoint_reply reply = { .error = -ENOENT };
+	uint64_t id = 0;
 
-	answer_port(message, &(struct tracepoint_reply){ r, (uint32_t)variant.config[0] },
-		    sizeof(struct tracepoint_reply), -1);
+	/* A slash could lead out of tracefs. */
+	if (!strchr(system, '/') && !strchr(name, '/'))
+		reply.error = tracepoint_read_id("/sys", system, name, &id);
+	reply.id = (uint32_t)id;
+	answer_port(message, &reply, sizeof(reply), -1);
 }
 
-void *opener_serve_counter_port(void *unused)
+void *counters_serve_port(void *unused)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
 
 	while (message_receive(OPENER_COUNTERS_FD, &message) > 0) {
-		struct cursor body = message_cursor(&message);
-
 		if (message.type == MESSAGE_OPEN_COUNTER)
-			serve_open_counter(&message, body);
+			serve_open_counter(&message);
 		else if (message.type == MESSAGE_LOOK_UP_TRACEPOINT)
-			serve_look_up_tracepoint(&message, body);
+			serve_look_up_tracepoint(&message);
 		closep(&message.fd);
 	}
 	return NULL;

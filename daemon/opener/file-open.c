@@ -6,58 +6,18 @@
 #include <inttypes.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "common/clock.h"
 #include "common/io.h"
-#include "daemon/capture/proc/snapshot.h"
+#include "daemon/capture/maps-line.h"
 #include "daemon/opener/btrfs-versions.h"
-
-static struct file_stamp stamp_from_stat(const struct stat *status)
-{
-	return (struct file_stamp){
-		.device = status->st_dev,
-		.inode = status->st_ino,
-		.size = (uint64_t)status->st_size,
-		.modified_wall_ns = timespec_to_ns(status->st_mtim),
-		.changed_wall_ns = timespec_to_ns(status->st_ctim),
-		.owner = status->st_uid,
-	};
-}
-
-int file_stamp_of(int fd, struct file_stamp *ret)
-{
-	struct stat status;
-
-	if (fstat(fd, &status) < 0)
-		return negative_errno();
-	if (!S_ISREG(status.st_mode))
-		return -ENODEV;
-	*ret = stamp_from_stat(&status);
-	return 0;
-}
-
-/* Takes an O_PATH descriptor, or an error. */
-static int reopen_if_regular(int found, struct file_stamp *ret_stamp)
-{
-	_cleanup_close_ int path_fd = found;
-	int r = path_fd < 0 ? -ENOENT : file_stamp_of(path_fd, ret_stamp), fd;
-	char path[32];
-
-	if (r < 0)
-		return r;
-	/* O_NONBLOCK, or the owner could stall us with a lease. */
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
-	fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	return fd < 0 ? negative_errno() : fd;
-}
+#include "daemon/opener/process-read.h"
 
 /* On btrfs and overlayfs, the only way to learn what a record would say of a file is to map it. */
 static struct inode_id inode_when_mapped(int fd)
@@ -96,7 +56,7 @@ static bool is_inode(int fd, const struct file_stamp *stamp, struct inode_id wan
 
 static int open_checked(int found, const struct open_request *request, bool still_mapped, struct file_stamp *stamp)
 {
-	_cleanup_close_ int fd = reopen_if_regular(found, stamp);
+	_cleanup_close_ int fd = file_reopen_if_regular(found, stamp);
 	uint64_t mapped_wall_ns = monotonic_to_wall_ns(request->mapped_ns);
 
 	if (fd < 0)
@@ -108,7 +68,9 @@ static int open_checked(int found, const struct open_request *request, bool stil
 	 * mapped. */
 	if (stamp->changed_wall_ns > mapped_wall_ns && !(still_mapped && stamp->modified_wall_ns <= mapped_wall_ns))
 		return -ESTALE;
-	return is_inode(fd, stamp, request->inode) ? TAKE_FD(fd) : -ESTALE;
+	if (!is_inode(fd, stamp, request->inode))
+		return -ESTALE;
+	return TAKE_FD(fd);
 }
 
 static int find_by_range(uint32_t tid, const struct open_request *request)
@@ -145,27 +107,6 @@ int file_open_root(uint32_t tid)
 
 	snprintf(root, sizeof(root), "/proc/%u/root", tid);
 	return open(root, O_PATH | O_CLOEXEC);
-}
-
-int file_find_under_root(int root_fd, const char *path)
-{
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
-
-	return (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-}
-
-int file_open_under_root(int root_fd, const char *path)
-{
-	return reopen_if_regular(file_find_under_root(root_fd, path), &(struct file_stamp){});
-}
-
-int file_open_in_directory(int directory_fd, const char *name)
-{
-	int found = openat(directory_fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-
-	if (found < 0)
-		return negative_errno();
-	return reopen_if_regular(found, &(struct file_stamp){});
 }
 
 static int find_under_root(uint32_t tid, const char *path)
@@ -230,26 +171,44 @@ static int copy_own_vdso(void)
 {
 	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	_cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+	int r;
 
 	if (!header || fd < 0)
 		return -ENOENT;
 	/* The section headers come last. */
-	return write_all(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize) ?: TAKE_FD(fd);
+	r = write_all(fd, header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
+	if (r < 0)
+		return r;
+	return TAKE_FD(fd);
 }
 
 static int copy_vdso_of(const struct open_request *request)
 {
 	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
 	_cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+	int r;
 
-	return read_task_memory(request->reach.tids[0], request->start, MIN(request->end - request->start, MIB), &bytes) ?: write_all(fd, bytes.items, bytes.n) ?: TAKE_FD(fd);
+	r = read_task_memory(request->reach.tids[0], request->start, MIN(request->end - request->start, MIB), &bytes);
+	if (r < 0)
+		return r;
+	r = write_all(fd, bytes.items, bytes.n);
+	if (r < 0)
+		return r;
+	return TAKE_FD(fd);
 }
 
+/* Takes the descriptor, which may be an error. */
 static int stamped(int opened, struct file_stamp *stamp)
 {
 	_cleanup_close_ int fd = opened;
+	int r;
 
-	return fd < 0 ? -ENOENT : file_stamp_of(fd, stamp) ?: TAKE_FD(fd);
+	if (fd < 0)
+		return -ENOENT;
+	r = file_stamp_of(fd, stamp);
+	if (r < 0)
+		return r;
+	return TAKE_FD(fd);
 }
 
 static int open_by_source(const struct open_request *request, const char *path, struct open_reply *reply)
@@ -261,7 +220,7 @@ static int open_by_source(const struct open_request *request, const char *path, 
 	case FILE_MAPPED:
 		return open_mapped(request, path, &reply->stamp);
 	case FILE_RECORDED:
-		fd = reopen_if_regular(open(path, O_PATH | O_CLOEXEC), &reply->stamp);
+		fd = file_reopen_if_regular(open(path, O_PATH | O_CLOEXEC), &reply->stamp);
 		reply->same_inode = fd >= 0 && is_inode(fd, &reply->stamp, request->inode);
 		return fd;
 	case FILE_VDSO:
@@ -283,14 +242,4 @@ int file_open(const struct open_request *request, const char *path, struct open_
 	reply->stamp.path = digest_of(path, strlen(path)).low;
 	reply->stamp.is_served = fd >= 0 && fstatfs(fd, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
 	return fd;
-}
-
-int job_check_file(const struct job *job, int fd)
-{
-	struct file_stamp now = {};
-	int r = file_stamp_of(fd, &now);
-
-	if (r < 0)
-		return r;
-	return now.size == job->stamp.size && now.modified_wall_ns == job->stamp.modified_wall_ns ? 0 : -ESTALE;
 }

@@ -6,9 +6,10 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/profile.h"
-#include "daemon/opener/file-audience.h"
+#include "daemon/files/file-audience.h"
 #include "daemon/opener/file-birth.h"
 #include "daemon/opener/file-open.h"
+#include "daemon/runtime/jit-files.h"
 #include "daemon/runtime/runtime.h"
 
 /* The loop parses this much without a break. */
@@ -74,7 +75,7 @@ static uint32_t read_frame_pointer_options(uint32_t tid)
 	_cleanup_(byte_vec_done) struct byte_vec environment = {}, arguments = {};
 
 	if (!read_proc_file(tid, "environ", &environment) || !read_proc_file(tid, "cmdline", &arguments))
-		return false;
+		return 0;
 	return runtimes_told_to_keep_frame_pointers(cursor_over(arguments.items, arguments.n),
 						    cursor_over(environment.items, environment.n));
 }
@@ -82,12 +83,18 @@ static uint32_t read_frame_pointer_options(uint32_t tid)
 /* The last number on a line of /proc/PID/status: the innermost pid, or the user that files are made as. */
 static bool last_number(const char *status, const char *key, uint32_t *ret)
 {
-	const char *line = status ? strstr(status, key) : NULL, *end = line ? strchr(line + 1, '\n') : NULL;
-	const char *tab = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+	const char *line = strstr(status, key), *end, *tab;
 
-	if (tab)
-		*ret = (uint32_t)strtoul(tab + 1, NULL, 10);
-	return tab;
+	if (!line)
+		return false;
+	end = strchr(line + 1, '\n');
+	if (!end)
+		return false;
+	tab = memrchr(line, '\t', (size_t)(end - line));
+	if (!tab)
+		return false;
+	*ret = (uint32_t)strtoul(tab + 1, NULL, 10);
+	return true;
 }
 
 static bool read_status(struct jit_follower *follower, uint32_t tid)
@@ -95,6 +102,8 @@ static bool read_status(struct jit_follower *follower, uint32_t tid)
 	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
 	const char *status = read_proc_file(tid, "status", &bytes);
 
+	if (!status)
+		return false;
 	(void)last_number(status, "\nNStgid:", &follower->own_pid);
 	return last_number(status, "\nUid:", &follower->owner);
 }
@@ -116,7 +125,7 @@ static bool has_run_since(uint32_t pid, uint64_t wall_ns)
 	return ns_minus(clock_ns(CLOCK_REALTIME), age_ns) < wall_ns;
 }
 
-/* Java's flag is read while the process is still there, which is before it is known to be Java. */
+/* The options are read while the process is still there, which is before its runtimes are known. */
 struct jit_follower *jit_follower_new(const struct jit_request *request)
 {
 	struct jit_follower *follower = malloc(sizeof(*follower));
@@ -126,13 +135,13 @@ struct jit_follower *jit_follower_new(const struct jit_request *request)
 	*follower = (struct jit_follower){ .root_fd = -1, .fd = -1, .own_pid = request->pid, .search_offset = -1 };
 	if (request->is_for_recording) {
 		follower->root_fd = open("/", O_PATH | O_CLOEXEC);
-		follower->told_to_keep_frame_pointers = has_run_since(request->pid, request->recorded_wall_ns) &&
-							read_frame_pointer_options(request->pid);
+		if (has_run_since(request->pid, request->recorded_wall_ns))
+			follower->told_to_keep_frame_pointers = read_frame_pointer_options(request->pid);
 	} else if (read_status(follower, request->tid)) {
 		follower->root_fd = file_open_root(request->tid);
 		follower->told_to_keep_frame_pointers = read_frame_pointer_options(request->tid);
 	}
-	follower->tmp_fd = file_find_under_root(follower->root_fd, "/tmp");
+	follower->tmp_fd = file_find_under_root(follower->root_fd, JIT_MAP_DIRECTORY);
 	return follower;
 }
 
@@ -257,15 +266,13 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 /* A runtime that writes both flushes its perf map sooner. A file that has been deleted is still followed. */
 static void choose_file(struct jit_follower *follower, const struct jit_request *request, const char *dump_path)
 {
-	char map_name[32], dump_name[32];
-	int fd;
+	int fd = file_open_in_directory(follower->tmp_fd, jit_map_name(follower->own_pid).text);
 
-	snprintf(map_name, sizeof(map_name), "perf-%u.map", follower->own_pid);
-	snprintf(dump_name, sizeof(dump_name), "jit-%u.dump", follower->own_pid);
-	fd = file_open_in_directory(follower->tmp_fd, map_name);
 	if (fd == -ENOENT)
 		follower->has_lacked_map = true;
-	if (!consider(follower, request, fd, false) && follower->fd < 0 && streq(path_name(dump_path), dump_name))
+	if (consider(follower, request, fd, false) || follower->fd >= 0)
+		return;
+	if (streq(path_name(dump_path), jit_dump_name(follower->own_pid).text))
 		consider(follower, request, file_open_under_root(follower->root_fd, dump_path), true);
 }
 
@@ -339,9 +346,10 @@ static bool read_chunk(int fd, off_t *offset, off_t end, struct allowance *allow
 /* A search goes through what has been read, so it is given up if the file no longer has that. */
 static void search(struct jit_follower *follower, struct jit_reply *reply, struct byte_vec *out)
 {
-	off_t offset = TAKE(follower->search_offset, -1);
+	off_t offset = follower->search_offset;
 	struct stat status;
 
+	follower->search_offset = -1;
 	if (follower->fd < 0 || follower->offset < 0)
 		return;
 	reply->is_jitdump = follower->is_jitdump;

@@ -3,15 +3,15 @@ sources = files(
   'btrfs-versions.c',
   'cgroup-lookup.c',
   'counters.c',
-  'debug-file.c',
-  'file-audience.c',
   'file-birth.c',
   'file-open.c',
-  'files.c',
+  'file-watch.c',
+  'held-files.c',
   'jit-follow.c',
+  'jit-reads.c',
   'opener.c',
-  'snapshot-read.c',
-  'threads.c',
+  'pool.c',
+  'process-read.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/capture', 'daemon/files', 'daemon/roles', 'daemon/runtime']
 libraries = [threads]

@@ -1,98 +1,112 @@
 #include "daemon/opener/opener.h"
+
+#include <malloc.h>
+
 #include "common/clock.h"
-#include "daemon/capture/proc/snapshot.h"
 #include "daemon/opener/bpf-list.h"
 #include "daemon/opener/cgroup-lookup.h"
-#include "daemon/roles/message.h"
+#include "daemon/opener/counters.h"
+#include "daemon/opener/held-files.h"
+#include "daemon/opener/jit-reads.h"
+#include "daemon/opener/process-read.h"
+#include "daemon/roles/child.h"
+#include "daemon/roles/confine.h"
+#include "daemon/roles/protocol.h"
 #include "daemon/roles/trouble.h"
-#include "daemon/unwind/live-memory.h"
 
-void opener_answer(enum message_type type, const void *body, size_t size, int fd)
-{
-	(void)message_send(OPENER_LOOP_FD,
-			   &(struct parcel){ .type = type, .head = body, .head_size = size, .fd = &fd });
-}
-
-void opener_answer_with_bytes(enum message_type type, const void *head, size_t head_size, const struct byte_vec *bytes)
-{
-	/* The loop needs an answer even if the bytes are too many for a message. */
-	if (message_send(OPENER_LOOP_FD, &(struct parcel){ type, head, bytes->items, head_size, bytes->n, NULL }) < 0)
-		opener_answer(type, head, head_size, -1);
-}
-
-static void serve_list_pids(struct cursor body)
+static int serve_list_pids(struct call *call)
 {
 	_cleanup_(u32_vec_done) struct u32_vec pids = {};
-	const char *cgroup = cursor_string(&body);
+	const char *cgroup = cursor_string(&call->body);
 
 	/* A process that is missed here is read when it is first sampled. */
 	(void)snapshot_list_pids(*cgroup ? cgroup : NULL, &pids);
-	opener_answer(MESSAGE_LIST_PIDS, pids.items, pids.n * sizeof(*pids.items), -1);
+	return call_answer_with(call, pids.items, pids.n * sizeof(*pids.items));
 }
 
-static void serve_read_process(struct cursor body)
+static int serve_read_process(struct call *call)
 {
 	_cleanup_(byte_vec_done) struct byte_vec snapshot = {};
 	struct process_request request;
+	int r;
 
-	cursor_copy(&body, &request, sizeof(request));
-	(void)snapshot_read(request.pid, (enum snapshot_depth)request.depth, &snapshot);
-	opener_answer(MESSAGE_READ_PROCESS, snapshot.items, snapshot.n, -1);
+	cursor_copy(&call->body, &request, sizeof(request));
+	r = snapshot_read(request.pid, (enum snapshot_depth)request.depth, &snapshot);
+	if (r < 0)
+		return r;
+	return call_answer_with(call, snapshot.items, snapshot.n);
 }
 
-static void serve_look_up_cgroup(struct cursor body)
+static int serve_look_up_cgroup(struct call *call)
 {
-	struct {
-		uint64_t id;
-		char path[PATH_MAX];
-	} reply = { .id = cursor_u64(&body) };
+	char path[PATH_MAX] = "";
 
-	(void)cgroup_lookup_path(reply.id, reply.path);
-	opener_answer(MESSAGE_LOOK_UP_CGROUP, &reply, sizeof(reply.id) + strlen(reply.path) + 1, -1);
+	(void)cgroup_lookup_path(cursor_u64(&call->body), path);
+	return call_answer_with(call, path, strlen(path) + 1);
 }
 
-static void serve_read_memory(struct cursor body)
+static int serve_read_memory(struct call *call)
 {
 	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
 	struct memory_reply reply = { .read_ns = monotonic_ns() };
+	struct parcel answer = { .head = &reply, .head_size = sizeof(reply) };
+	struct memory_request request;
 
-	cursor_copy(&body, &reply.request, sizeof(reply.request));
-	(void)read_task_memory(reply.request.tid, reply.request.address, LIVE_MEMORY_READ_SIZE, &bytes);
-	opener_answer_with_bytes(MESSAGE_READ_MEMORY, &reply, sizeof(reply), &bytes);
+	cursor_copy(&call->body, &request, sizeof(request));
+	/* No bytes tell the loop that the thread has gone, or that nothing is mapped there. */
+	(void)read_task_memory(request.tid, request.address, MEMORY_READ_SIZE, &bytes);
+	answer.tail = bytes.items;
+	answer.tail_size = bytes.n;
+	return call_answer(call, answer);
 }
 
-static void serve_list_bpf(struct cursor body)
+static int serve_list_bpf(struct call *call)
 {
 	_cleanup_(byte_vec_done) struct byte_vec list = {};
 
+	/* The functions that were found before a failure are still right. */
 	(void)bpf_list_functions(&list);
-	opener_answer(MESSAGE_LIST_BPF, list.items, list.n, -1);
+	return call_answer_with(call, list.items, list.n);
 }
 
-static void serve_ping(struct cursor body)
+static int serve_ping(struct call *call)
 {
 	int32_t error = check_descriptor_room();
 
-	opener_answer(MESSAGE_PING, &error, sizeof(error), -1);
+	return call_answer_with(call, &error, sizeof(error));
 }
 
-void opener_serve(const struct message *message)
-{
-	static void (*const servers[])(struct cursor) = {
-		[MESSAGE_LIST_PIDS] = serve_list_pids,
-		[MESSAGE_READ_PROCESS] = serve_read_process,
-		[MESSAGE_LOOK_UP_CGROUP] = serve_look_up_cgroup,
-		[MESSAGE_OPEN_FILE] = opener_open_file,
-		[MESSAGE_RELEASE_FILE] = opener_release_file,
-		[MESSAGE_JOB] = opener_pass_on_job,
-		[MESSAGE_READ_JIT] = opener_read_jit,
-		[MESSAGE_RELEASE_JIT] = opener_release_jit,
-		[MESSAGE_READ_MEMORY] = serve_read_memory,
-		[MESSAGE_LIST_BPF] = serve_list_bpf,
-		[MESSAGE_PING] = serve_ping,
-		[MESSAGE_OPEN_RING] = opener_open_ring,
-	};
+static const call_server servers[] = {
+	[MESSAGE_LIST_PIDS] = serve_list_pids,
+	[MESSAGE_READ_PROCESS] = serve_read_process,
+	[MESSAGE_LOOK_UP_CGROUP] = serve_look_up_cgroup,
+	[MESSAGE_OPEN_FILE] = held_files_serve_open,
+	[MESSAGE_RELEASE_FILE] = held_files_serve_release,
+	[MESSAGE_JOB] = held_files_serve_job,
+	[MESSAGE_READ_JIT] = jit_reads_serve_read,
+	[MESSAGE_RELEASE_JIT] = jit_reads_serve_release,
+	[MESSAGE_READ_MEMORY] = serve_read_memory,
+	[MESSAGE_LIST_BPF] = serve_list_bpf,
+	[MESSAGE_OPEN_COUNTER] = counters_serve_open,
+	[MESSAGE_PING] = serve_ping,
+};
 
-	if (message->type < ARRAY_SIZE(servers) && servers[message->type])
-		servers[message->type](message_cursor(message));
+static int serve(struct call *call)
+{
+	if (call->type >= ARRAY_SIZE(servers) || !servers[call->type])
+		return -EOPNOTSUPP;
+	return servers[call->type](call);
+}
+
+int opener_main(void)
+{
+	helper_begin(OPENER_ROLE);
+	/* The threads hardly allocate, so a heap for each would be waste. */
+	mallopt(M_ARENA_MAX, 1);
+	if (confine_opener() < 0)
+		return EXIT_FAILURE;
+	if (pool_start_thread(counters_serve_port, NULL) < 0)
+		return EXIT_FAILURE;
+	(void)pool_run(HELPER_LOOP_FD, serve);
+	return EXIT_FAILURE;
 }

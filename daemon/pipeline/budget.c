@@ -2,9 +2,12 @@
 
 #include <malloc.h>
 
+#include "daemon/pipeline/pipeline.h"
+
 #define MEMORY_BUDGET_BASE (256 * MIB)
 #define MEMORY_BUDGET_PER_CPU (2 * MIB)
 
+/* History gets this much by default, but no more than a share of a memory budget that has been set. */
 #define HISTORY_BYTES_BASE (32 * MIB)
 #define HISTORY_BYTES_PER_CPU (2 * MIB)
 #define HISTORY_SHARE 4
@@ -18,132 +21,136 @@
 #define SHEDDING_INTERVAL_NS (30 * NS_PER_S)
 #define WARNING_INTERVAL_NS (3600 * NS_PER_S)
 
-/* 0 if there is none. */
-static double cpu_budget(const struct budget *budget)
+static uint64_t cpu_ns_charged_to(const struct source *charged)
 {
-	uint64_t millionths = budget->sampling->daemon->config->cpu_budget;
+	const struct pipeline *pipeline = charged->pipeline;
+	uint64_t cpu_ns;
 
-	if (millionths == SETTING_OFF)
-		return 0;
-	return millionths ? (double)millionths / 1e6
-			  : rate_governor_default(sampler_full_rate(budget->sampling->sampler));
+	if (charged->number > 0)
+		return charged->cpu_ns;
+	cpu_ns = pipeline->pass.cpu_ns + requests_running_cpu_ns(pipeline->requests);
+	SOURCE_FOREACH(source, pipeline)
+		cpu_ns = ns_minus(cpu_ns, source->cpu_ns);
+	return cpu_ns;
 }
 
-static uint64_t memory_budget(const struct budget *budget)
+static void check_source(struct source *source, uint64_t now_ns)
 {
-	return budget->sampling->daemon->config->memory_budget
-		       ?: MEMORY_BUDGET_BASE + MEMORY_BUDGET_PER_CPU * budget->sampling->sampler->counters.cpus.n;
-}
+	const struct pipeline *pipeline = source->pipeline;
+	struct budget_window last = source->totals, window;
+	unsigned slowdown = source->governor.slowdown;
+	struct history_totals samples;
+	double cores;
 
-size_t budget_history_bytes(const struct budget *budget)
-{
-	size_t wanted = HISTORY_BYTES_BASE + HISTORY_BYTES_PER_CPU * budget->sampling->sampler->counters.cpus.n;
-
-	return budget->sampling->daemon->config->memory_budget ? MIN(wanted, memory_budget(budget) / HISTORY_SHARE)
-							       : wanted;
-}
-
-static void tell_slowdown(const struct budget *budget, struct budget_window window, unsigned before)
-{
-	unsigned slowdown = budget->governor.slowdown;
-
-	if (slowdown > before)
-		log_warning(
-			"profd has used %.1f%% of one core, and its budget is %.1f%%. It now samples at 1/%u of the "
-			"rate, and each sample counts for that much more. Raise CPUBudget= to keep the full rate.",
-			100 * (double)window.cpu_ns / (double)window.span_ns, 100 * cpu_budget(budget), 1U << slowdown);
-	else if (slowdown == 0)
-		log_notice("profd is within its CPU budget, and samples at the full rate again.");
-}
-
-void budget_check_cpu(struct budget *budget, uint64_t now_ns)
-{
-	struct daemon *daemon = budget->sampling->daemon;
-	const struct history_totals *samples = &daemon->history.totals;
-	struct budget_window last = budget->totals, window;
-	unsigned before = budget->governor.slowdown;
-
-	if (now_ns < last.span_ns + BUDGET_WINDOW_NS || cpu_budget(budget) == 0)
+	if (!source->kind->cpu_budget || now_ns < last.span_ns + BUDGET_WINDOW_NS)
 		return;
-	budget->totals = (struct budget_window){
-		now_ns, daemon->recording_cpu_ns + helpers_cpu_ns(daemon->helpers, archive_writer_pid(daemon->archive)),
-		samples->samples + samples->lost
+	cores = source->kind->cpu_budget(source);
+	if (cores == 0)
+		return;
+	samples = history_totals(&pipeline->recorder.history,
+				 event_list_of_source(&pipeline->events.all, source->number));
+	source->totals = (struct budget_window){
+		.span_ns = now_ns,
+		.cpu_ns = cpu_ns_charged_to(source),
+		.n_samples = samples.samples + samples.lost,
 	};
-	window = (struct budget_window){ now_ns - last.span_ns, ns_minus(budget->totals.cpu_ns, last.cpu_ns),
-					 budget->totals.n_samples - last.n_samples };
+
 	/* Someone has asked for what a session costs. */
-	if (last.span_ns == 0 || !LIST_EMPTY(&daemon->served.sessions->all) ||
-	    !rate_governor_observe(&budget->governor, cpu_budget(budget), window))
+	if (last.span_ns == 0 || !LIST_EMPTY(&pipeline->sessions))
 		return;
-	tell_slowdown(budget, window, before);
-	budget->sampling->slowdown = budget->governor.slowdown;
-	sampling_renew(budget->sampling, false);
+	window = (struct budget_window){
+		.span_ns = now_ns - last.span_ns,
+		.cpu_ns = ns_minus(source->totals.cpu_ns, last.cpu_ns),
+		.n_samples = source->totals.n_samples - last.n_samples,
+	};
+	if (rate_governor_observe(&source->governor, cores, window))
+		source->kind->slow_down(source, window, slowdown);
 }
 
-void budget_start_over(struct budget *budget)
+void budget_check_cpu(struct pipeline *pipeline, uint64_t now_ns)
 {
-	*budget = (struct budget){ .sampling = budget->sampling };
-	budget->sampling->slowdown = 0;
-	budget->sampling->daemon->history.max_bytes = budget_history_bytes(budget);
+	SOURCE_FOREACH(source, pipeline)
+		check_source(source, now_ns);
 }
 
-static uint64_t memory_used(const struct daemon *daemon)
+/* SETTING_OFF if there is none. */
+static uint64_t memory_limit(const struct pipeline *pipeline)
 {
-	return helpers_usage(daemon->helpers, archive_writer_pid(daemon->archive)).anonymous_bytes;
+	return pipeline->config->memory_budget ?: MEMORY_BUDGET_BASE + MEMORY_BUDGET_PER_CPU * pipeline->n_cpus;
 }
 
-static void shed(struct daemon *daemon)
+size_t budget_history_bytes(const struct pipeline *pipeline)
 {
-	helpers_stop_idle_workers(daemon->helpers);
-	catalog_forget_unused(daemon->catalog);
-	if (daemon->archive)
-		history_drop_stored(&daemon->history, archive_state(daemon->archive)->stored_until_at, 0);
+	size_t wanted = HISTORY_BYTES_BASE + HISTORY_BYTES_PER_CPU * pipeline->n_cpus;
+
+	if (pipeline->config->memory_budget == 0)
+		return wanted;
+	return MIN(wanted, pipeline->config->memory_budget / HISTORY_SHARE);
+}
+
+void budget_start_over(struct pipeline *pipeline)
+{
+	SOURCE_FOREACH(source, pipeline) {
+		source->totals = (struct budget_window){};
+		source->governor = (struct rate_governor){};
+	}
+	pipeline->memory_budget = (struct memory_budget){};
+	pipeline->recorder.history.max_bytes = budget_history_bytes(pipeline);
+}
+
+static uint64_t memory_used(const struct pipeline *pipeline)
+{
+	return requests_read_usage(pipeline->requests).anonymous_bytes;
+}
+
+/* Drops all that can be had again. */
+static void shed(struct pipeline *pipeline)
+{
+	requests_stop_idle_workers(pipeline->requests);
+	code_files_forget_unused(&pipeline->model.catalog->files);
+	if (pipeline->archive)
+		history_drop_stored(&pipeline->recorder.history, archive_state(pipeline->archive)->stored_until_at, 0);
 	malloc_trim(0);
 }
 
-static void trim_history(const struct budget *budget, uint64_t now_ns)
+static void trim_history(struct pipeline *pipeline, uint64_t now_ns)
 {
-	struct daemon *daemon = budget->sampling->daemon;
-	uint64_t recent_at = ns_minus(timebase_at(&daemon->history.timebase, now_ns), ALWAYS_KEPT_NS);
+	struct history *history = &pipeline->recorder.history;
+	uint64_t recent_at = ns_minus(timebase_at(&history->timebase, now_ns), ALWAYS_KEPT_NS);
+	size_t kept_bytes = STORED_BYTES_BASE + STORED_BYTES_PER_CPU * pipeline->n_cpus;
 
-	if (daemon->archive)
-		history_drop_stored(&daemon->history, MIN(archive_state(daemon->archive)->stored_until_at, recent_at),
-				    STORED_BYTES_BASE +
-					    STORED_BYTES_PER_CPU * budget->sampling->sampler->counters.cpus.n);
-}
-
-void budget_check_memory(struct budget *budget, uint64_t now_ns)
-{
-	struct daemon *daemon = budget->sampling->daemon;
-	uint64_t limit = memory_budget(budget), used = limit == SETTING_OFF ? 0 : memory_used(daemon);
-
-	trim_history(budget, now_ns);
+	if (pipeline->archive)
+		history_drop_stored(history, MIN(archive_state(pipeline->archive)->stored_until_at, recent_at),
+				    kept_bytes);
 	/* A segment leaves holes in the heap, which are not given back otherwise. */
-	if (TAKE(budget->n_dropped_segments, daemon->history.n_dropped) != daemon->history.n_dropped)
+	if (pipeline->memory_budget.n_dropped_segments != history->n_dropped)
 		malloc_trim(0);
-	if (used > limit && now_ns >= budget->next_shedding_ns) {
-		budget->next_shedding_ns = now_ns + SHEDDING_INTERVAL_NS;
-		shed(daemon);
-		used = memory_used(daemon);
-	}
-	budget->is_over_memory = used > limit;
-	if (!budget->is_over_memory || now_ns < budget->next_warning_ns)
-		return;
-	budget->next_warning_ns = now_ns + WARNING_INTERVAL_NS;
-	log_warning(
-		"profd uses %zu MiB although it drops its caches, and its budget is %zu MiB. Raise MemoryBudget=, or "
-		"sample less with Cgroup=.",
-		(size_t)(used / MIB), (size_t)(limit / MIB));
+	pipeline->memory_budget.n_dropped_segments = history->n_dropped;
 }
 
-void budget_describe(const struct budget *budget, json_t *status)
+void budget_check_memory(struct pipeline *pipeline, uint64_t now_ns)
 {
-	json_object_set_new(status, "cpu_budget_cores",
-			    cpu_budget(budget) > 0 ? json_real(cpu_budget(budget)) : json_null());
-	json_object_set_new(status, "rate_divisor",
-			    json_integer(1 << budget->sampling->sampler->counters.settings.slowdown));
-	json_object_set_new(status, "memory_budget_bytes",
-			    memory_budget(budget) == SETTING_OFF ? json_null()
-								 : json_integer((json_int_t)memory_budget(budget)));
-	json_object_set_new(status, "is_over_memory_budget", json_boolean(budget->is_over_memory));
+	struct memory_budget *budget = &pipeline->memory_budget;
+	uint64_t limit = memory_limit(pipeline);
+	uint64_t used = limit == SETTING_OFF ? 0 : memory_used(pipeline);
+
+	trim_history(pipeline, now_ns);
+	if (used > limit && chore_is_due(&budget->next_shedding_ns, now_ns, SHEDDING_INTERVAL_NS)) {
+		shed(pipeline);
+		used = memory_used(pipeline);
+	}
+	budget->is_exceeded = used > limit;
+	if (budget->is_exceeded && chore_is_due(&budget->next_warning_ns, now_ns, WARNING_INTERVAL_NS))
+		log_warning("profd uses %zu MiB although it drops its caches, and its budget is %zu MiB. Raise "
+			    "MemoryBudget=, or sample less with Cgroup=.",
+			    (size_t)(used / MIB), (size_t)(limit / MIB));
+}
+
+void budget_describe_memory(const struct pipeline *pipeline, json_t *status)
+{
+	uint64_t limit = memory_limit(pipeline);
+	json_t *bytes = limit == SETTING_OFF ? json_null() : json_integer((json_int_t)limit);
+
+	json_object_set_new(status, "memory_budget_bytes", bytes);
+	json_object_set_new(status, "is_over_memory_budget", json_boolean(pipeline->memory_budget.is_exceeded));
 }

@@ -1,18 +1,29 @@
 sources = files(
   'budget.c',
-  'counter-port.c',
-  'idle-backoff.c',
+  'chores.c',
   'idle-task.c',
-  'live.c',
-  'owner-feed.c',
+  'pass.c',
+  'pipeline.c',
   'rate-governor.c',
   'recorder.c',
-  'renewal.c',
-  'replay.c',
-  'sampler.c',
-  'sampling.c',
   'scanner.c',
   'session.c',
+  'source.c',
 )
-uses = ['common']
-libraries = [libsystemd, threads]
+uses = [
+  'common',
+  'daemon/capture',
+  'daemon/capture/perf',
+  'daemon/capture/proc',
+  'daemon/catalog',
+  'daemon/config',
+  'daemon/history',
+  'daemon/loop',
+  'daemon/machine',
+  'daemon/machine/identity',
+  'daemon/query',
+  'daemon/roles',
+  'daemon/store/loop',
+  'daemon/unwind',
+]
+libraries = []

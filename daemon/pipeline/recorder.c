@@ -1,36 +1,34 @@
 #include "daemon/pipeline/recorder.h"
 
-#include "common/clock.h"
-
-#define WAITING_BYTES_MAX (16 * MIB)
-
 struct waiting_sample {
 	TAILQ_ENTRY(waiting_sample) entry;
-	struct mapping *awaited; /* NULL if it waits for something else */
-	struct record record;
-	size_t size;
+	struct unwind_progress progress;
+	struct record record; /* its cursors point into `bytes` */
+	size_t size;          /* without the progress */
 	uint8_t bytes[];
 };
 
-void recorder_init(struct recorder *recorder, struct catalog *catalog, struct machine *machine,
-		   struct live_memory *memory, struct history *history)
+void recorder_init(struct recorder *recorder, struct model model, struct recorder_settings settings)
 {
-	recorder->catalog = catalog;
-	recorder->machine = machine;
-	recorder->history = history;
-	recorder->n_waiting = recorder->waiting_bytes = 0;
-	recorder->waiting_bytes_max = WAITING_BYTES_MAX;
-	recorder->memory = memory;
-	recorder->carried = (struct carried_counts){};
+	/* The stack is large, and is filled before it is used. */
+	memset(recorder, 0, offsetof(struct recorder, stack));
+	recorder->model = model;
+	recorder->waiting_bytes_max = settings.waiting_bytes;
+	history_init(&recorder->history, settings.begin_ns, settings.history_bytes);
 	TAILQ_INIT(&recorder->waiting);
+}
+
+static size_t bytes_of(const struct waiting_sample *waiting)
+{
+	return waiting->size + unwind_progress_bytes(&waiting->progress);
 }
 
 static void dismiss(struct recorder *recorder, struct waiting_sample *waiting)
 {
 	TAILQ_REMOVE(&recorder->waiting, waiting, entry);
 	recorder->n_waiting--;
-	recorder->waiting_bytes -= waiting->size;
-	mapping_unref(waiting->awaited);
+	recorder->waiting_bytes -= bytes_of(waiting);
+	unwind_progress_done(&waiting->progress);
 	free(waiting);
 }
 
@@ -40,75 +38,76 @@ void recorder_done(struct recorder *recorder)
 		next = TAILQ_NEXT(waiting, entry);
 		dismiss(recorder, waiting);
 	}
+	assert(recorder->waiting_bytes == 0);
 	carried_counts_done(&recorder->carried);
+	history_done(&recorder->history);
 }
 
-static void add_to_history(struct recorder *recorder, const struct record *record, const struct process *process,
-			   struct cgroup *cgroup)
+static struct unwind_request request_for(const struct recorder *recorder, const struct record *record)
 {
-	struct sample_weight weights[EVENTS_MAX];
-	struct record weighted = *record;
-
-	weighted.sample.weights = carried_counts_take(&recorder->carried, &record->sample, weights);
-	history_add_sample(recorder->history, &weighted, process, cgroup, &recorder->stack);
+	return (struct unwind_request){
+		.record = record,
+		.catalog = recorder->model.catalog,
+		.memory = recorder->model.memory,
+	};
 }
 
 static bool try_to_record_task(struct recorder *recorder, const struct record *record, bool can_wait,
-			       struct mapping **ret_awaited)
+			       struct unwind_progress *progress)
 {
-	struct process *process = machine_resolve(recorder->machine, record);
-	struct cgroup *cgroup =
-		cgroups_resolve(machine_cgroups(recorder->machine), record->sample.cgroup_id, record->time_ns);
-	struct unwind_request request = {
-		.record = record,
-		.process = process,
-		.catalog = recorder->catalog,
-		.memory = recorder->memory,
-		.can_wait = can_wait,
-	};
+	struct machine *machine = recorder->model.machine;
+	struct process *process = machine_resolve(machine, record);
+	struct cgroup *cgroup = cgroups_resolve(machine_cgroups(machine), record->sample.cgroup_id, record->time_ns);
+	struct unwind_request request = request_for(recorder, record);
+	struct sample_weight weights[EVENTS_MAX];
+	struct record weighted;
+	struct task task;
 
 	if (can_wait && process && process->knowledge == KNOWN_SOON)
 		return false;
-	if (!unwind(&request, &recorder->stack, ret_awaited))
+	request.process = process;
+	request.can_wait = can_wait;
+	if (!unwind(&request, progress, &recorder->stack))
 		return false;
 	if (process && !record->sample.in_kernel && !recorder->stack.frames[0].image)
 		process->is_out_of_date = true;
-	add_to_history(recorder, record, process, cgroup);
+
+	task = task_of_sample(record, process, cgroup);
+	weighted = *record;
+	weighted.sample.weights = carried_counts_take(&recorder->carried, &record->sample, weights);
+	history_add(&recorder->history, &weighted, &task, &recorder->stack);
 	return true;
 }
 
 static void record_interrupt(struct recorder *recorder, const struct record *record, struct activity activity)
 {
+	struct task task = task_of_interrupt(interrupt_name(activity.kind));
 	struct record interrupt = *record;
-	struct unwind_request request = { .record = &interrupt,
-					  .catalog = recorder->catalog,
-					  .memory = recorder->memory };
-	struct mapping *awaited;
+	struct unwind_request request = request_for(recorder, &interrupt);
 
 	interrupt.sample.kernel_chain = activity.kernel_chain;
-	unwind(&request, &recorder->stack, &awaited);
-	history_add_interrupt(recorder->history, record, interrupt_name(activity.kind), &recorder->stack);
+	(void)unwind(&request, &(struct unwind_progress){}, &recorder->stack);
+	history_add(&recorder->history, record, &task, &recorder->stack);
 }
 
-/* False if the sample must wait; `ret_awaited` then says for what. */
+/* False if the sample must wait. */
 static bool try_to_record(struct recorder *recorder, const struct record *record, bool can_wait,
-			  struct mapping **ret_awaited)
+			  struct unwind_progress *progress)
 {
 	const struct landmarks *landmarks;
 	struct activity activity = {};
 
-	*ret_awaited = NULL;
 	if (!sample_may_be_idle(record))
-		return try_to_record_task(recorder, record, can_wait, ret_awaited);
+		return try_to_record_task(recorder, record, can_wait, progress);
 
-	landmarks = catalog_landmarks(recorder->catalog, record->sample.ip);
+	landmarks = kernel_code_landmarks(&recorder->model.catalog->kernel, record->sample.ip);
 	if (landmarks)
 		activity = activity_of_sample(&record->sample, landmarks);
 	else if (can_wait)
 		return false;
 
 	if (activity.kind == LANDMARK_TASK)
-		return try_to_record_task(recorder, record, can_wait, ret_awaited);
+		return try_to_record_task(recorder, record, can_wait, progress);
 	if (activity.kind == LANDMARK_NONE)
 		carried_counts_add(&recorder->carried, &record->sample);
 	else
@@ -118,16 +117,24 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 
 static void retry(struct recorder *recorder, struct waiting_sample *waiting, bool can_wait)
 {
-	struct mapping *awaited;
+	bool is_recorded;
 
-	if (can_wait && waiting->awaited && !mapping_dso(waiting->awaited))
+	if (can_wait && !unwind_is_worth_resuming(&waiting->progress))
 		return;
-	if (try_to_record(recorder, &waiting->record, can_wait, &awaited)) {
+	recorder->waiting_bytes -= bytes_of(waiting);
+	is_recorded = try_to_record(recorder, &waiting->record, can_wait, &waiting->progress);
+	recorder->waiting_bytes += bytes_of(waiting);
+	if (is_recorded)
 		dismiss(recorder, waiting);
-		return;
+}
+
+static void keep_within_bound(struct recorder *recorder)
+{
+	for (struct waiting_sample *oldest = TAILQ_FIRST(&recorder->waiting), *next;
+	     recorder->waiting_bytes > recorder->waiting_bytes_max; oldest = next) {
+		next = TAILQ_NEXT(oldest, entry);
+		retry(recorder, oldest, false);
 	}
-	mapping_unref(waiting->awaited);
-	waiting->awaited = awaited ? mapping_ref(awaited) : NULL;
 }
 
 void recorder_retry(struct recorder *recorder, uint64_t give_up_ns)
@@ -136,11 +143,7 @@ void recorder_retry(struct recorder *recorder, uint64_t give_up_ns)
 		next = TAILQ_NEXT(waiting, entry);
 		retry(recorder, waiting, waiting->record.time_ns >= give_up_ns);
 	}
-}
-
-size_t recorder_names_pending(const struct recorder *recorder)
-{
-	return catalog_names_pending(recorder->catalog) + machine_cgroups(recorder->machine)->n_pending;
+	keep_within_bound(recorder);
 }
 
 uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)
@@ -153,6 +156,7 @@ uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)
 	return oldest_ns;
 }
 
+/* NULL without memory. */
 static struct waiting_sample *copy_sample(const struct record *record)
 {
 	struct record copy = *record;
@@ -169,12 +173,15 @@ static struct waiting_sample *copy_sample(const struct record *record)
 	waiting = malloc(size);
 	if (!waiting)
 		return NULL;
+
 	end = waiting->bytes;
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		struct cursor original = TAKE(*parts[i], cursor_over(end, parts[i]->left));
+		struct cursor *part = parts[i];
 
-		if (original.left > 0)
-			end = mempcpy(end, original.at, original.left);
+		if (part->left > 0)
+			memcpy(end, part->at, part->left);
+		*part = cursor_over(end, part->left);
+		end += part->left;
 	}
 	waiting->record = copy;
 	waiting->size = size;
@@ -183,37 +190,51 @@ static struct waiting_sample *copy_sample(const struct record *record)
 
 static void take_sample(struct recorder *recorder, const struct record *record)
 {
+	struct unwind_progress progress = {};
 	struct waiting_sample *waiting;
-	struct mapping *awaited;
 
-	if (try_to_record(recorder, record, true, &awaited))
+	if (try_to_record(recorder, record, true, &progress))
 		return;
 
 	waiting = copy_sample(record);
 	if (!waiting) {
-		try_to_record(recorder, record, false, &awaited);
+		try_to_record(recorder, record, false, &progress);
+		unwind_progress_done(&progress);
 		return;
 	}
-	waiting->awaited = awaited ? mapping_ref(awaited) : NULL;
+	waiting->progress = progress;
 	TAILQ_INSERT_TAIL(&recorder->waiting, waiting, entry);
 	recorder->n_waiting++;
-	recorder->waiting_bytes += waiting->size;
-	while (recorder->waiting_bytes > recorder->waiting_bytes_max)
-		retry(recorder, TAILQ_FIRST(&recorder->waiting), false);
+	recorder->waiting_bytes += bytes_of(waiting);
+	keep_within_bound(recorder);
+}
+
+void recorder_take(struct recorder *recorder, const struct record *record)
+{
+	switch (record->type) {
+	case RECORD_SAMPLE:
+		take_sample(recorder, record);
+		break;
+	case RECORD_LOST:
+	case RECORD_THROTTLED:
+		history_add_missing(&recorder->history, record);
+		break;
+	case RECORD_KERNEL_CODE:
+		kernel_code_announce(&recorder->model.catalog->kernel, record);
+		break;
+	default:
+		machine_apply(recorder->model.machine, record);
+	}
 }
 
 static void take_record(void *userdata, const struct record *record)
 {
-	struct recorder *recorder = userdata;
+	recorder_take(userdata, record);
+}
 
-	if (record->type == RECORD_SAMPLE)
-		take_sample(recorder, record);
-	else if (record->type == RECORD_LOST || record->type == RECORD_THROTTLED)
-		history_add_missing(recorder->history, record);
-	else if (record->type == RECORD_KERNEL_CODE)
-		catalog_announce_kernel_code(recorder->catalog, record);
-	else
-		machine_apply(recorder->machine, record);
+struct record_sink recorder_sink(struct recorder *recorder)
+{
+	return (struct record_sink){ take_record, recorder };
 }
 
 static bool is_idle(void *userdata, const struct record *record)
@@ -224,16 +245,11 @@ static bool is_idle(void *userdata, const struct record *record)
 	/* A group's counts may have to be carried. */
 	if (!sample_may_be_idle(record) || record->sample.weights.left > sizeof(struct sample_weight))
 		return false;
-	landmarks = catalog_landmarks(recorder->catalog, record->sample.ip);
+	landmarks = kernel_code_landmarks(&recorder->model.catalog->kernel, record->sample.ip);
 	return landmarks && activity_of_sample(&record->sample, landmarks).kind == LANDMARK_NONE;
 }
 
 struct idle_judge recorder_idle_judge(struct recorder *recorder)
 {
 	return (struct idle_judge){ is_idle, recorder };
-}
-
-struct record_sink recorder_sink(struct recorder *recorder)
-{
-	return (struct record_sink){ take_record, recorder };
 }

@@ -1,86 +1,69 @@
-/* session: one event at a higher rate, for one client, as "profctl record" asks for.
- * It has rings, a queue and a history of its own, so it can crowd nothing out, and nothing of it is stored. It shares
- * the model, and so reads its rings only after a pass over the side-band records. */
+/* session: a recording session: one event at a higher rate, for one client, as "profctl record" asks for. The socket's
+ * routes call it a closeup.
+ * It is one more source in the pass, with a recorder and so a history of its own. It can therefore crowd nothing out,
+ * and nothing of it is stored. It shares the model with history. */
 #pragma once
-
-#include <event2/event.h>
 
 #include "common/filter.h"
 #include "daemon/capture/event-roster.h"
-#include "daemon/capture/perf/drain.h"
 #include "daemon/pipeline/recorder.h"
-#include "daemon/roles/watches.h"
+#include "daemon/pipeline/source.h"
 
-/* What the opener is asked for each CPU: first the counter that gets the ring, and then its twin. */
-struct ring_request {
-	struct perf_event_attr attr;
-	uint32_t session, cpu;
-	uint64_t is_twin;
+enum session_state {
+	SESSION_OPENING,
+	SESSION_SAMPLING,
+	SESSION_STOPPED,
 };
 
-struct ring_reply {
-	uint32_t session, cpu;
-	int32_t error;
-	uint32_t is_twin;
-};
+struct session_settings {
+	const struct filter *filter;
+	uint64_t frequency;
+	pid_t client;
 
-struct session_host {
-	int (*open_ring)(void *userdata, const struct ring_request *request); /* answered by sessions_take_ring() */
-	event_callback_fn on_watermark;
+	/* Called once, with 0 when it samples, and never from within session_new(). After an error it may free the
+	 * session. */
+	void (*on_started)(void *userdata, int error);
 	void *userdata;
 };
 
 struct session {
 	LIST_ENTRY(session) entry;
-	struct sessions *sessions;
+	struct pipeline *pipeline;
 	uint32_t id;
 	pid_t client;
 	struct filter filter;
-	struct event_roster events; /* just one */
-	struct history history;
-	struct recorder recorder;
-	uint64_t n_matched;
-	uint64_t end_ns; /* 0 until it is stopped */
-
-	/* Called once, with 0 when it samples. It may free the session only after an error. */
 	void (*on_started)(void *userdata, int error);
 	void *userdata;
 
-	unsigned n_rings_awaited;
-	int ring_error; /* the first, while other answers are awaited */
-	bool is_sampling;
-	struct counters counters;
-	struct drain drain;
-	struct watch_vec watches;
+	enum session_state state;
+	struct source *source;      /* NULL once it is stopped */
+	struct event_roster events; /* just one, which the source fills in */
+	struct recorder recorder;   /* zeroed while it is opening */
+	uint64_t n_matched;
+	uint64_t end_ns; /* once it is stopped */
 };
 
-/* Zeroed apart from its first five members to begin with. */
-struct sessions {
-	struct event_base *base;
-	struct session_host host;
-	const struct event_list *events;
-	const struct counters *counters;
-	const struct recorder *recorder; /* these three are history's */
+LIST_HEAD(session_list, session);
 
-	LIST_HEAD(, session) all;
-	uint32_t last_id;
-};
+#define SESSION_FOREACH(each, pipeline)                                                                                \
+	for (struct session *each = LIST_FIRST(&(pipeline)->sessions); each; each = LIST_NEXT(each, entry))
 
-/* The caller fills in `client`, `on_started` and `userdata`. -EBUSY if there are too many; complains of any failure. */
-int session_new(struct sessions *sessions, const struct filter *filter, uint64_t frequency, struct session **ret,
+/* -EBUSY if there are too many, and -EOPNOTSUPP if no source can sample for one. It complains of any failure. */
+int session_new(struct pipeline *pipeline, const struct session_settings *settings, struct session **ret,
 		struct complaint *why);
 void session_free(struct session *session);
 
-/* Closes its counters, and keeps the samples that the last pass has read. */
+/* Frees its source, and keeps the samples that the last pass has read. */
 void session_stop(struct session *session);
 
 /* NULL if there is none. */
-struct session *sessions_find(const struct sessions *sessions, uint64_t id);
+struct session *session_find(const struct pipeline *pipeline, uint64_t id);
 
-/* Takes the descriptor. */
-void sessions_take_ring(struct sessions *sessions, const struct ring_reply *reply, int fd);
+/* For its source */
 
-/* These do for each what the live source does for history. */
-void sessions_pass(struct sessions *sessions, struct clock_reading now, uint64_t until_ns);
-void sessions_retry(struct sessions *sessions, uint64_t give_up_ns);
-uint64_t sessions_oldest_waiting_ns(const struct sessions *sessions);
+/* Instead of source_attach(). The source's sink keeps what the filter may select. */
+void session_attach(struct session *session, struct source *source, const struct source_kind *kind);
+
+/* The source samples from `begin_ns` on, or has failed. Either call may end in the source being freed. */
+void session_begin(struct session *session, uint64_t begin_ns);
+void session_fail(struct session *session, int error);

@@ -49,16 +49,27 @@ static int add_image(struct profile *profile, struct image_frames *entry)
 	struct profile_image image = { .unread = entry->image->kind == IMAGE_UNREAD };
 	int r;
 
-	r = profile_add_string(profile, entry->image->path, &image.path) ?: profile_add_string(profile, hex.text, &image.build_id) ?:
-	    profile_add_image(profile, image, &entry->profile_image);
-	entry->profile_image += r == 0;
+	r = profile_add_string(profile, entry->image->path, &image.path);
+	if (r < 0)
+		return r;
+	r = profile_add_string(profile, hex.text, &image.build_id);
+	if (r < 0)
+		return r;
+	r = profile_add_image(profile, image, &entry->profile_image);
+	if (r < 0)
+		return r;
+	entry->profile_image++;
 	profile->runtimes |= entry->image->runtimes;
-	return r;
+	return 0;
 }
 
 static int add_function(struct profile *profile, const char *name, struct profile_function function, uint32_t *ret_id)
 {
-	return profile_add_string(profile, name, &function.name) ?: profile_add_function(profile, function, ret_id);
+	int r = profile_add_string(profile, name, &function.name);
+
+	if (r < 0)
+		return r;
+	return profile_add_function(profile, function, ret_id);
 }
 
 static int add_function_of(struct profile *profile, struct image_frames *entry, const struct site *site,
@@ -114,27 +125,37 @@ static uint32_t add_place(struct frame_table *table, struct image_frames *entry,
 					     .inlined = place && place->caller,
 					     .named = true };
 	uint32_t *known = &(uint32_t){ 0 };
-	int r = 0;
+	int r;
 
-	if (function.inlined &&
-	    !(frame.inlined_into = add_place(table, entry, site, &image->places.items[place->caller - 1])))
+	if (function.inlined) {
+		frame.inlined_into = add_place(table, entry, site, &image->places.items[place->caller - 1]);
+		if (frame.inlined_into == 0)
+			return 0;
+	}
+	/* Without addresses, all of a function's sites are one frame. */
+	if (!table->with_addresses && function.inlined)
+		known = index_hash_ensure(&entry->by_inlined, pair_key(frame.inlined_into, place->function));
+	else if (!table->with_addresses)
+		known = index_hash_ensure(&entry->by_function,
+					  site->name ? UINT64_C(1) << 63 | site->name : start & INT64_MAX);
+	if (!known)
 		return 0;
-	if (!table->with_addresses)
-		known = function.inlined
-				? index_hash_ensure(&entry->by_inlined, pair_key(frame.inlined_into, place->function))
-				: index_hash_ensure(&entry->by_function,
-						    site->name ? UINT64_C(1) << 63 | site->name : start & INT64_MAX);
-	if (!known || *known != 0)
-		return known ? *known : 0;
+	if (*known != 0)
+		return *known;
+
 	if (table->with_addresses && place) {
 		frame.line = place->line;
-		r = profile_add_string(profile, strtab_get(&image->texts, place->file), &function.file);
+		if (profile_add_string(profile, strtab_get(&image->texts, place->file), &function.file) < 0)
+			return 0;
 	}
 	if (function.inlined)
-		r = r ?: add_function(profile, strtab_get(&image->texts, place->function), function, &frame.function);
+		r = add_function(profile, strtab_get(&image->texts, place->function), function, &frame.function);
 	else
-		r = r ?: add_function_of(profile, entry, site, function, &frame.function);
-	return *known = r < 0 ? 0 : add_frame(table, frame);
+		r = add_function_of(profile, entry, site, function, &frame.function);
+	if (r < 0)
+		return 0;
+	*known = add_frame(table, frame);
+	return *known;
 }
 
 static uint32_t add_site(struct frame_table *table, struct image_frames *entry, const struct site *site)
@@ -160,23 +181,39 @@ int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t
 		return -ENOMEM;
 	if (entry->frames[site] == 0 && entry->image && image_site_is_pending(entry->image, site))
 		table->profile->frames_pending++;
-	if (entry->frames[site] == 0)
-		entry->frames[site] = entry->image ? add_site(table, entry, &entry->image->sites.items[site])
-						   : add_mark(table, (enum frame_mark)site);
+	if (entry->frames[site] == 0 && entry->image)
+		entry->frames[site] = add_site(table, entry, &entry->image->sites.items[site]);
+	else if (entry->frames[site] == 0)
+		entry->frames[site] = add_mark(table, (enum frame_mark)site);
 	*ret_frame = entry->frames[site] - 1;
 	return entry->frames[site] == 0 ? -ENOMEM : 0;
 }
 
-int frame_table_hide_kernel(struct frame_table *table, uint32_t *ret_frame)
+/* The frame's id, or 0 without memory. */
+static uint32_t add_hidden_kernel(struct frame_table *table)
 {
 	struct profile *profile = table->profile;
 	struct profile_function function = {};
 	struct profile_frame frame = {};
 	struct profile_image image = {};
 
-	if (table->hidden_kernel == 0 &&
-	    (profile_add_string(profile, KERNEL_IMAGE_PATH, &image.path) ?: profile_add_string(profile, "", &image.build_id) ?: profile_add_image(profile, image, &function.image) ?: add_function(profile, KERNEL_IMAGE_PATH, function, &frame.function)) == 0)
-		table->hidden_kernel = add_frame(table, frame);
+	if (profile_add_string(profile, KERNEL_IMAGE_PATH, &image.path) < 0)
+		return 0;
+	if (profile_add_string(profile, "", &image.build_id) < 0)
+		return 0;
+	if (profile_add_image(profile, image, &function.image) < 0)
+		return 0;
+	if (add_function(profile, KERNEL_IMAGE_PATH, function, &frame.function) < 0)
+		return 0;
+	return add_frame(table, frame);
+}
+
+int frame_table_hide_kernel(struct frame_table *table, uint32_t *ret_frame)
+{
+	if (table->hidden_kernel == 0)
+		table->hidden_kernel = add_hidden_kernel(table);
+	if (table->hidden_kernel == 0)
+		return -ENOMEM;
 	*ret_frame = table->hidden_kernel - 1;
-	return table->hidden_kernel == 0 ? -ENOMEM : 0;
+	return 0;
 }

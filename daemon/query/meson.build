@@ -8,5 +8,12 @@ sources = files(
   'stored-spans.c',
   'timeline.c',
 )
-uses = ['common']
+uses = [
+  'common',
+  'daemon/capture',
+  'daemon/history',
+  'daemon/machine/identity',
+  'daemon/store',
+  'daemon/store/database',
+]
 libraries = []

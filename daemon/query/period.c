@@ -45,8 +45,12 @@ static uint64_t memory_begin_at(const struct query *query)
 
 static int current_event(const struct query *query)
 {
-	return *query->filter.event ? MAX(event_list_find(&query->events->all, query->filter.event), NO_EVENT)
-				    : (int)query->events->first;
+	int event;
+
+	if (!*query->filter.event)
+		return (int)query->events->first;
+	event = event_list_find(&query->events->all, query->filter.event);
+	return event < 0 ? NO_EVENT : event;
 }
 
 static int event_in(const struct query *query, const struct stretch *stretch)
@@ -72,14 +76,14 @@ static int complain_of_event(const struct query *query, struct complaint *why)
 static int add_memory_spans(const struct query *query, struct span_vec *spans)
 {
 	const struct timebase *timebase = &query->history->timebase;
-	const struct stretch whole = { .end_at = FOREVER_NS },
-			     *stretches = is_recording(query) ? &whole : timebase->stretches.items;
+	const struct stretch whole = { .end_at = FOREVER_NS };
+	const struct stretch *stretches = is_recording(query) ? &whole : timebase->stretches.items;
 	uint64_t first_at = memory_begin_at(query);
 
 	for (const struct stretch *stretch = stretches; stretch < stretches + MAX(timebase->stretches.n, 1);
 	     stretch++) {
-		uint64_t begin_at = MAX(stretch->begin_at, first_at),
-			 end_at = MAX(MIN(stretch->end_at, now_at(query)), begin_at);
+		uint64_t begin_at = MAX(stretch->begin_at, first_at);
+		uint64_t end_at = MAX(MIN(stretch->end_at, now_at(query)), begin_at);
 		struct span span = { begin_at,
 				     end_at,
 				     { begin_at, end_at, stretch->wall_offset_s, 1 },
@@ -148,7 +152,9 @@ static uint64_t find_wall_time(const struct span_vec *spans, uint64_t wall_ns, u
 		if (at <= span->end_at - (after_at == 0) && at > after_at && (after_at == 0 || found_at == 0))
 			found_at = at;
 	}
-	return found_at ?: find_nearest_gap(spans, wall_ns);
+	if (found_at == 0)
+		return find_nearest_gap(spans, wall_ns);
+	return found_at;
 }
 
 /* An end that is a span ago is a whole second, like a beginning, so that 20s..10s and 10s..now do not overlap. */
@@ -222,7 +228,8 @@ static bool keep_spans_of_event(struct span_vec *spans)
 	VEC_FOREACH(span, spans) {
 		bool is_other = span->event == NO_EVENT && !span->is_lost, is_first = span == spans->items;
 
-		span->follows_other_events = TAKE(has_skipped, is_other) || is_other;
+		span->follows_other_events = has_skipped || is_other;
+		has_skipped = is_other;
 		has_event |= span->event != NO_EVENT && !span->is_lost;
 		if (is_other)
 			span->begin_at = span->end_at = is_first ? span->begin_at : span->end_at;
@@ -328,15 +335,22 @@ static void narrow(struct period *period, struct interval asked)
 	coverage->late_ns = ns_minus(VEC_LAST(spans).end_at, asked.end_at);
 }
 
+static const char *why_store_is_unread(const struct query *query)
+{
+	if (query->store_problem)
+		return query->store_problem;
+	if (*query->archive->problem)
+		return query->archive->problem;
+	return "it is still being opened";
+}
+
 static int open_store(struct period *period, bool is_needed)
 {
 	const struct query *query = period->query;
 	int r;
 
 	if (is_needed && !may_read_store(query))
-		STRING_SET(period->coverage.problem, query->store_problem
-							     ?: *query->archive->problem ? query->archive->problem
-											 : "it is still being opened");
+		STRING_SET(period->coverage.problem, why_store_is_unread(query));
 	if (!may_read_store(query) || (!is_needed && !query->archive->report.has_late_names))
 		return 0;
 	r = store_open(&period->store, query->archive->directory, STORE_READ);
@@ -355,13 +369,17 @@ int period_open(struct period *period, const struct query *query, struct complai
 
 	period->query = query;
 	coverage->is_restricted = query->viewer.is_restricted;
-	if (current_event(query) != NO_EVENT)
+	if (current_event(query) != NO_EVENT) {
 		period->event = stored_event_of(&query->events->all, (size_t)current_event(query));
-	else
+		period->source = query->events->all.events[current_event(query)].source;
+	} else {
 		STRING_SET(period->event.name, filter->event);
-	r = open_store(period, query_reach_of(query).needs_store) ?: add_memory_spans(query, spans);
-	if (r < 0 || spans->n == 0)
-		return r ?: -ENOMEM;
+	}
+	r = open_store(period, query_reach_of(query).needs_store);
+	if (r < 0)
+		return r;
+	if (add_memory_spans(query, spans) < 0 || spans->n == 0)
+		return -ENOMEM;
 	asked = resolve(query, spans);
 	r = check_times(period, asked, why);
 	if (r < 0)

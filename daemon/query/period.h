@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/query/query.h"
+#include "daemon/store/database/store.h"
 
 #define NO_EVENT (-1)
 
@@ -37,6 +38,7 @@ struct period {
 	struct span_vec spans;   /* in order */
 	struct pause_vec pauses; /* likewise */
 	struct stored_event event;
+	unsigned source; /* of the event */
 	struct coverage coverage;
 };
 

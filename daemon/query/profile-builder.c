@@ -45,6 +45,7 @@ struct builder {
 	const struct segment *segment;
 	struct u32_vec task_ids, image_ids;
 	struct stack_map stacks;
+	bool has_begun_stacks;         /* a part that has no stack of the query's is spared that */
 	struct subtotal_vec subtotals; /* once processes are merged */
 	struct u32_vec subtotal_ids;   /* by the segment's stack; most of those are only callers, and have none */
 };
@@ -70,8 +71,11 @@ static void begin_part(void *userdata, const struct segment *segment, bool is_st
 	struct builder *builder = userdata;
 
 	builder->segment = segment;
-	builder->task_ids.n = builder->image_ids.n = builder->subtotals.n = builder->subtotal_ids.n = 0;
-	builder->stacks.from = NULL;
+	builder->has_begun_stacks = false;
+	builder->task_ids.n = 0;
+	builder->image_ids.n = 0;
+	builder->subtotals.n = 0;
+	builder->subtotal_ids.n = 0;
 	if (is_stored)
 		frame_table_forget_images(&builder->frames);
 }
@@ -89,8 +93,7 @@ static int add_command_line(struct builder *builder, const char *text, uint32_t 
 		*ret_index = *id - 1;
 		return 0;
 	}
-	shown = command_line_reformat(text, builder->query->machine ? machine_command_lines(builder->query->machine)
-								    : builder->query->command_lines);
+	shown = command_line_reformat(text, builder->query->command_lines);
 	if (!shown)
 		return -ENOMEM;
 	r = profile_add_string(builder->profile, shown, ret_index);
@@ -100,14 +103,28 @@ static int add_command_line(struct builder *builder, const char *text, uint32_t 
 	return 0;
 }
 
+static const char *name_or_unknown(const char *name)
+{
+	return *name ? name : UNKNOWN_NAME;
+}
+
 static int describe_task(struct builder *builder, const struct task *task, struct profile_task *out)
 {
 	const struct identity *identity = task->identity ?: &(struct identity){};
-	struct cgroup_name unit = cgroup_path_unit(task_cgroup_path(task)),
-			   container = cgroup_path_container(task_cgroup_path(task));
+	struct cgroup_name unit = cgroup_path_unit(task_cgroup_path(task));
+	struct cgroup_name container = cgroup_path_container(task_cgroup_path(task));
 	uint32_t uid = identity_uid(identity, task->uid);
-	struct profile *profile = builder->profile;
 	char uid_text[16] = "";
+	const struct {
+		const char *text;
+		uint32_t *index;
+	} texts[] = {
+		{ uid_text, &out->uid },
+		{ task->merged ? MERGED_NAME : name_or_unknown(task->thread_name), &out->thread_name },
+		{ identity->executable ?: "", &out->executable },
+		{ unit.text, &out->unit },
+		{ container.text, &out->container },
+	};
 
 	out->merged = task->merged;
 	if ((int32_t)task->pid > 0) {
@@ -116,47 +133,54 @@ static int describe_task(struct builder *builder, const struct task *task, struc
 	}
 	if (uid != UID_UNKNOWN)
 		snprintf(uid_text, sizeof(uid_text), "%u", uid);
-	return profile_add_string(profile, uid_text, &out->uid) ?:
-	       profile_add_string(profile, task->merged ? MERGED_NAME : *task->thread_name ? task->thread_name : UNKNOWN_NAME, &out->thread_name) ?:
-	       profile_add_string(profile, identity->executable ?: "", &out->executable) ?:
-	       add_command_line(builder, identity->command_line ?: "", &out->command_line) ?:
-	       profile_add_string(profile, unit.text, &out->unit) ?: profile_add_string(profile, container.text, &out->container);
+	ARRAY_FOREACH(each, texts) {
+		int r = profile_add_string(builder->profile, each->text, each->index);
+
+		if (r < 0)
+			return r;
+	}
+	return add_command_line(builder, identity->command_line ?: "", &out->command_line);
 }
 
+/* This and the next two return an id, or 0 without memory. */
 static uint32_t add_task(struct builder *builder, struct scan *scan, uint32_t index)
 {
 	const struct task *task = scan_task(scan, index);
 	struct profile *profile = builder->profile;
 	struct profile_task added = {};
-	uint32_t id = 0;
-	int r = u32_vec_extend_to(&builder->task_ids, index + 1)
-			?: profile_add_string(profile, *task->process_name ? task->process_name : UNKNOWN_NAME,
-					      &added.process_name);
+	uint32_t added_index;
 
+	if (u32_vec_extend_to(&builder->task_ids, index + 1) < 0)
+		return 0;
+	if (profile_add_string(profile, name_or_unknown(task->process_name), &added.process_name) < 0)
+		return 0;
 	if (builder->query->detail != DETAIL_NAMES) {
 		added.process_serial = scan_process_serial(scan, index);
-		r = r ?: describe_task(builder, task, &added);
+		if (describe_task(builder, task, &added) < 0)
+			return 0;
 	}
-	r = r ?: profile_add_task(profile, added, &id) ?: task_total_vec_extend_to(&builder->totals, id + 1);
-	return r < 0 ? 0 : (builder->task_ids.items[index] = id + 1);
+	if (profile_add_task(profile, added, &added_index) < 0)
+		return 0;
+	if (task_total_vec_extend_to(&builder->totals, added_index + 1) < 0)
+		return 0;
+	builder->task_ids.items[index] = added_index + 1;
+	return added_index + 1;
 }
-
-/* These return an id, or 0 without memory. */
 
 static uint32_t task_id_of(struct builder *builder, struct scan *scan, uint32_t index)
 {
-	return (index < builder->task_ids.n ? builder->task_ids.items[index] : 0) ?: add_task(builder, scan, index);
+	if (index < builder->task_ids.n && builder->task_ids.items[index] != 0)
+		return builder->task_ids.items[index];
+	return add_task(builder, scan, index);
 }
 
 static uint32_t program_id_of(struct builder *builder, uint32_t task)
 {
 	uint32_t *id = &builder->totals.items[task].program, index;
 	struct profile *profile = builder->profile;
+	struct profile_task program = { .process_name = profile->tasks.items[task].process_name, .n_processes = 1 };
 
-	if (*id == 0 && profile_add_task(profile,
-					 (struct profile_task){ .process_name = profile->tasks.items[task].process_name,
-								.n_processes = 1 },
-					 &index) == 0)
+	if (*id == 0 && profile_add_task(profile, program, &index) == 0)
 		*id = index + 1;
 	return *id;
 }
@@ -195,7 +219,8 @@ static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_
 
 	if (builder->query->viewer.is_restricted && image && image->kind == IMAGE_KERNEL)
 		return extend_into_hidden_kernel(builder, caller);
-	*image_id = *image_id ?: frame_table_add_image(&builder->frames, image);
+	if (*image_id == 0)
+		*image_id = frame_table_add_image(&builder->frames, image);
 	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
 		return 0;
 	return intern_path(builder, caller, frame);
@@ -276,17 +301,19 @@ static int begin_merging(struct builder *builder)
 {
 	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks =
 		TAKE(builder->profile->stacks, (struct profile_stack_vec){});
-	int r = 0;
 
 	builder->merges = true;
 	builder->last_uses.n = 0;
 	builder->n_stack_frames = 0;
 	index_hash_done(&builder->stack_ids);
-	VEC_FOREACH(stack, &stacks)
-		r = r
-			    ?: add_to_stack(builder, program_id_of(builder, stack->task), stack->first, stack->samples,
-					    stack->weight);
-	return r;
+	VEC_FOREACH(stack, &stacks) {
+		uint32_t program_id = program_id_of(builder, stack->task);
+		int r = add_to_stack(builder, program_id, stack->first, stack->samples, stack->weight);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 static struct subtotal *subtotal_of(const struct builder *builder, uint32_t stack)
@@ -296,11 +323,14 @@ static struct subtotal *subtotal_of(const struct builder *builder, uint32_t stac
 
 static int add_subtotal(struct builder *builder, uint32_t stack)
 {
-	struct subtotal *kept = subtotal_of(builder, stack), subtotal = TAKE(*kept, (struct subtotal){});
+	struct subtotal *kept = subtotal_of(builder, stack), subtotal = *kept;
+	uint32_t path;
 
-	return subtotal.samples == 0 ? 0
-				     : add_to_stack(builder, subtotal.task_id, stack_map_get(&builder->stacks, stack),
-						    subtotal.samples, subtotal.weight);
+	if (subtotal.samples == 0)
+		return 0;
+	*kept = (struct subtotal){};
+	path = stack_map_get(&builder->stacks, stack);
+	return add_to_stack(builder, subtotal.task_id, path, subtotal.samples, subtotal.weight);
 }
 
 static int count_by_program(struct builder *builder, uint32_t task, uint32_t stack, uint64_t samples, uint64_t weight)
@@ -323,16 +353,30 @@ static int count_by_program(struct builder *builder, uint32_t task, uint32_t sta
 	return r;
 }
 
+static int begin_stacks(struct builder *builder)
+{
+	int r = u32_vec_extend_to(&builder->image_ids, builder->segment->images.n + 1);
+
+	if (r < 0)
+		return r;
+	builder->has_begun_stacks = true;
+	return stack_map_begin(&builder->stacks, &builder->segment->stacks);
+}
+
 static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples,
 		       uint64_t weight)
 {
 	struct builder *builder = userdata;
-	const struct segment *segment = builder->segment;
 	uint32_t task_id = task_id_of(builder, scan, task);
-	int r = builder->stacks.from ? 0 : u32_vec_extend_to(&builder->image_ids, segment->images.n + 1) ?: stack_map_begin(&builder->stacks, &segment->stacks);
+	int r;
 
-	if (r < 0 || task_id == 0)
+	if (task_id == 0)
 		return -ENOMEM;
+	if (!builder->has_begun_stacks) {
+		r = begin_stacks(builder);
+		if (r < 0)
+			return r;
+	}
 	if (builder->merges)
 		return count_by_program(builder, task_id - 1, stack, samples, weight);
 	r = add_to_stack(builder, task_id, stack_map_get(&builder->stacks, stack), samples, weight);
@@ -375,6 +419,7 @@ static int finish_merging(struct builder *builder)
 	for (uint32_t i = 0; i < builder->totals.n; i++) {
 		const struct task_total *total = &builder->totals.items[i];
 		const struct profile_task *task = &profile->tasks.items[i];
+		struct profile_stack listed = { .task = i, .samples = total->samples, .weight = total->weight };
 		struct profile_task *program;
 		uint32_t *is_counted;
 
@@ -383,12 +428,11 @@ static int finish_merging(struct builder *builder)
 		program = &profile->tasks.items[total->program - 1];
 		is_counted = digest_hash_ensure(
 			&seen, (struct digest){ task->process_serial, pair_key(total->program, task->pid) });
-		if (!is_counted ||
-		    profile_stack_vec_push(&profile->task_totals,
-					   (struct profile_stack){
-						   .task = i, .samples = total->samples, .weight = total->weight }) < 0)
+		if (!is_counted || profile_stack_vec_push(&profile->task_totals, listed) < 0)
 			return -ENOMEM;
-		program->n_processes += !TAKE(*is_counted, true);
+		if (!*is_counted)
+			program->n_processes++;
+		*is_counted = true;
 		program->merged |= task->merged & MERGED_PROCESSES;
 		program->pid = program->n_processes == 1 ? task->pid : 0;
 		program->process_serial = program->n_processes == 1 ? task->process_serial : 0;
@@ -426,7 +470,8 @@ static int spell_out_stacks(struct builder *builder, struct slice_sink sink)
 			r = sink.take(profile, sink.userdata);
 			if (r < 0)
 				return r;
-			profile->stacks.n = profile->stack_frames.n = 0;
+			profile->stacks.n = 0;
+			profile->stack_frames.n = 0;
 		}
 		r = spell_out_stack(builder, *stack);
 		if (r < 0)
@@ -448,6 +493,23 @@ static uint64_t mean_period(const struct profile *profile)
 	return samples > 0 ? MAX(weight / samples, 1) : 1;
 }
 
+static int count_all(struct builder *builder, struct period *period, struct tally *tally)
+{
+	const struct scan_visitor visitor = { begin_part, end_part, count_task, count_stack, needs_rows, builder };
+	int r = profile_add_string(builder->profile, period->event.name, &builder->profile->event);
+
+	if (r < 0)
+		return r;
+	if (period->store.db && builder->query->archive->report.has_late_names)
+		builder->frames.late_names = &builder->late_names;
+	r = scan_period(period, &visitor, tally);
+	if (r < 0)
+		return r;
+	if (builder->error < 0 || !builder->merges)
+		return builder->error;
+	return finish_merging(builder);
+}
+
 int query_profile_in_slices(const struct query *query, struct profile *profile, struct slice_sink sink,
 			    struct complaint *why)
 {
@@ -457,17 +519,19 @@ int query_profile_in_slices(const struct query *query, struct profile *profile, 
 		.profile = profile,
 		.late_names.store = &period.store,
 		.frames = { .profile = profile, .with_addresses = query->detail == DETAIL_ADDRESSES },
-		.stacks = { extend_path, &builder },
 	};
-	const struct scan_visitor visitor = { begin_part, end_part, count_task, count_stack, needs_rows, &builder };
 	struct tally tally = {};
-	int r = period_open(&period, query, why);
+	int r;
 
-	if (period.store.db && query->archive->report.has_late_names)
-		builder.frames.late_names = &builder.late_names;
-	r = r ?: profile_add_string(profile, period.event.name, &profile->event) ?: scan_period(&period, &visitor, &tally) ?: builder.error ?:
-	    builder.merges ? finish_merging(&builder) : 0;
-	profile->weighs_time = period.event.is_clock;
+	stack_map_init(&builder.stacks, extend_path, &builder);
+	r = period_open(&period, query, why);
+	if (r < 0)
+		return r;
+	r = count_all(&builder, &period, &tally);
+	if (r < 0)
+		return r;
+
+	profile->measure = period.event.measure;
 	profile->period = period.event.period ?: mean_period(profile);
 	profile->coverage = period.coverage;
 	profile->samples_taken = tally.taken;
@@ -475,8 +539,6 @@ int query_profile_in_slices(const struct query *query, struct profile *profile, 
 	profile->samples_throttled = tally.throttled;
 	profile->names_pending = query->n_names_pending;
 	profile->samples_pending = query->n_samples_pending;
-	if (r < 0)
-		return r;
 	return spell_out_stacks(&builder, sink);
 }
 

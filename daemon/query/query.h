@@ -5,9 +5,12 @@
 #include "common/filter.h"
 #include "common/profile.h"
 #include "daemon/capture/event-roster.h"
+#include "daemon/history/history.h"
+#include "daemon/machine/identity/command-line.h"
 #include "daemon/query/viewer.h"
-#include "daemon/store/loop/archive.h"
+#include "daemon/store/state.h"
 
+/* Lists the processes that have had a pid at any time in a period. `list` may be NULL. */
 struct pid_holders {
 	int (*list)(const void *userdata, uint32_t pid, uint64_t since_ns, uint64_t until_ns, struct ancestor_vec *out);
 	const void *userdata;
@@ -24,7 +27,6 @@ struct query {
 
 	const struct event_roster *events;
 	const struct history *history;
-	const struct machine *machine;
 	enum command_lines command_lines;
 	struct pid_holders holders;
 	uint64_t now_ns;

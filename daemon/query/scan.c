@@ -88,9 +88,10 @@ uint64_t scan_process_serial(struct scan *scan, uint32_t task)
 
 	if (!identity || identity->serial == 0)
 		return 0;
-	process = (struct known_process){ scan->run, identity->serial,
-					  identity->serial +
-						  (is_this_run(scan) ? 0 : (uint64_t)scan->run % (1 << 20) << 32) };
+	process = (struct known_process){ scan->run, identity->serial, identity->serial };
+	/* Each run counts its processes from 1. */
+	if (!is_this_run(scan))
+		process.shown_serial += (uint64_t)scan->run % (1 << 20) << 32;
 	if (!scan->period->store.db)
 		return process.shown_serial;
 	birth = (struct birth){ scan->boot, identity->pid,
@@ -99,9 +100,12 @@ uint64_t scan_process_serial(struct scan *scan, uint32_t task)
 		const struct known_process *known =
 			birth_hash_get(&scan->processes, (struct birth){ birth.boot, birth.pid, birth.when + i - 1 });
 
-		if (known)
-			return known->run != process.run || known->serial == process.serial ? known->shown_serial
-											    : process.shown_serial;
+		if (!known)
+			continue;
+		/* Within one run, another serial is another process. */
+		if (known->run == process.run && known->serial != process.serial)
+			return process.shown_serial;
+		return known->shown_serial;
 	}
 	(void)birth_hash_put(&scan->processes, birth, process);
 	return process.shown_serial;
@@ -122,17 +126,23 @@ static int begin_part(struct scan *scan, const struct segment *segment, int64_t 
 
 static int end_part(struct scan *scan)
 {
-	return TAKE_PTR(scan->segment) && scan->visitor->end_part ? scan->visitor->end_part(scan->visitor->userdata)
-								  : 0;
+	if (!scan->segment)
+		return 0;
+	scan->segment = NULL;
+	if (!scan->visitor->end_part)
+		return 0;
+	return scan->visitor->end_part(scan->visitor->userdata);
 }
 
 static bool is_selected(struct scan *scan, uint32_t task)
 {
 	char *verdict = &scan->verdicts.items[task];
 
-	if (*verdict == UNJUDGED)
-		*verdict = selection_judge(&scan->selection, scan_task(scan, task), is_this_run(scan)) ? SELECTED
-												       : EXCLUDED;
+	if (*verdict == UNJUDGED) {
+		bool matches = selection_judge(&scan->selection, scan_task(scan, task), is_this_run(scan));
+
+		*verdict = matches ? SELECTED : EXCLUDED;
+	}
 	return *verdict == SELECTED;
 }
 
@@ -148,44 +158,65 @@ static int count_stack(struct scan *scan, uint32_t task, uint32_t stack, uint64_
 	return visitor->count_stack ? visitor->count_stack(visitor->userdata, scan, task, stack, samples, weight) : 0;
 }
 
+static int count_row(struct scan *scan, const struct span *span, const struct row *row)
+{
+	uint64_t at = row->key.second * NS_PER_S;
+	struct scan_count count = {
+		.begin_at = MIN(MAX(at, span->begin_at), span->end_at - 1),
+		.end_at = MIN(at + NS_PER_S, span->end_at),
+		.wall_offset_s = span->times.wall_offset_s,
+		.samples = row->samples,
+		.weight = row->weight,
+	};
+	int r = scan->visitor->count_task(scan->visitor->userdata, scan, row->key.task, &count);
+
+	if (r < 0)
+		return r;
+	return count_stack(scan, row->key.task, row->key.stack, row->samples, row->weight);
+}
+
 static int scan_segment(struct scan *scan, const struct segment *segment, const struct span *span)
 {
-	const struct timebase *timebase = &scan->period->query->history->timebase;
-	bool ends_now = span == &VEC_LAST(&scan->period->spans) && scan->period->coverage.ends_now;
+	const struct period *period = scan->period;
+	const struct timebase *timebase = &period->query->history->timebase;
+	/* The events of one source share their rings, so one's samples can crowd out another's. */
+	uint32_t tallied_events = event_list_of_source(&period->query->events->all, period->source);
+	bool ends_now = span == &VEC_LAST(&period->spans) && period->coverage.ends_now;
 	uint64_t first = span->begin_at / NS_PER_S, last = ends_now ? UINT32_MAX : (span->end_at - 1) / NS_PER_S;
 	int r;
 
 	if (segment->last_second < first || segment->first_second > last)
 		return 0;
 	r = begin_part(scan, segment, timebase->run.id, timebase->run.boot, timebase->suspended_ns);
+	if (r < 0)
+		return r;
 	HASH_FOREACH(slot, &segment->tallies)
-		if (slot->key >= first && slot->key <= last)
+		if (slot->key.second >= first && slot->key.second <= last && (tallied_events >> slot->key.event & 1))
 			tally_add(&scan->tally, &slot->value);
 	VEC_FOREACH(row, &segment->rows) {
 		const struct row_key *key = &row->key;
-		uint64_t at = key->second * NS_PER_S;
 
-		if (r < 0 || key->second < first || key->second > last || key->event != span->event ||
-		    !is_on_wanted_cpu(scan, key->cpu) || !is_selected(scan, key->task))
+		if (key->second < first || key->second > last || key->event != span->event)
 			continue;
-		r = scan->visitor->count_task(scan->visitor->userdata, scan, key->task,
-					      &(struct scan_count){ MIN(MAX(at, span->begin_at), span->end_at - 1),
-								    MIN(at + NS_PER_S, span->end_at),
-								    span->times.wall_offset_s, row->samples,
-								    row->weight })
-			    ?: count_stack(scan, key->task, key->stack, row->samples, row->weight);
+		if (!is_on_wanted_cpu(scan, key->cpu) || !is_selected(scan, key->task))
+			continue;
+		r = count_row(scan, span, row);
+		if (r < 0)
+			return r;
 	}
-	return r ?: end_part(scan);
+	return end_part(scan);
 }
 
 static int begin_epoch(struct scan *scan, const struct span *span)
 {
 	struct sql *store = &scan->period->store;
-	struct segment earlier = TAKE(scan->dictionaries, (struct segment){});
 	struct stored_epoch epoch;
 	int r;
 
-	segment_done(&earlier);
+	r = end_part(scan);
+	if (r < 0)
+		return r;
+	segment_done(&scan->dictionaries);
 	member_hash_done(&scan->merged_tasks);
 	scan->epoch = span->epoch;
 	scan->has_stacks = false;
@@ -193,7 +224,9 @@ static int begin_epoch(struct scan *scan, const struct span *span)
 	r = store_read_dictionary(store, span->epoch, DICTIONARY_TASKS, &scan->dictionaries);
 	scan->has_damaged_dictionary = r == -EBADMSG;
 	scan->n_stored_tasks = scan->dictionaries.tasks.n;
-	return r ?: begin_part(scan, &scan->dictionaries, span->run, epoch.boot, 0);
+	if (r < 0)
+		return r;
+	return begin_part(scan, &scan->dictionaries, span->run, epoch.boot, 0);
 }
 
 /* It has only what those that it stands for have in common. */
@@ -219,7 +252,10 @@ static int add_merged_task(struct scan *scan, struct member_key key)
 			r = ancestor_vec_append(&common->ancestors, &VEC_LAST(&original->ancestors) + 1 - n_ancestors,
 						n_ancestors);
 	}
-	r = r ?: byte_vec_push(&scan->verdicts, UNJUDGED) ?: segment_push_task(&scan->dictionaries, &task);
+	if (r == 0)
+		r = byte_vec_push(&scan->verdicts, UNJUDGED);
+	if (r == 0)
+		r = segment_push_task(&scan->dictionaries, &task);
 	identity_unref(common);
 	return r;
 }
@@ -228,9 +264,13 @@ static int find_task(struct scan *scan, struct member_key key, uint32_t *ret_tas
 {
 	uint32_t *id = key.merged ? member_hash_ensure(&scan->merged_tasks, key) : &key.task;
 
-	if (!id || (*id == 0 && add_merged_task(scan, key) < 0))
+	if (!id)
 		return -ENOMEM;
-	*id = *id ?: (uint32_t)scan->dictionaries.tasks.n;
+	if (*id == 0) {
+		if (add_merged_task(scan, key) < 0)
+			return -ENOMEM;
+		*id = (uint32_t)scan->dictionaries.tasks.n;
+	}
 	*ret_task = is_selected(scan, *id - 1) ? *id - 1 : NO_TASK;
 	return 0;
 }
@@ -258,6 +298,7 @@ static int take_row(void *userdata, const struct block_row *row)
 {
 	struct scan *scan = userdata;
 	uint32_t task = scan->member_tasks.items[row->member];
+	int r;
 
 	if (task == NO_TASK || row->step < scan->steps.first || row->step > scan->steps.last)
 		return 0;
@@ -265,8 +306,10 @@ static int take_row(void *userdata, const struct block_row *row)
 		scan->selection.merged |= row->cpu == CPU_UNKNOWN ? MERGED_CPUS : 0;
 		return 0;
 	}
-	return count_steps(scan, task, row->step, row->step, row->samples, row->weight)
-		       ?: count_stack(scan, task, row->stack, row->samples, row->weight);
+	r = count_steps(scan, task, row->step, row->step, row->samples, row->weight);
+	if (r < 0)
+		return r;
+	return count_stack(scan, task, row->stack, row->samples, row->weight);
 }
 
 static struct cursor read_blob(struct scan *scan, const struct span *span, enum block_blob kind)
@@ -278,11 +321,17 @@ static int open_block(struct scan *scan, const struct span *span)
 {
 	struct cursor members = read_blob(scan, span, BLOB_MEMBERS);
 	struct block_reader *block = &scan->block;
-	int r = scan->period->store.error ?: block_reader_open(block, span->times, members, scan->n_stored_tasks) ?:
-		u32_vec_extend_to(&scan->member_tasks, block->members.n) ?: u32_vec_extend_to(&scan->group_tasks, block->members.n) ?: u64_vec_extend_to(&scan->step_begins, block->tallies.n + 1);
+	int r;
 
+	if (scan->period->store.error < 0)
+		return scan->period->store.error;
+	r = block_reader_open(block, span->times, members, scan->n_stored_tasks);
 	if (r < 0)
 		return r;
+	if (u32_vec_extend_to(&scan->member_tasks, block->members.n) < 0 ||
+	    u32_vec_extend_to(&scan->group_tasks, block->members.n) < 0 ||
+	    u64_vec_extend_to(&scan->step_begins, block->tallies.n + 1) < 0)
+		return -ENOMEM;
 	scan->steps.first = block_step_of(&span->times, span->begin_at);
 	scan->steps.last = block_step_of(&span->times, span->end_at - 1);
 	for (uint32_t step = 0; step <= block->tallies.n; step++)
@@ -341,6 +390,7 @@ static int visit_block(struct scan *scan, const struct span *span, bool by_row)
 	struct sql *store = &scan->period->store;
 	struct cursor stacks, rows = {};
 	size_t n_stacks;
+	int r;
 
 	if (!by_row && is_whole && !scan->visitor->count_stack)
 		return count_members(scan);
@@ -353,25 +403,42 @@ static int visit_block(struct scan *scan, const struct span *span, bool by_row)
 	stacks = read_blob(scan, span, BLOB_STACKS);
 	if (by_row || !is_whole)
 		rows = read_blob(scan, span, BLOB_ROWS);
-	if (store->error || by_row)
-		return store->error ?: block_reader_visit_rows(&scan->block, stacks, rows, n_stacks, take_row, scan);
-	return (is_whole ? block_reader_visit_totals(&scan->block, stacks, n_stacks, take_total, scan)
-			 : block_reader_visit_part(&scan->block, stacks, rows, scan->steps, n_stacks, take_total, scan))
-		       ?: count_members(scan);
+	if (store->error < 0)
+		return store->error;
+
+	if (by_row)
+		return block_reader_visit_rows(&scan->block, stacks, rows, n_stacks, take_row, scan);
+	if (is_whole)
+		r = block_reader_visit_totals(&scan->block, stacks, n_stacks, take_total, scan);
+	else
+		r = block_reader_visit_part(&scan->block, stacks, rows, scan->steps, n_stacks, take_total, scan);
+	if (r < 0)
+		return r;
+	return count_members(scan);
 }
 
 static int scan_block(struct scan *scan, const struct span *span)
 {
 	const struct scan_visitor *visitor = scan->visitor;
 	struct choice choice = {};
-	int r = (scan->epoch != span->epoch ? end_part(scan) ?: begin_epoch(scan, span) : 0) ?: open_block(scan, span) ?: choose_members(scan, span->event, &choice);
+	bool by_row;
+	int r;
 
+	if (scan->epoch != span->epoch) {
+		r = begin_epoch(scan, span);
+		if (r < 0)
+			return r;
+	}
+	r = open_block(scan, span);
+	if (r < 0)
+		return r;
+	r = choose_members(scan, span->event, &choice);
 	if (r < 0 || choice.n_samples == 0)
 		return r;
-	return visit_block(scan, span,
-			   scan->selection.filter->has_cpus ||
-				   visitor->needs_rows(visitor->userdata, span, choice.n_samples) ||
-				   (choice.divides_a_group && visitor->count_stack));
+
+	by_row = scan->selection.filter->has_cpus || visitor->needs_rows(visitor->userdata, span, choice.n_samples) ||
+		 (choice.divides_a_group && visitor->count_stack);
+	return visit_block(scan, span, by_row);
 }
 
 /* All that a block needs passes its checksums before any sample is counted, so a damaged one can be left out whole. */
@@ -390,52 +457,81 @@ static int scan_or_lose_block(struct scan *scan, struct span *span)
 	}
 	if (r < 0)
 		return r;
+	if (scan->period->source != TALLIED_SOURCE)
+		return 0;
 	for (uint32_t step = scan->steps.first; step <= scan->steps.last; step++)
 		tally_add(&scan->tally, &scan->block.tallies.items[step]);
 	return 0;
 }
 
-static int list_machine_holders(const void *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,
-				struct ancestor_vec *out)
-{
-	return machine_list_holders(machine, pid, since_ns, until_ns, out);
-}
-
+/* A filter's children are those of any process that had one of its pids in the period. */
 static int list_holders(struct scan *scan)
 {
 	const struct query *query = scan->period->query;
 	const struct span_vec *spans = &scan->period->spans;
 	uint64_t now_at = timebase_at(&query->history->timebase, query->now_ns);
-	int r = 0;
+	uint64_t since_ns, until_ns;
 
-	struct pid_holders holders =
-		query->machine ? (struct pid_holders){ list_machine_holders, query->machine } : query->holders;
-
-	for (size_t i = 0; holders.list && query->filter.children && spans->n > 0 && i < query->filter.pids.n; i++)
-		r = r
-			    ?: holders.list(holders.userdata, query->filter.pids.ids[i],
-					    ns_minus(query->now_ns, ns_minus(now_at, spans->items[0].begin_at)),
-					    ns_minus(query->now_ns, ns_minus(now_at, VEC_LAST(spans).end_at)),
+	if (!query->holders.list || !query->filter.children || spans->n == 0)
+		return 0;
+	since_ns = ns_minus(query->now_ns, ns_minus(now_at, spans->items[0].begin_at));
+	until_ns = ns_minus(query->now_ns, ns_minus(now_at, VEC_LAST(spans).end_at));
+	for (size_t i = 0; i < query->filter.pids.n; i++) {
+		int r = query->holders.list(query->holders.userdata, query->filter.pids.ids[i], since_ns, until_ns,
 					    &scan->selection.holders);
-	return r;
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Memory comes first, so that a process that is still running keeps the serial that it has now. */
+static int scan_spans(struct scan *scan)
+{
+	struct period *period = scan->period;
+	int r;
+
+	VEC_FOREACH(span, &period->spans) {
+		if (span->epoch != 0)
+			continue;
+		VEC_FOREACH(segment, &period->query->history->segments) {
+			r = scan_segment(scan, segment, span);
+			if (r < 0)
+				return r;
+		}
+	}
+	VEC_FOREACH(span, &period->spans) {
+		if (span->epoch == 0 || span->is_lost)
+			continue;
+		r = scan_or_lose_block(scan, span);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally)
 {
-	_cleanup_(scan_done) struct scan scan = { period, visitor,
-						  .selection = { &period->query->filter, &period->query->viewer } };
-	int r = list_holders(&scan);
+	_cleanup_(scan_done) struct scan scan = {
+		.period = period,
+		.visitor = visitor,
+		.selection = { .filter = &period->query->filter, .viewer = &period->query->viewer },
+	};
+	int r;
 
-	/* Memory first, so that a process that is still running keeps the serial that it has now. */
-	VEC_FOREACH(span, &period->spans)
-		VEC_FOREACH(segment, &period->query->history->segments)
-			if (span->epoch == 0)
-				r = r ?: scan_segment(&scan, segment, span);
-	VEC_FOREACH(span, &period->spans)
-		if (r == 0 && span->epoch != 0 && !span->is_lost)
-			r = scan_or_lose_block(&scan, span);
+	r = list_holders(&scan);
+	if (r < 0)
+		return r;
+	r = scan_spans(&scan);
+	if (r < 0)
+		return r;
+
 	period_count_gaps(period);
 	period->coverage.merged = scan.selection.merged;
 	*ret_tally = scan.tally;
-	return r ?: end_part(&scan) ?: period->store.error;
+	r = end_part(&scan);
+	if (r < 0)
+		return r;
+	return period->store.error;
 }

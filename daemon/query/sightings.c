@@ -63,9 +63,12 @@ int query_sightings(const struct query *query, json_t **ret, struct complaint *w
 	const struct scan_visitor visitor = { .count_task = count_task,
 					      .needs_rows = needs_rows,
 					      .userdata = &sightings };
-	int r = period_open(&period, query, why) ?: scan_period(&period, &visitor, &(struct tally){});
+	int r = period_open(&period, query, why);
 	json_t *processes;
 
+	if (r < 0)
+		return r;
+	r = scan_period(&period, &visitor, &(struct tally){});
 	if (r < 0)
 		return r;
 	processes = json_array();

@@ -118,17 +118,23 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 	struct tally tally = {};
 	int r = period_open(&period, query, why);
 
-	if (r == 0 && period.spans.n > 0)
-		r = lay_out(&timeline, &period) ?: scan_period(&period, &visitor, &tally);
 	if (r < 0)
 		return r;
+	if (period.spans.n > 0) {
+		r = lay_out(&timeline, &period);
+		if (r < 0)
+			return r;
+		r = scan_period(&period, &visitor, &tally);
+		if (r < 0)
+			return r;
+	}
 	if (timeline.buckets.n > 0)
 		count_recorded_time(&timeline, &period);
 	text_escape(period.event.name, name);
 	*ret = json_pack("{s:s, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", name, "weighs_time",
-			 period.event.is_clock, "coverage", coverage_to_json(&period.coverage), "samples_taken",
-			 (json_int_t)tally.taken, "samples_lost", (json_int_t)tally.lost, "samples_throttled",
-			 (json_int_t)tally.throttled, "bucket_ns", (json_int_t)timeline.width_ns, "buckets",
-			 describe_buckets(&timeline, coverage_is_recording(&period.coverage)));
+			 measure_info(period.event.measure)->is_time, "coverage", coverage_to_json(&period.coverage),
+			 "samples_taken", (json_int_t)tally.taken, "samples_lost", (json_int_t)tally.lost,
+			 "samples_throttled", (json_int_t)tally.throttled, "bucket_ns", (json_int_t)timeline.width_ns,
+			 "buckets", describe_buckets(&timeline, coverage_is_recording(&period.coverage)));
 	return *ret ? 0 : -ENOMEM;
 }

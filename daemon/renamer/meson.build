@@ -1,5 +1,5 @@
 sources = files(
   'renamer.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/code', 'daemon/files', 'daemon/history', 'daemon/roles', 'daemon/store/database']
 libraries = []

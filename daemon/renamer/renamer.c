@@ -1,19 +1,17 @@
-/* The renamer runs before a question about the past. It looks for debug files of the stored builds that had none, has
- * symbol workers of its own read them, and stores the names. It has no capabilities, and parses no such file itself. */
+#include "daemon/renamer/renamer.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
 
 #include "common/log.h"
-#include "daemon/opener/debug-file.h"
-#include "daemon/opener/file-open.h"
+#include "daemon/files/debug-file.h"
+#include "daemon/files/regular-file.h"
+#include "daemon/roles/child.h"
 #include "daemon/roles/job-answers.h"
 #include "daemon/roles/message.h"
-#include "daemon/roles/roles.h"
+#include "daemon/roles/protocol.h"
 #include "daemon/store/database/late-names.h"
-#include "daemon/store/loop/archive.h"
 
-#define TIME_LIMIT_S 600
 #define JOB_TIME_LIMIT_S 60
 
 /* A debug file that is this new may be incomplete, and the program's last samples may not be in the store yet. */
@@ -78,11 +76,31 @@ static int start_worker(struct renamer *renamer, enum job_kind kind)
 	r = message_socket_pair(&renamer->sockets[kind], &theirs);
 	if (r < 0)
 		return r;
-	if (setsockopt(renamer->sockets[kind], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit)) < 0 ||
-	    setsockopt(renamer->sockets[kind], SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
+	if (setsockopt(renamer->sockets[kind], SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
 		return negative_errno();
+	/* We are both the loop and the opener to it. */
 	return child_spawn(renamer->base, WORKER_ROLE, (int[]){ theirs, theirs }, 2, ignore_exit, NULL,
 			   &renamer->workers[kind]);
+}
+
+static int call_worker(int socket, const struct job *job, const struct debug_files *files,
+		       const struct u64_vec *addresses, struct message *answer)
+{
+	struct parcel request = {
+		.type = MESSAGE_JOB,
+		.head = job,
+		.head_size = sizeof(*job),
+		.tail = addresses->items,
+		.tail_size = addresses->n * sizeof(*addresses->items),
+	};
+
+	for (size_t i = 0; i < files->n; i++) {
+		int r = message_send(socket, &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &files->fds[i] });
+
+		if (r < 0)
+			return r;
+	}
+	return message_call(socket, request, JOB_TIME_LIMIT_S * NS_PER_S, answer);
 }
 
 static int run_job(struct renamer *renamer, const struct build *build, enum job_kind kind,
@@ -90,17 +108,15 @@ static int run_job(struct renamer *renamer, const struct build *build, enum job_
 {
 	_cleanup_(debug_files_done) struct debug_files files = {};
 	struct job job = job_for(build, kind);
-	int r = renamer->workers[kind] ? 0 : start_worker(renamer, kind), socket = renamer->sockets[kind];
 
-	if (r < 0)
-		return r;
+	if (!renamer->workers[kind]) {
+		int r = start_worker(renamer, kind);
+
+		if (r < 0)
+			return r;
+	}
 	find_files(renamer, job, build->image->path, &files);
-	for (size_t i = 0; i < files.n && r == 0; i++)
-		r = message_send(socket, &(struct parcel){ .type = MESSAGE_DEBUG_FILE, .fd = &files.fds[i] });
-	if (r == 0)
-		r = message_send(socket, &(struct parcel){ MESSAGE_JOB, &job, addresses->items, sizeof(job),
-							   addresses->n * sizeof(*addresses->items), NULL });
-	if (r == 0 && message_receive(socket, answer) > 0)
+	if (call_worker(renamer->sockets[kind], &job, &files, addresses, answer) == 0)
 		return 0;
 	child_free(TAKE_PTR(renamer->workers[kind]));
 	return -EPIPE;
@@ -183,10 +199,13 @@ static void list_builds(struct renamer *renamer, struct build_vec *out)
 		else
 			image_unref(build.image);
 	}
-	VEC_FOREACH(build, &all)
-		if ((renamer->follows_links && has_file_by_id(renamer, build)) ||
-		    !look_for_files(renamer, build, build->candidates) || build_vec_push(out, *build) < 0)
+	VEC_FOREACH(build, &all) {
+		bool was_in_first_round = renamer->follows_links && has_file_by_id(renamer, build);
+		bool is_wanted = !was_in_first_round && look_for_files(renamer, build, build->candidates);
+
+		if (!is_wanted || build_vec_push(out, *build) < 0)
 			image_unref(build->image);
+	}
 }
 
 static bool judge(struct renamer *renamer, struct build *build)
@@ -197,7 +216,8 @@ static bool judge(struct renamer *renamer, struct build *build)
 	bool had_symbols = summary->has_debug_file;
 
 	cursor_copy(&answer, summary, sizeof(*summary));
-	return build->is_improved = summary->has_dwarf || (summary->has_debug_file && !had_symbols);
+	build->is_improved = summary->has_dwarf || (summary->has_debug_file && !had_symbols);
+	return build->is_improved;
 }
 
 static void collect_addresses(struct renamer *renamer, const struct build_vec *builds)
@@ -236,6 +256,13 @@ static void name_sites(struct renamer *renamer, struct build *build, struct site
 				  ask_worker(renamer, build, JOB_LOCATE, &addresses, &message));
 }
 
+static const char *describe_error(int error)
+{
+	if (error == -EPIPE)
+		return "the symbol worker died or took too long";
+	return strerror(-error);
+}
+
 static void rename_build(struct renamer *renamer, struct build *build)
 {
 	_cleanup_(byte_vec_done) struct byte_vec names = {};
@@ -250,9 +277,7 @@ static void rename_build(struct renamer *renamer, struct build *build)
 		return;
 	if (build->error < 0)
 		log_warning("Cannot read the debug file of %s: %s. A later question about the past tries again.",
-			    build->image->path,
-			    build->error == -EPIPE ? "the symbol worker died or took too long"
-						   : strerror(-build->error));
+			    build->image->path, describe_error(build->error));
 	/* What a failed attempt has found does not replace earlier names. The row may have gone, and another build may
 	 * have its number. */
 	SQL_RUN(&renamer->store,
@@ -282,17 +307,16 @@ static void rename_builds(struct renamer *renamer)
 	}
 }
 
-int renamer_main(void)
+static struct rename_reply rename_all(struct event_base *base)
 {
 	_cleanup_close_ int root_fd = open("/", O_PATH | O_CLOEXEC);
 	_cleanup_close_ int cache_fd = open(getenv(FETCH_CACHE_VARIABLE) ?: "", O_PATH | O_CLOEXEC);
-	struct renamer renamer = { .base = event_base_new(), .root_fd = root_fd, .cache_fd = cache_fd };
-	int status = EXIT_SUCCESS;
+	struct renamer renamer = { .base = base, .root_fd = root_fd, .cache_fd = cache_fd };
+	struct rename_reply reply = {};
 
-	helper_begin(RENAMER_ROLE);
-	alarm(TIME_LIMIT_S);
-	memset(renamer.sockets, -1, sizeof(renamer.sockets));
-	if (renamer.base && store_open(&renamer.store, getenv(STORE_DIRECTORY_VARIABLE) ?: "", STORE_AMEND) == 0) {
+	ARRAY_FOREACH(socket, renamer.sockets)
+		*socket = -1;
+	if (store_open(&renamer.store, getenv(STORE_DIRECTORY_VARIABLE) ?: "", STORE_AMEND) == 0) {
 		/* Links last, since they lead into users' directories, which may be on dead mounts. */
 		rename_builds(&renamer);
 		renamer.follows_links = true;
@@ -300,12 +324,28 @@ int renamer_main(void)
 	}
 	ARRAY_FOREACH(worker, renamer.workers)
 		child_free(*worker);
-	if (sql_skip_damage(&renamer.store) || renamer.store.met_damage)
-		status |= EXIT_MET_DAMAGE;
-	if (renamer.has_renamed)
-		status |= EXIT_RENAMED;
+	reply.has_met_damage = sql_skip_damage(&renamer.store) || renamer.store.met_damage;
+	reply.has_renamed = renamer.has_renamed;
 	sql_close(&renamer.store);
-	if (renamer.base)
-		event_base_free(renamer.base);
-	return status;
+	return reply;
+}
+
+int renamer_main(void)
+{
+	_cleanup_(message_done) struct message request = MESSAGE_EMPTY;
+	struct rename_reply reply = {};
+	struct parcel answer = { .type = MESSAGE_RENAME, .head = &reply, .head_size = sizeof(reply) };
+	struct event_base *base;
+
+	helper_begin(RENAMER_ROLE);
+	if (message_receive(HELPER_LOOP_FD, &request) <= 0)
+		return EXIT_FAILURE;
+	/* It never runs, but a child needs one. */
+	base = event_base_new();
+	if (base) {
+		reply = rename_all(base);
+		event_base_free(base);
+	}
+	answer.id = request.id;
+	return message_send(HELPER_LOOP_FD, &answer) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -6,10 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "common/clock.h"
+#include "daemon/roles/protocol.h"
 #include "daemon/roles/trouble.h"
-
-#define FDS_MAX 8
 
 /* A killed child may be stuck in the kernel, on a dead mount for one. */
 #define REAP_TIMEOUT_MS 200
@@ -25,15 +23,6 @@ struct child {
 pid_t child_pid(const struct child *child)
 {
 	return child->pid;
-}
-
-uint64_t process_cpu_ns(pid_t pid)
-{
-	clockid_t clock;
-
-	if (pid <= 0 || clock_getcpuclockid(pid, &clock) != 0)
-		return 0;
-	return clock_ns(clock);
 }
 
 bool child_continue(struct child *child)
@@ -150,20 +139,20 @@ static bool is_among(int fd, const int *fds, int n_fds)
 
 static _Noreturn void become_helper(const char *role, const int *fds, int n_fds)
 {
-	int moved[FDS_MAX];
+	int moved[CHILD_FDS_MAX];
 
-	assert(n_fds <= FDS_MAX);
+	assert(n_fds <= CHILD_FDS_MAX);
 	/* Out of the way first, since a source may sit where another must go. Each takes the place of a descriptor that
 	 * the helper has no use for, as there may be no free one. */
-	for (int i = 0, spare = HELPER_FIRST_FD + n_fds; i < n_fds; i++, spare++) {
+	for (int i = 0, spare = HELPER_LOOP_FD + n_fds; i < n_fds; i++, spare++) {
 		while (is_among(spare, fds, n_fds))
 			spare++;
 		moved[i] = dup2(fds[i], spare);
 	}
 	for (int i = 0; i < n_fds; i++)
-		if (moved[i] < 0 || dup2(moved[i], HELPER_FIRST_FD + i) < 0)
+		if (moved[i] < 0 || dup2(moved[i], HELPER_LOOP_FD + i) < 0)
 			_exit(EXIT_FAILURE);
-	closefrom(HELPER_FIRST_FD + n_fds);
+	closefrom(HELPER_LOOP_FD + n_fds);
 	execl("/proc/self/exe", role, NULL);
 	_exit(EXIT_FAILURE);
 }

@@ -6,15 +6,15 @@
 
 #include "common/macro.h"
 
-/* A helper finds its sockets from this descriptor upwards. */
-#define HELPER_FIRST_FD 3
+#define CHILD_FDS_MAX 8
 
 struct child;
 
 /* Gets the status as waitpid() gives it. May free the child. */
 typedef void (*child_exit_handler)(void *userdata, int wait_status);
 
-/* `role` becomes the helper's argv[0]. The descriptors stay the caller's. Both calls report a failure as a trouble. */
+/* `role` becomes the helper's argv[0]. It finds the descriptors from HELPER_LOOP_FD on, and they stay the caller's.
+ * Both calls report a failure as a trouble. */
 int child_spawn(struct event_base *base, const char *role, const int *fds, size_t n_fds, child_exit_handler on_exit,
 		void *userdata, struct child **ret);
 
@@ -35,9 +35,6 @@ void child_abandon(struct child *child);
 bool child_continue(struct child *child);
 
 pid_t child_pid(const struct child *child);
-
-/* 0 if there is no such process. */
-uint64_t process_cpu_ns(pid_t pid);
 
 /* A helper's first call. */
 void helper_begin(const char *role);

@@ -82,11 +82,14 @@ static int filter_system_calls(void)
 	};
 	/* An error rather than death: libdw tries to open files of its own accord, and copes with a refusal. */
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-	int r = filter ? 0 : -ENOMEM;
+	int r = 0;
 
-	ARRAY_FOREACH(call, allowed)
-		r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, *call, 0);
-	r = r ?: seccomp_load(filter);
+	if (!filter)
+		return -ENOMEM;
+	for (size_t i = 0; i < ARRAY_SIZE(allowed) && r == 0; i++)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+	if (r == 0)
+		r = seccomp_load(filter);
 	seccomp_release(filter);
 	return r;
 }
@@ -94,6 +97,7 @@ static int filter_system_calls(void)
 int confine_worker(void)
 {
 	struct rlimit memory;
+	int r;
 
 	if (getrlimit(RLIMIT_DATA, &memory) < 0)
 		return negative_errno();
@@ -103,5 +107,8 @@ int confine_worker(void)
 	if (setrlimit(RLIMIT_DATA, &memory) < 0)
 		return negative_errno();
 #endif
-	return confine_drop_capabilities() ?: filter_system_calls();
+	r = confine_drop_capabilities();
+	if (r < 0)
+		return r;
+	return filter_system_calls();
 }

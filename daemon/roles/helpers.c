@@ -2,487 +2,509 @@
 
 #include <fcntl.h>
 #include <sys/inotify.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/clock.h"
-#include "common/io.h"
-#include "daemon/catalog/file-watch.h"
+#include "common/log.h"
+#include "daemon/roles/child.h"
 #include "daemon/roles/heartbeat.h"
 #include "daemon/roles/link.h"
 #include "daemon/roles/trouble.h"
 
-#define JOB_CHECK_NS (500 * NS_PER_MS)
+/* How often a helper that has requests is looked at. Samples may be waiting for a worker. */
+#define WORKER_TICK_NS (500 * NS_PER_MS)
+#define TICK_NS NS_PER_S
 
-static const uint64_t job_time_limit_s[N_JOB_KINDS] = { [JOB_LOAD] = 10, [JOB_NAME] = 30, [JOB_LOCATE] = 60 };
+/* Before the failure of a request that could not be sent. An owner that asks again at once cannot spin the loop. */
+#define UNSENT_DELAY_NS (10 * NS_PER_MS)
 
-struct worker {
+static const char *const roles[N_HELPERS] = {
+	[HELPER_LOADER] = WORKER_ROLE,   [HELPER_NAMER] = WORKER_ROLE,  [HELPER_LOCATOR] = WORKER_ROLE,
+	[HELPER_OPENER] = OPENER_ROLE,   [HELPER_WRITER] = WRITER_ROLE, [HELPER_DOWNLOADER] = DOWNLOAD_ROLE,
+	[HELPER_RENAMER] = RENAMER_ROLE,
+};
+
+/* The place of one helper, which outlives the processes that fill it. */
+struct post {
 	struct helpers *helpers;
-	enum job_kind kind;
-	int jobs_fd; /* the worker's end, which we keep for its successors and never read */
-	struct child *child;
+	enum helper helper;
+	struct child *child; /* NULL while none runs, and then so is `link` */
 	struct link *link;
-	struct event *deadline; /* the next check on its job */
-	uint64_t job_serial, job_age_ns, blocked_ns, cpu_ns;
+	struct event *tick;   /* pending while the helper has requests */
+	struct event *unsent; /* pending while some of those could not be sent */
+
+	/* Only for a worker. */
+	int jobs_fd;     /* its end of the socket from the opener, which we keep for its successors and never read */
+	uint64_t cpu_ns; /* at the last tick */
+	uint64_t blocked_ns; /* for how long its present job has used no CPU time */
 };
 
 struct helpers {
 	struct event_base *base;
-	const struct helper_handlers *handlers;
-	struct child *opener;
-	int opener_fd; /* until it becomes the link */
-	int counters_fd, notices_fd;
-	struct link *opener_link;
-	struct heartbeat heartbeat; /* the opener's */
-	struct worker workers[N_JOB_KINDS];
+	struct requests *requests;
+	struct post posts[N_HELPERS];
+
+	int counters_fd; /* our end of the opener's second socket */
+	int notices_fd;  /* the inotify instance to which the opener adds held files; or -1 */
+	struct heartbeat heartbeat;
+	void (*on_stalled)(void *userdata, unsigned silent_s);
+	void *stalled_data;
 };
 
-static void stop_worker(struct worker *worker)
+static void start_timer(struct event *timer, uint64_t delay_ns)
 {
-	link_free(TAKE_PTR(worker->link));
-	child_abandon(TAKE_PTR(worker->child));
+	struct timeval delay = ns_to_timeval(delay_ns);
+
+	event_add(timer, &delay);
 }
 
-/* The catalog tries the file again later. */
-static void lose_job(struct worker *worker, const char *fate)
+static uint64_t tick_ns(const struct post *post)
 {
-	const struct helper_handlers *handlers = worker->helpers->handlers;
-
-	event_del(worker->deadline);
-	catalog_job_failed(handlers->catalog, worker->kind, fate);
-	handlers->progress(handlers->userdata);
+	return helper_is_worker(post->helper) ? WORKER_TICK_NS : TICK_NS;
 }
 
-static void fail_job(struct worker *worker, const char *fate)
+static bool is_idle(const struct post *post)
 {
-	stop_worker(worker);
-	lose_job(worker, fate);
+	return requests_count(post->helpers->requests, post->helper) == 0;
 }
 
-static void on_worker_exit(void *userdata, int wait_status)
+/* So that an idle daemon is not woken. */
+static void stop_ticks_if_idle(struct post *post)
+{
+	if (is_idle(post))
+		event_del(post->tick);
+}
+
+static void stop_process(struct post *post)
+{
+	link_free(TAKE_PTR(post->link));
+	child_abandon(TAKE_PTR(post->child));
+}
+
+static void take_death(struct post *post, const char *fate)
+{
+	stop_process(post);
+	requests_take_death(post->helpers->requests, post->helper, fate);
+	stop_ticks_if_idle(post);
+}
+
+static void on_child_exit(void *userdata, int wait_status)
 {
 	char fate[64] = "gave up";
 
 	if (WIFSIGNALED(wait_status))
 		snprintf(fate, sizeof(fate), "died of SIG%s", sigabbrev_np(WTERMSIG(wait_status)) ?: "?");
-	fail_job(userdata, fate);
+	take_death(userdata, fate);
 }
 
-static void check_later(struct worker *worker)
+static void on_hangup(void *userdata)
 {
-	struct timeval delay = ns_to_timeval(JOB_CHECK_NS);
+	struct post *post = userdata;
 
-	event_add(worker->deadline, &delay);
+	/* The opener's exit may never come, if one of its threads is stuck in the kernel. Another's tells how it died.
+	 */
+	if (post->helper == HELPER_OPENER)
+		take_death(post, "hung up");
+	else
+		child_kill(post->child);
 }
 
-/* Samples wait for a load, so all its time counts. Other jobs may take long, as long as they are at work. */
-static uint64_t delay_of(struct worker *worker)
+/* A stopped helper would look like a slow file or disk for ever, and may hold the store's lock. */
+static bool continue_if_stopped(struct post *post)
 {
-	uint64_t cpu_ns = worker->child ? process_cpu_ns(child_pid(worker->child)) : 0;
-
-	worker->blocked_ns = TAKE(worker->cpu_ns, cpu_ns) == cpu_ns ? worker->blocked_ns + JOB_CHECK_NS : 0;
-	return worker->kind == JOB_LOAD ? worker->job_age_ns : worker->blocked_ns;
+	if (!post->child || !child_continue(post->child))
+		return false;
+	log_warning("%s (PID %d) was stopped by a signal, and has been continued. To pause profd, stop all of it.",
+		    roles[post->helper], child_pid(post->child));
+	return true;
 }
 
-static void on_worker_deadline(evutil_socket_t unused, short what, void *userdata)
+static uint64_t post_cpu_ns(const struct post *post)
 {
-	struct worker *worker = userdata;
-	struct catalog *catalog = worker->helpers->handlers->catalog;
+	return post->child ? process_cpu_ns(child_pid(post->child)) : 0;
+}
 
-	/* The delay is then not the file's fault. */
-	if (worker->child && child_continue(worker->child)) {
-		log_warning(WORKER_ROLE " (PID %d) had been stopped by a signal, so profd has continued it.",
-			    child_pid(worker->child));
-		check_later(worker);
+static void note_blocked_time(struct post *worker)
+{
+	uint64_t cpu_ns = post_cpu_ns(worker);
+
+	if (cpu_ns == worker->cpu_ns)
+		worker->blocked_ns += WORKER_TICK_NS;
+	else
+		worker->blocked_ns = 0;
+	worker->cpu_ns = cpu_ns;
+}
+
+static void on_tick(evutil_socket_t unused, short what, void *userdata)
+{
+	struct post *post = userdata;
+
+	start_timer(post->tick, tick_ns(post));
+	/* The time for which it was stopped is not its request's fault. The heartbeat looks after the opener. */
+	if (post->helper != HELPER_OPENER && continue_if_stopped(post))
 		return;
-	}
-	worker->job_age_ns += JOB_CHECK_NS;
-	if (worker->job_age_ns >= job_time_limit_s[worker->kind] * NS_PER_S) {
-		fail_job(worker, "ran out of time");
-	} else if (catalog_job_should_yield(catalog, worker->kind, delay_of(worker))) {
-		stop_worker(worker);
-		catalog_yield_job(catalog, worker->kind);
-		worker->helpers->handlers->progress(worker->helpers->handlers->userdata);
-	} else {
-		check_later(worker);
+	if (helper_is_worker(post->helper))
+		note_blocked_time(post);
+	requests_advance(post->helpers->requests, post->helper, tick_ns(post), post->blocked_ns);
+	stop_ticks_if_idle(post);
+}
+
+static void on_unsent(evutil_socket_t unused, short what, void *userdata)
+{
+	struct post *post = userdata;
+
+	requests_advance(post->helpers->requests, post->helper, 0, post->blocked_ns);
+	stop_ticks_if_idle(post);
+}
+
+/* The error that a message begins with, for the types that can tell of the opener's lack of descriptors. */
+static int32_t opener_error_in(const struct delivery *message)
+{
+	struct cursor body = message->body;
+	struct open_reply opened;
+	struct job_reply done;
+
+	switch (message->type) {
+	case MESSAGE_PING:
+		return (int32_t)cursor_u32(&body);
+	case MESSAGE_OPEN_FILE:
+		cursor_copy(&body, &opened, sizeof(opened));
+		return opened.error;
+	case MESSAGE_JOB:
+		cursor_copy(&body, &done, sizeof(done));
+		return done.error;
+	default:
+		return 0;
 	}
 }
 
-static void on_worker_hangup(void *userdata)
+static void report_lack_of_descriptors(const struct delivery *message)
 {
-	child_kill(((struct worker *)userdata)->child);
-}
+	int error = opener_error_in(message);
 
-static void check_opener_descriptors(int error)
-{
+	if (message->type == MESSAGE_JOB && message->has_lost_fd)
+		trouble_report_errno(EMFILE, "take a file's unwind tables");
 	if (error == -EMFILE || error == -ENFILE)
 		trouble_report(TROUBLE_OPENER_DESCRIPTORS,
 			       "The opener process cannot open files, so new code has no names. %s",
 			       shortage_advice(error));
 }
 
-/* Such an answer must not be taken for what the file holds. */
-static bool has_lacked_descriptor(const struct worker *worker, const struct message *message)
+static void note_openers_answer(struct helpers *helpers, const struct delivery *message)
 {
-	struct cursor body = message_cursor(message);
-	struct job_reply reply;
+	bool was_stalled = heartbeat_note_answer(&helpers->heartbeat, message->type == MESSAGE_PING);
 
-	cursor_copy(&body, &reply, sizeof(reply));
-	if (reply.serial != worker->job_serial)
-		return false;
-	if (message->has_lost_fd)
-		trouble_report_errno(EMFILE, "take a file's unwind tables");
-	check_opener_descriptors(reply.error);
-	return message->has_lost_fd || reply.error == -EMFILE || reply.error == -ENFILE;
+	if (!was_stalled)
+		return;
+	trouble_clear(TROUBLE_OPENER_STALLED);
+	log_notice("The opener process answers again.");
 }
 
-static void on_worker_message(void *userdata, struct message *message)
+static void on_message(void *userdata, struct delivery *message)
 {
-	struct worker *worker = userdata;
-	const struct helper_handlers *handlers = worker->helpers->handlers;
+	struct post *post = userdata;
 
-	if (has_lacked_descriptor(worker, message)) {
-		lose_job(worker, "lacked a file descriptor");
+	if (post->helper == HELPER_OPENER)
+		note_openers_answer(post->helpers, message);
+	report_lack_of_descriptors(message);
+	if (message->type == MESSAGE_PING)
 		return;
-	}
-	if (!catalog_job_answered(handlers->catalog, worker->kind, message))
-		return;
-	if (!catalog_is_busy(handlers->catalog, worker->kind))
-		event_del(worker->deadline);
-	handlers->progress(handlers->userdata);
+	requests_take_answer(post->helpers->requests, post->helper, message);
+	stop_ticks_if_idle(post);
 }
 
-static int start_worker(struct worker *worker)
+/* The helper finds its socket to the loop at HELPER_LOOP_FD, and `more_fds` after that. */
+static int start_process(struct post *post, const int *more_fds, size_t n_more_fds)
 {
+	struct link_handlers handlers = { .message = on_message, .hangup = on_hangup, .userdata = post };
+	struct event_base *base = post->helpers->base;
 	_cleanup_close_ int ours = -1, theirs = -1;
-	struct event_base *base = worker->helpers->base;
-	int r = message_socket_pair(&ours, &theirs);
+	int fds[CHILD_FDS_MAX];
+	int r;
 
+	assert(!post->child && n_more_fds < CHILD_FDS_MAX);
+	r = message_socket_pair(&ours, &theirs);
 	if (r < 0) {
-		trouble_report_errno(r, "start " WORKER_ROLE);
+		char deed[64];
+
+		snprintf(deed, sizeof(deed), "start %s", roles[post->helper]);
+		trouble_report_errno(r, deed);
 		return r;
 	}
-	r = child_spawn(base, WORKER_ROLE, (int[]){ theirs, worker->jobs_fd }, 2, on_worker_exit, worker,
-			&worker->child);
-	r = r
-		    ?: link_new(base, TAKE_FD(ours),
-				(struct link_handlers){ on_worker_message, on_worker_hangup, worker }, &worker->link);
+	fds[0] = theirs;
+	memcpy(fds + 1, more_fds, n_more_fds * sizeof(*more_fds));
+
+	r = child_spawn(base, roles[post->helper], fds, 1 + n_more_fds, on_child_exit, post, &post->child);
 	if (r < 0)
-		stop_worker(worker);
+		return r;
+	r = link_new(base, TAKE_FD(ours), handlers, &post->link);
+	if (r < 0)
+		stop_process(post);
 	return r;
 }
 
-static void on_opener_hangup(void *userdata)
+static int send_to_opener(struct helpers *helpers, const struct parcel *parcel)
 {
-	const struct helper_handlers *handlers = ((struct helpers *)userdata)->handlers;
+	struct link *link = helpers->posts[HELPER_OPENER].link;
 
-	handlers->opener_lost(handlers->userdata);
+	if (!link)
+		return -EPIPE;
+	heartbeat_note_request(&helpers->heartbeat);
+	return link_send_bundled(link, parcel);
 }
 
-static void on_opener_exit(void *userdata, int wait_status)
+static int route(struct post *post, const struct parcel *parcel)
 {
-	/* Before helpers_connect() there is nobody to tell. The link's hangup reports it afterwards. */
-	if (!((struct helpers *)userdata)->handlers)
-		return;
-	on_opener_hangup(userdata);
+	bool is_worker = helper_is_worker(post->helper);
+	const struct job *job = parcel->head;
+
+	if (post->helper == HELPER_OPENER)
+		return send_to_opener(post->helpers, parcel);
+	if (!post->child) {
+		int r = start_process(post, &post->jobs_fd, is_worker ? 1 : 0);
+
+		if (r < 0)
+			return r;
+	}
+	/* The opener attaches the files, and passes the job on. */
+	if (is_worker && !job->is_without_files)
+		return send_to_opener(post->helpers, parcel);
+	return link_send(post->link, parcel);
+}
+
+static int transport_send(void *userdata, enum helper helper, const struct parcel *parcel)
+{
+	struct helpers *helpers = userdata;
+	struct post *post = &helpers->posts[helper];
+	int r = route(post, parcel);
+
+	if (parcel->id == 0)
+		return r;
+	if (is_idle(post)) {
+		post->blocked_ns = 0;
+		start_timer(post->tick, tick_ns(post));
+	}
+	if (r < 0 && !evtimer_pending(post->unsent, NULL))
+		start_timer(post->unsent, UNSENT_DELAY_NS);
+	return r;
+}
+
+static void transport_stop(void *userdata, enum helper helper)
+{
+	struct helpers *helpers = userdata;
+
+	stop_process(&helpers->posts[helper]);
+}
+
+static int transport_read_changes(void *userdata, struct u32_vec *ended)
+{
+	const struct helpers *helpers = userdata;
+	struct inotify_event notices[256];
+
+	for (;;) {
+		ssize_t n_read = read(helpers->notices_fd, notices, sizeof(notices));
+
+		if (n_read < 0)
+			return errno == EAGAIN ? 0 : negative_errno();
+		/* A notice about a file has no name after it. That of an overflow has the watch -1, which is WATCH_ALL.
+		 */
+		for (size_t i = 0; i < (size_t)n_read / sizeof(*notices); i++)
+			if (u32_vec_push(ended, (uint32_t)notices[i].wd) < 0)
+				return -ENOMEM;
+	}
+}
+
+/* The downloader and the renamer run rarely and briefly, and must not make the budgets lower the rate. */
+static bool is_counted(const struct post *post)
+{
+	return post->child && post->helper != HELPER_DOWNLOADER && post->helper != HELPER_RENAMER;
+}
+
+static struct usage_totals transport_read_usage(void *userdata)
+{
+	const struct helpers *helpers = userdata;
+	struct usage_totals totals = { .cpu_ns = usage_ended_children_cpu_ns() };
+
+	usage_add_process(&totals, getpid());
+	ARRAY_FOREACH(post, helpers->posts)
+		if (is_counted(post))
+			usage_add_process(&totals, child_pid(post->child));
+	return totals;
+}
+
+static uint64_t transport_running_cpu_ns(void *userdata)
+{
+	const struct helpers *helpers = userdata;
+	uint64_t cpu_ns = 0;
+
+	ARRAY_FOREACH(post, helpers->posts)
+		if (is_counted(post))
+			cpu_ns += post_cpu_ns(post);
+	return cpu_ns;
 }
 
 static int ping_opener(void *userdata)
 {
 	struct helpers *helpers = userdata;
+	struct link *link = helpers->posts[HELPER_OPENER].link;
 
-	return link_send(helpers->opener_link, &(struct parcel){ .type = MESSAGE_PING });
+	if (!link)
+		return -EPIPE;
+	return link_send(link, &(struct parcel){ .type = MESSAGE_PING });
 }
 
 static void on_opener_silent(void *userdata, unsigned silent_s)
 {
 	struct helpers *helpers = userdata;
+	struct child *opener = helpers->posts[HELPER_OPENER].child;
 
-	/* In time for the samples that wait for it. */
-	if (child_continue(helpers->opener)) {
+	if (!opener)
+		return;
+	/* This comes in time for the samples that wait for it. */
+	if (child_continue(opener)) {
 		log_warning("The opener process had been stopped by a signal, so profd has continued it.");
 		return;
 	}
 	if (silent_s < HEARTBEAT_STALLED_S)
 		return;
-	trouble_report(
-		TROUBLE_OPENER_STALLED,
-		"The opener process has not answered for %u s, so new code has no names. Check that pid %d is not "
-		"frozen or traced, and that no mount hangs.",
-		silent_s, child_pid(helpers->opener));
-	helpers->handlers->opener_silent(helpers->handlers->userdata, silent_s);
+	trouble_report(TROUBLE_OPENER_STALLED,
+		       "The opener process has not answered for %u s, so new code has no names. Check that pid %d is "
+		       "not frozen or traced, and that no mount hangs.",
+		       silent_s, child_pid(opener));
+	if (helpers->on_stalled)
+		helpers->on_stalled(helpers->stalled_data, silent_s);
 }
 
-static void on_opener_message(void *userdata, struct message *message)
-{
-	struct helpers *helpers = userdata;
-	const struct helper_handlers *handlers = helpers->handlers;
-	struct cursor body = message_cursor(message);
-	struct open_reply reply;
+/* What the opener gets besides its socket to the loop, in the order of protocol.h. */
+struct opener_fds {
+	int all[2 + N_JOB_KINDS];
+};
 
-	if (heartbeat_note_answer(&helpers->heartbeat, message->type == MESSAGE_PING)) {
-		trouble_clear(TROUBLE_OPENER_STALLED);
-		log_notice("The opener process answers again.");
+static void opener_fds_done(struct opener_fds *fds)
+{
+	ARRAY_FOREACH(fd, fds->all)
+		closep(fd);
+}
+
+static int *opener_fd_at(struct opener_fds *fds, int number)
+{
+	return &fds->all[number - HELPER_LOOP_FD - 1];
+}
+
+static int start_opener(struct helpers *helpers)
+{
+	_cleanup_(opener_fds_done) struct opener_fds theirs = { .all = { [0 ... 1 + N_JOB_KINDS] = -1 } };
+	int *their_notices = opener_fd_at(&theirs, OPENER_NOTICES_FD);
+	int r;
+
+	/* Where the user has no instance left, no file is watched, and so every mapping is opened. */
+	helpers->notices_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (helpers->notices_fd >= 0)
+		*their_notices = fcntl(helpers->notices_fd, F_DUPFD_CLOEXEC, 0);
+	else
+		*their_notices = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	if (*their_notices < 0)
+		return negative_errno();
+
+	r = message_socket_pair(&helpers->counters_fd, opener_fd_at(&theirs, OPENER_COUNTERS_FD));
+	if (r < 0)
+		return r;
+	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
+		r = message_socket_pair(&helpers->posts[kind].jobs_fd, opener_fd_at(&theirs, OPENER_JOBS_FD(kind)));
+		if (r < 0)
+			return r;
 	}
-	switch (message->type) {
-	case MESSAGE_PING:
-		check_opener_descriptors((int32_t)cursor_u32(&body));
-		return;
-	case MESSAGE_OPEN_FILE:
-		cursor_copy(&body, &reply, sizeof(reply));
-		check_opener_descriptors(reply.error);
-		catalog_file_opened(handlers->catalog, &reply);
-		break;
-	case MESSAGE_READ_JIT:
-		catalog_jit_was_read(handlers->catalog, body);
-		break;
-	case MESSAGE_READ_MEMORY:
-		live_memory_take_answer(handlers->memory, body);
-		break;
-	default:
-		handlers->process_answer(handlers->userdata, message);
-		return;
-	}
-	handlers->progress(handlers->userdata);
+	return start_process(&helpers->posts[HELPER_OPENER], theirs.all, ARRAY_SIZE(theirs.all));
 }
 
 void helpers_free(struct helpers *helpers)
 {
 	if (!helpers)
 		return;
-	ARRAY_FOREACH(worker, helpers->workers) {
-		link_free(worker->link);
-		child_free(worker->child);
-		closep(&worker->jobs_fd);
-		if (worker->deadline)
-			event_free(worker->deadline);
+	ARRAY_FOREACH(post, helpers->posts) {
+		link_free(post->link);
+		child_free(post->child);
+		closep(&post->jobs_fd);
+		if (post->tick)
+			event_free(post->tick);
+		if (post->unsent)
+			event_free(post->unsent);
 	}
 	heartbeat_done(&helpers->heartbeat);
-	link_free(helpers->opener_link);
-	closep(&helpers->opener_fd);
+	requests_free(helpers->requests);
 	closep(&helpers->counters_fd);
 	closep(&helpers->notices_fd);
-	child_free(helpers->opener);
 	free(helpers);
 }
 
+DEFINE_CLEANUP(struct helpers *, helpers_free);
+
 int helpers_new(struct event_base *base, struct helpers **ret)
 {
-	struct helpers *helpers = malloc(sizeof(*helpers));
-	int opener_fds[3 + N_JOB_KINDS], r;
+	_cleanup_(helpers_freep) struct helpers *helpers = malloc(sizeof(*helpers));
+	struct heartbeat_handlers handlers = { .send_ping = ping_opener,
+					       .silent = on_opener_silent,
+					       .userdata = helpers };
+	struct transport transport = {
+		.send = transport_send,
+		.stop = transport_stop,
+		.read_changes = transport_read_changes,
+		.read_usage = transport_read_usage,
+		.running_cpu_ns = transport_running_cpu_ns,
+		.userdata = helpers,
+	};
+	int r;
 
 	if (!helpers)
 		return -ENOMEM;
-	*helpers = (struct helpers){ .base = base, .opener_fd = -1, .counters_fd = -1 };
-	memset(opener_fds, -1, sizeof(opener_fds));
-	/* Where the user has no instance left, every mapping is opened. */
-	helpers->notices_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	opener_fds[2] = helpers->notices_fd < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC)
-						: fcntl(helpers->notices_fd, F_DUPFD_CLOEXEC, 0);
-	r = message_socket_pair(&helpers->opener_fd, &opener_fds[0])
-		    ?: message_socket_pair(&helpers->counters_fd, &opener_fds[1]);
-	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
-		struct worker *worker = &helpers->workers[kind];
-
-		*worker = (struct worker){ helpers, (enum job_kind)kind, -1,
-					   .deadline = evtimer_new(base, on_worker_deadline, worker) };
-		r = r ?: worker->deadline ? message_socket_pair(&worker->jobs_fd, &opener_fds[3 + kind]) : -ENOMEM;
+	*helpers = (struct helpers){ .base = base, .counters_fd = -1, .notices_fd = -1 };
+	for (enum helper helper = 0; helper < N_HELPERS; helper++)
+		helpers->posts[helper] = (struct post){ .helpers = helpers, .helper = helper, .jobs_fd = -1 };
+	ARRAY_FOREACH(post, helpers->posts) {
+		post->tick = evtimer_new(base, on_tick, post);
+		post->unsent = evtimer_new(base, on_unsent, post);
+		if (!post->tick || !post->unsent)
+			return -ENOMEM;
 	}
-	r = r
-		    ?: child_spawn(base, OPENER_ROLE, opener_fds, ARRAY_SIZE(opener_fds), on_opener_exit, helpers,
-				   &helpers->opener);
-	ARRAY_FOREACH(fd, opener_fds)
-		closep(fd);
-	if (r < 0)
-		helpers_free(helpers);
-	else
-		*ret = helpers;
-	return r;
-}
 
-int helpers_connect(struct helpers *helpers, const struct helper_handlers *handlers)
-{
-	int r = heartbeat_init(&helpers->heartbeat, helpers->base,
-			       (struct heartbeat_handlers){ ping_opener, on_opener_silent, helpers });
-
+	r = requests_new(transport, &helpers->requests);
 	if (r < 0)
 		return r;
-	helpers->handlers = handlers;
-	return link_new(helpers->base, TAKE_FD(helpers->opener_fd),
-			(struct link_handlers){ on_opener_message, on_opener_hangup, helpers }, &helpers->opener_link);
+	r = heartbeat_init(&helpers->heartbeat, base, handlers);
+	if (r < 0)
+		return r;
+	r = start_opener(helpers);
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(helpers);
+	return 0;
 }
 
-static int ask_opener(struct helpers *helpers, const struct parcel *parcel)
+struct requests *helpers_requests(struct helpers *helpers)
+{
+	return helpers->requests;
+}
+
+void helpers_watch_opener(struct helpers *helpers, void (*on_stalled)(void *userdata, unsigned silent_s),
+			  void *userdata)
+{
+	helpers->on_stalled = on_stalled;
+	helpers->stalled_data = userdata;
+}
+
+int helpers_counters_socket(const struct helpers *helpers)
+{
+	return helpers->counters_fd;
+}
+
+void helpers_expect_opener(struct helpers *helpers)
 {
 	heartbeat_note_request(&helpers->heartbeat);
-	return link_send(helpers->opener_link, parcel);
-}
-
-static int ask_opener_with(struct helpers *helpers, enum message_type type, const void *body, size_t size)
-{
-	return ask_opener(helpers, &(struct parcel){ .type = type, .head = body, .head_size = size });
-}
-
-static struct parcel with_path(enum message_type type, const void *head, size_t head_size, const char *path)
-{
-	return (struct parcel){ .type = type,
-				.head = head,
-				.head_size = head_size,
-				.tail = path ?: "",
-				.tail_size = strlen(path ?: "") + 1 };
-}
-
-int helpers_counters_socket(struct helpers *helpers)
-{
-	if (helpers->opener_link)
-		heartbeat_note_request(&helpers->heartbeat);
-	return helpers->counters_fd;
 }
 
 void helpers_shut_counters_socket(struct helpers *helpers)
 {
 	if (helpers)
 		shutdown(helpers->counters_fd, SHUT_RDWR);
-}
-
-int helpers_list_pids(struct helpers *helpers, const char *cgroup)
-{
-	struct parcel parcel = with_path(MESSAGE_LIST_PIDS, NULL, 0, cgroup);
-
-	return ask_opener(helpers, &parcel);
-}
-
-int helpers_look_up_cgroup(struct helpers *helpers, uint64_t id)
-{
-	return ask_opener_with(helpers, MESSAGE_LOOK_UP_CGROUP, &id, sizeof(id));
-}
-
-int helpers_read_process(struct helpers *helpers, uint32_t pid, enum snapshot_depth depth)
-{
-	struct process_request request = { pid, depth };
-
-	return ask_opener_with(helpers, MESSAGE_READ_PROCESS, &request, sizeof(request));
-}
-
-int helpers_open_ring(struct helpers *helpers, const struct ring_request *request, const char *cgroup)
-{
-	struct parcel parcel = with_path(MESSAGE_OPEN_RING, request, sizeof(*request), cgroup);
-
-	return ask_opener(helpers, &parcel);
-}
-
-int helpers_list_bpf(struct helpers *helpers)
-{
-	return ask_opener(helpers, &(struct parcel){ .type = MESSAGE_LIST_BPF });
-}
-
-int helpers_read_memory(void *helpers, const struct memory_request *request)
-{
-	return ask_opener_with(helpers, MESSAGE_READ_MEMORY, request, sizeof(*request));
-}
-
-static int read_jit(void *userdata, const struct jit_request *request, const char *dump_path)
-{
-	struct parcel parcel = with_path(MESSAGE_READ_JIT, request, sizeof(*request), dump_path);
-
-	return ask_opener(userdata, &parcel);
-}
-
-static void release_jit(void *userdata, uint64_t serial)
-{
-	(void)ask_opener_with(userdata, MESSAGE_RELEASE_JIT, &serial, sizeof(serial));
-}
-
-static int open_file(void *userdata, const struct open_request *request, const char *path)
-{
-	struct parcel parcel = with_path(MESSAGE_OPEN_FILE, request, sizeof(*request), path);
-
-	return ask_opener(userdata, &parcel);
-}
-
-static void release_file(void *userdata, const struct release_request *request)
-{
-	(void)ask_opener_with(userdata, MESSAGE_RELEASE_FILE, request, sizeof(*request));
-}
-
-static int start_job(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses)
-{
-	struct helpers *helpers = userdata;
-	struct worker *worker = &helpers->workers[job->kind];
-	struct parcel parcel = { MESSAGE_JOB, job, addresses, sizeof(*job), n_addresses * sizeof(*addresses), NULL };
-	int r;
-
-	if (!worker->child) {
-		r = start_worker(worker);
-		if (r < 0)
-			return r;
-	}
-	r = job->is_without_files ? link_send(worker->link, &parcel) : ask_opener(helpers, &parcel);
-	if (r < 0)
-		return r;
-	worker->job_serial = job->serial;
-	worker->job_age_ns = worker->blocked_ns = 0;
-	check_later(worker);
-	return 0;
-}
-
-static int read_changes(void *userdata, struct u32_vec *ended)
-{
-	return file_watch_read(((struct helpers *)userdata)->notices_fd, ended);
-}
-
-struct catalog_host helpers_catalog_host(struct helpers *helpers)
-{
-	return (struct catalog_host){
-		open_file, release_file, start_job, read_jit, release_jit, helpers, read_changes
-	};
-}
-
-/* statm takes no lock, so reading it cannot stall the loop. */
-static void add_usage(struct usage_totals *totals, pid_t pid)
-{
-	uint64_t resident_pages, file_pages;
-	char line[128], *rest;
-
-	totals->cpu_ns += process_cpu_ns(pid);
-	if (read_line(line, sizeof(line), "/proc/%d/statm", pid) < 0 || !(rest = strchr(line, ' ')))
-		return;
-	resident_pages = strtoull(rest, &rest, 10);
-	file_pages = strtoull(rest, NULL, 10);
-	totals->resident_bytes += resident_pages * (uint64_t)getpagesize();
-	totals->anonymous_bytes += (resident_pages - MIN(file_pages, resident_pages)) * (uint64_t)getpagesize();
-}
-
-struct usage_totals helpers_usage(const struct helpers *helpers, pid_t writer)
-{
-	struct usage_totals totals = {};
-	struct rusage dead = {};
-
-	getrusage(RUSAGE_CHILDREN, &dead);
-	timeradd(&dead.ru_utime, &dead.ru_stime, &dead.ru_utime);
-	totals.cpu_ns = (uint64_t)dead.ru_utime.tv_sec * NS_PER_S + (uint64_t)dead.ru_utime.tv_usec * NS_PER_US;
-	add_usage(&totals, getpid());
-	add_usage(&totals, child_pid(helpers->opener));
-	add_usage(&totals, writer);
-	ARRAY_FOREACH(worker, helpers->workers)
-		if (worker->child)
-			add_usage(&totals, child_pid(worker->child));
-	return totals;
-}
-
-uint64_t helpers_cpu_ns(const struct helpers *helpers, pid_t writer)
-{
-	uint64_t cpu_ns = process_cpu_ns(child_pid(helpers->opener)) + process_cpu_ns(writer);
-
-	ARRAY_FOREACH(worker, helpers->workers)
-		cpu_ns += worker->child ? process_cpu_ns(child_pid(worker->child)) : 0;
-	return cpu_ns;
-}
-
-void helpers_stop_idle_workers(struct helpers *helpers)
-{
-	ARRAY_FOREACH(worker, helpers->workers)
-		if (!catalog_is_busy(helpers->handlers->catalog, worker->kind))
-			stop_worker(worker);
 }

@@ -1,5 +1,5 @@
 /* link: the loop's end of a socket to a helper. It never blocks: what the helper has no room for waits in a bounded
- * queue. */
+ * queue. Messages leave in the order in which they were given, and none of them has a descriptor. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,10 +8,11 @@
 
 struct link;
 
+/* Either may free the link. */
 struct link_handlers {
-	/* May take the message's descriptor, and must not free the link. */
-	void (*message)(void *userdata, struct message *message);
-	/* The helper has gone or broken the protocol. Called once; may free the link. */
+	/* May take the descriptor. A bundle (see bundle.h) comes as the messages that it holds. */
+	void (*message)(void *userdata, struct delivery *message);
+	/* The helper has gone or broken the protocol. It is called once. */
 	void (*hangup)(void *userdata);
 	void *userdata;
 };
@@ -20,10 +21,9 @@ struct link_handlers {
 int link_new(struct event_base *base, int socket, struct link_handlers handlers, struct link **ret);
 void link_free(struct link *link);
 
-/* The parcel has no descriptor. -ENOBUFS when the queue is full. */
+/* -ENOBUFS when the queue is full. */
 int link_send(struct link *link, const struct parcel *parcel);
 
-static inline int link_send_body(struct link *link, uint32_t type, const void *body, size_t size)
-{
-	return link_send(link, &(struct parcel){ .type = type, .head = body, .head_size = size });
-}
+/* The same for a helper that reads bundles. The message leaves in one with the others that are given before the event
+ * loop has run the callbacks that are now active, or as soon as that bundle is full. */
+int link_send_bundled(struct link *link, const struct parcel *parcel);

@@ -1,16 +1,16 @@
 sources = files(
+  'bundle.c',
   'child.c',
   'confine.c',
   'heartbeat.c',
   'helpers.c',
   'job-answers.c',
   'link.c',
-  'log-queue.c',
   'message.c',
-  'outbox.c',
-  'thread.c',
+  'protocol.c',
+  'requests.c',
   'trouble.c',
-  'watches.c',
+  'usage.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/capture', 'daemon/code']
 libraries = [libseccomp, threads]

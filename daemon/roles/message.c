@@ -1,12 +1,15 @@
 #include "daemon/roles/message.h"
 
+#include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 
-#define PIECE_SIZE_MAX (32 * KIB)
+#include "common/clock.h"
 
 /* Before each piece of a body. The descriptor comes with the first. */
 struct packet_header {
+	uint64_t id;
 	uint32_t type;
 	uint32_t offset, body_size;
 	uint32_t has_fd;
@@ -32,6 +35,14 @@ int message_socket_pair(int *ret_ours, int *ret_theirs)
 	return 0;
 }
 
+void parcel_copy_body(const struct parcel *parcel, char *out)
+{
+	if (parcel->head_size > 0)
+		memcpy(out, parcel->head, parcel->head_size);
+	if (parcel->tail_size > 0)
+		memcpy(out + parcel->head_size, parcel->tail, parcel->tail_size);
+}
+
 /* What lies between two offsets, as far as it is within the bytes. */
 static struct iovec slice(const void *bytes, size_t size, size_t begin, size_t end)
 {
@@ -43,17 +54,19 @@ static struct iovec slice(const void *bytes, size_t size, size_t begin, size_t e
 static int send_piece(int socket, const struct parcel *parcel, size_t begin, size_t end)
 {
 	size_t head_size = parcel->head_size;
+	size_t tail_begin = MAX(begin, head_size) - head_size;
+	size_t tail_end = MAX(end, head_size) - head_size;
 	struct packet_header header = {
+		.id = parcel->id,
 		.type = parcel->type,
 		.offset = (uint32_t)begin,
-		.body_size = (uint32_t)(head_size + parcel->tail_size),
-		.has_fd = begin == 0 && parcel->fd && *parcel->fd >= 0,
+		.body_size = (uint32_t)parcel_size(parcel),
+		.has_fd = begin == 0 && parcel_has_fd(parcel),
 	};
 	struct iovec parts[] = {
 		{ &header, sizeof(header) },
 		slice(parcel->head, head_size, begin, end),
-		slice(parcel->tail, parcel->tail_size, MAX(begin, head_size) - head_size,
-		      MAX(end, head_size) - head_size),
+		slice(parcel->tail, parcel->tail_size, tail_begin, tail_end),
 	};
 	struct msghdr packet = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
 	union control control = {};
@@ -75,12 +88,12 @@ static int send_piece(int socket, const struct parcel *parcel, size_t begin, siz
 
 int message_send_from(int socket, const struct parcel *parcel, size_t *offset)
 {
-	size_t size = parcel->head_size + parcel->tail_size;
+	size_t size = parcel_size(parcel);
 
 	if (size > MESSAGE_SIZE_MAX)
 		return -EMSGSIZE;
 	do {
-		size_t end = MIN(*offset + PIECE_SIZE_MAX, size);
+		size_t end = MIN(*offset + MESSAGE_PIECE_SIZE_MAX, size);
 		int r = send_piece(socket, parcel, *offset, end);
 
 		if (r < 0)
@@ -114,7 +127,7 @@ static int take_descriptor(const struct msghdr *packet)
 	return fds[0];
 }
 
-/* The piece lies just beyond the end of the body. */
+/* The piece has been received just beyond the end of the body. Takes the descriptor if it is the first. */
 static int add_piece(struct message *message, const struct packet_header *header, size_t size, int *fd)
 {
 	struct byte_vec *body = &message->body;
@@ -133,6 +146,7 @@ static int add_piece(struct message *message, const struct packet_header *header
 		closep(&message->fd);
 		body->n = 0;
 		message->type = header->type;
+		message->id = header->id;
 		message->has_lost_fd = header->has_fd && *fd < 0;
 		message->fd = TAKE_FD(*fd);
 	}
@@ -145,7 +159,7 @@ static int receive_piece(int socket, struct message *message)
 {
 	struct packet_header header = {};
 	union control control = {};
-	struct iovec parts[] = { { &header, sizeof(header) }, { NULL, PIECE_SIZE_MAX } };
+	struct iovec parts[] = { { &header, sizeof(header) }, { NULL, MESSAGE_PIECE_SIZE_MAX } };
 	struct msghdr packet = {
 		.msg_iov = parts,
 		.msg_iovlen = ARRAY_SIZE(parts),
@@ -155,7 +169,7 @@ static int receive_piece(int socket, struct message *message)
 	_cleanup_close_ int fd = -1;
 	ssize_t size;
 
-	if (byte_vec_reserve(&message->body, PIECE_SIZE_MAX) < 0)
+	if (byte_vec_reserve(&message->body, MESSAGE_PIECE_SIZE_MAX) < 0)
 		return -ENOMEM;
 	parts[1].iov_base = message->body.items + message->body.n;
 
@@ -177,13 +191,45 @@ int message_receive(int socket, struct message *message)
 	if (!message->is_partial) {
 		closep(&message->fd);
 		message->body.n = 0;
-		if (message->body.capacity > 2 * PIECE_SIZE_MAX)
+		if (message->body.capacity > 2 * MESSAGE_PIECE_SIZE_MAX)
 			byte_vec_done(&message->body);
 	}
 	do
 		r = receive_piece(socket, message);
 	while (r > 0 && message->is_partial);
 	return r;
+}
+
+static int await_readable(int socket, uint64_t timeout_ns)
+{
+	struct pollfd source = { .fd = socket, .events = POLLIN };
+	int n_ready = TEMP_FAILURE_RETRY(poll(&source, 1, (int)(timeout_ns / NS_PER_MS)));
+
+	if (n_ready < 0)
+		return negative_errno();
+	return n_ready == 0 ? -ETIMEDOUT : 0;
+}
+
+int message_call(int socket, struct parcel request, uint64_t timeout_ns, struct message *answer)
+{
+	static _Atomic uint64_t last_id;
+	int r;
+
+	request.id = atomic_fetch_add(&last_id, 1) + 1;
+	r = message_send(socket, &request);
+	if (r < 0)
+		return r;
+	do {
+		r = await_readable(socket, timeout_ns);
+		if (r < 0)
+			return r;
+		r = message_receive(socket, answer);
+		if (r < 0)
+			return r;
+		if (r == 0)
+			return -EPIPE;
+	} while (answer->id != request.id);
+	return 0;
 }
 
 void message_done(struct message *message)

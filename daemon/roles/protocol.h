@@ -1,18 +1,137 @@
-/* protocol: what the loop asks about files, and what the opener and the symbol workers answer.
- * The loop never holds a file: even closing one can block. The opener holds them, known by their stamps, and attaches
- * the descriptor to each job that it passes on to a worker. */
+/* protocol: all that the loop and its helper processes say to each other.
+ *
+ *   loop --request--> opener --job and files--> symbol worker        loop --request--> writer, downloader, renamer
+ *     ^------answer-----'                            |                 ^------answer-----'
+ *     '---------------------answer-------------------'
+ *
+ * An answer has the type and the id of its request. requests.h sees to it that each request gets one reply in time.
+ * The loop never holds a file, since even closing one can block. The opener holds them, known by their stamps, and
+ * attaches the descriptors to each job that it passes on to a worker. */
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include "common/hash.h"
-#include "common/vec.h"
 #include "daemon/capture/record.h"
 #include "daemon/code/address-range.h"
 #include "daemon/code/debug-clues.h"
 
+/* A helper is this executable again, with its role as argv[0]. */
+#define OPENER_ROLE "profd-opener"
+#define WORKER_ROLE "profd-symbols"
+#define DOWNLOAD_ROLE "profd-download"
+#define WRITER_ROLE "profd-store"
+#define RENAMER_ROLE "profd-renamer"
+
+/* Where the downloader leaves debug files. */
+#define FETCH_CACHE_VARIABLE "DEBUGINFOD_CACHE_PATH"
+
+/* Every helper's socket to the loop. */
+#define HELPER_LOOP_FD 3
+
+/* The opener's further descriptors: its socket to the counter port, the loop's inotify instance, and a socket for each
+ * kind of job. A worker has the other end of one of those. */
+#define OPENER_COUNTERS_FD (HELPER_LOOP_FD + 1)
+#define OPENER_NOTICES_FD (HELPER_LOOP_FD + 2)
+#define OPENER_JOBS_FD(kind) (HELPER_LOOP_FD + 3 + (kind))
+#define WORKER_JOBS_FD (HELPER_LOOP_FD + 1)
+
+/* Each comment has the request's body, and after the arrow that of the answer. */
+enum message_type {
+	/* To the opener. */
+	MESSAGE_LIST_PIDS,      /* a cgroup's path or "" -> 32-bit pids */
+	MESSAGE_READ_PROCESS,   /* process_request -> snapshot_header, and what follows that */
+	MESSAGE_LOOK_UP_CGROUP, /* a 64-bit id -> its path or "" */
+	MESSAGE_OPEN_FILE,      /* open_request, a path -> open_reply */
+	MESSAGE_RELEASE_FILE,   /* release_request; no answer */
+	MESSAGE_READ_JIT,       /* jit_request, the path of a jitdump file or "" -> jit_reply, bytes */
+	MESSAGE_RELEASE_JIT,    /* a 64-bit serial; no answer */
+	MESSAGE_READ_MEMORY,    /* memory_request -> memory_reply, bytes */
+	MESSAGE_LIST_BPF,     /* nothing -> for each function of a BPF program, its 64-bit start and end and its name */
+	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "" -> a 32-bit error, a descriptor */
+	MESSAGE_PING,         /* nothing -> a 32-bit error if the opener has no descriptor to spare */
+
+	/* Only from the counter port, on which a thread of the loop's process may wait. MESSAGE_OPEN_COUNTER may come
+	 * from there too, and then with the descriptor of its group's leader. */
+	MESSAGE_LOOK_UP_TRACEPOINT, /* its system, its name -> tracepoint_reply */
+
+	/* To a symbol worker, mostly by way of the opener. */
+	MESSAGE_JOB,        /* job, 64-bit addresses -> job_reply, and what enum job_kind says */
+	MESSAGE_DEBUG_FILE, /* a descriptor that may have symbols for the next job; no answer */
+
+	/* To the writer, which answers each with a writer_report. daemon/store/ has these types. */
+	MESSAGE_STORE_OPEN,   /* writer_settings. The first request to each writer, and again when the limits change. */
+	MESSAGE_STORE_WRITE,  /* a batch */
+	MESSAGE_STORE_VERIFY, /* nothing */
+	MESSAGE_STORE_CLOSE,  /* nothing. It is answered once the store is closed. */
+	MESSAGE_STORE_TIDIED, /* a notice from the writer, which answers no request */
+
+	/* Each of these has a process to itself, which is killed once it has answered. So ask one at a time. */
+	MESSAGE_DOWNLOAD, /* a build_id -> a 32-bit error: 0 if the debug file is now in the cache */
+	MESSAGE_RENAME,   /* nothing -> rename_reply */
+
+	/* In place of an answer that the opener cannot give, with the request's id: a 32-bit error. */
+	MESSAGE_FAILURE,
+};
+
+/* Counters */
+
+struct counter_request {
+	struct perf_event_attr attr;
+	int64_t cpu;
+};
+
+struct tracepoint_reply {
+	int32_t error;
+	uint32_t id;
+};
+
+/* Processes */
+
+enum snapshot_depth {
+	SNAPSHOT_IDENTITY,     /* parent, user, executable and command line */
+	SNAPSHOT_FULL,         /* also maps and threads */
+	SNAPSHOT_COMMAND_LINE, /* nothing else */
+};
+
+struct process_request {
+	uint32_t pid, depth;
+};
+
+/* The files from /proc follow, each as a 32-bit length and its contents, and then a snapshot_thread for each thread. */
+struct snapshot_header {
+	uint32_t pid;
+	uint32_t depth;
+	int32_t error;          /* -ESRCH if the process has gone */
+	uint32_t files_uid;     /* the owner of its files in /proc, which is root unless it is dumpable */
+	uint32_t has_own_users; /* it is in a user namespace other than ours */
+	uint32_t users_owner;   /* who made the outermost one around it; UINT32_MAX if that is not known */
+	uint64_t read_begin_ns, read_end_ns;
+	uint64_t suspended_ns; /* CLOCK_BOOTTIME less CLOCK_MONOTONIC, modulo 2^64 */
+};
+
+struct snapshot_thread {
+	uint32_t tid;
+	char name[TASK_NAME_SIZE];
+};
+
+#define COMMAND_LINE_MAX 4096
+
+/* How many bytes of a process's code are read at an address. */
+#define MEMORY_READ_SIZE 256
+
+struct memory_request {
+	uint32_t pid, tid;
+	uint64_t address;
+};
+
+struct memory_reply {
+	uint64_t read_ns;
+};
+
+/* Files */
+
 #define REACH_TASKS_MAX 4
-#define SEGMENTS_MAX 16
-#define PLTS_MAX 4
-#define SITES_PER_JOB 65536
 
 /* One state of one file. */
 struct file_stamp {
@@ -37,9 +156,7 @@ struct reach {
 	uint32_t tids[REACH_TASKS_MAX];
 };
 
-/* The path follows. */
 struct open_request {
-	uint64_t cookie;
 	enum file_source source;
 	struct reach reach;
 	uint64_t start, end;
@@ -48,12 +165,17 @@ struct open_request {
 };
 
 struct open_reply {
-	uint64_t cookie;
 	int32_t error;
 	uint32_t same_inode; /* always so for FILE_MAPPED */
 	struct file_stamp stamp;
-	uint64_t watch; /* or 0 */
+	/* While a file is held, no other can get its inode number. If nothing has changed it either, a later mapping of
+	 * that number is of the same bytes. This is the file's watch in the loop's inotify instance, or 0 if it has
+	 * none. */
+	uint64_t watch;
 };
+
+/* In place of a watch that has ended: any file may have changed. */
+#define WATCH_ALL UINT32_MAX
 
 /* Each successful open is one hold, so a release cannot cancel an open whose reply is still on its way. */
 struct release_request {
@@ -61,7 +183,7 @@ struct release_request {
 	uint64_t n_holds;
 };
 
-/* For the next bytes of a program's perf map or jitdump file. The path of the latter follows, or "". */
+/* For the next bytes of a program's perf map or jitdump file. */
 struct jit_request {
 	uint64_t serial; /* the opener keeps its place in the file under this, until it is released */
 	uint32_t pid, tid, uid;
@@ -73,9 +195,7 @@ struct jit_request {
 	bool truncates_map; /* so all of the map is the program's own once it has been written to */
 };
 
-/* The bytes follow. */
 struct jit_reply {
-	uint64_t serial;
 	uint64_t read_begin_ns, read_end_ns, modified_wall_ns;
 	bool is_jitdump, has_more;
 	bool is_abandoned;                    /* it has grown beyond what is read */
@@ -88,6 +208,12 @@ struct jit_reply {
 	uint32_t told_to_keep_frame_pointers; /* a set of runtimes, by the process's options */
 };
 
+/* Jobs */
+
+#define SEGMENTS_MAX 16
+#define PLTS_MAX 4
+#define SITES_PER_JOB 65536
+
 /* What a file's DWARF says about the file into which dwz has moved part of it. */
 struct shared_clues {
 	struct build_id build_id;
@@ -95,16 +221,21 @@ struct shared_clues {
 };
 
 /* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load, nor
- * slow DWARF the names. */
+ * slow DWARF the names. In an answer, a text is a 32-bit index among the answer's texts, followed by the string the
+ * first time. */
 enum job_kind {
-	JOB_LOAD,   /* answered by a struct elf_layout and the unwind tables' descriptor */
-	JOB_NAME,   /* addresses follow; answered as namer.h describes */
-	JOB_LOCATE, /* addresses follow; answered as locator.h describes */
+	/* An elf_layout, and the descriptor of the unwind tables. */
+	JOB_LOAD,
+	/* A name_summary. Then, for each address, its 32-bit distance from its function's start, and its name as a
+	 * text. */
+	JOB_NAME,
+	/* For each address, a 32-bit count of levels. Each level, outermost first, is a function and a file as texts,
+	 * and a 32-bit line. -ENOENT if the debug file, or the one that it shares, is missing. */
+	JOB_LOCATE,
 	N_JOB_KINDS,
 };
 
 struct job {
-	uint64_t serial;
 	enum job_kind kind;
 	enum file_source source;
 	bool is_for_recording;
@@ -121,7 +252,6 @@ struct job {
 };
 
 struct job_reply {
-	uint64_t serial;
 	int32_t error;
 	uint32_t has_local_debug_files; /* as in the job */
 };
@@ -176,3 +306,35 @@ struct elf_layout {
 	uint32_t runtimes;                 /* that it holds, as a set (see runtime.h) */
 	uint32_t has_stale_frame_pointers; /* in its Go code, as go-table.h describes */
 };
+
+/* The renamer */
+
+struct rename_reply {
+	uint8_t has_renamed; /* it has stored some names */
+	uint8_t has_met_damage;
+};
+
+/* Who answers */
+
+/* The process that answers a request. It follows from the request's type, and for a job from the job's kind. */
+enum helper {
+	HELPER_LOADER = JOB_LOAD,
+	HELPER_NAMER = JOB_NAME,
+	HELPER_LOCATOR = JOB_LOCATE,
+	HELPER_OPENER = N_JOB_KINDS,
+	HELPER_WRITER,
+	HELPER_DOWNLOADER,
+	HELPER_RENAMER,
+	N_HELPERS,
+};
+
+static inline bool helper_is_worker(enum helper helper)
+{
+	return helper < HELPER_OPENER;
+}
+
+/* `head` is the beginning of the request's body. */
+enum helper protocol_helper_for(enum message_type type, const void *head);
+
+/* How long the helper may take over a request. */
+uint64_t protocol_time_limit_ns(enum helper helper);

@@ -99,3 +99,8 @@ uint32_t runtimes_told_to_keep_frame_pointers(struct cursor arguments, struct cu
 
 /* For a process that has `runtimes`. `told_to_keep` is what runtimes_told_to_keep_frame_pointers() said of it. */
 enum frame_pointer_habit runtimes_frame_pointer_habit(uint32_t runtimes, uint32_t told_to_keep);
+
+/* Whether any of the set has frames to splice in, and then those of all that have, one runtime after another. */
+bool runtimes_list_frames_at_all(uint32_t runtimes);
+size_t runtimes_list_frames(uint32_t runtimes, const struct stack_copy *copy, struct runtime_frame *frames,
+			    size_t n_max);

@@ -49,7 +49,7 @@ struct listening_socket {
 };
 
 struct clients {
-	struct event_base *base;
+	const struct loop *loop;
 	struct evhttp *http;
 	gid_t group;
 	LIST_HEAD(, listening_socket) sockets;
@@ -206,7 +206,7 @@ static void on_deadline(evutil_socket_t unused, short what, void *userdata)
 /* The time for its request runs from here. */
 static int start_deadline(struct client *client)
 {
-	client->deadline = evtimer_new(client->clients->base, on_deadline, client);
+	client->deadline = evtimer_new(client->clients->loop->base, on_deadline, client);
 	if (!client->deadline)
 		return -ENOMEM;
 	if (event_add(client->deadline, &(struct timeval){ .tv_sec = ASK_TIME_S }) < 0)
@@ -246,7 +246,7 @@ static void admit(struct clients *clients, struct client *client)
 static void on_admission(evutil_socket_t unused, short what, void *userdata)
 {
 	struct clients *clients = userdata;
-	uint64_t now_ns = monotonic_ns();
+	uint64_t now_ns = loop_now_ns(clients->loop);
 	struct timeval rest;
 	struct listening_socket *listening;
 
@@ -319,7 +319,8 @@ int clients_listen(struct clients *clients, int fd, bool is_for_all)
 	_cleanup_free_ struct listening_socket *listening = NULL;
 	struct evconnlistener *listener;
 
-	listener = evconnlistener_new(clients->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+	listener = evconnlistener_new(clients->loop->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
+				      fd);
 	if (!listener) {
 		close(fd);
 		return -ENOMEM;
@@ -338,13 +339,14 @@ int clients_listen(struct clients *clients, int fd, bool is_for_all)
 
 DEFINE_CLEANUP(struct clients *, clients_free);
 
-struct clients *clients_new(struct event_base *base, struct evhttp *http)
+struct clients *clients_new(const struct loop *loop, struct evhttp *http)
 {
+	struct event_base *base = loop->base;
 	_cleanup_(clients_freep) struct clients *clients = malloc(sizeof(*clients));
 
 	if (!clients)
 		return NULL;
-	*clients = (struct clients){ .base = base, .http = http, .group = NO_GROUP, .hangups_fd = -1 };
+	*clients = (struct clients){ .loop = loop, .http = http, .group = NO_GROUP, .hangups_fd = -1 };
 
 	clients->admission = evtimer_new(base, on_admission, clients);
 	if (!clients->admission)

@@ -4,13 +4,14 @@
 
 #include <event2/http.h>
 
+#include "daemon/loop/loop.h"
 #include "daemon/query/viewer.h"
 #include "daemon/serve/listener.h"
 
 struct clients;
 
 /* NULL without memory or descriptors. Free it after `http`. */
-struct clients *clients_new(struct event_base *base, struct evhttp *http);
+struct clients *clients_new(const struct loop *loop, struct evhttp *http);
 void clients_free(struct clients *clients);
 
 /* Its members are privileged, from their next connection on. */

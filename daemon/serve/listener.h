@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#define NO_GROUP ((gid_t)-1)
+#include "common/socket-path.h"
 
 struct listener {
 	int fd;

@@ -10,5 +10,16 @@ sources = files(
   'route-status.c',
   'server.c',
 )
-uses = ['common']
+uses = [
+  'common',
+  'daemon/capture',
+  'daemon/catalog',
+  'daemon/history',
+  'daemon/loop',
+  'daemon/machine',
+  'daemon/pipeline',
+  'daemon/query',
+  'daemon/roles',
+  'daemon/store/loop',
+]
 libraries = []

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "daemon/roles/child.h"
 #include "daemon/roles/trouble.h"
 
 /* Counted in checks, which come once a second, so that time in which all of profd stood still is left out. */
@@ -16,6 +17,7 @@
 #define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
 #define NO_SESSION_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
 #define POLL_NS (2 * NS_PER_MS)
+#define CHECK_NS NS_PER_S
 
 /* Those that wait for the disk never hold up the others, nor do ordinary users hold up the privileged. */
 enum lane_kind {
@@ -70,10 +72,11 @@ struct question {
 };
 
 struct questions {
-	struct event_base *base;
-	const struct served *served;
+	const struct loop *loop;
+	struct pipeline *pipeline;
 	struct clients *clients;
-	struct event *poll, *check;
+	struct timer poll;  /* moves the questions on */
+	struct timer check; /* of the children's time; it runs while there are questions */
 	TAILQ_HEAD(, question) all;
 	struct lane lanes[N_LANES];
 	uint64_t n_renamings; /* when the files in use last followed */
@@ -86,7 +89,8 @@ static void question_free(struct question *question)
 
 	TAILQ_REMOVE(&questions->all, question, entry);
 	questions->lanes[question->lane].n_questions--;
-	questions->lanes[question->lane].n_children -= question->child != NULL;
+	if (question->child)
+		questions->lanes[question->lane].n_children--;
 	child_free(question->child);
 	closep(&question->answer_fd);
 	free(question);
@@ -115,12 +119,7 @@ static void on_client_gone(void *userdata)
 
 static struct recorder *recorder_of(const struct question *question)
 {
-	return question->session ? &question->session->recorder : question->questions->served->recorder;
-}
-
-static uint64_t now_ns_of(const struct question *question)
-{
-	return question->session ? question->session->end_ns : question->questions->served->until_ns;
+	return question->session ? &question->session->recorder : &question->questions->pipeline->recorder;
 }
 
 static bool wants_renaming(const struct question *question)
@@ -141,6 +140,7 @@ static void allow_for_wait(struct filter *filter, uint64_t waited_ns)
 static int write_answer(void *userdata)
 {
 	struct question *question = userdata;
+	struct pipeline *pipeline = question->questions->pipeline;
 	struct recorder *recorder = recorder_of(question);
 	struct query *query = &question->query;
 	struct answer answer = { .fd = question->answer_fd, .size_max = answer_bytes_max_for(&query->viewer) };
@@ -152,14 +152,14 @@ static int write_answer(void *userdata)
 		(void)setpriority(PRIO_PROCESS, 0, lane_rules[question->lane].niceness);
 	answer_bound_memory();
 	if (question->reach.needs_memory)
-		query->n_names_pending += recorder_names_pending(recorder) + recorder->n_waiting;
+		query->n_names_pending += pipeline_names_pending(pipeline) + recorder->n_waiting;
 	/* History gives up on a sample no later than a question does, so asking again would gain nothing there. */
 	if (question->session)
 		query->n_samples_pending = recorder->n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
-	catalog_freeze(recorder->catalog);
+	pipeline_freeze(pipeline);
 	recorder_retry(recorder, FOREVER_NS);
-	query->now_ns = now_ns_of(question);
+	pipeline_fill_query(pipeline, question->session, query);
 	query->met_damage = &met_damage;
 	if (!question->session)
 		allow_for_wait(&query->filter, ns_minus(query->now_ns, question->asked_ns));
@@ -177,13 +177,6 @@ static int write_answer(void *userdata)
 	return met_damage ? EXIT_DAMAGED : EXIT_SUCCESS;
 }
 
-static void schedule(struct questions *questions, uint64_t delay_ns)
-{
-	struct timeval delay = ns_to_timeval(delay_ns);
-
-	event_add(questions->poll, &delay);
-}
-
 static void on_answered(void *userdata, int wait_status)
 {
 	struct question *question = userdata;
@@ -192,7 +185,7 @@ static void on_answered(void *userdata, int wait_status)
 	question->has_answer = true;
 	child_free(TAKE_PTR(question->child));
 	question->questions->lanes[question->lane].n_children--;
-	schedule(question->questions, 0);
+	timer_start(&question->questions->poll, 0);
 	if (!question->request)
 		question_free(question);
 }
@@ -205,7 +198,7 @@ static void deliver(struct question *question)
 	struct complaint why = {};
 
 	if (status == EXIT_DAMAGED)
-		archive_suspect_damage(question->questions->served->archive);
+		archive_suspect_damage(question->questions->pipeline->archive);
 	if (size > 0 && (status == EXIT_SUCCESS || status == EXIT_DAMAGED))
 		status = -clients_admit_answer(question->questions->clients, request, (size_t)size);
 	if (status == EBUSY) {
@@ -242,8 +235,9 @@ static int fork_child(struct question *question)
 		trouble_report_errno(r, "answer a query");
 		return r;
 	}
-	question->child_age_s = question->child_idle_s = 0;
-	return child_fork(question->questions->base, write_answer, question->answer_fd, on_answered, question,
+	question->child_age_s = 0;
+	question->child_idle_s = 0;
+	return child_fork(question->questions->loop->base, write_answer, question->answer_fd, on_answered, question,
 			  &question->child);
 }
 
@@ -256,7 +250,8 @@ static void start_answering(struct question *question, enum renaming renaming)
 	question->is_draft = renaming == RENAMING_UNDER_WAY;
 	question->query.n_names_pending = renaming == RENAMING_SLOW || questions->is_searching;
 	question->n_renamings = question->is_draft ? question->query.archive->n_renamings : 0;
-	questions->lanes[question->lane].next_start_ns = monotonic_ns() + lane_rules[question->lane].pause_ns;
+	questions->lanes[question->lane].next_start_ns =
+		loop_now_ns(questions->loop) + lane_rules[question->lane].pause_ns;
 	r = fork_child(question);
 	if (r < 0) {
 		complaint_set(&why, "Cannot answer the query. %s", shortage_advice(r));
@@ -266,33 +261,50 @@ static void start_answering(struct question *question, enum renaming renaming)
 	questions->lanes[question->lane].n_children++;
 }
 
-/* Returns whether it waits for something that will not schedule a poll. */
+/* A draft stands unless the renamer has stored names since it was begun. */
+static bool is_answer_final(const struct question *question, enum renaming renaming)
+{
+	if (!question->is_draft)
+		return true;
+	return renaming == RENAMING_DONE && question->n_renamings == question->query.archive->n_renamings;
+}
+
+/* Returns whether it waits for something that will not start a poll. */
 static bool advance(struct question *question, bool has_live_names)
 {
 	struct questions *questions = question->questions;
 	const struct lane *lane = &questions->lanes[question->lane];
-	bool is_overdue = monotonic_ns() >= question->deadline_ns;
-	enum renaming renaming = wants_renaming(question)
-					 ? archive_rename(questions->served->archive, question->asked_ns)
-					 : RENAMING_DONE;
+	uint64_t now_ns = loop_now_ns(questions->loop);
+	bool is_overdue = now_ns >= question->deadline_ns;
+	enum renaming renaming = RENAMING_DONE;
 
+	if (wants_renaming(question))
+		renaming = archive_rename(questions->pipeline->archive, question->asked_ns);
 	if (renaming == RENAMING_UNDER_WAY && is_overdue)
 		renaming = RENAMING_SLOW;
-	if (question->child || (question->has_answer && renaming == RENAMING_UNDER_WAY))
-		return !question->child;
-	if (TAKE(question->has_answer, false) &&
-	    (!question->is_draft ||
-	     (renaming == RENAMING_DONE && question->n_renamings == question->query.archive->n_renamings)))
-		deliver(question);
-	else if (monotonic_ns() > question->refusal_ns)
-		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
-	else if (lane->n_children == lane_rules[question->lane].n_children_max)
+	if (question->child)
 		return false;
-	else if ((has_live_names || !question->reach.needs_memory || is_overdue) &&
-		 monotonic_ns() >= lane->next_start_ns)
-		start_answering(question, renaming);
-	else
+	if (question->has_answer) {
+		if (renaming == RENAMING_UNDER_WAY)
+			return true;
+		if (is_answer_final(question, renaming)) {
+			deliver(question);
+			return false;
+		}
+		question->has_answer = false;
+	}
+
+	if (now_ns > question->refusal_ns) {
+		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
+		return false;
+	}
+	if (lane->n_children == lane_rules[question->lane].n_children_max)
+		return false;
+	if (question->reach.needs_memory && !has_live_names && !is_overdue)
 		return true;
+	if (now_ns < lane->next_start_ns)
+		return true;
+	start_answering(question, renaming);
 	return false;
 }
 
@@ -300,33 +312,38 @@ static bool advance(struct question *question, bool has_live_names)
  * two names. */
 static bool is_following_renamer(struct questions *questions)
 {
-	struct catalog *catalog = questions->served->recorder->catalog;
-	const struct archive *archive = questions->served->archive;
-	uint64_t n_renamings = archive ? archive_state(archive)->n_renamings : 0;
+	struct jobs *jobs = &questions->pipeline->model.catalog->jobs;
+	const struct archive *archive = questions->pipeline->archive;
 
-	if (TAKE(questions->n_renamings, n_renamings) != n_renamings) {
-		catalog_look_for_debug_files(catalog, 0);
+	if (archive && archive_state(archive)->n_renamings != questions->n_renamings) {
+		questions->n_renamings = archive_state(archive)->n_renamings;
 		questions->is_searching = true;
+		jobs_look_for_debug_files(jobs, 0);
 	}
-	return questions->is_searching &= catalog_is_busy(catalog, JOB_NAME);
+	if (!jobs_are_busy(jobs, JOB_NAME))
+		questions->is_searching = false;
+	return questions->is_searching;
 }
 
-static void on_poll(evutil_socket_t unused, short what, void *userdata)
+static void on_poll(void *userdata)
 {
 	struct questions *questions = userdata;
-	struct recorder *recorder = questions->served->recorder;
-	uint64_t oldest_waiting_ns = recorder_oldest_waiting_ns(recorder);
-	bool names_ready;
+	struct pipeline *pipeline = questions->pipeline;
+	uint64_t history_waiting_ns = recorder_oldest_waiting_ns(&pipeline->recorder);
+	bool has_names;
 
-	catalog_request_names(recorder->catalog);
-	names_ready = !is_following_renamer(questions) && recorder_names_pending(recorder) == 0;
+	jobs_request_names(&pipeline->model.catalog->jobs);
+	has_names = !is_following_renamer(questions) && pipeline_names_pending(pipeline) == 0;
 	for (struct question *question = TAILQ_FIRST(&questions->all), *next; question; question = next) {
-		uint64_t waiting_ns =
-			question->session ? recorder_oldest_waiting_ns(recorder_of(question)) : oldest_waiting_ns;
+		uint64_t waiting_ns = history_waiting_ns;
 
 		next = TAILQ_NEXT(question, entry);
-		if (question->request && advance(question, names_ready && waiting_ns > question->asked_ns))
-			schedule(questions, POLL_NS);
+		if (!question->request)
+			continue;
+		if (question->session)
+			waiting_ns = recorder_oldest_waiting_ns(&question->session->recorder);
+		if (advance(question, has_names && waiting_ns > question->asked_ns))
+			timer_start(&questions->poll, POLL_NS);
 	}
 }
 
@@ -356,7 +373,7 @@ static void check_child(struct question *question)
 	}
 }
 
-static void on_check(evutil_socket_t unused, short what, void *userdata)
+static void on_check(void *userdata)
 {
 	struct questions *questions = userdata;
 
@@ -365,27 +382,28 @@ static void on_check(evutil_socket_t unused, short what, void *userdata)
 		if (question->request && question->child)
 			check_child(question);
 	}
-	/* Those that wait for a place in their lane have a time limit too. */
 	if (TAILQ_EMPTY(&questions->all))
-		event_del(questions->check);
-	else
-		schedule(questions, 0);
+		return;
+	timer_start(&questions->check, CHECK_NS);
+	/* Those that wait for a place in their lane have a time limit too. */
+	timer_start(&questions->poll, 0);
 }
 
-struct questions *questions_new(struct event_base *base, const struct served *served, struct clients *clients)
+DEFINE_CLEANUP(struct questions *, questions_free);
+
+struct questions *questions_new(const struct loop *loop, struct pipeline *pipeline, struct clients *clients)
 {
-	struct questions *questions = malloc(sizeof(*questions));
+	_cleanup_(questions_freep) struct questions *questions = malloc(sizeof(*questions));
 
 	if (!questions)
 		return NULL;
-	*questions = (struct questions){
-		.base = base, .served = served, .clients = clients, .poll = evtimer_new(base, on_poll, questions)
-	};
-	questions->check = event_new(base, -1, EV_PERSIST, on_check, questions);
+	*questions = (struct questions){ .loop = loop, .pipeline = pipeline, .clients = clients };
 	TAILQ_INIT(&questions->all);
-	if (!questions->poll || !questions->check)
-		questions_free(TAKE_PTR(questions));
-	return questions;
+	if (timer_init(&questions->poll, loop, on_poll, questions) < 0)
+		return NULL;
+	if (timer_init(&questions->check, loop, on_check, questions) < 0)
+		return NULL;
+	return TAKE_PTR(questions);
 }
 
 void questions_free(struct questions *questions)
@@ -398,10 +416,8 @@ void questions_free(struct questions *questions)
 			http_send_error(take_request(question), HTTP_SERVUNAVAIL, "profd is stopping.");
 		question_free(question);
 	}
-	if (questions->poll)
-		event_free(questions->poll);
-	if (questions->check)
-		event_free(questions->check);
+	timer_done(&questions->poll);
+	timer_done(&questions->check);
 	free(questions);
 }
 
@@ -417,26 +433,51 @@ void questions_cancel(struct questions *questions, const struct session *session
 	}
 }
 
-static void complete_query(struct question *question)
+/* Finds out what the question will need, and so in which lane it waits. */
+static void plan(struct question *question)
 {
-	const struct served *served = question->questions->served;
+	const struct archive *archive = question->questions->pipeline->archive;
 	struct query *query = &question->query;
 
-	query->events = question->session ? &question->session->events : served->roster;
-	query->history = recorder_of(question)->history;
-	query->machine = served->recorder->machine;
-	query->now_ns = now_ns_of(question);
-	query->archive = served->archive && !question->session ? archive_state(served->archive) : NULL;
+	question->reach = query_reach_of(query);
+	/* Only a question about more than memory would hold waits for a disk that is known to be slow. */
+	if (query->archive && archive_is_slow(archive) && question->reach.age_ns <= HISTORY_NS + NS_PER_S) {
+		query->store_problem = "the disk is slow to respond";
+		question->reach.needs_store = false;
+	}
+	if (query->viewer.is_restricted)
+		question->lane = LANE_ORDINARY;
+	else if (question->reach.needs_store)
+		question->lane = LANE_STORE;
+	else
+		question->lane = LANE_MEMORY;
+}
+
+static void enqueue(struct question *question)
+{
+	struct questions *questions = question->questions;
+	struct lane *lane = &questions->lanes[question->lane];
+
+	if (TAILQ_EMPTY(&questions->all))
+		timer_start(&questions->check, CHECK_NS);
+	TAILQ_INSERT_TAIL(&questions->all, question, entry);
+	lane->n_questions++;
+	if (lane->n_questions > QUESTIONS_MAX ||
+	    clients_watch(questions->clients, question->request, on_client_gone, question) < 0)
+		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
+	else
+		timer_start(&questions->poll, 0);
 }
 
 void questions_add(struct questions *questions, struct evhttp_request *request, const struct answer_form *form,
 		   const struct query *query, uint64_t session_id, uint64_t wait_ms)
 {
-	const struct served *served = questions->served;
-	struct session *session = served->sessions ? sessions_find(served->sessions, session_id) : NULL;
+	struct pipeline *pipeline = questions->pipeline;
+	struct session *session = session_find(pipeline, session_id);
 	struct question *question;
+	uint64_t now_ns;
 
-	if (session_id != 0 && (!session || session->n_rings_awaited > 0 || query->viewer.is_restricted)) {
+	if (session_id != 0 && (!session || session->state == SESSION_OPENING || query->viewer.is_restricted)) {
 		http_send_error(request, HTTP_NOTFOUND, NO_SESSION_MESSAGE);
 		return;
 	}
@@ -445,38 +486,24 @@ void questions_add(struct questions *questions, struct evhttp_request *request, 
 		http_send_error(request, HTTP_INTERNAL, "Out of memory.");
 		return;
 	}
-	served->catch_up(served->userdata);
+	pass_run(pipeline);
 	if (session)
 		session_stop(session);
-	catalog_look_for_jit_names(served->recorder->catalog);
-	*question = (struct question){ .questions = questions,
-				       .request = request,
-				       .form = form,
-				       .session = session,
-				       .query = *query,
-				       .asked_ns = served->until_ns,
-				       .deadline_ns = monotonic_ns() + wait_ms * NS_PER_MS,
-				       .refusal_ns = monotonic_ns() + QUEUE_TIME_LIMIT_NS,
-				       .answer_fd = -1 };
-	complete_query(question);
-	question->reach = query_reach_of(&question->query);
-	/* Only a question about more than memory would hold waits for a disk that is known to be slow. */
-	if (question->query.archive && archive_is_slow(served->archive) &&
-	    question->reach.age_ns <= HISTORY_NS + NS_PER_S) {
-		question->query.store_problem = "the disk is slow to respond";
-		question->reach.needs_store = false;
-	}
-	question->lane = query->viewer.is_restricted   ? LANE_ORDINARY
-			 : question->reach.needs_store ? LANE_STORE
-						       : LANE_MEMORY;
-	TAILQ_INSERT_TAIL(&questions->all, question, entry);
-	questions->lanes[question->lane].n_questions++;
-	if (questions->lanes[question->lane].n_questions > QUESTIONS_MAX ||
-	    clients_watch(questions->clients, request, on_client_gone, question) < 0) {
-		refuse(question, HTTP_SERVUNAVAIL, BUSY_MESSAGE);
-		return;
-	}
-	if (!evtimer_pending(questions->check, NULL))
-		event_add(questions->check, &(struct timeval){ .tv_sec = 1 });
-	schedule(questions, 0);
+	jits_look_for_names(&pipeline->model.catalog->jits);
+
+	now_ns = loop_now_ns(questions->loop);
+	*question = (struct question){
+		.questions = questions,
+		.request = request,
+		.form = form,
+		.session = session,
+		.query = *query,
+		.asked_ns = pipeline->until_ns,
+		.deadline_ns = now_ns + wait_ms * NS_PER_MS,
+		.refusal_ns = now_ns + QUEUE_TIME_LIMIT_NS,
+		.answer_fd = -1,
+	};
+	pipeline_fill_query(pipeline, session, &question->query);
+	plan(question);
+	enqueue(question);
 }

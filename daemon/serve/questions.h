@@ -4,11 +4,11 @@
  * waiting or running, when its client goes. */
 #pragma once
 
+#include "daemon/pipeline/pipeline.h"
 #include "daemon/query/query.h"
 #include "daemon/serve/answer.h"
 #include "daemon/serve/clients.h"
 #include "daemon/serve/http.h"
-#include "daemon/serve/served.h"
 
 struct questions;
 
@@ -20,7 +20,7 @@ struct answer_form {
 };
 
 /* NULL without memory. */
-struct questions *questions_new(struct event_base *base, const struct served *served, struct clients *clients);
+struct questions *questions_new(const struct loop *loop, struct pipeline *pipeline, struct clients *clients);
 void questions_free(struct questions *questions);
 
 /* Completes the query with what the daemon has, and answers the request in time. It is about history if `session_id` is

@@ -2,6 +2,7 @@
 
 #include "common/parse.h"
 #include "common/pprof.h"
+#include "daemon/serve/questions.h"
 
 #define SPAN_MAX_S (UINT64_C(100) * 365 * 86400)
 #define WAIT_MAX_MS 5000
@@ -68,8 +69,8 @@ static int set_buckets(void *target, const char *value, struct complaint *why)
 			     &((struct parameters *)target)->query.n_buckets_max, why);
 }
 
-static void ask(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request,
-		const struct answer_form *form, const struct opt *own_opts, struct parameters *parameters)
+static void ask(const struct route_call *call, const struct answer_form *form, const struct opt *own_opts,
+		struct parameters *parameters)
 {
 	static const struct opt opts[] = {
 		{ .name = "last", .value_name = "SECONDS", .set = set_last },
@@ -87,14 +88,14 @@ static void ask(struct questions *questions, const struct viewer *viewer, struct
 	};
 	struct complaint why;
 
-	if (!http_read_parameters(request, groups))
+	if (!http_read_parameters(call->request, groups))
 		return;
-	query->viewer = *viewer;
+	query->viewer = *call->viewer;
 	query->span_ns = parameters->span_s * NS_PER_S;
 	if (filter_validate(&query->filter, &why) < 0)
-		http_send_error(request, HTTP_BADREQUEST, "%s", why.text);
+		http_send_error(call->request, HTTP_BADREQUEST, "%s", why.text);
 	else
-		questions_add(questions, request, form, query, parameters->session_id, parameters->wait_ms);
+		questions_add(call->questions, call->request, form, query, parameters->session_id, parameters->wait_ms);
 }
 
 /* These run in a child that is about to exit, and free only what it could still miss. */
@@ -141,18 +142,24 @@ static int write_json(const json_t *json, struct answer *out)
 static int write_timeline(const struct query *query, struct answer *out, struct complaint *why)
 {
 	json_t *json = NULL;
+	int r = query_timeline(query, &json, why);
 
-	return query_timeline(query, &json, why) ?: write_json(json, out);
+	if (r < 0)
+		return r;
+	return write_json(json, out);
 }
 
 static int write_sightings(const struct query *query, struct answer *out, struct complaint *why)
 {
 	json_t *json = NULL;
+	int r = query_sightings(query, &json, why);
 
-	return query_sightings(query, &json, why) ?: write_json(json, out);
+	if (r < 0)
+		return r;
+	return write_json(json, out);
 }
 
-void route_profile(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request)
+void route_profile(const struct route_call *call)
 {
 	static const struct answer_form form = { "application/octet-stream", true, write_profile };
 	static const struct opt opts[] = {
@@ -162,22 +169,21 @@ void route_profile(struct questions *questions, const struct viewer *viewer, str
 		{},
 	};
 
-	ask(questions, viewer, request, &form, opts,
+	ask(call, &form, opts,
 	    &(struct parameters){ .query.detail = DETAIL_ADDRESSES, .span_s = 300, .wait_ms = WAIT_MAX_MS });
 }
 
-void route_timeline(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request)
+void route_timeline(const struct route_call *call)
 {
 	static const struct answer_form form = { "application/json", false, write_timeline };
 	static const struct opt opts[] = { { .name = "buckets", .value_name = "N", .set = set_buckets }, {} };
 
-	ask(questions, viewer, request, &form, opts,
-	    &(struct parameters){ .query.n_buckets_max = 100, .span_s = 3600 });
+	ask(call, &form, opts, &(struct parameters){ .query.n_buckets_max = 100, .span_s = 3600 });
 }
 
-void route_sightings(struct questions *questions, const struct viewer *viewer, struct evhttp_request *request)
+void route_sightings(const struct route_call *call)
 {
 	static const struct answer_form form = { "application/json", false, write_sightings };
 
-	ask(questions, viewer, request, &form, &(struct opt){}, &(struct parameters){ .span_s = SPAN_MAX_S });
+	ask(call, &form, &(struct opt){}, &(struct parameters){ .span_s = SPAN_MAX_S });
 }

@@ -2,16 +2,22 @@
 
 #define HTTP_CONFLICT 409
 
-void route_reload(const struct served *served, struct reload_request_vec *waiting, struct evhttp_request *request)
+void route_reload(const struct route_call *call)
 {
-	if (!http_read_parameters(request, &(struct opt_group){}))
+	struct reload_request reload = { .request = call->request };
+
+	if (!http_read_parameters(call->request, &(struct opt_group){}))
 		return;
-	if (served->recording)
-		http_send_error(request, HTTP_BADREQUEST, "This profd replays a recording, and has no configuration.");
-	else if (reload_request_vec_reserve(waiting, 1) < 0)
-		http_send_error(request, HTTP_INTERNAL, "Out of memory.");
+	if (reload_request_vec_reserve(call->reloads, 1) < 0) {
+		http_send_error(call->request, HTTP_INTERNAL, "Out of memory.");
+		return;
+	}
+	reload.number = pipeline_reload(call->pipeline);
+	if (reload.number == 0)
+		http_send_error(call->request, HTTP_BADREQUEST,
+				"This profd replays a recording, and has no configuration.");
 	else
-		reload_request_vec_push(waiting, (struct reload_request){ request, served->reload(served->userdata) });
+		reload_request_vec_push(call->reloads, reload);
 }
 
 static void answer(struct evhttp_request *request, bool has_succeeded, const struct log_book *log)

@@ -1,8 +1,7 @@
 /* route-reload: has the configuration read again, and answers once it is in force or has been refused. */
 #pragma once
 
-#include "daemon/serve/http.h"
-#include "daemon/serve/served.h"
+#include "daemon/serve/route.h"
 
 struct reload_request {
 	struct evhttp_request *request;
@@ -11,7 +10,7 @@ struct reload_request {
 
 DEFINE_VEC(reload_request_vec, struct reload_request);
 
-void route_reload(const struct served *served, struct reload_request_vec *waiting, struct evhttp_request *request);
+void route_reload(const struct route_call *call);
 
 /* Answers those up to that number with what the reload has logged. */
 void route_reload_finish(struct reload_request_vec *waiting, uint64_t number, bool has_succeeded,

@@ -1,13 +1,12 @@
-/* route-session: a request that stays open, and has a session for as long as it does. */
+/* route-session: GET /v1/closeup, a request that stays open, and has a recording session for as long as it does. */
 #pragma once
 
-#include "daemon/serve/questions.h"
+#include "daemon/serve/route.h"
 
-void route_session(const struct served *served, struct clients *clients, struct questions *questions,
-		   struct evhttp_request *request);
+void route_session(const struct route_call *call);
 
 /* Before the connections are freed. */
-void route_session_end_all(const struct served *served);
+void route_session_end_all(const struct pipeline *pipeline);
 
-/* For the status. */
-json_t *describe_sessions(const struct served *served);
+/* For the status, oldest first. */
+json_t *describe_sessions(const struct pipeline *pipeline);

@@ -1,94 +1,143 @@
 #include "daemon/serve/route-status.h"
 
-#include <signal.h>
-
-#include "common/clock.h"
 #include "common/parse.h"
+#include "daemon/loop/log-queue.h"
 #include "daemon/roles/trouble.h"
 #include "daemon/serve/route-session.h"
+
+/* Takes the value. Without memory the key is left out, or the whole object is NULL. */
+static void set(json_t *object, const char *key, json_t *value)
+{
+	json_object_set_new(object, key, value);
+}
+
+static json_t *json_count(uint64_t count)
+{
+	return json_integer((json_int_t)count);
+}
+
+static json_t *json_count_or_null(uint64_t count)
+{
+	return count > 0 ? json_count(count) : json_null();
+}
+
+static json_t *json_text_or_null(const char *text)
+{
+	return *text ? json_text(text) : json_null();
+}
+
+/* In whole milliseconds. */
+static json_t *json_seconds(uint64_t ns)
+{
+	uint64_t ms = ns / NS_PER_MS;
+
+	return json_real((double)ms / 1000);
+}
 
 static json_t *describe_event(const struct event_list *events, size_t index)
 {
 	const struct event_spec *event = &events->events[index];
+	const char *leader = event->leader == index ? NULL : events->events[event->leader].name;
+	json_t *object = json_object(), *cpu_numbers = json_array();
 	struct cpuset cpus = event_cpus(event);
-	json_t *cpu_numbers = json_array();
 
 	CPUSET_FOREACH(cpu, &cpus)
 		json_array_append_new(cpu_numbers, json_integer(cpu));
-	return json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", json_text(event->name), "frequency",
-			 event->frequency ? json_integer((json_int_t)event->frequency) : json_null(), "period",
-			 event->period ? json_integer((json_int_t)event->period) : json_null(), "leader",
-			 json_text(event->leader == index ? NULL : events->events[event->leader].name), "cpus",
-			 cpu_numbers);
+	set(object, "name", json_text(event->name));
+	set(object, "frequency", json_count_or_null(event->frequency));
+	set(object, "period", json_count_or_null(event->period));
+	set(object, "leader", json_text(leader));
+	set(object, "cpus", cpu_numbers);
+	return object;
 }
 
-static void set_counts(json_t *status, const struct recorder *recorder)
+static json_t *describe_events(const struct pipeline *pipeline)
 {
-	const struct history_totals *totals = &recorder->history->totals;
-	struct machine_counts machine = machine_counts(recorder->machine);
-	struct catalog_counts catalog = catalog_counts(recorder->catalog);
-	const struct {
-		const char *key;
-		uint64_t value;
-	} counts[] = {
-		{ "samples", totals->samples + recorder->n_waiting },
-		{ "samples_lost", totals->lost },
-		{ "samples_throttled", totals->throttled },
-		{ "samples_truncated", totals->truncated },
-		{ "samples_inferred", 0 }, /* a documented key; only stored history can have such stacks */
-		{ "samples_with_user_frames", totals->with_user_frames },
-		{ "samples_waiting", recorder->n_waiting },
-		{ "names_pending", recorder_names_pending(recorder) },
-		{ "model_gaps", machine.gaps },
-		{ "processes", machine.running },
-		{ "processes_tracked", machine.tracked },
-		{ "images", catalog.images },
-		{ "files_held", catalog.files_held },
-		{ "history_bytes", history_bytes(recorder->history) },
-	};
+	json_t *list = json_array();
 
-	ARRAY_FOREACH(count, counts)
-		json_object_set_new(status, count->key, json_integer((json_int_t)count->value));
+	SOURCE_FOREACH(source, pipeline)
+		for (size_t i = 0; source->events && i < source->events->n; i++)
+			json_array_append_new(list, describe_event(source->events, i));
+	return list;
 }
 
-static json_t *json_seconds(uint64_t ns)
+static void set_counts(json_t *status, const struct pipeline *pipeline)
 {
-	return json_real((double)(uint64_t)(ns / NS_PER_MS) / 1000);
+	const struct recorder *recorder = &pipeline->recorder;
+	const struct code_files *files = &pipeline->model.catalog->files;
+	struct history_totals totals = history_totals(&recorder->history, ALL_EVENTS);
+	struct machine_counts machine = machine_counts(pipeline->model.machine);
+
+	set(status, "samples", json_count(totals.samples + recorder->n_waiting));
+	set(status, "samples_lost", json_count(totals.lost));
+	set(status, "samples_throttled", json_count(totals.throttled));
+	set(status, "samples_truncated", json_count(totals.truncated));
+	/* A documented key. Only stored history can have such stacks. */
+	set(status, "samples_inferred", json_count(0));
+	set(status, "samples_with_user_frames", json_count(totals.with_user_frames));
+	set(status, "samples_waiting", json_count(recorder->n_waiting));
+	set(status, "names_pending", json_count(pipeline_names_pending(pipeline)));
+	set(status, "model_gaps", json_count(machine.gaps));
+	set(status, "processes", json_count(machine.running));
+	set(status, "processes_tracked", json_count(machine.tracked));
+	set(status, "images", json_count(files->dsos.n));
+	set(status, "files_held", json_count(files->n_held));
+	set(status, "history_bytes", json_count(history_bytes(&recorder->history)));
+}
+
+static const char *store_state_name(const struct archive *archive)
+{
+	const struct archive_state *state = archive_state(archive);
+
+	if (*state->problem)
+		return "failing";
+	if (archive_is_slow(archive) || !state->has_reported)
+		return "slow";
+	return "writing";
 }
 
 static json_t *describe_store(const struct archive *archive, uint64_t since_at, uint64_t now_at)
 {
 	const struct archive_state *state = archive_state(archive);
+	json_t *store = json_object();
 
-	return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o, s:o, s:o}", "directory", json_text(state->directory), "state",
-			 *state->problem                                    ? "failing"
-			 : archive_is_slow(archive) || !state->has_reported ? "slow"
-									    : "writing",
-			 "problem", json_text(*state->problem ? state->problem : NULL), "bytes",
-			 (json_int_t)state->report.n_bytes, "max_bytes", (json_int_t)state->limits.bytes,
-			 "max_age_seconds", json_seconds(state->limits.age_ns), "unwritten_seconds",
-			 json_seconds(ns_minus(now_at, MAX(state->stored_until_at, since_at))), "set_aside",
-			 json_text(*state->report.set_aside ? state->report.set_aside : NULL));
+	set(store, "directory", json_text(state->directory));
+	set(store, "state", json_string(store_state_name(archive)));
+	set(store, "problem", json_text_or_null(state->problem));
+	set(store, "bytes", json_count(state->report.n_bytes));
+	set(store, "max_bytes", json_count(state->limits.bytes));
+	set(store, "max_age_seconds", json_seconds(state->limits.age_ns));
+	set(store, "unwritten_seconds", json_seconds(ns_minus(now_at, MAX(state->stored_until_at, since_at))));
+	set(store, "set_aside", json_text_or_null(state->report.set_aside));
+	return store;
 }
 
-static void set_history(json_t *status, const struct served *served)
+static void set_history(json_t *status, const struct pipeline *pipeline)
 {
-	const struct history *history = served->recorder->history;
+	const struct history *history = &pipeline->recorder.history;
 	const struct timebase *timebase = &history->timebase;
-	const struct writer_report *report = served->archive ? &archive_state(served->archive)->report : NULL;
-	uint64_t now_at = timebase_at(timebase, served->until_ns), oldest_at = history->begin_at;
-	uint64_t oldest_wall_ns =
-		served->recording ? 0 : shifted(oldest_at, timebase->stretches.items[0].wall_offset_s);
+	uint64_t now_at = timebase_at(timebase, pipeline->until_ns), oldest_at = history->begin_at;
+	json_t *since = json_null(), *store = json_null();
 
-	if (report && report->oldest_wall_ns != 0 && (int64_t)report->oldest_at < (int64_t)oldest_at) {
-		oldest_at = report->oldest_at;
-		oldest_wall_ns = report->oldest_wall_ns;
+	/* A recording has no wall time, and no store. */
+	if (!pipeline_has_own_time(pipeline)) {
+		uint64_t oldest_wall_ns = shifted(oldest_at, timebase->stretches.items[0].wall_offset_s);
+
+		if (pipeline->archive) {
+			const struct writer_report *report = &archive_state(pipeline->archive)->report;
+
+			/* On this run's clock, the store may begin before 0. */
+			if (report->oldest_wall_ns != 0 && (int64_t)report->oldest_at < (int64_t)oldest_at) {
+				oldest_at = report->oldest_at;
+				oldest_wall_ns = report->oldest_wall_ns;
+			}
+			store = describe_store(pipeline->archive, timebase->run.begin_at, now_at);
+		}
+		since = json_count(oldest_wall_ns / NS_PER_S);
 	}
-	json_object_set_new(status, "history_seconds", json_seconds((uint64_t)MAX((int64_t)(now_at - oldest_at), 0)));
-	json_object_set_new(status, "history_since",
-			    served->recording ? json_null() : json_integer((json_int_t)(oldest_wall_ns / NS_PER_S)));
-	json_object_set_new(status, "store",
-			    report ? describe_store(served->archive, timebase->run.begin_at, now_at) : json_null());
+	set(status, "history_seconds", json_seconds((uint64_t)MAX((int64_t)(now_at - oldest_at), 0)));
+	set(status, "history_since", since);
+	set(status, "store", store);
 }
 
 static json_t *describe_problems(void)
@@ -101,26 +150,35 @@ static json_t *describe_problems(void)
 	return problems;
 }
 
-void route_status(const struct served *served, const struct viewer *viewer, struct evhttp_request *request)
+void route_status(const struct route_call *call)
 {
-	json_t *events, *status;
+	struct pipeline *pipeline = call->pipeline;
+	bool is_restricted = call->viewer->is_restricted;
+	struct usage_totals usage;
+	json_t *status;
 
-	if (!http_read_parameters(request, &(struct opt_group){}))
+	if (!http_read_parameters(call->request, &(struct opt_group){}))
 		return;
-	served->catch_up(served->userdata);
-	events = json_array();
-	for (size_t i = 0; i < served->events->n; i++)
-		json_array_append_new(events, describe_event(served->events, i));
-	status = json_pack("{s:s, s:i, s:o, s:o, s:o, s:o}", "version", PROFD_VERSION, "pid", getpid(),
-			   "uptime_seconds", json_seconds(monotonic_ns() - served->started_ns), "recording",
-			   json_text(served->recording), "cgroup", json_text(served->cgroup), "events", events);
-	json_object_set_new(status, "closeups", viewer->is_restricted ? json_array() : describe_sessions(served));
-	json_object_set_new(status, "is_restricted", json_boolean(viewer->is_restricted));
-	json_object_set_new(status, "problems", describe_problems());
-	set_history(status, served);
-	set_counts(status, served->recorder);
-	served->describe(served->userdata, status);
-	http_send_json(request, HTTP_OK, status);
+	pass_run(pipeline);
+	usage = requests_read_usage(pipeline->requests);
+
+	status = json_object();
+	set(status, "version", json_string(PROFD_VERSION));
+	set(status, "pid", json_integer(getpid()));
+	set(status, "uptime_seconds", json_seconds(loop_now_ns(pipeline->loop) - pipeline->started_ns));
+	set(status, "recording", json_text(pipeline->config->replay));
+	set(status, "cgroup", json_text(pipeline->config->cgroup));
+	set(status, "events", describe_events(pipeline));
+	set(status, "closeups", is_restricted ? json_array() : describe_sessions(pipeline));
+	set(status, "is_restricted", json_boolean(is_restricted));
+	set(status, "problems", describe_problems());
+	set_history(status, pipeline);
+	set_counts(status, pipeline);
+	pipeline_describe(pipeline, status);
+	set(status, "log_lines_dropped", json_count(log_queue_count_dropped()));
+	set(status, "cpu_seconds", json_real((double)usage.cpu_ns / NS_PER_S));
+	set(status, "memory_bytes", json_count(usage.resident_bytes));
+	http_send_json(call->request, HTTP_OK, status);
 }
 
 static int set_pid(void *target, const char *value, struct complaint *why)
@@ -128,42 +186,50 @@ static int set_pid(void *target, const char *value, struct complaint *why)
 	return parse_bounded(value, "a process id", 1, INT32_MAX, target, why);
 }
 
-static const char *state_name(const struct served *served, struct pid_report report, pid_t pid)
+static const char *process_state_name(const struct pipeline *pipeline, enum pid_state state, uint32_t pid)
 {
-	if (report.state == PID_THREAD)
+	const struct host *host = pipeline->host;
+
+	if (state == PID_THREAD)
 		return "thread";
-	if (report.state == PID_RUNNING)
+	if (state == PID_RUNNING)
 		return "running";
-	if (served->cgroup && report.state == PID_UNKNOWN && (kill(pid, 0) == 0 || errno == EPERM))
+	if (state == PID_EXITED)
+		return "exited";
+	if (pipeline->config->cgroup && host->process_exists(host->userdata, pid))
 		return "unseen";
-	return report.state == PID_EXITED ? "exited" : "unknown";
+	return "unknown";
 }
 
-void route_process(const struct served *served, const struct viewer *viewer, struct evhttp_request *request)
+void route_process(const struct route_call *call)
 {
 	static const struct opt opts[] = { { .name = "pid", .value_name = "N", .set = set_pid }, {} };
+	struct pipeline *pipeline = call->pipeline;
+	json_t *answer, *exited_ago = json_null();
+	const char *state = "hidden";
 	struct pid_report report;
 	uint64_t pid = 0;
-	bool is_hidden;
 
-	if (!http_read_parameters(request, (struct opt_group[]){ { "", opts, &pid }, {} }))
+	if (!http_read_parameters(call->request, (struct opt_group[]){ { "", opts, &pid }, {} }))
 		return;
 	if (pid == 0) {
-		http_send_error(request, HTTP_BADREQUEST, "Say which process, as in /v1/process?pid=1234.");
+		http_send_error(call->request, HTTP_BADREQUEST, "Say which process, as in /v1/process?pid=1234.");
 		return;
 	}
-	served->catch_up(served->userdata);
-	report = machine_report_pid(served->recorder->machine, (uint32_t)pid);
-	/* The same answer whether or not there is such a process. */
-	is_hidden = !viewer_may_see(viewer, report.debugger);
-	if (is_hidden)
+	pass_run(pipeline);
+	report = machine_report_pid(pipeline->model.machine, (uint32_t)pid);
+	/* Those who may not see it get the same answer whether or not there is such a process. */
+	if (viewer_may_see(call->viewer, report.debugger))
+		state = process_state_name(pipeline, report.state, (uint32_t)pid);
+	else
 		report = (struct pid_report){};
-	http_send_json(request, HTTP_OK,
-		       json_pack("{s:s, s:o, s:o, s:o}", "state",
-				 is_hidden ? "hidden" : state_name(served, report, (pid_t)pid), "name",
-				 json_text(*report.name ? report.name : NULL), "process",
-				 report.process_pid ? json_integer(report.process_pid) : json_null(),
-				 "exited_seconds_ago",
-				 report.state == PID_EXITED ? json_seconds(ns_minus(served->until_ns, report.exit_ns))
-							    : json_null()));
+	if (report.state == PID_EXITED)
+		exited_ago = json_seconds(ns_minus(pipeline->until_ns, report.exit_ns));
+
+	answer = json_object();
+	set(answer, "state", json_string(state));
+	set(answer, "name", json_text_or_null(report.name));
+	set(answer, "process", json_count_or_null(report.process_pid));
+	set(answer, "exited_seconds_ago", exited_ago);
+	http_send_json(call->request, HTTP_OK, answer);
 }

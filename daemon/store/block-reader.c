@@ -1,4 +1,6 @@
-#include "daemon/store/block-format.h"
+/* The reading half of block.h. A blob is untrusted: every id and step is checked before it is handed on. */
+
+#include "daemon/store/block-columns.h"
 
 void block_reader_done(struct block_reader *reader)
 {
@@ -9,7 +11,7 @@ void block_reader_done(struct block_reader *reader)
 		columns_done(columns);
 }
 
-/* The streams keep their memory from block to block. */
+/* The result has the error if the blob is damaged. The streams keep their memory from block to block. */
 static struct column_reader unpack(struct block_reader *reader, enum block_blob kind, struct cursor blob)
 {
 	struct columns *columns = &reader->columns[kind];
@@ -24,26 +26,41 @@ static struct column_reader unpack(struct block_reader *reader, enum block_blob 
 	return in;
 }
 
+/* `member` comes in as the group's previous one, whose task the next is a difference from. */
+static void read_member(struct column_reader *in, const struct member_group *group, size_t n_tasks, size_t n_steps,
+			struct member *member)
+{
+	uint64_t task = member->key.task + column_read(in, COLUMN_TASK);
+	uint64_t merged = column_read(in, COLUMN_MERGED);
+	uint64_t last_step;
+
+	member->key.task = column_check(in, task - 1, n_tasks) + 1;
+	member->key.merged = merged & ((1U << MERGED_BITS) - 1);
+	member->key.n_ancestors = (uint16_t)(merged >> MERGED_BITS);
+
+	member->first_step = column_read_below(in, COLUMN_MEMBER_STEP, n_steps);
+	last_step = member->first_step + column_read(in, COLUMN_MEMBER_STEP);
+	member->last_step = column_check(in, last_step, n_steps);
+
+	member->samples = column_read(in, COLUMN_MEMBER_TOTAL);
+	if (group->period != 0)
+		member->weight = member->samples * group->period;
+	else
+		member->weight = column_read(in, COLUMN_MEMBER_TOTAL);
+}
+
 static void read_group(struct block_reader *reader, struct column_reader *in, size_t n_tasks)
 {
-	struct member member = { .key.event = column_read_below(in, COLUMN_GROUP, EVENTS_MAX) };
 	struct member_group group = { .first = (uint32_t)reader->members.n };
+	struct member member = {};
 
+	member.key.event = column_read_below(in, COLUMN_GROUP, EVENTS_MAX);
 	member.key.program = (uint32_t)column_read(in, COLUMN_GROUP);
 	group.period = column_read(in, COLUMN_GROUP);
 	group.n_stacks = column_read(in, COLUMN_GROUP);
 	group.n_members = column_read_below(in, COLUMN_GROUP, n_tasks) + 1;
 	for (uint32_t i = 0; i < group.n_members && in->error == 0; i++) {
-		uint64_t merged = column_read(in, COLUMN_MERGED);
-
-		member.key.task = column_check(in, member.key.task + column_read(in, COLUMN_TASK) - 1, n_tasks) + 1;
-		member.key.merged = merged & 3;
-		member.key.n_ancestors = (uint16_t)(merged >> 2);
-		member.first_step = column_read_below(in, COLUMN_MEMBER_STEP, reader->tallies.n);
-		member.last_step =
-			column_check(in, member.first_step + column_read(in, COLUMN_MEMBER_STEP), reader->tallies.n);
-		member.samples = column_read(in, COLUMN_MEMBER_TOTAL);
-		member.weight = group.period ? member.samples * group.period : column_read(in, COLUMN_MEMBER_TOTAL);
+		read_member(in, &group, n_tasks, reader->tallies.n, &member);
 		column_reader_note(in, member_vec_push(&reader->members, member));
 	}
 	column_reader_note(in, member_group_vec_push(&reader->groups, group));
@@ -54,7 +71,9 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 	struct column_reader in = unpack(reader, BLOB_MEMBERS, members);
 
 	reader->times = times;
-	reader->tallies.n = reader->members.n = reader->groups.n = 0;
+	reader->tallies.n = 0;
+	reader->members.n = 0;
+	reader->groups.n = 0;
 	if (tally_vec_extend_to(&reader->tallies, block_count_steps(&times)) < 0)
 		return -ENOMEM;
 	VEC_FOREACH(tally, &reader->tallies) {
@@ -62,7 +81,7 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 		tally->lost = column_read(&in, COLUMN_TALLY);
 		tally->throttled = column_read(&in, COLUMN_TALLY);
 	}
-	/* These are the counts of a block with other steps. */
+	/* Tallies that are left over mean that the blob is of a block with other steps. */
 	if (column_has_more(&in, COLUMN_TALLY))
 		return -EBADMSG;
 	while (column_has_more(&in, COLUMN_GROUP))
@@ -78,28 +97,40 @@ struct visit {
 	void *userdata;
 };
 
-/* `left` is what remains of the stack's total, and `row` is the last row of it, or has no samples. */
+/* Reads the next row of a stack, but for its CPU. `row` comes in as the stack's previous row, or without samples if
+ * there is none. `left` is what the stack's total still has, and is reduced. This is the inner loop of long queries. */
 static inline __attribute__((always_inline)) void read_row(struct visit *visit, const struct member_group *group,
 							   struct block_row *left, struct block_row *row)
 {
 	struct column_reader *in = &visit->rows;
 	size_t n_steps = visit->reader->tallies.n;
-	uint64_t later = n_steps > 1 ? column_read(in, COLUMN_STEP) : 0;
-	bool is_next = row->samples > 0 && later == 0;
+	uint64_t n_steps_later = n_steps > 1 ? column_read(in, COLUMN_STEP) : 0;
 
-	row->step = (uint16_t)column_check(in, row->step + later, n_steps);
-	if (group->n_members > 1)
-		row->member = group->first + column_check(in,
-							  (is_next ? row->member - group->first : 0) +
-								  column_read(in, COLUMN_MEMBER + is_next),
-							  group->n_members);
-	row->samples = left->samples > 1 ? column_read_below(in, COLUMN_SAMPLES, left->samples) + UINT64_C(1) : 1;
+	row->step = (uint16_t)column_check(in, row->step + n_steps_later, n_steps);
+	if (group->n_members > 1) {
+		bool is_same_step = row->samples > 0 && n_steps_later == 0;
+		uint64_t base = is_same_step ? row->member - group->first : 0;
+		uint64_t index = base + column_read(in, is_same_step ? COLUMN_NEXT_MEMBER : COLUMN_MEMBER);
+
+		row->member = group->first + column_check(in, index, group->n_members);
+	}
+
+	row->samples = 1;
+	if (left->samples > 1)
+		row->samples += column_read_below(in, COLUMN_SAMPLES, left->samples);
 	left->samples -= row->samples;
-	row->weight = group->period       ? row->samples * group->period
-		      : left->samples > 0 ? column_read(in, COLUMN_WEIGHT)
-					  : left->weight;
+
+	if (group->period != 0)
+		row->weight = row->samples * group->period;
+	else if (left->samples > 0)
+		row->weight = column_read(in, COLUMN_WEIGHT);
+	else
+		row->weight = left->weight;
 	left->weight -= row->weight;
 }
+
+/* What a way of visiting does with the total of one stack in one group. */
+typedef int (*stack_handler)(struct visit *visit, const struct member_group *group, struct block_row total);
 
 static int take_total(struct visit *visit, const struct member_group *group, struct block_row total)
 {
@@ -109,78 +140,118 @@ static int take_total(struct visit *visit, const struct member_group *group, str
 static int take_rows(struct visit *visit, const struct member_group *group, struct block_row left)
 {
 	struct block_row row = { .member = group->first, .stack = left.stack };
-	int r = 0;
 
-	while (left.samples > 0 && r == 0) {
+	while (left.samples > 0) {
+		struct member *member;
+		int r;
+
 		read_row(visit, group, &left, &row);
-		row.cpu = visit->reader->members.items[row.member].last_cpu ^=
-			(uint16_t)column_read(&visit->rows, COLUMN_CPU);
-		r = visit->rows.error ?: visit->take(visit->userdata, &row);
+		member = &visit->reader->members.items[row.member];
+		member->last_cpu ^= (uint16_t)column_read(&visit->rows, COLUMN_CPU);
+		row.cpu = member->last_cpu;
+		if (visit->rows.error < 0)
+			return visit->rows.error;
+		r = visit->take(visit->userdata, &row);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
 }
 
 static int take_part(struct visit *visit, const struct member_group *group, struct block_row left)
 {
-	struct block_row row = { .member = group->first, .stack = left.stack }, sum = row;
+	struct block_row row = { .member = group->first, .stack = left.stack };
+	struct block_row sum = row;
 
-	while (left.samples > 0 && visit->rows.error == 0) {
+	while (left.samples > 0) {
+		struct member *member;
+
 		read_row(visit, group, &left, &row);
+		if (visit->rows.error < 0)
+			return visit->rows.error;
 		if (row.step < visit->steps.first || row.step > visit->steps.last)
 			continue;
-		visit->reader->members.items[row.member].samples += row.samples;
-		visit->reader->members.items[row.member].weight += row.weight;
+		member = &visit->reader->members.items[row.member];
+		member->samples += row.samples;
+		member->weight += row.weight;
 		sum.samples += row.samples;
 		sum.weight += row.weight;
 	}
-	return visit->rows.error ?: sum.samples > 0 ? take_total(visit, group, sum) : 0;
+	if (sum.samples == 0)
+		return 0;
+	return visit->take(visit->userdata, &sum);
 }
 
-static int visit_stacks(struct visit *visit, struct cursor stacks, struct cursor rows, size_t n_stacks,
-			int (*take_stack)(struct visit *, const struct member_group *, struct block_row))
+static int visit_group(struct visit *visit, const struct member_group *group, size_t n_stacks, stack_handler handle)
 {
+	struct block_row total = { .member = group->first };
 	struct column_reader *in = &visit->totals;
-	int r;
 
-	visit->totals = unpack(visit->reader, BLOB_STACKS, stacks);
-	visit->rows = unpack(visit->reader, BLOB_ROWS, rows);
-	r = in->error ?: visit->rows.error;
-	VEC_FOREACH(group, &visit->reader->groups) {
-		struct block_row total = { .member = group->first };
+	for (uint64_t i = 0; i < group->n_stacks; i++) {
+		uint64_t index = total.stack + column_read(in, COLUMN_STACK);
+		int r;
 
-		for (uint64_t i = 0; i < group->n_stacks && r == 0; i++) {
-			total.stack = column_check(in, total.stack + column_read(in, COLUMN_STACK), n_stacks) + 1;
-			total.samples = column_read_below(in, COLUMN_STACK_SAMPLES, UINT32_MAX) + 1;
-			total.weight =
-				group->period ? total.samples * group->period : column_read(in, COLUMN_STACK_WEIGHT);
-			r = in->error ?: take_stack(visit, group, total);
-		}
+		total.stack = column_check(in, index, n_stacks) + 1;
+		total.samples = column_read_below(in, COLUMN_STACK_SAMPLES, UINT32_MAX) + 1;
+		if (group->period != 0)
+			total.weight = total.samples * group->period;
+		else
+			total.weight = column_read(in, COLUMN_STACK_WEIGHT);
+		if (in->error < 0)
+			return in->error;
+		r = handle(visit, group, total);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
+}
+
+/* Both blobs pass their checksums before the visitor gets anything, so that it can leave a damaged block out whole. */
+static int visit_stacks(struct visit *visit, struct cursor stacks, struct cursor rows, size_t n_stacks,
+			stack_handler handle)
+{
+	visit->totals = unpack(visit->reader, BLOB_STACKS, stacks);
+	if (visit->totals.error < 0)
+		return visit->totals.error;
+	visit->rows = unpack(visit->reader, BLOB_ROWS, rows);
+	if (visit->rows.error < 0)
+		return visit->rows.error;
+
+	VEC_FOREACH(group, &visit->reader->groups) {
+		int r = visit_group(visit, group, n_stacks, handle);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 int block_reader_visit_rows(struct block_reader *reader, struct cursor stacks, struct cursor rows, size_t n_stacks,
 			    block_visitor visit, void *userdata)
 {
-	return visit_stacks(&(struct visit){ reader, .take = visit, .userdata = userdata }, stacks, rows, n_stacks,
-			    take_rows);
+	struct visit state = { .reader = reader, .take = visit, .userdata = userdata };
+
+	return visit_stacks(&state, stacks, rows, n_stacks, take_rows);
 }
 
 int block_reader_visit_totals(struct block_reader *reader, struct cursor stacks, size_t n_stacks, block_visitor visit,
 			      void *userdata)
 {
-	return visit_stacks(&(struct visit){ reader, .take = visit, .userdata = userdata }, stacks, (struct cursor){},
-			    n_stacks, take_total);
+	struct visit state = { .reader = reader, .take = visit, .userdata = userdata };
+
+	return visit_stacks(&state, stacks, (struct cursor){}, n_stacks, take_total);
 }
 
 int block_reader_visit_part(struct block_reader *reader, struct cursor stacks, struct cursor rows,
 			    struct step_range steps, size_t n_stacks, block_visitor visit, void *userdata)
 {
+	struct visit state = { .reader = reader, .steps = steps, .take = visit, .userdata = userdata };
+
 	VEC_FOREACH(member, &reader->members) {
-		member->samples = member->weight = 0;
+		member->samples = 0;
+		member->weight = 0;
 		member->first_step = MAX(member->first_step, steps.first);
 		member->last_step = MIN(member->last_step, steps.last);
 	}
-	return visit_stacks(&(struct visit){ reader, .steps = steps, .take = visit, .userdata = userdata }, stacks,
-			    rows, n_stacks, take_part);
+	return visit_stacks(&state, stacks, rows, n_stacks, take_part);
 }

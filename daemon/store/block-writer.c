@@ -1,5 +1,15 @@
+/* The writing half of block.h. Rows are written by group, then by stack, and then by cell, which is a step, a member
+ * and a CPU. In that order most numbers are small differences from the row before. */
+
 #include "common/sort.h"
-#include "daemon/store/block-format.h"
+#include "daemon/store/block-columns.h"
+
+void block_writer_init(struct block_writer *writer, struct block_times times)
+{
+	assert(times.begin_at < times.end_at && times.step_s > 0);
+
+	*writer = (struct block_writer){ .times = times };
+}
 
 void block_writer_done(struct block_writer *writer)
 {
@@ -21,46 +31,67 @@ int block_writer_add_member(struct block_writer *writer, struct member_key key, 
 {
 	uint32_t *id = member_hash_ensure(&writer->member_ids, key);
 
-	if (!id ||
-	    (*id == 0 && member_vec_push(&writer->members, (struct member){ key, .first_step = UINT32_MAX }) < 0))
+	if (!id)
 		return -ENOMEM;
-	*id = *id ?: (uint32_t)writer->members.n;
+	if (*id == 0) {
+		if (member_vec_push(&writer->members, (struct member){ .key = key, .first_step = UINT32_MAX }) < 0)
+			return -ENOMEM;
+		*id = (uint32_t)writer->members.n;
+	}
 	*ret_index = *id - 1;
 	return 0;
 }
 
-/* Within a stack, rows are in the order of this. */
-static uint64_t cell_key(uint16_t step, uint32_t member, uint16_t cpu)
+/* A cell as one number, which sorts by step, member and CPU. */
+static uint64_t cell_key(const struct block_row *row)
 {
-	return (uint64_t)step << 48 | (uint64_t)member << 16 | cpu;
+	return (uint64_t)row->step << 48 | (uint64_t)row->member << 16 | row->cpu;
 }
 
-static struct block_row row_of(const struct pending_row *row, uint64_t cell, uint64_t stack)
+/* The reverse of cell_key(). The result has no stack. */
+static struct block_row row_in_cell(const struct pending_row *pending, uint64_t cell)
 {
-	return (struct block_row){ (uint32_t)(cell >> 16), (uint32_t)stack, (uint16_t)(cell >> 48),
-				   (uint16_t)cell,         row->samples,    row->weight };
+	return (struct block_row){
+		.step = (uint16_t)(cell >> 48),
+		.member = (uint32_t)(cell >> 16),
+		.cpu = (uint16_t)cell,
+		.samples = pending->samples,
+		.weight = pending->weight,
+	};
 }
 
 int block_writer_add_row(struct block_writer *writer, const struct block_row *row)
 {
-	struct member *member = &writer->members.items[row->member];
+	struct pending_row pending = { cell_key(row), row->stack, row->samples, row->weight };
+	struct member *member;
 
+	assert(row->member < writer->members.n);
+
+	member = &writer->members.items[row->member];
 	member->samples += row->samples;
 	member->weight += row->weight;
 	member->first_step = MIN(member->first_step, row->step);
 	member->last_step = MAX(member->last_step, row->step);
-	return pending_row_vec_push(&writer->rows, (struct pending_row){ cell_key(row->step, row->member, row->cpu),
-									 row->stack, row->samples, row->weight });
+	return pending_row_vec_push(&writer->rows, pending);
 }
 
 static int compare_members(const void *left, const void *right)
 {
 	const struct member_key *a = left, *b = right;
 
-	return CMP(a->event, b->event) ?: CMP(a->program, b->program) ?: CMP(a->task, b->task);
+	if (a->event != b->event)
+		return CMP(a->event, b->event);
+	if (a->program != b->program)
+		return CMP(a->program, b->program);
+	return CMP(a->task, b->task);
 }
 
-/* Sorts the members, and gives the group of each. */
+static bool are_of_one_group(const struct member *a, const struct member *b)
+{
+	return a->key.event == b->key.event && a->key.program == b->key.program;
+}
+
+/* Sorts the members, and gives the group of each. A group's period is only a guess as yet. */
 static int group_members(struct block_writer *writer, struct member_group_vec *groups, struct u32_vec *group_of)
 {
 	struct member_vec *members = &writer->members;
@@ -71,11 +102,12 @@ static int group_members(struct block_writer *writer, struct member_group_vec *g
 
 		if (member->samples == 0)
 			return -EBADMSG;
-		if ((i == 0 || member->key.event != member[-1].key.event ||
-		     member->key.program != member[-1].key.program) &&
-		    member_group_vec_push(groups, (struct member_group){
-							  .first = i, .period = member->weight / member->samples }) < 0)
-			return -ENOMEM;
+		if (i == 0 || !are_of_one_group(member - 1, member)) {
+			struct member_group group = { .first = i, .period = member->weight / member->samples };
+
+			if (member_group_vec_push(groups, group) < 0)
+				return -ENOMEM;
+		}
 		VEC_LAST(groups).n_members++;
 		if (u32_vec_push(group_of, (uint32_t)groups->n - 1) < 0)
 			return -ENOMEM;
@@ -83,46 +115,114 @@ static int group_members(struct block_writer *writer, struct member_group_vec *g
 	return 0;
 }
 
-/* Leaves them by group and stack in `order`, and then by cell in `other`, with equal ones added up. */
-static int sort_rows(struct block_writer *writer, struct member_group_vec *groups, const struct u32_vec *group_of)
+/* Gives each row its member's index after the sorting, and adds the group to its stack. A group loses its period if a
+ * row does not fit it. */
+static int renumber_rows(struct block_writer *writer, struct member_group_vec *groups, const struct u32_vec *group_of)
 {
 	_cleanup_(u32_vec_done) struct u32_vec sorted_index = {};
-	struct pending_row_vec *rows = &writer->rows;
-	size_t n_kept = 0;
 
 	if (u32_vec_extend_to(&sorted_index, writer->members.n) < 0)
 		return -ENOMEM;
-	for (uint32_t i = 0; i < writer->members.n; i++)
-		sorted_index.items[*member_hash_get(&writer->member_ids, writer->members.items[i].key) - 1] = i;
-	VEC_FOREACH(pending, rows) {
-		struct block_row row = row_of(pending, pending->order, pending->other);
-		uint32_t member = sorted_index.items[row.member], group = group_of->items[member];
+	for (uint32_t i = 0; i < writer->members.n; i++) {
+		const uint32_t *id = member_hash_get(&writer->member_ids, writer->members.items[i].key);
 
+		assert(id);
+		sorted_index.items[*id - 1] = i;
+	}
+	VEC_FOREACH(pending, &writer->rows) {
+		struct block_row row = row_in_cell(pending, pending->sort_key);
+		uint32_t stack = (uint32_t)pending->other_key, group;
+
+		row.member = sorted_index.items[row.member];
+		group = group_of->items[row.member];
 		if (row.weight != row.samples * groups->items[group].period)
 			groups->items[group].period = 0;
-		pending->order = cell_key(row.step, member, row.cpu);
-		pending->other = pair_key(group, row.stack);
+		pending->sort_key = cell_key(&row);
+		pending->other_key = pair_key(group, stack);
 	}
+	return 0;
+}
+
+/* The sort is stable, so sorting by cell and then by group and stack orders the rows by all three. Afterwards
+ * `sort_key` is the group and the stack, and `other_key` is the cell. */
+static int sort_rows(struct pending_row_vec *rows)
+{
 	if (VEC_SORT_BY_KEY(rows) < 0)
 		return -ENOMEM;
-	VEC_FOREACH(row, rows)
-		row->order = TAKE(row->other, row->order);
-	if (VEC_SORT_BY_KEY(rows) < 0)
-		return -ENOMEM;
+	VEC_FOREACH(row, rows) {
+		uint64_t cell = row->sort_key;
+
+		row->sort_key = row->other_key;
+		row->other_key = cell;
+	}
+	return VEC_SORT_BY_KEY(rows);
+}
+
+static uint32_t group_of_sorted(const struct pending_row *row)
+{
+	return (uint32_t)(row->sort_key >> 32);
+}
+
+/* Adds up the sorted rows that are equal, and counts each group's stacks. */
+static void combine_rows(struct pending_row_vec *rows, struct member_group_vec *groups)
+{
+	size_t n_kept = 0;
 
 	VEC_FOREACH(row, rows) {
 		struct pending_row *last = n_kept > 0 ? &rows->items[n_kept - 1] : NULL;
+		bool is_same_stack = last && last->sort_key == row->sort_key;
 
-		if (last && last->order == row->order && last->other == row->other) {
+		if (is_same_stack && last->other_key == row->other_key) {
 			last->samples += row->samples;
 			last->weight += row->weight;
-		} else {
-			groups->items[row->order >> 32].n_stacks += !last || last->order != row->order;
-			rows->items[n_kept++] = *row;
+			continue;
 		}
+		if (!is_same_stack)
+			groups->items[group_of_sorted(row)].n_stacks++;
+		rows->items[n_kept] = *row;
+		n_kept++;
 	}
 	rows->n = n_kept;
+}
+
+/* Puts members and rows into the order in which they are written. */
+static int arrange(struct block_writer *writer, struct member_group_vec *groups)
+{
+	_cleanup_(u32_vec_done) struct u32_vec group_of = {};
+	int r;
+
+	r = group_members(writer, groups, &group_of);
+	if (r < 0 || groups->n == 0)
+		return r;
+	r = renumber_rows(writer, groups, &group_of);
+	if (r < 0)
+		return r;
+	r = sort_rows(&writer->rows);
+	if (r < 0)
+		return r;
+	combine_rows(&writer->rows, groups);
 	return 0;
+}
+
+static void put_group(const struct member_group *group, const struct member *members, struct columns *out)
+{
+	uint32_t last_task = 0;
+
+	columns_put(out, COLUMN_GROUP, members->key.event);
+	columns_put(out, COLUMN_GROUP, members->key.program);
+	columns_put(out, COLUMN_GROUP, group->period);
+	columns_put(out, COLUMN_GROUP, group->n_stacks);
+	columns_put(out, COLUMN_GROUP, group->n_members - 1);
+	for (const struct member *member = members; member < members + group->n_members; member++) {
+		columns_put(out, COLUMN_TASK, member->key.task - last_task);
+		columns_put(out, COLUMN_MERGED, member->key.merged | member->key.n_ancestors << MERGED_BITS);
+		columns_put(out, COLUMN_MEMBER_STEP, member->first_step);
+		columns_put(out, COLUMN_MEMBER_STEP, member->last_step - member->first_step);
+		columns_put(out, COLUMN_MEMBER_TOTAL, member->samples);
+		if (group->period == 0)
+			columns_put(out, COLUMN_MEMBER_TOTAL, member->weight);
+		last_task = member->key.task;
+	}
 }
 
 static void put_members(const struct block_writer *writer, const struct member_group_vec *groups, struct columns *out)
@@ -132,42 +232,31 @@ static void put_members(const struct block_writer *writer, const struct member_g
 		columns_put(out, COLUMN_TALLY, tally->lost);
 		columns_put(out, COLUMN_TALLY, tally->throttled);
 	}
-	VEC_FOREACH(group, groups) {
-		const struct member *members = &writer->members.items[group->first];
-
-		columns_put(out, COLUMN_GROUP, members->key.event);
-		columns_put(out, COLUMN_GROUP, members->key.program);
-		columns_put(out, COLUMN_GROUP, group->period);
-		columns_put(out, COLUMN_GROUP, group->n_stacks);
-		columns_put(out, COLUMN_GROUP, group->n_members - 1);
-		for (const struct member *member = members; member < members + group->n_members; member++) {
-			columns_put(out, COLUMN_TASK, member->key.task - (member > members ? member[-1].key.task : 0));
-			columns_put(out, COLUMN_MERGED, member->key.merged | member->key.n_ancestors << 2);
-			columns_put(out, COLUMN_MEMBER_STEP, member->first_step);
-			columns_put(out, COLUMN_MEMBER_STEP, member->last_step - member->first_step);
-			columns_put(out, COLUMN_MEMBER_TOTAL, member->samples);
-			if (group->period == 0)
-				columns_put(out, COLUMN_MEMBER_TOTAL, member->weight);
-		}
-	}
+	VEC_FOREACH(group, groups)
+		put_group(group, &writer->members.items[group->first], out);
 }
 
-/* What can only have one value is left out. */
+/* Writes the rows of one stack, which begin at `pending`. What can have only one value is left out. */
 static void put_rows(struct block_writer *writer, const struct member_group *group, const struct pending_row *pending,
 		     uint64_t n_samples, struct columns *out)
 {
 	struct block_row last = {};
 
 	for (; n_samples > 0; pending++) {
-		struct block_row row = row_of(pending, pending->other, pending->order);
+		struct block_row row = row_in_cell(pending, pending->other_key);
+		struct member *member = &writer->members.items[row.member];
+		bool is_same_step = last.samples > 0 && row.step == last.step;
 
 		if (writer->tallies.n > 1)
 			columns_put(out, COLUMN_STEP, row.step - last.step);
-		if (group->n_members > 1 && last.samples > 0 && row.step == last.step)
+		if (group->n_members > 1 && is_same_step)
 			columns_put(out, COLUMN_NEXT_MEMBER, row.member - last.member);
 		else if (group->n_members > 1)
 			columns_put(out, COLUMN_MEMBER, row.member - group->first);
-		columns_put(out, COLUMN_CPU, row.cpu ^ TAKE(writer->members.items[row.member].last_cpu, row.cpu));
+
+		columns_put(out, COLUMN_CPU, row.cpu ^ member->last_cpu);
+		member->last_cpu = row.cpu;
+
 		if (n_samples > 1)
 			columns_put(out, COLUMN_SAMPLES, row.samples - 1);
 		n_samples -= row.samples;
@@ -180,38 +269,52 @@ static void put_rows(struct block_writer *writer, const struct member_group *gro
 static void put_stacks(struct block_writer *writer, const struct member_group_vec *groups, struct columns *stacks,
 		       struct columns *rows)
 {
-	const struct pending_row *row = writer->rows.items;
-	uint64_t last_order = 0;
+	const struct pending_row *pending = writer->rows.items;
+	size_t next = 0;
 
-	for (size_t n_left = writer->rows.n; n_left > 0;) {
-		const struct member_group *group = &groups->items[row->order >> 32];
-		const struct pending_row *first = row;
-		uint64_t samples = 0, weight = 0;
+	VEC_FOREACH(group, groups) {
+		uint32_t last_stack = 0;
 
-		for (; n_left > 0 && row->order == first->order; row++, n_left--) {
-			samples += row->samples;
-			weight += row->weight;
+		for (uint64_t i = 0; i < group->n_stacks; i++) {
+			const struct pending_row *first = &pending[next];
+			uint32_t stack = (uint32_t)first->sort_key;
+			uint64_t samples = 0, weight = 0;
+
+			for (; next < writer->rows.n && pending[next].sort_key == first->sort_key; next++) {
+				samples += pending[next].samples;
+				weight += pending[next].weight;
+			}
+			columns_put(stacks, COLUMN_STACK, stack - last_stack - 1);
+			columns_put(stacks, COLUMN_STACK_SAMPLES, samples - 1);
+			if (group->period == 0)
+				columns_put(stacks, COLUMN_STACK_WEIGHT, weight);
+			put_rows(writer, group, first, samples, rows);
+			last_stack = stack;
 		}
-		last_order = MAX(last_order, first->order >> 32 << 32);
-		columns_put(stacks, COLUMN_STACK, first->order - TAKE(last_order, first->order) - 1);
-		columns_put(stacks, COLUMN_STACK_SAMPLES, samples - 1);
-		if (group->period == 0)
-			columns_put(stacks, COLUMN_STACK_WEIGHT, weight);
-		put_rows(writer, group, first, samples, rows);
 	}
+	assert(next == writer->rows.n);
 }
 
 int block_writer_pack(struct block_writer *writer, struct byte_vec blobs[N_BLOBS])
 {
 	_cleanup_(columns_done) struct columns members = {}, stacks = {}, rows = {};
 	_cleanup_(member_group_vec_done) struct member_group_vec groups = {};
-	_cleanup_(u32_vec_done) struct u32_vec group_of = {};
-	int r = tally_vec_extend_to(&writer->tallies, block_count_steps(&writer->times)) ?: group_members(writer, &groups, &group_of) ?: groups.n > 0 ? sort_rows(writer, &groups, &group_of) : 0;
+	int r;
 
+	r = tally_vec_extend_to(&writer->tallies, block_count_steps(&writer->times));
+	if (r < 0)
+		return r;
+	r = arrange(writer, &groups);
 	if (r < 0)
 		return r;
 	put_members(writer, &groups, &members);
-	if (groups.n > 0)
-		put_stacks(writer, &groups, &stacks, &rows);
-	return columns_pack(&members, PACK_FAST, &blobs[BLOB_MEMBERS]) ?: columns_pack(&stacks, PACK_FAST, &blobs[BLOB_STACKS]) ?: columns_pack(&rows, PACK_FAST, &blobs[BLOB_ROWS]);
+	put_stacks(writer, &groups, &stacks, &rows);
+
+	r = columns_pack(&members, PACK_FAST, &blobs[BLOB_MEMBERS]);
+	if (r < 0)
+		return r;
+	r = columns_pack(&stacks, PACK_FAST, &blobs[BLOB_STACKS]);
+	if (r < 0)
+		return r;
+	return columns_pack(&rows, PACK_FAST, &blobs[BLOB_ROWS]);
 }

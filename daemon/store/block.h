@@ -1,6 +1,7 @@
 /* block: the stored counts of a period, by step of time, task, stack and CPU.
- * It has three blobs, and most questions about a long period need only the first two: who ran, the totals of each
- * stack, and the rows behind those totals. docs/store.md describes the format. */
+ * A block has three blobs: who ran, the totals of each stack, and the rows behind those totals. Most questions about a
+ * long period need only the first two. Tasks and stacks are ids in the dictionaries of the block's epoch. This module
+ * only encodes and decodes, so any process may use it. docs/store.md describes the format. */
 #pragma once
 
 #include "daemon/history/segment.h"
@@ -9,7 +10,7 @@
 
 #define BLOCK_STEPS_MAX 4096
 
-/* Steps lie on the wall clock's grid, so the first and the last may be short. */
+/* A step is the block's unit of time. Steps lie on the wall clock's grid, so the first and the last may be short. */
 struct block_times {
 	uint64_t begin_at, end_at;
 	int64_t wall_offset_s;
@@ -19,11 +20,13 @@ struct block_times {
 /* The same times on a clock that is so many seconds ahead. */
 static inline struct block_times block_times_shifted(struct block_times times, int64_t seconds)
 {
-	return (struct block_times){ shifted(times.begin_at, seconds), shifted(times.end_at, seconds),
-				     times.wall_offset_s - seconds, times.step_s };
+	times.begin_at = shifted(times.begin_at, seconds);
+	times.end_at = shifted(times.end_at, seconds);
+	times.wall_offset_s -= seconds;
+	return times;
 }
 
-/* The start of the cell of a grid on the wall clock. */
+/* The latest time, up to `at`, at which the wall clock showed a multiple of `cell_s`. */
 static inline uint64_t grid_floor(uint64_t at, int64_t wall_offset_s, uint64_t cell_s)
 {
 	return at - shifted(at, wall_offset_s) % (cell_s * NS_PER_S);
@@ -31,34 +34,40 @@ static inline uint64_t grid_floor(uint64_t at, int64_t wall_offset_s, uint64_t c
 
 static inline uint32_t block_step_of(const struct block_times *times, uint64_t at)
 {
-	return (uint32_t)((at - grid_floor(times->begin_at, times->wall_offset_s, times->step_s)) /
-			  (times->step_s * NS_PER_S));
+	uint64_t grid_begin_at = grid_floor(times->begin_at, times->wall_offset_s, times->step_s);
+
+	return (uint32_t)((at - grid_begin_at) / (times->step_s * NS_PER_S));
 }
 
-/* Also where the step before it ends. */
+static inline uint32_t block_count_steps(const struct block_times *times)
+{
+	return block_step_of(times, times->end_at - 1) + 1;
+}
+
+/* Where the step begins, and so where the one before it ends. It is never outside the block. */
 static inline uint64_t block_step_begin(const struct block_times *times, uint32_t step)
 {
-	uint64_t at =
-		grid_floor(times->begin_at, times->wall_offset_s, times->step_s) + NS_PER_S * step * times->step_s;
+	uint64_t grid_begin_at = grid_floor(times->begin_at, times->wall_offset_s, times->step_s);
+	uint64_t at = grid_begin_at + NS_PER_S * step * times->step_s;
 
 	return MIN(MAX(at, times->begin_at), times->end_at);
 }
 
-/* A task under one event. */
+/* A member of a block is a task under one event. */
 struct member_key {
-	uint32_t event, program, task;
-	uint16_t merged;      /* MERGED_THREADS and MERGED_PROCESSES: the task stands for others too */
-	uint16_t n_ancestors; /* the furthest ones, which merged processes have in common */
+	uint32_t event, program, task; /* the last two as in struct written_task */
+	uint16_t merged;               /* MERGED_THREADS and MERGED_PROCESSES: the task stands for others too */
+	uint16_t n_ancestors;          /* the furthest ones, which merged processes have in common */
 };
 
 struct member {
 	struct member_key key;
 	uint64_t samples, weight;
 	uint32_t first_step, last_step;
-	uint16_t last_cpu;
+	uint16_t last_cpu; /* of the last row that was written or read */
 };
 
-/* The members of one event and program. */
+/* The members of one event and program. Stacks are totalled by group. */
 struct member_group {
 	uint32_t first, n_members;
 	uint64_t n_stacks;
@@ -66,7 +75,8 @@ struct member_group {
 };
 
 struct block_row {
-	uint32_t member, stack;
+	uint32_t member; /* an index */
+	uint32_t stack;
 	uint16_t step, cpu;
 	uint64_t samples, weight;
 };
@@ -83,33 +93,35 @@ DEFINE_VEC(member_group_vec, struct member_group);
 DEFINE_VEC(tally_vec, struct tally);
 DEFINE_HASH(member_hash, struct member_key, uint32_t);
 
-/* The first word is what the rows are being sorted by. */
+/* A row that waits to be written. VEC_SORT_BY_KEY() goes by the first word, so the two keys take turns there. */
 struct pending_row {
-	uint64_t order, other;
+	uint64_t sort_key, other_key;
 	uint64_t samples, weight;
 };
 
 DEFINE_VEC(pending_row_vec, struct pending_row);
 
-/* Zeroed apart from its times to begin with. */
 struct block_writer {
 	struct block_times times;
-	struct tally_vec tallies; /* by step */
+	struct tally_vec tallies; /* by step. The format has one for all events together. */
 	struct member_vec members;
-	struct member_hash member_ids; /* plus one */
+	struct member_hash member_ids; /* indexes plus one */
 	struct pending_row_vec rows;
 };
 
+void block_writer_init(struct block_writer *writer, struct block_times times);
 void block_writer_done(struct block_writer *writer);
 
+/* All three may come in any order, and what is equal is added up. */
 int block_writer_add_tally(struct block_writer *writer, uint32_t step, const struct tally *tally);
 int block_writer_add_member(struct block_writer *writer, struct member_key key, uint32_t *ret_index);
 int block_writer_add_row(struct block_writer *writer, const struct block_row *row);
 
-/* Uses up the rows. -EBADMSG if a member has none, which only a damaged block that was copied can cause. */
+/* Appends to each blob, after which the writer can only be freed. -EBADMSG if a member has no rows, which only a
+ * damaged block that was copied can cause. */
 int block_writer_pack(struct block_writer *writer, struct byte_vec blobs[N_BLOBS]);
 
-/* Zeroed to begin with, and can go on to one block after another. */
+/* A zeroed reader has no block open. It can open one block after another, and reuses its memory. */
 struct block_reader {
 	struct block_times times;
 	struct tally_vec tallies; /* by step */
@@ -120,17 +132,20 @@ struct block_reader {
 
 void block_reader_done(struct block_reader *reader);
 
-/* These fail with -EBADMSG if the block is damaged. Task ids go up to `n_tasks`, and stack ids to `n_stacks`. */
+/* Reads the tallies, groups and members. -EBADMSG if the blob is damaged, or has a task id above `n_tasks`. */
 int block_reader_open(struct block_reader *reader, struct block_times times, struct cursor members, size_t n_tasks);
 
+/* A failure ends the visit. */
 typedef int (*block_visitor)(void *userdata, const struct block_row *row);
 
-/* One of these for each opening. */
+/* A block may be visited once for each opening, in one of three ways. Each fails with -EBADMSG if a blob is damaged, or
+ * has a stack id above `n_stacks`. */
 
+/* The visitor gets every row. */
 int block_reader_visit_rows(struct block_reader *reader, struct cursor stacks, struct cursor rows, size_t n_stacks,
 			    block_visitor visit, void *userdata);
 
-/* The visitor gets each stack's total, as a row of its group's first member. */
+/* The visitor gets each stack's total in each group, as a row of the group's first member. */
 int block_reader_visit_totals(struct block_reader *reader, struct cursor stacks, size_t n_stacks, block_visitor visit,
 			      void *userdata);
 
@@ -138,6 +153,6 @@ struct step_range {
 	uint32_t first, last;
 };
 
-/* The same for only these steps. The members' totals are then of those too. */
+/* The visitor gets such totals of only these steps. Afterwards the members' totals are of those steps too. */
 int block_reader_visit_part(struct block_reader *reader, struct cursor stacks, struct cursor rows,
 			    struct step_range steps, size_t n_stacks, block_visitor visit, void *userdata);

@@ -29,16 +29,21 @@ size_t columns_bytes(const struct columns *columns)
 	return bytes;
 }
 
-/* LEB128. */
+/* Writes LEB128: the first byte to one stream, and any further ones to the other. */
 static int put_number(struct byte_vec *first, struct byte_vec *rest, uint64_t value)
 {
-	int r = 0;
+	struct byte_vec *stream = first;
 
-	for (; value >= 0x80; value >>= 7, first = rest)
-		r = r ?: byte_vec_push(first, (char)(value | 0x80));
-	return r ?: byte_vec_push(first, (char)value);
+	while (value >= 0x80) {
+		if (byte_vec_push(stream, (char)(value | 0x80)) < 0)
+			return -ENOMEM;
+		value >>= 7;
+		stream = rest;
+	}
+	return byte_vec_push(stream, (char)value);
 }
 
+/* Reads the rest of a number that begins with `byte`. */
 static uint64_t take_number(struct cursor *rest, uint8_t byte)
 {
 	uint64_t value = byte & 0x7f;
@@ -52,7 +57,7 @@ static uint64_t take_number(struct cursor *rest, uint8_t byte)
 
 void columns_put(struct columns *columns, unsigned column, uint64_t value)
 {
-	columns->failed |= put_number(&columns->streams[2 * column], &columns->streams[2 * column + 1], value) < 0;
+	columns_note(columns, put_number(&columns->streams[2 * column], &columns->streams[2 * column + 1], value));
 }
 
 uint64_t column_read_rest(struct column_reader *reader, unsigned column, uint8_t first)
@@ -60,31 +65,44 @@ uint64_t column_read_rest(struct column_reader *reader, unsigned column, uint8_t
 	struct cursor *rest = &reader->streams[2 * column + 1];
 	uint64_t value = take_number(rest, first);
 
-	return column_reader_note(reader, rest->failed ? -EBADMSG : 0) ? value : 0;
+	if (rest->failed)
+		column_reader_note(reader, -EBADMSG);
+	return reader->error == 0 ? value : 0;
 }
 
-/* The sign goes into the lowest bit. */
+/* Zigzag encoding: the sign goes into the lowest bit, so that a small difference is a small number either way. */
 void columns_put_difference(struct columns *columns, unsigned column, uint64_t value, uint64_t base)
 {
-	columns_put(columns, column, (value - base) << 1 ^ -((value - base) >> 63));
+	uint64_t difference = value - base;
+	uint64_t sign_mask = -(difference >> 63);
+
+	columns_put(columns, column, (difference << 1) ^ sign_mask);
 }
 
 uint64_t column_read_difference(struct column_reader *reader, unsigned column, uint64_t base)
 {
-	uint64_t folded = column_read(reader, column);
+	uint64_t zigzag = column_read(reader, column);
+	uint64_t sign_mask = -(zigzag & 1);
 
-	return base + (folded >> 1 ^ -(folded & 1));
+	return base + ((zigzag >> 1) ^ sign_mask);
+}
+
+void columns_put_id(struct columns *columns, unsigned column, uint32_t id)
+{
+	columns_put(columns, column, id == 0 ? REFERENCE_NEW : id + 1);
 }
 
 bool columns_put_reference(struct columns *columns, unsigned column, uint32_t *id, uint32_t *n_defined)
 {
-	columns->failed |= !id;
-	if (!id)
+	if (!id) {
+		columns->failed = true;
 		return false;
-	columns_put(columns, column, *id == 0 ? REFERENCE_NEW : *id + 1);
+	}
+	columns_put_id(columns, column, *id);
 	if (*id != 0)
 		return false;
-	*id = ++*n_defined;
+	*n_defined += 1;
+	*id = *n_defined;
 	return true;
 }
 
@@ -92,12 +110,15 @@ void columns_put_text(struct columns *columns, unsigned column, const char *text
 {
 	uint32_t n_texts = columns->text_ids.n;
 	size_t size = strlen(text) + 1;
+	uint32_t *id;
 
-	if (!*text)
+	if (!*text) {
 		columns_put(columns, column, REFERENCE_NONE);
-	else if (columns_put_reference(columns, column, digest_hash_ensure(&columns->text_ids, digest_of(text, size)),
-				       &n_texts))
-		columns->failed |= byte_vec_append(&columns->streams[COLUMN_STRINGS], text, size) < 0;
+		return;
+	}
+	id = digest_hash_ensure(&columns->text_ids, digest_of(text, size));
+	if (columns_put_reference(columns, column, id, &n_texts))
+		columns_note(columns, byte_vec_append(&columns->streams[COLUMN_STRINGS], text, size));
 }
 
 const char *column_read_text(struct column_reader *reader, unsigned column)
@@ -105,9 +126,14 @@ const char *column_read_text(struct column_reader *reader, unsigned column)
 	struct cursor *strings = &reader->streams[COLUMN_STRINGS];
 	uint32_t id = column_read_reference(reader, column, reader->texts.n);
 
-	if (id > reader->texts.n)
+	if (id == 0)
+		return "";
+	if (id > reader->texts.n) {
 		column_reader_note(reader, text_vec_push(&reader->texts, cursor_string(strings)));
-	return id > 0 && column_reader_note(reader, strings->failed ? -EBADMSG : 0) ? reader->texts.items[id - 1] : "";
+		if (strings->failed)
+			column_reader_note(reader, -EBADMSG);
+	}
+	return reader->error == 0 ? reader->texts.items[id - 1] : "";
 }
 
 struct column_reader column_reader_over(const struct columns *columns)
@@ -124,7 +150,7 @@ void column_reader_done(struct column_reader *reader)
 	text_vec_done(&reader->texts);
 }
 
-/* zstd has one code table for each of its blocks, so each stream ends one. */
+/* zstd has one code table for each of its blocks. Each stream ends a block, so that it gets a table of its own. */
 static int compress(ZSTD_CCtx *context, const struct byte_vec *stream, ZSTD_EndDirective end, struct byte_vec *out)
 {
 	ZSTD_inBuffer input = { stream->items, stream->n, 0 };
@@ -142,22 +168,35 @@ static int compress(ZSTD_CCtx *context, const struct byte_vec *stream, ZSTD_EndD
 	return n_left == 0 ? 0 : -ENOMEM;
 }
 
+/* A blob begins with the number of its streams and the size of each. */
+static int put_sizes(const struct columns *columns, size_t n_streams, struct byte_vec *out)
+{
+	if (put_number(out, out, n_streams) < 0)
+		return -ENOMEM;
+	for (size_t i = 0; i < n_streams; i++)
+		if (put_number(out, out, columns->streams[i].n) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
 int columns_pack(const struct columns *columns, enum packing packing, struct byte_vec *out)
 {
 	_cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *context = NULL;
 	_cleanup_(byte_vec_done) struct byte_vec sizes = {};
 	size_t n_streams = ARRAY_SIZE(columns->streams);
-	int r = columns->failed ? -ENOMEM : 0;
+	int r;
 
+	if (columns->failed)
+		return -ENOMEM;
 	while (n_streams > 0 && columns->streams[n_streams - 1].n == 0)
 		n_streams--;
-	if (r < 0 || n_streams == 0)
+	if (n_streams == 0)
+		return 0;
+	r = put_sizes(columns, n_streams, &sizes);
+	if (r < 0)
 		return r;
-	r = put_number(&sizes, &sizes, n_streams);
-	for (size_t i = 0; i < n_streams; i++)
-		r = r ?: put_number(&sizes, &sizes, columns->streams[i].n);
 	context = ZSTD_createCCtx();
-	if (r < 0 || !context)
+	if (!context)
 		return -ENOMEM;
 
 	ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, true);
@@ -165,10 +204,16 @@ int columns_pack(const struct columns *columns, enum packing packing, struct byt
 	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, packing == PACK_TIGHT ? 8 : 1);
 	/* Among numbers, a short match is chance, and costs more than it saves. */
 	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, packing == PACK_TIGHT ? 5 : 7);
+
 	r = compress(context, &sizes, ZSTD_e_flush, out);
-	for (size_t i = 0; i < n_streams; i++)
-		r = r ?: compress(context, &columns->streams[i], i + 1 < n_streams ? ZSTD_e_flush : ZSTD_e_end, out);
-	return r;
+	if (r < 0)
+		return r;
+	for (size_t i = 0; i < n_streams; i++) {
+		r = compress(context, &columns->streams[i], i + 1 < n_streams ? ZSTD_e_flush : ZSTD_e_end, out);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 /* The size that a frame states may be damaged, so the buffer grows towards it only as far as the contents need. Damage
@@ -221,5 +266,7 @@ int columns_unpack(struct cursor blob, struct columns *columns)
 		if (byte_vec_append(&columns->streams[i], (const char *)stream.at, stream.left) < 0)
 			return -ENOMEM;
 	}
-	return rest.failed || rest.left > 0 ? -EBADMSG : 0;
+	if (rest.failed || rest.left > 0)
+		return -EBADMSG;
+	return 0;
 }

@@ -1,5 +1,7 @@
 /* columns: what every stored blob is made of: numbers and texts in columns, so that like compresses with like.
- * Columns that were written one after the other can be joined, and then read as if they had been written at once. */
+ * Columns that were written one after the other can be joined, and then read as if they had been written at once.
+ * Neither side returns an error for each value: writer and reader remember their first failure, and the caller checks
+ * at the end. docs/store.md describes the format. */
 #pragma once
 
 #include "common/cursor.h"
@@ -8,21 +10,21 @@
 
 #define COLUMNS_MAX 12
 
-/* It holds the texts themselves, in every kind of blob that has any. */
+/* The stream that holds the texts themselves, in every kind of blob that has any. */
 #define COLUMN_STRINGS 0
 
-/* What a reference to something in a dictionary holds, unless it holds the thing's id plus one. Ids begin at 1. */
+/* A reference names a thing in a dictionary. It is one of these, or the thing's id plus one. Ids begin at 1. */
 enum {
 	REFERENCE_NONE,
-	REFERENCE_NEW, /* its definition follows, and it takes the next id */
+	REFERENCE_NEW, /* the thing's definition follows, and it takes the next id */
 };
 
-/* Zeroed, they are empty. A failed allocation is remembered. */
+/* Zeroed, they are empty. */
 struct columns {
 	/* Two for each column: the numbers' first bytes, and their further ones. */
 	struct byte_vec streams[2 * COLUMNS_MAX];
 	struct digest_hash text_ids;
-	bool failed;
+	bool failed; /* an allocation has, so something is missing, and columns_pack() refuses them */
 };
 
 void columns_done(struct columns *columns);
@@ -32,11 +34,22 @@ void columns_clear(struct columns *columns);
 
 size_t columns_bytes(const struct columns *columns);
 
+/* Remembers it if an allocation has failed. */
+static inline void columns_note(struct columns *columns, int r)
+{
+	if (r < 0)
+		columns->failed = true;
+}
+
 void columns_put(struct columns *columns, unsigned column, uint64_t value);
 void columns_put_difference(struct columns *columns, unsigned column, uint64_t value, uint64_t base);
 void columns_put_text(struct columns *columns, unsigned column, const char *text);
 
-/* Writes a reference to `*id`. If that is 0 it gets the next id, and the result is true: the definition is due. */
+/* Writes a reference to the thing with that id. An id of 0 says that the caller goes on to define the thing. */
+void columns_put_id(struct columns *columns, unsigned column, uint32_t id);
+
+/* The same, and if `*id` is 0, gives it the next id and returns true: the definition is due. An `id` that is NULL is
+ * taken for a failed allocation. */
 bool columns_put_reference(struct columns *columns, unsigned column, uint32_t *id, uint32_t *n_defined);
 
 enum packing {
@@ -52,16 +65,24 @@ int columns_unpack(struct cursor blob, struct columns *columns);
 
 DEFINE_VEC(text_vec, const char *);
 
-/* Like a cursor, it remembers failure. */
+/* It borrows the columns. A read that fails gives 0 or "". */
 struct column_reader {
 	struct cursor streams[2 * COLUMNS_MAX];
 	struct text_vec texts;
-	int error;
+	int error; /* the first: -EBADMSG or -ENOMEM */
 };
 
 struct column_reader column_reader_over(const struct columns *columns);
 void column_reader_done(struct column_reader *reader);
 
+/* Remembers `r` if it is the first failure. */
+static inline void column_reader_note(struct column_reader *reader, int r)
+{
+	if (reader->error == 0)
+		reader->error = r;
+}
+
+/* The slow path of column_read(), for a number of more than one byte. */
 uint64_t column_read_rest(struct column_reader *reader, unsigned column, uint8_t first);
 
 static inline uint64_t column_read(struct column_reader *reader, unsigned column)
@@ -70,20 +91,23 @@ static inline uint64_t column_read(struct column_reader *reader, unsigned column
 	uint8_t first;
 
 	if (stream->left == 0) {
-		reader->error = reader->error ?: -EBADMSG;
+		column_reader_note(reader, -EBADMSG);
 		return 0;
 	}
+	first = *stream->at;
+	stream->at++;
 	stream->left--;
-	first = *stream->at++;
-	return first < 0x80 ? first : column_read_rest(reader, column, first);
+	if (first < 0x80)
+		return first;
+	return column_read_rest(reader, column, first);
 }
 
-/* 0 and a failure unless the value is below the limit. */
+/* The value if it is below the limit, and otherwise 0 and a failure. */
 static inline uint32_t column_check(struct column_reader *reader, uint64_t value, uint64_t limit)
 {
 	if (value < limit)
 		return (uint32_t)value;
-	reader->error = reader->error ?: -EBADMSG;
+	column_reader_note(reader, -EBADMSG);
 	return 0;
 }
 
@@ -92,6 +116,7 @@ static inline uint32_t column_read_below(struct column_reader *reader, unsigned 
 	return column_check(reader, column_read(reader, column), limit);
 }
 
+/* False after a failure, so that it ends a loop. */
 static inline bool column_has_more(const struct column_reader *reader, unsigned column)
 {
 	return reader->error == 0 && reader->streams[2 * column].left > 0;
@@ -99,7 +124,7 @@ static inline bool column_has_more(const struct column_reader *reader, unsigned 
 
 uint64_t column_read_difference(struct column_reader *reader, unsigned column, uint64_t base);
 
-/* It points into the columns. */
+/* The text points into the columns. */
 const char *column_read_text(struct column_reader *reader, unsigned column);
 
 /* An id, which is `n_defined` + 1 if the definition follows, or 0 for none. */
@@ -107,12 +132,9 @@ static inline uint32_t column_read_reference(struct column_reader *reader, unsig
 {
 	uint32_t reference = column_read_below(reader, column, n_defined + 2);
 
-	return reference == REFERENCE_NEW ? (uint32_t)n_defined + 1 : reference - (reference != REFERENCE_NONE);
-}
-
-/* Notes the result of an allocation, and says whether all is well. */
-static inline bool column_reader_note(struct column_reader *reader, int r)
-{
-	reader->error = reader->error ?: r;
-	return reader->error == 0;
+	if (reference == REFERENCE_NONE)
+		return 0;
+	if (reference == REFERENCE_NEW)
+		return (uint32_t)n_defined + 1;
+	return reference - 1;
 }

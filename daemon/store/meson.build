@@ -1,9 +1,11 @@
 sources = files(
+  'batch-format.c',
   'block-reader.c',
   'block-writer.c',
-  'code-dictionary.c',
+  'code-reader.c',
+  'code-writer.c',
   'columns.c',
   'task-dictionary.c',
 )
-uses = ['common']
-libraries = [libsqlite, libzstd]
+uses = ['common', 'daemon/capture', 'daemon/code', 'daemon/history', 'daemon/machine/identity']
+libraries = [libzstd]

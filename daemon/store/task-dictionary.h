@@ -1,11 +1,11 @@
 /* task-dictionary: the threads that stored blocks refer to, with their processes, owners and ancestors.
- * It is written bit by bit as new ones turn up, and read as a whole. docs/store.md describes the format. */
+ * It is written a piece at a time as new ones turn up, and read as a whole. docs/store.md describes the format. */
 #pragma once
 
 #include "daemon/history/segment.h"
 #include "daemon/store/columns.h"
 
-/* What a process is written as a difference from. */
+/* A process has these written as differences from those of the process before it. */
 struct process_numbers {
 	uint64_t pid, serial, started_ms;
 };
@@ -25,8 +25,10 @@ struct written_task {
 
 void task_writer_done(struct task_writer *writer);
 
-/* `suspended_ns` is how long the machine has slept since it booted. */
+/* Writes the task unless it has been written before. The result is zeroed without memory. `suspended_ns` is how long
+ * the machine has slept since it booted. */
 struct written_task task_writer_add(struct task_writer *writer, const struct task *task, uint64_t suspended_ns);
 
-/* Fills the tasks of a segment that has none. Their processes' seen_ns is on CLOCK_BOOTTIME. */
+/* Fills the tasks of a segment that has none. Their processes' seen_ns is on CLOCK_BOOTTIME. -EBADMSG if the
+ * columns are damaged. */
 int task_dictionary_read(const struct columns *columns, struct segment *segment);

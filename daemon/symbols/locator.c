@@ -1,6 +1,6 @@
 #include "daemon/symbols/locator.h"
 
-#include "daemon/opener/file-open.h"
+#include "daemon/files/regular-file.h"
 #include "daemon/symbols/answer-texts.h"
 #include "daemon/symbols/dwarf/dwarf-index.h"
 #include "daemon/symbols/elf/debug-match.h"
@@ -23,19 +23,44 @@ void locator_free_table(void *table)
 static int read_index(const struct job *job, int fd, const struct debug_files *debug_files, struct dwarf_index **ret)
 {
 	_cleanup_(elf_file_done) struct elf_file file = {}, debug = {}, shared = {};
+	bool is_gone = job->source == FILE_GONE;
 	struct elf_file *source = &file;
 	struct shared_clues clues;
-	bool is_gone = job->source == FILE_GONE;
-	int r = is_gone ? 0 : elf_file_open(&file, fd);
+	int r;
 
-	if (r == 0 && !elf_file_has_dwarf(&file))
-		r = debug_match_file(is_gone ? job->clues : debug_clues_of(&file), debug_files, source = &debug);
+	if (!is_gone) {
+		r = elf_file_open(&file, fd);
+		if (r < 0)
+			return r;
+	}
+	if (!elf_file_has_dwarf(&file)) {
+		source = &debug;
+		r = debug_match_file(is_gone ? job->clues : debug_clues_of(&file), debug_files, &debug);
+		if (r < 0)
+			return r;
+	}
+	clues = debug_shared_clues(source);
+	if (clues.build_id.size > 0) {
+		r = debug_match_shared(&clues, debug_files, &shared);
+		if (r < 0)
+			return r;
+	}
+	r = dwarf_index_new(source, &shared, ret);
+	if (r < 0 || is_gone)
+		return r;
+	return job_check_file(job, fd);
+}
+
+static int put_level(struct index_hash *indexes, const struct source_level *level, struct byte_vec *out)
+{
+	int r = answer_put_symbol(indexes, level->function, out);
+
 	if (r < 0)
 		return r;
-	clues = debug_shared_clues(source);
-	if (clues.build_id.size > 0)
-		r = debug_match_shared(&clues, debug_files, &shared);
-	return r ?: dwarf_index_new(source, &shared, ret) ?: is_gone ? 0 : job_check_file(job, fd);
+	r = answer_put_text(indexes, level->file, out);
+	if (r < 0)
+		return r;
+	return answer_put_u32(level->line, out);
 }
 
 static int put_levels(struct dwarf_index *index, struct cursor addresses, struct byte_vec *out)
@@ -48,8 +73,8 @@ static int put_levels(struct dwarf_index *index, struct cursor addresses, struct
 		size_t n = dwarf_index_find(index, cursor_u64(&addresses), levels);
 
 		r = answer_put_u32((uint32_t)n, out);
-		for (const struct source_level *level = levels; level < levels + n; level++)
-			r = r ?: answer_put_symbol(&indexes, level->function, out) ?: answer_put_text(&indexes, level->file, out) ?: answer_put_u32(level->line, out);
+		for (size_t i = 0; i < n && r == 0; i++)
+			r = put_level(&indexes, &levels[i], out);
 	}
 	return r;
 }
@@ -64,7 +89,9 @@ int locator_answer(struct table_cache *cache, const struct job *job, int fd, con
 		return -EAGAIN;
 	if (!lines) {
 		lines = calloc(1, sizeof(*lines));
-		r = lines ? read_index(job, fd, debug_files, &lines->index) : -ENOMEM;
+		if (!lines)
+			return -ENOMEM;
+		r = read_index(job, fd, debug_files, &lines->index);
 	}
 	if (r < 0) {
 		locator_free_table(lines);

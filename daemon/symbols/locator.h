@@ -1,7 +1,7 @@
 /* locator: answers JOB_LOCATE in a symbol worker. */
 #pragma once
 
-#include "daemon/opener/debug-file.h"
+#include "daemon/files/debug-file.h"
 #include "daemon/symbols/table-cache.h"
 
 void locator_free_table(void *table);

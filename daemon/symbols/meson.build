@@ -5,5 +5,5 @@ sources = files(
   'table-cache.c',
   'worker.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/files', 'daemon/roles', 'daemon/symbols/dwarf', 'daemon/symbols/elf']
 libraries = []

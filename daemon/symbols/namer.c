@@ -1,6 +1,6 @@
 #include "daemon/symbols/namer.h"
 
-#include "daemon/opener/file-open.h"
+#include "daemon/files/regular-file.h"
 #include "daemon/symbols/answer-texts.h"
 
 struct names {
@@ -28,11 +28,16 @@ static struct digest digest_of_files(const struct debug_files *files)
 
 static int read_symtab(const struct job *job, int fd, const struct debug_files *debug_files, struct symtab *symtab)
 {
+	int r;
+
 	if (job->source == FILE_KALLSYMS)
 		return symtab_read_kallsyms(symtab, fd, job->kernel_text);
 	if (job->source == FILE_GONE)
 		return symtab_read_debug_file(symtab, job->clues, debug_files);
-	return symtab_read_elf(symtab, fd, debug_files) ?: job_check_file(job, fd);
+	r = symtab_read_elf(symtab, fd, debug_files);
+	if (r < 0)
+		return r;
+	return job_check_file(job, fd);
 }
 
 static int put_names(const struct symtab *symtab, struct cursor addresses, struct byte_vec *out)
@@ -44,8 +49,10 @@ static int put_names(const struct symtab *symtab, struct cursor addresses, struc
 		uint64_t address = cursor_u64(&addresses), start;
 		const char *symbol = symtab_find(symtab, address, &start);
 
-		r = answer_put_u32((uint32_t)MIN(address - start, UINT32_MAX), out)
-			    ?: answer_put_symbol(&indexes, symbol, out);
+		r = answer_put_u32((uint32_t)MIN(address - start, UINT32_MAX), out);
+		if (r < 0)
+			return r;
+		r = answer_put_symbol(&indexes, symbol, out);
 	}
 	return r;
 }
@@ -68,7 +75,9 @@ int namer_answer(struct table_cache *cache, const struct job *job, int fd, const
 		namer_free_table(TAKE_PTR(names));
 	if (!names) {
 		names = calloc(1, sizeof(*names));
-		r = names ? read_symtab(job, fd, debug_files, &names->symtab) : -ENOMEM;
+		if (!names)
+			return -ENOMEM;
+		r = read_symtab(job, fd, debug_files, &names->symtab);
 	}
 	if (r < 0) {
 		namer_free_table(names);

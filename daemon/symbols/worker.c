@@ -1,15 +1,15 @@
-/* A symbol worker reads files that any user can make. It has no capabilities and cannot open anything, and the loop
- * kills it if it takes too long, so the worst that a file can cost is its own names. */
+#include "daemon/symbols/worker.h"
 
 #include <malloc.h>
 #include <poll.h>
 
 #include "common/clock.h"
 #include "common/heap.h"
-#include "daemon/opener/file-open.h"
+#include "daemon/files/regular-file.h"
+#include "daemon/roles/child.h"
 #include "daemon/roles/confine.h"
 #include "daemon/roles/message.h"
-#include "daemon/roles/roles.h"
+#include "daemon/roles/protocol.h"
 #include "daemon/symbols/elf/elf-load.h"
 #include "daemon/symbols/locator.h"
 #include "daemon/symbols/namer.h"
@@ -20,42 +20,50 @@
 static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_tables_fd)
 {
 	struct elf_layout layout;
+	int r = elf_load(fd, job, &layout, ret_tables_fd);
 
-	return elf_load(fd, job, &layout, ret_tables_fd) ?: job_check_file(job, fd) ?: byte_vec_append(out, (const char *)&layout, sizeof(layout));
+	if (r < 0)
+		return r;
+	r = job_check_file(job, fd);
+	if (r < 0)
+		return r;
+	return byte_vec_append(out, (const char *)&layout, sizeof(layout));
 }
 
 static int serve(struct table_cache *cache, struct message *message, struct debug_files *debug_files)
 {
-	_cleanup_(byte_vec_done) struct byte_vec answer = {};
+	_cleanup_(byte_vec_done) struct byte_vec result = {};
 	struct cursor body = message_cursor(message);
 	_cleanup_close_ int tables_fd = -1;
-	struct job_reply reply;
+	struct job_reply reply = {};
+	struct parcel answer = { .type = MESSAGE_JOB, .id = message->id, .head = &reply, .head_size = sizeof(reply) };
 	struct job job;
 
 	cursor_copy(&body, &job, sizeof(job));
 	if (job.is_for_recording)
 		heap_favour_speed();
-	reply = (struct job_reply){ job.serial, 0, job.has_local_debug_files };
-	/* A worker only ever gets jobs of one kind. */
-	cache->free_table = job.kind == JOB_NAME ? namer_free_table : locator_free_table;
-	if (job.kind == JOB_LOAD)
-		reply.error = load(&job, message->fd, &answer, &tables_fd);
-	else
-		reply.error = (job.kind == JOB_NAME ? namer_answer : locator_answer)(cache, &job, message->fd,
-										     debug_files, body, &answer);
+	reply.has_local_debug_files = job.has_local_debug_files;
+
+	/* A worker only ever gets jobs of one kind, so its cache has one kind of table. */
+	if (job.kind == JOB_LOAD) {
+		reply.error = load(&job, message->fd, &result, &tables_fd);
+	} else if (job.kind == JOB_NAME) {
+		cache->free_table = namer_free_table;
+		reply.error = namer_answer(cache, &job, message->fd, debug_files, body, &result);
+	} else {
+		cache->free_table = locator_free_table;
+		reply.error = locator_answer(cache, &job, message->fd, debug_files, body, &result);
+	}
 	/* That says nothing about the file: the opener had no descriptor left to pass it on with. */
 	if (reply.error < 0 && message->fd < 0 && !job.is_without_files)
 		reply.error = -EMFILE;
 	closep(&message->fd);
 	debug_files_done(debug_files);
-	return message_send(WORKER_LOOP_FD, &(struct parcel){
-						    .type = MESSAGE_JOB,
-						    .head = &reply,
-						    .head_size = sizeof(reply),
-						    .tail = answer.items,
-						    .tail_size = answer.n,
-						    .fd = &tables_fd,
-					    });
+
+	answer.tail = result.items;
+	answer.tail_size = result.n;
+	answer.fd = &tables_fd;
+	return message_send(HELPER_LOOP_FD, &answer);
 }
 
 int worker_main(void)
@@ -74,14 +82,14 @@ int worker_main(void)
 	}
 	for (int timeout_ms = -1;;) {
 		struct pollfd sources[] = { { .fd = WORKER_JOBS_FD, .events = POLLIN },
-					    { .fd = WORKER_LOOP_FD, .events = POLLIN } };
+					    { .fd = HELPER_LOOP_FD, .events = POLLIN } };
 
 		if (poll(sources, ARRAY_SIZE(sources), timeout_ms) <= 0) {
 			timeout_ms = table_cache_expire(&cache, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
 			malloc_trim(0);
 			continue;
 		}
-		r = message_receive(sources[0].revents ? WORKER_JOBS_FD : WORKER_LOOP_FD, &message);
+		r = message_receive(sources[0].revents ? WORKER_JOBS_FD : HELPER_LOOP_FD, &message);
 		if (r == -EAGAIN)
 			continue;
 		if (r <= 0)

@@ -119,9 +119,14 @@ static const struct arch x86_32 = {
 
 const struct arch *arch_for_abi(uint64_t registers_abi)
 {
-	return registers_abi == PERF_SAMPLE_REGS_ABI_64   ? &x86_64
-	       : registers_abi == PERF_SAMPLE_REGS_ABI_32 ? &x86_32
-							  : NULL;
+	switch (registers_abi) {
+	case PERF_SAMPLE_REGS_ABI_64:
+		return &x86_64;
+	case PERF_SAMPLE_REGS_ABI_32:
+		return &x86_32;
+	default:
+		return NULL;
+	}
 }
 
 const struct arch *arch_native(void)

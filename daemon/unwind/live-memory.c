@@ -1,7 +1,5 @@
 #include "daemon/unwind/live-memory.h"
 
-#include "common/clock.h"
-
 #define VIEWS_MAX 1024
 #define KEEP_NS NS_PER_S
 
@@ -17,8 +15,15 @@
 #define PENDING_PER_PROCESS_MAX 2
 #define PATIENCE_NS NS_PER_S
 
+void live_memory_init(struct live_memory *memory, struct requests *requests, const struct clock *clock)
+{
+	*memory = (struct live_memory){ .requests = requests, .clock = clock };
+}
+
 void live_memory_done(struct live_memory *memory)
 {
+	if (memory->requests)
+		requests_cancel_all(memory->requests, memory);
 	memory_view_vec_done(&memory->views);
 }
 
@@ -30,28 +35,76 @@ static struct memory_view *find_view(const struct live_memory *memory, const str
 	return NULL;
 }
 
+static void take_answer(struct memory_view *view, struct cursor answer)
+{
+	struct memory_reply reply;
+
+	cursor_copy(&answer, &reply, sizeof(reply));
+	view->tried_ns = reply.read_ns;
+	/* Once the thread has gone, the reading before is the only one that can help. */
+	if (answer.left == 0)
+		return;
+	view->read_ns = reply.read_ns;
+	view->size = MIN(answer.left, sizeof(view->bytes));
+	cursor_copy(&answer, view->bytes, view->size);
+}
+
+static void on_reply(void *owner, struct reply *reply)
+{
+	struct live_memory *memory = owner;
+
+	VEC_FOREACH(view, &memory->views) {
+		if (view->request_id != reply->id)
+			continue;
+		view->request_id = 0;
+		if (reply->error < 0)
+			view->tried_ns = clock_monotonic_ns(memory->clock);
+		else
+			take_answer(view, reply->body);
+	}
+}
+
+static bool send_request(struct live_memory *memory, struct memory_view *view)
+{
+	struct request request = {
+		.type = MESSAGE_READ_MEMORY,
+		.head = &view->request,
+		.head_size = sizeof(view->request),
+		.on_reply = on_reply,
+		.owner = memory,
+	};
+
+	return requests_send(memory->requests, &request, &view->request_id) == 0;
+}
+
 bool live_memory_ask(struct live_memory *memory, const struct memory_request *request, uint64_t sample_ns)
 {
 	struct memory_view *view = find_view(memory, request);
-	uint64_t now_ns = monotonic_ns();
 	size_t n_pending = 0, n_own = 0;
+	uint64_t now_ns;
 
-	if (!memory->read || now_ns > sample_ns + ASK_WITHIN_NS || (view && view->tried_ns >= sample_ns))
+	if (!memory->requests || (view && view->tried_ns >= sample_ns))
 		return false;
+	now_ns = clock_monotonic_ns(memory->clock);
+	if (now_ns > sample_ns + ASK_WITHIN_NS)
+		return false;
+
 	VEC_FOREACH(other, &memory->views) {
 		bool is_overdue = now_ns > other->asked_ns + PATIENCE_NS;
+		bool is_own = other->request.pid == request->pid;
 
-		if (!other->is_pending)
+		if (other->request_id == 0)
 			continue;
-		if (other->request.pid == request->pid && is_overdue)
+		if (is_own && is_overdue)
 			return false;
 		n_pending += !is_overdue;
-		n_own += other->request.pid == request->pid;
+		n_own += is_own;
 	}
 	if (n_pending >= PENDING_MAX || n_own >= PENDING_PER_PROCESS_MAX)
 		return true;
-	if (view && (view->is_pending || now_ns < view->asked_ns + INTERVAL_NS))
+	if (view && (view->request_id != 0 || now_ns < view->asked_ns + INTERVAL_NS))
 		return true;
+
 	if (!view) {
 		if (memory->views.n == VIEWS_MAX || memory_view_vec_push(&memory->views, (struct memory_view){}) < 0)
 			return false;
@@ -59,8 +112,7 @@ bool live_memory_ask(struct live_memory *memory, const struct memory_request *re
 	}
 	view->request = *request;
 	view->asked_ns = now_ns;
-	view->is_pending = memory->read(memory->userdata, request) == 0;
-	return view->is_pending;
+	return send_request(memory, view);
 }
 
 struct cursor live_memory_get(const struct live_memory *memory, const struct memory_request *request,
@@ -73,31 +125,12 @@ struct cursor live_memory_get(const struct live_memory *memory, const struct mem
 	return cursor_over(view->bytes, view->size);
 }
 
-void live_memory_take_answer(struct live_memory *memory, struct cursor answer)
-{
-	struct memory_reply reply;
-	struct memory_view *view;
-
-	cursor_copy(&answer, &reply, sizeof(reply));
-	view = find_view(memory, &reply.request);
-	if (!view)
-		return;
-	view->is_pending = false;
-	view->tried_ns = reply.read_ns;
-	/* Once the thread has gone, the reading before is the only one that can help. */
-	if (answer.left == 0)
-		return;
-	view->read_ns = reply.read_ns;
-	view->size = MIN(answer.left, sizeof(view->bytes));
-	cursor_copy(&answer, view->bytes, view->size);
-}
-
 void live_memory_expire(struct live_memory *memory, uint64_t now_ns)
 {
 	size_t n_kept = 0;
 
 	VEC_FOREACH(view, &memory->views)
-		if (view->is_pending || now_ns < view->asked_ns + KEEP_NS)
+		if (view->request_id != 0 || now_ns < view->asked_ns + KEEP_NS)
 			memory->views.items[n_kept++] = *view;
 	memory->views.n = n_kept;
 }

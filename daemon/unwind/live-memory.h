@@ -2,44 +2,30 @@
  * Stacks are never read this way: what a thread holds a moment after its sample says nothing certain of its callers. */
 #pragma once
 
-#include "common/cursor.h"
-#include "common/hash.h"
-#include "common/vec.h"
-
-/* How many bytes are read at an address. */
-#define LIVE_MEMORY_READ_SIZE 256
-
-struct memory_request {
-	uint32_t pid, tid;
-	uint64_t address;
-};
-
-/* The bytes follow. */
-struct memory_reply {
-	struct memory_request request;
-	uint64_t read_ns;
-};
+#include "common/clock.h"
+#include "daemon/roles/requests.h"
 
 /* What there is of the code at one address. */
 struct memory_view {
 	struct memory_request request;
-	bool is_pending;
+	uint64_t request_id; /* 0 unless an answer is due */
 	uint64_t asked_ns;
 	uint64_t tried_ns; /* the last reading, which may have failed */
 	uint64_t read_ns;  /* the last one that gave bytes */
 	size_t size;
-	uint8_t bytes[LIVE_MEMORY_READ_SIZE];
+	uint8_t bytes[MEMORY_READ_SIZE];
 };
 
 DEFINE_VEC(memory_view_vec, struct memory_view);
 
-/* Zeroed apart from the first two members to begin with. */
 struct live_memory {
-	int (*read)(void *userdata, const struct memory_request *request); /* NULL for a recording */
-	void *userdata;
+	struct requests *requests;
+	const struct clock *clock;
 	struct memory_view_vec views;
 };
 
+/* A zeroed one reads nothing, as a recording needs. */
+void live_memory_init(struct live_memory *memory, struct requests *requests, const struct clock *clock);
 void live_memory_done(struct live_memory *memory);
 
 /* Has the address read, unless that has been tried since the sample. True if an answer is worth waiting for: to this
@@ -50,5 +36,4 @@ bool live_memory_ask(struct live_memory *memory, const struct memory_request *re
 struct cursor live_memory_get(const struct live_memory *memory, const struct memory_request *request,
 			      uint64_t sample_ns);
 
-void live_memory_take_answer(struct live_memory *memory, struct cursor answer);
 void live_memory_expire(struct live_memory *memory, uint64_t now_ns);

@@ -5,13 +5,24 @@ sources = files(
   'step.c',
   'unwind.c',
   'walk-chain.c',
+  'walk-copy.c',
   'walk-plain.c',
   'walk-rules.c',
+  'walk-runtimes.c',
   'walk-skid.c',
   'walk.c',
 )
 if host_machine.cpu_family() == 'x86_64'
   sources += files('arch-x86.c')
 endif
-uses = ['common']
+uses = [
+  'common',
+  'daemon/catalog',
+  'daemon/code',
+  'daemon/machine',
+  'daemon/roles',
+  'daemon/runtime',
+  'daemon/symbols/isa',
+  'daemon/unwind/rules',
+]
 libraries = []

@@ -1,19 +1,24 @@
 /* unwind: a sample -> its frames, kernel and user in one stack.
- * Where a caller cannot be known, the stack ends and is marked as truncated. */
+ * Where a caller cannot be known, the stack ends and is marked as truncated. A sample that meets something which is not
+ * ready may wait, and then goes on from the frame at which it stopped. */
 #pragma once
 
-#include "daemon/code/stack.h"
-#include "daemon/machine/machine.h"
-#include "daemon/unwind/live-memory.h"
+#include "daemon/unwind/walk.h"
 
-struct unwind_request {
-	const struct record *record;
-	struct process *process; /* NULL if it is not known */
-	struct catalog *catalog;
-	struct live_memory *memory;
-	bool can_wait;
+struct unwind_checkpoint;
+
+/* What a sample keeps from one attempt to the next. It is zeroed before the first, and owns both. */
+struct unwind_progress {
+	struct mapping *awaited;              /* NULL if it waits for something else than a file */
+	struct unwind_checkpoint *checkpoint; /* NULL if it begins at its leaf */
 };
 
-/* Makes a stack of at least one frame, whose images are valid until the catalog or the machine next expires. If the
- * request can wait and something is not ready, it returns false instead, and the mapping if it is one. */
-bool unwind(const struct unwind_request *request, struct stack *stack, struct mapping **ret_awaited);
+void unwind_progress_done(struct unwind_progress *progress);
+size_t unwind_progress_bytes(const struct unwind_progress *progress);
+
+/* False if another attempt would certainly get no further. */
+bool unwind_is_worth_resuming(const struct unwind_progress *progress);
+
+/* Makes a stack of at least one frame, whose images are valid until the catalog or the machine next expires, or the
+ * progress is done with. If the request can wait and something is not ready, it returns false instead. */
+bool unwind(const struct unwind_request *request, struct unwind_progress *progress, struct stack *stack);

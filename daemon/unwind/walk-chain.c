@@ -1,6 +1,6 @@
-/* The kernel follows frame pointers whether or not the code keeps them. The rules tell which of its steps are true. */
+#include "daemon/unwind/walk-chain.h"
 
-#include "daemon/unwind/walk.h"
+#include "daemon/unwind/walk-rules.h"
 
 enum frame_pointer_use {
 	FP_OWN,       /* it points at the frame's return address */
@@ -39,40 +39,47 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 	}
 	if (rule->derived_kind == DERIVED_GO_SWITCH)
 		return arch->link ? FP_UNKNOWN : FP_UNTOUCHED;
-	if (rule_is_go(rule) && frame_layout(frame)->has_stale_frame_pointers)
-		return FP_UNKNOWN;
-	if (rule_is_go(rule))
-		return arch->word_size != 8                     ? FP_UNKNOWN
-		       : rule_frame_record(arch, rule, &unused) ? FP_OWN
-								: FP_UNTOUCHED;
+	if (rule_is_go(rule)) {
+		if (frame_layout(frame)->has_stale_frame_pointers || arch->word_size != 8)
+			return FP_UNKNOWN;
+		return rule_frame_record(arch, rule, &unused) ? FP_OWN : FP_UNTOUCHED;
+	}
 	if (points_at_record(arch, rule))
 		return FP_OWN;
 	return cfi_rule_find(rule, arch->fp) ? FP_UNKNOWN : FP_UNTOUCHED;
 }
 
-/* `chain` holds the callers of the frame last pushed. */
+/* `chain` holds the callers of the frame last pushed, and `rule` is that frame's or NULL. */
 static bool follow(struct walk *walk, const struct arch *arch, struct cursor chain, const struct cfi_rule *rule,
 		   bool is_leaf)
 {
-	for (struct frame frame = walk->stack->frames[walk->stack->depth - 1]; chain.left > 0; is_leaf = false) {
+	struct frame frame = walk->stack->frames[walk->stack->depth - 1];
+
+	for (; chain.left > 0; is_leaf = false) {
 		enum frame_pointer_use use = use_of_frame_pointer(walk, arch, rule, frame);
 		bool is_in_go = rule && rule->derived_kind >= DERIVED_GO;
+		bool was_interrupted = rule && rule_interrupts_caller(rule);
+		uint64_t address = arch_code_address(arch, cursor_u64(&chain));
 
 		/* Above a function that leaves the frame pointer alone, it is only known to be a frame's in Go. */
 		if (use == FP_UNKNOWN || (use == FP_UNTOUCHED && !is_leaf && !is_in_go))
 			return false;
-		frame = walk_locate(walk, arch_code_address(arch, cursor_u64(&chain)) -
-						  !(rule && rule_interrupts_caller(rule)));
+		frame = walk_locate(walk, was_interrupted ? address : address - 1);
 		/* Go's entry from C builds two frames, of which the inner has no return address. */
 		if (!frame.image && is_in_go && use == FP_OWN && !walk->must_wait)
 			frame = walk_locate(walk, cursor_u64(&chain) - 1);
 		if (!frame.image)
 			return false;
 		rule = walk_file_rule(walk, arch, frame);
-		if (use == FP_UNTOUCHED &&
-		    ((!is_in_go && (!rule || use_of_frame_pointer(walk, arch, rule, frame) != FP_OWN)) ||
-		     !walk_push(walk, (struct frame){})))
-			return false;
+
+		/* The chain has skipped a caller. Outside Go, only code that keeps frame pointers makes that credible.
+		 */
+		if (use == FP_UNTOUCHED) {
+			if (!is_in_go && (!rule || use_of_frame_pointer(walk, arch, rule, frame) != FP_OWN))
+				return false;
+			if (!walk_push_unknown(walk))
+				return false;
+		}
 		if (!walk_push(walk, frame))
 			return false;
 		if (frame_is_root(frame, rule))
@@ -94,26 +101,31 @@ bool walk_whole_chain(struct walk *walk, struct cursor chain)
 }
 
 /* The chain is ours from where the kernel's walk, repeated in the copy, comes to the last frame's pointer. */
-bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const struct frame_state *last,
-			const struct cfi_rule *rule)
+bool walk_rest_of_chain(struct walk *walk, const struct frame_state *leaf, const struct frame_state *last)
 {
 	struct cursor chain = walk->request->record->sample.user_chain;
 	struct frame frame = walk->stack->frames[walk->stack->depth - 1];
+	const struct cfi_rule *rule = walk->rule;
 	const struct arch *arch = leaf->arch;
 	uint64_t fp, wanted;
 	int64_t offset;
 
-	if (!frame.image || !frame_register(leaf, arch->fp, &fp) || !frame_register(last, arch->fp, &wanted) ||
-	    cursor_u64(&chain) != leaf->pc)
+	if (!frame.image || !frame_register(leaf, arch->fp, &fp) || !frame_register(last, arch->fp, &wanted))
+		return false;
+	if (cursor_u64(&chain) != leaf->pc)
 		return false;
 	/* A function's pointer is not its own yet in the first instructions, nor after assembly has used it. */
 	if (rule->cfa.source == arch->sp && rule_frame_record(arch, rule, &offset) &&
 	    wanted != last->registers[arch->sp] + (uint64_t)(rule->cfa.offset + offset))
 		return false;
-	for (; fp != wanted; cursor_u64(&chain))
-		if (chain.left > 0 && walk->presumed_fp && fp + arch->word_size == leaf->stack_start)
-			fp = walk->presumed_fp;
-		else if (chain.left == 0 || !frame_memory(leaf, fp, arch->word_size, &fp))
+
+	for (; fp != wanted; cursor_u64(&chain)) {
+		if (chain.left == 0)
 			return false;
+		if (walk->presumed_fp && fp + arch->word_size == leaf->stack_start)
+			fp = walk->presumed_fp;
+		else if (!frame_memory(leaf, fp, arch->word_size, &fp))
+			return false;
+	}
 	return follow(walk, arch, chain, rule, false);
 }

@@ -1,6 +1,7 @@
+#include "daemon/unwind/walk-rules.h"
+
 #include "daemon/symbols/isa/arm64-rule.h"
 #include "daemon/symbols/isa/code-flow.h"
-#include "daemon/unwind/walk.h"
 
 #define FRAME_SIZE_MAX (8 * MIB)
 
@@ -34,8 +35,12 @@ const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_
 	if (!arch->is_in_system_call(state))
 		return NULL;
 	before = walk_locate(walk, state->pc - arch->system_call_size - 1);
-	rule = before.image ? frame_rule(before) : NULL;
-	return rule && arch->is_new_thread(state) ? &new_thread : rule;
+	if (!before.image)
+		return NULL;
+	rule = frame_rule(before);
+	if (rule && arch->is_new_thread(state))
+		return &new_thread;
+	return rule;
 }
 
 static const struct cfi_rule *make_rule(struct walk *walk, const struct arch *arch, struct derived_rule rule)
@@ -64,7 +69,9 @@ static bool is_at_resolver_entry(struct walk *walk, const struct frame_state *st
 	    pushed != link)
 		return false;
 	next = walk_locate(walk, state->pc + ARM64_INSTRUCTION_SIZE);
-	rule = next.image && next.image->kind == IMAGE_ELF ? frame_rule(next) : NULL;
+	if (!next.image || next.image->kind != IMAGE_ELF)
+		return false;
+	rule = frame_rule(next);
 	return has_link_above_cfa(arch, rule) && rule->cfa.offset == 0;
 }
 
@@ -147,41 +154,87 @@ static bool link_leads_into(struct walk *walk, const struct frame_state *state, 
 	return other.image == frame.image && frame_site(other)->name == name;
 }
 
-/* The frame pointer is a caller's where a function has not built its frame yet, or builds none, and following it would
- * then skip callers. Their return addresses would lie below it, though so may dead ones. */
-const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_state *state, struct frame frame,
-				       bool was_interrupted)
+/* What the frame pointer of a frame without a rule is worth. */
+struct frame_pointer_check {
+	bool points_at_stack;
+	bool link_is_in_doubt;
+	uint64_t searched_end; /* of the words that may hold the return address of a caller which it would skip */
+};
+
+static struct frame_pointer_check check_frame_pointer(const struct walk *walk, const struct frame_state *state,
+						      enum frame_pointer_habit habit, bool was_interrupted)
 {
 	const struct arch *arch = state->arch;
 	uint64_t sp = state->registers[arch->sp], fp = 0;
-	bool points_at_stack = frame_register(state, arch->fp, &fp) && fp >= sp && fp - sp < FRAME_SIZE_MAX &&
-			       fp % arch->word_size == 0;
-	enum frame_pointer_habit habit = frame.image->kind == IMAGE_JIT
-						 ? jit_frame_pointer_habit(walk->request->process->jit)
-						 : FRAME_POINTERS_NOT_KEPT;
-	uint64_t checked_end = habit == FRAME_POINTERS_KEPT ? MIN(fp, sp + 2 * (uint64_t)arch->word_size) : fp;
-	const struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
+	struct frame_pointer_check check = {};
+
+	if (frame_register(state, arch->fp, &fp))
+		check.points_at_stack = fp >= sp && fp - sp < FRAME_SIZE_MAX && fp % arch->word_size == 0;
+	check.link_is_in_doubt = arch->link && was_interrupted && link_may_be_unsaved(walk, state, fp);
+	check.searched_end = fp;
+	/* Code that keeps frame pointers lacks its frame only before it has pushed more than that. */
+	if (habit == FRAME_POINTERS_KEPT)
+		check.searched_end = MIN(fp, sp + 2 * (uint64_t)arch->word_size);
+	return check;
+}
+
+/* The frame pointer is a caller's where a function has not built its frame yet, or builds none, and following it would
+ * then skip callers. Their return addresses would lie below it, though so may dead ones. */
+static bool skips_no_caller(const struct walk *walk, const struct frame_state *state,
+			    const struct frame_pointer_check *check)
+{
+	return check->points_at_stack &&
+	       !has_code_address(walk, state, state->registers[state->arch->sp], check->searched_end);
+}
+
+static const struct cfi_rule *make_rule_by_fp(struct walk *walk, const struct arch *arch)
+{
+	return make_rule(walk, arch, (struct derived_rule){ .kind = DERIVED_BY_FP });
+}
+
+static const struct cfi_rule *guess_in_generated_code(struct walk *walk, const struct frame_state *state,
+						      struct frame frame, bool was_interrupted)
+{
+	const struct arch *arch = state->arch;
+	enum frame_pointer_habit habit = jit_frame_pointer_habit(walk->request->process->jit);
+	struct frame_pointer_check check = check_frame_pointer(walk, state, habit, was_interrupted);
+	bool passes = !check.link_is_in_doubt && skips_no_caller(walk, state, &check);
 	struct derived_rule ahead;
-	bool link_is_in_doubt = arch->link && was_interrupted && link_may_be_unsaved(walk, state, fp);
-	bool passes = points_at_stack && !link_is_in_doubt && !has_code_address(walk, state, sp, checked_end);
 	bool has_looked;
 
-	if (frame.image->kind != IMAGE_JIT)
-		return passes ? make_rule(walk, arch, by_fp) : NULL;
 	/* An arm64 record does not tell its frame's size, which a caller without a record needs. */
 	if (passes && (!arch->link || habit == FRAME_POINTERS_KEPT))
-		return make_rule(walk, arch, by_fp);
+		return make_rule_by_fp(walk, arch);
 	has_looked = look_ahead(walk, state, frame, &ahead);
 	if (has_looked && ahead.kind != DERIVED_NONE)
 		return make_rule(walk, arch, ahead);
-	if (link_is_in_doubt && points_at_stack && link_leads_into(walk, state, frame))
-		passes = !has_code_address(walk, state, sp, checked_end);
-	if (passes && !walk->must_wait)
-		return make_rule(walk, arch, by_fp);
-	if (walk->must_wait || !points_at_stack || habit == FRAME_POINTERS_NOT_KEPT)
+
+	if (check.link_is_in_doubt && check.points_at_stack && link_leads_into(walk, state, frame))
+		passes = skips_no_caller(walk, state, &check);
+	if (walk->must_wait)
 		return NULL;
+	if (passes)
+		return make_rule_by_fp(walk, arch);
+	if (!check.points_at_stack || habit == FRAME_POINTERS_NOT_KEPT)
+		return NULL;
+
 	/* Where frame pointers are kept, only a function that was interrupted can be without its frame. */
-	if ((habit == FRAME_POINTERS_UNKNOWN || (was_interrupted && !has_looked)) && !walk_push(walk, (struct frame){}))
+	if (habit == FRAME_POINTERS_UNKNOWN || (was_interrupted && !has_looked)) {
+		if (!walk_push_unknown(walk))
+			return NULL;
+	}
+	return make_rule_by_fp(walk, arch);
+}
+
+const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_state *state, struct frame frame,
+				       bool was_interrupted)
+{
+	struct frame_pointer_check check;
+
+	if (frame.image->kind == IMAGE_JIT)
+		return guess_in_generated_code(walk, state, frame, was_interrupted);
+	check = check_frame_pointer(walk, state, FRAME_POINTERS_NOT_KEPT, was_interrupted);
+	if (check.link_is_in_doubt || !skips_no_caller(walk, state, &check))
 		return NULL;
-	return make_rule(walk, arch, by_fp);
+	return make_rule_by_fp(walk, state->arch);
 }

@@ -13,7 +13,8 @@
 static bool wants_only_ip;
 static int cgroup_fd;
 
-static int open_counter(void *userdata, const struct perf_event_attr *wanted, unsigned cpu, int group_fd)
+static int open_counter(void *userdata, const struct perf_event_attr *wanted, const char *cgroup, unsigned cpu,
+			int group_fd)
 {
 	struct perf_event_attr attr = *wanted;
 	long fd;

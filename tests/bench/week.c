@@ -129,8 +129,10 @@ static size_t make_grafts(void)
 	stack_tree_done(&real.stacks);
 	real.stacks = indexed;
 	CHECK(VEC_SORT_BY_KEY(&by_function));
-	while (grafts.n < GRAFTS)
-		CHECK(u32_vec_push(&grafts, graft(&by_function)) ?: index_hash_put(&distinct, VEC_LAST(&grafts), 1));
+	while (grafts.n < GRAFTS) {
+		CHECK(u32_vec_push(&grafts, graft(&by_function)));
+		CHECK(index_hash_put(&distinct, VEC_LAST(&grafts), 1));
+	}
 	VEC_FOREACH(stack, &real_samples)
 		CHECK(index_hash_put(&distinct, *stack, 1));
 	return distinct.n;
@@ -161,7 +163,7 @@ static void sample_minute(struct segment *segment, uint32_t first_second, uint32
 		if (!segment->tasks.items[i].identity || random_below(BACKEND_LIFE_S / 60) == 0)
 			start_backend(&segment->tasks.items[i], first_second - boot_second);
 	for (uint32_t second = first_second; second < first_second + 60; second++) {
-		struct tally *tally = segment_tally(segment, second);
+		struct tally *tally = segment_ensure_tally(segment, second, 0);
 
 		CHECK(tally ? row_vec_reserve(&segment->rows, CPUS * FREQUENCY) : -ENOMEM);
 		for (tally->taken = 0; tally->taken < CPUS * FREQUENCY; tally->taken++) {
@@ -181,8 +183,8 @@ static void store_minute(struct writer *writer, struct batcher *batcher, const s
 		_cleanup_(byte_vec_done) struct byte_vec batch = {};
 		struct batch_head head = batch_plan(history, at, end_at, &(bool){ false });
 
-		CHECK(batcher_pack(batcher, history, head, &batch)
-			      ?: writer_write(writer, cursor_over(batch.items, batch.n)));
+		CHECK(batcher_pack(batcher, history, head, &batch));
+		CHECK(writer_write(writer, cursor_over(batch.items, batch.n)));
 		at = head.times.end_at;
 	}
 }
@@ -190,9 +192,9 @@ static void store_minute(struct writer *writer, struct batcher *batcher, const s
 int main(int argc, char **argv)
 {
 	static const struct event_list events = {
-		{ { .name = "cpu-clock", .frequency = FREQUENCY, .variants = { { .type = 1 } }, .n_variants = 1 } }, 1
+		{ { .name = "cpu-clock", .frequency = FREQUENCY, .measure = MEASURE_CPU_TIME } }, 1
 	};
-	static struct batcher batcher = { .events = &events, .store_bytes_max = 1024 * MIB };
+	static struct batcher batcher;
 	static struct history history;
 	static struct writer writer;
 	uint32_t end_s, begin_s;
@@ -202,10 +204,12 @@ int main(int argc, char **argv)
 		errx(2, "Usage: week REAL_STATE_DIRECTORY NEW_STATE_DIRECTORY END_UNIX_TIME");
 	end_s = (uint32_t)strtoul(argv[3], NULL, 10);
 	begin_s = end_s - WEEK_S;
+	batcher_init(&batcher, &events, 1024 * MIB);
 	read_real_samples(argv[1]);
 	n_stacks = make_grafts();
-	CHECK(task_vec_extend_to(&real.tasks, BACKENDS) ?: segment_vec_push(&history.segments, real) ?:
-	      history_start_clock(&history, (struct clock_reading){ .wall_ns = begin_s * NS_PER_S }));
+	CHECK(task_vec_extend_to(&real.tasks, BACKENDS));
+	CHECK(segment_vec_push(&history.segments, real));
+	CHECK(history_start_clock(&history, (struct clock_reading){ .wall_ns = begin_s * NS_PER_S }));
 	*history.timebase.run.boot = '\0';
 	writer_init(&writer, argv[2],
 		    (struct writer_settings){ { batcher.store_bytes_max, NS_PER_S * WEEK_S }, history.timebase.run });

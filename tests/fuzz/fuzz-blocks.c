@@ -95,8 +95,10 @@ static int read_dictionary(const struct byte_vec *blob, int (*read)(const struct
 			   struct segment *segment)
 {
 	_cleanup_(columns_done) struct columns columns = {};
-	int r = columns_unpack(BYTES_OF(*blob), &columns) ?: read(&columns, segment);
+	int r = columns_unpack(BYTES_OF(*blob), &columns);
 
+	if (r == 0)
+		r = read(&columns, segment);
 	expect(r == 0 || r == -EBADMSG);
 	return r;
 }
@@ -250,7 +252,8 @@ static bool read_in_store(const struct settings *settings, const struct blobs *b
 	if (!station)
 		start_station();
 	replace_contents(settings, blobs);
-	whole = part = station_query(station, "1d", NULL);
+	whole = station_query(station, "1d", NULL);
+	part = whole;
 	whole.detail = DETAIL_ADDRESSES;
 	part.detail = DETAIL_NAMES;
 	part.begin_at = (FIRST_WALL_S + settings->first_step) * NS_PER_S;

@@ -4,7 +4,7 @@
 #include "common/parse.h"
 #include "common/time-expr.h"
 #include "daemon/config/config.h"
-#include "daemon/machine/command-line.h"
+#include "daemon/machine/identity/command-line.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/support/sysfs.h"
 

@@ -56,7 +56,9 @@ static void link_program(struct cursor sections, enum walk_machine machine, int 
 	header.e_shstrndx = (uint16_t)elf_ndxscn(
 		add_section(elf, ".shstrtab", SHT_STRTAB, 0, cursor_over(section_names, sizeof(section_names))));
 	header.e_type = ET_EXEC;
-	header.e_machine = machine == WALK_X86_32 ? EM_386 : machine == WALK_ARM64 ? EM_AARCH64 : EM_X86_64;
+	header.e_machine = (const uint16_t[]){
+		[WALK_X86_64] = EM_X86_64, [WALK_X86_32] = EM_386, [WALK_ARM64] = EM_AARCH64
+	}[machine];
 	header.e_version = EV_CURRENT;
 	expect(gelf_update_ehdr(elf, &header) && elf_update(elf, ELF_C_WRITE) > 0);
 }
@@ -129,12 +131,19 @@ static struct cursor frame_sizes_of(const struct go_table *table, const struct g
 	return cursor_over(text, strlen(text) + 1);
 }
 
+static unsigned count_header_words(unsigned minor_version)
+{
+	if (minor_version >= 18)
+		return 8;
+	return minor_version >= 16 ? 7 : 1;
+}
+
 /* The real table's names and frame sizes, in any release's layout. The offsets of both count from the table's start. */
 static void put_table(const struct go_table *real, const struct go_function_vec *functions, struct layout layout)
 {
 	unsigned word = word_size_of(layout.machine), entry = layout.minor_version >= 18 ? 4 : word;
 	unsigned unit = layout.machine == WALK_ARM64 ? ARM64_INSTRUCTION_SIZE : 1;
-	unsigned n_header_words = layout.minor_version >= 18 ? 8 : layout.minor_version >= 16 ? 7 : 1;
+	unsigned n_header_words = count_header_words(layout.minor_version);
 	size_t header_size = 8 + n_header_words * word, index_size = (functions->n + 1) * 2 * entry;
 	size_t record_size = entry + FUNCTION_FIELDS * sizeof(uint32_t), start = seed_size();
 	size_t next = header_size + index_size + functions->n * record_size;
@@ -142,11 +151,14 @@ static void put_table(const struct go_table *real, const struct go_function_vec 
 
 	SEED_PUT(uint32_t[2], layout.magic, unit << 16 | word << 24);
 	put_word(functions->n, word);
-	for (unsigned i = 1; i < n_header_words; i++)
-		put_word(i + 1 == n_header_words                                        ? header_size
-			 : i == 2 && layout.minor_version >= 18 && !layout.is_relocated ? TEXT_ADDRESS
-											: 0,
-			 word);
+	for (unsigned i = 1; i < n_header_words; i++) {
+		bool is_text_address = i == 2 && layout.minor_version >= 18 && !layout.is_relocated;
+
+		if (i + 1 == n_header_words)
+			put_word(header_size, word);
+		else
+			put_word(is_text_address ? TEXT_ADDRESS : 0, word);
+	}
 	for (size_t i = 0; i <= functions->n; i++) {
 		put_word(address, entry);
 		put_word((layout.minor_version >= 16 ? 0 : header_size) + index_size + i * record_size, entry);

@@ -3,25 +3,15 @@
 
 #include <sys/utsname.h>
 
+#include "daemon/capture/recording/recording.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/made-records.h"
-#include "tests/fuzz/model.h"
+#include "tests/fuzz/stage.h"
 
-#define RECORDS_PER_TURN 8
 #define PIECE_SIZE 509
 #define MEMORY_MAX (2 * MIB)
 
-static void play(struct recording *recording, struct model *model)
-{
-	struct record_sink sink = recorder_sink(&model->recorder);
-
-	while (recording_play(recording, &sink)) {
-		if (model->recorder.n_waiting > 0)
-			model_answer(model);
-		if (model->recorder.n_waiting == 0 && recording->n_played % RECORDS_PER_TURN == 0)
-			machine_expire(model->machine, recording_position_ns(recording));
-	}
-}
+extern const struct source_kind source_replay;
 
 static int read_in_pieces(struct recording *recording, struct cursor input, struct complaint *why)
 {
@@ -59,8 +49,10 @@ static bool digest_recording(struct cursor input, bool through_pipe, struct dige
 
 	recording_init(&recording, &events);
 	recording.memory_max = MEMORY_MAX;
-	r = through_pipe ? read_in_pieces(&recording, input, &why)
-			 : recording_read_file(&recording, file_of(input), &why);
+	if (through_pipe)
+		r = read_in_pieces(&recording, input, &why);
+	else
+		r = recording_read_file(&recording, file_of(input), &why);
 	expect(r == 0 || (r == -EINVAL && *why.text));
 	*ret = (struct digest){};
 	while (r == 0 && recording_play(&recording, &(struct record_sink){ digest_record, ret }))
@@ -70,25 +62,28 @@ static bool digest_recording(struct cursor input, bool through_pipe, struct dige
 
 bool fuzz_input(struct cursor input)
 {
-	_cleanup_(recording_done) struct recording recording = {};
-	_cleanup_(model_freep) struct model *model = NULL;
+	_cleanup_(stage_freep) struct stage *stage = NULL;
+	_cleanup_(json_decrefp) json_t *status = json_object();
 	struct digest from_file, from_pipe;
-	static struct event_roster events;
-	struct complaint why;
+	struct config *config;
 	uint64_t n_taken;
 
-	if (digest_recording(input, false, &from_file) && digest_recording(input, true, &from_pipe))
+	/* The source would allow a small compressed input much more memory than the fuzzer has. */
+	if (!digest_recording(input, false, &from_file))
+		return false;
+	if (digest_recording(input, true, &from_pipe))
 		expect(memcmp(&from_file, &from_pipe, sizeof(from_file)) == 0);
 
-	recording_init(&recording, &events.all);
-	recording.memory_max = MEMORY_MAX;
-	if (recording_read_file(&recording, file_of(input), &why) < 0)
+	config = testbed_config();
+	expect(asprintf(&config->replay, "/proc/self/fd/%d", file_of(input)) > 0);
+	stage = stage_new((struct world){}, config, &source_replay, NS_PER_S);
+	if (!stage)
 		return false;
-	model = model_new((struct world){}, &recording.header.origin, recording.begin_ns);
-	play(&recording, model);
-	n_taken = model_count_samples(model, &events, recording.end_ns);
-	expect(n_taken == model->history.totals.samples);
-	return n_taken > 0 && recording.n_malformed == 0;
+	expect(stage->bed.pipeline.is_ready);
+	n_taken = stage_count_samples(stage);
+	expect(n_taken == history_totals(&stage->bed.pipeline.recorder.history, ALL_EVENTS).samples);
+	pipeline_describe(&stage->bed.pipeline, status);
+	return n_taken > 0 && json_integer_value(json_object_get(status, "records_malformed")) == 0;
 }
 
 static void put_padded_string(const char *text)

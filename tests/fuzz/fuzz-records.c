@@ -1,16 +1,16 @@
-/* The kernel's records, through the rings, a pass and the model. An input is the counters' attributes and then records.
+/* The kernel's records, through the rings and the pipeline. An input is the counters' attributes and then records.
  * Types that the kernel does not have stand for what else happens to the daemon. */
 
 #include <fcntl.h>
 
 #include "daemon/capture/perf/drain.h"
+#include "daemon/capture/recording/recording.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/made-records.h"
-#include "tests/fuzz/model.h"
+#include "tests/fuzz/stage.h"
 
 #define SIDEBAND_RING_SIZE (8 * KIB)
 #define UPTIME_MAX_NS (NS_PER_S * 86400 * 365 * 10)
-#define SAMPLE_WAIT_NS (5 * NS_PER_S)
 
 enum {
 	STEP_PASS = RECORD_FINISHED_ROUND, /* after so many milliseconds */
@@ -24,75 +24,111 @@ struct settings {
 	uint64_t words_before_wrapping;
 };
 
-struct session {
-	struct model *model;
+/* A source with rings of its own, which the input fills. */
+struct rings {
+	struct source source;
 	struct counters counters;
 	struct drain drain;
 	uint64_t n_samples; /* that the recorder should count */
 };
 
-static const struct event_roster events = { .all = { { { .name = "cpu-clock" }, { .name = "member" } }, 2 } };
+static struct settings rings_settings;
+static struct rings rings;
 
-static void session_done(struct session *session)
+static void free_rings(struct source *source)
 {
-	drain_done(&session->drain);
-	VEC_FOREACH(cpu, &session->counters.cpus) {
+	drain_done(&rings.drain);
+	VEC_FOREACH(cpu, &rings.counters.cpus) {
 		ring_done(&cpu->sideband);
 		ring_done(&cpu->samples);
+		counter_vec_done(&cpu->counters);
 	}
-	cpu_counters_vec_done(&session->counters.cpus);
-	decoder_done(&session->counters.decoder);
-	model_free(session->model);
+	cpu_counters_vec_done(&rings.counters.cpus);
+	decoder_done(&rings.counters.decoder);
 }
 
-static void start_ring(struct ring *ring, void **pages, size_t size, const struct settings *settings)
+static void start_ring(struct ring *ring, void **pages, size_t size)
 {
-	struct perf_event_mmap_page *control = *pages = *pages ?: calloc(1, (size_t)getpagesize() + size);
+	struct perf_event_mmap_page *control;
 
+	if (!*pages)
+		*pages = calloc(1, (size_t)getpagesize() + size);
+	control = *pages;
 	expect(control);
-	control->data_head = control->data_tail = size - settings->words_before_wrapping % 256 * 8;
+	control->data_head = size - rings_settings.words_before_wrapping % 256 * 8;
+	control->data_tail = control->data_head;
 	ring_init(ring, control, size);
 }
 
 static void take_record(void *userdata, const struct record *record)
 {
-	struct session *session = userdata;
-	struct record_sink recorder = recorder_sink(&session->model->recorder);
-
-	session->n_samples += record->type == RECORD_SAMPLE && record->pid != 0;
-	record_sink_put(&recorder, record);
+	if (record->type == RECORD_SAMPLE && record->pid != 0)
+		rings.n_samples++;
+	record_sink_put(&rings.source.sink, record);
 }
 
-static void start(struct session *session, struct settings settings)
+static int start_rings(struct source *source)
 {
-	struct decoder *decoder = &session->counters.decoder;
+	static const struct event_list events = { { { .name = "cpu-clock" }, { .name = "member" } }, 2 };
+	struct decoder *decoder = &rings.counters.decoder;
+	struct perf_event_attr attr = rings_settings.attr;
 	static void *pages[2][2];
 
-	session->model = model_new((struct world){}, NULL, MADE_BEGIN_NS);
+	source_enter_events(source, &events, (uint32_t[EVENTS_MAX]){});
 	/* No counter is opened without these. */
-	settings.attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	expect(decoder_add_stream(decoder, MADE_LEADER, 0, &settings.attr) == 0);
-	settings.attr.sample_period = 0;
-	expect(decoder_add_stream(decoder, MADE_MEMBER, 1, &settings.attr) == 0);
-	expect(decoder_add_stream(decoder, MADE_SIDEBAND, EVENT_NONE, &settings.attr) == 0);
-	expect(cpu_counters_vec_extend_to(&session->counters.cpus, ARRAY_SIZE(pages)) == 0);
+	attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	expect(decoder_add_stream(decoder, MADE_LEADER, 0, &attr) == 0);
+	attr.sample_period = 0;
+	expect(decoder_add_stream(decoder, MADE_MEMBER, 1, &attr) == 0);
+	expect(decoder_add_stream(decoder, MADE_SIDEBAND, EVENT_NONE, &attr) == 0);
+	expect(cpu_counters_vec_extend_to(&rings.counters.cpus, ARRAY_SIZE(pages)) == 0);
 	for (size_t i = 0; i < ARRAY_SIZE(pages); i++) {
-		start_ring(&session->counters.cpus.items[i].sideband, &pages[i][0], SIDEBAND_RING_SIZE, &settings);
-		start_ring(&session->counters.cpus.items[i].samples, &pages[i][1], SAMPLE_RING_MIN, &settings);
+		struct cpu_counters *cpu = &rings.counters.cpus.items[i];
+
+		start_ring(&cpu->sideband, &pages[i][0], SIDEBAND_RING_SIZE);
+		start_ring(&cpu->samples, &pages[i][1], SAMPLE_RING_MIN);
+		expect(counter_vec_push(&cpu->counters, (struct counter){ .id = MADE_LEADER, .samples = true }) == 0);
 	}
-	expect(drain_init(&session->drain, &session->counters, (struct record_sink){ take_record, session },
-			  monotonic_ns) == 0);
+	return drain_init(&rings.drain, &rings.counters, (struct record_sink){ .take = take_record }, &system_clock);
 }
 
-static void write_record(struct session *session, struct cursor record)
+static size_t read_side_band(struct source *source, uint64_t until_ns)
+{
+	drain_sideband_until(&rings.drain, until_ns);
+	return rings.drain.sideband_order.n;
+}
+
+static void read_samples(struct source *source, uint64_t until_ns)
+{
+	drain_samples_until(&rings.drain, until_ns);
+}
+
+static int open_rings(struct pipeline *pipeline);
+
+static const struct source_kind source_rings = {
+	.open = open_rings,
+	.start = start_rings,
+	.free = free_rings,
+	.read_side_band = read_side_band,
+	.read_samples = read_samples,
+};
+
+static int open_rings(struct pipeline *pipeline)
+{
+	rings = (struct rings){};
+	source_attach(&rings.source, &source_rings, pipeline);
+	return EXIT_SUCCESS;
+}
+
+static void write_record(struct cursor record)
 {
 	uint32_t type = record_header(record).type;
-	struct cpu_counters *cpu = &session->counters.cpus.items[record.left / 8 % 2];
+	struct cpu_counters *cpu = &rings.counters.cpus.items[record.left / 8 % 2];
 	bool is_of_sampler = type == PERF_RECORD_SAMPLE || type == PERF_RECORD_THROTTLE ||
 			     type == PERF_RECORD_UNTHROTTLE ||
 			     (type == PERF_RECORD_LOST && cpu->sideband.position % 16);
 	struct ring *ring = is_of_sampler ? &cpu->samples : &cpu->sideband;
-	uint64_t time_ns = decoder_time_of(&session->counters.decoder, record);
+	uint64_t time_ns = decoder_time_of(&rings.counters.decoder, record);
 	size_t offset = ring->control->data_head % ring->size, before_end = MIN(record.left, ring->size - offset);
 
 	if (ring->control->data_head - ring->control->data_tail + record.left > ring->size)
@@ -104,24 +140,15 @@ static void write_record(struct session *session, struct cursor record)
 		fuzz_now_ns = MAX(fuzz_now_ns, time_ns);
 }
 
-/* As live.c does it. */
-static void pass(struct session *session, uint16_t delay_ms)
+/* As a ring's watermark does. */
+static void run_pass(struct stage *stage, uint16_t delay_ms)
 {
-	struct model *model = session->model;
-	uint64_t now_ns = fuzz_now_ns += 1 + delay_ms * NS_PER_MS;
-
-	drain_pass(&session->drain);
-	machine_settle(model->machine, now_ns);
-	model_answer(model);
-	recorder_retry(&model->recorder, ns_minus(now_ns, SAMPLE_WAIT_NS));
-	live_memory_expire(&model->memory, now_ns);
-	machine_expire(model->machine, MIN(now_ns, recorder_oldest_waiting_ns(&model->recorder)));
-	catalog_request_names(model->catalog);
-	catalog_expire(model->catalog, now_ns);
-	history_expire(&model->history, ns_minus(now_ns, HISTORY_NS));
+	fuzz_now_ns += 1 + delay_ms * NS_PER_MS;
+	pass_request(&stage->bed.pipeline);
+	testbed_settle(&stage->bed);
 }
 
-static void apply_snapshot(struct session *session, struct cursor body)
+static void apply_snapshot(struct stage *stage, struct cursor body)
 {
 	_cleanup_free_ char *bytes = copy_of(body);
 	struct snapshot snapshot;
@@ -129,75 +156,61 @@ static void apply_snapshot(struct session *session, struct cursor body)
 	if (snapshot_parse(bytes, body.left, &snapshot) < 0)
 		return;
 	/* The opener's clock is ours. */
-	snapshot.header.read_end_ns = session->drain.done_ns;
-	snapshot.header.read_begin_ns = ns_minus(session->drain.done_ns, snapshot.header.read_begin_ns);
-	machine_apply_snapshot(session->model->machine, &snapshot);
+	snapshot.header.read_end_ns = rings.drain.done_ns;
+	snapshot.header.read_begin_ns = ns_minus(rings.drain.done_ns, snapshot.header.read_begin_ns);
+	machine_apply_snapshot(stage->bed.pipeline.model.machine, &snapshot);
 }
 
-static void take_step(struct session *session, struct cursor record)
+static void take_step(struct stage *stage, struct cursor record)
 {
-	struct record owner = { .type = RECORD_OWNER, .time_ns = session->drain.done_ns };
+	struct record owner = { .type = RECORD_OWNER, .time_ns = rings.drain.done_ns };
 	struct cursor body = record;
 
 	cursor_take(&body, sizeof(struct perf_event_header));
 	switch (record_header(record).type) {
 	case STEP_PASS:
-		pass(session, cursor_u16(&body));
+		run_pass(stage, cursor_u16(&body));
 		break;
 	case STEP_SNAPSHOT:
-		apply_snapshot(session, body);
+		apply_snapshot(stage, body);
 		break;
 	case STEP_OWNER:
 		owner.pid = cursor_u32(&body);
 		owner.uid = cursor_u32(&body);
-		take_record(session, &owner);
+		take_record(NULL, &owner);
 		break;
 	case STEP_SWEEP:
-		machine_sweep(session->model->machine, session->drain.done_ns);
+		stage->bed.pipeline.chores.next_sweep_ns = 0;
 		break;
 	default:
-		write_record(session, record);
+		write_record(record);
 	}
 }
 
 bool fuzz_input(struct cursor input)
 {
-	_cleanup_(session_done) struct session session = {};
-	const struct history_totals *totals;
-	struct settings settings;
+	_cleanup_(stage_freep) struct stage *stage = NULL;
+	uint64_t n_samples;
 
-	cursor_copy(&input, &settings, sizeof(settings));
-	start(&session, settings);
+	cursor_copy(&input, &rings_settings, sizeof(rings_settings));
+	stage = stage_new((struct world){}, testbed_config(), &source_rings, MADE_BEGIN_NS);
 	while (input.left >= 8)
-		take_step(&session, cursor_take(&input, MIN(MAX(record_header(input).size, 8), input.left) / 8 * 8));
-	pass(&session, 0);
+		take_step(stage, cursor_take(&input, MIN(MAX(record_header(input).size, 8), input.left) / 8 * 8));
+	run_pass(stage, 0);
 
-	totals = &session.model->history.totals;
-	model_count_samples(session.model, &events, fuzz_now_ns);
-	expect(totals->samples >= session.n_samples);
-	return totals->samples > 0 && session.drain.n_malformed == 0;
+	stage_count_samples(stage);
+	n_samples = history_totals(&stage->bed.pipeline.recorder.history, ALL_EVENTS).samples;
+	expect(n_samples >= rings.n_samples);
+	return n_samples > 0 && rings.drain.n_malformed == 0;
 }
 
 static void put_snapshot(uint32_t pid)
 {
-	static const char *const files[] = {
-		"104 (old) S 100 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 50",
-		"Name:\told\nUid:\t1000\t1000\t1000\t1000\nGid:\t100\t100\t100\t100\nCapPrm:\t0\n",
-		"/bin/old",
-		"old",
-		"400000-401000 r-xp 00000000 08:01 77 /bin/old\n401000-402000 rw-p 00000000 00:00 0\n",
-	};
-	struct snapshot_header header = { .pid = pid, .depth = SNAPSHOT_FULL, .files_uid = 1000 };
-	struct snapshot_thread thread = { pid, "old" };
+	static const char maps[] =
+		"400000-401000 r-xp 00000000 08:01 77 /bin/old\n401000-402000 rw-p 00000000 00:00 0\n";
 	_cleanup_(byte_vec_done) struct byte_vec body = {};
-	int r = byte_vec_append(&body, (const char *)&header, sizeof(header));
 
-	ARRAY_FOREACH(file, files) {
-		uint32_t size = (uint32_t)strlen(*file) + 1;
-
-		r = r ?: byte_vec_append(&body, (const char *)&size, sizeof(size)) ?: byte_vec_append(&body, *file, size);
-	}
-	expect(r == 0 && byte_vec_append(&body, (const char *)&thread, sizeof(thread)) == 0);
+	put_made_up_snapshot((struct snapshot_header){ .pid = pid, .depth = SNAPSHOT_FULL }, "old", maps, &body);
 	seed_put_bare_record(STEP_SNAPSHOT, body.items, body.n);
 }
 

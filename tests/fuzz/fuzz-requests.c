@@ -24,9 +24,7 @@ enum {
 /* A server of its own, with an hour of history in memory and in a store. */
 static struct {
 	struct station *station;
-	struct recorder recorder;
-	struct served served;
-	struct event_base *base;
+	struct loop loop;
 	struct server *server;
 	struct sockaddr_un address;
 } own;
@@ -39,12 +37,14 @@ void __wrap_questions_add(struct questions *questions, struct evhttp_request *re
 {
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 	struct query complete = station_query(own.station, NULL, NULL);
-	typeof(ask_for_profile) *ask = endswith(path, "profile")    ? ask_for_profile
-				       : endswith(path, "timeline") ? ask_for_timeline
-								    : ask_for_sightings;
+	typeof(ask_for_profile) *ask = ask_for_sightings;
 	struct answer_totals totals, of_user;
 	int r;
 
+	if (endswith(path, "profile"))
+		ask = ask_for_profile;
+	else if (endswith(path, "timeline"))
+		ask = ask_for_timeline;
 	complete.filter = query->filter;
 	complete.span_ns = query->span_ns;
 	complete.begin_at = query->begin_at;
@@ -61,19 +61,6 @@ void __wrap_questions_add(struct questions *questions, struct evhttp_request *re
 		http_send_json(request, HTTP_OK, json_object());
 	else
 		http_send_error(request, HTTP_BADREQUEST, "The query was refused.");
-}
-
-static void do_nothing(void *userdata)
-{
-}
-
-static void describe_nothing(void *userdata, json_t *status)
-{
-}
-
-static uint64_t begin_reload(void *userdata)
-{
-	return 1;
 }
 
 static void live_through_an_hour(struct station *station)
@@ -97,7 +84,7 @@ static void live_through_an_hour(struct station *station)
 static void stop_server(void)
 {
 	server_free(own.server);
-	event_base_free(own.base);
+	event_base_free(own.loop.base);
 	station_free(own.station);
 }
 
@@ -108,19 +95,12 @@ static void start_server(void)
 	struct complaint why;
 
 	live_through_an_hour(station);
-	recorder_init(&own.recorder, station->sim->catalog, station->sim->machine, NULL, &station->history);
-	own.served = (struct served){ .roster = &station->events,
-				      .events = &station->events.all,
-				      .recorder = &own.recorder,
-				      .until_ns = station->sim->now_ns,
-				      .catch_up = do_nothing,
-				      .describe = describe_nothing,
-				      .reload = begin_reload };
-	own.base = event_base_new();
+	own.loop = loop_over(event_base_new());
+	station->bed.loop.clock.monotonic_ns = station->sim->now_ns;
 	snprintf(path, sizeof(path), "%s/socket", station->directory);
-	expect(own.base && socket_address_from_path(path, &own.address, &why) == 0);
-	expect(server_new(own.base, (struct server_settings){ own.address.sun_path, -1, NO_GROUP }, &own.served,
-			  &own.server) == 0);
+	expect(own.loop.base && socket_address_from_path(path, &own.address, &why) == 0);
+	expect(server_new(&own.loop, (struct server_settings){ own.address.sun_path, -1, NO_GROUP },
+			  &station->bed.pipeline, &own.server) == 0);
 	expect(server_start(own.server) == 0);
 	atexit(stop_server);
 }
@@ -135,8 +115,7 @@ static void exchange(const char *request, struct byte_vec *reply)
 	expect(connect(fd, (const struct sockaddr *)&own.address, sizeof(own.address)) == 0);
 	expect(write(fd, request, strlen(request)) == (ssize_t)strlen(request));
 	for (int turn = 0; n_read != 0 && (n_read > 0 || turn == 0 || errno == EAGAIN); turn++) {
-		expect(turn < TURNS_MAX && event_base_loop(own.base, EVLOOP_NONBLOCK) == 0);
-		server_reloaded(own.server, 1, true, &(struct log_book){});
+		expect(turn < TURNS_MAX && event_base_loop(own.loop.base, EVLOOP_NONBLOCK) == 0);
 		n_read = read(fd, piece, sizeof(piece));
 		expect(n_read < 0 || byte_vec_append(reply, piece, (size_t)n_read) == 0);
 	}
@@ -153,7 +132,7 @@ static bool send_request(struct cursor input)
 
 	if (!own.server)
 		start_server();
-	fuzz_now_ns = own.served.until_ns;
+	fuzz_now_ns = own.station->sim->now_ns;
 	fuzz_wall_offset_ns = own.station->wall_ns - fuzz_now_ns;
 	expect(asprintf(&request, "%s HTTP/1.0\r\nContent-Length: 0\r\n\r\n", line) > 0);
 	exchange(request, &reply);
@@ -165,7 +144,7 @@ static bool send_request(struct cursor input)
 	error = json_string_value(json_object_get(json, "error"));
 	expect(json && !error == !!startswith(reply.items, "HTTP/1.0 200"));
 	expect(!error || (*error && is_safe_to_show(error)));
-	return !error || strstr(error, "replays a recording");
+	return !error || strstr(error, "replays a recording") || strstr(error, "cannot record");
 }
 
 static int read_filter(const char *query, struct filter *filter, struct complaint *why)
@@ -173,7 +152,9 @@ static int read_filter(const char *query, struct filter *filter, struct complain
 	const struct opt_group groups[] = { { "", filter_opts, filter }, { "", period_opts, filter }, {} };
 
 	memset(filter, 0, sizeof(*filter));
-	return options_apply_query(query, groups, why) ?: filter_validate(filter, why);
+	if (options_apply_query(query, groups, why) < 0)
+		return -EINVAL;
+	return filter_validate(filter, why);
 }
 
 static char *write_filter(const struct filter *filter)
@@ -271,7 +252,8 @@ bool fuzz_input(struct cursor input)
 
 static void seed_answer(void)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .period = 10, .samples_lost = 3 };
+	_cleanup_(
+		profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME, .period = 10, .samples_lost = 3 };
 	_cleanup_(byte_vec_done) struct byte_vec encoded = {};
 
 	expect(profile_add_string(&profile, "cpu-clock", &profile.event) == 0);

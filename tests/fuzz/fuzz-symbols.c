@@ -5,7 +5,7 @@
 
 #include "common/io.h"
 #include "common/profile.h"
-#include "daemon/opener/file-open.h"
+#include "daemon/files/regular-file.h"
 #include "daemon/roles/job-answers.h"
 #include "daemon/symbols/elf/debug-match.h"
 #include "daemon/symbols/locator.h"

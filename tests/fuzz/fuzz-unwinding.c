@@ -129,9 +129,10 @@ static struct address_range read_program(struct seed_program *program, const cha
 	settings->sp = cursor_u64(&program->walk.stack);
 	settings->fp = cursor_u64(&program->walk.stack);
 	settings->copy_size = UINT16_MAX;
-	settings->machine = file.header.e_machine == EM_386       ? WALK_X86_32
-			    : file.header.e_machine == EM_AARCH64 ? WALK_ARM64
-								  : WALK_X86_64;
+	if (file.header.e_machine == EM_386)
+		settings->machine = WALK_X86_32;
+	else
+		settings->machine = file.header.e_machine == EM_AARCH64 ? WALK_ARM64 : WALK_X86_64;
 	follow_frame_pointers(program, elf_file_word_size(&file));
 	return (struct address_range){ MIN(layout.plts[0].range.start ?: text.address, text.address),
 				       MAX(layout.plts[0].range.end, text.address + elf_section_cursor(text).left) };

@@ -6,18 +6,18 @@ fuzz_targets = {
   'go': [1000, []],
   'symbols': [1000, []],
   'jit': [1000, []],
-  'blocks': [1000, ['sim', 'station']],
-  'pages': [1000, ['sim', 'station']],
-  'requests': [1000, ['sim', 'station']],
+  'blocks': [1000, ['station']],
+  'pages': [1000, ['station']],
+  'requests': [1000, ['station']],
   'expressions': [10000, ['sysfs']],
 }
 
 # Other builds only list the sources, for clang-tidy.
 is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-fuzz_needs = [daemon_layers, cmocka, libinih]
+fuzz_needs = [daemon_layers, support_deps['testbed'], libinih]
 fuzz_lib = static_library(
   'fuzz',
-  'answers.c', 'fuzz.c', 'made-records.c', 'model.c', 'walks.c',
+  'answers.c', 'fuzz.c', 'made-records.c', 'stage.c', 'walks.c',
   dependencies: fuzz_needs,
   build_by_default: is_fuzzing,
 )
@@ -34,7 +34,10 @@ foreach name, parts : fuzz_targets
     'fuzz-' + name,
     sources,
     link_with: fuzz_lib,
-    link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=clock_gettime,--wrap=questions_add', '-Wl,--wrap=arch_for_abi,--wrap=arch_native'],
+    link_args: [
+      '-fsanitize=fuzzer',
+      '-Wl,--wrap=clock_gettime,--wrap=questions_add,--wrap=arch_for_abi,--wrap=arch_native',
+    ],
     dependencies: needs,
     build_by_default: is_fuzzing,
   )

@@ -2,7 +2,7 @@
 
 #include "daemon/runtime/runtime.h"
 #include "tests/fuzz/made-records.h"
-#include "tests/fuzz/model.h"
+#include "tests/fuzz/stage.h"
 
 #define PID 100
 #define FURTHER_SAMPLES_MAX 32
@@ -14,8 +14,9 @@ static bool plays_arm64;
 
 const struct arch *__wrap_arch_for_abi(uint64_t registers_abi)
 {
-	return plays_arm64 && registers_abi == PERF_SAMPLE_REGS_ABI_64 ? &arch_arm64
-								       : __real_arch_for_abi(registers_abi);
+	if (plays_arm64 && registers_abi == PERF_SAMPLE_REGS_ABI_64)
+		return &arch_arm64;
+	return __real_arch_for_abi(registers_abi);
 }
 
 const struct arch *__wrap_arch_native(void)
@@ -45,28 +46,28 @@ void seed_put_walk_input(const struct walk_input *input)
 	seed_put_text(PART_END);
 }
 
-static void put_record(struct model *model, struct record record)
+static void put_record(struct stage *stage, struct record record)
 {
-	struct record_sink sink = recorder_sink(&model->recorder);
-
-	record.pid = record.tid = PID;
-	record.time_ns = fuzz_now_ns += NS_PER_US;
-	record_sink_put(&sink, &record);
+	fuzz_now_ns += NS_PER_US;
+	record.pid = PID;
+	record.tid = PID;
+	record.time_ns = fuzz_now_ns;
+	recorder_take(&stage->bed.pipeline.recorder, &record);
 }
 
-static void start_process(struct model *model, const struct walk_settings *settings)
+static void start_process(struct stage *stage, const struct walk_settings *settings)
 {
 	uint64_t start = settings->file_start & INT64_MAX;
 
-	put_record(model, (struct record){ .type = RECORD_EXEC, .name = "walked" });
-	put_record(model, (struct record){ .type = RECORD_MAP,
+	put_record(stage, (struct record){ .type = RECORD_EXEC, .name = "walked" });
+	put_record(stage, (struct record){ .type = RECORD_MAP,
 					   .map = { 0x1000, 0x1000 + RUNTIME_CODE_MIN, .path = "/lib/runtime.so" } });
-	put_record(model, (struct record){ .type = RECORD_MAP,
+	put_record(stage, (struct record){ .type = RECORD_MAP,
 					   .map = { start, start + MIB,
 						    .path = settings->code == WALK_FILE ? "/bin/walked" : "//anon" } });
 }
 
-static void take_sample(struct model *model, const struct walk_input *input, struct cursor copy, uint64_t pc)
+static void take_sample(struct stage *stage, const struct walk_input *input, struct cursor copy, uint64_t pc)
 {
 	const struct walk_settings *settings = &input->settings;
 	uint64_t abi = settings->machine == WALK_X86_32 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64, values[64];
@@ -86,9 +87,9 @@ static void take_sample(struct model *model, const struct walk_input *input, str
 	values[perf_number_of(arch, arch->pc)] = pc;
 	values[perf_number_of(arch, arch->sp)] = settings->sp;
 	values[perf_number_of(arch, arch->fp)] = settings->fp;
-	put_record(model, (struct record){ .type = RECORD_SAMPLE, .sample = sample });
-	model_answer(model);
-	recorder_retry(&model->recorder, FOREVER_NS);
+	put_record(stage, (struct record){ .type = RECORD_SAMPLE, .sample = sample });
+	testbed_settle(&stage->bed);
+	recorder_retry(&stage->bed.pipeline.recorder, FOREVER_NS);
 }
 
 size_t walk_program(const struct walk_input *input, struct cursor program)
@@ -99,20 +100,20 @@ size_t walk_program(const struct walk_input *input, struct cursor program)
 		[WALK_GENERATED_BY_JAVA] = runtime_by_export("gHotSpotVMStructs"),
 	};
 	struct world world = { program, settings->file_start, settings->has_names & 1, runtimes[settings->code] };
-	_cleanup_(model_freep) struct model *model = model_new(world, NULL, NS_PER_S);
+	_cleanup_(stage_freep) struct stage *stage = stage_new(world, testbed_config(), &source_made, NS_PER_S);
 	size_t copy_size = MIN(input->stack.left, settings->copy_size), depth = 0;
 	_cleanup_free_ void *copy = copy_of(cursor_slice(input->stack, 0, copy_size));
 	unsigned n_samples = 1 + settings->n_further % FURTHER_SAMPLES_MAX;
 
 	plays_arm64 = settings->machine == WALK_ARM64;
-	start_process(model, settings);
+	start_process(stage, settings);
 	for (unsigned i = 0; i < n_samples; i++) {
-		take_sample(model, input, cursor_over(copy, copy_size), settings->pc + i * settings->pc_stride);
-		if (i == 0 && !model->recorder.stack.is_truncated)
-			depth = model->recorder.stack.depth;
+		take_sample(stage, input, cursor_over(copy, copy_size), settings->pc + i * settings->pc_stride);
+		if (i == 0 && !stage->bed.pipeline.recorder.stack.is_truncated)
+			depth = stage->bed.pipeline.recorder.stack.depth;
 	}
-	expect(model->history.totals.samples == n_samples);
+	expect(history_totals(&stage->bed.pipeline.recorder.history, ALL_EVENTS).samples == n_samples);
 	if (world.has_names)
-		model_count_samples(model, &(struct event_roster){ .all.n = 1 }, fuzz_now_ns);
+		stage_count_samples(stage);
 	return depth;
 }

@@ -19,11 +19,13 @@ static void sample_other_code(struct station *station, uint32_t pid, struct imag
 				 .tid = pid,
 				 .sample.weights = cursor_over(&weight, sizeof(weight)) };
 	static struct stack stack = { .depth = 2 };
+	struct task task;
 
 	stack.frames[0] = image_frame(image, address);
 	stack.frames[1] = (struct frame){ NULL, MARK_UNKNOWN };
 	frame_site(stack.frames[0])->name = image_add_text(image, name);
-	history_add_sample(&station->history, &record, sim_resolve(station->sim, pid, record.time_ns), NULL, &stack);
+	task = task_of_sample(&record, sim_resolve(station->sim, pid, record.time_ns), NULL);
+	history_add(station->history, &record, &task, &stack);
 	image_unref(image);
 }
 
@@ -61,7 +63,7 @@ static void live_through_scene(struct station *station)
 	sample_other_code(station, 100, must(image_new(IMAGE_JIT, JIT_IMAGE_PATH)), 0x7f0000, "Orders.total()");
 	sample_other_code(station, 100, must(image_new(IMAGE_UNREAD, "/lib/unread.so")), 0x40, "");
 	sample_other_code(station, 100, stripped_image(), 0x50, "");
-	history_add_missing(&station->history,
+	history_add_missing(station->history,
 			    &(struct record){ .type = RECORD_LOST, .time_ns = station->sim->now_ns, .n_samples = 3 });
 	station_wait(station, 1);
 }
@@ -115,6 +117,7 @@ int main(int argc, char **argv)
 	add_late_names(&station->writer.store);
 	station_stop(station);
 	snprintf(path, sizeof(path), "%s/" STORE_FILE_NAME, station->directory);
-	assert_ok(read_file_at(AT_FDCWD, path, MIB, &bytes) ?: write_all(fd, bytes.items, bytes.n));
+	assert_ok(read_file_at(AT_FDCWD, path, MIB, &bytes));
+	assert_ok(write_all(fd, bytes.items, bytes.n));
 	return EXIT_SUCCESS;
 }

@@ -1,1 +1,1 @@
-executable('make-sample', 'make-sample.c', dependencies: [daemon_layers, support_deps['sim'], support_deps['station'], cmocka])
+executable('make-sample', 'make-sample.c', dependencies: support_deps['station'])

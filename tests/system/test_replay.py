@@ -488,13 +488,13 @@ def test_a_damaged_recording_is_read_or_refused(record, chain, scratch):
         (scratch / "damaged").write_bytes(damaged)
         profd = rig.Daemon(scratch, "--replay", scratch / "damaged")
         try:
-            wait_until(lambda: "Query it with" in profd.log() or profd.process.poll() is not None, "a verdict")
-            if profd.process.poll() is None:
+            wait_until(lambda: "Query it with" in profd.log() or profd.has_ended(), "a verdict")
+            if "Query it with" in profd.log():
                 result = profd.ask("dump", check=False)
                 assert result.returncode == 0 or "No samples" in result.stderr, result.stderr
         finally:
             profd.stop()
-        assert profd.process.returncode == 0 or "Cannot replay" in profd.log(), profd.log()
+        assert profd.process.returncode == (1 if "Cannot replay" in profd.log() else 0), profd.log()
         outcomes[profd.process.returncode] += 1
     assert set(outcomes) == {0, 1}
 
@@ -519,4 +519,5 @@ def test_a_replay_keeps_off_the_services_socket(record, chain, scratch):
         assert f"Recording: {path}" in run(PROFCTL, "--socket", socket, "status").stdout
     finally:
         process.terminate()
-        process.wait()
+        status = process.wait()
+    assert status == 0

@@ -52,6 +52,7 @@ def test_a_log_that_is_not_read_stalls_nothing_and_its_losses_are_told(cgroup, s
             n_dropped = Daemon.status(profd)["log_lines_dropped"]
             process.terminate()
             log = process.stderr.read()
+            assert process.wait() == 0, log
         finally:
             process.kill()
     assert n_dropped > 0 and f"{n_dropped} lines of this log were dropped" in log

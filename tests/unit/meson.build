@@ -26,7 +26,12 @@ foreach area : [
     endforeach
     test(
       name,
-      executable('test-' + name, area / 'test-' + name + '.c', dependencies: needs),
+      executable(
+        'test-' + name,
+        area / 'test-' + name + '.c',
+        dependencies: needs,
+        export_dynamic: name == 'toy-runtime',  # a runtime is recognised by what it exports
+      ),
       protocol: 'tap',
       env: {
         'CMOCKA_MESSAGE_OUTPUT': 'TAP',

@@ -176,7 +176,9 @@ static struct counter_totals *find_reading(struct decoder *decoder, struct strea
 
 	if (!by_thread)
 		return &stream->reading;
-	thread = counted_thread_hash_get(&decoder->threads, tid) ?: begin_thread(decoder, tid, 0);
+	thread = counted_thread_hash_get(&decoder->threads, tid);
+	if (!thread)
+		thread = begin_thread(decoder, tid, 0);
 	if (!thread)
 		return NULL;
 	reading = counter_totals_hash_ensure(&decoder->thread_readings,
@@ -360,8 +362,10 @@ static int read_unthrottle(struct decoder *decoder, struct cursor *body, struct 
 
 	if (!stream || !stream->throttled_ns)
 		return 0;
-	span_ns = MIN(ns_minus(time_ns, TAKE(stream->throttled_ns, 0)), THROTTLE_MAX_NS);
+	span_ns = MIN(ns_minus(time_ns, stream->throttled_ns), THROTTLE_MAX_NS);
+	stream->throttled_ns = 0;
 	record->type = RECORD_THROTTLED;
+	record->event = stream->event == EVENT_NONE ? 0 : stream->event;
 	record->n_samples = stream->interval_ns ? MAX(span_ns / stream->interval_ns, 1) : 1;
 	return 1;
 }
@@ -462,4 +466,11 @@ int decoder_feed(struct decoder *decoder, struct cursor bytes, const struct reco
 	if (r > 0)
 		record_sink_put(sink, &record);
 	return 0;
+}
+
+void decoder_renumber(struct decoder *decoder, const uint32_t numbers[EVENTS_MAX])
+{
+	VEC_FOREACH(stream, &decoder->streams)
+		if (stream->event != EVENT_NONE)
+			stream->event = numbers[stream->event];
 }

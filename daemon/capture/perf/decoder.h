@@ -74,6 +74,9 @@ struct decoder {
 void decoder_done(struct decoder *decoder);
 int decoder_add_stream(struct decoder *decoder, uint64_t id, uint32_t event, const struct perf_event_attr *attr);
 
+/* Streams are added with their events' places in a list. This gives them the numbers that history has for those. */
+void decoder_renumber(struct decoder *decoder, const uint32_t numbers[EVENTS_MAX]);
+
 /* NULL if there is none. */
 struct stream *decoder_find_stream(struct decoder *decoder, uint64_t id);
 

@@ -11,13 +11,15 @@
 /* Room for about 50 kernel frames. An idle loop has a dozen. */
 #define IDLE_RECORD_MAX 512
 
-int drain_init(struct drain *drain, struct counters *counters, struct record_sink sink, uint64_t (*now_ns)(void))
+int drain_init(struct drain *drain, struct counters *counters, struct record_sink sink, const struct clock *clock)
 {
-	*drain = (struct drain){ .counters = counters, .sink = sink, .now_ns = now_ns, .done_ns = now_ns() };
-	for (size_t i = 0; i < counters->cpus.n; i++)
-		if (loss_tally_vec_push(&drain->losses, (struct loss_tally){}) < 0)
-			return -ENOMEM;
-	return 0;
+	*drain = (struct drain){
+		.counters = counters,
+		.sink = sink,
+		.clock = clock,
+		.done_ns = clock_monotonic_ns(clock),
+	};
+	return loss_tally_vec_extend_to(&drain->losses, counters->cpus.n);
 }
 
 void drain_done(struct drain *drain)
@@ -29,68 +31,102 @@ void drain_done(struct drain *drain)
 
 void drain_take_over(struct drain *drain, const struct drain *earlier)
 {
-	drain->done_ns = drain->taken_over_ns = earlier->done_ns;
+	drain->taken_over_ns = earlier->done_ns;
+	drain->done_ns = earlier->done_ns;
 	drain->n_sideband_lost = earlier->n_sideband_lost;
 	drain->n_malformed = earlier->n_malformed;
 }
 
+/* Whether the drain that this one took over from has passed on a record of the same thing. */
 static bool is_duplicate(const struct drain *drain, uint64_t time_ns)
 {
 	return time_ns != 0 && time_ns <= drain->taken_over_ns;
 }
 
+/* Of a PERF_RECORD_LOST, in which it follows a counter's id. */
 static uint64_t lost_count(struct cursor record)
 {
 	cursor_take(&record, sizeof(struct perf_event_header) + sizeof(uint64_t));
 	return cursor_u64(&record);
 }
 
+static void feed(struct drain *drain, struct cursor record, const struct record_sink *sink)
+{
+	if (decoder_feed(&drain->counters->decoder, record, sink) < 0)
+		drain->n_malformed++;
+}
+
 static int keep_sideband(struct drain *drain, struct cursor record, uint64_t time_ns)
 {
 	struct pending_record pending = { time_ns, drain->sideband_bytes.n, record.left };
+	int r;
 
+	if (is_duplicate(drain, time_ns))
+		return 0;
 	if (record_header(record).type == PERF_RECORD_LOST) {
 		drain->n_sideband_lost += lost_count(record);
 		return 0;
 	}
-	return byte_vec_append(&drain->sideband_bytes, (const char *)record.at, record.left)
-		       ?: pending_record_vec_push(&drain->sideband_order, pending);
+	r = byte_vec_append(&drain->sideband_bytes, (const char *)record.at, record.left);
+	if (r < 0)
+		return r;
+	return pending_record_vec_push(&drain->sideband_order, pending);
 }
 
+/* The gap reaches to this very moment, since the ring has had room again only from now on. */
 static void report_gap(struct drain *drain, uint64_t begin_ns)
 {
-	record_sink_put(&drain->sink,
-			&(struct record){ .type = RECORD_GAP, .time_ns = begin_ns, .gap_end_ns = drain->now_ns() });
+	struct record gap = { .type = RECORD_GAP, .time_ns = begin_ns, .gap_end_ns = clock_monotonic_ns(drain->clock) };
+
+	record_sink_put(&drain->sink, &gap);
 }
 
 /* The kernel's LOST record comes too late: it precedes the next record that fits, after samples have been resolved
  * against a wrong model. A ring that came within one record of being full is therefore a gap. */
-static void collect_sideband(struct drain *drain, struct ring *ring, uint64_t until_ns)
+static void collect_ring(struct drain *drain, struct ring *ring, uint64_t until_ns)
 {
-	uint64_t safe_end = ring->position + ring->size - SIDEBAND_RECORD_MAX, safe_until_ns = drain->done_ns;
-	struct cursor record;
+	size_t safe_size = ring->size - SIDEBAND_RECORD_MAX;
+	uint64_t safe_end = ring->position + safe_size;
+	uint64_t safe_until_ns = drain->done_ns;
+	bool was_full;
 	int r;
 
-	while ((r = ring_peek(ring, &record)) > 0) {
-		uint64_t time_ns = decoder_time_of(&drain->counters->decoder, record);
+	for (;;) {
+		struct cursor record;
+		uint64_t time_ns;
 
+		r = ring_peek(ring, &record);
+		if (r <= 0)
+			break;
+		time_ns = decoder_time_of(&drain->counters->decoder, record);
 		if (time_ns > until_ns)
 			break;
-		r = is_duplicate(drain, time_ns) ? 0 : keep_sideband(drain, record, time_ns);
+		r = keep_sideband(drain, record, time_ns);
 		if (r < 0)
 			break;
 		ring_skip(ring, record);
 		if (ring->position <= safe_end)
 			safe_until_ns = MAX(time_ns, drain->taken_over_ns);
 	}
-	if (ring_release(ring) > ring->size - SIDEBAND_RECORD_MAX || r < 0)
+	was_full = ring_release(ring) > safe_size;
+	if (was_full || r < 0)
 		report_gap(drain, safe_until_ns);
 }
 
-static void feed(struct drain *drain, struct cursor record)
+void drain_sideband_until(struct drain *drain, uint64_t until_ns)
 {
-	if (decoder_feed(&drain->counters->decoder, record, &drain->sink) < 0)
-		drain->n_malformed++;
+	drain->sideband_bytes.n = 0;
+	drain->sideband_order.n = 0;
+
+	VEC_FOREACH(cpu, &drain->counters->cpus)
+		collect_ring(drain, &cpu->sideband, until_ns);
+	drain->n_sideband += drain->sideband_order.n;
+	if (VEC_SORT_BY_KEY(&drain->sideband_order) < 0) {
+		drain->sideband_order.n = 0;
+		report_gap(drain, drain->done_ns);
+	}
+	VEC_FOREACH(pending, &drain->sideband_order)
+		feed(drain, cursor_over(drain->sideband_bytes.items + pending->offset, pending->size), &drain->sink);
 }
 
 /* How each of our counters' samples begins. */
@@ -139,109 +175,137 @@ static bool feed_sample(struct drain *drain, struct cpu_counters *cpu, struct cu
 		return false;
 	if (head.pid != 0) {
 		cpu->turn.n_samples++;
-		feed(drain, record);
+		feed(drain, record, &drain->sink);
 		return false;
 	}
-	if (decoder_feed(&drain->counters->decoder, record, &(struct record_sink){ pass_on_unless_idle, &screen }) < 0)
-		drain->n_malformed++;
+	feed(drain, record, &(struct record_sink){ pass_on_unless_idle, &screen });
 	return screen.was_idle;
+}
+
+static bool differs_only_in_time(struct cursor record, const uint8_t *other)
+{
+	const size_t head_size = sizeof(struct sample_head);
+
+	return memcmp(record.at, other, offsetof(struct sample_head, time_ns)) == 0 &&
+	       memcmp(record.at + head_size, other + head_size, record.left - head_size) == 0;
 }
 
 /* An idle CPU's samples differ only in their time. Decoding them all would be a fifth of an idle profd's cost. */
 static void skip_repeats(struct ring *ring, struct cursor skipped, uint64_t until_ns)
 {
-	const size_t time_offset = offsetof(struct sample_head, time_ns), head_size = sizeof(struct sample_head);
 	uint8_t first[IDLE_RECORD_MAX];
 	struct cursor next;
 
-	if (skipped.left < head_size || skipped.left > sizeof(first))
+	if (skipped.left < sizeof(struct sample_head) || skipped.left > sizeof(first))
 		return;
+	/* A record is valid only until the next is looked at. */
 	memcpy(first, skipped.at, skipped.left);
 	while (ring_peek(ring, &next) > 0 && next.left == skipped.left) {
 		uint64_t time_ns;
 
-		memcpy(&time_ns, next.at + time_offset, sizeof(time_ns));
-		if (time_ns > until_ns || memcmp(next.at, first, time_offset) != 0 ||
-		    memcmp(next.at + head_size, first + head_size, next.left - head_size) != 0)
+		memcpy(&time_ns, next.at + offsetof(struct sample_head, time_ns), sizeof(time_ns));
+		if (time_ns > until_ns || !differs_only_in_time(next, first))
 			return;
 		ring_skip(ring, next);
 	}
 }
 
-static void report_losses(struct drain *drain, struct loss_tally *tally, uint64_t total, uint64_t time_ns)
+/* Puts the samples that the ring has dropped and that have not been told of down to this counter, but at most
+ * `n_max`. */
+static void pass_on_losses(struct drain *drain, struct loss_tally *tally, const struct counter *counter, uint64_t n_max,
+			   uint64_t time_ns)
 {
-	if (total <= tally->passed_on)
+	uint64_t n_untold = MAX(tally->in_records, tally->in_counters) - tally->passed_on;
+	struct record record = { .type = RECORD_LOST, .time_ns = time_ns, .n_samples = MIN(n_untold, n_max) };
+	const struct stream *stream = decoder_find_stream(&drain->counters->decoder, counter->id);
+
+	assert(stream);
+	if (record.n_samples == 0)
 		return;
-	record_sink_put(
-		&drain->sink,
-		&(struct record){ .type = RECORD_LOST, .time_ns = time_ns, .n_samples = total - tally->passed_on });
-	tally->passed_on = total;
+	record.event = stream->event;
+	tally->passed_on += record.n_samples;
+	record_sink_put(&drain->sink, &record);
 }
 
-static void drain_samples(struct drain *drain, struct cpu_counters *cpu, struct loss_tally *tally, uint64_t until_ns)
+/* A LOST record is of the whole ring. Since Linux 6.0 each counter also counts its own losses, which tells the events
+ * apart. What those counts do not explain goes to the ring's first event. */
+static void report_losses(struct drain *drain, struct cpu_counters *cpu, struct loss_tally *tally, uint64_t time_ns)
+{
+	VEC_FOREACH(counter, &cpu->counters) {
+		struct counter_reading reading;
+		uint64_t n_new;
+
+		if (!counter->samples || !drain->counters->settings.can_read_losses)
+			continue;
+		if (counters_read(drain->counters, counter, &reading) < 0 || reading.n_lost <= counter->n_lost_seen)
+			continue;
+		n_new = reading.n_lost - counter->n_lost_seen;
+		counter->n_lost_seen = reading.n_lost;
+		tally->in_counters += n_new;
+		pass_on_losses(drain, tally, counter, n_new, time_ns);
+	}
+	pass_on_losses(drain, tally, &cpu->counters.items[0], UINT64_MAX, time_ns);
+}
+
+static void take_lost_record(struct drain *drain, struct cpu_counters *cpu, struct loss_tally *tally,
+			     struct cursor record, uint64_t until_ns)
+{
+	VEC_FOREACH(counter, &cpu->counters)
+		decoder_note_loss(&drain->counters->decoder, counter->id);
+	tally->in_records += lost_count(record);
+	if (tally->in_records > tally->passed_on)
+		report_losses(drain, cpu, tally, until_ns);
+}
+
+static void drain_sample_ring(struct drain *drain, struct cpu_counters *cpu, struct loss_tally *tally,
+			      uint64_t until_ns)
 {
 	struct ring *ring = &cpu->samples;
 	bool was_full = false;
-	struct cursor record;
-	int r;
 
-	while ((r = ring_peek(ring, &record)) != 0) {
+	for (;;) {
+		struct cursor record;
 		bool is_idle = false;
 		uint64_t time_ns;
+		uint32_t type;
+		int r = ring_peek(ring, &record);
 
 		if (r < 0) {
 			drain->n_malformed++;
 			ring_release(ring);
-			break;
 		}
+		if (r <= 0)
+			break;
 		time_ns = decoder_time_of(&drain->counters->decoder, record);
 		if (time_ns > until_ns)
 			break;
-		if (record_header(record).type == PERF_RECORD_LOST) {
-			VEC_FOREACH(counter, &cpu->counters)
-				decoder_note_loss(&drain->counters->decoder, counter->id);
-			tally->in_records += lost_count(record);
-			report_losses(drain, tally, tally->in_records, until_ns);
-		} else if (!is_duplicate(drain, time_ns)) {
-			if (record_header(record).type == PERF_RECORD_SAMPLE)
-				is_idle = feed_sample(drain, cpu, record);
-			else
-				feed(drain, record);
-		}
+
+		type = record_header(record).type;
+		if (type == PERF_RECORD_LOST)
+			take_lost_record(drain, cpu, tally, record, until_ns);
+		else if (type == PERF_RECORD_SAMPLE && !is_duplicate(drain, time_ns))
+			is_idle = feed_sample(drain, cpu, record);
+		else if (!is_duplicate(drain, time_ns))
+			feed(drain, record, &drain->sink);
+
 		ring_skip(ring, record);
 		if (is_idle)
 			skip_repeats(ring, record, until_ns);
-		was_full |= ring_release(ring) > ring->size - SAMPLE_RECORD_MAX;
+		if (ring_release(ring) > ring->size - SAMPLE_RECORD_MAX)
+			was_full = true;
 	}
 	/* If the CPU now goes idle, no LOST record will ever follow. */
 	if (was_full)
-		report_losses(drain, tally, counters_read_losses(drain->counters, cpu), until_ns);
-}
-
-void drain_pass(struct drain *drain)
-{
-	struct cpu_counters_vec *cpus = &drain->counters->cpus;
-	uint64_t until_ns = drain->now_ns();
-
-	drain->sideband_bytes.n = drain->sideband_order.n = 0;
-	VEC_FOREACH(cpu, cpus)
-		collect_sideband(drain, &cpu->sideband, until_ns);
-	drain->n_sideband += drain->sideband_order.n;
-	if (VEC_SORT_BY_KEY(&drain->sideband_order) < 0) {
-		drain->sideband_order.n = 0;
-		report_gap(drain, drain->done_ns);
-	}
-	VEC_FOREACH(pending, &drain->sideband_order)
-		feed(drain, cursor_over(drain->sideband_bytes.items + pending->offset, pending->size));
-	drain_samples_until(drain, until_ns);
+		report_losses(drain, cpu, tally, until_ns);
 }
 
 void drain_samples_until(struct drain *drain, uint64_t until_ns)
 {
 	struct cpu_counters_vec *cpus = &drain->counters->cpus;
 
+	assert(drain->losses.n == cpus->n);
 	for (size_t i = 0; i < cpus->n; i++)
 		if (cpus->items[i].samples.control)
-			drain_samples(drain, &cpus->items[i], &drain->losses.items[i], until_ns);
+			drain_sample_ring(drain, &cpus->items[i], &drain->losses.items[i], until_ns);
 	drain->done_ns = until_ns;
 }

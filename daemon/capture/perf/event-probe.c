@@ -9,29 +9,6 @@
 /* The kernel's timer is never set shorter, whatever period its samples claim. */
 #define CLOCK_PERIOD_MIN_NS (10 * NS_PER_US)
 
-struct perf_event_attr event_attr(const struct event_spec *event, const struct event_variant *variant)
-{
-	return (struct perf_event_attr){
-		.size = sizeof(struct perf_event_attr),
-		.type = variant->type,
-		.config = variant->config[0],
-		.config1 = variant->config[1],
-		.config2 = variant->config[2],
-		.freq = event->frequency != 0,
-		.sample_period = event->frequency ?: event->period,
-		.exclude_user = event->exclude_user,
-		.exclude_kernel = event->exclude_kernel,
-		.exclude_hv = event->exclude_hypervisor,
-		.exclude_host = event->exclude_host,
-		.exclude_guest = event->exclude_guest,
-		.precise_ip = event->precision - variant->precision_shortfall,
-		.disabled = true,
-		/* The only clock that every PMU accepts and that JIT runtimes also use. */
-		.use_clockid = true,
-		.clockid = CLOCK_MONOTONIC,
-	};
-}
-
 uint64_t read_kernel_limit(const char *name, uint64_t otherwise)
 {
 	char line[32];
@@ -72,19 +49,20 @@ int log_open_failure(int error, const char *event_name, unsigned cpu)
 static int try_variant(const struct perf_host *host, const struct event_spec *event, struct event_variant *variant,
 		       unsigned cpu)
 {
-	struct perf_event_attr attr = event_attr(event, variant);
+	struct perf_event_attr attr = attr_for_event(event, variant);
 	bool names_its_pmu = (variant->type == PERF_TYPE_HARDWARE || variant->type == PERF_TYPE_HW_CACHE) &&
 			     variant->config[0] >> PERF_PMU_TYPE_SHIFT;
-	int fd = host->open(host->userdata, &attr, cpu, -1);
+	int fd = perf_host_open(host, &attr, cpu, -1);
 
 	/* A kernel that cannot be told the PMU picks the one that the CPU has. */
 	if ((fd == -ENOENT || fd == -EINVAL) && names_its_pmu) {
-		attr.config = variant->config[0] &= PERF_HW_EVENT_MASK;
-		fd = host->open(host->userdata, &attr, cpu, -1);
+		variant->config[0] &= PERF_HW_EVENT_MASK;
+		attr.config = variant->config[0];
+		fd = perf_host_open(host, &attr, cpu, -1);
 	}
 	if (fd < 0)
 		return fd;
-	close(fd);
+	host->close(fd);
 	return 0;
 }
 
@@ -148,6 +126,7 @@ static void become_cpu_clock(struct event_spec *event, const struct cpuset *cpus
 	STRING_SET(event->text, "cpu-clock");
 	event->frequency = event->frequency ?: default_frequency;
 	event->period = 0;
+	event->measure = MEASURE_CPU_TIME;
 	event->precision = 0;
 	event->needs_pmu = false;
 	event->n_variants = 1;

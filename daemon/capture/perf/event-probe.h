@@ -8,9 +8,6 @@
 int event_list_fit(struct event_list *events, const struct perf_host *host, const struct event_context *context,
 		   uint64_t max_frequency);
 
-/* What to count and how often, without what to record. */
-struct perf_event_attr event_attr(const struct event_spec *event, const struct event_variant *variant);
-
 /* A sysctl of kernel.*, such as "perf_event_max_stack". */
 uint64_t read_kernel_limit(const char *name, uint64_t otherwise);
 

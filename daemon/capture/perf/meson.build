@@ -1,15 +1,18 @@
 sources = files(
+  'counter-attr.c',
+  'counters-open.c',
   'counters.c',
   'decoder.c',
   'drain.c',
-  'event-names.c',
   'event-probe.c',
   'multiplexing.c',
+  'perf-host.c',
   'perf-threads.c',
+  'ring-size.c',
   'ring.c',
   'sample-format.c',
   'skid.c',
   'turns.c',
 )
-uses = ['common']
-libraries = [threads]
+uses = ['common', 'daemon/capture', 'daemon/loop', 'daemon/roles']
+libraries = []

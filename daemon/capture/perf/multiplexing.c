@@ -20,14 +20,14 @@ static struct counter_times take_growth(const struct counters *counters, struct 
 	struct counter_times total = {}, growth;
 
 	VEC_FOREACH(counter, &cpu->counters) {
-		struct counter_times times;
+		struct counter_reading reading;
 
 		if (counter->event != event || !counter->has_times)
 			continue;
-		if (counters_read_times(counters, counter, &times) < 0)
+		if (counters_read(counters, counter, &reading) < 0)
 			return (struct counter_times){};
-		total.enabled_ns += times.enabled_ns;
-		total.running_ns += times.running_ns;
+		total.enabled_ns += reading.times.enabled_ns;
+		total.running_ns += reading.times.running_ns;
 	}
 	VEC_FOREACH(counter, &cpu->counters) {
 		if (counter->event != event)

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 
 #include "common/io.h"
+#include "daemon/loop/outbox.h"
+#include "daemon/loop/thread.h"
 #include "daemon/roles/confine.h"
-#include "daemon/roles/outbox.h"
-#include "daemon/roles/thread.h"
 
 struct map_call {
 	int fd;

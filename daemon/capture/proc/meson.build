@@ -3,5 +3,5 @@ sources = files(
   'pid-namespace.c',
   'snapshot.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/capture', 'daemon/roles']
 libraries = []

@@ -32,7 +32,10 @@ static int receive(int fd, void *buffer, size_t size)
 	struct sockaddr_nl sender = {};
 	ssize_t n_read = recvfrom(fd, buffer, size, 0, (struct sockaddr *)&sender, &(socklen_t){ sizeof(sender) });
 
-	return n_read < 0 ? negative_errno() : sender.nl_pid == 0 ? (int)n_read : 0;
+	if (n_read < 0)
+		return negative_errno();
+	/* Only the kernel has the address 0. */
+	return sender.nl_pid == 0 ? (int)n_read : 0;
 }
 
 static int receive_event(int fd, struct proc_event *ret)
@@ -79,8 +82,17 @@ static int subscribe(int fd)
 int notices_open_owners(void)
 {
 	_cleanup_close_ int fd = open_group(NETLINK_CONNECTOR, CN_IDX_PROC);
+	int r;
 
-	return fd < 0 ? fd : accept_only_owners_and_answers(fd) ?: subscribe(fd) ?: TAKE_FD(fd);
+	if (fd < 0)
+		return fd;
+	r = accept_only_owners_and_answers(fd);
+	if (r < 0)
+		return r;
+	r = subscribe(fd);
+	if (r < 0)
+		return r;
+	return TAKE_FD(fd);
 }
 
 int notices_read_owners(int fd, struct owner_change_vec *changes)

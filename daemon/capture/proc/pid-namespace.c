@@ -23,8 +23,11 @@ static bool is_of_outer_namespace(const char *status)
 int pid_namespace_check(void)
 {
 	_cleanup_(byte_vec_done) struct byte_vec status = {};
-	int r = read_file_at(AT_FDCWD, "/proc/self/status", STATUS_MAX, &status) ?: byte_vec_push(&status, '\0');
+	int r = read_file_at(AT_FDCWD, "/proc/self/status", STATUS_MAX, &status);
 	struct stat namespace;
+
+	if (r == 0)
+		r = byte_vec_push(&status, '\0');
 
 	if (r < 0)
 		return log_error_errno(r, "Cannot read /proc/self/status: %m. Mount proc on /proc, from profd's own "

@@ -1,6 +1,7 @@
 #include "daemon/capture/proc/snapshot.h"
 
 #include "common/clock.h"
+#include "daemon/capture/maps-line.h"
 
 /* Fields of /proc/PID/stat, counted from the one after the name. */
 enum {
@@ -72,12 +73,15 @@ static void parse_status(char *status, struct snapshot *snapshot)
 	const struct snapshot_header *header = &snapshot->header;
 	struct ids users = parse_ids(find_line(status, "\nUid:")), groups = parse_ids(find_line(status, "\nGid:"));
 	const char *capabilities = find_line(status, "\nCapPrm:");
+	bool is_within_users_power = capabilities && strtoull(capabilities, NULL, 16) == 0;
 
+	/* The maker of a user namespace has every capability in it. */
+	if (header->has_own_users)
+		is_within_users_power = header->users_owner == users.effective;
 	snapshot->uid = users.effective;
 	snapshot->gid = groups.effective;
-	snapshot->is_debuggable = users.are_one && groups.are_one && header->files_uid == users.effective &&
-				  (header->has_own_users ? header->users_owner == users.effective
-							 : capabilities && strtoull(capabilities, NULL, 16) == 0);
+	snapshot->is_debuggable =
+		users.are_one && groups.are_one && header->files_uid == users.effective && is_within_users_power;
 }
 
 int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
@@ -114,36 +118,6 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 	}
 	*ret = snapshot;
 	return 0;
-}
-
-/* Reads a number and the one character after it. */
-static uint64_t take_number(char **at, int base)
-{
-	uint64_t number = strtoull(*at, at, base);
-
-	*at += **at != '\0';
-	return number;
-}
-
-int maps_parse_line(char *line, struct map_record *ret)
-{
-	struct map_record map = {};
-	bool executable;
-
-	map.start = take_number(&line, 16);
-	map.end = take_number(&line, 16);
-	if (strnlen(line, sizeof("r-xp")) < sizeof("r-xp") || map.start >= map.end)
-		return -EBADMSG;
-	executable = line[2] == 'x';
-	line += sizeof("r-xp");
-	map.file_offset = take_number(&line, 16);
-	map.inode.major = (uint32_t)take_number(&line, 16);
-	map.inode.minor = (uint32_t)take_number(&line, 16);
-	map.inode.number = take_number(&line, 10);
-	line += strspn(line, " ");
-	map.path = *line ? line : "//anon";
-	*ret = map;
-	return executable;
 }
 
 bool snapshot_next_map(struct snapshot *snapshot, struct map_record *ret)

@@ -4,5 +4,5 @@ sources = files(
   'recording-header.c',
   'recording.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/capture', 'daemon/capture/perf']
 libraries = [libzstd]

@@ -99,6 +99,7 @@ static uint32_t find_sibling(const struct recorded_event_vec *recorded, const st
 static void add_variant(struct event_spec *event, const struct perf_event_attr *attr)
 {
 	event->variants[event->n_variants++] = (struct event_variant){ .type = attr->type, .config = { attr->config } };
+	event->measure = event_measure_of_counter(event);
 	/* A period is the weight of every sample, which it cannot be if the cores differ in it. */
 	if (attr->freq || attr->sample_period != event->period)
 		event->period = 0;

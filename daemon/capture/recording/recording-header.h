@@ -3,6 +3,7 @@
  * perf's own types, before the first sample. Both become streams in a decoder. */
 #pragma once
 
+#include "daemon/capture/origin.h"
 #include "daemon/capture/recording/recording-events.h"
 
 #define CUT_SHORT_MESSAGE "It is cut short or damaged. Copy it again in full, or record again."
@@ -25,18 +26,6 @@ enum {
 };
 
 DEFINE_HASH(build_id_hash, struct digest, struct build_id);
-DEFINE_HASH(time_by_id, uint32_t, uint64_t);
-
-/* What tells whether the files and the kernel here are the ones that were recorded. */
-struct recording_origin {
-	uint64_t created_wall_ns, finished_wall_ns;
-	const struct time_by_id *exits; /* the last of each pid's main thread; empty once all has been played */
-	char kernel_release[65];
-	struct build_id kernel_build_id;
-	uint64_t kernel_text; /* the address of _text, or 0 */
-	/* perf's own arguments, each ended by '\0', and then an empty one. There are none if they do not all fit. */
-	char command[4096];
-};
 
 struct recording_header {
 	struct recorded_event_vec events;

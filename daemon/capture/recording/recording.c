@@ -508,6 +508,7 @@ bool recording_play(struct recording *recording, const struct record_sink *sink)
 
 uint64_t recording_position_ns(const struct recording *recording)
 {
-	return recording->n_played < recording->index.n ? recording->index.items[recording->n_played].time_ns
-							: recording->end_ns;
+	if (recording->n_played == recording->index.n)
+		return recording->end_ns;
+	return recording->index.items[recording->n_played].time_ns;
 }

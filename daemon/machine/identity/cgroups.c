@@ -34,12 +34,19 @@ static struct cgroup *add(struct cgroups *cgroups, uint64_t id)
 struct cgroup *cgroups_resolve(struct cgroups *cgroups, uint64_t id, uint64_t time_ns)
 {
 	struct cgroup **known = cgroup_hash_get(&cgroups->by_id, id);
-	struct cgroup *cgroup = known ? *known : id != 0 ? add(cgroups, id) : NULL;
+	struct cgroup *cgroup;
 
+	if (known) {
+		(*known)->used_ns = time_ns;
+		return *known;
+	}
+	if (id == 0)
+		return NULL;
+	cgroup = add(cgroups, id);
 	if (!cgroup)
 		return NULL;
 	cgroup->used_ns = time_ns;
-	if (!known && cgroups->look_up && cgroups->look_up(cgroups->userdata, id) == 0) {
+	if (cgroups->look_up && cgroups->look_up(cgroups->userdata, id) == 0) {
 		cgroup->is_pending = true;
 		cgroups->n_pending++;
 	}
@@ -53,7 +60,9 @@ void cgroups_name(struct cgroups *cgroups, uint64_t id, const char *path, uint64
 
 	if (!cgroup)
 		return;
-	cgroups->n_pending -= TAKE(cgroup->is_pending, false);
+	if (cgroup->is_pending)
+		cgroups->n_pending--;
+	cgroup->is_pending = false;
 	cgroup->used_ns = MAX(cgroup->used_ns, time_ns);
 	if (*path && !cgroup->path)
 		cgroup->path = strdup(path);

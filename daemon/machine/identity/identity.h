@@ -59,9 +59,9 @@ static inline uint32_t identity_uid(const struct identity *identity, uint32_t ui
 
 static inline struct debugger identity_debugger(const struct identity *identity, uint32_t uid)
 {
-	return identity && identity->debuggable == DEBUGGABLE_YES
-		       ? (struct debugger){ identity_uid(identity, uid), identity->gid }
-		       : DEBUGGER_NONE;
+	if (!identity || identity->debuggable != DEBUGGABLE_YES)
+		return DEBUGGER_NONE;
+	return (struct debugger){ identity_uid(identity, uid), identity->gid };
 }
 
 /* A no is final. */

@@ -1,7 +1,8 @@
 sources = files(
   'cgroups.c',
+  'command-line.c',
   'identity.c',
   'owners.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/capture', 'daemon/capture/proc']
 libraries = []

@@ -4,13 +4,8 @@
 
 #include "daemon/store/database/sql.h"
 
-#define STORE_FILE_NAME "history.db"
-
 /* Most blocks take a few KiB, so larger pages would be half empty. */
 #define STORE_PAGE_SIZE 1024
-
-/* What opening fails with if a newer release has written the store. Nothing has touched it then. */
-#define STORE_TOO_NEW EPROTONOSUPPORT
 
 enum store_access {
 	STORE_READ, /* in one transaction, until it is closed */

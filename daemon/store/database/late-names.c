@@ -73,18 +73,22 @@ static bool is_for(const struct image *late, const struct image *image)
 	       streq(build_id_format(&ours->build_id).text, build_id_format(&theirs->build_id).text);
 }
 
-const struct image *late_names_find(struct late_names *names, const struct image *image)
+/* Its row, or 0 if the store has no late names for it. */
+static int64_t find_named_build(struct sql *store, const struct image *image)
 {
 	const struct debug_clues *clues = &image->clues;
 	struct debug_link link = debug_link_of(clues);
-	int64_t build = image->kind != IMAGE_ELF
-				? 0
-				: SQL_GET(names->store,
-					  "SELECT rowid FROM builds WHERE (" BUILD_FIELDS
-					  ") = (?, ?, ?, ?) AND length(names) > 0",
-					  SQL_TEXT(image->path),
-					  SQL_BLOB(clues->build_id.bytes, MIN(clues->build_id.size, BUILD_ID_MAX)),
-					  SQL_TEXT(link.text), SQL_INT(clues->checksum));
+
+	if (image->kind != IMAGE_ELF)
+		return 0;
+	return SQL_GET(store, "SELECT rowid FROM builds WHERE (" BUILD_FIELDS ") = (?, ?, ?, ?) AND length(names) > 0",
+		       SQL_TEXT(image->path), SQL_BLOB(clues->build_id.bytes, MIN(clues->build_id.size, BUILD_ID_MAX)),
+		       SQL_TEXT(link.text), SQL_INT(clues->checksum));
+}
+
+const struct image *late_names_find(struct late_names *names, const struct image *image)
+{
+	int64_t build = find_named_build(names->store, image);
 	uint32_t *id = build ? index_hash_ensure(&names->ids, (uint64_t)build) : NULL;
 	const struct image *late = NULL;
 

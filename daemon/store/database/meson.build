@@ -6,5 +6,5 @@ sources = files(
   'store-blocks.c',
   'store-epochs.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/code', 'daemon/history', 'daemon/store']
 libraries = [libsqlite]

@@ -7,11 +7,9 @@
 
 #include "common/cursor.h"
 #include "common/hash.h"
+#include "daemon/store/state.h"
 
 DEFINE_HASH(statement_hash, uintptr_t, sqlite3_stmt *);
-
-/* What a statement fails with if it breaks a constraint or does not fit the tables. */
-#define SQL_REFUSED EPROTO
 
 struct sql {
 	sqlite3 *db;

@@ -1,6 +1,8 @@
 /* The epochs of store.h, with their events and dictionaries. */
 
+#include "daemon/store/code-dictionary.h"
 #include "daemon/store/database/store.h"
+#include "daemon/store/task-dictionary.h"
 
 #define CLOCK_READING_ERROR_NS (3 * NS_PER_MS)
 
@@ -59,7 +61,7 @@ int store_find_event(struct sql *store, const struct stored_epoch *epoch, const 
 			continue;
 		found = number;
 		STRING_SET(ret->name, name);
-		ret->is_clock = sql_unsigned(row, 2) != 0;
+		ret->measure = sql_unsigned(row, 2) < N_MEASURES ? (enum measure)sql_unsigned(row, 2) : MEASURE_COUNT;
 		ret->period = sql_unsigned(row, 3);
 	}
 	if (n_events != epoch->n_events)
@@ -70,7 +72,7 @@ int store_find_event(struct sql *store, const struct stored_epoch *epoch, const 
 void store_write_event(struct sql *store, int64_t epoch, int number, const struct stored_event *event)
 {
 	SQL_RUN(store, "INSERT INTO events VALUES(" WITH_SUM("?1, ?2, ?3, ?4, ?5") ")", SQL_INT(epoch), SQL_INT(number),
-		SQL_TEXT(event->name), SQL_INT(event->is_clock), SQL_INT(event->period));
+		SQL_TEXT(event->name), SQL_INT(event->measure), SQL_INT(event->period));
 }
 
 static int64_t seconds_up(uint64_t difference_ns)

@@ -5,10 +5,10 @@
  * known to have passed: it stands still from the last block of one boot to the first of the next. */
 #pragma once
 
-#include "daemon/store/loop/batch.h"
+#include "daemon/store/batch-format.h"
 #include "daemon/store/database/database.h"
 
-/* What each table's `sum` column is the checksum of. */
+/* What each table's `sum` column is the checksum of. The column `is_clock` holds an enum measure. */
 #define EPOCH_FIELDS "id, run, number, boot, boot_ns, shift_s, batches, ends_run, events, tasks_sum, code_sum"
 #define EVENT_FIELDS "epoch, number, name, is_clock, period"
 #define PIECE_FIELDS "epoch, batch"

@@ -19,27 +19,22 @@
 /* The three sizes are for so many. A dictionary that cannot hold what runs would be written anew with each batch. */
 #define CPUS_PER_EPOCH_SIZE 32
 
-/* A group's member is only counted. */
-struct stored_event stored_event_of(const struct event_list *events, size_t index)
+void batcher_init(struct batcher *batcher, const struct event_list *events, uint64_t store_bytes_max)
 {
-	const struct event_spec *event = &events->events[index];
-	struct stored_event stored = { .is_clock = event_is_clock(event) };
-
-	STRING_SET(stored.name, event->name);
-	stored.period = event->leader != index && !stored.is_clock ? 1 : event_fixed_period(event);
-	return stored;
+	*batcher = (struct batcher){ .events = events, .store_bytes_max = store_bytes_max };
 }
 
 void batcher_start_over(struct batcher *batcher)
 {
+	uint32_t epoch_number = batcher->epoch_number;
+
 	code_writer_done(&batcher->earlier_code);
 	code_writer_done(&batcher->code);
 	task_writer_done(&batcher->tasks);
-	ARRAY_FOREACH(map, batcher->maps)
-		stack_map_done(&map->stacks);
-	*batcher = (struct batcher){ .events = batcher->events,
-				     .store_bytes_max = batcher->store_bytes_max,
-				     .epoch_number = batcher->epoch_number + 1 };
+	ARRAY_FOREACH(recent, batcher->recent)
+		stack_map_done(&recent->map);
+	batcher_init(batcher, batcher->events, batcher->store_bytes_max);
+	batcher->epoch_number = epoch_number + 1;
 }
 
 static void begin_next_epoch(struct batcher *batcher)
@@ -49,15 +44,6 @@ static void begin_next_epoch(struct batcher *batcher)
 	batcher_start_over(batcher);
 	code_writer_retire(&code);
 	batcher->earlier_code = code;
-}
-
-static struct tally tally_of(const struct history *history, uint64_t second)
-{
-	struct tally sum = {};
-
-	VEC_FOREACH(segment, &history->segments)
-		tally_add(&sum, tally_hash_get(&segment->tallies, (uint32_t)second) ?: &(struct tally){});
-	return sum;
 }
 
 struct batch_head batch_plan(const struct history *history, uint64_t from_at, uint64_t until_at, bool *ret_is_empty)
@@ -74,10 +60,11 @@ struct batch_head batch_plan(const struct history *history, uint64_t from_at, ui
 	*ret_is_empty = true;
 	for (second = head.times.begin_at / NS_PER_S; second * NS_PER_S < until_at && head.n_samples < BATCH_SAMPLES;
 	     second++) {
-		struct tally tally = tally_of(history, second);
+		struct tally tally = history_tally(history, (uint32_t)second, ALL_EVENTS);
 
 		head.n_samples += tally.taken;
-		*ret_is_empty &= tally.taken + tally.lost + tally.throttled == 0;
+		if (tally.taken + tally.lost + tally.throttled > 0)
+			*ret_is_empty = false;
 	}
 	head.times.end_at = MIN(until_at, second * NS_PER_S);
 	return head;
@@ -114,31 +101,40 @@ static int add_row(struct packer *packer, const struct row *row, uint16_t step, 
 {
 	struct written_task *task = &packer->tasks.items[row->key.task];
 	struct block_row added = {
-		0, stack_map_get(packer->stacks, row->key.stack), step, row->key.cpu, row->samples, row->weight
+		.stack = stack_map_get(packer->stacks, row->key.stack),
+		.step = step,
+		.cpu = row->key.cpu,
+		.samples = row->samples,
+		.weight = row->weight,
 	};
+	struct member_key key;
+	int r;
 
 	if (task->task == 0)
 		*task = task_writer_add(&packer->batcher->tasks, &packer->segment->tasks.items[row->key.task],
 					suspended_ns);
 	if (task->task == 0 || added.stack == 0)
 		return -ENOMEM;
-	return block_writer_add_member(&packer->block,
-				       (struct member_key){ row->key.event, task->program, task->task, 0, 0 },
-				       &added.member)
-		       ?: block_writer_add_row(&packer->block, &added);
+	key = (struct member_key){ .event = row->key.event, .program = task->program, .task = task->task };
+	r = block_writer_add_member(&packer->block, key, &added.member);
+	if (r < 0)
+		return r;
+	return block_writer_add_row(&packer->block, &added);
 }
 
 static int map_stacks(struct packer *packer, const struct history *history, const struct segment *segment)
 {
 	uint64_t number = history->n_dropped + (uint64_t)(segment - history->segments.items);
-	typeof(&packer->batcher->maps[0]) map = &packer->batcher->maps[number % ARRAY_SIZE(packer->batcher->maps)];
+	struct segment_stacks *recent = &packer->batcher->recent[number % ARRAY_SIZE(packer->batcher->recent)];
 
 	packer->segment = segment;
-	packer->stacks = &map->stacks;
-	map->stacks.extend = extend_stack;
-	map->stacks.userdata = packer;
-	return (TAKE(map->segment_number, number) == number ? stack_map_resume : stack_map_begin)(&map->stacks,
-												  &segment->stacks);
+	packer->stacks = &recent->map;
+	recent->map.translate = extend_stack;
+	recent->map.userdata = packer;
+	if (recent->segment_number == number)
+		return stack_map_resume(&recent->map, &segment->stacks);
+	recent->segment_number = number;
+	return stack_map_begin(&recent->map, &segment->stacks);
 }
 
 static bool has_any_of(const struct block_times *times, uint32_t first_second, uint32_t last_second)
@@ -148,36 +144,68 @@ static bool has_any_of(const struct block_times *times, uint32_t first_second, u
 
 static int add_segment(struct packer *packer, const struct history *history, const struct segment *segment)
 {
+	uint32_t tallied_events = event_list_of_source(packer->batcher->events, TALLIED_SOURCE);
 	const struct block_times times = packer->block.times;
 	uint32_t first = (uint32_t)(times.begin_at / NS_PER_S);
 	int r;
 
 	if (!has_any_of(&times, segment->first_second, segment->last_second))
 		return 0;
+	r = map_stacks(packer, history, segment);
+	if (r < 0)
+		return r;
 	packer->tasks.n = 0;
-	r = map_stacks(packer, history, segment) ?: written_task_vec_extend_to(&packer->tasks, segment->tasks.n);
-	HASH_FOREACH(slot, &segment->tallies)
-		if (r == 0 && has_any_of(&times, slot->key, slot->key))
-			r = block_writer_add_tally(&packer->block, slot->key - first, &slot->value);
-	VEC_FOREACH(row, &segment->rows)
-		if (r == 0 && has_any_of(&times, row->key.second, row->key.second))
-			r = add_row(packer, row, (uint16_t)(row->key.second - first), history->timebase.suspended_ns);
-	return r;
+	if (written_task_vec_extend_to(&packer->tasks, segment->tasks.n) < 0)
+		return -ENOMEM;
+
+	HASH_FOREACH(slot, &segment->tallies) {
+		uint32_t second = slot->key.second;
+
+		if (!has_any_of(&times, second, second) || !(tallied_events >> slot->key.event & 1))
+			continue;
+		r = block_writer_add_tally(&packer->block, second - first, &slot->value);
+		if (r < 0)
+			return r;
+	}
+	VEC_FOREACH(row, &segment->rows) {
+		if (!has_any_of(&times, row->key.second, row->key.second))
+			continue;
+		r = add_row(packer, row, (uint16_t)(row->key.second - first), history->timebase.suspended_ns);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
+/* Empties `images`. */
 static int list_builds(struct image_vec *images, struct byte_vec *out)
 {
-	int r = 0;
-
 	VEC_FOREACH(entry, images) {
 		const struct image *image = *entry;
 		struct stored_build build = { image->clues, image->has_debug_file };
 
-		if (!image->has_dwarf && (build.clues.build_id.size > 0 || *build.clues.link))
-			r = r ?: byte_vec_append(out, (const char *)&build, sizeof(build)) ?: byte_vec_append(out, image->path, strlen(image->path) + 1);
+		if (image->has_dwarf || (build.clues.build_id.size == 0 && !*build.clues.link))
+			continue;
+		if (byte_vec_append(out, (const char *)&build, sizeof(build)) < 0)
+			return -ENOMEM;
+		if (byte_vec_append(out, image->path, strlen(image->path) + 1) < 0)
+			return -ENOMEM;
 	}
 	images->n = 0;
-	return r;
+	return 0;
+}
+
+static int list_events(const struct batcher *batcher, struct byte_vec *out)
+{
+	for (size_t i = 0; i < batcher->events->n; i++) {
+		struct stored_event event = {};
+
+		if (!(batcher->absent_events >> i & 1))
+			event = stored_event_of(batcher->events, i);
+		if (byte_vec_append(out, (const char *)&event, sizeof(event)) < 0)
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 /* The writer packs it tightly when it joins the pieces. */
@@ -195,22 +223,31 @@ static int pack_parts(struct packer *packer, const struct history *history)
 {
 	struct batcher *batcher = packer->batcher;
 	struct byte_vec *parts = packer->parts;
-	int r = 0;
+	int r;
 
-	for (size_t i = 0; batcher->n_batches == 0 && i < batcher->events->n; i++) {
-		struct stored_event event =
-			batcher->absent_events >> i & 1 ? (struct stored_event){} : stored_event_of(batcher->events, i);
-
-		r = r ?: byte_vec_append(&parts[PART_EVENTS], (const char *)&event, sizeof(event));
+	if (batcher->n_batches == 0 && list_events(batcher, &parts[PART_EVENTS]) < 0)
+		return -ENOMEM;
+	VEC_FOREACH(segment, &history->segments) {
+		r = add_segment(packer, history, segment);
+		if (r < 0)
+			return r;
 	}
-	VEC_FOREACH(segment, &history->segments)
-		r = r ?: add_segment(packer, history, segment);
-	r = r ?: list_builds(&batcher->code.new_images, &parts[PART_BUILDS]);
+	r = list_builds(&batcher->code.new_images, &parts[PART_BUILDS]);
+	if (r < 0)
+		return r;
+	r = block_writer_pack(&packer->block, parts);
+	if (r < 0)
+		return r;
+
 	code_writer_restate(&batcher->earlier_code);
 	code_writer_restate(&batcher->code);
-	r = r ?: pack_dictionary(batcher, &batcher->earlier_code.columns, &parts[PART_EARLIER_CODE]);
-	return r ?: block_writer_pack(&packer->block, parts) ?: pack_dictionary(batcher, &batcher->tasks.columns, &parts[PART_TASKS]) ?:
-	       pack_dictionary(batcher, &batcher->code.columns, &parts[PART_CODE]);
+	r = pack_dictionary(batcher, &batcher->earlier_code.columns, &parts[PART_EARLIER_CODE]);
+	if (r < 0)
+		return r;
+	r = pack_dictionary(batcher, &batcher->tasks.columns, &parts[PART_TASKS]);
+	if (r < 0)
+		return r;
+	return pack_dictionary(batcher, &batcher->code.columns, &parts[PART_CODE]);
 }
 
 /* A block cannot span two epochs, so one ends between minutes if it can. */
@@ -261,21 +298,36 @@ bool batcher_work_ahead(struct batcher *batcher, const struct history *history, 
 	return false;
 }
 
-int batcher_pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out)
+static int pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out)
 {
-	_cleanup_(packer_done) struct packer packer = { .batcher = batcher, .block.times = head.times };
+	_cleanup_(packer_done) struct packer packer = { .batcher = batcher };
 	int r;
 
-	begin_batch(batcher, &head);
-	batcher->has_begun_batch = false;
+	block_writer_init(&packer.block, head.times);
 	r = pack_parts(&packer, history);
+	if (r < 0)
+		return r;
+
 	head.epoch_number = batcher->epoch_number;
 	head.number = batcher->n_batches++;
 	for (size_t i = 0; i < N_PARTS; i++)
 		head.sizes[i] = packer.parts[i].n;
-	r = r ?: byte_vec_append(out, (const char *)&head, sizeof(head));
+	if (byte_vec_append(out, (const char *)&head, sizeof(head)) < 0)
+		return -ENOMEM;
 	ARRAY_FOREACH(part, packer.parts)
-		r = r ?: byte_vec_append(out, part->items, part->n);
+		if (byte_vec_append(out, part->items, part->n) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+int batcher_pack(struct batcher *batcher, const struct history *history, struct batch_head head, struct byte_vec *out)
+{
+	int r;
+
+	begin_batch(batcher, &head);
+	batcher->has_begun_batch = false;
+	r = pack(batcher, history, head, out);
+	/* The dictionaries may have entries that no batch will hold. */
 	if (r < 0)
 		batcher_start_over(batcher);
 	return r;

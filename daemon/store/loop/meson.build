@@ -2,5 +2,5 @@ sources = files(
   'archive.c',
   'batch.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/capture', 'daemon/history', 'daemon/loop', 'daemon/roles', 'daemon/store']
 libraries = []

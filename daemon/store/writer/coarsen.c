@@ -62,15 +62,21 @@ int coarsener_decide(struct coarsener *coarsener, uint64_t boot_at, uint64_t end
 		uint64_t last_at = *last_seen_hash_get(&coarsener->last_seen, process->serial);
 		/* One that ran in the last step may have gone on. One without a serial is known only by its pid. */
 		bool was_short = last_at < end_at && last_at <= boot_at + process->seen_ns + SHORT_LIFE_NS;
-		uint64_t who = process->serial == 0 ? ~(uint64_t)process->pid : was_short ? 0 : process->serial;
-		uint32_t *id =
-			digest_hash_ensure(&ids, (struct digest){ pair_key(slot->key.event, slot->key.program), who });
+		uint64_t who = was_short ? 0 : process->serial;
+		uint32_t *id;
 
-		if (!id || (*id == 0 && member_vec_push(&coarsener->merged, (struct member){ .key = slot->key }) < 0))
+		if (process->serial == 0)
+			who = ~(uint64_t)process->pid;
+		id = digest_hash_ensure(&ids, (struct digest){ pair_key(slot->key.event, slot->key.program), who });
+		if (!id)
 			return -ENOMEM;
-		if (*id != 0)
+		if (*id != 0) {
 			merge(coarsener, &coarsener->merged.items[*id - 1].key, slot->key);
-		*id = *id ?: (uint32_t)coarsener->merged.n;
+		} else {
+			if (member_vec_push(&coarsener->merged, (struct member){ .key = slot->key }) < 0)
+				return -ENOMEM;
+			*id = (uint32_t)coarsener->merged.n;
+		}
 		slot->value = *id - 1;
 	}
 	return 0;

@@ -64,7 +64,6 @@ int directory_make_private(int directory_fd, char ret_exposed[NAME_MAX + 1])
 	_cleanup_close_ int fd = openat(directory_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_cleanup_(closedirp) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	bool is_shared = false;
-	struct dirent *entry;
 	struct stat status;
 
 	if (!listing)
@@ -77,7 +76,7 @@ int directory_make_private(int directory_fd, char ret_exposed[NAME_MAX + 1])
 			return r;
 	}
 	*ret_exposed = '\0';
-	while ((entry = readdir(listing))) {
+	for (struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
 		if (!startswith(entry->d_name, STORE_FILE_NAME))
 			is_shared |= !is_expected(entry->d_name);
 		else if (make_file_private(directory_fd, entry->d_name) < 0)

@@ -3,11 +3,7 @@
 
 #include "common/macro.h"
 
-/* History holds every user's command lines. */
-#define STORE_DIRECTORY_MODE 0700
-
-/* What locking fails with while another daemon has the directory. No system call fails with it. */
-#define STORE_IN_USE EUSERS
+#include "daemon/store/state.h"
 
 /* Creates it if need be. Returns a descriptor that holds the lock. */
 int directory_lock(const char *path);

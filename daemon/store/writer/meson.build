@@ -9,5 +9,5 @@ sources = files(
   'writer-role.c',
   'writer.c',
 )
-uses = ['common']
-libraries = [libsqlite]
+uses = ['common', 'daemon/history', 'daemon/roles', 'daemon/store', 'daemon/store/database']
+libraries = []

@@ -87,7 +87,10 @@ static int read_log(struct pages *pages)
 		return MIN(r, 0);
 	is_big_endian = be32toh(header.magic) & 1;
 	add_to_sums(sums, cursor_over(&header, offsetof(struct log_header, sums)), is_big_endian);
-	while ((r = read_at(pages->log_fd, &frame, sizeof(frame), frame_offset(frame_pages.n))) > 0) {
+	for (;;) {
+		r = read_at(pages->log_fd, &frame, sizeof(frame), frame_offset(frame_pages.n));
+		if (r <= 0)
+			break;
 		add_to_sums(sums, cursor_over(&frame, offsetof(struct log_frame, salts)), is_big_endian);
 		add_to_sums(sums, cursor_over(frame.bytes, sizeof(frame.bytes)), is_big_endian);
 		if (memcmp(frame.salts, header.salts, sizeof(frame.salts)) != 0 || sums[0] != be32toh(frame.sums[0]) ||

@@ -123,11 +123,13 @@ static struct cursor read_blob(struct joiner *joiner, const struct stored_block 
 static int open_block(struct joiner *joiner, const struct stored_block *block)
 {
 	struct cursor members = read_blob(joiner, block, BLOB_MEMBERS);
+	uint32_t n_tasks = UINT32_MAX;
 
-	return joiner->store->error
-		       ?: block_reader_open(&joiner->in, block->times, members,
-					    joiner->tier->merges_tasks ? joiner->coarsener.dictionary.tasks.n
-								       : UINT32_MAX);
+	if (joiner->store->error < 0)
+		return joiner->store->error;
+	if (joiner->tier->merges_tasks)
+		n_tasks = (uint32_t)joiner->coarsener.dictionary.tasks.n;
+	return block_reader_open(&joiner->in, block->times, members, n_tasks);
 }
 
 static int copy_row(void *userdata, const struct block_row *row)
@@ -145,7 +147,13 @@ static int copy_block(struct joiner *joiner, const struct stored_block *block)
 {
 	struct cursor stacks = read_blob(joiner, block, BLOB_STACKS), rows = read_blob(joiner, block, BLOB_ROWS);
 	struct block_reader *in = &joiner->in;
-	int r = open_block(joiner, block) ?: u32_vec_extend_to(&joiner->members, in->members.n) ?: u32_vec_extend_to(&joiner->steps, in->tallies.n);
+	int r = open_block(joiner, block);
+
+	if (r < 0)
+		return r;
+	if (u32_vec_extend_to(&joiner->members, in->members.n) < 0 ||
+	    u32_vec_extend_to(&joiner->steps, in->tallies.n) < 0)
+		return -ENOMEM;
 
 	for (uint32_t step = 0; r == 0 && step < in->tallies.n; step++) {
 		joiner->steps.items[step] = block_step_of(&joiner->out.times, block_step_begin(&in->times, step));
@@ -155,7 +163,9 @@ static int copy_block(struct joiner *joiner, const struct stored_block *block)
 		r = block_writer_add_member(&joiner->out,
 					    coarsener_key_for(&joiner->coarsener, in->members.items[i].key),
 					    &joiner->members.items[i]);
-	return r ?: block_reader_visit_rows(in, stacks, rows, UINT32_MAX, copy_row, joiner);
+	if (r < 0)
+		return r;
+	return block_reader_visit_rows(in, stacks, rows, UINT32_MAX, copy_row, joiner);
 }
 
 static int plan_merging(struct joiner *joiner, const struct stored_block_vec *blocks)
@@ -166,11 +176,34 @@ static int plan_merging(struct joiner *joiner, const struct stored_block_vec *bl
 
 	store_read_epoch(joiner->store, blocks->items[0].epoch, &epoch);
 	r = store_read_dictionary(joiner->store, epoch.id, DICTIONARY_TASKS, &coarsener->dictionary);
-	VEC_FOREACH(block, blocks)
-		r = r ?: open_block(joiner, block) ?: coarsener_note_block(coarsener, &joiner->in);
 	if (r < 0)
 		return r;
+	VEC_FOREACH(block, blocks) {
+		r = open_block(joiner, block);
+		if (r < 0)
+			return r;
+		r = coarsener_note_block(coarsener, &joiner->in);
+		if (r < 0)
+			return r;
+	}
 	return coarsener_decide(coarsener, epoch.boot_ns, joiner->out.times.end_at);
+}
+
+static int pack_joined(struct joiner *joiner, const struct stored_block_vec *blocks)
+{
+	int r;
+
+	if (joiner->tier->merges_tasks) {
+		r = plan_merging(joiner, blocks);
+		if (r < 0)
+			return r;
+	}
+	VEC_FOREACH(block, blocks) {
+		r = copy_block(joiner, block);
+		if (r < 0)
+			return r;
+	}
+	return block_writer_pack(&joiner->out, joiner->blobs);
 }
 
 static void join_blocks(struct sql *store, const struct tier *tier, const struct stored_block_vec *blocks)
@@ -178,19 +211,15 @@ static void join_blocks(struct sql *store, const struct tier *tier, const struct
 	_cleanup_(joiner_done) struct joiner joiner = { .store = store, .tier = tier };
 	struct stored_block joined = blocks->items[0];
 	struct cursor packed[N_BLOBS];
-	int r;
 
 	joined.times.end_at = VEC_LAST(blocks).times.end_at;
 	joined.times.step_s = tier->step_s;
 	joined.tier = (uint32_t)(tier - tiers) + 1;
 	joined.n_samples = 0;
 	joiner.out.times = joined.times;
-	r = tier->merges_tasks ? plan_merging(&joiner, blocks) : 0;
-	VEC_FOREACH(block, blocks) {
-		r = r ?: copy_block(&joiner, block);
+	VEC_FOREACH(block, blocks)
 		joined.n_samples += block->n_samples;
-	}
-	sql_note_errno(store, r ?: block_writer_pack(&joiner.out, joiner.blobs));
+	sql_note_errno(store, pack_joined(&joiner, blocks));
 	for (size_t i = 0; i < N_BLOBS; i++)
 		packed[i] = cursor_over(joiner.blobs[i].items, joiner.blobs[i].n);
 	VEC_FOREACH(block, blocks)

@@ -8,28 +8,6 @@
 #include "daemon/store/writer/repair.h"
 #include "daemon/store/writer/upkeep.h"
 
-struct writer_settings {
-	struct store_limits limits;
-	struct run run;
-};
-
-/* Times are on the run's clock. */
-struct writer_report {
-	int error;
-	char refusal[128];   /* the reason, if the error is -SQL_REFUSED */
-	bool awaits_salvage; /* the error is why a damaged store could not be replaced */
-	bool is_readable, has_late_names;
-	bool is_complete; /* or else the rest may lack what is only in the log */
-	uint64_t n_bytes;
-	uint64_t oldest_at, oldest_wall_ns; /* 0 if it is empty */
-	uint64_t run_until_at;              /* the end of what it has of this run, or 0 */
-	uint64_t others_until_at;           /* likewise of other runs, if one went on after this began */
-	uint64_t n_repairs, lost_ns;        /* by this writer, and the recorded time that the last one found lost */
-	bool may_have_lost_more;            /* than it could measure */
-	char set_aside[NAME_MAX + 1];       /* the name of the last store that was */
-	char exposed[NAME_MAX + 1];         /* a copy of a store that could not be made private */
-};
-
 struct writer {
 	const char *directory;
 	struct writer_settings settings;

@@ -15,6 +15,14 @@ void dwarf_file_done(struct dwarf_file *dwarf_file)
 	*dwarf_file = (struct dwarf_file){};
 }
 
+/* NULL if it cannot be read. */
+static const char *section_name(const struct elf_file *file, Elf_Scn *section, GElf_Shdr *ret_header)
+{
+	if (!gelf_getshdr(section, ret_header))
+		return NULL;
+	return elf_strptr(file->elf, file->section_names, ret_header->sh_name);
+}
+
 /* libdw reads and inflates every section that it knows, though those about variables and macros are the larger part. */
 static void hide_unneeded_sections(const struct elf_file *file)
 {
@@ -23,9 +31,7 @@ static void hide_unneeded_sections(const struct elf_file *file)
 	GElf_Shdr header;
 
 	ELF_FOREACH_SECTION(section, file) {
-		const char *name = gelf_getshdr(section, &header)
-					   ? elf_strptr(file->elf, file->section_names, header.sh_name)
-					   : NULL;
+		const char *name = section_name(file, section, &header);
 
 		ARRAY_FOREACH(suffix, unneeded)
 			if (name && strstr(name, "debug_") && endswith(name, *suffix)) {
@@ -83,8 +89,7 @@ static int end_strings(struct dwarf_file *dwarf_file, Elf_Scn *section)
 {
 	const struct elf_file *file = &dwarf_file->file;
 	GElf_Shdr header;
-	const char *name =
-		gelf_getshdr(section, &header) ? elf_strptr(file->elf, file->section_names, header.sh_name) : NULL;
+	const char *name = section_name(file, section, &header);
 	bool has_strings = name && strstr(name, "debug_") &&
 			   (strstr(name, "_str") || strstr(name, "_info") || strstr(name, "_types"));
 	Elf_Data *data = has_strings ? elf_getdata(section, NULL) : NULL;
@@ -93,7 +98,10 @@ static int end_strings(struct dwarf_file *dwarf_file, Elf_Scn *section)
 
 	if (!data || bytes.left == 0 || bytes.at[bytes.left - 1] == '\0')
 		return 0;
-	if (buffer_vec_reserve(&dwarf_file->buffers, 1) < 0 || !(ended = calloc(1, bytes.left + 1)))
+	if (buffer_vec_reserve(&dwarf_file->buffers, 1) < 0)
+		return -ENOMEM;
+	ended = calloc(1, bytes.left + 1);
+	if (!ended)
 		return -ENOMEM;
 	memcpy(ended, bytes.at, bytes.left);
 	replace_bytes(section, ended, bytes.left);
@@ -122,7 +130,8 @@ int dwarf_file_open(struct dwarf_file *dwarf_file, struct elf_file *taken)
 	ELF_FOREACH_SECTION(section, file) {
 		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS && !(header.sh_flags & SHF_ALLOC))
 			dwarf_file->n_bytes += header.sh_size;
-		r = r ?: end_strings(dwarf_file, section);
+		if (r == 0)
+			r = end_strings(dwarf_file, section);
 	}
 	elf_cntl(file->elf, ELF_C_FDDONE);
 	return r;

@@ -66,16 +66,24 @@ static int list_units(struct dwarf_index *index)
 int dwarf_index_new(struct elf_file *file, struct elf_file *shared, struct dwarf_index **ret)
 {
 	_cleanup_(dwarf_index_freep) struct dwarf_index *index = calloc(1, sizeof(*index));
-	int r = index ? dwarf_file_open(&index->main, file) : -ENOMEM;
+	int r;
 
-	if (r == 0 && shared->elf) {
+	if (!index)
+		return -ENOMEM;
+	r = dwarf_file_open(&index->main, file);
+	if (r < 0)
+		return r;
+	if (shared->elf) {
 		r = dwarf_file_open(&index->shared, shared);
+		if (r < 0)
+			return r;
 		dwarf_setalt(index->main.dwarf, index->shared.dwarf);
 	}
-	r = r ?: list_units(index);
-	if (r == 0)
-		*ret = TAKE_PTR(index);
-	return r;
+	r = list_units(index);
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(index);
+	return 0;
 }
 
 /* After a failure there is no DWARF, and further units say nothing. */
@@ -92,9 +100,11 @@ static void forget_parsed(struct dwarf_index *index)
 
 static void read_unit(struct dwarf_index *index, struct unit *unit)
 {
+	Dwarf_Off offset = unit->unread_offset;
 	Dwarf_Die die;
 
-	if (unit->unread_offset == 0 || !dwarf_offdie(index->main.dwarf, TAKE(unit->unread_offset, 0), &die))
+	unit->unread_offset = 0;
+	if (offset == 0 || !dwarf_offdie(index->main.dwarf, offset, &die))
 		return;
 	index->n_parsed_rows += dwarf_unit_read(&unit->tables, &die, &index->names);
 	index->n_table_bytes += dwarf_unit_bytes(&unit->tables);

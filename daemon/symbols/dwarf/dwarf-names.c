@@ -32,19 +32,24 @@ uint32_t dwarf_names_add(struct dwarf_names *names, const char *text)
 	uint32_t *id = size > 0 ? digest_hash_ensure(&names->ids, digest_of(text, size)) : NULL;
 	char *copy;
 
-	if (id && *id == 0 && name_vec_reserve(&names->texts, 1) == 0 && (copy = strdup(text))) {
-		name_vec_push(&names->texts, copy);
-		names->n_text_bytes += size + 1;
-		*id = (uint32_t)names->texts.n;
-	}
-	return id ? *id : 0;
+	if (!id)
+		return 0;
+	if (*id != 0 || name_vec_reserve(&names->texts, 1) < 0)
+		return *id;
+	copy = strdup(text);
+	if (!copy)
+		return 0;
+	name_vec_push(&names->texts, copy);
+	names->n_text_bytes += size + 1;
+	*id = (uint32_t)names->texts.n;
+	return *id;
 }
 
 int dwarf_names_note_parent(struct dwarf_names *names, Dwarf_Die *scope, Dwarf_Die *parent)
 {
-	return dwarf_hasattr(scope, DW_AT_linkage_name)
-		       ? 0
-		       : scope_hash_put(&names->parents, (uintptr_t)scope->addr, dwarf_dieoffset(parent));
+	if (dwarf_hasattr(scope, DW_AT_linkage_name))
+		return 0;
+	return scope_hash_put(&names->parents, (uintptr_t)scope->addr, dwarf_dieoffset(parent));
 }
 
 static const char *string_of(Dwarf_Die *die, unsigned name)
@@ -82,8 +87,11 @@ static void print_scope(const struct dwarf_names *names, Dwarf_Die scope, unsign
 	if (!demangled && parent_offset && nesting < DIE_NESTING_MAX &&
 	    dwarf_offdie(dwarf_cu_getdwarf(scope.cu), *parent_offset, &parent))
 		print_scope(names, parent, nesting + 1, out);
-	if (dwarf_tag(&scope) != DW_TAG_lexical_block)
-		fprintf(out, "%s%s", demangled ?: name ?: dwarf_tag(&scope) == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}", nesting > 0 ? "::" : "");
+	if (dwarf_tag(&scope) == DW_TAG_lexical_block)
+		return;
+	if (!name)
+		name = dwarf_tag(&scope) == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}";
+	fprintf(out, "%s%s", demangled ?: name, nesting > 0 ? "::" : "");
 }
 
 /* gcc gives no mangled name to a function that only one unit can see, and a lambda would be just "operator()". */
@@ -95,12 +103,16 @@ static uint32_t add_scoped(struct dwarf_names *names, Dwarf_Die *function)
 	size_t size;
 	FILE *out;
 
-	if (!mangled && name && scope_hash_get(&names->parents, (uintptr_t)declaration.addr) &&
-	    (out = open_memstream(&full_name, &size))) {
+	if (mangled)
+		return dwarf_names_add(names, mangled);
+	if (!name || !scope_hash_get(&names->parents, (uintptr_t)declaration.addr))
+		return dwarf_names_add(names, name);
+	out = open_memstream(&full_name, &size);
+	if (out) {
 		print_scope(names, declaration, 0, out);
 		fclose(out);
 	}
-	return dwarf_names_add(names, mangled ?: full_name ?: name);
+	return dwarf_names_add(names, full_name ?: name);
 }
 
 uint32_t dwarf_names_add_function(struct dwarf_names *names, Dwarf_Die *function)

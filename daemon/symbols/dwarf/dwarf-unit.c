@@ -71,22 +71,29 @@ static bool goes_forward(struct unit_reader *reader, const Dwarf_Die *die)
 static int list_functions(struct unit_reader *reader, Dwarf_Die *parent, unsigned nesting)
 {
 	Dwarf_Die child;
-	int r = 0;
+	int r;
 
-	FOREACH_UNREAD_CHILD(child, parent, reader)
-	{
+	FOREACH_UNREAD_CHILD(child, parent, reader) {
 		int tag = dwarf_tag(&child);
 
-		if (r < 0 || !is_scope(tag) || nesting == DIE_NESTING_MAX)
+		if (!is_scope(tag) || nesting == DIE_NESTING_MAX)
 			continue;
-		if (nesting > 0 && reader->has_scoped_names)
+		if (nesting > 0 && reader->has_scoped_names) {
 			r = dwarf_names_note_parent(reader->names, &child, parent);
+			if (r < 0)
+				return r;
+		}
 		if (tag == DW_TAG_subprogram &&
-		    (dwarf_hasattr(&child, DW_AT_low_pc) || dwarf_hasattr(&child, DW_AT_ranges)))
-			r = r ?: u64_vec_push(&reader->functions, dwarf_dieoffset(&child));
-		r = r ?: list_functions(reader, &child, nesting + 1);
+		    (dwarf_hasattr(&child, DW_AT_low_pc) || dwarf_hasattr(&child, DW_AT_ranges))) {
+			r = u64_vec_push(&reader->functions, dwarf_dieoffset(&child));
+			if (r < 0)
+				return r;
+		}
+		r = list_functions(reader, &child, nesting + 1);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
 }
 
 static uint32_t add_file(struct unit_reader *reader, const char *path)
@@ -101,18 +108,18 @@ static int add_scope(struct unit_reader *reader, Dwarf_Die *die, unsigned depth)
 static int add_inlined(struct unit_reader *reader, Dwarf_Die *parent, unsigned depth, unsigned nesting)
 {
 	Dwarf_Die child;
-	int r = 0;
 
-	FOREACH_UNREAD_CHILD(child, parent, reader)
-	{
-		int tag = dwarf_tag(&child);
+	FOREACH_UNREAD_CHILD(child, parent, reader) {
+		int tag = dwarf_tag(&child), r = 0;
 
 		if (tag == DW_TAG_inlined_subroutine && depth + 1 < INLINE_DEPTH_MAX)
-			r = r ?: add_scope(reader, &child, depth + 1);
+			r = add_scope(reader, &child, depth + 1);
 		else if (tag == DW_TAG_lexical_block && nesting < DIE_NESTING_MAX)
-			r = r ?: add_inlined(reader, &child, depth, nesting + 1);
+			r = add_inlined(reader, &child, depth, nesting + 1);
+		if (r < 0)
+			return r;
 	}
-	return r;
+	return 0;
 }
 
 static int add_scope(struct unit_reader *reader, Dwarf_Die *die, unsigned depth)
@@ -128,10 +135,17 @@ static int add_scope(struct unit_reader *reader, Dwarf_Die *die, unsigned depth)
 		scope.call_file = add_file(reader, dwarf_filesrc(reader->files, number, NULL, NULL));
 	if (dwarf_formudata(dwarf_attr(die, DW_AT_call_line, &(Dwarf_Attribute){}), &number) == 0)
 		scope.call_line = (uint32_t)number;
-	r = scope_vec_push(&unit->scopes, scope) ?: dwarf_unit_add_spans(unit, depth == 0 ? &unit->functions : &unit->inlined, die, index) ?: add_inlined(reader, die, depth, 0);
-	if (r == 0)
-		unit->scopes.items[index].end = (uint32_t)unit->scopes.n;
-	return r;
+	r = scope_vec_push(&unit->scopes, scope);
+	if (r < 0)
+		return r;
+	r = dwarf_unit_add_spans(unit, depth == 0 ? &unit->functions : &unit->inlined, die, index);
+	if (r < 0)
+		return r;
+	r = add_inlined(reader, die, depth, 0);
+	if (r < 0)
+		return r;
+	unit->scopes.items[index].end = (uint32_t)unit->scopes.n;
+	return 0;
 }
 
 /* Of several rows for one address the last counts. */
@@ -147,10 +161,12 @@ static int add_row(struct unit_reader *reader, Dwarf_Line *source)
 	if (!is_end && dwarf_lineno(source, &line) == 0)
 		row.file = add_file(reader, dwarf_linesrc(source, NULL, NULL));
 	row.line = (uint32_t)line;
-	rows->n -= rows->n > 0 && VEC_LAST(rows).address == row.address;
-	return rows->n > 0 && VEC_LAST(rows).file == row.file && VEC_LAST(rows).line == row.line
-		       ? 0
-		       : line_row_vec_push(rows, row);
+	/* Of several rows for one address, the last counts. */
+	if (rows->n > 0 && VEC_LAST(rows).address == row.address)
+		rows->n--;
+	if (rows->n > 0 && VEC_LAST(rows).file == row.file && VEC_LAST(rows).line == row.line)
+		return 0;
+	return line_row_vec_push(rows, row);
 }
 
 size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names)
@@ -165,14 +181,14 @@ size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_nam
 
 	if (dwarf_getsrclines(die, &lines, &n_lines) < 0 || dwarf_getsrcfiles(die, &reader.files, NULL) < 0)
 		n_lines = 0;
-	for (size_t i = 0; i < n_lines; i++)
-		r = r ?: add_row(&reader, dwarf_onesrcline(lines, i));
+	for (size_t i = 0; i < n_lines && r == 0; i++)
+		r = add_row(&reader, dwarf_onesrcline(lines, i));
 	VEC_FOREACH(offset, &reader.functions)
-		if (dwarf_offdie(dwarf_cu_getdwarf(die->cu), *offset, &function)) {
+		if (r == 0 && dwarf_offdie(dwarf_cu_getdwarf(die->cu), *offset, &function)) {
 			reader.last_entry = function.addr;
-			r = r ?: add_scope(&reader, &function, 0);
+			r = add_scope(&reader, &function, 0);
 		}
-	if ((r ?: VEC_SORT_BY_KEY(&unit->functions)) < 0)
+	if (r < 0 || VEC_SORT_BY_KEY(&unit->functions) < 0)
 		dwarf_unit_done(unit);
 	code_span_vec_fit(&unit->functions);
 	scope_vec_fit(&unit->scopes);
@@ -185,8 +201,9 @@ const struct code_span *code_span_at(const struct code_span_vec *spans, uint64_t
 {
 	size_t n_before = VEC_PARTITION(span, spans, span->range.start <= address);
 
-	return n_before > 0 && range_has(spans->items[n_before - 1].range, address) ? &spans->items[n_before - 1]
-										    : NULL;
+	if (n_before == 0 || !range_has(spans->items[n_before - 1].range, address))
+		return NULL;
+	return &spans->items[n_before - 1];
 }
 
 /* The scope directly inside this one that has the address, or NULL. */
@@ -213,7 +230,10 @@ size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *
 	size_t n = 1;
 
 	out[0].function = scope ? dwarf_names_get(names, scope->name) : NULL;
-	while (scope && (scope = find_inlined(unit, scope, address))) {
+	while (scope) {
+		scope = find_inlined(unit, scope, address);
+		if (!scope)
+			break;
 		out[n - 1].file = dwarf_names_get(names, scope->call_file);
 		out[n - 1].line = scope->call_line;
 		/* The line would be of a function that is not shown. */

@@ -4,5 +4,5 @@ sources = files(
   'dwarf-names.c',
   'dwarf-unit.c',
 )
-uses = ['common']
-libraries = [libdw, libelf, libzstd]
+uses = ['common', 'daemon/symbols/elf']
+libraries = [libdw, libzstd]

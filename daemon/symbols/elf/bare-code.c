@@ -72,7 +72,9 @@ static int add_go_rules(const struct elf_file *file, const struct elf_layout *la
 			continue;
 		if (go_function_switches_stacks(&function))
 			code = bare_code_read(file, layout, function.range);
-		r = go_table_derive_rules(&table, &function, code, out) ?: range_vec_push(covered, function.range);
+		r = go_table_derive_rules(&table, &function, code, out);
+		if (r == 0)
+			r = range_vec_push(covered, function.range);
 	}
 	return r;
 }
@@ -109,37 +111,64 @@ static int find_gaps(struct gaps *gaps, const struct elf_file *file, const struc
 {
 	bool has_sections = false;
 	GElf_Shdr header;
-	int r = 0;
+	int r;
 
-	ELF_FOREACH_SECTION(section, file)
-		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR) {
-			has_sections = true;
-			r = r
-				    ?: add_gaps_in(gaps, file, layout, covered,
-						   (struct address_range){ header.sh_addr,
-									   header.sh_addr + header.sh_size });
-		}
-	ARRAY_FOREACH(segment, layout->segments)
-		if (!has_sections)
-			r = r
-				    ?: add_gaps_in(gaps, file, layout, covered,
-						   (struct address_range){ segment->address,
-									   segment->address + segment->size });
-	return r;
+	ELF_FOREACH_SECTION(section, file) {
+		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR))
+			continue;
+		has_sections = true;
+		r = add_gaps_in(gaps, file, layout, covered,
+				(struct address_range){ header.sh_addr, header.sh_addr + header.sh_size });
+		if (r < 0)
+			return r;
+	}
+	if (has_sections)
+		return 0;
+	ARRAY_FOREACH(segment, layout->segments) {
+		r = add_gaps_in(gaps, file, layout, covered,
+				(struct address_range){ segment->address, segment->address + segment->size });
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 /* A function's cold part has a symbol too, but is entered with the frame already built. */
 static int add_start(void *starts, const GElf_Sym *symbol, const char *name)
 {
-	return GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE || strstr(name, ".cold")
-		       ? 0
-		       : function_starts_add(starts, symbol->st_value);
+	if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE || strstr(name, ".cold"))
+		return 0;
+	return function_starts_add(starts, symbol->st_value);
+}
+
+/* A call in one gap can show where a function begins in another, so all starts are found first. */
+static int derive_in_gaps(const struct elf_file *file, const struct gaps *gaps, struct derived_table *out)
+{
+	_cleanup_(function_starts_done) struct function_starts starts = {};
+	enum isa isa = elf_file_isa(file);
+	int r;
+
+	if (gaps->n_bytes >= SYMBOLS_WORTH_READING_FROM) {
+		r = elf_file_visit_code_symbols(file, add_start, &starts);
+		if (r < 0)
+			return r;
+	}
+	VEC_FOREACH(piece, &gaps->pieces) {
+		r = code_flow_find_starts(*piece, isa, &starts);
+		if (r < 0)
+			return r;
+	}
+	VEC_FOREACH(piece, &gaps->pieces) {
+		r = code_flow_derive(*piece, isa, &starts, out);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 int bare_code_derive(const struct elf_file *file, const struct elf_layout *layout, struct range_vec *covered,
 		     struct derived_table *out)
 {
-	_cleanup_(function_starts_done) struct function_starts starts = {};
 	_cleanup_(gaps_done) struct gaps gaps = {};
 	enum isa isa = elf_file_isa(file);
 	int r;
@@ -148,14 +177,19 @@ int bare_code_derive(const struct elf_file *file, const struct elf_layout *layou
 		return 0;
 	out->base = layout->segments[0].address;
 	r = add_go_rules(file, layout, covered, out);
+	if (r < 0)
+		return r;
 	ARRAY_FOREACH(plt, layout->plts)
-		r = r ?: range_vec_push(covered, plt->range);
-	r = r ?: VEC_SORT_BY_KEY(covered) ?: find_gaps(&gaps, file, layout, covered);
-	if (gaps.n_bytes >= SYMBOLS_WORTH_READING_FROM)
-		r = r ?: elf_file_visit_code_symbols(file, add_start, &starts);
-	VEC_FOREACH(piece, &gaps.pieces)
-		r = r ?: code_flow_find_starts(*piece, isa, &starts);
-	VEC_FOREACH(piece, &gaps.pieces)
-		r = r ?: code_flow_derive(*piece, isa, &starts, out);
-	return r ?: VEC_SORT_BY_KEY(&out->rows);
+		if (range_vec_push(covered, plt->range) < 0)
+			return -ENOMEM;
+	r = VEC_SORT_BY_KEY(covered);
+	if (r < 0)
+		return r;
+	r = find_gaps(&gaps, file, layout, covered);
+	if (r < 0)
+		return r;
+	r = derive_in_gaps(file, &gaps, out);
+	if (r < 0)
+		return r;
+	return VEC_SORT_BY_KEY(&out->rows);
 }

@@ -1,7 +1,7 @@
 /* debug-match: which of the opener's candidates has the debug information of a file, in the symbol worker. */
 #pragma once
 
-#include "daemon/opener/debug-file.h"
+#include "daemon/files/debug-file.h"
 #include "daemon/symbols/elf/elf-file.h"
 
 bool elf_file_has_dwarf(const struct elf_file *file);

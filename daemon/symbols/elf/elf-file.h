@@ -61,6 +61,7 @@ static inline enum isa elf_file_isa(const struct elf_file *file)
 
 static inline struct cursor elf_section_cursor(struct elf_section section)
 {
-	return section.data && section.data->d_buf ? cursor_over(section.data->d_buf, section.data->d_size)
-						   : (struct cursor){};
+	if (!section.data || !section.data->d_buf)
+		return (struct cursor){};
+	return cursor_over(section.data->d_buf, section.data->d_size);
 }

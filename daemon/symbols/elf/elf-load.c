@@ -102,15 +102,21 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	_cleanup_(derived_table_done) struct derived_table derived = {};
 	struct elf_layout layout = {};
 	struct unwind_tables tables;
-	int r = elf_file_open(&file, fd) ?: digest_content(fd, job, &layout.content);
+	int r = elf_file_open(&file, fd);
 
+	if (r < 0)
+		return r;
+	r = digest_content(fd, job, &layout.content);
 	if (r < 0)
 		return r;
 	tables = unwind_tables_find(&file);
 	layout.clues = debug_clues_of(&file);
 	layout.runtimes = find_runtimes(&file);
 	bare_code_lay_out(&file, &layout);
-	r = unwind_tables_list_functions(&tables, &functions) ?: bare_code_derive(&file, &layout, &functions, &derived);
+	r = unwind_tables_list_functions(&tables, &functions);
+	if (r < 0)
+		return r;
+	r = bare_code_derive(&file, &layout, &functions, &derived);
 	if (r < 0)
 		return r;
 	layout.has_stale_frame_pointers = derived.has_stale_frame_pointers;

@@ -36,12 +36,14 @@ static struct elf_section read_relocated(const struct elf_file *file, const char
 	GElf_Rela relocation;
 	GElf_Shdr header;
 
+	if (size < sizeof(uint64_t))
+		return section;
 	ELF_FOREACH_SECTION(other, file) {
-		Elf_Data *relocations =
-			size >= sizeof(uint64_t) && gelf_getshdr(other, &header) && header.sh_type == SHT_RELA
-				? elf_getdata(other, NULL)
-				: NULL;
+		Elf_Data *relocations;
 
+		if (!gelf_getshdr(other, &header) || header.sh_type != SHT_RELA)
+			continue;
+		relocations = elf_getdata(other, NULL);
 		for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
 			uint64_t offset = relocation.r_offset - section.address;
 
@@ -69,11 +71,18 @@ static uint64_t find_text(const struct elf_file *file, unsigned word_size, uint6
 
 static unsigned version_of(uint32_t magic)
 {
-	return magic == 0xfffffffb   ? 2
-	       : magic == 0xfffffffa ? 16
-	       : magic == 0xfffffff0 ? 18
-	       : magic == 0xfffffff1 ? 20
-				     : 0;
+	switch (magic) {
+	case 0xfffffffb:
+		return 2;
+	case 0xfffffffa:
+		return 16;
+	case 0xfffffff0:
+		return 18;
+	case 0xfffffff1:
+		return 20;
+	default:
+		return 0;
+	}
 }
 
 static unsigned code_unit(const struct go_table *table)
@@ -94,7 +103,9 @@ static bool parse(const struct elf_file *file, struct cursor bytes, uint64_t add
 	    cursor_u8(&header) != table.word_size)
 		return false;
 	table.n_functions = word_at(header, 0, table.word_size);
-	table.functions = table.names = table.values = bytes;
+	table.functions = bytes;
+	table.names = bytes;
+	table.values = bytes;
 	table.index = header;
 	cursor_take(&table.index, table.word_size);
 	if (table.minor_version >= 16) {
@@ -106,9 +117,10 @@ static bool parse(const struct elf_file *file, struct cursor bytes, uint64_t add
 	if (table.names.failed || table.values.failed || table.n_functions > table.index.left / 8)
 		return false;
 	if (table.minor_version >= 18) {
-		table.text_address = word_at(header, 2, table.word_size)
-					     ?: find_text(file, table.word_size, address,
-							  address + (uint64_t)(table.names.at - bytes.at));
+		table.text_address = word_at(header, 2, table.word_size);
+		if (table.text_address == 0)
+			table.text_address = find_text(file, table.word_size, address,
+						       address + (uint64_t)(table.names.at - bytes.at));
 		if (table.text_address == 0)
 			return false;
 	}
@@ -263,10 +275,11 @@ static int add_run(struct derived_table *out, enum isa isa, struct run run)
 	struct address_range body = { run.range.start + (run.follows_entry ? prologue_size : 0),
 				      run.range.end - EPILOGUE_SIZE };
 	struct derived_rule by_sp = { .kind = DERIVED_GO, .cfa_words = run.rule.cfa_words };
-	struct derived_rule by_fp = isa == ISA_ARM64 ? arm64_rule_by_fp((int64_t)sizeof(uint64_t) * run.rule.cfa_words)
-						     : (struct derived_rule){ .kind = DERIVED_BY_FP };
+	struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
 	uint64_t lost = MAX(body.start, run.frame_pointer_end);
 
+	if (isa == ISA_ARM64)
+		by_fp = arm64_rule_by_fp((int64_t)sizeof(uint64_t) * run.rule.cfa_words);
 	if (run.rule.kind != DERIVED_GO_SWITCH || run.rule.cfa_words == 1)
 		return derived_table_add(out, run.range.start, run.rule);
 	if (body.start >= body.end)
@@ -274,7 +287,9 @@ static int add_run(struct derived_table *out, enum isa isa, struct run run)
 	if ((run.follows_entry && derived_table_add(out, run.range.start, by_sp) < 0) ||
 	    (lost > body.start && derived_table_add(out, body.start, by_fp) < 0))
 		return -ENOMEM;
-	return lost < body.end ? derived_table_add(out, lost, run.rule) : derived_table_add(out, body.end, by_sp);
+	if (lost < body.end)
+		return derived_table_add(out, lost, run.rule);
+	return derived_table_add(out, body.end, by_sp);
 }
 
 /* The frame's sizes are pairs: a change in zigzag form, and for how many units of code it holds. */

@@ -11,5 +11,5 @@ sources = files(
   'symtab.c',
   'unwind-tables.c',
 )
-uses = ['common']
-libraries = [libelf, libiberty, liblzma]
+uses = ['common', 'daemon/files', 'daemon/roles', 'daemon/runtime', 'daemon/symbols/isa']
+libraries = [libdw, libelf, libiberty, liblzma]

@@ -41,7 +41,9 @@ static enum plt_kind arm64_kind_of(struct cursor code)
 {
 	bool has_landing = take_bytes(&code, ARM64_LANDING);
 
-	return !take_bytes(&code, ARM64_SAVE_FOR_LOADER) ? PLT_JUMPS : has_landing ? PLT_LAZY_IBT : PLT_LAZY;
+	if (!take_bytes(&code, ARM64_SAVE_FOR_LOADER))
+		return PLT_JUMPS;
+	return has_landing ? PLT_LAZY_IBT : PLT_LAZY;
 }
 
 void plt_list(const struct elf_file *file, struct plt out[PLTS_MAX])
@@ -155,9 +157,17 @@ int plt_add_symbols(const struct elf_file *file, struct symtab *symtab)
 	bool is_arm64 = elf_file_isa(file) == ISA_ARM64;
 	int r = read_slots(file, &slots);
 
-	ARRAY_FOREACH(name, section_names)
-		r = r
-			    ?: (is_arm64 ? add_arm64_stubs : add_x86_stubs)(symtab, elf_file_read_section(file, *name),
-									    &slots);
-	return r;
+	if (r < 0)
+		return r;
+	ARRAY_FOREACH(name, section_names) {
+		struct elf_section section = elf_file_read_section(file, *name);
+
+		if (is_arm64)
+			r = add_arm64_stubs(symtab, section, &slots);
+		else
+			r = add_x86_stubs(symtab, section, &slots);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }

@@ -97,12 +97,24 @@ static int add_function_extents(struct symtab *symtab, const struct elf_file *fi
 	struct unwind_tables tables = unwind_tables_find(file);
 	struct range_vec *functions = &symtab->functions;
 	struct elf_layout layout = {};
+	int r = unwind_tables_list_functions(&tables, functions);
 
+	if (r < 0)
+		return r;
 	if (symtab->symbols.n > WELL_NAMED_FROM && elf_file_find_section(file, ".symtab", &(GElf_Shdr){}))
-		return unwind_tables_list_functions(&tables, functions);
+		return 0;
+
 	bare_code_lay_out(file, &layout);
-	return unwind_tables_list_functions(&tables, functions) ?: range_vec_append(&covered, functions->items, functions->n) ?:
-	       bare_code_derive(file, &layout, &covered, &derived) ?: range_vec_append(functions, derived.functions.items, derived.functions.n) ?: range_vec_push(functions, elf_entry_code(file, &layout, &covered));
+	r = range_vec_append(&covered, functions->items, functions->n);
+	if (r < 0)
+		return r;
+	r = bare_code_derive(file, &layout, &covered, &derived);
+	if (r < 0)
+		return r;
+	r = range_vec_append(functions, derived.functions.items, derived.functions.n);
+	if (r < 0)
+		return r;
+	return range_vec_push(functions, elf_entry_code(file, &layout, &covered));
 }
 
 int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *debug_files)
@@ -112,11 +124,32 @@ int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *deb
 
 	if (r < 0)
 		return r;
-	return add_symbol_sections(symtab, &file) ?: add_embedded_symbols(symtab, &file) ?: add_go_functions(symtab, &file) ?: add_separate_symbols(symtab, &file, debug_clues_of(&file), debug_files) ?:
-	       add_function_extents(symtab, &file) ?: plt_add_symbols(&file, symtab) ?: symtab_finish(symtab);
+	r = add_symbol_sections(symtab, &file);
+	if (r < 0)
+		return r;
+	r = add_embedded_symbols(symtab, &file);
+	if (r < 0)
+		return r;
+	r = add_go_functions(symtab, &file);
+	if (r < 0)
+		return r;
+	r = add_separate_symbols(symtab, &file, debug_clues_of(&file), debug_files);
+	if (r < 0)
+		return r;
+	r = add_function_extents(symtab, &file);
+	if (r < 0)
+		return r;
+	r = plt_add_symbols(&file, symtab);
+	if (r < 0)
+		return r;
+	return symtab_finish(symtab);
 }
 
 int symtab_read_debug_file(struct symtab *symtab, struct debug_clues clues, const struct debug_files *debug_files)
 {
-	return add_separate_symbols(symtab, &(struct elf_file){}, clues, debug_files) ?: symtab_finish(symtab);
+	int r = add_separate_symbols(symtab, &(struct elf_file){}, clues, debug_files);
+
+	if (r < 0)
+		return r;
+	return symtab_finish(symtab);
 }

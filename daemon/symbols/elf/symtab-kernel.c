@@ -66,22 +66,31 @@ static int read_lines(struct reader *reader, int fd)
 {
 	char text[8 * KIB];
 	size_t n_kept = 0;
-	ssize_t n_read;
 
 	if (lseek(fd, 0, SEEK_SET) < 0)
 		return negative_errno();
-	while ((n_read = read(fd, text + n_kept, sizeof(text) - n_kept)) > 0) {
-		char *line = text, *end = text + n_kept + n_read;
+	for (;;) {
+		ssize_t n_read = read(fd, text + n_kept, sizeof(text) - n_kept);
+		char *line = text, *end;
 
-		for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+		if (n_read < 0)
+			return negative_errno();
+		if (n_read == 0)
+			return 0;
+		end = text + n_kept + n_read;
+		for (;;) {
+			char *newline = memchr(line, '\n', (size_t)(end - line));
+
+			if (!newline)
+				break;
 			*newline = '\0';
 			if (add_line(reader, line) < 0)
 				return -ENOMEM;
+			line = newline + 1;
 		}
 		n_kept = (size_t)(end - line);
 		memmove(text, line, n_kept);
 	}
-	return n_read < 0 ? negative_errno() : 0;
 }
 
 static enum landmark_kind landmark_named(const char *name)
@@ -124,12 +133,18 @@ int symtab_read_kallsyms(struct symtab *symtab, int fd, uint64_t kernel_text)
 {
 	struct symbol_vec *symbols = &symtab->symbols;
 	struct reader reader = { .symtab = symtab };
-	int r = read_lines(&reader, fd) ?: VEC_SORT_BY_KEY(symbols);
+	int r = read_lines(&reader, fd);
 	uint64_t shift = kernel_text ? kernel_text - reader.text_address : 0;
 	size_t next = 0, n_kept = 0;
 
-	if (r < 0 || symbols->n == 0)
-		return r ?: -EPERM;
+	if (r < 0)
+		return r;
+	/* All addresses are hidden. */
+	if (symbols->n == 0)
+		return -EPERM;
+	r = VEC_SORT_BY_KEY(symbols);
+	if (r < 0)
+		return r;
 	add_landmark(&symtab->summary.landmarks, LANDMARK_HARDIRQ, reader.interrupt_entries.start + shift,
 		     reader.interrupt_entries.end + shift);
 	VEC_FOREACH(symbol, symbols) {

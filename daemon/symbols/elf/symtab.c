@@ -32,14 +32,22 @@ int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol
 
 	if (symtab->names.n >= NAME_BYTES_MAX)
 		return -E2BIG;
-	return byte_vec_append(&symtab->names, name, strlen(name) + 1) ?: symbol_vec_push(&symtab->symbols, symbol);
+	if (byte_vec_append(&symtab->names, name, strlen(name) + 1) < 0)
+		return -ENOMEM;
+	return symbol_vec_push(&symtab->symbols, symbol);
 }
 
 static bool is_better_alias(const struct symtab *symtab, const struct symbol *a, const struct symbol *b)
 {
 	const char *a_name = symtab->names.items + a->name, *b_name = symtab->names.items + b->name;
 
-	return (CMP(a->size == 0, b->size == 0) ?: CMP(+a->rank, +b->rank) ?: CMP(strlen(a_name), strlen(b_name)) ?: strcmp(a_name, b_name)) < 0;
+	if ((a->size == 0) != (b->size == 0))
+		return a->size != 0;
+	if (a->rank != b->rank)
+		return a->rank < b->rank;
+	if (strlen(a_name) != strlen(b_name))
+		return strlen(a_name) < strlen(b_name);
+	return strcmp(a_name, b_name) < 0;
 }
 
 int symtab_finish(struct symtab *symtab)

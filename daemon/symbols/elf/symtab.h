@@ -2,7 +2,7 @@
  * A zeroed table is empty. */
 #pragma once
 
-#include "daemon/opener/debug-file.h"
+#include "daemon/files/debug-file.h"
 #include "daemon/symbols/elf/unwind-tables.h"
 
 struct symbol {

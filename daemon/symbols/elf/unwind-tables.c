@@ -128,8 +128,9 @@ static bool is_out_of_order(struct cursor index)
 	for (uint64_t n = read_encoded(&index, encodings.at[2], 0, true); n > 0 && !index.failed; n--) {
 		int32_t start = (int32_t)cursor_u64(&index);
 
-		if (TAKE(last, start) > start)
+		if (start < last)
 			return true;
+		last = start;
 	}
 	return false;
 }
@@ -218,6 +219,9 @@ static int list_functions(const struct elf_file *file, struct elf_section table,
 
 int unwind_tables_list_functions(const struct unwind_tables *tables, struct range_vec *out)
 {
-	return list_functions(tables->file, tables->eh_frame, true, out)
-		       ?: list_functions(tables->file, tables->debug_frame, false, out);
+	int r = list_functions(tables->file, tables->eh_frame, true, out);
+
+	if (r < 0)
+		return r;
+	return list_functions(tables->file, tables->debug_frame, false, out);
 }

@@ -402,12 +402,18 @@ static void mark_signal_trampolines(struct flow *flow)
 
 static struct derived_rule rule_of(struct state state)
 {
-	if (state.standing == FOLLOWED)
-		return state.fp_is_at_record ? arm64_rule_by_fp(state.link_depth)
-					     : arm64_rule_by_sp(state.depth, state.link_depth, state.has_record);
-	return (struct derived_rule){ .kind = state.standing == TRAMPOLINE   ? DERIVED_SIGNAL
-					      : state.standing == NEW_THREAD ? DERIVED_ROOT
-									     : DERIVED_NONE };
+	switch (state.standing) {
+	case FOLLOWED:
+		if (state.fp_is_at_record)
+			return arm64_rule_by_fp(state.link_depth);
+		return arm64_rule_by_sp(state.depth, state.link_depth, state.has_record);
+	case TRAMPOLINE:
+		return (struct derived_rule){ .kind = DERIVED_SIGNAL };
+	case NEW_THREAD:
+		return (struct derived_rule){ .kind = DERIVED_ROOT };
+	default:
+		return (struct derived_rule){ .kind = DERIVED_NONE };
+	}
 }
 
 int arm64_flow_derive(struct code_piece piece, const struct function_starts *starts, struct derived_table *out)
@@ -434,9 +440,11 @@ int arm64_flow_derive(struct code_piece piece, const struct function_starts *sta
 	for (size_t index = 0; index <= n; index++) {
 		struct derived_rule rule = rule_of(flow.states[index]);
 
+		if (derived_rules_equal(last, rule))
+			continue;
+		last = rule;
 		/* A return address is looked up one byte early, so the byte before a trampoline counts too. */
-		if (!derived_rules_equal(TAKE(last, rule), rule) &&
-		    derived_table_add(out, address_of(&flow, index) - (rule.kind == DERIVED_SIGNAL), rule) < 0)
+		if (derived_table_add(out, address_of(&flow, index) - (rule.kind == DERIVED_SIGNAL), rule) < 0)
 			return -ENOMEM;
 	}
 	return 0;

@@ -19,8 +19,9 @@ static struct derived_rule rule_before_return(const struct outlook *outlook)
 		return (struct derived_rule){};
 	if (!outlook->is_from_fp)
 		return arm64_rule_by_sp(outlook->sp, link_depth, outlook->has_loaded_record);
-	return outlook->has_loaded_record && outlook->link_offset == sizeof(uint64_t) ? arm64_rule_by_fp(link_depth)
-										      : (struct derived_rule){};
+	if (outlook->has_loaded_record && outlook->link_offset == sizeof(uint64_t))
+		return arm64_rule_by_fp(link_depth);
+	return (struct derived_rule){};
 }
 
 struct derived_rule arm64_look_ahead(struct cursor bytes)
@@ -38,10 +39,11 @@ struct derived_rule arm64_look_ahead(struct cursor bytes)
 		outlook.has_overwritten_link |= arm64_writes(instruction, ARM64_LINK);
 		switch (instruction.effect) {
 		case ARM64_STORE:
-			if (link_is_as_it_was && arm64_transfers_record(instruction))
-				return arm64_pushes_record(instruction) || outlook.sp < 0
-					       ? arm64_rule_by_sp(0, 0, false)
-					       : in_prologue;
+			if (link_is_as_it_was && arm64_transfers_record(instruction)) {
+				if (arm64_pushes_record(instruction) || outlook.sp < 0)
+					return arm64_rule_by_sp(0, 0, false);
+				return in_prologue;
+			}
 			if (has_link)
 				return unknown;
 			outlook.sp += instruction.operand;

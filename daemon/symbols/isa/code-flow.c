@@ -5,15 +5,17 @@
 
 int code_flow_find_starts(struct code_piece piece, enum isa isa, struct function_starts *starts)
 {
-	return isa == ISA_ARM64 ? arm64_flow_find_starts(piece, starts)
-				: x86_flow_find_starts(piece, isa_word_size(isa), starts);
+	if (isa == ISA_ARM64)
+		return arm64_flow_find_starts(piece, starts);
+	return x86_flow_find_starts(piece, isa_word_size(isa), starts);
 }
 
 int code_flow_derive(struct code_piece piece, enum isa isa, const struct function_starts *starts,
 		     struct derived_table *out)
 {
-	return isa == ISA_ARM64 ? arm64_flow_derive(piece, starts, out)
-				: x86_flow_derive(piece, isa_word_size(isa), starts, out);
+	if (isa == ISA_ARM64)
+		return arm64_flow_derive(piece, starts, out);
+	return x86_flow_derive(piece, isa_word_size(isa), starts, out);
 }
 
 struct derived_rule code_flow_look_ahead(struct cursor bytes, enum isa isa)

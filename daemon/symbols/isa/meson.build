@@ -7,5 +7,5 @@ sources = files(
   'x86-decode.c',
   'x86-flow.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/code']
 libraries = []

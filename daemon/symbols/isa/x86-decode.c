@@ -38,10 +38,16 @@ struct fields {
 
 static int64_t take_signed(struct cursor *code, unsigned size)
 {
-	return size == 1   ? (int8_t)cursor_u8(code)
-	       : size == 2 ? (int16_t)cursor_u16(code)
-	       : size == 4 ? (int32_t)cursor_u32(code)
-			   : (int64_t)cursor_u64(code);
+	switch (size) {
+	case 1:
+		return (int8_t)cursor_u8(code);
+	case 2:
+		return (int16_t)cursor_u16(code);
+	case 4:
+		return (int32_t)cursor_u32(code);
+	default:
+		return (int64_t)cursor_u64(code);
+	}
 }
 
 /* Returns the opcode's letter. */
@@ -59,13 +65,17 @@ static char take_opcode(struct cursor *code, unsigned word_size, struct fields *
 
 		fields->is_vector = true;
 		fields->map = byte == 0xc5 ? 1 : first & 7;
-		cursor_take(code, byte == 0xc5 ? 0 : byte == 0xc4 ? 1 : 2);
+		/* The rest of a three-byte VEX prefix, or of an EVEX one. */
+		if (byte != 0xc5)
+			cursor_take(code, byte == 0xc4 ? 1 : 2);
 		byte = cursor_u8(code);
 	} else if (byte == 0x0f) {
 		byte = cursor_u8(code);
-		fields->map = byte == 0x38 ? 2 : byte == 0x3a ? 3 : 1;
-		if (fields->map > 1)
+		fields->map = 1;
+		if (byte == 0x38 || byte == 0x3a) {
+			fields->map = byte == 0x38 ? 2 : 3;
 			byte = cursor_u8(code);
+		}
 	}
 	fields->opcode = byte;
 	if (fields->map > 1)
@@ -112,7 +122,10 @@ static unsigned immediate_size(char letter, unsigned word_size, const struct fie
 	case 'o':
 		return fields->has_narrow_address ? word_size / 2 : word_size;
 	case 'f':
-		return (fields->reg & 7) > 1 ? 0 : fields->opcode == 0xf6 ? 1 : usual;
+		/* Of this group, only test has one. */
+		if ((fields->reg & 7) > 1)
+			return 0;
+		return fields->opcode == 0xf6 ? 1 : usual;
 	default:
 		return 0;
 	}
@@ -171,7 +184,9 @@ static struct x86_instruction classify(const struct fields *fields, int64_t word
 	case 0x50 ... 0x57:
 		return does(named == FP ? X86_PUSH_FP : X86_GROW, word);
 	case 0x58 ... 0x5f:
-		return does(named == FP ? X86_POP_FP : named == SP ? X86_SET_SP : X86_GROW, -word);
+		if (named == FP)
+			return does(X86_POP_FP, -word);
+		return does(named == SP ? X86_SET_SP : X86_GROW, -word);
 	case 0x68:
 	case 0x6a:
 	case 0x9c:
@@ -186,8 +201,9 @@ static struct x86_instruction classify(const struct fields *fields, int64_t word
 	case 0x83:
 		if (!fields->is_direct || fields->base != SP || group == 7)
 			return does(X86_OTHER, 0);
-		return does(group == 0 || group == 5 ? X86_GROW : X86_SET_SP,
-			    group == 0 ? -fields->immediate : fields->immediate);
+		if (group == 0)
+			return does(X86_GROW, -fields->immediate);
+		return does(group == 5 ? X86_GROW : X86_SET_SP, fields->immediate);
 	case 0x90:
 		return does(named == 0 ? X86_PADDING : X86_OTHER, 0);
 	case 0xc2:
@@ -209,11 +225,11 @@ static struct x86_instruction classify(const struct fields *fields, int64_t word
 	case 0xeb:
 		return does(X86_JUMP, fields->immediate);
 	case 0xff:
-		return does(group == 2   ? X86_CALL_INDIRECT
-			    : group == 4 ? X86_JUMP_INDIRECT
-			    : group == 6 ? X86_GROW
-					 : X86_OTHER,
-			    word);
+		if (group == 2)
+			return does(X86_CALL_INDIRECT, word);
+		if (group == 4)
+			return does(X86_JUMP_INDIRECT, word);
+		return does(group == 6 ? X86_GROW : X86_OTHER, word);
 	default:
 		if ((fields->opcode < 0x38 && (fields->opcode & 5) == 1) || fields->opcode == 0x87 ||
 		    fields->opcode == 0x89 || fields->opcode == 0x8b || fields->opcode == 0x8d)

@@ -60,9 +60,10 @@ int x86_flow_find_starts(struct code_piece piece, unsigned word_size, struct fun
 
 		/* However the stack was rearranged before, a frame begins below a return address. A 32-bit main() has
 		 * only a copy of that there. */
-		if (TAKE(last, instruction.effect) == X86_PUSH_FP && instruction.effect == X86_SET_FRAME &&
-		    word_size == 8 && function_starts_add(starts, piece.address - 1) < 0)
+		if (last == X86_PUSH_FP && instruction.effect == X86_SET_FRAME && word_size == 8 &&
+		    function_starts_add(starts, piece.address - 1) < 0)
 			return -ENOMEM;
+		last = instruction.effect;
 		cursor_take(&piece.bytes, instruction.length);
 		piece.address += instruction.length;
 		if ((instruction.effect == X86_CALL || instruction.effect == X86_TAKE_ADDRESS) &&
@@ -118,10 +119,10 @@ static struct derived_rule apply(struct derived_rule state, struct x86_instructi
 		return state;
 	if (state.kind == DERIVED_BY_FP && (instruction.effect == X86_LEAVE || instruction.effect == X86_POP_FP))
 		return at_entry;
+	if (state.kind == DERIVED_BY_FP && (instruction.effect == X86_SET_FRAME || instruction.effect == X86_LOAD_FP))
+		return (struct derived_rule){};
 	if (state.kind == DERIVED_BY_FP)
-		return instruction.effect == X86_SET_FRAME || instruction.effect == X86_LOAD_FP
-			       ? (struct derived_rule){}
-			       : state;
+		return state;
 
 	switch (instruction.effect) {
 	case X86_GROW:
@@ -316,10 +317,13 @@ int x86_flow_derive(struct code_piece piece, unsigned word_size, const struct fu
 	mark_signal_trampoline(&flow);
 	trace_known_functions(&flow);
 	trace_the_rest(&flow);
-	for (size_t offset = 0; offset <= size; offset++)
-		if (!derived_rules_equal(TAKE(last, flow.states[offset]), flow.states[offset]) &&
-		    derived_table_add(out, piece.address + offset, flow.states[offset]) < 0)
+	for (size_t offset = 0; offset <= size; offset++) {
+		if (derived_rules_equal(last, flow.states[offset]))
+			continue;
+		last = flow.states[offset];
+		if (derived_table_add(out, piece.address + offset, last) < 0)
 			return -ENOMEM;
+	}
 	return 0;
 }
 

@@ -2,5 +2,5 @@ sources = files(
   'cfi-rule.c',
   'cfi.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/symbols/isa']
 libraries = [libdw, libelf]

@@ -12,9 +12,9 @@
 
 #include "common/clock.h"
 #include "common/io.h"
+#include "daemon/capture/maps-line.h"
 #include "daemon/capture/perf/decoder.h"
 #include "daemon/capture/perf/ring.h"
-#include "daemon/capture/proc/snapshot.h"
 #include "tests/bench/simulation/crowd.h"
 
 #define FREQUENCY 99

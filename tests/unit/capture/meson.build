@@ -1,10 +1,10 @@
-uses = daemon_folders
+uses = ['common', 'daemon/capture', 'daemon/capture/perf', 'daemon/capture/recording']
 tests = {
   'ring': [],
   'decoder': [],
   'recording': [],
   'event-spec': ['sysfs'],
-  'counters': ['sysfs', 'fake-kernel'],
-  'drain': ['sysfs', 'fake-kernel'],
-  'snapshot': [],
+  'counters': ['fake-kernel'],
+  'drain': ['fake-kernel'],
+  'event-roster': [],
 }

@@ -121,7 +121,7 @@ static void rings_grow_with_the_rate(void **state)
 
 static void rings_shrink_evenly_to_fit_locked_memory(void **state)
 {
-	_cleanup_(fake_kernel_freep) struct fake_kernel *kernel = fake_kernel_new(), *starved = fake_kernel_new();
+	_cleanup_(fake_kernel_freep) struct fake_kernel *kernel = fake_kernel_new();
 
 	capture_log();
 	kernel->lockable_bytes = 7 * (516 * KIB);
@@ -130,9 +130,11 @@ static void rings_shrink_evenly_to_fit_locked_memory(void **state)
 		assert_int_equal(must(fake_event_on(kernel, 0, cpu))->ring_size, 256 * KIB);
 	assert_contains(captured_log, "rings of 256 KiB instead of 2048 KiB");
 
+	fake_kernel_free(kernel);
+	kernel = fake_kernel_new();
 	capture_log();
-	starved->lockable_bytes = 500 * KIB;
-	assert_int_equal(fake_kernel_open(starved, "cpu-clock", 0), -EPERM);
+	kernel->lockable_bytes = 500 * KIB;
+	assert_int_equal(fake_kernel_open(kernel, "cpu-clock", 0), -EPERM);
 	assert_contains(captured_log, "RLIMIT_MEMLOCK");
 }
 

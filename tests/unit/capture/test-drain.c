@@ -3,19 +3,15 @@
 
 #include "common/clock.h"
 #include "daemon/capture/perf/drain.h"
+#include "tests/unit/support/fake-clock.h"
 #include "tests/unit/support/fake-kernel.h"
 #include "tests/unit/support/test.h"
 
 static struct fake_kernel *kernel;
 static struct drain drain;
-static uint64_t clock_now_ns;
+static struct fake_clock fake;
 static uint64_t multiplexing; /* how many groups share the PMU */
 static char seen[4096];
-
-static uint64_t read_clock(void)
-{
-	return clock_now_ns;
-}
 
 static void describe(void *userdata, const struct record *record)
 {
@@ -47,10 +43,10 @@ static void describe(void *userdata, const struct record *record)
 static int start(void **state)
 {
 	kernel = fake_kernel_new();
-	clock_now_ns = 0;
+	fake_clock_init(&fake, 0, 0);
 	multiplexing = 1;
-	return fake_kernel_open(kernel, *state ?: "{cycles/freq=1000/,instructions}", 128 * KIB)
-		       ?: drain_init(&drain, &kernel->counters, (struct record_sink){ describe, NULL }, read_clock);
+	assert_ok(fake_kernel_open(kernel, *state ?: "{cycles/freq=1000/,instructions}", 128 * KIB));
+	return drain_init(&drain, &kernel->counters, (struct record_sink){ describe, NULL }, &fake.clock);
 }
 
 static int stop(void **state)
@@ -63,8 +59,9 @@ static int stop(void **state)
 static const char *pass_at(uint64_t time_ns)
 {
 	*seen = '\0';
-	clock_now_ns = time_ns;
-	drain_pass(&drain);
+	fake.monotonic_ns = time_ns;
+	drain_sideband_until(&drain, time_ns);
+	drain_samples_until(&drain, time_ns);
 	return seen;
 }
 
@@ -123,16 +120,18 @@ static void lost_samples_are_counted_and_their_growth_goes_to_nobody(void **stat
 {
 	for (uint64_t i = 1; i <= 5; i++)
 		assert_int_equal(write_sample(0, i, 1, 10 * i, 60000), i <= 2);
-	pass_at(10);
+	/* The counter tells at once, and the LOST record that follows is not counted again. */
+	assert_contains(pass_at(10), " lost=3 ");
 	write_sample(0, 11, 1, 60, 60000);
 	write_sample(0, 12, 1, 70, 60000);
-	assert_string_equal(pass_at(20), "lost=3 sample@11,e0=1 sample@12,e0=1,e1=10 ");
+	assert_string_equal(pass_at(20), "sample@11,e0=1 sample@12,e0=1,e1=10 ");
 }
 
 static void a_loss_on_one_cpu_leaves_anothers_counts_alone(void **state)
 {
 	for (uint64_t i = 1; i <= 3; i++)
 		write_sample(0, i, 1, 10 * i, 60000);
+	kernel->counters.settings.can_read_losses = false;
 	pass_at(10);
 	write_sample(0, 11, 1, 60, 8);
 	write_sample(1, 12, 1, 5, 8);

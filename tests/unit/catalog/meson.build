@@ -1,4 +1,4 @@
-uses = daemon_folders
+uses = ['common', 'daemon/catalog']
 tests = {
   'catalog': ['sim'],
   'code-map': [],

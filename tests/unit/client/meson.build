@@ -1,4 +1,4 @@
-uses = client_folders
+uses = ['client/fleet', 'client/formats', 'client/view', 'common']
 tests = {
   'comparison': [],
   'timeline': [],

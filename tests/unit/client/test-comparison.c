@@ -11,7 +11,7 @@ static int start(void **state)
 {
 	diff = (struct diff){ .max_rows = 10 };
 	for (enum side side = BEFORE; side < N_SIDES; side++)
-		diff.profiles[side] = (struct profile){ .weighs_time = true,
+		diff.profiles[side] = (struct profile){ .measure = MEASURE_CPU_TIME,
 							.period = SAMPLE_NS,
 							.coverage.duration_ns = 100 * NS_PER_S };
 	return 0;
@@ -92,7 +92,7 @@ static void json_is_in_cores_or_in_events_a_second(void **state)
 	assert_row_has("parse", "before", "0.25");
 	assert_row_has("main", "total_after", "0.5");
 
-	diff.profiles[BEFORE].weighs_time = diff.profiles[AFTER].weighs_time = false;
+	diff.profiles[BEFORE].measure = diff.profiles[AFTER].measure = MEASURE_COUNT;
 	assert_row_has("parse", "before", "2.5e8");
 }
 

@@ -36,7 +36,7 @@ static const char *ranked(const struct profile *profile, enum grouping grouping,
 
 static struct profile example(void)
 {
-	struct profile profile = { .weighs_time = true,
+	struct profile profile = { .measure = MEASURE_CPU_TIME,
 				   .period = SECOND,
 				   .coverage.duration_ns = 10ULL * SECOND,
 				   .samples_taken = 10,
@@ -87,7 +87,8 @@ static void a_recursive_function_counts_once_in_its_total(void **state)
 
 static void a_narrow_table_cuts_between_characters(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .coverage.duration_ns = SECOND };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME,
+							   .coverage.duration_ns = SECOND };
 
 	add_stack(&profile, "app", 7, "漢字漢字漢字漢字漢字漢字", 1, SECOND);
 	assert_string_equal(ranked(&profile, BY_FUNCTION, 51), "CORES    SELF   TOTAL  FUNCTION      IMAGE  PROCESS\n"
@@ -153,7 +154,8 @@ static void of_many_gaps_the_longest_are_shown(void **state)
 
 static void a_brief_answer_ranks_processes_by_their_totals(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true, .coverage.duration_ns = SECOND };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME,
+							   .coverage.duration_ns = SECOND };
 
 	add_stack(&profile, "db", 7, "work", 3, SECOND / 10 * 3);
 	add_stack(&profile, "db", 8, "work", 1, SECOND / 10);

@@ -45,7 +45,7 @@ static uint64_t weight_under(const Pprof__Profile *profile, const char *name)
 
 static void thinning_keeps_the_totals_of_processes_callers_and_leaves(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME };
 	_cleanup_(free_unpackedp) Pprof__Profile *scraped = NULL;
 
 	add_stack(&profile, "rare", 1, "main/once", 1, 7);
@@ -70,7 +70,7 @@ static void thinning_keeps_the_totals_of_processes_callers_and_leaves(void **sta
 
 static void long_names_are_thinned_to_the_size_of_a_burst(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME };
 	_cleanup_(free_unpackedp) Pprof__Profile *scraped = NULL;
 
 	for (unsigned i = 0; i < 3000; i++) {
@@ -86,7 +86,7 @@ static void long_names_are_thinned_to_the_size_of_a_burst(void **state)
 
 static void more_processes_than_samples_still_give_the_services_total(void **state)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME };
 	_cleanup_(free_unpackedp) Pprof__Profile *scraped = NULL;
 
 	for (unsigned i = 0; i < 20000; i++) {

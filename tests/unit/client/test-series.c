@@ -29,7 +29,7 @@ static void a_service_has_one_name_for_all_its_starts(void **state)
 /* The same stacks for any stride, in another order and under other ids. Returns the part's size, or 0 at the end. */
 static size_t take_part(unsigned stride, size_t stacks_max, struct series_position *position)
 {
-	_cleanup_(profile_done) struct profile profile = { .weighs_time = true };
+	_cleanup_(profile_done) struct profile profile = { .measure = MEASURE_CPU_TIME };
 	_cleanup_(series_done) struct series series = { .profile = &profile };
 	_cleanup_(series_part_done) struct series_part part = {};
 	int r;

@@ -1,4 +1,4 @@
-#include "client/analysis/timeline.h"
+#include "client/formats/timeline-chart.h"
 #include "common/clock.h"
 #include "tests/unit/support/test.h"
 
@@ -11,7 +11,8 @@ static const char *peaks_of(const char *cores, double seconds)
 	char *end = text;
 
 	timeline_done(&timeline);
-	timeline = (struct timeline){ .coverage.end_wall_ns = 1, .weighs_time = true, .bucket_ns = 60 * NS_PER_S };
+	timeline =
+		(struct timeline){ .coverage.end_wall_ns = 1, .measure = MEASURE_CPU_TIME, .bucket_ns = 60 * NS_PER_S };
 	for (const char *digit = cores; *digit; digit++) {
 		double rate = *digit == '.' ? 0 : *digit - '0';
 

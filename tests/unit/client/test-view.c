@@ -102,7 +102,9 @@ static void the_zoom_holds_in_a_new_profile_or_falls_back_to_the_caller(void **s
 	add_stack(&second, "app", 2, "main/draw", 99, 99);
 	add_stack(&second, "app", 2, "main/parse", 1, 1);
 	add_stack(&third, "app", 2, "main/draw", 1, 1);
-	assert_ok(flame_load(&flame, &first) ?: flame_lay_out(&flame, 80) ?: flame_skip_trunk(&flame));
+	assert_ok(flame_load(&flame, &first));
+	assert_ok(flame_lay_out(&flame, 80));
+	assert_ok(flame_skip_trunk(&flame));
 	assert_selected(&flame, &first, "main", 80);
 	assert_int_equal(flame_matched_weight(&flame, "PARSE"), 3);
 	assert_ok(flame_move(&flame, FLAME_DOWN));

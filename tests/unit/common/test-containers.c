@@ -75,7 +75,8 @@ static void sorting_by_key_is_stable(void **state)
 	}
 	assert_ok(sort_by_key(items, ARRAY_SIZE(items), sizeof(items[0])));
 	for (size_t i = 1; i < ARRAY_SIZE(items); i++)
-		assert_true((CMP(items[i - 1][0], items[i][0]) ?: CMP(items[i - 1][1], items[i][1])) < 0);
+		assert_true(items[i - 1][0] < items[i][0] ||
+			    (items[i - 1][0] == items[i][0] && items[i - 1][1] < items[i][1]));
 }
 
 static void strtab_gives_equal_strings_one_id(void **state)

@@ -1,4 +1,4 @@
-uses = daemon_folders
+uses = ['common', 'daemon/capture/proc', 'daemon/machine/identity']
 tests = {
   'command-line': [],
   'machine': ['sim'],

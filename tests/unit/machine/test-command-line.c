@@ -1,5 +1,5 @@
 #include "daemon/capture/proc/snapshot.h"
-#include "daemon/machine/command-line.h"
+#include "daemon/machine/identity/command-line.h"
 #include "tests/unit/support/test.h"
 
 /* A bar stands for the NUL between two arguments. */

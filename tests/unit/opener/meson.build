@@ -1,4 +1,5 @@
-uses = daemon_folders
+uses = ['common', 'daemon/capture', 'daemon/capture/proc', 'daemon/opener']
 tests = {
   'file-open': [],
+  'snapshot': [],
 }

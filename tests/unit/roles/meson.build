@@ -1,4 +1,5 @@
-uses = daemon_folders
+uses = ['common', 'daemon/roles']
 tests = {
   'link': [],
+  'requests': ['fake-helpers'],
 }

@@ -33,8 +33,9 @@ static void a_large_body_and_a_descriptor_arrive_together(void **state)
 		large[i] = (char)(i % 251);
 	assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, pair));
 	ARRAY_FOREACH(size, head_sizes) {
-		pass(pair, &(struct parcel){ 5, large + 1, large, *size, sizeof(large), &passenger }, &message);
+		pass(pair, &(struct parcel){ 5, 77, large + 1, large, *size, sizeof(large), &passenger }, &message);
 		assert_int_equal(message.type, 5);
+		assert_int_equal(message.id, 77);
 		assert_int_equal(message.body.n, *size + MIB);
 		assert_memory_equal(message.body.items, large + 1, *size);
 		assert_memory_equal(message.body.items + *size, large, MIB);
@@ -95,8 +96,11 @@ static void a_helper_that_does_not_read_fills_a_bounded_queue_in_order(void **st
 
 	assert_ok(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair));
 	assert_ok(link_new(base, pair[0], (struct link_handlers){}, &link));
-	while ((r = link_send(link, &(struct parcel){ .type = n_sent, .head = body, .head_size = sizeof(body) })) == 0)
-		n_sent++;
+	for (;; n_sent++) {
+		r = link_send(link, &(struct parcel){ .type = n_sent, .head = body, .head_size = sizeof(body) });
+		if (r < 0)
+			break;
+	}
 	assert_int_equal(r, -ENOBUFS);
 
 	for (uint32_t i = 0; i < n_sent; i++) {

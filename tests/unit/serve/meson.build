@@ -1,3 +1,4 @@
-uses = daemon_folders
+uses = ['common', 'daemon/serve']
 tests = {
+  'server': ['testbed'],
 }

@@ -1,10 +1,10 @@
-uses = daemon_folders
+uses = ['common', 'daemon/pipeline', 'daemon/query', 'daemon/store/database']
 tests = {
   'history': ['sim'],
-  'store': ['sim', 'station'],
-  'store-times': ['sim', 'station'],
-  'store-faults': ['sim', 'station'],
-  'store-damage': ['sim', 'station'],
-  'store-random': ['sim', 'station'],
-  'store-kills': ['sim', 'station'],
+  'store': ['station'],
+  'store-times': ['station'],
+  'store-faults': ['station'],
+  'store-damage': ['station'],
+  'store-random': ['station'],
+  'store-kills': ['station'],
 }

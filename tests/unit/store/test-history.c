@@ -7,7 +7,6 @@
 #define BUDGET (2 * MIB)
 
 static struct sim *sim;
-static struct history history;
 static struct recorder recorder;
 static struct live_memory memory;
 static struct profile profile;
@@ -16,8 +15,9 @@ static const struct event_roster events = { .all = { { { .name = "cycles", .freq
 static int start(void **state)
 {
 	sim = sim_new(64);
-	history_init(&history, sim->now_ns, BUDGET);
-	recorder_init(&recorder, sim->catalog, sim->machine, &memory, &history);
+	recorder_init(&recorder, (struct model){ sim->catalog, sim->machine, &memory },
+		      (struct recorder_settings){
+			      .begin_ns = sim->now_ns, .history_bytes = BUDGET, .waiting_bytes = 16 * MIB });
 	sim_exec(sim, PID, "app");
 	sim_mmap(sim, PID, 0, UINT32_MAX, "/app");
 	return 0;
@@ -27,7 +27,6 @@ static int stop(void **state)
 {
 	profile_done(&profile);
 	recorder_done(&recorder);
-	history_done(&history);
 	sim_free(sim);
 	return 0;
 }
@@ -64,14 +63,20 @@ static void load_app(void)
 	recorder_retry(&recorder, 0);
 }
 
+static int list_holders(const void *machine, uint32_t pid, uint64_t since_ns, uint64_t until_ns,
+			struct ancestor_vec *out)
+{
+	return machine_list_holders(machine, pid, since_ns, until_ns, out);
+}
+
 /* The total weight. */
 static uint64_t query(struct filter filter, uint64_t span_s)
 {
 	struct query query = { .filter = filter,
 			       .detail = DETAIL_THREADS,
 			       .events = &events,
-			       .history = &history,
-			       .machine = sim->machine,
+			       .history = &recorder.history,
+			       .holders = { list_holders, sim->machine },
 			       .now_ns = sim->now_ns };
 	struct complaint why;
 	uint64_t weight = 0;
@@ -97,7 +102,7 @@ static void a_sample_waits_for_its_image_and_is_named_later(void **state)
 	assert_int_equal(query((struct filter){}, 10), 5);
 	assert_string_equal(first_leaf(), "app+0x1234");
 
-	catalog_request_names(sim->catalog);
+	jobs_request_names(&sim->catalog->jobs);
 	sim_answer_names(sim);
 	query((struct filter){}, 10);
 	assert_string_equal(first_leaf(), "f12");
@@ -110,7 +115,7 @@ static void the_waiting_queue_is_bounded_and_loses_nothing(void **state)
 	assert_in_range(recorder.n_waiting, 100, 300);
 	recorder_retry(&recorder, FOREVER_NS);
 	assert_int_equal(query((struct filter){}, 10), 1000);
-	assert_int_equal(history.totals.truncated, 1000);
+	assert_int_equal(history_totals(&recorder.history, ALL_EVENTS).truncated, 1000);
 }
 
 static void samples_are_weighted_by_their_period(void **state)
@@ -153,16 +158,16 @@ static void five_minutes_are_kept_and_older_samples_freed(void **state)
 		sim->now_ns += NS_PER_S;
 		put_sample(PID, 0, 0x1234, 1);
 		put((struct record){ .type = RECORD_LOST, .n_samples = 2 });
-		history_expire(&history, sim->now_ns - 300 * NS_PER_S);
+		history_expire(&recorder.history, sim->now_ns - 300 * NS_PER_S);
 		if (second == 600)
-			bytes_at_ten_minutes = history_bytes(&history);
+			bytes_at_ten_minutes = history_bytes(&recorder.history);
 	}
-	assert_int_equal(history_bytes(&history), bytes_at_ten_minutes);
+	assert_int_equal(history_bytes(&recorder.history), bytes_at_ten_minutes);
 	assert_int_equal(query((struct filter){}, 300), 301);
 	assert_int_equal(profile.stacks.n, 1);
 	assert_int_equal(query((struct filter){}, 10), 11);
 	assert_int_equal(profile.samples_lost, 22);
-	assert_int_equal(history.totals.lost, 7200);
+	assert_int_equal(history_totals(&recorder.history, ALL_EVENTS).lost, 7200);
 }
 
 static void over_its_budget_history_shortens_and_says_so(void **state)
@@ -174,7 +179,7 @@ static void over_its_budget_history_shortens_and_says_so(void **state)
 		sim->now_ns += NS_PER_MS;
 		put_sample(PID, 0, i, 1);
 	}
-	assert_true(history_bytes(&history) < BUDGET + BUDGET / 8);
+	assert_true(history_bytes(&recorder.history) < BUDGET + BUDGET / 8);
 	weight = query((struct filter){}, 300);
 	assert_in_range(weight, 10000, 100000);
 	assert_in_range(profile.coverage.duration_ns / NS_PER_MS, weight - 2, weight + 2);
@@ -185,21 +190,21 @@ static void to_save_memory_only_what_is_stored_is_dropped(void **state)
 	uint64_t begin_at;
 
 	load_app();
-	begin_at = timebase_at(&history.timebase, sim->now_ns);
+	begin_at = timebase_at(&recorder.history.timebase, sim->now_ns);
 	for (uint64_t i = 0; i < 200; i++) {
 		sim->now_ns += NS_PER_S;
 		put_sample(PID, 0, i, 1);
 	}
-	history_drop_stored(&history, begin_at + 100 * NS_PER_S, history_bytes(&history));
+	history_drop_stored(&recorder.history, begin_at + 100 * NS_PER_S, history_bytes(&recorder.history));
 	assert_int_equal(query((struct filter){}, 300), 205);
-	history_drop_stored(&history, begin_at + 100 * NS_PER_S, 0);
+	history_drop_stored(&recorder.history, begin_at + 100 * NS_PER_S, 0);
 	assert_in_range(query((struct filter){}, 300), 100, 130);
 }
 
 static void idle_is_left_out(void **state)
 {
 	put((struct record){ .pid = 0, .sample = { .in_kernel = true } });
-	assert_int_equal(history.totals.samples, 0);
+	assert_int_equal(history_totals(&recorder.history, ALL_EVENTS).samples, 0);
 }
 
 static void a_reused_pid_does_not_inherit_old_children(void **state)
@@ -232,7 +237,7 @@ static void code_that_no_map_covers_has_proc_read_again(void **state)
 static void a_timeline_of_a_century_is_laid_out_by_bucket(void **state)
 {
 	const uint64_t century_ns = NS_PER_S * 86400 * 36500;
-	struct query asked = { .n_buckets_max = 10, .events = &events, .history = &history, .machine = sim->machine };
+	struct query asked = { .n_buckets_max = 10, .events = &events, .history = &recorder.history };
 	uint64_t recorded_ns = 0, n_samples = 0;
 	clock_t started = clock();
 	json_t *answer, *bucket;
@@ -242,7 +247,7 @@ static void a_timeline_of_a_century_is_laid_out_by_bucket(void **state)
 	load_app();
 	sim->now_ns += century_ns;
 	put_sample(PID, 0, 0x1234, 5);
-	asked.now_ns = history.begin_at + century_ns + NS_PER_S;
+	asked.now_ns = recorder.history.begin_at + century_ns + NS_PER_S;
 	assert_ok(query_timeline(&asked, &answer, &why));
 	json_array_foreach(json_object_get(answer, "buckets"), i, bucket) {
 		recorded_ns += (uint64_t)json_integer_value(json_object_get(bucket, "recorded_ns"));
@@ -260,19 +265,18 @@ static void an_answer_of_too_many_frames_is_refused_before_any_is_spelled_out(vo
 	struct image *image = must(image_new(IMAGE_UNREAD, "/deep"));
 	struct sample_weight weight = { 0, 1 };
 	struct record record = { .time_ns = ++sim->now_ns, .sample.weights = cursor_over(&weight, sizeof(weight)) };
-	struct query query = { .span_ns = NS_PER_S,
-			       .events = &events,
-			       .history = &history,
-			       .machine = sim->machine,
-			       .now_ns = sim->now_ns };
+	struct task task = task_of_sample(&record, NULL, NULL);
+	struct query query = {
+		.span_ns = NS_PER_S, .events = &events, .history = &recorder.history, .now_ns = sim->now_ns
+	};
 	struct complaint why;
 
-	history.max_bytes = 100 * MIB;
+	recorder.history.max_bytes = 100 * MIB;
 	ARRAY_FOREACH(frame, stack.frames)
 		*frame = image_frame(image, 1);
 	for (uint32_t leaf = 1; leaf <= 17000; leaf++) {
 		stack.frames[0] = image_frame(image, leaf);
-		history_add_sample(&history, &record, NULL, NULL, &stack);
+		history_add(&recorder.history, &record, &task, &stack);
 	}
 	image_unref(image);
 	assert_int_equal(query_profile(&query, &profile, &why), -E2BIG);

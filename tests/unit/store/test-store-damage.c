@@ -162,7 +162,7 @@ static struct loss check_profile(void)
 	}
 	assert_memory_equal(found, expected, sizeof(found));
 	assert_int_equal(profile->samples_taken, total);
-	assert_true(profile->weighs_time && profile->period == SAMPLE_NS);
+	assert_true(profile->measure == MEASURE_CPU_TIME && profile->period == SAMPLE_NS);
 	return loss;
 }
 
@@ -401,7 +401,7 @@ static void what_was_only_in_the_log_is_carried_over_too(void **state)
 
 	start_with_app();
 	assert_ok(sql_execute(&station->writer.store, "PRAGMA wal_autocheckpoint = 0"));
-	run(PID, 900);
+	run(PID, 901);
 	assert_ok(read_file_at(AT_FDCWD, path_of(""), MIB, &file));
 	assert_ok(read_file_at(AT_FDCWD, path_of("-wal"), MIB, &log));
 	run(PID, 1);
@@ -419,16 +419,16 @@ static void what_was_only_in_the_log_is_carried_over_too(void **state)
 static void what_memory_still_has_takes_the_place_of_what_was_lost(void **state)
 {
 	start_with_app();
-	run(PID, 600);
+	run(PID, 601);
 	assert_ok(sql_execute(&station->writer.store, "UPDATE dictionaries SET code = zeroblob(9)"));
 	assert_ok(writer_verify(&station->writer));
 	assert_int_equal(station->writer.report.lost_ns, 600 * NS_PER_S);
-	run(PID, 60);
+	run(PID, 59);
 	restart(0);
-	assert_int_equal(ask("1h", NULL), 360);
-	assert_gap(0, GAP_DAMAGED, 0, 300);
+	assert_int_equal(ask("1h", NULL), 359);
+	assert_gap(0, GAP_DAMAGED, 0, 301);
 	station_suspend(station, UINT64_C(8) * DAY_S);
-	run(1, 60);
+	run(1, 61);
 	assert_int_equal(SQL_GET(&station->writer.store, "SELECT count(*) FROM blocks"), 1);
 }
 

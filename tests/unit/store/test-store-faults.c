@@ -4,14 +4,16 @@ static void a_batch_that_is_sent_twice_counts_once_and_one_that_skips_is_refused
 {
 	_cleanup_(byte_vec_done) struct byte_vec first = {}, second = {}, third = {};
 	struct byte_vec *batches[] = { &first, &second, &third };
+	_cleanup_(batcher_start_over) struct batcher batcher;
 	uint64_t at;
 
+	batcher_init(&batcher, &station->events.all, station->limits.bytes);
 	start_with_app();
-	at = station->history.begin_at;
+	at = station->history->begin_at;
 	run(PID, 3);
 	for (size_t i = 0; i < ARRAY_SIZE(batches); i++, at += NS_PER_S)
-		assert_ok(batcher_pack(&station->batcher, &station->history,
-				       batch_plan(&station->history, at, at + NS_PER_S, &(bool){ false }), batches[i]));
+		assert_ok(batcher_pack(&batcher, station->history,
+				       batch_plan(station->history, at, at + NS_PER_S, &(bool){ false }), batches[i]));
 	assert_ok(writer_write(&station->writer, cursor_over(first.items, first.n)));
 	assert_ok(writer_write(&station->writer, cursor_over(first.items, first.n)));
 	assert_int_equal(writer_write(&station->writer, cursor_over(third.items, third.n)), -STORE_OUT_OF_STEP);
@@ -22,17 +24,18 @@ static void a_batch_that_is_sent_twice_counts_once_and_one_that_skips_is_refused
 
 static void a_change_that_sqlite_refuses_leaves_the_store_as_it_was(void **state)
 {
-	_cleanup_(byte_vec_done) struct byte_vec batch = {};
 	struct writer *writer = &station->writer;
 
 	start_with_app();
 	run(PID, 61);
 	assert_ok(sql_execute(&writer->store, "CREATE UNIQUE INDEX one_only ON counts(begin_ns > 0)"));
-	assert_ok(batcher_pack(&station->batcher, &station->history,
-			       batch_plan(&station->history, station->state.stored_until_at,
-					  station->state.stored_until_at + NS_PER_S, &(bool){ false }),
-			       &batch));
-	assert_int_equal(writer_write(writer, cursor_over(batch.items, batch.n)), -SQL_REFUSED);
+	run(PID, 10);
+	capture_log();
+	station->bed.pipeline.chores.next_ns = 0;
+	pass_run(&station->bed.pipeline);
+	testbed_settle(&station->bed);
+	assert_int_equal(writer->report.error, -SQL_REFUSED);
+	assert_contains(captured_log, "SQLite refuses a change");
 	assert_contains(writer->report.refusal, "UNIQUE constraint failed");
 	assert_int_equal(writer->report.n_repairs, 0);
 	station->is_writing = false;
@@ -74,9 +77,10 @@ static void a_block_with_impossible_times_is_a_gap_whatever_its_checksum(void **
 
 static void a_member_without_rows_is_damage(void **state)
 {
-	_cleanup_(block_writer_done) struct block_writer writer = { .times = { 0, NS_PER_S, 0, 1 } };
+	_cleanup_(block_writer_done) struct block_writer writer;
 	struct byte_vec blobs[N_BLOBS] = {};
 
+	block_writer_init(&writer, (struct block_times){ 0, NS_PER_S, 0, 1 });
 	assert_ok(block_writer_add_member(&writer, (struct member_key){ .task = 1 }, &(uint32_t){ 0 }));
 	assert_int_equal(block_writer_pack(&writer, blobs), -EBADMSG);
 }

@@ -17,16 +17,22 @@ static _Noreturn void write_until_killed(struct station *station, volatile struc
 					 unsigned short seed[3])
 {
 	station_start(station);
+	/* A minute is stored a second after its end. */
+	station_wait(station, 1);
 	for (;;) {
+		uint64_t end_wall_ns;
+
 		for (int i = 0; i < SAMPLES_A_MINUTE; i++)
 			station_sample(station,
 				       (struct made_sample){ 1, .addresses = { 1 + random_below(seed, 50),
 									       1 + random_below(seed, 50000) } });
-		progress->begun_wall_ns = station->wall_ns + 60 * NS_PER_S;
-		station_wait(station, 60);
-		progress->stored_wall_ns = station->wall_ns;
+		station_wait(station, 59);
+		end_wall_ns = station->wall_ns;
 		if (random_below(seed, 4) == 0)
 			station_suspend(station, 3600);
+		progress->begun_wall_ns = station->wall_ns;
+		station_wait(station, 1);
+		progress->stored_wall_ns = end_wall_ns;
 	}
 }
 

@@ -98,9 +98,12 @@ static uint64_t fingerprint_of_answer(const struct profile *profile, enum detail
 			const struct profile_frame *frame = profile_frame_at(profile, stack, level - 1);
 			const char *name = profile_string(profile, profile->functions.items[frame->function].name);
 
-			print = mix(print, *name != 'f'                 ? 0
-					   : detail == DETAIL_ADDRESSES ? frame->address
-									: strtoul(name + 1, NULL, 16) << 8);
+			if (*name != 'f')
+				print = mix(print, 0);
+			else if (detail == DETAIL_ADDRESSES)
+				print = mix(print, frame->address);
+			else
+				print = mix(print, strtoul(name + 1, NULL, 16) << 8);
 		}
 		sum += mix(print, detail == DETAIL_NAMES ? 0 : profile->tasks.items[stack->task].pid) * stack->weight;
 	}

@@ -7,7 +7,7 @@ static void the_resolution_falls_with_age_and_the_period_is_widened_to_it(void *
 	restart(0);
 	assert_int_equal(ask(wall_time(302), wall_time(305)), 3);
 	station_suspend(station, DAY_S - 660);
-	station_wait(station, 60);
+	station_wait(station, 61);
 	assert_int_equal(ask(wall_time(302), wall_time(305)), 10);
 	assert_int_equal(profile->coverage.begin_wall_ns, (FIRST_WALL_S + 300) * NS_PER_S);
 	station_wait(station, 900);
@@ -25,17 +25,19 @@ static void gaps_are_told_with_their_causes_and_left_out_of_rates(void **state)
 	station_suspend(station, 3600);
 	run(1, 20);
 	station_wait(station, 60);
+	run(1, 1);
+	/* One batch of a minute waits for the writer, and memory has the last five minutes. */
 	station->is_writing = false;
-	run(1, 600);
+	run(1, 599);
 	station->is_writing = true;
 	station_wait(station, 600);
 
-	assert_int_equal(ask("1d", NULL), 340);
+	assert_int_equal(ask("1d", NULL), 399);
 	assert_int_equal(profile->coverage.n_gaps, 3);
 	assert_gap(0, GAP_NOT_RUNNING, 10, 30);
 	assert_gap(1, GAP_SUSPENDED, 40, 3640);
-	assert_gap(2, GAP_NOT_STORED, 3720, 4020);
-	assert_int_equal(profile->coverage.missing_ns, (20 + 3600 + 300) * NS_PER_S);
+	assert_gap(2, GAP_NOT_STORED, 3780, 4021);
+	assert_int_equal(profile->coverage.missing_ns, (20 + 3600 + 241) * NS_PER_S);
 	assert_int_equal(profile->coverage.oldest_wall_ns, FIRST_WALL_S * NS_PER_S);
 	assert_int_equal(ask(wall_time(100), wall_time(200)), 0);
 	assert_int_equal(profile->coverage.duration_ns, 0);
@@ -202,7 +204,7 @@ static void a_machine_that_was_off_keeps_its_history_for_a_week_of_being_on(void
 	assert_int_equal(ask("21d", "19d"), 60);
 	assert_int_equal(station->writer.report.oldest_at, FIRST_WALL_S * NS_PER_S);
 	station_suspend(station, UINT64_C(7) * DAY_S);
-	station_wait(station, 60);
+	station_wait(station, 61);
 	assert_int_equal(SQL_GET(&station->writer.store, "SELECT sum(samples) FROM blocks"), 0);
 }
 

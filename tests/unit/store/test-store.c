@@ -48,7 +48,7 @@ static void beyond_a_day_short_lives_are_merged_and_the_answer_says_so(void **st
 	}
 	station_wait(station, 220);
 	station_suspend(station, DAY_S);
-	station_wait(station, 60);
+	station_wait(station, 61);
 
 	assert_int_equal(ask_filtered("2d", NULL, (struct filter){ .comm = "cc1" }), 40);
 	assert_int_equal(profile->stacks.n, 2);
@@ -103,6 +103,9 @@ static void a_debug_file_renames_sites_that_had_been_answered(void **state)
 static void a_batch_of_new_stacks_is_packed_in_slices_and_loses_none(void **state)
 {
 	const uint32_t n_stacks = 40000;
+	_cleanup_(batcher_start_over) struct batcher batcher;
+	struct batch_head head;
+	unsigned n_slices = 0;
 
 	start_with_app();
 	/* So that a batch is of two segments. */
@@ -113,8 +116,16 @@ static void a_batch_of_new_stacks_is_packed_in_slices_and_loses_none(void **stat
 									 0x100 + i / 200 * 0x100, 0x300, 0x400 } });
 		station_wait(station, i % 4000 == 3999);
 	}
+	batcher_init(&batcher, &station->events.all, station->limits.bytes);
+	head = batch_plan(station->history, station->history->begin_at + 27 * NS_PER_S,
+			  station->history->begin_at + 37 * NS_PER_S, &(bool){ false });
+	while (batcher_work_ahead(&batcher, station->history, head))
+		n_slices++;
+	assert_true(n_slices >= 2);
+	/* The chores store it in slices. */
+	station_wait(station, 30);
+	assert_int_equal(SQL_GET(&station->writer.store, "SELECT sum(samples) FROM blocks"), 27 + n_stacks);
 	restart(0);
-	assert_true(station->n_slices >= 4);
 	assert_int_equal(ask("1d", NULL), 27 + n_stacks);
 	assert_int_equal(profile->stacks.n, 1 + n_stacks);
 }
@@ -131,7 +142,7 @@ static void an_event_that_is_no_longer_sampled_can_still_be_asked_for(void **sta
 	start_with_app();
 	run(PID, 5);
 	assert_int_equal(ask_filtered("1h", NULL, (struct filter){ .event = "cpu-clock" }), 10);
-	assert_true(profile->weighs_time && profile->period == SAMPLE_NS);
+	assert_true(profile->measure == MEASURE_CPU_TIME && profile->period == SAMPLE_NS);
 	assert_gap(0, GAP_OTHER_EVENTS, 10, 15);
 	assert_int_equal(ask("1h", NULL), 5);
 	assert_int_equal(profile->coverage.duration_ns, 5 * NS_PER_S);

@@ -1,9 +1,12 @@
 #include "tests/unit/support/fake-kernel.h"
 
-#include <sys/mman.h>
+#include <sys/eventfd.h>
 
 #include "tests/unit/support/sysfs.h"
 #include "tests/unit/support/test.h"
+
+/* A perf_host's close() has no userdata. */
+static struct fake_kernel *only_kernel;
 
 static struct fake_event *by_fd(struct fake_kernel *kernel, int fd)
 {
@@ -26,24 +29,71 @@ static int check_pmu(const struct fake_kernel *kernel, const struct perf_event_a
 	return attr->precise_ip > kernel->max_precision[cpu > 3] ? -EOPNOTSUPP : 0;
 }
 
-static int fake_open(void *userdata, const struct perf_event_attr *attr, unsigned cpu, int group_fd)
+static struct fake_event *find_place(struct fake_kernel *kernel)
+{
+	if (kernel->n_events < ARRAY_SIZE(kernel->events))
+		return &kernel->events[kernel->n_events++];
+	ARRAY_FOREACH(event, kernel->events)
+		if (event->fd < 0)
+			return event;
+	return NULL;
+}
+
+static int fake_open(void *userdata, const struct perf_event_attr *attr, const char *cgroup, unsigned cpu, int group_fd)
 {
 	struct fake_kernel *kernel = userdata;
-	struct fake_event *leader = by_fd(kernel, group_fd), *closed;
-	int r = cpuset_has(&hybrid_machine()->online, cpu) ? check_pmu(kernel, attr, cpu) : -ENODEV, fd;
+	struct fake_event *leader = by_fd(kernel, group_fd), *event;
+	int r = cpuset_has(&hybrid_machine()->online, cpu) ? check_pmu(kernel, attr, cpu) : -ENODEV;
 
 	if (r < 0)
 		return r;
 	if (group_fd >= 0 && (!leader || leader->cpu != cpu || leader->leader))
 		return -EINVAL;
-	fd = memfd_create("counter", MFD_CLOEXEC);
-	closed = by_fd(kernel, fd);
-	if (closed)
-		closed->fd = -1;
-	assert_true(kernel->n_events < ARRAY_SIZE(kernel->events));
-	kernel->events[kernel->n_events++] =
-		(struct fake_event){ .fd = fd, .attr = *attr, .cpu = cpu, .leader = leader };
-	return fd;
+	event = must(find_place(kernel));
+	*event = (struct fake_event){
+		.fd = eventfd(0, EFD_CLOEXEC),
+		.id = ++kernel->last_id,
+		.attr = *attr,
+		.cpu = cpu,
+		.leader = leader,
+	};
+	assert_true(event->fd >= 0);
+	return event->fd;
+}
+
+static void fake_close(int fd)
+{
+	struct fake_event *event = must(by_fd(only_kernel, fd));
+
+	closep(&event->fd);
+	event->enabled = false;
+}
+
+/* A leader's own count is enough, since no caller looks at its members'. */
+static ssize_t fake_read(void *userdata, int fd, void *buffer, size_t size)
+{
+	struct fake_kernel *kernel = userdata;
+	const struct fake_event *event = must(by_fd(kernel, fd));
+	uint64_t format = event->attr.read_format, words[6] = { 1 };
+	size_t n = 1;
+
+	if (format & PERF_FORMAT_TOTAL_TIME_ENABLED)
+		words[n++] = event->times.enabled_ns;
+	if (format & PERF_FORMAT_TOTAL_TIME_RUNNING) {
+		bool runs_by_clock = kernel->clock && !(format & PERF_FORMAT_GROUP);
+
+		words[n++] = runs_by_clock ? clock_monotonic_ns(kernel->clock) : event->times.running_ns;
+	}
+	if (format & PERF_FORMAT_GROUP) {
+		words[n++] = 0;
+		words[n++] = event->id;
+	}
+	if (format & PERF_FORMAT_LOST)
+		words[n++] = event->n_lost;
+	if (size < n * sizeof(*words))
+		return -ENOSPC;
+	memcpy(buffer, words, n * sizeof(*words));
+	return (ssize_t)(n * sizeof(*words));
 }
 
 static int fake_map(void *userdata, int fd, size_t size, void **ret)
@@ -68,7 +118,7 @@ static void fake_unmap(void *userdata, void *pages, size_t size)
 
 uint64_t fake_event_id(const struct fake_kernel *kernel, const struct fake_event *event)
 {
-	return 1000 + (uint64_t)(event - kernel->events);
+	return event->id;
 }
 
 static int fake_control(void *userdata, int fd, unsigned long request, uintptr_t argument)
@@ -96,6 +146,8 @@ struct fake_kernel *fake_kernel_new(void)
 {
 	struct fake_kernel *kernel = must(calloc(1, sizeof(*kernel)));
 
+	only_kernel = kernel;
+	kernel->last_id = 999;
 	kernel->has_pmu = true;
 	kernel->lockable_bytes = SIZE_MAX;
 	return kernel;
@@ -105,20 +157,36 @@ void fake_kernel_free(struct fake_kernel *kernel)
 {
 	counters_done(&kernel->counters);
 	assert_int_equal(kernel->locked_bytes, 0);
+	for (size_t i = 0; i < kernel->n_events; i++)
+		assert_int_equal(kernel->events[i].fd, -1);
 	free(kernel);
+}
+
+struct perf_host fake_kernel_host(struct fake_kernel *kernel)
+{
+	return (struct perf_host){
+		.open = fake_open,
+		.map = fake_map,
+		.unmap = fake_unmap,
+		.control = fake_control,
+		.read = fake_read,
+		.close = fake_close,
+		.close_later = fake_close,
+		.userdata = kernel,
+	};
 }
 
 int fake_kernel_open(struct fake_kernel *kernel, const char *spec, size_t ring_size)
 {
 	struct counter_settings settings = { .stack_size = 65528, .ring_size = ring_size, .max_frequency = 5000 };
-	struct perf_host host = {
-		.open = fake_open, .map = fake_map, .unmap = fake_unmap, .control = fake_control, .userdata = kernel
-	};
 	struct complaint why;
+	int r;
 
 	assert_ok(event_list_parse(&kernel->list, spec, hybrid_machine(), &why));
-	return counters_open(&kernel->counters, host, &kernel->list, hybrid_machine(), settings)
-		       ?: counters_enable(&kernel->counters);
+	r = counters_open(&kernel->counters, fake_kernel_host(kernel), &kernel->list, hybrid_machine(), settings);
+	if (r < 0)
+		return r;
+	return counters_enable(&kernel->counters);
 }
 
 struct fake_event *fake_event_on(struct fake_kernel *kernel, uint32_t event, unsigned cpu)
@@ -144,14 +212,11 @@ struct fake_event *fake_twin_on(struct fake_kernel *kernel, uint32_t event, unsi
 	return NULL;
 }
 
-void fake_event_set_times(const struct fake_event *event, uint64_t enabled_ns, uint64_t running_ns)
+void fake_event_set_times(struct fake_event *event, uint64_t enabled_ns, uint64_t running_ns)
 {
-	const uint64_t reading[] = { 1, enabled_ns, running_ns, 0, 0, 0 };
-
 	assert_true(event->attr.read_format & PERF_FORMAT_TOTAL_TIME_ENABLED);
 	assert_true(event->attr.read_format & PERF_FORMAT_TOTAL_TIME_RUNNING);
-	assert_int_equal(pwrite(event->fd, reading, sizeof(reading), 0), sizeof(reading));
-	assert_int_equal(lseek(event->fd, 0, SEEK_SET), 0);
+	event->times = (struct counter_times){ enabled_ns, running_ns };
 }
 
 static void put(struct fake_event *ring, const void *bytes, size_t size)
@@ -185,11 +250,12 @@ bool fake_kernel_write(struct fake_kernel *kernel, struct fake_event *event, uin
 
 	if (control->data_head - control->data_tail + size + 128 > ring->ring_size) {
 		ring->n_dropped++;
+		event->n_lost++;
 		return false;
 	}
 	if (ring->n_dropped > 0)
-		put_record(ring, PERF_RECORD_LOST, 0, (uint64_t[]){ trailer[3], TAKE(ring->n_dropped, 0) }, 16,
-			   trailer);
+		put_record(ring, PERF_RECORD_LOST, 0, (uint64_t[]){ event->id, ring->n_dropped }, 16, trailer);
+	ring->n_dropped = 0;
 	put_record(ring, type, misc, body, size, trailer);
 	return true;
 }

@@ -4,30 +4,6 @@
 
 #include "tests/unit/support/test.h"
 
-static int note_open(void *userdata, const struct open_request *request, const char *path)
-{
-	struct sim_open open = { .request = *request };
-
-	if (request->source == FILE_KALLSYMS)
-		return -ENOENT;
-	STRING_SET(open.path, path);
-	return sim_open_vec_push(&((struct sim *)userdata)->opens, open);
-}
-
-static void note_release(void *userdata, const struct release_request *request)
-{
-	((struct sim *)userdata)->n_holds -= (int64_t)request->n_holds;
-}
-
-static int note_job(void *userdata, const struct job *job, const uint64_t *addresses, size_t n_addresses)
-{
-	struct sim *sim = userdata;
-
-	sim->jobs[job->kind] = *job;
-	sim->n_jobs++;
-	return u64_vec_append(&sim->naming, addresses, n_addresses);
-}
-
 static int note_read(void *userdata, uint32_t pid, enum snapshot_depth depth, bool urgent)
 {
 	return depth == SNAPSHOT_FULL ? u32_vec_push(&((struct sim *)userdata)->full_reads, pid) : 0;
@@ -38,20 +14,28 @@ static bool process_exists(void *userdata, uint32_t pid)
 	return !((struct sim *)userdata)->nothing_exists;
 }
 
+static uint64_t read_clock(const struct clock *clock)
+{
+	return ((const struct sim *)clock)->now_ns;
+}
+
 struct sim *sim_new(size_t max_held_files)
 {
 	struct sim *sim = must(calloc(1, sizeof(*sim)));
+	struct catalog_settings settings = { .clock = &sim->clock, .max_held_files = max_held_files };
+	struct machine_host host = {
+		.read_process = note_read,
+		.process_exists = process_exists,
+		.userdata = sim,
+		.hears_of_owners = true,
+	};
 
+	sim->clock = (struct clock){ read_clock, read_clock, read_clock, read_clock };
 	sim->now_ns = 1000 * NS_PER_S;
-	assert_ok(catalog_new((struct catalog_host){ note_open, note_release, note_job, NULL, NULL, sim, NULL }, NULL,
-			      max_held_files, &sim->catalog));
-	assert_ok(machine_new(sim->catalog,
-			      &(struct machine_host){ .read_process = note_read,
-						      .process_exists = process_exists,
-						      .userdata = sim,
-						      .hears_of_owners = true },
-			      sim->now_ns, &sim->machine));
-	catalog_expire(sim->catalog, sim->now_ns);
+	fake_helpers_init(&sim->helpers);
+	settings.requests = sim->helpers.requests;
+	assert_ok(catalog_new(&settings, &sim->catalog));
+	assert_ok(machine_new(sim->catalog, &host, sim->now_ns, &sim->machine));
 	return sim;
 }
 
@@ -59,15 +43,15 @@ void sim_free(struct sim *sim)
 {
 	machine_free(sim->machine);
 	catalog_free(sim->catalog);
-	sim_open_vec_done(&sim->opens);
+	fake_helpers_done(&sim->helpers);
 	u32_vec_done(&sim->full_reads);
-	u64_vec_done(&sim->naming);
 	free(sim);
 }
 
 static uint64_t apply(struct sim *sim, struct record record)
 {
-	record.time_ns = sim->now_ns += NS_PER_US;
+	sim->now_ns += NS_PER_US;
+	record.time_ns = sim->now_ns;
 	machine_apply(sim->machine, &record);
 	return sim->now_ns;
 }
@@ -145,45 +129,66 @@ const char *sim_code_at(struct sim *sim, uint32_t pid, uint64_t address, uint64_
 
 void sim_answer_opens(struct sim *sim, int error)
 {
-	VEC_FOREACH(open, &sim->opens) {
-		sim->n_holds += error == 0;
-		catalog_file_opened(
-			sim->catalog,
-			&(struct open_reply){ open->request.cookie, error, true, { .inode = strlen(open->path) }, 0 });
+	while (fake_helpers_find(&sim->helpers, HELPER_OPENER, MESSAGE_OPEN_FILE)) {
+		_cleanup_(letter_done) struct letter letter = fake_helpers_take(
+			&sim->helpers, fake_helpers_find(&sim->helpers, HELPER_OPENER, MESSAGE_OPEN_FILE));
+		struct open_reply reply = { .error = error, .same_inode = true };
+		struct cursor body = letter_cursor(&letter);
+		struct open_request request;
+
+		cursor_copy(&body, &request, sizeof(request));
+		reply.stamp.inode = strlen(cursor_string(&body));
+		if (request.source == FILE_KALLSYMS)
+			reply.error = -ENOENT;
+		if (reply.error == 0)
+			sim->n_opened++;
+		fake_helpers_answer(&sim->helpers, &letter, PARCEL_OF(&reply));
 	}
-	sim->opens.n = 0;
 }
 
-static void answer_job(struct sim *sim, enum job_kind kind, const void *bytes, size_t size)
+const struct job *sim_job(const struct sim *sim, enum job_kind kind)
 {
-	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
-	struct job_reply reply = { .serial = sim->jobs[kind].serial };
+	const struct letter *letter = fake_helpers_find(&sim->helpers, (enum helper)kind, MESSAGE_JOB);
 
-	assert_ok(byte_vec_append(&message.body, (const char *)&reply, sizeof(reply)));
-	assert_ok(byte_vec_append(&message.body, bytes, size));
-	assert_true(catalog_job_answered(sim->catalog, kind, &message));
+	return letter ? (const struct job *)letter->body.items : NULL;
+}
+
+static struct letter take_job(struct sim *sim, enum job_kind kind)
+{
+	return fake_helpers_take(&sim->helpers, fake_helpers_find(&sim->helpers, (enum helper)kind, MESSAGE_JOB));
+}
+
+static void answer_job(struct sim *sim, const struct letter *letter, int error, const void *bytes, size_t size)
+{
+	struct job_reply reply = { .error = error };
+
+	fake_helpers_answer(
+		&sim->helpers, letter,
+		(struct parcel){ .head = &reply, .head_size = sizeof(reply), .tail = bytes, .tail_size = size });
 }
 
 void sim_answer_load(struct sim *sim, uint64_t content)
 {
 	struct elf_layout layout = { .content = { content, 1 }, .segments = { { .size = UINT32_MAX } } };
+	_cleanup_(letter_done) struct letter letter = take_job(sim, JOB_LOAD);
 
-	answer_job(sim, JOB_LOAD, &layout, sizeof(layout));
+	answer_job(sim, &letter, 0, &layout, sizeof(layout));
 }
 
 void sim_answer_names(struct sim *sim)
 {
-	_cleanup_(byte_vec_done) struct byte_vec answer = {};
+	_cleanup_(letter_done) struct letter letter = take_job(sim, JOB_NAME);
+	_cleanup_(byte_vec_done) struct byte_vec names = {};
+	struct cursor addresses = letter_cursor(&letter);
 
-	assert_ok(byte_vec_append(&answer, (const char *)&(struct name_summary){}, sizeof(struct name_summary)));
-	for (uint32_t i = 0; i < sim->naming.n; i++) {
-		uint32_t numbers[] = { sim->naming.items[i] & 0xff, i };
-		char name[32];
+	cursor_take(&addresses, sizeof(struct job));
+	put_made_up_names(addresses, &names);
+	answer_job(sim, &letter, 0, names.items, names.n);
+}
 
-		assert_ok(byte_vec_append(&answer, (const char *)numbers, sizeof(numbers)));
-		assert_ok(byte_vec_append(&answer, name,
-					  (size_t)sprintf(name, "f%" PRIx64, sim->naming.items[i] >> 8) + 1));
-	}
-	sim->naming.n = 0;
-	answer_job(sim, JOB_NAME, answer.items, answer.n);
+void sim_fail_job(struct sim *sim, enum job_kind kind, int error)
+{
+	_cleanup_(letter_done) struct letter letter = take_job(sim, kind);
+
+	answer_job(sim, &letter, error, NULL, 0);
 }

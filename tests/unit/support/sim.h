@@ -4,25 +4,17 @@
 
 #include "common/clock.h"
 #include "daemon/machine/machine.h"
-
-struct sim_open {
-	struct open_request request;
-	char path[64];
-};
-
-DEFINE_VEC(sim_open_vec, struct sim_open);
+#include "tests/unit/support/fake-helpers.h"
 
 struct sim {
+	struct clock clock; /* it reads `now_ns` */
 	struct catalog *catalog;
 	struct machine *machine;
 	uint64_t now_ns; /* each record moves it on by a microsecond */
 
-	struct sim_open_vec opens;
+	struct fake_helpers helpers;
 	struct u32_vec full_reads; /* pids */
-	struct job jobs[N_JOB_KINDS];
-	struct u64_vec naming;
-	size_t n_jobs;
-	int64_t n_holds;
+	uint64_t n_opened;
 	bool nothing_exists;
 };
 
@@ -30,7 +22,7 @@ struct sim *sim_new(size_t max_held_files);
 void sim_free(struct sim *sim);
 DEFINE_CLEANUP(struct sim *, sim_free);
 
-/* Each returns the time of its record. */
+/* These need only `machine` and `now_ns`. Each returns the time of its record. */
 uint64_t sim_fork(struct sim *sim, uint32_t parent_pid, uint32_t parent_tid, uint32_t pid, uint32_t tid);
 uint64_t sim_exec(struct sim *sim, uint32_t pid, const char *name);
 uint64_t sim_rename(struct sim *sim, uint32_t pid, uint32_t tid, const char *name);
@@ -47,11 +39,22 @@ struct process *sim_resolve(struct sim *sim, uint32_t pid, uint64_t time_ns);
 /* "path+offset", or "" where nothing is known. Valid until the next call. */
 const char *sim_code_at(struct sim *sim, uint32_t pid, uint64_t address, uint64_t time_ns);
 
+/* How many times the opener would be holding a file. */
+static inline uint64_t sim_count_holds(const struct sim *sim)
+{
+	return sim->n_opened - sim->helpers.n_released;
+}
+
+/* The job of that kind that is with its worker, or NULL. */
+const struct job *sim_job(const struct sim *sim, enum job_kind kind);
+
 /* Answers every open. A file's inode number is the length of its path. */
 void sim_answer_opens(struct sim *sim, int error);
 
 /* The file has one segment, with addresses equal to offsets, and no unwind tables. */
 void sim_answer_load(struct sim *sim, uint64_t content);
 
-/* Each address gets the name "fN", where N is the address in hex without its last two digits. */
+/* As put_made_up_names() does. */
 void sim_answer_names(struct sim *sim);
+
+void sim_fail_job(struct sim *sim, enum job_kind kind, int error);

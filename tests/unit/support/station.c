@@ -1,29 +1,21 @@
 #include "tests/unit/support/station.h"
 
-#include <ftw.h>
 #include <inttypes.h>
 
-#include "tests/unit/support/test.h"
+#include "tests/unit/support/scratch.h"
 
 struct station *station_new(void)
 {
 	struct station *station = must(calloc(1, sizeof(*station)));
 
-	/* Tests need not wait for a disk. */
-	STRING_SET(station->directory, "/dev/shm/profd-test-XXXXXX");
-	assert_non_null(mkdtemp(station->directory));
+	scratch_make(station->directory);
 	station->limits = (struct store_limits){ 1024 * MIB, NS_PER_S * 7 * DAY_S };
-	station->events.all = (struct event_list){
-		{ { .name = "cpu-clock", .frequency = 100, .variants = { { .type = 1 } }, .n_variants = 1 } }, 1
-	};
+	station->events.all.events[0] =
+		(struct event_spec){ .name = "cpu-clock", .frequency = 100, .measure = MEASURE_CPU_TIME };
+	station->events.all.n = 1;
 	station->monotonic_ns = 100 * NS_PER_S;
 	station->wall_ns = FIRST_WALL_S * NS_PER_S;
 	return station;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
-{
-	return remove(path);
 }
 
 void station_free(struct station *station)
@@ -31,7 +23,7 @@ void station_free(struct station *station)
 	if (station->sim)
 		station_stop(station);
 	profile_done(&station->profile);
-	nftw(station->directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+	scratch_remove(station->directory);
 	free(station);
 }
 
@@ -41,71 +33,79 @@ static uint64_t now_ns(const struct station *station)
 	return MAX(station->monotonic_ns, station->sim ? station->sim->now_ns : 0);
 }
 
-static struct clock_reading read_clocks(const struct station *station)
+static void set_clocks(struct station *station, uint64_t monotonic_ns)
 {
-	return (struct clock_reading){ station->monotonic_ns, station->monotonic_ns + station->suspended_ns,
-				       station->wall_ns };
+	struct fake_clock *clock = &station->bed.loop.clock;
+
+	clock->monotonic_ns = monotonic_ns;
+	clock->suspended_ns = station->suspended_ns;
+	clock->wall_ns = station->wall_ns + (monotonic_ns - station->monotonic_ns);
+}
+
+static void let_helpers_work(struct station *station)
+{
+	station->bed.silent_helpers = station->is_writing ? 0 : 1U << HELPER_WRITER;
+	testbed_settle(&station->bed);
+}
+
+/* The beat and its chores would make a week take minutes. */
+static void run_pass(struct station *station, bool has_chores)
+{
+	struct pipeline *pipeline = &station->bed.pipeline;
+
+	set_clocks(station, station->monotonic_ns);
+	pipeline->chores.next_ns = has_chores ? 0 : FOREVER_NS;
+	timer_stop(&pipeline->pass.beat);
+	pass_run(pipeline);
+	let_helpers_work(station);
+	if (!has_chores)
+		return;
+	station->state = *archive_state(pipeline->archive);
+	if (station->is_writing && station->writer.report.error != -STORE_OUT_OF_STEP)
+		assert_ok(station->writer.report.error);
 }
 
 void station_start(struct station *station)
 {
-	struct run *run = &station->history.timebase.run;
+	struct config *config = testbed_config();
+	struct testbed *bed = &station->bed;
+	struct run *run;
 
-	station->sim = sim_new(64);
+	config->state_directory = must(strdup(station->directory));
+	config->history_size = station->limits.bytes;
+	config->history_age_ns = station->limits.age_ns;
+	testbed_init(bed, station->monotonic_ns, station->wall_ns);
+	set_clocks(station, station->monotonic_ns);
+	bed->writer = &station->writer;
+	made_events = &station->events.all;
+	assert_ok(testbed_start(bed, config, (const struct source_kind *[]){ &source_made, NULL }));
+	station->history = &bed->pipeline.recorder.history;
+	run = &station->history->timebase.run;
+	snprintf(run->boot, sizeof(run->boot), "boot %u", station->n_boots);
+
+	station->sim = must(calloc(1, sizeof(*station->sim)));
+	station->sim->machine = bed->pipeline.model.machine;
 	station->sim->now_ns = station->monotonic_ns;
+	station->is_writing = true;
+	let_helpers_work(station);
+	station->state = *archive_state(bed->pipeline.archive);
 	sim_exec(station->sim, 1, "init");
 	station->image = must(image_new(IMAGE_ELF, "/bin/app"));
 	station->image->clues.build_id = (struct build_id){ 2, { 0xab, 0xcd } };
-	history_init(&station->history, station->monotonic_ns, 64 * MIB);
-	assert_ok(history_start_clock(&station->history, read_clocks(station)));
-	snprintf(run->boot, sizeof(run->boot), "boot %u", station->n_boots);
-	station->batcher = (struct batcher){ .events = &station->events.all, .store_bytes_max = station->limits.bytes };
-	writer_init(&station->writer, station->directory, (struct writer_settings){ station->limits, *run });
-	writer_open(&station->writer);
-	station->state = (struct archive_state){ station->directory, station->limits, station->writer.report,
-						 .has_reported = true };
-	station->is_writing = true;
-	station->n_repairs_followed = 0;
-}
-
-static void store_until(struct station *station, uint64_t until_at, bool ends_run)
-{
-	while (station->is_writing) {
-		_cleanup_(byte_vec_done) struct byte_vec batch = {};
-		struct batch_head head =
-			batch_plan(&station->history, station->state.stored_until_at, until_at, &(bool){ false });
-		int r;
-
-		if (head.times.end_at <= head.times.begin_at)
-			break;
-		while (batcher_work_ahead(&station->batcher, &station->history, head))
-			station->n_slices++;
-		head.ends_run = ends_run && head.times.end_at == until_at;
-		assert_ok(batcher_pack(&station->batcher, &station->history, head, &batch));
-		r = writer_write(&station->writer, cursor_over(batch.items, batch.n));
-		/* Only a repair may make the daemon send again what it has sent. */
-		if (r == -STORE_OUT_OF_STEP && station->writer.report.n_repairs > station->n_repairs_followed) {
-			station->n_repairs_followed = station->writer.report.n_repairs;
-			batcher_start_over(&station->batcher);
-			station->state.stored_until_at = station->writer.report.run_until_at;
-			continue;
-		}
-		assert_ok(r);
-		station->state.stored_until_at = head.times.end_at;
-		while (station->writer.has_upkeep)
-			assert_ok(writer_tidy(&station->writer));
-	}
-	station->state.report = station->writer.report;
 }
 
 void station_stop(struct station *station)
 {
-	store_until(station, timebase_at(&station->history.timebase, now_ns(station)), true);
-	writer_done(&station->writer);
-	batcher_start_over(&station->batcher);
-	history_done(&station->history);
+	if (station->is_writing) {
+		/* A run ends just after its last pass. */
+		set_clocks(station, now_ns(station) - 1);
+		station->bed.silent_helpers = 0;
+		testbed_stop(&station->bed);
+		assert_ok(station->writer.report.error);
+	}
+	testbed_done(&station->bed);
 	image_unref(station->image);
-	sim_free(TAKE_PTR(station->sim));
+	free(TAKE_PTR(station->sim));
 }
 
 void station_reboot(struct station *station)
@@ -151,6 +151,7 @@ void station_sample(struct station *station, struct made_sample sample)
 	struct cgroups *cgroups = machine_cgroups(station->sim->machine);
 	uint64_t cgroup_id = sample.cgroup ? digest_of(sample.cgroup, strlen(sample.cgroup)).low : 0;
 	static struct stack stack;
+	struct task task;
 
 	record.sample =
 		(struct sample){ sample.cpu,
@@ -163,14 +164,15 @@ void station_sample(struct station *station, struct made_sample sample)
 	if (stack.depth == 0)
 		stack.frames[stack.depth++] = (struct frame){ NULL, MARK_UNKNOWN };
 	cgroups_name(cgroups, cgroup_id, sample.cgroup ?: "", record.time_ns);
-	history_add_sample(&station->history, &record, sim_resolve(station->sim, sample.pid, record.time_ns),
-			   cgroups_resolve(cgroups, cgroup_id, record.time_ns), &stack);
+	task = task_of_sample(&record, sim_resolve(station->sim, sample.pid, record.time_ns),
+			      cgroups_resolve(cgroups, cgroup_id, record.time_ns));
+	history_add(station->history, &record, &task, &stack);
 }
 
 void station_wait(struct station *station, uint64_t seconds)
 {
 	while (seconds > 0) {
-		uint64_t step_s = MIN(seconds, 60 - station->wall_ns / NS_PER_S % 60);
+		uint64_t step_s = MIN(seconds, 60 - (station->wall_ns / NS_PER_S - 1) % 60);
 
 		seconds -= step_s;
 		station->monotonic_ns += step_s * NS_PER_S;
@@ -178,12 +180,7 @@ void station_wait(struct station *station, uint64_t seconds)
 		if (!station->sim)
 			continue;
 		station->sim->now_ns = station->monotonic_ns;
-		timebase_observe(&station->history.timebase, read_clocks(station));
-		if (station->wall_ns / NS_PER_S % 60 != 0)
-			continue;
-		store_until(station, timebase_at(&station->history.timebase, station->monotonic_ns), false);
-		history_expire(&station->history, ns_minus(station->monotonic_ns, HISTORY_NS));
-		machine_expire(station->sim->machine, station->monotonic_ns);
+		run_pass(station, station->wall_ns / NS_PER_S % 60 == 1);
 	}
 }
 
@@ -197,21 +194,17 @@ void station_set_clock(struct station *station, int64_t seconds_later)
 {
 	station->wall_ns = shifted(station->wall_ns, seconds_later);
 	if (station->sim)
-		timebase_observe(&station->history.timebase, read_clocks(station));
+		run_pass(station, false);
 }
 
 struct query station_query(struct station *station, const char *since, const char *until)
 {
-	struct query query = { .span_ns = HISTORY_NS,
-			       .detail = DETAIL_THREADS,
-			       .n_buckets_max = 100,
-			       .events = &station->events,
-			       .history = &station->history,
-			       .machine = station->sim->machine,
-			       .now_ns = now_ns(station),
-			       .archive = &station->state };
+	struct query query = { .span_ns = HISTORY_NS, .detail = DETAIL_THREADS, .n_buckets_max = 100 };
 	struct complaint why;
 
+	pipeline_fill_query(&station->bed.pipeline, NULL, &query);
+	query.now_ns = now_ns(station);
+	query.archive = &station->state;
 	assert_ok(since ? parse_moment(since, station->wall_ns, &query.filter.since, &why) : 0);
 	assert_ok(until ? parse_moment(until, station->wall_ns, &query.filter.until, &why) : 0);
 	return query;

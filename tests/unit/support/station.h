@@ -1,15 +1,12 @@
-/* station: a daemon's history, store and queries on made-up samples and clocks, so that a test can live through weeks.
- * The store is a real one. */
+/* station: the real pipeline, store and queries on made-up samples and clocks, so that a test can live through weeks.
+ */
 #pragma once
 
-#include "daemon/query/query.h"
 #include "tests/unit/support/sim.h"
+#include "tests/unit/support/testbed.h"
 
 #define DAY_S 86400
 #define SAMPLE_NS (10 * NS_PER_MS)
-
-/* 2026-01-05 00:00:00 UTC */
-#define FIRST_WALL_S UINT64_C(1767571200)
 
 /* Everything that outlives a run. Set the limits and events before station_start(). */
 struct station {
@@ -19,16 +16,14 @@ struct station {
 	uint64_t monotonic_ns, suspended_ns, wall_ns;
 	unsigned n_boots;
 
-	struct sim *sim;
+	struct testbed bed;
+	struct sim *sim;     /* only for its records, which go to the pipeline's model; NULL between runs */
 	struct image *image; /* /bin/app, whose function at 0xN00 is fN */
-	struct history history;
-	struct batcher batcher;
+	struct history *history;
 	struct writer writer;
-	struct archive_state state;
-	bool is_writing;
-	uint64_t n_repairs_followed;
-	unsigned n_slices;      /* of work ahead of batches */
-	struct profile profile; /* the last answer */
+	struct archive_state state; /* for queries: a copy of the pipeline's, as of the last chores */
+	bool is_writing;            /* or else the writer gets nothing more, as if the daemon had crashed */
+	struct profile profile;     /* the last answer */
 };
 
 struct made_sample {
@@ -55,7 +50,8 @@ void station_spawn(struct station *station, uint32_t parent, uint32_t pid, const
 
 void station_sample(struct station *station, struct made_sample sample);
 
-/* While it runs, this stores and tidies as the daemon would, but at most once a minute. */
+/* While it runs, each call ends in a pass. The chores come only once a minute, in its first second, when the minute
+ * before has settled and can be stored. */
 void station_wait(struct station *station, uint64_t seconds);
 void station_suspend(struct station *station, uint64_t seconds);
 void station_set_clock(struct station *station, int64_t seconds_later);

@@ -44,9 +44,10 @@ static void write_file(const char *name, const char *line)
 	char path[PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s/%s", root, name);
-	for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/')); *slash = '/') {
+	for (char *slash = strchr(path + strlen(root) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
 		mkdir(path, 0700);
+		*slash = '/';
 	}
 	file = must(fopen(path, "w"));
 	fprintf(file, "%s\n", line);

@@ -1,4 +1,11 @@
-uses = daemon_folders
+uses = [
+  'common',
+  'daemon/symbols',
+  'daemon/symbols/dwarf',
+  'daemon/symbols/elf',
+  'daemon/symbols/isa',
+  'daemon/unwind/rules',
+]
 tests = {
   'symbols': [],
   'dwarf-index': [],

@@ -1,4 +1,4 @@
-uses = daemon_folders
+uses = ['common', 'daemon/symbols/elf', 'daemon/symbols/isa', 'daemon/unwind']
 tests = {
   'arm64': [],
 }

@@ -2,7 +2,7 @@
 #include <linux/perf_event.h>
 
 #include "daemon/unwind/expression.h"
-#include "daemon/unwind/walk.h"
+#include "daemon/unwind/walk-plain.h"
 #include "tests/unit/support/test.h"
 
 enum {

@@ -1,0 +1,9 @@
+sources = files(
+  'dump-output.c',
+  'no-samples.c',
+  'pending.c',
+  'progress.c',
+  'query.c',
+)
+uses = ['client/analysis', 'client/connection', 'client/formats', 'common']
+libraries = []

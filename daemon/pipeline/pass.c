@@ -1,0 +1,264 @@
+#include "daemon/pipeline/pass.h"
+
+#include "daemon/pipeline/pipeline.h"
+
+/* With the pass itself, a new process is seen within 100 ms. */
+#define BEAT_NS (90 * NS_PER_MS)
+
+/* A sample that waits holds up the store's next batch. A session is not stored, so its samples can wait as long as
+ * `profctl record` does. */
+#define SAMPLE_WAIT_MAX_NS (5 * NS_PER_S)
+#define SESSION_WAIT_MAX_NS (60 * NS_PER_S)
+
+/* At the start, clients wait this long for the scan of /proc, and this long for anything. */
+#define FIRST_SCAN_MAX_NS (150 * NS_PER_MS)
+#define START_UP_MAX_NS (2 * NS_PER_S)
+
+/* A machine is quiet with so few samples for each beat. */
+#define QUIET_SAMPLES_MAX 1
+
+/* In the idle back-off, a beat comes this long after the chores are due. */
+#define IDLE_DELAY_NS (20 * NS_PER_MS)
+
+/* After so long without a side-band record no file is left to let go, and the chores can be later. A resume must still
+ * be noticed within 2 s. */
+#define DEEP_IDLE_AFTER_NS (10 * NS_PER_S)
+#define DEEP_IDLE_DELAY_NS (800 * NS_PER_MS)
+
+static uint64_t thread_cpu_ns(const struct pipeline *pipeline)
+{
+	return clock_thread_cpu_ns(pipeline->loop->clock);
+}
+
+/* Each history learns of a suspend or a new wall time before it gets the samples that follow it. */
+static void observe_clocks(struct pipeline *pipeline)
+{
+	struct timebase *timebase = &pipeline->recorder.history.timebase;
+	struct clock_reading clocks = clocks_read(pipeline->loop->clock);
+	uint64_t suspended_ns = timebase->suspended_ns;
+
+	timebase_observe(timebase, clocks);
+	SESSION_FOREACH(session, pipeline)
+		if (session->state == SESSION_SAMPLING)
+			timebase_observe(&session->recorder.history.timebase, clocks);
+	if (timebase->suspended_ns == suspended_ns)
+		return;
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->resume)
+			source->kind->resume(source);
+}
+
+static void read_side_band(struct pipeline *pipeline, uint64_t until_ns)
+{
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->read_side_band)
+			pipeline->pass.n_side_band_records += source->kind->read_side_band(source, until_ns);
+}
+
+static void read_samples(struct pipeline *pipeline, uint64_t until_ns)
+{
+	SOURCE_FOREACH(source, pipeline) {
+		bool is_timed = budget_times_source(source);
+		uint64_t cpu_ns = is_timed ? thread_cpu_ns(pipeline) : 0;
+
+		if (source->kind->read_samples)
+			source->kind->read_samples(source, until_ns);
+		if (is_timed)
+			source->cpu_ns += thread_cpu_ns(pipeline) - cpu_ns;
+	}
+}
+
+/* `now_ns` is 0 if no sample is to be given up. */
+static void retry_samples(struct pipeline *pipeline, uint64_t now_ns)
+{
+	recorder_retry(&pipeline->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
+	SESSION_FOREACH(session, pipeline)
+		recorder_retry(&session->recorder, ns_minus(now_ns, SESSION_WAIT_MAX_NS));
+}
+
+static bool has_started_up(const struct pipeline *pipeline, uint64_t now_ns)
+{
+	const struct scanner *scanner = &pipeline->scanner;
+	uint64_t age_ns = ns_minus(now_ns, pipeline->pass.begin_ns);
+
+	if (age_ns > START_UP_MAX_NS)
+		return true;
+	if (!scanner->has_listed || (pipeline->archive && !archive_state(pipeline->archive)->has_reported))
+		return false;
+	/* A process that is sampled meanwhile goes to the front of the scan. */
+	return scanner_is_idle(scanner) || age_ns > FIRST_SCAN_MAX_NS;
+}
+
+static void announce(struct pipeline *pipeline, uint64_t now_ns)
+{
+	struct source *first = TAILQ_FIRST(&pipeline->sources);
+	struct status_line line = { "Sampling." };
+
+	chores_run(pipeline, now_ns);
+	if (first->kind->summarize)
+		line = first->kind->summarize(first);
+	source_announce(first, line);
+}
+
+void pass_run(struct pipeline *pipeline)
+{
+	struct machine *machine = pipeline->model.machine;
+	uint64_t cpu_ns, now_ns;
+
+	if (pipeline_has_own_time(pipeline))
+		return;
+	cpu_ns = thread_cpu_ns(pipeline);
+	observe_clocks(pipeline);
+	now_ns = loop_now_ns(pipeline->loop);
+
+	read_side_band(pipeline, now_ns);
+	read_samples(pipeline, now_ns);
+	pipeline->until_ns = now_ns;
+	machine_settle(machine, now_ns);
+	scanner_apply_answers(&pipeline->scanner);
+	retry_samples(pipeline, now_ns);
+	chores_run_if_due(pipeline, now_ns);
+
+	if (!pipeline->is_ready && pipeline->stop.begin_ns == 0 && has_started_up(pipeline, now_ns))
+		announce(pipeline, now_ns);
+	pipeline->pass.cpu_ns += thread_cpu_ns(pipeline) - cpu_ns;
+}
+
+static void on_soon(void *userdata)
+{
+	pass_run(userdata);
+}
+
+void pass_request(struct pipeline *pipeline)
+{
+	timer_trigger(&pipeline->pass.soon);
+}
+
+static void on_retry(void *userdata)
+{
+	struct pipeline *pipeline = userdata;
+
+	/* Reading the thread's CPU time is a system call, and mostly no sample waits. */
+	if (pipeline->recorder.n_waiting > 0 || !LIST_EMPTY(&pipeline->sessions)) {
+		uint64_t cpu_ns = thread_cpu_ns(pipeline);
+
+		retry_samples(pipeline, 0);
+		pipeline->pass.cpu_ns += thread_cpu_ns(pipeline) - cpu_ns;
+	}
+	jobs_request_first_names(&pipeline->model.catalog->jobs);
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->progress)
+			source->kind->progress(source);
+	if (!pipeline->is_ready && has_started_up(pipeline, loop_now_ns(pipeline->loop)))
+		pass_request(pipeline);
+}
+
+/* Answers come in bursts, which one retry serves. Those about processes wait for a pass. */
+static void observe_reply(void *userdata, enum message_type type)
+{
+	struct pipeline *pipeline = userdata;
+
+	if (type != MESSAGE_READ_PROCESS && type != MESSAGE_LOOK_UP_CGROUP)
+		timer_trigger(&pipeline->pass.retry);
+}
+
+/* Whether next to nothing has happened since the last beat, and nothing is under way. */
+static bool has_been_quiet(struct pipeline *pipeline, uint64_t span_ns)
+{
+	struct pass *pass = &pipeline->pass;
+	uint64_t n_samples = history_totals(&pipeline->recorder.history, ALL_EVENTS).samples;
+	uint64_t n_new_samples = n_samples - pass->n_samples_at_beat;
+	uint64_t n_side_band_records = pass->n_side_band_records;
+
+	pass->n_samples_at_beat = n_samples;
+	pass->n_side_band_records = 0;
+	if (n_side_band_records > 0 || n_new_samples > QUIET_SAMPLES_MAX * MAX(span_ns / BEAT_NS, 1))
+		return false;
+	return pipeline->is_ready && pipeline->recorder.n_waiting == 0 && LIST_EMPTY(&pipeline->sessions) &&
+	       scanner_is_idle(&pipeline->scanner);
+}
+
+static bool begin_back_off(struct pipeline *pipeline)
+{
+	pipeline->pass.is_backed_off = true;
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->begin_back_off && !source->kind->begin_back_off(source))
+			return false;
+	return true;
+}
+
+static void end_back_off(struct pipeline *pipeline)
+{
+	if (!pipeline->pass.is_backed_off)
+		return;
+	pipeline->pass.is_backed_off = false;
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->end_back_off)
+			source->kind->end_back_off(source);
+}
+
+static uint64_t time_to_next_beat_ns(const struct pipeline *pipeline)
+{
+	const struct pass *pass = &pipeline->pass;
+	uint64_t now_ns, to_chores_ns;
+
+	if (!pass->is_backed_off)
+		return BEAT_NS;
+	now_ns = loop_now_ns(pipeline->loop);
+	to_chores_ns = ns_minus(pipeline->chores.next_ns, now_ns);
+	if (now_ns > pass->awake_ns + DEEP_IDLE_AFTER_NS)
+		return to_chores_ns + DEEP_IDLE_DELAY_NS;
+	return to_chores_ns + IDLE_DELAY_NS;
+}
+
+static void on_beat(void *userdata)
+{
+	struct pipeline *pipeline = userdata;
+	struct pass *pass = &pipeline->pass;
+	uint64_t now_ns = loop_now_ns(pipeline->loop), span_ns = now_ns - pass->beat_ns;
+
+	pass->beat_ns = now_ns;
+	pass_run(pipeline);
+	if (!has_been_quiet(pipeline, span_ns) || !begin_back_off(pipeline)) {
+		end_back_off(pipeline);
+		pass->awake_ns = now_ns;
+	}
+	timer_start(&pass->beat, time_to_next_beat_ns(pipeline));
+}
+
+void pass_wake(struct pipeline *pipeline)
+{
+	end_back_off(pipeline);
+	timer_trigger(&pipeline->pass.beat);
+}
+
+int pass_init(struct pipeline *pipeline)
+{
+	struct pass *pass = &pipeline->pass;
+	int r = timer_init(&pass->beat, pipeline->loop, on_beat, pipeline);
+
+	if (r < 0)
+		return r;
+	r = timer_init(&pass->soon, pipeline->loop, on_soon, pipeline);
+	if (r < 0)
+		return r;
+	r = timer_init(&pass->retry, pipeline->loop, on_retry, pipeline);
+	if (r < 0)
+		return r;
+	requests_set_observer(pipeline->requests, observe_reply, pipeline);
+	return 0;
+}
+
+void pass_done(struct pipeline *pipeline)
+{
+	requests_set_observer(pipeline->requests, NULL, NULL);
+	timer_done(&pipeline->pass.beat);
+	timer_done(&pipeline->pass.soon);
+	timer_done(&pipeline->pass.retry);
+}
+
+void pass_start(struct pipeline *pipeline, uint64_t begin_ns)
+{
+	pipeline->pass.begin_ns = begin_ns;
+	timer_trigger(&pipeline->pass.beat);
+}

@@ -1,0 +1,206 @@
+/* The order of a pass, and when passes come. */
+
+#include "tests/unit/support/test.h"
+#include "tests/unit/support/testbed.h"
+
+#define PID 100
+
+static struct testbed bed;
+static struct source_kind source_scripted;
+
+/* What the source has for the next pass. */
+static struct record side_band[4], samples[4];
+static size_t n_side_band, n_samples;
+static unsigned n_passes, n_resumes;
+static bool is_backed_off;
+
+static size_t read_side_band(struct source *source, uint64_t until_ns)
+{
+	for (size_t i = 0; i < n_side_band; i++)
+		record_sink_put(&source->sink, &side_band[i]);
+	return TAKE(n_side_band, 0);
+}
+
+static void read_samples(struct source *source, uint64_t until_ns)
+{
+	for (size_t i = 0; i < n_samples; i++)
+		record_sink_put(&source->sink, &samples[i]);
+	n_samples = 0;
+	n_passes++;
+}
+
+static bool begin_back_off(struct source *source)
+{
+	is_backed_off = true;
+	return true;
+}
+
+static void end_back_off(struct source *source)
+{
+	is_backed_off = false;
+}
+
+static void resume(struct source *source)
+{
+	n_resumes++;
+}
+
+static int open_scripted(struct pipeline *pipeline)
+{
+	source_attach(must(malloc(sizeof(struct source))), &source_scripted, pipeline);
+	return EXIT_SUCCESS;
+}
+
+static int start(void **state)
+{
+	source_scripted = source_made;
+	source_scripted.open = open_scripted;
+	source_scripted.read_side_band = read_side_band;
+	source_scripted.read_samples = read_samples;
+	source_scripted.begin_back_off = begin_back_off;
+	source_scripted.end_back_off = end_back_off;
+	source_scripted.resume = resume;
+	testbed_init(&bed, 100 * NS_PER_S, FIRST_WALL_S * NS_PER_S);
+	return testbed_start(&bed, testbed_config(), (const struct source_kind *[]){ &source_scripted, NULL });
+}
+
+static int stop(void **state)
+{
+	testbed_done(&bed);
+	return 0;
+}
+
+static void script(struct record record)
+{
+	fake_clock_advance(&bed.loop.clock, NS_PER_US);
+	record.time_ns = bed.loop.clock.monotonic_ns;
+	record.pid = PID;
+	record.tid = PID;
+	if (record.type == RECORD_SAMPLE)
+		samples[n_samples++] = record;
+	else
+		side_band[n_side_band++] = record;
+}
+
+static void script_sample(void)
+{
+	static const struct sample_weight weight = { 0, 1 };
+
+	script((struct record){ .sample = { .ip = 0x1100, .weights = cursor_over(&weight, sizeof(weight)) } });
+}
+
+static void script_short_life(void)
+{
+	script((struct record){ .type = RECORD_EXEC, .name = "brief" });
+	script((struct record){ .type = RECORD_MAP, .map = { .end = MIB, .path = "/bin/brief" } });
+	script_sample();
+	script((struct record){ .type = RECORD_EXIT });
+}
+
+static void assert_only_sample(const char *function)
+{
+	_cleanup_(profile_done) struct profile profile = testbed_ask(&bed, NULL, "");
+
+	assert_int_equal(profile_sum(&profile).samples, 1);
+	assert_string_equal(profile_string(&profile, profile.tasks.items->process_name), "brief");
+	assert_string_equal(profile_name_at(&profile, profile.stacks.items, 0), function);
+}
+
+static void a_process_that_lives_between_two_passes_is_named(void **state)
+{
+	testbed_run_for(&bed, NS_PER_S);
+	script_short_life();
+	pass_run(&bed.pipeline);
+	assert_only_sample("f11");
+}
+
+static void a_waiting_sample_keeps_its_process_through_the_chores(void **state)
+{
+	bed.silent_helpers = 1U << HELPER_LOADER;
+	script_short_life();
+	testbed_run_for(&bed, 4 * NS_PER_S);
+	assert_int_equal(bed.pipeline.recorder.n_waiting, 1);
+	bed.silent_helpers = 0;
+	assert_only_sample("f11");
+}
+
+static void a_sample_that_waits_too_long_is_recorded_as_it_is(void **state)
+{
+	bed.silent_helpers = 1U << HELPER_LOADER;
+	script_short_life();
+	testbed_run_for(&bed, 6 * NS_PER_S);
+	assert_int_equal(bed.pipeline.recorder.n_waiting, 0);
+	assert_only_sample("brief+0x1100");
+}
+
+static void a_reading_of_proc_that_fails_lets_its_samples_go_on(void **state)
+{
+	testbed_settle(&bed);
+	bed.silent_helpers = 1U << HELPER_OPENER;
+	script_sample();
+	pass_run(&bed.pipeline);
+	assert_int_equal(bed.pipeline.recorder.n_waiting, 1);
+	requests_advance(bed.helpers.requests, HELPER_OPENER, protocol_time_limit_ns(HELPER_OPENER), 0);
+	testbed_settle(&bed);
+	assert_int_equal(bed.pipeline.recorder.n_waiting, 0);
+}
+
+static void clients_wait_for_the_list_of_processes_but_not_for_ever(void **state)
+{
+	bed.silent_helpers = 1U << HELPER_OPENER;
+	testbed_run_for(&bed, 1900 * NS_PER_MS);
+	assert_false(bed.pipeline.is_ready);
+	testbed_run_for(&bed, 200 * NS_PER_MS);
+	assert_true(bed.pipeline.is_ready);
+}
+
+static void a_quiet_machine_gets_a_pass_in_two_seconds_until_a_source_wakes_it(void **state)
+{
+	testbed_run_for(&bed, 20 * NS_PER_S);
+	n_passes = 0;
+	testbed_run_for(&bed, 18 * NS_PER_S);
+	assert_int_equal(n_passes, 10);
+	assert_true(is_backed_off);
+
+	script_short_life();
+	n_passes = 0;
+	pass_wake(&bed.pipeline);
+	testbed_run_for(&bed, 80 * NS_PER_MS);
+	assert_false(is_backed_off);
+	assert_int_equal(n_passes, 1);
+}
+
+static void the_sources_hear_of_a_suspend_once(void **state)
+{
+	testbed_run_for(&bed, NS_PER_S);
+	n_resumes = 0;
+	fake_clock_suspend(&bed.loop.clock, 3600 * NS_PER_S);
+	testbed_run_for(&bed, 5 * NS_PER_S);
+	assert_int_equal(n_resumes, 1);
+}
+
+static void over_the_memory_budget_idle_workers_go_and_the_status_says_so(void **state)
+{
+	_cleanup_(json_decrefp) json_t *status = json_object();
+
+	capture_log();
+	bed.helpers.usage.anonymous_bytes = 1024 * MIB;
+	testbed_run_for(&bed, 100 * NS_PER_S);
+	assert_in_range(bed.helpers.n_stops[HELPER_NAMER], 3, 4);
+	assert_string_equal(strchr(captured_log, '\n'), "\n");
+	assert_contains(captured_log, "profd uses 1024 MiB");
+	pipeline_describe(&bed.pipeline, status);
+	assert_true(json_is_true(json_object_get(status, "is_over_memory_budget")));
+}
+
+#undef TEST
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+RUN_TESTS(TEST(a_process_that_lives_between_two_passes_is_named),
+	  TEST(a_waiting_sample_keeps_its_process_through_the_chores),
+	  TEST(a_sample_that_waits_too_long_is_recorded_as_it_is),
+	  TEST(a_reading_of_proc_that_fails_lets_its_samples_go_on),
+	  TEST(clients_wait_for_the_list_of_processes_but_not_for_ever),
+	  TEST(a_quiet_machine_gets_a_pass_in_two_seconds_until_a_source_wakes_it),
+	  TEST(the_sources_hear_of_a_suspend_once),
+	  TEST(over_the_memory_budget_idle_workers_go_and_the_status_says_so));
