@@ -37,5 +37,6 @@ endforeach
 
 executable('profctl', 'main.c', dependencies: client_layers, install: true)
 install_man('profctl.1')
-install_data('completion/profctl.bash', rename: 'profctl', install_dir: get_option('datadir') / 'bash-completion/completions')
-install_data('completion/profctl.zsh', rename: '_profctl', install_dir: get_option('datadir') / 'zsh/site-functions')
+datadir = get_option('datadir')
+install_data('completion/profctl.bash', rename: 'profctl', install_dir: datadir / 'bash-completion/completions')
+install_data('completion/profctl.zsh', rename: '_profctl', install_dir: datadir / 'zsh/site-functions')

@@ -32,8 +32,10 @@ common_sources = files(
   'vec.c',
 )
 common_needs = [libevent, libjansson, libprotobuf_c, libxxhash]
+common_lib = static_library('common', common_sources, pprof_schema, include_directories: top,
+  dependencies: common_needs)
 common_dep = declare_dependency(
-  link_with: static_library('common', common_sources, pprof_schema, include_directories: top, dependencies: common_needs),
+  link_with: common_lib,
   include_directories: top,
   dependencies: common_needs,
 )

@@ -20,7 +20,10 @@ _profctl_values() {
 	--pid | -p) ps -e -o pid= | tr -d ' ' ;;
 	--tid | -t) ps -eL -o tid= | tr -d ' ' ;;
 	--comm) ps -e -o comm= ;;
-	--unit | -u) systemctl list-units --plain --no-legend --state active --type service,scope,slice,socket,mount,swap | cut -d ' ' -f 1 ;;
+	--unit | -u)
+		systemctl list-units --plain --no-legend --state active --type service,scope,slice,socket,mount,swap |
+			cut -d ' ' -f 1
+		;;
 	--user) compgen -u ;;
 	esac 2>/dev/null
 }
@@ -34,7 +37,8 @@ _profctl() {
 		if [[ ${COMP_WORDS[i]} == -- && ${command[*]} == record ]]; then
 			_command_offset $((i + 1))
 			return
-		elif [[ ${#command[@]} == 0 && ${COMP_WORDS[i]} =~ ^[a-z]+$ && $help == *$'\n'"  ${COMP_WORDS[i]} "* ]]; then
+		elif [[ ${#command[@]} == 0 && ${COMP_WORDS[i]} =~ ^[a-z]+$ &&
+			$help == *$'\n'"  ${COMP_WORDS[i]} "* ]]; then
 			command=("${COMP_WORDS[i]}")
 			help=$("$1" "${command[@]}" --help 2>/dev/null)
 		fi

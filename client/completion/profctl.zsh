@@ -2,7 +2,8 @@
 # Commands and options come from --help, so they cannot fall behind.
 
 _profctl_units() {
-	local -a units=(${${(f)"$(systemctl list-units --plain --no-legend --state active --type service,scope,slice,socket,mount,swap 2>/dev/null)"}%% *})
+	local -a options=(--plain --no-legend --state active --type service,scope,slice,socket,mount,swap)
+	local -a units=(${${(f)"$(systemctl list-units $options 2>/dev/null)"}%% *})
 	compadd "$@" -a units
 }
 

@@ -65,9 +65,13 @@ class Page
 	setDark(dark)
 	{
 		document.documentElement.classList.toggle('dark', dark);
-		const entries = this.tree.isDiff
-			? [['grew', shade(GREW_HUE, 85, 0.8)], ['shrank', shade(SHRANK_HUE, 85, 0.8)], ['within noise', shade(220, 8, 0.2)]]
-			: Object.values(KINDS).map(kind => [kind.name, shade(kind.hue, kind.saturation, 0.65)]);
+		const changes = [
+			[ 'grew', shade(GREW_HUE, 85, 0.8) ],
+			[ 'shrank', shade(SHRANK_HUE, 85, 0.8) ],
+			[ 'within noise', shade(220, 8, 0.2) ],
+		];
+		const kinds = Object.values(KINDS).map(kind => [kind.name, shade(kind.hue, kind.saturation, 0.65)]);
+		const entries = this.tree.isDiff ? changes : kinds;
 		if (this.tree.about.widening)
 			entries.push([ 'undecided', shade(UNDECIDED_HUE, 60, 0.3) ]);
 		element('legend').replaceChildren();

@@ -115,8 +115,8 @@ static bool continue_if_stopped(struct post *post)
 {
 	if (!post->child || !child_continue(post->child))
 		return false;
-	log_warning("%s (PID %d) was stopped by a signal, and has been continued. To pause profd, stop all of it.",
-		    roles[post->helper], child_pid(post->child));
+	log_warning("%s (PID %d) had been stopped by a signal, so profd has continued it.", roles[post->helper],
+		    child_pid(post->child));
 	return true;
 }
 

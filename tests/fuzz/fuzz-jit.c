@@ -149,7 +149,7 @@ static void seed_real_file(const char *path)
 	cursor_take(&tail, is_jitdump ? JITDUMP_HEADER_SIZE : 0);
 	while (tail.left > REAL_SEED_SIZE)
 		if (is_jitdump)
-			cursor_take(&tail, cursor_u64(&(struct cursor){ tail.at, tail.left }) >> 32);
+			cursor_take(&tail, cursor_u64(&(struct cursor){ .at = tail.at, .left = tail.left }) >> 32);
 		else
 			take_until(&tail, "\n");
 	SEED_PUT(struct settings, .is_jitdump = is_jitdump, .piece_size = 100, .probe_distance = 0x40);

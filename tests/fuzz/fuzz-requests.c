@@ -99,7 +99,7 @@ static void start_server(void)
 	station->bed.loop.clock.monotonic_ns = station->sim->now_ns;
 	snprintf(path, sizeof(path), "%s/socket", station->directory);
 	expect(own.loop.base && socket_address_from_path(path, &own.address, &why) == 0);
-	expect(server_new(&own.loop, (struct server_settings){ own.address.sun_path, -1, NO_GROUP },
+	expect(server_new(&own.loop, (struct server_settings){ own.address.sun_path, -1, NO_GROUP, false },
 			  &station->bed.pipeline, &own.server) == 0);
 	expect(server_start(own.server) == 0);
 	atexit(stop_server);

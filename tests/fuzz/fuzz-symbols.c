@@ -79,7 +79,7 @@ static void ask_worker(const struct settings *settings, struct cursor file, stru
 	if (settings->form == DEBUG_FILE) {
 		job.source = FILE_GONE;
 		job.clues = clues_of(fd);
-		debug_files = (struct debug_files){ { fd }, 1 };
+		debug_files = (struct debug_files){ .fds = { fd }, .n = 1 };
 	}
 	if (namer_answer(&symtabs, &job, fd, &debug_files, asked, &answers->names) < 0 || settings->form == KALLSYMS)
 		return;

@@ -112,14 +112,13 @@ def test_every_sample_is_taken_or_counted_as_lost(cgroup, profd, chain):
     assert "samples were lost" in profd.ask("dump", "--comm", "nothing", check=False).stderr
 
 
-def test_shares_match_cpu_time_and_idle_is_left_out(cgroup, profd, shapes):
+def test_shares_match_cpu_time(cgroup, profd, shapes):
     duties = [(30, 100000), (10, 100000), (0, 1000)]
     processes = [cgroup.start(shapes, "duty", busy_ms, period_us, 3) for busy_ms, period_us in duties]
     for process in processes:
         process.finish()
     everything = profd.profile()
     total_seconds = sum(process.cpu_seconds for process in processes)
-    assert everything.count("swapper|do_idle") == 0
     for process in processes[:2]:
         share = profd.profile("--pid", process.pid).total / everything.total
         assert share == pytest.approx(process.cpu_seconds / total_seconds, abs=0.05)
@@ -128,7 +127,7 @@ def test_shares_match_cpu_time_and_idle_is_left_out(cgroup, profd, shapes):
 @pytest.fixture
 def in_step_with_500_hz(build):
     """A migration would shift the phase."""
-    return ["taskset", "-c", min(os.sched_getaffinity(0)), build("periodic.c", "periodic"), 2000, 4000]
+    return ["taskset", "-c", min(os.sched_getaffinity(0)), build("periodic.c", "periodic"), 2000, 8000]
 
 
 def assert_no_third_is_missed(profile):

@@ -42,21 +42,18 @@ def test_go_has_names_and_whole_stacks(cgroup, profd, go, flags, settings):
 def test_the_allocator_keeps_its_callers_across_the_switch_of_stacks(cgroup, profd, go):
     cgroup.run(go("-ldflags=-s -w"), "allocate")
     profile = profd.profile("--comm", "app")
-    switched = profile.having(r"runtime\.systemstack;runtime\.\(\*mheap\)\.alloc").lacking(
-        "runtime.(rt0_go|mstart|main);"
-    )
-    assert switched.count(rf"{TO_REPEAT};main\.allocate;runtime\.makeslice;runtime\.mallocgc;") > max(
-        5, 0.8 * switched.total
-    )
-    assert profile.share(TRUNCATED) < 0.01
+    switched = profile.having(r"runtime\.systemstack;runtime\.\(\*mheap\)\.alloc")
+    assert switched.count(TRUNCATED) == 0
+    # The runtime's own goroutines allocate too.
+    ours = switched.having(r"main\.repeat|main\.allocate")
+    ours.assert_all(rf"{TO_REPEAT};main\.allocate;runtime\.makeslice;runtime\.mallocgc;", 5)
+    assert profile.having(r"main\.allocate").count(TRUNCATED) == 0
 
 
 def test_a_deep_goroutine_is_followed_along_the_kernels_chain(cgroup, profd, go):
     cgroup.run(go("-ldflags=-s -w"), "deep")
     whole = r"^app;runtime\.goexit;main\.main\.func1;[^;]+(;main\.recurse){50};(main\.repeat;)?main\.outer;main\.inner$"
-    profile = profd.profile().having(r"main\.inner$")
-    profile.lacking(TRUNCATED).assert_all(whole, 400)
-    assert profile.share(whole) > 0.99
+    profd.profile().having(r"main\.inner$").assert_all(whole, 400)
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])

@@ -11,6 +11,8 @@ from files import in_namespace
 from rig import ALICE, BOB, BUILD, IN_KERNEL, NOBODY, TO_MAIN, TO_THREAD, TOP, TRUNCATED, as_user, run, wait_until
 
 WORKLOADS = TOP / "tests/workloads"
+# The kernel's copy of a stack ends at the first page that is not there.
+IN_PAGE_FAULT = r"(page_fault|do_mem_abort)_\[k\]"
 UNNAMED = r"\[jit\]\+0x\w+_\[j\]"
 
 # Each has a /tmp of its own, so that no map is left behind or met. The programs lie in the real one.
@@ -190,14 +192,31 @@ def test_a_rewritten_map_is_read_again(profd, rounds):
     profd.profile().having("even_inner").assert_all(";written over", 150)
 
 
-@pytest.mark.parametrize(
-    "source, ms, named", [("map", 300, 0.9), ("map", 20, 0), ("dump", 20, 0.99), ("buffered", 20, 0)]
-)
-def test_a_reused_address_is_resolved_by_time_or_left_unnamed(cgroup, profd, toy, source, ms, named):
+TRULY_NAMED = r";(even_\[j\];even_outer|odd_\[j\];odd_outer);"
+
+
+def churn(cgroup, profd, toy, source, ms):
     cgroup.run(*isolated(toy, "churn", source, ms))
-    profile = profd.profile().having("_inner")
-    profile.assert_all(rf";(even_\[j\];even_outer|odd_\[j\];odd_outer|{UNNAMED};\w+_outer);", 500)
-    assert 1 - profile.share(UNNAMED) >= named
+    return profd.profile().having("_inner")
+
+
+def test_a_jitdump_has_times_so_a_reused_address_is_always_named(cgroup, profd, toy):
+    churn(cgroup, profd, toy, "dump", 20).assert_all(TRULY_NAMED, 500)
+
+
+def test_a_map_names_a_reused_address_except_between_the_readings_around_a_change(cgroup, profd, toy):
+    profile = churn(cgroup, profd, toy, "map", 300)
+    profile.lacking(UNNAMED).assert_all(TRULY_NAMED, 450)
+    # A line has no time of its own. The file's is up to a tick early, and only tells of its last line.
+    assert profile.share(UNNAMED) < 0.1
+
+
+@pytest.mark.parametrize("source", ["map", "buffered"])
+def test_a_map_that_changes_faster_than_it_is_read_gives_no_wrong_name(cgroup, profd, toy, source):
+    profile = churn(cgroup, profd, toy, source, 20)
+    profile.assert_all(rf"{TRULY_NAMED}|;{UNNAMED};\w+_outer;", 500)
+    # Both functions ran at that address, so a name that stayed would have been seen.
+    assert min(profile.count("even_inner"), profile.count("odd_inner")) > 100
 
 
 @pytest.mark.parametrize("append", ["early", "late"])
@@ -371,13 +390,15 @@ def start_node(cgroup, *flags):
 def test_node_in_a_container_has_whole_stacks_and_early_and_late_names(cgroup, profd, flag):
     node = start_node(cgroup, flag, "--interpreted-frames-native-stack", "--no-turbo-inlining")
     run_phase(node)
-    early = profd.profile().having(";deflate")
-    assert early.count(r"^node;_start;.*earlyCompress [^;]+_\[j\];.*;deflate") > max(500, 0.98 * early.total)
+    early = profd.profile().having(";deflate").lacking(IN_PAGE_FAULT)
+    early.assert_all(r"^node;_start;.*earlyCompress [^;]+_\[j\];.*;deflate", 500)
     run_phase(node)
     node.stdin.close()
     node.finish()
     assert profd.profile().count(rf"^node;_start;.*lateSum [^;]+_\[j\]{IN_KERNEL}$") > 700
-    assert profd.profile().share(TRUNCATED) < 0.02
+    # What is cut lies outside the hot code: in V8's builtins that have no frame, and beyond untouched pages of stack.
+    cut = profd.profile().having(TRUNCATED)
+    assert cut.lacking(IN_PAGE_FAULT).count("earlyCompress|lateSum") == 0
 
 
 @pytest.fixture
@@ -401,8 +422,8 @@ def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd):
     process = cgroup.start(*in_container(WORKLOADS, *after_old_map("0 7fffffffffff old"), *node))
     process.reached()
     run_phase(process)
-    profile = profd.profile().having(";deflate")
-    assert profile.count(r"Module\._load [^;]+_\[j\];.*earlyCompress ") > max(500, 0.98 * profile.total)
+    profile = profd.profile().having(";deflate").lacking(IN_PAGE_FAULT)
+    profile.assert_all(r"Module\._load [^;]+_\[j\];.*earlyCompress ", 500)
     assert "older than" not in profd.log()
 
 
@@ -451,7 +472,9 @@ def test_java_is_named_each_time_that_it_writes_its_map(cgroup, profd, java):
         assert (
             early.count(rf"{JAVA_ROOT}Phases.middle\(int\)_\[j\];void Phases.earlyCompress\(\)_\[j\];.*;deflate") > 200
         )
-        assert early.share(TRUNCATED) < 0.01
+        # For the few milliseconds in which middle() is compiled and its callee is not, an adapter between the two moves
+        # the stack pointer, and the walk stops there.
+        assert early.lacking(IN_PAGE_FAULT).count(TRUNCATED) <= 10, early.having(TRUNCATED)
         run_phase(process)
         run("jcmd", process.pid, "Compiler.perfmap")
         assert profd.profile().count(rf"{JAVA_ROOT};void Phases.lateSum\(\)_\[j\]") > 600
@@ -499,6 +522,7 @@ def assert_chains_cross_java(profile, do_cross):
     generated = profile.having(UNNAMED)
     assert generated.total > 200
     if do_cross:
+        # The rest are in stubs that the VM calls itself, and in prologues, where the chain lacks the caller.
         assert generated.share(rf"JavaCalls::call_helper;{UNNAMED};{UNNAMED}") > 0.9
     else:
         generated.assert_all(rf"{TRUNCATED};{UNNAMED}(?!.*_\[j\])")
@@ -510,12 +534,17 @@ def test_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, p
     process.reached()
     run_phase(process)
     run_phase(process)
+    time.sleep(1 - time.time() % 1)
+    steady_since = f"@{int(time.time())}"
+    run_phase(process)
     process.stdin.close()
     process.finish()
     profile, advice = profd.profile().having("earlyCompress|lateSum"), profd.ask("explain", "--pid", process.pid).stdout
     os.unlink(f"/tmp/perf-{process.pid}.map")
     caller = r"(\[truncated\]|Interpreter_\[j\]|void Phases.middle\(int\)_\[j\])"
     profile.assert_all(rf";{caller};void Phases.(earlyCompress|lateSum)", 500)
-    # Once middle() is compiled, the interpreter can only seem to call these if a frame is skipped.
-    assert profile.share(r"Interpreter_\[j\];void Phases.(earlyCompress|lateSum)") < 0.2
+    # middle() is interpreted at the start of the first two phases. After that, the interpreter can only seem to call
+    # lateSum() if a frame is skipped.
+    steady = profd.profile("--since", steady_since).having("lateSum")
+    steady.assert_all(r"(?<!Interpreter_\[j\]);void Phases.lateSum", 500)
     assert "-XX:+PreserveFramePointer" in advice

@@ -11,7 +11,7 @@ import time
 
 import pytest
 from files import build_id_path, split
-from rig import NOBODY, PROFCTL, TO_MAIN, Cgroup, Profile, run
+from rig import NOBODY, PROFCTL, TO_MAIN, Cgroup, Profile, counting_samples, run
 
 CONTAINER = "0123456789abcdef" * 4
 
@@ -244,6 +244,8 @@ def test_diff_shows_a_doubled_service_as_doubled_across_a_redeploy(cgroup, profd
     change, was, now, factor = (float(word.strip("x")) for word in first[:4])
     # Time that a hypervisor takes away is sampled, but is not part of the workload's CPU time.
     assert 0.085 < was < elapsed[0] / 3 * 1.15 and 0.17 < now < elapsed[1] / 3 * 1.15, text
+    with counting_samples():
+        assert factor == pytest.approx(2, rel=0.1), text
     assert (change, factor) == pytest.approx((now - was, now / was), rel=0.03), text
     assert re.search(r"\n[+-]0.00\d  ~ .* steady_inner ", text), text
     assert re.search(

@@ -17,13 +17,13 @@ def sleeps(pid):
     return sum(int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.MULTILINE)[1]) for status in statuses)
 
 
-def wait_until_it_dozes(daemon):
+def wait_until_it_backs_off(daemon):
     def sleeps_through_five_beats():
         before = sleeps(daemon.process.pid)
         time.sleep(0.5)
         return sleeps(daemon.process.pid) == before
 
-    wait_until(sleeps_through_five_beats, "profd to doze")
+    wait_until(sleeps_through_five_beats, "profd to back off")
 
 
 @pytest.mark.waits
@@ -31,7 +31,7 @@ def test_an_exec_wakes_it_in_time_for_a_program_that_is_deleted(cgroup, start_pr
     profd = start_profd("--frequency", 49)
     for name in "alpha", "beta", "gamma":
         program = shutil.copy(chain(name), scratch)
-        wait_until_it_dozes(profd)
+        wait_until_it_backs_off(profd)
         # Too few samples for their ring to signal.
         cgroup.run(program, 150)
         os.unlink(program)
@@ -43,7 +43,7 @@ def test_an_exec_wakes_it_in_time_for_a_program_that_is_deleted(cgroup, start_pr
 def test_samples_wake_it_before_their_ring_is_full(cgroup, start_profd, chain):
     profd, process = start_profd("--frequency", 99), cgroup.start(chain("alpha"), -1500)
     process.reached()
-    wait_until_it_dozes(profd)
+    wait_until_it_backs_off(profd)
     process.go_on()
     process.finish()
     assert profd.status()["samples_lost"] == 0 and profd.profile().count("alpha_inner") > 100

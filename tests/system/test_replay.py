@@ -1,7 +1,6 @@
 """profd --replay on what the real perf writes."""
 
 import collections
-import functools
 import json
 import os
 import platform
@@ -15,6 +14,7 @@ import pprof
 import pytest
 import rig
 from perf_data import ATTR_FLAGS, COMM_RECORD, FIRST_TOOL_RECORD, SAMPLE_RECORD, PerfData
+from referee import Referee, load_bias
 from rig import NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, TRUNCATED, perf_script_stacks, run, wait_until
 
 DWARF = ["--call-graph", "dwarf,65528", "-m", "32M"]
@@ -394,13 +394,6 @@ def test_a_pipe_that_is_cut_or_has_something_else_is_refused(cgroup, chain, scra
         assert result.returncode == 1 and message.encode() in result.stderr and not (scratch / "sock").exists()
 
 
-@functools.cache
-def load_bias(image):
-    """What turns perf's file offsets into the addresses that the file itself uses."""
-    offset, address = re.search(r"LOAD +(\w+) (\w+) .* R E ", run("readelf", "-lW", image).stdout).groups()
-    return int(address, 16) - int(offset, 16)
-
-
 def user_frames(frames):
     return tuple((image, address) for image, address in frames if image.startswith("/"))
 
@@ -414,33 +407,45 @@ def stacks_with_file_offsets(path):
     return perf_script_stacks(re.sub(r"(?m)^\t *\w+ (.*)\+0x(\w+)\)$", r"\2 \1)", newer.stdout))
 
 
-def test_our_frames_are_perfs_as_far_as_perf_gets(record, daemons, shapes):
+def begins_with(frames, start):
+    return frames[: len(start)] == start
+
+
+def test_our_frames_are_perfs_unless_a_third_unwinder_says_otherwise(record, daemons, shapes, scratch):
+    if platform.machine() != "x86_64":
+        pytest.skip("the third unwinder knows only x86-64")
     compile_once = f"gcc -O2 -D_GNU_SOURCE -c -o /dev/null {TOP}/tests/workloads/lives.c"
     path = record(*DWARF, "--", "sh", "-c", f"{shapes} sort; {shapes} open_close; {compile_once}; {compile_once}")
-    theirs, their_names = [], {}
-    for tid, frames in stacks_with_file_offsets(path):
+    expected, their_names, n_overruled = [], {}, 0
+    for (tid, frames), ruling in zip(stacks_with_file_offsets(path), Referee(scratch).stacks(path), strict=True):
         in_files = (frame for frame in frames if os.path.isfile(frame[2]))
         placed = [(image, int(offset, 16) + load_bias(image), name) for offset, name, image in in_files]
-        theirs.append((tid, tuple(frame[:2] for frame in placed)))
         their_names.update({frame[:2]: frame[2] for frame in placed})
+        theirs, ruled = tuple(frame[:2] for frame in placed), user_frames(ruling.frames)
+        assert tid == ruling.tid
+        # perf skips or invents callers in about one sample of 200, mostly early in a process.
+        n_overruled += not begins_with(ruled, theirs)
+        # perf has no user frames where the kernel copied no stack, as in an exit.
+        expected.append((tid, ruled if theirs else ()))
 
     ours, our_names = collections.Counter(), {}
     for sample in pprof.samples(daemons("--replay", path).socket):
         ours[sample.tid, user_frames(frame[:2] for frame in sample.frames)] += sample.count
         our_names.update({frame[:2]: frame.name for frame in sample.frames})
-    assert ours.total() == len(theirs)
-    assert sum(len(frames) for _, frames in theirs) > 3 * len(theirs) > 3000
+    assert ours.total() == len(expected)
+    assert sum(len(frames) for _, frames in expected) > 3 * len(expected) > 2400
+    # The two others are independent, so neither can be far off.
+    assert n_overruled < 0.1 * len(expected)
 
-    # Each of perf's samples claims one of ours. The longest go first, since a short one fits many.
+    # Each expected sample claims one of ours. The longest go first, since a short one fits many.
     misses = []
-    for tid, frames in sorted(theirs, key=lambda sample: -len(sample[1])):
-        fits = (key for key, count in ours.items() if count and key[0] == tid and key[1][: len(frames)] == frames)
+    for tid, frames in sorted(expected, key=lambda sample: -len(sample[1])):
+        fits = (key for key, count in ours.items() if count and key[0] == tid and begins_with(key[1], frames))
         if key := next(fits, None):
             ours[key] -= 1
         else:
             misses.append(frames)
-    # In up to 1% of samples, mostly early in a process, perf skips or invents callers.
-    assert len(misses) <= 0.03 * len(theirs), misses
+    assert misses == []
 
     in_workload = [
         place for place in their_names if place[0] == str(shapes) and "@plt" not in our_names.get(place, "@plt")
@@ -515,8 +520,8 @@ def test_a_replay_keeps_off_the_services_socket(record, chain, scratch):
     process = subprocess.Popen([PROFD, "--replay", path], env={"XDG_RUNTIME_DIR": scratch})
     try:
         socket = scratch / f"profd-replay-{process.pid}.sock"
-        wait_until(socket.exists, "the replay's own socket")
-        assert f"Recording: {path}" in run(PROFCTL, "--socket", socket, "status").stdout
+        status = wait_until(lambda: run(PROFCTL, "--socket", socket, "status", check=False).stdout, "its own socket")
+        assert f"Recording: {path}" in status
     finally:
         process.terminate()
         status = process.wait()

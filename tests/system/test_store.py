@@ -183,7 +183,7 @@ def test_a_hung_disk_and_queries_that_wait_for_it_cost_no_samples_and_no_recent_
     assert restart(profd, prefix=mounts.enter).profile().lines == meanwhile.lines
 
 
-def test_a_keeper_that_dies_is_replaced(cgroup, profd, restart, chain):
+def test_a_writer_that_dies_is_replaced(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 200)
     os.kill(profd.helper("profd-store"), signal.SIGKILL)
     wait_until(lambda: "has died" in profd.log(), "the death to be noticed")
@@ -264,12 +264,12 @@ def test_two_daemons_never_share_a_store(cgroup, profd, start_profd, restart, ch
 def test_a_write_error_that_passes_costs_nothing(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 100)
     profd.wait_until_stored()
-    keeper = profd.helper("profd-store")
-    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
+    writer = profd.helper("profd-store")
+    resource.prlimit(writer, resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
     cgroup.run(chain("beta"), 100)
     wait_until(lambda: store_of(profd)["state"] == "failing", "a write to fail")
     time.sleep(3)
-    resource.prlimit(keeper, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    resource.prlimit(writer, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     samples = profd.status()["samples"]
     profd = restart(profd)
     assert stored_samples(profd) == samples and not list(profd.state.glob("*damaged*"))

@@ -235,7 +235,7 @@ def test_a_stopped_renamer_is_continued(late_debug_file, faults):
     assert re.search(r"profd-renamer \(PID \d+\) was stopped", profd.log())
 
 
-def test_a_stopped_keeper_is_continued(cgroup, profd, restart, chain):
+def test_a_stopped_writer_is_continued(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 100)
     os.kill(profd.helper("profd-store"), signal.SIGSTOP)
     profd.stop()
@@ -243,7 +243,7 @@ def test_a_stopped_keeper_is_continued(cgroup, profd, restart, chain):
     assert restart(profd).profile().count("alpha_inner") > 90
 
 
-def test_a_keeper_that_cannot_be_forked_is_told_as_that(start_profd, faults):
+def test_a_writer_that_cannot_be_forked_is_told_as_that(start_profd, faults):
     prefix, directory = faults
     profd = start_profd(prefix=prefix)
     (directory / "fork-fails").touch()

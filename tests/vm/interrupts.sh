@@ -39,7 +39,8 @@ compare_with_the_kernels_account() {
 	dump all
 	dump by-name --comm '[softirq]'
 	profctl top --by process >out/top 2>&1 || true
-	setpriv --reuid 1000 --regid 1000 --clear-groups profctl dump --format folded >out/user.folded 2>out/user || true
+	setpriv --reuid 1000 --regid 1000 --clear-groups \
+		profctl dump --format folded >out/user.folded 2>out/user || true
 }
 
 record() {

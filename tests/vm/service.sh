@@ -106,7 +106,8 @@ look_as_a_user() {
 
 # It has a /tmp and pids of its own, and its programs are nowhere else.
 run_container() {
-	systemd-run -q --scope --unit "docker-c0ffee$(printf %058d 0)" unshare --mount --pid --fork --mount-proc sh -ec '
+	systemd-run -q --scope --unit "docker-c0ffee$(printf %058d 0)" \
+		unshare --mount --pid --fork --mount-proc sh -ec '
 		mount -t tmpfs none /tmp
 		cp chain /tmp/boxed
 		cp toy /tmp/jit
@@ -126,7 +127,10 @@ run_fleet_services() {
 	# The other service stands in for a server, and its refusal shows that a profile was sent.
 	echo 'PUSH_OPTIONS=--url http://127.0.0.1:6061 --since 1m' >>/etc/profd/fleet.conf
 	systemctl start profd-push
-	until journalctl -u profd-push -o cat | grep answered >out/pushed; do sleep 1; systemctl is-active profd-push; done
+	until journalctl -u profd-push -o cat | grep answered >out/pushed; do
+		sleep 1
+		systemctl is-active profd-push
+	done
 	cat /var/lib/profd-push/push-bookmark >out/bookmark
 	systemctl show -P UID profd-serve profd-push >out/fleet-users
 	systemctl stop profd-serve profd-push

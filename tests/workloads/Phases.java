@@ -33,7 +33,7 @@ public class Phases
 	public static void main(String[] arguments) throws Exception
 	{
 		var threads = ManagementFactory.getThreadMXBean();
-		for (int phase = 0; phase < 3; phase++) {
+		for (int phase = 0; phase < 4; phase++) {
 			System.out.println(0);
 			if (System.in.read() < 0)
 				return;

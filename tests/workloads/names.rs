@@ -68,10 +68,10 @@ macro_rules! nest {
         }
     };
     ($first:tt $($rest:tt)*) => {
-        mod a_module_whose_name_is_long_enough_that_fifty_of_them_make_a_symbol_of_more_than_four_kibibytes {
+        mod a_module_whose_name_is_so_long_that_fifty_of_them_make_a_symbol_of_more_than_four_kibibytes {
             nest!($($rest)*);
         }
-        pub use self::a_module_whose_name_is_long_enough_that_fifty_of_them_make_a_symbol_of_more_than_four_kibibytes::*;
+        pub use self::a_module_whose_name_is_so_long_that_fifty_of_them_make_a_symbol_of_more_than_four_kibibytes::*;
     };
 }
 

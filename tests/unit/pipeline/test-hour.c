@@ -331,7 +331,7 @@ static void live_one_hour(unsigned short seed)
 	unsigned n_reloads[2];
 	size_t n_gaps;
 
-	print_message("Seed %u\n", seed);
+	print_message("# Seed %u\n", seed);
 	world = (struct world){ .seed = { seed }, .kernel = fake_kernel_new() };
 	scratch_make(world.directory);
 	snprintf(world.config_path, sizeof(world.config_path), "%s/profd.conf", world.directory);
@@ -363,7 +363,7 @@ static void live_one_hour(unsigned short seed)
 		n_named += check_names(&profile);
 	}
 	end_run();
-	print_message("%" PRIu64 " samples, %" PRIu64 " named, %" PRIu64
+	print_message("# %" PRIu64 " samples, %" PRIu64 " named, %" PRIu64
 		      " lost; %zu gaps, %u + %u reloads, %u sessions, %u deaths\n",
 		      n_stored, n_named, n_lost, n_gaps, n_reloads[true], n_reloads[false], world.n_sessions,
 		      world.n_deaths);

@@ -16,6 +16,7 @@
 
 /* Each keeps a native frame of its own, with its variables in it. */
 #define FRAME __attribute__((noinline, no_sanitize("address")))
+#define KEEP_IN_MEMORY(array) __asm__ volatile("" : : "r"(array) : "memory")
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
 
 extern const struct runtime runtime_toy;
@@ -33,11 +34,12 @@ void toy_interpret(void (*function)(void), void (*body)(void));
 
 FRAME void toy_interpret(void (*function)(void), void (*body)(void))
 {
-	volatile uint64_t call[2] = { CALL_MAGIC, (uintptr_t)function };
+	uint64_t call[2] = { CALL_MAGIC, (uintptr_t)function };
 
+	KEEP_IN_MEMORY(call);
 	body();
 	call[0] = 0;
-	effect += (int)call[0];
+	KEEP_IN_MEMORY(call);
 }
 
 /* These never run. They stand for the toy's functions. */

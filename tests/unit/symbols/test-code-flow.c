@@ -3,11 +3,11 @@
 
 #include "daemon/symbols/elf/bare-code.h"
 #include "daemon/symbols/elf/elf-load.h"
+#include "daemon/symbols/elf/go-table.h"
 #include "daemon/symbols/isa/arm64-decode.h"
 #include "daemon/symbols/isa/code-flow.h"
 #include "daemon/symbols/isa/x86-decode.h"
 #include "daemon/unwind/rules/cfi.h"
-#include "daemon/symbols/elf/go-table.h"
 #include "tests/unit/support/test.h"
 
 #define CODE(bytes) cursor_over(bytes, sizeof(bytes) - 1)

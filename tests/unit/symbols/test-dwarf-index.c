@@ -109,7 +109,11 @@ static void siblings_that_are_also_children_are_read_once(void **state)
 		2, DW_TAG_subprogram, true, DW_AT_low_pc, DW_FORM_addr, DW_AT_high_pc, DW_FORM_data1, 0, 0,
 		3, DW_TAG_inlined_subroutine, true, DW_AT_sibling, DW_FORM_ref1, 0, 0, 0,
 	};
-	uint8_t unit[96] = { sizeof(unit) - 4, 0, 0, 0, 4, 0, 0, 0, 0, 0, 4, 1, 0, 0x10, 0, 0, 16, 2, 0, 0x10, 0, 0, 16 };
+	uint8_t unit[96] = {
+		sizeof(unit) - 4, 0, 0, 0, 4, 0, 0, 0, 0, 0, 4,
+		1, 0, 0x10, 0, 0, 16,
+		2, 0, 0x10, 0, 0, 16,
+	};
 	/* clang-format on */
 	_cleanup_close_ int fd = memfd_create("program", MFD_CLOEXEC);
 	struct source_level levels[INLINE_DEPTH_MAX];
