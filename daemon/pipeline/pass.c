@@ -2,7 +2,9 @@
 
 #include "daemon/pipeline/pipeline.h"
 
-/* With the pass itself, a new process is seen within 100 ms. */
+/* With the pass itself, a new process is seen within 100 ms. A pass has few samples and cold caches, so a slower beat
+ * would be cheaper: by a quarter at 250 ms. But it would miss the command lines and files of short processes, and
+ * leave the rings little slack. */
 #define BEAT_NS (90 * NS_PER_MS)
 
 /* A sample that waits holds up the store's next batch. A session is not stored, so its samples can wait as long as

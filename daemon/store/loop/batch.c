@@ -10,6 +10,7 @@
 #define SLICE_NODES 16384
 #define SLICED_FROM_SAMPLES 4096
 
+/* An epoch's dictionaries stay in memory until it ends. Shorter epochs would store the same stacks more often. */
 #define EPOCH_NS (6 * 3600 * NS_PER_S)
 #define EPOCH_NODES_MAX (384 * 1024)
 #define EPOCH_TASKS_MAX (32 * 1024)
