@@ -155,8 +155,8 @@ static bool take_year_last(const char **text, struct calendar *date)
 	return true;
 }
 
-/* The parts of a calendar. Each returns 1 if it read its part, 0 if the text goes on with something else, or an error.
- */
+/* The parts of a calendar. Each returns 1 if it read its part, 0 if the text goes on with something else, or
+ * an error. */
 
 static int read_date(struct reader *reader)
 {

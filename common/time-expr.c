@@ -101,8 +101,8 @@ static struct moment_text spell_out(time_t seconds)
 	return out;
 }
 
-/* mktime() would silently pick one of two times, or invent one. So both offsets that the zone has round then are tried.
- */
+/* mktime() would silently pick one of two times, or invent one. So both offsets that the zone has round then
+ * are tried. */
 static int find_local(const char *text, const struct calendar *calendar, time_t as_utc, time_t *ret,
 		      struct complaint *why)
 {

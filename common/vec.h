@@ -13,8 +13,8 @@ void vec_fit(void *items_pointer, size_t *capacity, size_t n, size_t item_size);
 
 #define VEC_LAST(vec) ((vec)->items[(vec)->n - 1])
 
-/* Binary search: the index of the first item for which `holds` is false, given that it is true only of a leading run.
- */
+/* Binary search: the index of the first item for which `holds` is false, given that it is true only of a
+ * leading run. */
 #define VEC_PARTITION(item, vec, holds)                                                                                \
 	({                                                                                                             \
 		size_t low_ = 0, high_ = (vec)->n;                                                                     \

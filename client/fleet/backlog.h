@@ -1,8 +1,8 @@
 /* backlog: the parts that Pyroscope has failed on without blaming them, kept to be sent again.
  * Its answer to an outage and to a profile that breaks it is the same, so only other parts tell the two apart. A part
  * gets a strike when it fails although the server has taken another since its last try. An outage gives no strikes,
- * however long it lasts. `n_taken` is the number of parts that the server has taken so far. A zeroed backlog is empty.
- */
+ * however long it lasts. `n_taken` is the number of parts that the server has taken so far. A zeroed backlog
+ * is empty. */
 #pragma once
 
 #include "client/fleet/bookmark.h"

@@ -7,8 +7,8 @@
 /* Asks for as much as the format shows. */
 void dump_set_detail(struct profile_request *request, const struct format *format);
 
-/* The filter is the one that was asked for, and `within` tells how the profile was narrowed since. Logs its failures.
- */
+/* The filter is the one that was asked for, and `within` tells how the profile was narrowed since. Logs
+ * its failures. */
 int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter,
 	       const char *within);
 

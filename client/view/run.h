@@ -3,7 +3,7 @@
 
 #include "client/query/query.h"
 
-/* -ENOTTY if the terminal cannot be used. Only the first question's failure is one: later ones are shown and retried.
- */
+/* -ENOTTY if the terminal cannot be used. Only the first question's failure is one: later ones are shown
+ * and retried. */
 int view_run(const struct client *client, const struct profile_request *asked, const struct ranking_choice *choice,
 	     struct complaint *why);

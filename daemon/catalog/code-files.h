@@ -1,7 +1,7 @@
 /* code-files: the files that the opener holds for us or has held lately, and the dsos that they have been read into.
  * Mappings that turn out to be of one file share it, and files of one content and path share a dso. A held file keeps
- * its disk space, and the mounts of the process that it was opened for, so each is let go as soon as its names are in.
- */
+ * its disk space, and the mounts of the process that it was opened for, so each is let go as soon as its names
+ * are in. */
 #pragma once
 
 #include <sys/queue.h>

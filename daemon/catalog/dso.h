@@ -118,8 +118,8 @@ void dso_give_up_dwarf(struct dso *dso);
 size_t dso_count_unanswered(const struct dso *dso, enum job_kind kind);
 
 /* These take a worker's answer about the next sites that wait for it. Sites beyond the end of the answer count as
- * answered. The first returns false if the answer is empty. If that brings the first debug file, all sites wait again.
- */
+ * answered. The first returns false if the answer is empty. If that brings the first debug file, all sites
+ * wait again. */
 bool dso_take_names(struct dso *dso, size_t n_sites, struct cursor answer);
 void dso_take_places(struct dso *dso, size_t n_sites, struct cursor answer);
 

@@ -1,6 +1,6 @@
 /* jit: the code that one program has generated, named from its perf map or jitdump file.
- * The opener follows the file and passes on its bytes. A sample waits until the file has been read as of its own time.
- */
+ * The opener follows the file and passes on its bytes. A sample waits until the file has been read as of its
+ * own time. */
 #pragma once
 
 #include "daemon/catalog/context.h"

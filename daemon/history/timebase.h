@@ -1,7 +1,7 @@
 /* timebase: history's clock, and how it relates to the records' and to the wall's.
  * It starts at the wall time and then counts the time that really passes, also in a suspend, so it never jumps back.
- * A name that ends in _at is a time on it, in nanoseconds. In a zeroed timebase it is the same as the records' clock.
- */
+ * A name that ends in _at is a time on it, in nanoseconds. In a zeroed timebase it is the same as the
+ * records' clock. */
 #pragma once
 
 #include "common/clock.h"

@@ -12,8 +12,8 @@ struct outbox {
 	const char *name;
 	size_t bytes_max;
 	void (*deliver)(int number, const char *text);
-	/* Both may be NULL. The thread calls one before anything else, and the other once it has caught up after drops.
-	 */
+	/* Both may be NULL. The thread calls one before anything else, and the other once it has caught up
+	 * after drops. */
 	void (*begin)(void);
 	void (*tell_dropped)(uint64_t n_dropped);
 

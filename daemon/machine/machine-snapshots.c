@@ -220,6 +220,11 @@ static void apply_full(struct machine *machine, struct process *process, struct 
 		machine_complete(machine, process, process->is_wanted);
 		return;
 	}
+	/* The request never reached the opener, so the next sample asks again. */
+	if (header->error == -ENOBUFS && process_is_running(process)) {
+		process->knowledge = KNOWN_IN_PART;
+		return;
+	}
 	if (header->error < 0) {
 		process->knowledge = KNOWN_NO_BETTER;
 		if (header->error == -ESRCH)

@@ -1,7 +1,7 @@
 /* machine: who ran what, and when.
  * Side-band records must arrive in time order. Samples may come in any order after the records up to their time, and
- * are resolved against their own moment. A process that the records do not explain is read from /proc through a host.
- */
+ * are resolved against their own moment. A process that the records do not explain is read from /proc through
+ * a host. */
 #pragma once
 
 #include "daemon/capture/proc/snapshot.h"
@@ -42,8 +42,8 @@ void machine_discover(struct machine *machine, uint32_t pid);
 /* Only once the records up to the end of its reading have been applied. */
 void machine_apply_snapshot(struct machine *machine, struct snapshot *snapshot);
 
-/* Every record up to this time has been applied. Asks for what is needed of the new processes that are still running.
- */
+/* Every record up to this time has been applied. Asks for what is needed of the new processes that are
+ * still running. */
 void machine_settle(struct machine *machine, uint64_t time_ns);
 
 /* No sample before `horizon_ns` will be resolved any more. */

@@ -1,6 +1,6 @@
 /* map-backlog: the map records of a new program, put aside until something needs them. In an exec storm nothing does.
- * Records of many processes lie in one slab, in the order in which they came, which is far cheaper than modelling them.
- */
+ * Records of many processes lie in one slab, in the order in which they came, which is far cheaper than
+ * modelling them. */
 #pragma once
 
 #include "daemon/capture/record.h"

@@ -139,15 +139,16 @@ void pass_request(struct pipeline *pipeline)
 static void on_retry(void *userdata)
 {
 	struct pipeline *pipeline = userdata;
+	struct jobs *jobs = &pipeline->model.catalog->jobs;
 
-	/* Reading the thread's CPU time is a system call, and mostly no sample waits. */
-	if (pipeline->recorder.n_waiting > 0 || !LIST_EMPTY(&pipeline->sessions)) {
+	/* Reading the thread's CPU time is a system call, and mostly there is nothing to do. */
+	if (pipeline->recorder.n_waiting > 0 || !LIST_EMPTY(&pipeline->sessions) || jobs->has_new_dsos) {
 		uint64_t cpu_ns = thread_cpu_ns(pipeline);
 
 		retry_samples(pipeline, 0);
+		jobs_request_first_names(jobs);
 		pipeline->pass.cpu_ns += thread_cpu_ns(pipeline) - cpu_ns;
 	}
-	jobs_request_first_names(&pipeline->model.catalog->jobs);
 	SOURCE_FOREACH(source, pipeline)
 		if (source->kind->progress)
 			source->kind->progress(source);

@@ -1,6 +1,6 @@
 /* scanner: the model's way to /proc. It has the opener read processes, and keeps the answers until a pass applies them.
- * Only a few routine requests are out at a time, so that one for which samples are waiting is never far back in line.
- */
+ * Only a few routine requests are out at a time, so that one for which samples are waiting is never far back
+ * in line. */
 #pragma once
 
 #include "daemon/loop/loop.h"

@@ -1,6 +1,6 @@
 /* scan: goes through the samples of a period that its filter selects, in memory and in the store alike.
- * They come in parts, each with a segment that has their tasks and stacks: one from memory, or an epoch's dictionaries.
- */
+ * They come in parts, each with a segment that has their tasks and stacks: one from memory, or an
+ * epoch's dictionaries. */
 #pragma once
 
 #include "daemon/query/period.h"

@@ -1,5 +1,5 @@
-/* selection: which tasks a filter selects, of those that the viewer may see. Zeroed apart from those two to begin with.
- */
+/* selection: which tasks a filter selects, of those that the viewer may see. Zeroed apart from those two to
+ * begin with. */
 #pragma once
 
 #include "common/filter.h"

@@ -44,6 +44,7 @@ struct helpers {
 	struct event_base *base;
 	struct requests *requests;
 	struct post posts[N_HELPERS];
+	struct child *dying_opener; /* it has hung up, so the loop may end before it can reap it */
 
 	int counters_fd; /* our end of the opener's second socket */
 	int notices_fd;  /* the inotify instance to which the opener adds held files; or -1 */
@@ -91,8 +92,12 @@ static void take_death(struct post *post, const char *fate)
 
 static void on_child_exit(void *userdata, int wait_status)
 {
+	const struct post *post = userdata;
 	char fate[64] = "gave up";
 
+	/* The opener's hangup has been reported already. */
+	if (!post->child)
+		return;
 	if (WIFSIGNALED(wait_status))
 		snprintf(fate, sizeof(fate), "died of SIG%s", sigabbrev_np(WTERMSIG(wait_status)) ?: "?");
 	take_death(userdata, fate);
@@ -102,12 +107,12 @@ static void on_hangup(void *userdata)
 {
 	struct post *post = userdata;
 
-	/* The opener's exit may never come, if one of its threads is stuck in the kernel. Another's tells how it died.
-	 */
-	if (post->helper == HELPER_OPENER)
-		take_death(post, "hung up");
-	else
-		child_kill(post->child);
+	child_kill(post->child);
+	/* Another helper's exit tells how it died. The opener's may never come, if a thread is stuck in the kernel. */
+	if (post->helper != HELPER_OPENER)
+		return;
+	post->helpers->dying_opener = TAKE_PTR(post->child);
+	take_death(post, "hung up");
 }
 
 /* A stopped helper would look like a slow file or disk for ever, and may hold the store's lock. */
@@ -144,6 +149,9 @@ static void on_tick(evutil_socket_t unused, short what, void *userdata)
 	/* The time for which it was stopped is not its request's fault. The heartbeat looks after the opener. */
 	if (post->helper != HELPER_OPENER && continue_if_stopped(post))
 		return;
+	/* The renamer needs the store's lock, which the writer can hold between requests too. */
+	if (post->helper == HELPER_RENAMER)
+		continue_if_stopped(&post->helpers->posts[HELPER_WRITER]);
 	if (helper_is_worker(post->helper))
 		note_blocked_time(post);
 	requests_advance(post->helpers->requests, post->helper, tick_ns(post), post->blocked_ns);
@@ -307,8 +315,8 @@ static int transport_read_changes(void *userdata, struct u32_vec *ended)
 
 		if (n_read < 0)
 			return errno == EAGAIN ? 0 : negative_errno();
-		/* A notice about a file has no name after it. That of an overflow has the watch -1, which is WATCH_ALL.
-		 */
+		/* A notice about a file has no name after it. That of an overflow has the watch -1, which
+		 * is WATCH_ALL. */
 		for (size_t i = 0; i < (size_t)n_read / sizeof(*notices); i++)
 			if (u32_vec_push(ended, (uint32_t)notices[i].wd) < 0)
 				return -ENOMEM;
@@ -431,6 +439,7 @@ void helpers_free(struct helpers *helpers)
 		if (post->unsent)
 			event_free(post->unsent);
 	}
+	child_free(helpers->dying_opener);
 	heartbeat_done(&helpers->heartbeat);
 	requests_free(helpers->requests);
 	closep(&helpers->counters_fd);

@@ -1,6 +1,6 @@
 /* job-answers: takes what a symbol worker has found about some sites into their image. protocol.h describes the
- * answers. A worker reads hostile files, so its answers are not trusted. A second answer about a site only ever adds.
- */
+ * answers. A worker reads hostile files, so its answers are not trusted. A second answer about a site only
+ * ever adds. */
 #pragma once
 
 #include "common/cursor.h"

@@ -30,11 +30,11 @@ uint64_t protocol_time_limit_ns(enum helper helper)
 		[HELPER_LOADER] = 10 * NS_PER_S,
 		[HELPER_NAMER] = 30 * NS_PER_S,
 		[HELPER_LOCATOR] = 60 * NS_PER_S,
-		/* It is long because giving up does not free the opener's thread, and the next attempt takes another.
-		 */
+		/* It is long because giving up does not free the opener's thread, and the next attempt
+		 * takes another. */
 		[HELPER_OPENER] = 600 * NS_PER_S,
-		/* Repairing a large store on a slow disk takes long, and a successor must begin again on the same disk.
-		 */
+		/* Repairing a large store on a slow disk takes long, and a successor must begin again on the
+		 * same disk. */
 		[HELPER_WRITER] = 6 * 3600 * NS_PER_S,
 		[HELPER_DOWNLOADER] = 600 * NS_PER_S,
 		[HELPER_RENAMER] = 600 * NS_PER_S,

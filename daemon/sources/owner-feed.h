@@ -20,7 +20,7 @@ void owner_feed_done(struct owner_feed *feed);
 /* Passes each record on, after the changes that precede it. */
 struct record_sink owner_feed_sink(struct owner_feed *feed);
 
-/* Around a pass's side-band records. The pass must have read its clock, so that no change before that time is missed.
- */
+/* Around a pass's side-band records. The pass must have read its clock, so that no change before that time
+ * is missed. */
 void owner_feed_begin_pass(struct owner_feed *feed);
 void owner_feed_end_pass(struct owner_feed *feed, struct machine *machine, uint64_t until_ns);

@@ -41,8 +41,8 @@ static bool is_in_system_call(const struct frame_state *state)
 	}
 }
 
-/* Its result is 0. A child that was given no stack goes on in its parent's frames, but so does that of glibc's vfork.
- */
+/* Its result is 0. A child that was given no stack goes on in its parent's frames, but so does that of
+ * glibc's vfork. */
 static bool is_new_thread(const struct frame_state *state)
 {
 	uint64_t number = state->registers[CALL_NUMBER];

@@ -72,8 +72,8 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 			return false;
 		rule = walk_file_rule(walk, arch, frame);
 
-		/* The chain has skipped a caller. Outside Go, only code that keeps frame pointers makes that credible.
-		 */
+		/* The chain has skipped a caller. Outside Go, only code that keeps frame pointers makes
+		 * that credible. */
 		if (use == FP_UNTOUCHED) {
 			if (!is_in_go && (!rule || use_of_frame_pointer(walk, arch, rule, frame) != FP_OWN))
 				return false;

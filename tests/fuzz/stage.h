@@ -22,6 +22,6 @@ struct stage *stage_new(struct world world, struct config *config, const struct 
 void stage_free(struct stage *stage);
 DEFINE_CLEANUP(struct stage *, stage_free);
 
-/* Records what still waits, asks for a profile and a timeline, and checks that they agree. Returns the samples taken.
- */
+/* Records what still waits, asks for a profile and a timeline, and checks that they agree. Returns the
+ * samples taken. */
 uint64_t stage_count_samples(struct stage *stage);

@@ -122,8 +122,8 @@ SCENARIO(churn)
 }
 
 /* Usage: APPEND=early|late [UNSEEN=MS] reborn. Announces a stub and runs it, or with UNSEEN only waits. Then it
- * executes itself and runs another at the same address unannounced, appending to the map before or after it first does.
- */
+ * executes itself and runs another at the same address unannounced, appending to the map before or after it
+ * first does. */
 SCENARIO(reborn)
 {
 	void *place = mmap((void *)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,

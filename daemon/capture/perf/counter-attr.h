@@ -1,7 +1,7 @@
 /* counter-attr: what the kernel is asked for, for each kind of counter.
  * These are pure functions of an event and the settings. A clock's counter is opened with a period that is slightly
- * off (attr_with_skew()), while the decoder gets the attributes without that, so that all its samples weigh the same.
- */
+ * off (attr_with_skew()), while the decoder gets the attributes without that, so that all its samples weigh the
+ * same. */
 #pragma once
 
 #include <linux/perf_event.h>

@@ -18,8 +18,8 @@ void counters_done(struct counters *counters)
 	const struct perf_host *host = &counters->host;
 
 	VEC_FOREACH(cpu, &counters->cpus) {
-		/* A mapping holds its counter open, so one that was unmapped last would be what waits for the kernel.
-		 */
+		/* A mapping holds its counter open, so one that was unmapped last would be what waits for
+		 * the kernel. */
 		unmap_ring(host, &cpu->sideband);
 		unmap_ring(host, &cpu->samples);
 		unmap_ring(host, &cpu->doorbell);

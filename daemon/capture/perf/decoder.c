@@ -103,8 +103,8 @@ static uint64_t u64_at(struct cursor bytes, size_t offset)
 	return cursor_u64(&field);
 }
 
-/* All streams keep their id in the same place. The records that perf makes up have id 0 and the first stream's layout.
- */
+/* All streams keep their id in the same place. The records that perf makes up have id 0 and the first
+ * stream's layout. */
 struct stream *decoder_stream_of(struct decoder *decoder, struct cursor bytes)
 {
 	struct stream *first = decoder->streams.items;

@@ -10,20 +10,6 @@
 /* One turn without samples may only have been out of phase. */
 #define TURN_GROWTH_MAX 2
 
-/* The phase moves by this share of a period each second. Multiples of the golden section spread most evenly. */
-#define DRIFT_PER_S 0.381966
-#define SKEW_MAX 0.004
-
-uint64_t turns_skewed_period_ns(uint64_t period_ns, bool is_twin)
-{
-	double skew = MIN(DRIFT_PER_S * (double)period_ns / NS_PER_S, SKEW_MAX);
-	uint64_t skew_ns = (uint64_t)(skew * (double)period_ns);
-
-	if (is_twin)
-		return MIN(period_ns + skew_ns, (uint64_t)INT64_MAX);
-	return period_ns - skew_ns;
-}
-
 /* A turn's length is settled when it begins. If its own samples could end it, the phases that catch a workload would
  * last less long than those that miss it, and the workload would count for too little. */
 static uint64_t next_length_ns(const struct turn *ended, uint64_t now_ns)

@@ -9,7 +9,3 @@
 /* Changes the twins over on each CPU whose turn is up. Returns when to call it again, or FOREVER_NS if the counters do
  * not sample. An earlier call does no harm, provided that no sample or program has caused its timing. */
 uint64_t turns_take(struct counters *counters, uint64_t now_ns);
-
-/* The real period of a clock's counter or of its twin, whose samples each count for `period_ns`. One runs up to 0.4%
- * fast and the other as slow, so that within a long turn too the phase moves against periods of whole seconds. */
-uint64_t turns_skewed_period_ns(uint64_t period_ns, bool is_twin);

@@ -16,8 +16,8 @@ enum store_access {
 /* -STORE_TOO_NEW or 0. Unlike opening, it creates no file. */
 int store_check_release(const char *directory);
 
-/* -ENODATA if it has no tables yet, or must be migrated before it is amended. The connection is closed after a failure.
- */
+/* -ENODATA if it has no tables yet, or must be migrated before it is amended. The connection is closed after
+ * a failure. */
 int store_open(struct sql *store, const char *directory, enum store_access access);
 
 /* A new file with today's empty tables, which is of no use unless it is finished. The caller closes the connection. */

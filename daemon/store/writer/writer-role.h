@@ -1,5 +1,5 @@
-/* writer-role: the writer's process, which answers the loop's requests. It has no capabilities, and has seen no stack.
- */
+/* writer-role: the writer's process, which answers the loop's requests. It has no capabilities, and has seen
+ * no stack. */
 #pragma once
 
 #include "daemon/roles/protocol.h"

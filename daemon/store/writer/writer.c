@@ -81,8 +81,8 @@ static int connect_store(struct writer *writer)
 	return store_open(&writer->store, writer->directory, STORE_OWN);
 }
 
-/* It opens the store anew, since what SQLite has cached would hide damage. -EBADMSG if that is beyond store_repair().
- */
+/* It opens the store anew, since what SQLite has cached would hide damage. -EBADMSG if that is
+ * beyond store_repair(). */
 static int reopen_store(struct writer *writer, enum scrutiny scrutiny)
 {
 	struct sql *store = &writer->store;

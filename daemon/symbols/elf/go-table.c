@@ -267,8 +267,8 @@ struct run {
 	uint64_t frame_pointer_end;
 };
 
-/* A function that switches stacks is followed by its frame pointer, but for the instructions that set and restore it.
- */
+/* A function that switches stacks is followed by its frame pointer, but for the instructions that set and
+ * restore it. */
 static int add_run(struct derived_table *out, enum isa isa, struct run run)
 {
 	uint64_t prologue_size = isa == ISA_ARM64 ? ARM64_PROLOGUE_SIZE : PROLOGUE_SIZE;

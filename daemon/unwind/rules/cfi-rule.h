@@ -1,7 +1,7 @@
 /* cfi-rule: how to get from a frame's registers to its caller's, at one address.
  * This is one row of DWARF's call frame information (CFI). The canonical frame address (CFA) is the caller's stack
- * pointer from just before the call, and most saved registers lie at an offset from it. Register numbers are DWARF's.
- */
+ * pointer from just before the call, and most saved registers lie at an offset from it. Register numbers
+ * are DWARF's. */
 #pragma once
 
 #include <elfutils/libdw.h>

@@ -45,8 +45,8 @@ void cfi_free(struct cfi *cfi)
 
 DEFINE_CLEANUP(struct cfi *, cfi_free);
 
-/* Only a sealed file can be mapped safely: the worker, which parses users' files, could otherwise change or shrink it.
- */
+/* Only a sealed file can be mapped safely: the worker, which parses users' files, could otherwise change or
+ * shrink it. */
 static int map_sealed_file(struct cfi *cfi, int fd)
 {
 	const int needed_seals = F_SEAL_SHRINK | F_SEAL_WRITE;

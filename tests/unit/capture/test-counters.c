@@ -277,9 +277,12 @@ static double sample_a_periodic_job(struct fake_kernel *kernel, uint64_t job_per
 static void a_periodic_job_gets_its_share_even_at_the_period_of_a_counter(void **state)
 {
 	const uint64_t period_ns = NS_PER_S / 99;
+	const struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE,
+					       .config = PERF_COUNT_SW_CPU_CLOCK,
+					       .sample_period = period_ns };
 	const uint64_t job_periods_ns[] = { period_ns,
-					    turns_skewed_period_ns(period_ns, false),
-					    turns_skewed_period_ns(period_ns, true),
+					    attr_with_skew(clock, false).sample_period,
+					    attr_with_skew(clock, true).sample_period,
 					    10 * NS_PER_MS,
 					    2 * period_ns,
 					    NS_PER_S };

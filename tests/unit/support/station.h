@@ -1,5 +1,5 @@
-/* station: the real pipeline, store and queries on made-up samples and clocks, so that a test can live through weeks.
- */
+/* station: the real pipeline, store and queries on made-up samples and clocks, so that a test can live
+ * through weeks. */
 #pragma once
 
 #include "tests/unit/support/sim.h"
