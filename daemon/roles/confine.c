@@ -72,13 +72,16 @@ int confine_forbid_core_dumps(void)
 static int filter_system_calls(void)
 {
 	static const int allowed[] = {
-		SCMP_SYS(brk),          SCMP_SYS(clock_gettime), SCMP_SYS(close),   SCMP_SYS(exit),
-		SCMP_SYS(exit_group),   SCMP_SYS(fcntl),         SCMP_SYS(fstat),   SCMP_SYS(ftruncate),
-		SCMP_SYS(futex),        SCMP_SYS(lseek),         SCMP_SYS(madvise), SCMP_SYS(memfd_create),
-		SCMP_SYS(mmap),         SCMP_SYS(mprotect),      SCMP_SYS(mremap),  SCMP_SYS(munmap),
-		SCMP_SYS(newfstatat),   SCMP_SYS(poll),          SCMP_SYS(ppoll),   SCMP_SYS(pread64),
-		SCMP_SYS(pwrite64),     SCMP_SYS(read),          SCMP_SYS(recvmsg), SCMP_SYS(restart_syscall),
+		SCMP_SYS(brk),          SCMP_SYS(clock_gettime), SCMP_SYS(close),       SCMP_SYS(exit),
+		SCMP_SYS(exit_group),   SCMP_SYS(fcntl),         SCMP_SYS(fstat),       SCMP_SYS(ftruncate),
+		SCMP_SYS(futex),        SCMP_SYS(lseek),         SCMP_SYS(madvise),     SCMP_SYS(memfd_create),
+		SCMP_SYS(mmap),         SCMP_SYS(mprotect),      SCMP_SYS(mremap),      SCMP_SYS(munmap),
+		SCMP_SYS(newfstatat),   SCMP_SYS(poll),          SCMP_SYS(ppoll),       SCMP_SYS(pread64),
+		SCMP_SYS(pwrite64),     SCMP_SYS(read),          SCMP_SYS(recvmsg),     SCMP_SYS(restart_syscall),
 		SCMP_SYS(rt_sigreturn), SCMP_SYS(sendmsg),       SCMP_SYS(write),
+#ifdef __SANITIZE_ADDRESS__
+		SCMP_SYS(getpid),       SCMP_SYS(gettid),        SCMP_SYS(sigaltstack),
+#endif
 	};
 	/* An error rather than death: libdw tries to open files of its own accord, and copes with a refusal. */
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));

@@ -66,23 +66,16 @@ static int serve(struct table_cache *cache, struct message *message, struct debu
 	return message_send(HELPER_LOOP_FD, &answer);
 }
 
-int worker_main(void)
+static void serve_jobs(void)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
 	_cleanup_(table_cache_done) struct table_cache cache = {};
 	_cleanup_(debug_files_done) struct debug_files debug_files = {};
-	int r;
 
-	helper_begin(WORKER_ROLE);
-	r = confine_worker();
-	if (r < 0) {
-		log_error_errno(
-			r, "Cannot confine the symbol worker: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
-		return EXIT_FAILURE;
-	}
 	for (int timeout_ms = -1;;) {
 		struct pollfd sources[] = { { .fd = WORKER_JOBS_FD, .events = POLLIN },
 					    { .fd = HELPER_LOOP_FD, .events = POLLIN } };
+		int r;
 
 		if (poll(sources, ARRAY_SIZE(sources), timeout_ms) <= 0) {
 			timeout_ms = table_cache_expire(&cache, monotonic_ns()) ? EXPIRY_INTERVAL_MS : -1;
@@ -93,12 +86,28 @@ int worker_main(void)
 		if (r == -EAGAIN)
 			continue;
 		if (r <= 0)
-			return EXIT_FAILURE;
+			return;
 		if (message.type == MESSAGE_DEBUG_FILE)
 			debug_files_add(&debug_files, TAKE_FD(message.fd));
 		else if (serve(&cache, &message, &debug_files) < 0)
-			return EXIT_FAILURE;
+			return;
 		table_cache_expire(&cache, monotonic_ns());
 		timeout_ms = IDLE_MS;
 	}
+}
+
+int worker_main(void)
+{
+	int r;
+
+	helper_begin(WORKER_ROLE);
+	r = confine_worker();
+	if (r < 0) {
+		log_error_errno(
+			r, "Cannot confine the symbol worker: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
+		return EXIT_FAILURE;
+	}
+	serve_jobs();
+	/* The libraries' exit handlers may need system calls that the filter refuses. */
+	_exit(EXIT_FAILURE);
 }

@@ -232,14 +232,14 @@ def test_a_stopped_renamer_is_continued(late_debug_file, faults):
     profd = late_debug_file
     (faults[1] / "renamer-stops").touch()
     wait_until(lambda: profd.profile().count("alpha_inner") > 180, "the names", 20)
-    assert re.search(r"profd-renamer \(PID \d+\) was stopped", profd.log())
+    assert re.search(r"profd-renamer \(PID \d+\) had been stopped", profd.log())
 
 
 def test_a_stopped_writer_is_continued(cgroup, profd, restart, chain):
     cgroup.run(chain("alpha"), 100)
     os.kill(profd.helper("profd-store"), signal.SIGSTOP)
     profd.stop()
-    assert re.search(r"profd-store \(PID \d+\) was stopped", profd.log())
+    assert re.search(r"profd-store \(PID \d+\) had been stopped", profd.log())
     assert restart(profd).profile().count("alpha_inner") > 90
 
 
