@@ -1,13 +1,14 @@
 """A hypervisor that stops a CPU spoils a count of samples: cpu-clock counts that time, a workload's CPU time does not,
 and rings overflow meanwhile. A test is therefore run again if it has failed inside rig.counting_samples() and in no
-other way, while the kernel reported such a theft. A wrong name or a crash fails at once."""
+other way, while the kernel reported such a theft. The sanitizers slow the daemon enough to do the same. A wrong name or
+a crash fails at once."""
 
 import os
 import pathlib
 
 import pytest
 from _pytest.runner import runtestprotocol
-from rig import SampleCountError
+from rig import BUILD, SampleCountError
 
 ATTEMPTS = 3
 STOLEN_SECONDS_MIN = 0.03
@@ -33,7 +34,8 @@ def pytest_runtest_protocol(item, nextitem):
         reports = runtestprotocol(item, nextitem=nextitem, log=False)
         stolen = stolen_seconds() - before
         failures = [report for report in reports if report.failed]
-        is_excused = len(failures) == 1 and failures[0].is_sample_count and stolen >= STOLEN_SECONDS_MIN
+        was_hindered = stolen >= STOLEN_SECONDS_MIN or BUILD.name == "sanitized"
+        is_excused = len(failures) == 1 and failures[0].is_sample_count and was_hindered
         # Without a cgroup of its own, a test judges what a guest or a recording holds, which would be the same again.
         if not is_excused or "cgroup" not in item.fixturenames or retries == ATTEMPTS - 1:
             break

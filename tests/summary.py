@@ -10,6 +10,6 @@ for path in sys.argv[1:]:
         outcomes = {child.tag for child in case}
         counts["failed" if outcomes & {"failure", "error"} else "skipped" if "skipped" in outcomes else "passed"] += 1
         counts["retries"] += sum(int(item.get("value")) for item in case.iterfind("*/property[@name='retries']"))
-print(f"Retries of a count of samples after stolen time: {counts['retries']}")
+print(f"Retries of a count of samples: {counts['retries']}")
 print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
 sys.exit(counts["failed"] > 0 or counts["passed"] == 0)

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
+#include <sys/queue.h>
 #include <sys/wait.h>
 
 #include "daemon/roles/protocol.h"
@@ -18,7 +19,11 @@ struct child {
 	struct event *exited;
 	child_exit_handler on_exit;
 	void *userdata;
+	LIST_ENTRY(child) in_abandoned;
 };
+
+/* Those that have been killed and have yet to end. The loop may end first. */
+static LIST_HEAD(, child) abandoned = LIST_HEAD_INITIALIZER(abandoned);
 
 pid_t child_pid(const struct child *child)
 {
@@ -60,7 +65,10 @@ DEFINE_CLEANUP(struct child *, child_free);
 
 static void free_abandoned(void *userdata, int wait_status)
 {
-	child_free(userdata);
+	struct child *child = userdata;
+
+	LIST_REMOVE(child, in_abandoned);
+	child_free(child);
 }
 
 void child_abandon(struct child *child)
@@ -72,6 +80,16 @@ void child_abandon(struct child *child)
 	child_kill(child);
 	child->on_exit = free_abandoned;
 	child->userdata = child;
+	LIST_INSERT_HEAD(&abandoned, child, in_abandoned);
+}
+
+void child_free_abandoned(void)
+{
+	for (struct child *child = LIST_FIRST(&abandoned), *next; child; child = next) {
+		next = LIST_NEXT(child, in_abandoned);
+		child_free(child);
+	}
+	LIST_INIT(&abandoned);
 }
 
 static void on_exited(evutil_socket_t pidfd, short what, void *userdata)

@@ -31,6 +31,9 @@ void child_kill(struct child *child);
 void child_free(struct child *child);
 void child_abandon(struct child *child);
 
+/* As child_free() for the abandoned ones that the loop has not reaped, before their event base goes. */
+void child_free_abandoned(void);
+
 /* Lets it go on if a signal has stopped it, and returns whether one had. */
 bool child_continue(struct child *child);
 

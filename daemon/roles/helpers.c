@@ -44,7 +44,6 @@ struct helpers {
 	struct event_base *base;
 	struct requests *requests;
 	struct post posts[N_HELPERS];
-	struct child *dying_opener; /* it has hung up, so the loop may end before it can reap it */
 
 	int counters_fd; /* our end of the opener's second socket */
 	int notices_fd;  /* the inotify instance to which the opener adds held files; or -1 */
@@ -92,12 +91,8 @@ static void take_death(struct post *post, const char *fate)
 
 static void on_child_exit(void *userdata, int wait_status)
 {
-	const struct post *post = userdata;
 	char fate[64] = "gave up";
 
-	/* The opener's hangup has been reported already. */
-	if (!post->child)
-		return;
 	if (WIFSIGNALED(wait_status))
 		snprintf(fate, sizeof(fate), "died of SIG%s", sigabbrev_np(WTERMSIG(wait_status)) ?: "?");
 	take_death(userdata, fate);
@@ -107,12 +102,11 @@ static void on_hangup(void *userdata)
 {
 	struct post *post = userdata;
 
-	child_kill(post->child);
 	/* Another helper's exit tells how it died. The opener's may never come, if a thread is stuck in the kernel. */
-	if (post->helper != HELPER_OPENER)
-		return;
-	post->helpers->dying_opener = TAKE_PTR(post->child);
-	take_death(post, "hung up");
+	if (post->helper == HELPER_OPENER)
+		take_death(post, "hung up");
+	else
+		child_kill(post->child);
 }
 
 /* A stopped helper would look like a slow file or disk for ever, and may hold the store's lock. */
@@ -439,7 +433,7 @@ void helpers_free(struct helpers *helpers)
 		if (post->unsent)
 			event_free(post->unsent);
 	}
-	child_free(helpers->dying_opener);
+	child_free_abandoned();
 	heartbeat_done(&helpers->heartbeat);
 	requests_free(helpers->requests);
 	closep(&helpers->counters_fd);

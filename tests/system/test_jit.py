@@ -408,7 +408,10 @@ def renamed_node(scratch):
 
 def test_a_renamed_node_is_recognised(cgroup, profd, daemons, renamed_node, scratch):
     script = "function spin() { for (let i = 0, s = 0; i < 1e8; i++) s = (s + i) % 7 } spin()"
-    process = cgroup.run(renamed_node, "-e", script)
+    # Instructions can be read only from a process that is still there, so profd must not be busy with its large file.
+    cgroup.run(renamed_node, "-e", "0")
+    profd.profile()
+    process = cgroup.run(renamed_node, "-e", script + "; setTimeout(() => {}, 500)")
     profile = profd.profile("--pid", process.pid).having(UNNAMED)
     assert profile.count("^shop;_start;") > max(100, 0.98 * profile.total) and profile.count(r"\[unknown\]") == 0
     assert "JavaScript functions lack names" in profd.ask("explain", "--pid", process.pid).stdout

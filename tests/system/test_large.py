@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from rig import PROFCTL, Profile, assert_one_message, run, stopped, strings
+from rig import BUILD, PROFCTL, Profile, assert_one_message, run, stopped, strings
 from stand_in import FUNCTIONS, field, sample, serving, tables, varint
 
 MIB = 2**20
@@ -29,7 +29,7 @@ def large():
 
 @pytest.mark.parametrize("format", ["text", "folded", "html"])
 def test_780000_stacks_take_little_more_memory_than_their_frames(scratch, large, format):
-    if "libasan" in run("ldd", PROFCTL).stdout:
+    if BUILD.name == "sanitized":
         pytest.skip("the sanitizer has memory of its own")
     with serving(scratch / "socket", large) as profctl:
         # time(1) forks it, so that the peak is not this large process's, which a child of it would inherit.

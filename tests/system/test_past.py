@@ -226,7 +226,8 @@ def test_diff_shows_a_doubled_service_as_doubled_across_a_redeploy(cgroup, profd
         cgroup.run(service, milliseconds)
         elapsed.append(time.monotonic() - started)
         time.sleep(max(begin + 2 - time.time(), 0))
-        assert time.time() < begin + 3
+        with counting_samples():
+            assert time.time() < begin + 3, "some samples fall outside the period"
         time.sleep(max(begin + 2.9 - time.time(), 0))
         return f"@{begin}..@{begin + 3}"
 

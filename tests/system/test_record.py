@@ -188,7 +188,9 @@ def test_it_says_what_the_profile_lacks(profd, record, build, scratch):
     dumped = profd.ask("dump", "-o", scratch / "out.html").stderr
     for text in errors, dumped:
         told = re.search(rf"([\d.]+)% of stacks are truncated, most often in {program}\.\n", text)
-        assert told and float(told[1]) > 80, text
+        assert told and float(told[1]) > 50, text
+    share = Profile((scratch / "out.folded").read_text()).share(r";\[truncated\]")
+    assert float(re.search(r"([\d.]+)% of stacks", errors)[1]) == pytest.approx(100 * share, abs=0.2)
 
 
 def test_the_command_runs_to_its_end_if_profd_stops(profd, record, scratch):

@@ -219,7 +219,8 @@ def test_it_survives_a_restart_of_the_daemon_and_one_that_hangs(top, cgroup, pro
 
 
 def test_an_unknown_terminal_and_a_missing_daemon(profd, terminal):
-    terminal.start(profd, "top", prefix="TERM=unheard-of")
+    # ncurses leaks a screen when it does not know the terminal.
+    terminal.start(profd, "top", prefix="TERM=unheard-of ASAN_OPTIONS=detect_leaks=0")
     terminal.wait_for("q Quit")
     terminal.press("q", expect="status=0 same=yes")
     profd.stop()
