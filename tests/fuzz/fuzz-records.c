@@ -131,7 +131,7 @@ static void write_record(struct cursor record)
 	uint64_t time_ns = decoder_time_of(&rings.counters.decoder, record);
 	size_t offset = ring->control->data_head % ring->size, before_end = MIN(record.left, ring->size - offset);
 
-	if (ring->control->data_head - ring->control->data_tail + record.left > ring->size)
+	if (!record.at || ring->control->data_head - ring->control->data_tail + record.left > ring->size)
 		return;
 	memcpy((uint8_t *)ring->data + offset, record.at, before_end);
 	memcpy((uint8_t *)ring->data, record.at + before_end, record.left - before_end);

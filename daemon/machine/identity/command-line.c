@@ -21,12 +21,25 @@ struct span {
 	const char *begin, *end;
 };
 
+/* Every word of every command line meets these rules, so they look at one letter before they compare a string. */
+struct sized_text {
+	const char *text;
+	size_t length;
+};
+
+#define SIZED(literal)                                                                                                 \
+	{                                                                                                              \
+		literal, sizeof(literal) - 1                                                                           \
+	}
+
 /* The lists have a space on each side of every entry. */
 
 /* A name that has such a word, or one that ends like this (PGPASSWORD), is a secret's... */
-static const char *const secret_endings[] = { "password",  "passwd",    "passphrase", "secret",        "token",
-					      "apikey",    "accesskey", "secretkey",  "authorization", "requirepass",
-					      "storepass", "keypass",   "masterauth", "passcode",      "jitconfig" };
+static const struct sized_text secret_endings[] = {
+	SIZED("password"),  SIZED("passwd"),    SIZED("passphrase"), SIZED("secret"),        SIZED("token"),
+	SIZED("apikey"),    SIZED("accesskey"), SIZED("secretkey"),  SIZED("authorization"), SIZED("requirepass"),
+	SIZED("storepass"), SIZED("keypass"),   SIZED("masterauth"), SIZED("passcode"),      SIZED("jitconfig"),
+};
 
 /* ...unless its last word says that it is only about one, as in --password-file. */
 #define ABOUT_SECRETS                                                                                                  \
@@ -169,9 +182,20 @@ static size_t length_of(struct span span)
 	return (size_t)(span.end - span.begin);
 }
 
-static bool is_one_of(char c, const char *set)
+/* The sets are constants, so this becomes a few comparisons. */
+static inline bool is_one_of(char c, const char *set)
 {
-	return c != '\0' && strchr(set, c);
+#pragma GCC unroll 8
+	for (size_t i = 0; i < strlen(set); i++)
+		if (c == set[i])
+			return true;
+	return false;
+}
+
+/* For a letter. */
+static char lower(char c)
+{
+	return (char)(c | 0x20);
 }
 
 static bool is_in_name(char c)
@@ -180,14 +204,14 @@ static bool is_in_name(char c)
 }
 
 /* What follows the prefix, or NULL. */
-static const char *span_after(struct span span, const char *prefix)
+static inline const char *span_after(struct span span, const char *prefix)
 {
 	if (span.begin == span.end || *span.begin != *prefix || length_of(span) < strlen(prefix))
 		return NULL;
 	return startswith(span.begin, prefix);
 }
 
-static bool span_is(struct span span, const char *text)
+static inline bool span_is(struct span span, const char *text)
 {
 	return length_of(span) == strlen(text) && strncasecmp(span.begin, text, length_of(span)) == 0;
 }
@@ -251,7 +275,7 @@ static bool has_secret_ending(struct span word)
 	if (length_of(word) < strlen("token"))
 		return false;
 	ARRAY_FOREACH(ending, secret_endings)
-		if (span_ends_with(word, *ending))
+		if (lower(word.end[-1]) == ending->text[ending->length - 1] && span_ends_with(word, ending->text))
 			return true;
 	return false;
 }
@@ -260,9 +284,14 @@ static bool is_perhaps_secret(struct span word)
 {
 	if (is_listed(word, PERHAPS_SECRETS))
 		return true;
+	if (length_of(word) == 0)
+		return false;
 	ARRAY_FOREACH(owner, owners_of_secrets) {
-		size_t length = strlen(*owner);
+		size_t length;
 
+		if (lower(*word.begin) != **owner)
+			continue;
+		length = strlen(*owner);
 		if (length < length_of(word) && strncasecmp(word.begin, *owner, length) == 0 &&
 		    is_listed((struct span){ word.begin + length, word.end }, PERHAPS_SECRETS))
 			return true;
@@ -467,7 +496,7 @@ static void hide_sql_password(struct line *line, struct span word)
 /* --token SECRET, and as in SQL or in a tool's settings, password SECRET. */
 static void hide_named_value(struct line *line, struct span word)
 {
-	struct span name = without_quotes(word), next = without_quotes(word_from(line, word.end)), rest;
+	struct span name = without_quotes(word), next, rest;
 	const char *colon = memrchr(name.begin, ':', length_of(name));
 	enum secrecy secrecy;
 	bool is_setting;
@@ -478,11 +507,14 @@ static void hide_named_value(struct line *line, struct span word)
 	for (const char *at = name.begin; at < name.end; at++)
 		if (!is_in_name(*at))
 			return;
+	secrecy = secrecy_of(name);
+	if (secrecy == NOT_SECRET)
+		return;
+	next = without_quotes(word_from(line, word.end));
 	if (word.begin == line->text.begin || is_option(next) || (line->awaits_by && span_is(next, "by")))
 		return;
-	secrecy = secrecy_of(name);
 	rest = name;
-	if (secrecy == NOT_SECRET || is_listed(take_word_of_name(&rest), SWITCHES))
+	if (is_listed(take_word_of_name(&rest), SWITCHES))
 		return;
 	is_setting = secrecy == SECRET && memchr(name.begin, '_', length_of(name)) &&
 		     !memchr(name.begin, '.', length_of(name));
@@ -520,8 +552,12 @@ static const char *find(struct span span, const char *text)
 /* A list of servers, or JSON, has several URLs in one word. */
 static void hide_url_secrets(struct line *line, struct span word)
 {
-	const char *scheme_end = find(word, "://");
+	const char *scheme_end;
 
+	/* Each form has a colon. */
+	if (!memchr(word.begin, ':', length_of(word)))
+		return;
+	scheme_end = find(word, "://");
 	if (!scheme_end)
 		hide_login(line, word, false);
 	while (scheme_end) {
@@ -557,7 +593,7 @@ static void hide_marked_tokens(struct line *line, struct span word)
 
 static void hide_private_key(struct line *line, struct span word)
 {
-	const char *begin = find(word, "-----BEGIN");
+	const char *begin = memchr(word.begin, 'B', length_of(word)) ? find(word, "-----BEGIN") : NULL;
 
 	if (begin && strstr(begin, "PRIVATE KEY"))
 		hide(line, (struct span){ begin, begin + strlen(begin) });
@@ -571,15 +607,13 @@ static void note_program(struct line *line, struct span word)
 	/* Such as /var/lib/mysql. */
 	if (word.begin > line->text.begin && is_listed(top_directory(name), " etc run var ") && !find(name, "bin/"))
 		return;
-	for (const char *at = name.begin; at < name.end; at++)
-		if (is_one_of(*at, "/;|&(`" QUOTES))
-			name.begin = at + 1;
+	for (const char *at = name.end; at > name.begin; at--)
+		if (is_one_of(at[-1], "/;|&(`" QUOTES))
+			name.begin = at;
 	if (is_listed(name, SHELLS))
 		line->has_shell = true;
-	if (is_listed(name, SERVERS))
-		return;
 	for (size_t i = 0; i < ARRAY_SIZE(secret_options); i++)
-		if (span_after(name, secret_options[i].program))
+		if (span_after(name, secret_options[i].program) && !is_listed(name, SERVERS))
 			line->expected_options |= UINT64_C(1) << i;
 }
 
@@ -686,14 +720,12 @@ static char *join(const struct line *line)
 	if (!joined)
 		return NULL;
 	for (size_t i = 0; i < length; i++) {
-		if (line->is_hidden[i]) {
-			if (i == 0 || !line->is_hidden[i - 1])
-				end = stpcpy(end, COMMAND_LINE_MASK);
-		} else if (line->text.begin[i] == '\0') {
-			*end++ = ' ';
-		} else {
-			*end++ = line->text.begin[i];
-		}
+		char c = line->text.begin[i];
+
+		if (!line->is_hidden[i])
+			*end++ = (char)(c ?: ' ');
+		else if (i == 0 || !line->is_hidden[i - 1])
+			end = stpcpy(end, COMMAND_LINE_MASK);
 	}
 	*end = '\0';
 	return joined;
