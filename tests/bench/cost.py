@@ -27,6 +27,10 @@ LONG_BUILD_SECONDS = 300
 # How far from its time a timer may fire.
 JITTER_NS = 10000
 
+# profd's two counters run this much fast and slow, so as not to stay in phase with a workload.
+SKEW = 0.381966 / HZ
+PERIODS_NS = [1e9 / HZ * factor for factor in (1, 1 - SKEW, 1 + SKEW)]
+
 SLOWDOWN_TURNS = 120
 BURST_EXECS = 400
 
@@ -124,7 +128,10 @@ def sample_microseconds(gaps_output):
     def has_gap_at(time_ns):
         return bisect.bisect(begins, time_ns - JITTER_NS) < bisect.bisect(begins, time_ns + JITTER_NS)
 
-    samples = [lengths[begin] for begin in begins if has_gap_at(begin - 1e9 / HZ) and has_gap_at(begin + 1e9 / HZ)]
+    def is_on_beat(time_ns):
+        return any(has_gap_at(time_ns - period) and has_gap_at(time_ns + period) for period in PERIODS_NS)
+
+    samples = [lengths[begin] for begin in begins if is_on_beat(begin)]
     assert len(samples) > HZ / 2, f"only {len(samples)} of {len(begins)} interruptions are on the beat"
     return statistics.median(samples) / 1000
 
