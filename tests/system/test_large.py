@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from rig import BUILD, PROFCTL, Profile, assert_one_message, run, stopped, strings
+from rig import BUILD, Profile, assert_one_message, run, stopped, strings
 from stand_in import FUNCTIONS, field, sample, serving, tables, varint
 
 MIB = 2**20
