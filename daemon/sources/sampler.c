@@ -147,10 +147,10 @@ int sampler_new(const struct config *config, struct sampler_settings settings, s
 }
 
 /* A suspend spares only the first CPU, so the last stands for all the others. */
-bool sampler_has_died(struct sampler *sampler, uint64_t now_ns)
+bool sampler_has_died(struct sampler *sampler, const struct clock *clock)
 {
 	const struct counters *counters = &sampler->counters;
-	uint64_t span_ns = now_ns - sampler->probed_ns, running_ns;
+	uint64_t span_ns = clock_monotonic_ns(clock) - sampler->probed_ns, running_ns;
 	bool has_died;
 
 	if (span_ns < PROBE_SPAN_MIN_NS)
@@ -158,7 +158,8 @@ bool sampler_has_died(struct sampler *sampler, uint64_t now_ns)
 	if (counters_read_running_ns(counters, &VEC_LAST(&counters->cpus), &running_ns) < 0)
 		return false;
 	has_died = sampler->probed_ns != 0 && running_ns - sampler->running_ns < span_ns / 4 * 3;
-	sampler->probed_ns = now_ns;
+	/* A reading can take long on a busy machine, so a span is only the time between two. */
+	sampler->probed_ns = clock_monotonic_ns(clock);
 	sampler->running_ns = running_ns;
 	return has_died;
 }

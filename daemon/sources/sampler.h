@@ -2,6 +2,7 @@
  * Nothing of it is ever changed. When either of the two has, another takes its place. */
 #pragma once
 
+#include "common/clock.h"
 #include "daemon/capture/perf/counters.h"
 #include "daemon/config/config.h"
 #include "daemon/pipeline/host.h"
@@ -28,7 +29,7 @@ void sampler_free(struct sampler *sampler);
 
 /* The kernel kills a CPU's counters when it goes offline, and tells nobody if that is for a suspend. Call it about once
  * a second. */
-bool sampler_has_died(struct sampler *sampler, uint64_t now_ns);
+bool sampler_has_died(struct sampler *sampler, const struct clock *clock);
 
 bool sampler_has_other_cpus(const struct sampler *sampler);
 bool sampler_has_other_rate_limit(const struct sampler *sampler);

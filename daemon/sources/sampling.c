@@ -302,8 +302,7 @@ void sampling_check(struct sampling *sampling, uint64_t now_ns, bool is_sweep, b
 
 	if (sampling->renewal || sampling->is_stopped)
 		return;
-	/* Counters run while the pass does, so they are compared with the present rather than with the pass's time. */
-	if (is_cgroup_replaced || sampler_has_died(sampler, loop_now_ns(sampling->source->pipeline->loop)))
+	if (is_cgroup_replaced || sampler_has_died(sampler, sampling->source->pipeline->loop->clock))
 		sampling_renew(sampling, true);
 	else if (((is_sweep || !hears_of_cpus) && sampler_has_other_cpus(sampler)) ||
 		 ((is_sweep || is_throttled) && sampler_has_other_rate_limit(sampler)))

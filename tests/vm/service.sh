@@ -181,7 +181,7 @@ suspend() {
 	echo +6 >/sys/class/rtc/rtc0/wakealarm
 	echo mem >/sys/power/state
 	comeback resumed 2
-	profctl top --since 1s >out/awake
+	await sh -c 'profctl top --since 1s | tee out/awake | grep " chain_inner "'
 }
 
 set_the_clock() {
