@@ -51,7 +51,8 @@ def test_count_with_a_crash(cgroup, crashing):
 def test_only_a_count_of_samples_is_retried_and_only_after_a_theft(tmp_path, stolen, retries, totals):
     (tmp_path / "conftest.py").write_text(TRIALS.format(stolen=stolen))
     (tmp_path / "test_trial.py").write_text(FAIL_ONCE)
-    environment = {**os.environ, "PYTHONPATH": str(TOP / "tests")}
+    # With the sanitized programs, a count is retried even without a theft.
+    environment = {**os.environ, "PYTHONPATH": str(TOP / "tests"), "PROFD_BUILD": "release"}
     run(sys.executable, "-B", "-m", "pytest", "--junitxml=report.xml", cwd=tmp_path, env=environment, check=False)
     summary = run(sys.executable, TOP / "tests/summary.py", tmp_path / "report.xml", check=False)
     assert summary.stdout.endswith(f": {retries}\n{totals}, 0 skipped\n") and summary.returncode == 1
