@@ -25,6 +25,9 @@ add_project_arguments(
   language: 'c',
 )
 
+# The copier, a BPF program, is only for x86-64.
+has_copier = host_machine.cpu_family() == 'x86_64'
+libbpf = has_copier ? dependency('libbpf', version: '>= 1.0') : declare_dependency()
 libcurl = dependency('libcurl').partial_dependency(compile_args: true)  # it is loaded on demand
 libdebuginfod = dependency('libdebuginfod').partial_dependency(compile_args: true)  # it is loaded on demand
 libdw = dependency('libdw')
@@ -51,6 +54,8 @@ is_system_install = prefix == '/usr' or prefix == '/usr/local'
 sysconfdir = get_option('sysconfdir')
 config_dir = (is_system_install and sysconfdir == 'etc' ? '/etc' : prefix / sysconfdir) / 'profd'
 add_project_arguments('-DPROFD_CONFIG_PATH="@0@"'.format(config_dir / 'profd.conf'), language: 'c')
+
+bytes_to_numbers = ['sh', '-c', 'od -An -v -tu1 "$@" | sed -E "s/[0-9]+/&,/g"', 'sh', '@INPUT@']
 
 top = include_directories('.')
 subdir('common')

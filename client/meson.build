@@ -8,7 +8,7 @@ foreach part, sources : {
   page += custom_target(
     input: sources,
     output: 'page-' + part + '.inc',
-    command: ['sh', '-c', 'od -An -v -tu1 "$@" | sed -E "s/[0-9]+/&,/g"', 'sh', '@INPUT@'],
+    command: bytes_to_numbers,
     capture: true,
   )
 endforeach

@@ -66,6 +66,12 @@ static int set_children(void *target, const char *value, struct complaint *why)
 	return 0;
 }
 
+static int set_native(void *target, const char *value, struct complaint *why)
+{
+	((struct filter *)target)->is_native = true;
+	return 0;
+}
+
 #define DEFINE_NAME_SETTER(member)                                                                                     \
 	static int set_##member(void *target, const char *value, struct complaint *why)                                \
 	{                                                                                                              \
@@ -126,6 +132,7 @@ const struct opt filter_opts[] = {
 	{ "user", 0, "NAME", "Processes that ran as this user, by name or number", set_user },
 	{ "cpu", 0, "LIST", "Samples on these CPUs, such as 0-3,8", set_cpu },
 	{ "event", 'e', "NAME", "This event instead of the first one", set_event },
+	{ "native", 0, NULL, "Show an interpreter's own C functions too", set_native },
 	{},
 };
 
@@ -219,6 +226,8 @@ void filter_write_query(const struct filter *filter, FILE *out)
 		fprintf(out, "user=%u&", filter->uid);
 	if (filter->children)
 		fputs("children=1&", out);
+	if (filter->is_native)
+		fputs("native=1&", out);
 	if (filter->has_cpus) {
 		const char *separator = "cpu=";
 

@@ -16,6 +16,7 @@ struct id_list {
 struct filter {
 	struct id_list pids, tids;
 	bool children;
+	bool is_native; /* a runtime's own C frames are not folded away. It selects the same samples. */
 	bool has_cpus, has_uid;
 	uint32_t uid;
 	struct cpuset cpus;

@@ -52,7 +52,7 @@ struct profile_function {
 	uint32_t name, image;
 	uint32_t named; /* 0 if the name is only a place, such as libfoo.so+0x1a20 */
 	uint32_t inlined;
-	uint32_t file; /* of its source; only with DETAIL_ADDRESSES, as is a frame's line */
+	uint32_t file; /* of its source. Only a language's function has one without DETAIL_ADDRESSES. */
 };
 
 struct profile_frame {
@@ -95,7 +95,7 @@ struct profile {
 	/* What asking again would improve in this very answer: its addresses whose names or lines are being read, and
 	 * the samples that were counted before the files that unwind them had been loaded. */
 	uint64_t frames_pending, samples_pending;
-	uint32_t runtimes; /* that its images hold, as bits that docs/socket.md lists; stored history does not tell */
+	uint32_t runtimes; /* that its images hold, as bits that docs/socket.md lists */
 
 	struct strtab strings;
 	struct profile_image_vec images;
@@ -163,6 +163,12 @@ static inline double profile_samples_due(const struct profile *profile)
 static inline bool profile_has_pending_work(const struct profile *profile)
 {
 	return profile->frames_pending + profile->samples_pending > 0;
+}
+
+/* The functions of an interpreter are in an image such as "[python code]". */
+static inline bool image_path_is_language(const char *path)
+{
+	return *path == '[' && endswith(path, " code]");
 }
 
 /* What follows the path's last slash. */

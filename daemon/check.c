@@ -10,6 +10,7 @@
 
 #include "common/io.h"
 #include "common/socket-path.h"
+#include "daemon/capture/bpf/copier-support.h"
 #include "daemon/capture/perf/multiplexing.h"
 #include "daemon/capture/proc/notices.h"
 #include "daemon/capture/proc/pid-namespace.h"
@@ -85,7 +86,7 @@ static void try_pmu(struct sampler *sampler)
 	multiplexing_check(&multiplexing, &sampler->counters, &sampler->events);
 }
 
-static void try_counters(const struct config *config, struct helpers *helpers)
+static void try_counters(const struct config *config, struct event_base *base, struct helpers *helpers)
 {
 	struct system_host system;
 	struct sampler *sampler;
@@ -98,7 +99,39 @@ static void try_counters(const struct config *config, struct helpers *helpers)
 	sampler_free(sampler);
 }
 
-static void check_counters(const struct config *config)
+static void on_copier_opened(void *owner, struct reply *reply)
+{
+	int error = reply->error < 0 ? reply->error : (int32_t)cursor_u32(&reply->body);
+	struct complaint why;
+
+	event_base_loopbreak(owner);
+	if (error == 0) {
+		log_info("The BPF program that reads their frames loads.");
+		return;
+	}
+	copier_word_error(error, &why);
+	log_message(error == -ENOEXEC ? LOG_INFO : LOG_WARNING, 0, "They will show as their C functions. %s", why.text);
+}
+
+static void try_copier(const struct config *config, struct event_base *base, struct helpers *helpers)
+{
+	struct copier_request body = { .part = COPIER_RECIPES };
+	struct request request = {
+		.type = MESSAGE_OPEN_COPIER,
+		.head = &body,
+		.head_size = sizeof(body),
+		.on_reply = on_copier_opened,
+		.owner = base,
+	};
+
+	if (requests_send(helpers_requests(helpers), &request, NULL) < 0)
+		log_oom();
+	else
+		event_base_dispatch(base);
+}
+
+static void run_with_opener(const struct config *config,
+			    void (*run)(const struct config *config, struct event_base *base, struct helpers *helpers))
 {
 	struct event_base *base = event_base_new();
 	struct helpers *helpers = NULL;
@@ -112,9 +145,19 @@ static void check_counters(const struct config *config)
 	if (r < 0)
 		log_error_errno(r, "Cannot start the opener process: %m");
 	else
-		try_counters(config, helpers);
+		run(config, base, helpers);
 	helpers_free(helpers);
 	event_base_free(base);
+}
+
+static void check_counters(const struct config *config)
+{
+	run_with_opener(config, try_counters);
+}
+
+static void check_interpreters(const struct config *config)
+{
+	run_with_opener(config, try_copier);
 }
 
 static bool has_an_address(char *symbols)
@@ -241,6 +284,7 @@ static const struct step {
 	{ "Kernel", check_kernel },
 	{ "Processes", check_processes },
 	{ "Counters", check_counters },
+	{ "Interpreters", check_interpreters },
 	{ "Kernel names", check_kernel_names },
 	{ "Users", check_users },
 	{ "Sandbox", check_sandbox },

@@ -3,6 +3,7 @@
 #include "daemon/daemon.h"
 #include "daemon/download/download.h"
 #include "daemon/opener/opener.h"
+#include "daemon/reader/reader.h"
 #include "daemon/renamer/renamer.h"
 #include "daemon/roles/confine.h"
 #include "daemon/service.h"
@@ -14,7 +15,7 @@ static const struct {
 	int (*main)(void);
 } roles[] = {
 	{ OPENER_ROLE, opener_main }, { WORKER_ROLE, worker_main },   { DOWNLOAD_ROLE, download_main },
-	{ WRITER_ROLE, writer_main }, { RENAMER_ROLE, renamer_main },
+	{ WRITER_ROLE, writer_main }, { RENAMER_ROLE, renamer_main }, { READER_ROLE, reader_main },
 };
 
 int main(int argc, char **argv)

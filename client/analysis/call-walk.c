@@ -61,7 +61,7 @@ static int label_function(struct call_walk *walk, const struct profile *profile,
 	if (walk->style.compared && !lasting)
 		return -ENOMEM;
 	return add_label(walk, kind, lasting ?: profile_string(profile, function->name),
-			 kind == KIND_MARK ? "" : path_name(function_image_path(profile, function)), labels);
+			 kind == KIND_MARK ? "" : function_home_name(profile, function), labels);
 }
 
 int call_walk_add(struct call_walk *walk, const struct profile *profile, size_t column)

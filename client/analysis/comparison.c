@@ -129,6 +129,8 @@ static int label_frame(const struct comparer *comparer, const struct profile_fra
 		return -ENOMEM;
 	if (comparer->comparison->grouping == BY_LINE && frame->line > 0 && function->named)
 		return asprintf(ret, "%s:%u %s", path_name(profile_string(profile, function->file)), frame->line, name);
+	if (function_is_of_language(profile, function))
+		return asprintf(ret, "%s (%s)", name, function_home_name(profile, function));
 	return asprintf(ret, "%s%s", name, streq(image, KERNEL_IMAGE_PATH) ? "_[k]" : "");
 }
 

@@ -1,5 +1,6 @@
 #include "client/analysis/summary.h"
 
+#include <ctype.h>
 #include <pwd.h>
 
 bool function_is_mark(const struct profile *profile, const struct profile_function *function, const char *name)
@@ -20,6 +21,30 @@ const char *function_image_path(const struct profile *profile, const struct prof
 	return profile_string(profile, profile->images.items[function->image].path);
 }
 
+bool function_is_of_language(const struct profile *profile, const struct profile_function *function)
+{
+	return function->file != 0 && image_path_is_language(function_image_path(profile, function));
+}
+
+const char *function_home(const struct profile *profile, const struct profile_function *function)
+{
+	if (function_is_of_language(profile, function))
+		return profile_string(profile, function->file);
+	return function_image_path(profile, function);
+}
+
+const char *function_home_name(const struct profile *profile, const struct profile_function *function)
+{
+	const char *path = function_home(profile, function), *name = path_name(path), *folder;
+
+	if (!function_is_of_language(profile, function) || name == path)
+		return name;
+	for (folder = name - 1; folder > path && folder[-1] != '/'; folder--)
+		if (isdigit((unsigned char)folder[-1]))
+			return name;
+	return folder;
+}
+
 enum frame_kind function_kind(const struct profile *profile, const struct profile_function *function)
 {
 	const char *image = function_image_path(profile, function);
@@ -28,7 +53,9 @@ enum frame_kind function_kind(const struct profile *profile, const struct profil
 		return KIND_MARK;
 	if (function->inlined)
 		return KIND_INLINED;
-	return streq(image, KERNEL_IMAGE_PATH) ? KIND_KERNEL : streq(image, JIT_IMAGE_PATH) ? KIND_JIT : KIND_NATIVE;
+	if (streq(image, KERNEL_IMAGE_PATH))
+		return KIND_KERNEL;
+	return streq(image, JIT_IMAGE_PATH) || image_path_is_language(image) ? KIND_JIT : KIND_NATIVE;
 }
 
 const char *frame_kind_suffix(enum frame_kind kind)

@@ -28,6 +28,16 @@ const char *frame_kind_suffix(enum frame_kind kind);
 /* UNKNOWN_NAME if it has none. */
 const char *function_image_path(const struct profile *profile, const struct profile_function *function);
 
+/* Whether it is an interpreter's function whose source file is known. */
+bool function_is_of_language(const struct profile *profile, const struct profile_function *function);
+
+/* What tells it from other functions of its name: that source file, or else its image. */
+const char *function_home(const struct profile *profile, const struct profile_function *function);
+
+/* The end of that path. A source file keeps its folder, since each package has a views.py. But a folder with a digit in
+ * its name is left out, since that is mostly a release's, and changes. */
+const char *function_home_name(const struct profile *profile, const struct profile_function *function);
+
 struct totals {
 	uint64_t samples, weight;
 	uint64_t truncated_samples, inferred_samples;

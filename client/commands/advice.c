@@ -18,6 +18,7 @@ struct adviser {
 	const struct profile *profile;
 	const struct quality *quality;
 	const struct profile_task *task;
+	const char *problem;
 	unsigned n_given;
 	FILE *out;
 };
@@ -41,6 +42,7 @@ static void advise_on_runtime(struct adviser *adviser, enum runtime_flaw flaw)
 		.runtimes = adviser->profile->runtimes,
 		.pid = adviser->task->pid,
 		.is_recording = coverage_is_recording(&adviser->profile->coverage),
+		.problem = adviser->problem,
 	};
 	struct runtime_advice advice;
 
@@ -155,6 +157,11 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 		advise_on_kernel_cuts(adviser, quality->deepest_cut);
 	else if (streq(path, JIT_IMAGE_PATH))
 		advise_on_runtime(adviser, RUNTIME_CUTS_STACKS);
+	else if (image_path_is_language(path))
+		advise(adviser,
+		       "Stacks end in %s. They are deeper than profd follows: %d of the language's frames, or 64 KiB "
+		       "of the native stack. No setting raises that.",
+		       path, RECIPE_FRAMES_MAX);
 	else if (is_go(adviser, image))
 		advise(adviser,
 		       "Stacks end in %s. Go's switches between stacks are crossed by frame pointers, which 32-bit Go "
@@ -167,6 +174,29 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 		       "meet code without unwind tables. Building with -fno-omit-frame-pointer and "
 		       "-fasynchronous-unwind-tables helps with each.",
 		       path);
+}
+
+/* Whether it is the image that calls a language's functions, in any stack. */
+static bool is_interpreter(const struct adviser *adviser, const struct profile_image *image)
+{
+	const struct profile *profile = adviser->profile;
+
+	VEC_FOREACH(stack, &profile->stacks) {
+		bool is_in_language = false;
+
+		/* The outermost of them is called by the interpreter, whose other frames are folded away. */
+		for (uint32_t level = stack->depth; level > 1 && !is_in_language; level--) {
+			const struct profile_function *caller =
+				&profile->functions.items[profile_function_at(profile, stack, level - 1)];
+			const struct profile_function *callee =
+				&profile->functions.items[profile_function_at(profile, stack, level - 2)];
+
+			is_in_language = image_path_is_language(function_image_path(profile, callee));
+			if (is_in_language && caller->image == image - profile->images.items)
+				return true;
+		}
+	}
+	return false;
 }
 
 static void advise_on_image(struct adviser *adviser, const struct image_quality *quality)
@@ -184,6 +214,12 @@ static void advise_on_image(struct adviser *adviser, const struct image_quality 
 		       path);
 		return;
 	}
+	/* The names of an interpreter's own C functions would not help with what it runs. */
+	if (is_interpreter(adviser, image)) {
+		if (quality->cut_samples * RESOLUTION >= samples)
+			advise_on_cuts(adviser, quality, image);
+		return;
+	}
 	if (quality->unnamed_frames * RESOLUTION >= samples)
 		advise_on_names(adviser, quality, image);
 	else if (!quality->has_lines && *path == '/' && quality->self_samples * LINES_RESOLUTION >= samples)
@@ -192,18 +228,27 @@ static void advise_on_image(struct adviser *adviser, const struct image_quality 
 		advise_on_cuts(adviser, quality, image);
 }
 
-void print_advice(const struct profile *profile, const struct quality *quality, FILE *out)
+void print_advice(const struct profile *profile, const struct quality *quality, const char *problem, FILE *out)
 {
-	struct adviser adviser = { profile, quality, &profile->tasks.items[quality->task], 0, out };
-	bool has_generated_code = false;
+	struct adviser adviser = {
+		.profile = profile,
+		.quality = quality,
+		.task = &profile->tasks.items[quality->task],
+		.problem = problem,
+		.out = out,
+	};
+	bool has_language_frames = false;
 
 	VEC_FOREACH(image, &quality->images) {
-		has_generated_code |= streq(image_quality_path(profile, image), JIT_IMAGE_PATH);
+		const char *path = image_quality_path(profile, image);
+
+		has_language_frames |= streq(path, JIT_IMAGE_PATH) || image_path_is_language(path);
+	}
+	if (!has_language_frames)
+		advise_on_runtime(&adviser, RUNTIME_HIDES_FUNCTIONS);
+	VEC_FOREACH(image, &quality->images)
 		if (image->image != PROFILE_NO_IMAGE)
 			advise_on_image(&adviser, image);
-	}
-	if (!has_generated_code)
-		advise_on_runtime(&adviser, RUNTIME_HIDES_FUNCTIONS);
 	if (quality->totals.inferred_samples * RESOLUTION >= quality->totals.samples)
 		advise(&adviser, "Some stacks were stored with outer frames that are [inferred], and can be wrong. Ask "
 				 "about a later period: new samples have none.");

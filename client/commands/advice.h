@@ -3,4 +3,5 @@
 
 #include "client/analysis/quality.h"
 
-void print_advice(const struct profile *profile, const struct quality *quality, FILE *out);
+/* `problem` is why the daemon cannot show the functions of the process's interpreter, or NULL. */
+void print_advice(const struct profile *profile, const struct quality *quality, const char *problem, FILE *out);

@@ -36,7 +36,7 @@ static const char *period_words(const struct coverage *coverage)
 	return coverage->ends_now ? "the last " : "";
 }
 
-static int print_explanation(const struct profile *profile, const struct filter *filter)
+static int print_explanation(const struct profile *profile, const struct filter *filter, const char *problem)
 {
 	_cleanup_(quality_done) struct quality quality = {};
 	const struct totals *totals = &quality.totals;
@@ -67,8 +67,20 @@ static int print_explanation(const struct profile *profile, const struct filter 
 	if (print_images(profile, &quality) < 0)
 		return -ENOMEM;
 	printf("\nSTACKS pass through the image, and CUT end in it short of their root.\n\n");
-	print_advice(profile, &quality, stdout);
+	print_advice(profile, &quality, problem, stdout);
 	return 0;
+}
+
+static int explain(const struct client *client, const struct profile *profile, const struct filter *filter)
+{
+	json_auto_t *process = NULL;
+	struct complaint why;
+	char target[64];
+
+	/* The advice is still good without this answer. */
+	snprintf(target, sizeof(target), "/v1/process?pid=%u", filter->pids.ids[0]);
+	(void)request_json(client, target, &process, &why);
+	return print_explanation(profile, filter, json_string_value(json_object_get(process, "interpreter_problem")));
 }
 
 int command_explain(struct client *client, int argc, char **argv)
@@ -105,5 +117,9 @@ int command_explain(struct client *client, int argc, char **argv)
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}
-	return print_explanation(&profile, &request.filter) < 0 && log_oom() ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (explain(client, &profile, &request.filter) < 0) {
+		log_oom();
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
 }

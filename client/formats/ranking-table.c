@@ -80,7 +80,7 @@ void ranking_add_row(struct table *table, const struct profile *profile, enum gr
 	case BY_FUNCTION:
 		table_add(table, "%s", format_share((double)row->total, (double)whole).text);
 		ranking_add_function(table, profile, function);
-		table_add(table, "%s", path_name(image));
+		table_add(table, "%s", function_home_name(profile, function));
 		break;
 	case BY_LINE:
 		table_add(table, "%s", format_share((double)row->total, (double)whole).text);

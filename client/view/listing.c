@@ -27,7 +27,7 @@ static void texts_of(const struct listing *listing, const struct ranked_row *row
 		ret[0] = profile_string(profile, function->name);
 
 	if (by == BY_FUNCTION)
-		ret[1] = path_name(image);
+		ret[1] = function_home_name(profile, function);
 	else if (by == BY_LINE)
 		ret[1] = path_name(profile_string(profile, function->file));
 	else if (by == BY_PROCESS)
@@ -180,7 +180,7 @@ static void add_relative(struct table *table, const struct scope *scope, const s
 		table_add(table, "(its own code)");
 	else
 		ranking_add_function(table, profile, function);
-	table_add(table, "%s", path_name(function_image_path(profile, function)));
+	table_add(table, "%s", function_home_name(profile, function));
 }
 
 static struct column *sorted_column(const struct listing *listing, struct column *columns)

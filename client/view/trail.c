@@ -1,5 +1,11 @@
 #include "client/view/trail.h"
 
+/* Where a step's function or image is. */
+static const char *home_of(const struct profile *profile, enum grouping by, const struct profile_function *function)
+{
+	return by == BY_IMAGE ? function_image_path(profile, function) : function_home(profile, function);
+}
+
 void trail_done(struct trail *trail)
 {
 	step_vec_done(&trail->steps);
@@ -28,7 +34,7 @@ int trail_push(struct trail *trail, const struct profile *profile, enum grouping
 	const struct profile_task *task = &profile->tasks.items[row->task];
 	struct step step = { by == BY_LINE ? BY_FUNCTION : by, .pid = task->pid, .tid = task->tid,
 			     .is_inlined = function->inlined };
-	const char *image = function_image_path(profile, function), *name = profile_string(profile, function->name);
+	const char *image = home_of(profile, by, function), *name = profile_string(profile, function->name);
 	const char *label = by == BY_IMAGE ? path_name(image) : name;
 	char with_id[256];
 
@@ -119,7 +125,7 @@ static bool takes_task(const struct trail *trail, const struct profile *profile,
 static bool is_in_focus(const struct trail *trail, const struct step *focus, const struct profile *profile,
 			const struct profile_function *function)
 {
-	return is_named(trail, focus->image, function_image_path(profile, function)) &&
+	return is_named(trail, focus->image, home_of(profile, focus->by, function)) &&
 	       (focus->by == BY_IMAGE || (is_named(trail, focus->name, profile_string(profile, function->name)) &&
 					  focus->is_inlined == (function->inlined != 0)));
 }

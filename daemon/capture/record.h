@@ -60,6 +60,7 @@ struct sample {
 	struct cursor registers; /* of the user side: 64 bits for each bit of the mask */
 	struct cursor stack;     /* from the user stack pointer up */
 	struct cursor weights;   /* of struct sample_weight */
+	struct cursor copy;      /* of an interpreter's frames, as recipe.h describes; mostly empty */
 };
 
 enum record_type {

@@ -25,6 +25,7 @@ int catalog_new(const struct catalog_settings *settings, struct catalog **ret)
 	jobs_init(&catalog->jobs, context, &catalog->files);
 	mappings_init(&catalog->mappings, context, &catalog->files, &catalog->jobs);
 	jits_init(&catalog->jits, context);
+	interpreters_init(&catalog->interpreters, context);
 	r = kernel_code_init(&catalog->kernel, context, &catalog->files, &catalog->jobs);
 	if (r < 0) {
 		catalog_free(catalog);
@@ -38,6 +39,7 @@ void catalog_free(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
+	interpreters_done(&catalog->interpreters);
 	jits_done(&catalog->jits);
 	kernel_code_done(&catalog->kernel);
 	mappings_done(&catalog->mappings);
@@ -66,7 +68,8 @@ bool catalog_await_name(struct catalog *catalog, struct frame frame)
 
 size_t catalog_names_pending(const struct catalog *catalog)
 {
-	return jobs_count_unanswered(&catalog->jobs) + jits_count_reading(&catalog->jits);
+	return jobs_count_unanswered(&catalog->jobs) + jits_count_reading(&catalog->jits) +
+	       interpreters_count_pending(&catalog->interpreters);
 }
 
 void catalog_expire(struct catalog *catalog, uint64_t now_ns)

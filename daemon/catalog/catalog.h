@@ -1,8 +1,9 @@
-/* catalog: the loop's view of all code: mapping -> file -> dso, the kernel's, and what JITs have generated.
+/* catalog: the loop's view of all code: mapping -> file -> dso, the kernel's, JITs' and interpreters'.
  * Nothing here blocks. It sends requests to the opener and the symbol workers, and its parts take the replies. Callers
  * use a part directly where only that one is concerned. */
 #pragma once
 
+#include "daemon/catalog/interpreters.h"
 #include "daemon/catalog/jit.h"
 #include "daemon/catalog/kernel-code.h"
 #include "daemon/catalog/mapping.h"
@@ -14,6 +15,7 @@ struct catalog {
 	struct mappings mappings;
 	struct kernel_code kernel;
 	struct jits jits;
+	struct interpreters interpreters;
 };
 
 struct catalog_settings {
@@ -32,7 +34,7 @@ void catalog_freeze(struct catalog *catalog);
 /* Whether the frame's name is on its way, which this sees to. */
 bool catalog_await_name(struct catalog *catalog, struct frame frame);
 
-/* The sites that wait for a name or a line, and the JITs whose files are being read. */
+/* The sites that wait for a name or a line, the JITs whose files are being read, and likewise the interpreters. */
 size_t catalog_names_pending(const struct catalog *catalog);
 
 /* About once a second. Lets go of what nothing has used for a while. */

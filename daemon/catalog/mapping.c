@@ -305,6 +305,11 @@ struct dso *mapping_unread_dso(struct mapping *mapping)
 	return mapping->unread_dso;
 }
 
+const struct dso *mapping_loaded_dso(const struct mapping *mapping)
+{
+	return mapping->file ? mapping->file->dso : NULL;
+}
+
 static bool has_expected_build_id(const struct mapping *mapping, const struct dso *dso)
 {
 	/* Older versions of perf pad a short id with zeroes, as we do. */

@@ -40,5 +40,8 @@ void mapping_open(struct mapping *mapping, uint32_t pid, struct reach reach);
  * one that only says so, since its frames are each process's own. */
 struct dso *mapping_dso(struct mapping *mapping);
 
+/* NULL unless its file has been read. This has nothing opened or read. */
+const struct dso *mapping_loaded_dso(const struct mapping *mapping);
+
 /* For a caller that cannot wait any longer. NULL without memory. */
 struct dso *mapping_unread_dso(struct mapping *mapping);

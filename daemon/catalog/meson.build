@@ -4,6 +4,8 @@ sources = files(
   'code-map.c',
   'dso.c',
   'fetcher.c',
+  'function-table.c',
+  'interpreters.c',
   'jit-bounds.c',
   'jit-parse.c',
   'jit.c',
@@ -15,6 +17,7 @@ sources = files(
 uses = [
   'common',
   'daemon/capture',
+  'daemon/capture/bpf',
   'daemon/code',
   'daemon/roles',
   'daemon/runtime',

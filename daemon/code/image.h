@@ -1,4 +1,4 @@
-/* image: a piece of code that frames point into: a file, the kernel, or the code that one program has generated.
+/* image: a piece of code that frames point into: a file, the kernel, or what one program has generated or interprets.
  *
  * A site is an address of an image that has been seen in a stack, and a frame is an image and the index of a site. The
  * frame can be counted at once. The site's name and its place, which is its line of source and the functions inlined
@@ -23,6 +23,8 @@ enum image_kind {
 	IMAGE_UNREAD, /* a file that could not be read; its addresses are file offsets */
 	IMAGE_KERNEL,
 	IMAGE_JIT,
+	IMAGE_LANGUAGE, /* the functions of an interpreter. Its sites have places, and no addresses. */
+	N_IMAGE_KINDS,
 };
 
 struct site {

@@ -1,5 +1,6 @@
 #include "daemon/machine/machine-records.h"
 
+#include "daemon/machine/process-interpreter.h"
 #include "daemon/machine/process-jit.h"
 
 static void apply_gap(struct machine *machine, const struct record *record)
@@ -82,6 +83,7 @@ static void apply_fork(struct machine *machine, const struct record *record)
 		identity_set_debuggable(child->identity, DEBUGGABLE_YES, parent->identity->gid);
 	child->maps = maps_share(parent->maps);
 	child->generated = parent->generated;
+	process_inherit_interpreter(child, parent);
 	if (parent->is_untidy)
 		machine_mark_untidy(machine, child);
 	if (parent->knowledge == KNOWN_IN_FULL)

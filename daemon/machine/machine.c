@@ -263,6 +263,7 @@ struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid
 			continue;
 		report.state = slot->key == pid ? PID_RUNNING : PID_THREAD;
 		report.process_pid = slot->key;
+		report.interpreter = slot->value->interpreter;
 		report.debugger = process_debugger(slot->value);
 		STRING_SET(report.name, threads_name_at(threads, slot->key, FOREVER_NS));
 		return report;

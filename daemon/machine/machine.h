@@ -80,8 +80,9 @@ struct pid_report {
 	enum pid_state state;
 	char name[TASK_NAME_SIZE];
 	struct debugger debugger;
-	uint32_t process_pid; /* for PID_THREAD */
-	uint64_t exit_ns;     /* for PID_EXITED */
+	uint32_t process_pid;                  /* for PID_THREAD */
+	uint64_t exit_ns;                      /* for PID_EXITED */
+	const struct interpreter *interpreter; /* of one that runs, or NULL */
 };
 
 struct pid_report machine_report_pid(const struct machine *machine, uint32_t pid);

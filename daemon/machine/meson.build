@@ -4,6 +4,7 @@ sources = files(
   'machine.c',
   'map-backlog.c',
   'maps.c',
+  'process-interpreter.c',
   'process-jit.c',
   'process-table.c',
   'process.c',

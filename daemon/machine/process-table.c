@@ -65,6 +65,8 @@ void machine_end_process(struct machine *machine, struct process *process, uint6
 	if (process->knowledge == KNOWN_IN_PART)
 		process->knowledge = KNOWN_NO_BETTER;
 	process_end_jit(process);
+	if (process->interpreter)
+		interpreter_leave(process->interpreter, process->pid);
 	if (!process->has_successor)
 		note_exit(machine, process);
 	machine->counts.running--;

@@ -31,6 +31,7 @@ struct process {
 	struct threads threads;
 	struct owner_vec owners;
 	struct jit *jit;                        /* NULL until generated code is sampled */
+	struct interpreter *interpreter;        /* NULL until one is sampled; a forked child has its parent's */
 	struct address_range generated;         /* spans all its maps that can have generated code */
 	struct address_range generated_earlier; /* the same, of the programs before its exec */
 	uint64_t checked_ns, dumpable_ns;       /* when it was last checked for being dumpable, and last found so */

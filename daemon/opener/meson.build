@@ -2,6 +2,7 @@ sources = files(
   'bpf-list.c',
   'btrfs-versions.c',
   'cgroup-lookup.c',
+  'copier-load.c',
   'counters.c',
   'file-birth.c',
   'file-open.c',
@@ -13,5 +14,5 @@ sources = files(
   'pool.c',
   'process-read.c',
 )
-uses = ['common', 'daemon/capture', 'daemon/files', 'daemon/roles', 'daemon/runtime']
-libraries = [threads]
+uses = ['common', 'daemon/capture', 'daemon/capture/bpf', 'daemon/files', 'daemon/roles', 'daemon/runtime']
+libraries = [libbpf, threads]

@@ -1,10 +1,12 @@
 #include "daemon/opener/opener.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 
 #include "common/clock.h"
 #include "daemon/opener/bpf-list.h"
 #include "daemon/opener/cgroup-lookup.h"
+#include "daemon/opener/copier-load.h"
 #include "daemon/opener/counters.h"
 #include "daemon/opener/held-files.h"
 #include "daemon/opener/jit-reads.h"
@@ -60,6 +62,29 @@ static int serve_read_memory(struct call *call)
 	return call_answer(call, answer);
 }
 
+/* The kernel checks the right to a process's memory when this file is opened. So the reader, which has no rights, can
+ * read this one process and no other. */
+static int serve_reader_job(struct call *call)
+{
+	struct parcel parcel = {
+		.type = call->type, .id = call->id, .head = call->body.at, .head_size = call->body.left
+	};
+	_cleanup_close_ int fd = -1;
+	struct reader_job job;
+	char path[32];
+	int r;
+
+	cursor_copy(&call->body, &job, sizeof(job));
+	snprintf(path, sizeof(path), "/proc/%u/mem", job.tid);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return negative_errno();
+	parcel.fd = &fd;
+	r = message_send(OPENER_JOBS_FD(HELPER_READER), &parcel);
+	call->is_answered = r == 0;
+	return r;
+}
+
 static int serve_list_bpf(struct call *call)
 {
 	_cleanup_(byte_vec_done) struct byte_vec list = {};
@@ -88,6 +113,9 @@ static const call_server servers[] = {
 	[MESSAGE_READ_MEMORY] = serve_read_memory,
 	[MESSAGE_LIST_BPF] = serve_list_bpf,
 	[MESSAGE_OPEN_COUNTER] = counters_serve_open,
+	[MESSAGE_OPEN_COPIER] = copier_serve_open,
+	[MESSAGE_INSPECT] = serve_reader_job,
+	[MESSAGE_LOOK_UP] = serve_reader_job,
 	[MESSAGE_PING] = serve_ping,
 };
 

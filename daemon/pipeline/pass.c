@@ -76,6 +76,8 @@ static void retry_samples(struct pipeline *pipeline, uint64_t now_ns)
 	recorder_retry(&pipeline->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
 	SESSION_FOREACH(session, pipeline)
 		recorder_retry(&session->recorder, ns_minus(now_ns, SESSION_WAIT_MAX_NS));
+	/* Unlike a file's, an interpreter's names can be gone at any moment. */
+	interpreters_work(&pipeline->model.catalog->interpreters);
 }
 
 static bool has_started_up(const struct pipeline *pipeline, uint64_t now_ns)

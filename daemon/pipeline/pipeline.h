@@ -67,6 +67,7 @@ struct pipeline {
 	struct archive *archive; /* NULL if history is only in memory */
 	struct session_list sessions;
 	uint32_t last_session_id;
+	uint32_t copier_instances; /* that sources have, as bits */
 
 	struct pass pass;
 	struct chores chores;

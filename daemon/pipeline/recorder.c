@@ -162,7 +162,7 @@ static struct waiting_sample *copy_sample(const struct record *record)
 	struct record copy = *record;
 	struct cursor *parts[] = {
 		&copy.sample.kernel_chain, &copy.sample.user_chain, &copy.sample.registers,
-		&copy.sample.stack,        &copy.sample.weights,
+		&copy.sample.stack,        &copy.sample.weights,    &copy.sample.copy,
 	};
 	size_t size = sizeof(struct waiting_sample);
 	struct waiting_sample *waiting;

@@ -4,6 +4,8 @@
 #include "daemon/query/selection.h"
 
 #define SESSIONS_MAX 4
+static_assert(SESSIONS_MAX < COPIER_INSTANCES, "each session can have the copier, beside history");
+
 #define HISTORY_BYTES_MAX (256 * MIB)
 
 /* At 999 Hz, the bound of history's recorder would be reached long before a slow file is loaded. */

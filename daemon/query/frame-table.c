@@ -81,6 +81,8 @@ static int add_function_of(struct profile *profile, struct image_frames *entry, 
 	/* A bare kernel address tells nothing, since it differs on every boot. */
 	if (!site->name && entry->image->kind == IMAGE_KERNEL) {
 		name = KERNEL_IMAGE_PATH;
+	} else if (!site->name && entry->image->kind == IMAGE_LANGUAGE) {
+		name = entry->image->path;
 	} else if (!site->name) {
 		snprintf(place, sizeof(place), "%.*s+0x%" PRIx64, NAME_MAX, path_name(entry->image->path),
 			 site->address - site->distance);
@@ -124,6 +126,8 @@ static uint32_t add_place(struct frame_table *table, struct image_frames *entry,
 	struct profile_function function = { .image = entry->profile_image - 1,
 					     .inlined = place && place->caller,
 					     .named = true };
+	/* A language's functions of one name are told apart by their files. */
+	bool needs_file = place && image->kind == IMAGE_LANGUAGE;
 	uint32_t *known = &(uint32_t){ 0 };
 	int r;
 
@@ -135,6 +139,8 @@ static uint32_t add_place(struct frame_table *table, struct image_frames *entry,
 	/* Without addresses, all of a function's sites are one frame. */
 	if (!table->with_addresses && function.inlined)
 		known = index_hash_ensure(&entry->by_inlined, pair_key(frame.inlined_into, place->function));
+	else if (!table->with_addresses && needs_file)
+		known = index_hash_ensure(&entry->by_function, pair_key(place->file, site->name));
 	else if (!table->with_addresses)
 		known = index_hash_ensure(&entry->by_function,
 					  site->name ? UINT64_C(1) << 63 | site->name : start & INT64_MAX);
@@ -143,8 +149,9 @@ static uint32_t add_place(struct frame_table *table, struct image_frames *entry,
 	if (*known != 0)
 		return *known;
 
-	if (table->with_addresses && place) {
+	if (table->with_addresses && place)
 		frame.line = place->line;
+	if (needs_file || (table->with_addresses && place)) {
 		if (profile_add_string(profile, strtab_get(&image->texts, place->file), &function.file) < 0)
 			return 0;
 	}

@@ -1,4 +1,5 @@
 sources = files(
+  'folding.c',
   'frame-table.c',
   'period.c',
   'profile-builder.c',
@@ -11,8 +12,10 @@ sources = files(
 uses = [
   'common',
   'daemon/capture',
+  'daemon/code',
   'daemon/history',
   'daemon/machine/identity',
+  'daemon/runtime',
   'daemon/store',
   'daemon/store/database',
 ]

@@ -1,4 +1,5 @@
 #include "common/cgroup-path.h"
+#include "daemon/query/folding.h"
 #include "daemon/query/frame-table.h"
 #include "daemon/query/scan.h"
 
@@ -23,6 +24,7 @@ struct subtotal {
 	uint64_t samples, weight;
 };
 
+DEFINE_VEC(fold_state_vec, struct fold_state);
 DEFINE_VEC(subtotal_vec, struct subtotal);
 DEFINE_VEC(task_total_vec, struct task_total);
 
@@ -33,8 +35,9 @@ struct builder {
 	struct profile *profile;
 	struct late_names late_names;
 	struct frame_table frames;
-	struct stack_tree paths;  /* a node's site is the profile's frame, and its image is the path's depth */
-	struct u32_vec last_uses; /* by path, its latest stack: most paths are only ever seen under one task */
+	struct stack_tree paths;           /* a node's site is the profile's frame, and its image is the path's depth */
+	struct u32_vec last_uses;          /* by path, its latest stack: most paths are only ever seen under one task */
+	struct fold_state_vec fold_states; /* by path. It ends where the rest are zeroed, so mostly it is empty. */
 	size_t n_stack_frames;
 	struct index_hash stack_ids;
 	struct task_total_vec totals; /* by task */
@@ -56,6 +59,7 @@ static void builder_done(struct builder *builder)
 	late_names_done(&builder->late_names);
 	stack_tree_done(&builder->paths);
 	u32_vec_done(&builder->last_uses);
+	fold_state_vec_done(&builder->fold_states);
 	index_hash_done(&builder->stack_ids);
 	task_total_vec_done(&builder->totals);
 	digest_hash_done(&builder->command_line_ids);
@@ -211,9 +215,8 @@ static uint32_t extend_into_hidden_kernel(struct builder *builder, uint32_t call
 	return intern_path(builder, caller, frame);
 }
 
-static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_node *node)
+static uint32_t extend_by_frame(struct builder *builder, uint32_t caller, const struct stack_node *node, enum fold fold)
 {
-	struct builder *builder = userdata;
 	const struct image *image = segment_image(builder->segment, node->image);
 	uint32_t *image_id = &builder->image_ids.items[node->image], frame;
 
@@ -223,7 +226,31 @@ static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_
 		*image_id = frame_table_add_image(&builder->frames, image);
 	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
 		return 0;
+	while (fold == FOLD_INLINED && builder->profile->frames.items[frame].inlined_into != 0)
+		frame = builder->profile->frames.items[frame].inlined_into - 1;
 	return intern_path(builder, caller, frame);
+}
+
+static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_node *node)
+{
+	struct builder *builder = userdata;
+	const struct image *image = segment_image(builder->segment, node->image);
+	struct fold_state_vec *states = &builder->fold_states;
+	struct fold_state state = caller < states->n ? states->items[caller] : (struct fold_state){};
+	enum fold fold = FOLD_NOTHING;
+	uint32_t path;
+
+	if (!builder->query->filter.is_native)
+		fold = fold_step(&state, image, node->site);
+	if (fold == FOLD_ALL)
+		return caller;
+	path = extend_by_frame(builder, caller, node, fold);
+	if (path == 0 || state.runtime == 0)
+		return path;
+	if (fold_state_vec_extend_to(states, path + 1) < 0)
+		return 0;
+	states->items[path] = state;
+	return path;
 }
 
 static int count_task(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count)

@@ -22,7 +22,7 @@
 static const char *const roles[N_HELPERS] = {
 	[HELPER_LOADER] = WORKER_ROLE,   [HELPER_NAMER] = WORKER_ROLE,  [HELPER_LOCATOR] = WORKER_ROLE,
 	[HELPER_OPENER] = OPENER_ROLE,   [HELPER_WRITER] = WRITER_ROLE, [HELPER_DOWNLOADER] = DOWNLOAD_ROLE,
-	[HELPER_RENAMER] = RENAMER_ROLE,
+	[HELPER_RENAMER] = RENAMER_ROLE, [HELPER_READER] = READER_ROLE,
 };
 
 /* The place of one helper, which outlives the processes that fill it. */
@@ -270,7 +270,7 @@ static int route(struct post *post, const struct parcel *parcel)
 			return r;
 	}
 	/* The opener attaches the files, and passes the job on. */
-	if (is_worker && !job->is_without_files)
+	if (is_worker && !(parcel->type == MESSAGE_JOB && job->is_without_files))
 		return send_to_opener(post->helpers, parcel);
 	return link_send(post->link, parcel);
 }
@@ -380,7 +380,7 @@ static void on_opener_silent(void *userdata, unsigned silent_s)
 
 /* What the opener gets besides its socket to the loop, in the order of protocol.h. */
 struct opener_fds {
-	int all[2 + N_JOB_KINDS];
+	int all[2 + N_WORKERS];
 };
 
 static void opener_fds_done(struct opener_fds *fds)
@@ -396,7 +396,7 @@ static int *opener_fd_at(struct opener_fds *fds, int number)
 
 static int start_opener(struct helpers *helpers)
 {
-	_cleanup_(opener_fds_done) struct opener_fds theirs = { .all = { [0 ... 1 + N_JOB_KINDS] = -1 } };
+	_cleanup_(opener_fds_done) struct opener_fds theirs = { .all = { [0 ... 1 + N_WORKERS] = -1 } };
 	int *their_notices = opener_fd_at(&theirs, OPENER_NOTICES_FD);
 	int r;
 
@@ -412,8 +412,8 @@ static int start_opener(struct helpers *helpers)
 	r = message_socket_pair(&helpers->counters_fd, opener_fd_at(&theirs, OPENER_COUNTERS_FD));
 	if (r < 0)
 		return r;
-	for (int kind = 0; kind < N_JOB_KINDS; kind++) {
-		r = message_socket_pair(&helpers->posts[kind].jobs_fd, opener_fd_at(&theirs, OPENER_JOBS_FD(kind)));
+	for (int worker = 0; worker < N_WORKERS; worker++) {
+		r = message_socket_pair(&helpers->posts[worker].jobs_fd, opener_fd_at(&theirs, OPENER_JOBS_FD(worker)));
 		if (r < 0)
 			return r;
 	}

@@ -12,5 +12,5 @@ sources = files(
   'trouble.c',
   'usage.c',
 )
-uses = ['common', 'daemon/capture', 'daemon/code']
+uses = ['common', 'daemon/capture', 'daemon/code', 'daemon/runtime']
 libraries = [libseccomp, threads]

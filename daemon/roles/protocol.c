@@ -10,6 +10,9 @@ enum helper protocol_helper_for(enum message_type type, const void *head)
 	case MESSAGE_JOB:
 		assert(job->kind < N_JOB_KINDS);
 		return (enum helper)job->kind;
+	case MESSAGE_INSPECT:
+	case MESSAGE_LOOK_UP:
+		return HELPER_READER;
 	case MESSAGE_STORE_OPEN:
 	case MESSAGE_STORE_WRITE:
 	case MESSAGE_STORE_VERIFY:
@@ -30,6 +33,7 @@ uint64_t protocol_time_limit_ns(enum helper helper)
 		[HELPER_LOADER] = 10 * NS_PER_S,
 		[HELPER_NAMER] = 30 * NS_PER_S,
 		[HELPER_LOCATOR] = 60 * NS_PER_S,
+		[HELPER_READER] = 3 * NS_PER_S,
 		/* It is long because giving up does not free the opener's thread, and the next attempt
 		 * takes another. */
 		[HELPER_OPENER] = 600 * NS_PER_S,

@@ -15,10 +15,12 @@
 #include "daemon/capture/record.h"
 #include "daemon/code/address-range.h"
 #include "daemon/code/debug-clues.h"
+#include "daemon/runtime/interpreter-kind.h"
 
 /* A helper is this executable again, with its role as argv[0]. */
 #define OPENER_ROLE "profd-opener"
 #define WORKER_ROLE "profd-symbols"
+#define READER_ROLE "profd-reader"
 #define DOWNLOAD_ROLE "profd-download"
 #define WRITER_ROLE "profd-store"
 #define RENAMER_ROLE "profd-renamer"
@@ -30,10 +32,10 @@
 #define HELPER_LOOP_FD 3
 
 /* The opener's further descriptors: its socket to the counter port, the loop's inotify instance, and a socket for each
- * kind of job. A worker has the other end of one of those. */
+ * worker, by its enum helper. A worker has the other end of one of those. */
 #define OPENER_COUNTERS_FD (HELPER_LOOP_FD + 1)
 #define OPENER_NOTICES_FD (HELPER_LOOP_FD + 2)
-#define OPENER_JOBS_FD(kind) (HELPER_LOOP_FD + 3 + (kind))
+#define OPENER_JOBS_FD(worker) (HELPER_LOOP_FD + 3 + (worker))
 #define WORKER_JOBS_FD (HELPER_LOOP_FD + 1)
 
 /* Each comment has the request's body, and after the arrow that of the answer. */
@@ -49,6 +51,7 @@ enum message_type {
 	MESSAGE_READ_MEMORY,    /* memory_request -> memory_reply, bytes */
 	MESSAGE_LIST_BPF,     /* nothing -> for each function of a BPF program, its 64-bit start and end and its name */
 	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "" -> a 32-bit error, a descriptor */
+	MESSAGE_OPEN_COPIER,  /* copier_request -> a 32-bit error, a descriptor */
 	MESSAGE_PING,         /* nothing -> a 32-bit error if the opener has no descriptor to spare */
 
 	/* Only from the counter port, on which a thread of the loop's process may wait. MESSAGE_OPEN_COUNTER may come
@@ -58,6 +61,11 @@ enum message_type {
 	/* To a symbol worker, mostly by way of the opener. */
 	MESSAGE_JOB,        /* job, 64-bit addresses -> job_reply, and what enum job_kind says */
 	MESSAGE_DEBUG_FILE, /* a descriptor that may have symbols for the next job; no answer */
+
+	/* To the reader, by way of the opener, which attaches the process's memory. */
+	MESSAGE_INSPECT, /* reader_job, a runtime_symbol for each that the runtime lists -> job_reply, interpreter_facts
+			  */
+	MESSAGE_LOOK_UP, /* reader_job, interpreter_facts, function_refs -> job_reply, and what enum finding says */
 
 	/* To the writer, which answers each with a writer_report. daemon/store/ has these types. */
 	MESSAGE_STORE_OPEN,   /* writer_settings. The first request to each writer, and again when the limits change. */
@@ -84,6 +92,21 @@ struct counter_request {
 struct tracepoint_reply {
 	int32_t error;
 	uint32_t id;
+};
+
+/* One for history's counters, and one for each recording session's. */
+#define COPIER_INSTANCES 5
+
+enum copier_part {
+	COPIER_RECIPES, /* the map to write them in */
+	COPIER_OUTPUT,  /* an event with `attr` on `cpu`, which the instance writes to from now on */
+	COPIER_PROGRAM,
+};
+
+struct copier_request {
+	enum copier_part part;
+	uint32_t instance, cpu;
+	struct perf_event_attr attr;
 };
 
 /* Processes */
@@ -303,8 +326,26 @@ struct elf_layout {
 	struct plt plts[PLTS_MAX];
 	struct address_range entry; /* empty unless it is a program or a loader */
 	struct debug_clues clues;
-	uint32_t runtimes;                 /* that it holds, as a set (see runtime.h) */
-	uint32_t has_stale_frame_pointers; /* in its Go code, as go-table.h describes */
+	uint32_t runtimes;                                  /* that it holds, as a set (see runtime.h) */
+	uint32_t has_stale_frame_pointers;                  /* in its Go code, as go-table.h describes */
+	struct runtime_symbol symbols[RUNTIME_SYMBOLS_MAX]; /* that its interpreter_kind lists, if it holds one */
+};
+
+/* The reader */
+
+#define FUNCTIONS_PER_JOB 256
+
+struct reader_job {
+	uint32_t tid;     /* any thread of the process */
+	uint32_t runtime; /* its bit */
+};
+
+/* For each function, one of these as 32 bits. The name and the file follow as strings. The lines are a 32-bit number of
+ * line_ranges, and then those. */
+enum finding {
+	FOUND_NOTHING,
+	FOUND_NAMES,
+	FOUND_NAMES_AND_LINES,
 };
 
 /* The renamer */
@@ -321,13 +362,16 @@ enum helper {
 	HELPER_LOADER = JOB_LOAD,
 	HELPER_NAMER = JOB_NAME,
 	HELPER_LOCATOR = JOB_LOCATE,
-	HELPER_OPENER = N_JOB_KINDS,
+	HELPER_READER = N_JOB_KINDS,
+	N_WORKERS,
+	HELPER_OPENER = N_WORKERS,
 	HELPER_WRITER,
 	HELPER_DOWNLOADER,
 	HELPER_RENAMER,
 	N_HELPERS,
 };
 
+/* A confined process that gets its jobs by way of the opener. */
 static inline bool helper_is_worker(enum helper helper)
 {
 	return helper < HELPER_OPENER;

@@ -1,21 +1,50 @@
-/* CPython. Its frames are off the native stack. From 3.12 it can call each function through a generated trampoline,
- * which it names in a perf map. It appends to a map that it finds under its pid. */
+/* CPython. From 3.12 it can also call each function through a generated trampoline, which it names in a perf map. It
+ * appends to a map that it finds under its pid. */
 
-#include "daemon/runtime/runtime.h"
+#include "daemon/runtime/cpython.h"
 
 static const char *const exports[] = { "PyEval_EvalCode", NULL };
 
+/* The garbage collector, and the compiler. A stripped file has names only for some of the ways into them. */
+static const char *const shown_functions[] = {
+	"PyGC_Collect",   "_PyGC_Collect", "gc_collect_main",   "collect_generations", "Py_CompileString",
+	"_PyAST_Compile", "PyAST_Compile", "_PyParser_ASTFrom", "PyParser_ASTFrom",    NULL,
+};
+
+static const struct interpreter_kind interpreter = {
+	.image_path = "[python code]",
+	.symbols = {
+		[CPYTHON_RUNTIME] = "_PyRuntime",
+		[CPYTHON_EVALUATOR] = "_PyEval_EvalFrameDefault",
+		[CPYTHON_VERSION] = "Py_Version",
+		[CPYTHON_SINCE_3_10] = "PyModule_AddObjectRef",
+		[CPYTHON_SINCE_3_9] = "PyFrame_GetBack",
+	},
+	.evaluator = CPYTHON_EVALUATOR,
+	.map_prefix = "py::",
+	.shown_functions = shown_functions,
+	.inspect = cpython_inspect,
+	.look_up = cpython_look_up,
+};
+
 static bool advise(const struct runtime_advice_context *context, enum runtime_flaw flaw, struct runtime_advice *ret)
 {
+	const char *problem = context->problem ?: "profd shows them from a moment after a process's first sample.";
+
 	if (flaw != RUNTIME_HIDES_FUNCTIONS)
 		return false;
-	STRING_SET(ret->text, "Python's own functions are not shown. From Python 3.12, start it with -X perf or "
-			      "PYTHONPERFSUPPORT=1.");
+	if (context->is_recording)
+		problem = "A recording does not hold them.";
+	snprintf(ret->text, sizeof(ret->text), "Python's own functions are not shown. %s%s", problem,
+		 context->problem || context->is_recording ? " From Python 3.12, -X perf names them in another way."
+							   : "");
 	return true;
 }
 
 const struct runtime runtime_cpython = {
-	.bit = 1 << 3,
+	.bit = CPYTHON_BIT,
 	.exports = exports,
+	.list_frames = cpython_list_frames,
+	.interpreter = &interpreter,
 	.advise = advise,
 };

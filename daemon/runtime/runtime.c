@@ -50,25 +50,18 @@ enum frame_pointer_habit runtimes_frame_pointer_habit(uint32_t runtimes, uint32_
 	return FRAME_POINTERS_UNKNOWN;
 }
 
-bool runtimes_list_frames_at_all(uint32_t runtimes)
+const struct runtime *runtimes_find_splicer(uint32_t runtimes)
 {
 	for (size_t i = 0; runtimes != 0 && runtime_table[i]; i++)
 		if ((runtimes & runtime_table[i]->bit) && runtime_table[i]->list_frames)
-			return true;
-	return false;
+			return runtime_table[i];
+	return NULL;
 }
 
-size_t runtimes_list_frames(uint32_t runtimes, const struct stack_copy *copy, struct runtime_frame *frames,
-			    size_t n_max)
+const struct runtime *runtimes_find_interpreter(uint32_t runtimes)
 {
-	size_t n = 0;
-
-	for (size_t i = 0; runtime_table[i]; i++) {
-		const struct runtime *runtime = runtime_table[i];
-
-		if ((runtimes & runtime->bit) && runtime->list_frames)
-			n += runtime->list_frames(copy, frames + n, n_max - n);
-		assert(n <= n_max);
-	}
-	return n;
+	for (size_t i = 0; runtimes != 0 && runtime_table[i]; i++)
+		if ((runtimes & runtime_table[i]->bit) && runtime_table[i]->interpreter)
+			return runtime_table[i];
+	return NULL;
 }

@@ -5,10 +5,12 @@
  * process can have several, as when Java embeds Python.
  *
  * Every kind of process uses this folder, so it needs nothing but common/. The symbol worker recognises runtimes, the
- * opener passes on a process's options, the event loop unwinds, and profctl gives the advice. */
+ * opener passes on a process's options, the reader looks into its memory, the event loop unwinds, and profctl gives the
+ * advice. */
 #pragma once
 
 #include "common/cursor.h"
+#include "daemon/runtime/interpreter-kind.h"
 
 /* Every runtime has more code than this, so smaller files need not be read to find a process's runtimes. */
 #define RUNTIME_CODE_MIN MIB
@@ -27,25 +29,57 @@ struct stack_copy {
 	struct cursor bytes;
 };
 
+/* A frame of compiled code. */
+struct native_frame {
+	uint64_t stack_pointer, size; /* 0 where they are not known */
+	uint64_t address;             /* in its file */
+	uint32_t runtimes;            /* that the file holds */
+};
+
+/* What there is to know of one sample. */
+struct frame_evidence {
+	struct stack_copy stack;
+
+	/* Level 0 is the innermost of the user side. False beyond the outermost. */
+	bool (*native_frame)(const struct frame_evidence *evidence, size_t level, struct native_frame *ret);
+	bool is_truncated; /* the outermost native frame is not the thread's root */
+
+	/* For a runtime that has an interpreter_kind: the copier's copy, and what goes with it. */
+	struct cursor copy;
+	const struct interpreter_facts *facts;
+	const struct runtime_symbol *symbols; /* at their addresses in the file */
+};
+
 /* A call of one of the language's functions that has no native frame, as in an interpreter. */
 struct runtime_frame {
-	/* Any address within the native frame that runs it. It is spliced in as a callee of that frame. */
+	/* Any address within the native frame that runs it, or 0 if that is not known. It is spliced in as a callee of
+	 * that frame. */
 	uint64_t stack_address;
-	/* An address in the process's code that stands for the function. It is named as any other address is. */
+	/* An address in the process's code that stands for the function, and is named as any other address is. If it is
+	 * 0, the two members after it say where the call is. */
 	uint64_t code_address;
+	struct function_ref function;
+	uint32_t instruction;
+};
+
+struct runtime_frames {
+	struct runtime_frame items[RECIPE_FRAMES_MAX]; /* innermost first */
+	size_t n;
+	bool is_cut; /* there are more, further out */
 };
 
 /* What can be wrong with the profile of a process that has a runtime. */
 enum runtime_flaw {
 	RUNTIME_LACKS_NAMES,     /* its generated code is unnamed */
 	RUNTIME_CUTS_STACKS,     /* stacks end in its generated code */
-	RUNTIME_HIDES_FUNCTIONS, /* there is no generated code, so only the interpreter's C functions are seen */
+	RUNTIME_HIDES_FUNCTIONS, /* only the interpreter's C functions are seen */
 };
 
 struct runtime_advice_context {
 	uint32_t runtimes;
 	uint32_t pid;
 	bool is_recording;
+	const char *problem; /* why the daemon cannot copy the process's frames, as a sentence; or NULL */
 };
 
 /* Whole sentences, without a newline. */
@@ -71,9 +105,12 @@ struct runtime {
 	 * '\0', as in /proc/PID/cmdline and /proc/PID/environ. */
 	bool (*is_told_to_keep_frame_pointers)(struct cursor arguments, struct cursor environment);
 
-	/* Lists up to `n_max` frames to splice into a sample's native stack, innermost first, and returns how many. It
-	 * is called when the stack has code of the runtime, and again if the sample has to wait. */
-	size_t (*list_frames)(const struct stack_copy *copy, struct runtime_frame *frames, size_t n_max);
+	/* Lists the frames to splice into a sample's native stack. The list comes empty. It is called when the stack
+	 * has code of the runtime or the sample has a copy, and again if the sample has to wait. */
+	void (*list_frames)(const struct frame_evidence *evidence, struct runtime_frames *frames);
+
+	/* If the frames are off the native stack, so that the copier must fetch them. */
+	const struct interpreter_kind *interpreter;
 
 	/* Words the remedy for a flaw. False if the runtime has none of its own. */
 	bool (*advise)(const struct runtime_advice_context *context, enum runtime_flaw flaw,
@@ -100,7 +137,6 @@ uint32_t runtimes_told_to_keep_frame_pointers(struct cursor arguments, struct cu
 /* For a process that has `runtimes`. `told_to_keep` is what runtimes_told_to_keep_frame_pointers() said of it. */
 enum frame_pointer_habit runtimes_frame_pointer_habit(uint32_t runtimes, uint32_t told_to_keep);
 
-/* Whether any of the set has frames to splice in, and then those of all that have, one runtime after another. */
-bool runtimes_list_frames_at_all(uint32_t runtimes);
-size_t runtimes_list_frames(uint32_t runtimes, const struct stack_copy *copy, struct runtime_frame *frames,
-			    size_t n_max);
+/* The first of the set that has frames to splice in, and the first that has an interpreter_kind. NULL if none has. */
+const struct runtime *runtimes_find_splicer(uint32_t runtimes);
+const struct runtime *runtimes_find_interpreter(uint32_t runtimes);

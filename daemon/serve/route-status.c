@@ -208,6 +208,7 @@ void route_process(const struct route_call *call)
 	json_t *answer, *exited_ago = json_null();
 	const char *state = "hidden";
 	struct pid_report report;
+	struct complaint problem = {};
 	uint64_t pid = 0;
 
 	if (!http_read_parameters(call->request, (struct opt_group[]){ { "", opts, &pid }, {} }))
@@ -226,10 +227,14 @@ void route_process(const struct route_call *call)
 	if (report.state == PID_EXITED)
 		exited_ago = json_seconds(ns_minus(pipeline->until_ns, report.exit_ns));
 
+	if (report.interpreter)
+		(void)interpreter_word_problem(report.interpreter, report.process_pid, &problem);
+
 	answer = json_object();
 	set(answer, "state", json_string(state));
 	set(answer, "name", json_text_or_null(report.name));
 	set(answer, "process", json_count_or_null(report.process_pid));
 	set(answer, "exited_seconds_ago", exited_ago);
+	set(answer, "interpreter_problem", json_text_or_null(problem.text));
 	http_send_json(call->request, HTTP_OK, answer);
 }

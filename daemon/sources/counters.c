@@ -1,5 +1,6 @@
 /* The source of live samples: perf_event counters on every CPU, and the kernel's notices of what their records lack. */
 
+#include "daemon/capture/bpf/copier-support.h"
 #include "daemon/sources/owner-feed.h"
 #include "daemon/sources/sampling.h"
 #include "daemon/sources/session-counters.h"
@@ -115,6 +116,11 @@ static void check(struct source *source, uint64_t now_ns, bool is_sweep)
 	sampling_check(&self->sampling, now_ns, is_sweep, self->devices_fd >= 0);
 }
 
+static void progress(struct source *source)
+{
+	copier_link_progress(&sampling_of(source)->copier);
+}
+
 /* A suspend takes CPUs offline, which kills their counters. */
 static void resume(struct source *source)
 {
@@ -184,6 +190,18 @@ static json_t *describe_multiplexing(const struct sampling *sampling)
 	return list;
 }
 
+static json_t *describe_copier(const struct sampling *sampling)
+{
+	const struct interpreters *interpreters = &sampling->source->pipeline->model.catalog->interpreters;
+	struct complaint problem;
+
+	copier_word_error(interpreters->copier_error, &problem);
+	return json_pack("{s:b, s:I, s:I, s:s?}", "is_attached", sampling->copier.state == COPIER_ATTACHED, "processes",
+			 (json_int_t)interpreters->book.n_processes, "samples_dropped",
+			 (json_int_t)sampling->wiring.drain.n_dropped_for_copier, "problem",
+			 interpreters->copier_error < 0 ? problem.text : NULL);
+}
+
 static void describe(const struct source *source, json_t *status)
 {
 	const struct sampling *sampling = sampling_of(source);
@@ -195,6 +213,7 @@ static void describe(const struct source *source, json_t *status)
 	json_object_set_new(status, "records_lost", json_integer((json_int_t)drain->n_sideband_lost));
 	json_object_set_new(status, "records_malformed", json_integer((json_int_t)drain->n_malformed));
 	json_object_set_new(status, "ring_bytes", json_integer((json_int_t)counters_ring_bytes(&sampler->counters)));
+	json_object_set_new(status, "copier", describe_copier(sampling));
 	json_object_set_new(status, "multiplexed", describe_multiplexing(sampling));
 	json_object_set_new(status, "cpu_budget_cores", cores > 0 ? json_real(cores) : json_null());
 	json_object_set_new(status, "rate_divisor", json_integer(1 << sampler->counters.settings.slowdown));
@@ -230,6 +249,7 @@ const struct source_kind source_counters = {
 	.read_samples = read_samples,
 	.check = check,
 	.resume = resume,
+	.progress = progress,
 	.begin_back_off = begin_back_off,
 	.end_back_off = end_back_off,
 	.cpu_budget = cpu_budget,

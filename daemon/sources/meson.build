@@ -1,4 +1,5 @@
 sources = files(
+  'copier-link.c',
   'counters.c',
   'idle-backoff.c',
   'owner-feed.c',
@@ -13,6 +14,7 @@ sources = files(
 uses = [
   'common',
   'daemon/capture',
+  'daemon/capture/bpf',
   'daemon/capture/perf',
   'daemon/capture/proc',
   'daemon/capture/recording',

@@ -82,6 +82,8 @@ static void adopt(struct sampling *sampling, struct wiring *wiring)
 	sampling->next_multiplexing_ns = sampling->wiring.drain.done_ns + FIRST_MULTIPLEXING_CHECK_NS;
 	sampling->is_cgroup_removed = false;
 	turn_timer_start(&sampling->turns, &sampler->counters);
+	copier_link_done(&sampling->copier);
+	copier_link_init(&sampling->copier, sampling->source->pipeline, &sampler->counters);
 }
 
 /* History tells events apart by the second, so another set of them begins with one. */
@@ -153,6 +155,7 @@ static int hand_over(struct sampling *sampling, struct renewal *renewal)
 	if (sampling->wish_under_way.has_missed_records || next->cgroup_inode != last->cgroup_inode ||
 	    has_new_cpus(last, next))
 		pipeline_rebuild_model(pipeline);
+	copier_link_progress(&sampling->copier);
 	pass_wake(pipeline);
 	source_summary_changed(sampling->source);
 	return 0;
@@ -253,6 +256,7 @@ void sampling_done(struct sampling *sampling)
 {
 	timer_done(&sampling->handover);
 	turn_timer_done(&sampling->turns);
+	copier_link_done(&sampling->copier);
 	renewal_free(sampling->renewal);
 	wiring_done(&sampling->wiring);
 	sampler_free(sampling->sampler);
@@ -299,12 +303,13 @@ void sampling_check(struct sampling *sampling, uint64_t now_ns, bool is_sweep, b
 {
 	struct sampler *sampler = sampling->sampler;
 	bool is_cgroup_replaced = check_cgroup(sampling), is_throttled = has_been_throttled(sampling);
+	bool is_copier_stale = copier_link_is_stale(&sampling->copier, now_ns);
 
 	if (sampling->renewal || sampling->is_stopped)
 		return;
 	if (is_cgroup_replaced || sampler_has_died(sampler, sampling->source->pipeline->loop->clock))
 		sampling_renew(sampling, true);
-	else if (((is_sweep || !hears_of_cpus) && sampler_has_other_cpus(sampler)) ||
+	else if (is_copier_stale || ((is_sweep || !hears_of_cpus) && sampler_has_other_cpus(sampler)) ||
 		 ((is_sweep || is_throttled) && sampler_has_other_rate_limit(sampler)))
 		sampling_renew(sampling, false);
 	else

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/capture/perf/multiplexing.h"
+#include "daemon/sources/copier-link.h"
 #include "daemon/sources/idle-backoff.h"
 #include "daemon/sources/renewal.h"
 #include "daemon/sources/turn-timer.h"
@@ -27,6 +28,7 @@ struct sampling {
 	struct sampler *sampler;
 	struct wiring wiring;
 	struct turn_timer turns;
+	struct copier_link copier;
 	struct multiplexing multiplexing;
 	uint64_t next_multiplexing_ns;
 	uint64_t n_throttled_seen;

@@ -4,6 +4,7 @@
 
 #include "daemon/capture/perf/event-probe.h"
 #include "daemon/loop/watches.h"
+#include "daemon/sources/copier-link.h"
 #include "daemon/sources/turn-timer.h"
 
 /* In a request's tag, beside the CPU. */
@@ -20,6 +21,7 @@ struct session_counters {
 	struct drain drain;
 	struct watch_vec watches;
 	struct turn_timer turns;
+	struct copier_link copier;
 };
 
 static void free_source(struct source *source)
@@ -27,6 +29,7 @@ static void free_source(struct source *source)
 	struct session_counters *self = (struct session_counters *)source;
 
 	requests_cancel_all(source->pipeline->requests, self);
+	copier_link_done(&self->copier);
 	turn_timer_done(&self->turns);
 	watches_done(&self->watches);
 	drain_done(&self->drain);
@@ -44,7 +47,12 @@ static void read_samples(struct source *source, uint64_t until_ns)
 		drain_samples_until(&self->drain, until_ns);
 }
 
-static const struct source_kind kind = { .free = free_source, .read_samples = read_samples };
+static void progress(struct source *source)
+{
+	copier_link_progress(&((struct session_counters *)source)->copier);
+}
+
+static const struct source_kind kind = { .free = free_source, .read_samples = read_samples, .progress = progress };
 
 static void on_watermark(evutil_socket_t fd, short what, void *pipeline)
 {
@@ -70,6 +78,7 @@ static int start(struct session_counters *self)
 	if (r < 0)
 		return r;
 	turn_timer_start(&self->turns, &self->counters);
+	copier_link_init(&self->copier, pipeline, &self->counters);
 	return 0;
 }
 

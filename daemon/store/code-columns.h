@@ -27,5 +27,8 @@ enum {
 /* In COLUMN_FUNCTION: the function that the caller's site called last time. */
 #define SAME_CALLEE REFERENCE_NONE
 
+/* An image's kind and its runtimes are one number: the kind, plus this times the set. */
+#define IMAGE_KINDS_ROOM 8
+
 /* In COLUMN_RANK: the site's definition follows. */
 #define NEW_SITE 0

@@ -62,18 +62,21 @@ static uint32_t read_image(struct code_reader *reader)
 	struct image_vec *images = &reader->segment->images;
 	struct column_reader *in = &reader->in;
 	uint32_t id = column_read_reference(in, COLUMN_IMAGE, images->n);
+	uint64_t kind_and_runtimes;
 	enum image_kind kind;
 	struct image *image;
 
 	if (id <= images->n)
 		return id;
-	kind = column_read_below(in, COLUMN_OTHER, IMAGE_JIT + 1);
+	kind_and_runtimes = column_read(in, COLUMN_OTHER);
+	kind = column_check(in, kind_and_runtimes % IMAGE_KINDS_ROOM, N_IMAGE_KINDS);
 	image = image_new(kind, column_read_text(in, COLUMN_OTHER));
 	if (!image || image_vec_push(images, image) < 0) {
 		image_unref(image);
 		column_reader_note(in, -ENOMEM);
 		return 0;
 	}
+	image->runtimes = (uint32_t)(kind_and_runtimes / IMAGE_KINDS_ROOM);
 	read_clues(in, &image->clues);
 	return id;
 }

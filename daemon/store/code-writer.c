@@ -59,7 +59,8 @@ static void put_image(struct code_writer *writer, struct written_image *written)
 
 	clues = &written->image->clues;
 	id_size = MIN(clues->build_id.size, sizeof(clues->build_id.bytes));
-	columns_put(columns, COLUMN_OTHER, written->image->kind);
+	columns_put(columns, COLUMN_OTHER,
+		    written->image->kind + (uint64_t)IMAGE_KINDS_ROOM * written->image->runtimes);
 	columns_put_text(columns, COLUMN_OTHER, written->image->path);
 	columns_put_text(columns, COLUMN_OTHER, debug_link_of(clues).text);
 	columns_put(columns, COLUMN_OTHER, clues->checksum);

@@ -217,7 +217,7 @@ static enum stage run_stages(struct walk *walk, enum stage stage, struct walk_po
 	if (walk->must_wait)
 		return STAGE_SKID;
 
-	if (walk->runtimes != 0)
+	if (walk->runtimes != 0 || walk->request->record->sample.copy.left > 0)
 		walk_splice_runtime_frames(walk);
 	return walk->must_wait ? STAGE_RUNTIMES : STAGE_DONE;
 }

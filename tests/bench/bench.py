@@ -13,6 +13,7 @@ from history import bench_history
 from page import bench_page
 from profilers import PEERS
 from promptness import bench_promptness
+from python import bench_python
 from replay import bench_replay
 from rig import run
 from soak import bench_soak
@@ -34,6 +35,7 @@ PARTS = {
     "crowd": lambda it: bench_crowd(it.seconds),
     "replay": lambda it: bench_replay(it.seconds),
     "stacks": lambda it: stacks.bench_stacks(choose(WORKLOADS, it), it.seconds or stacks.SECONDS),
+    "python": lambda it: bench_python(it.seconds),
     "history": lambda it: bench_history(it.seconds),
     "page": lambda it: bench_page(),
     "soak": lambda it: bench_soak(it.seconds),

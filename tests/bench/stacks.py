@@ -107,7 +107,7 @@ def measure(load, seconds):
         for mode, options in PERF_MODES.items():
             samplers.enter_context(perf_recording(cgroup, options, recordings[mode]))
         load.run(cgroup, seconds)
-        profile = daemon.profile()
+        profile = daemon.profile("--native")
         figures = {"profd": profd_figures(profile, daemon.status())}
     nameless_functions = list(load.nameless_functions())
     return figures | {mode: perf_figures(path, nameless_functions) for mode, path in recordings.items()}, profile

@@ -6,6 +6,7 @@ fuzz_targets = {
   'go': [1000, []],
   'symbols': [1000, []],
   'jit': [1000, []],
+  'cpython': [10000, []],
   'blocks': [1000, ['station']],
   'pages': [1000, ['station']],
   'requests': [1000, ['station']],

@@ -9,6 +9,7 @@ from graph import sources
 
 # The start of a header's name, and the variable for its library in meson.build.
 LIBRARIES = {
+    "bpf/libbpf.h": "libbpf",
     "curl/": "libcurl",
     "curses.h": "libncurses",
     "ncurses": "libncurses",

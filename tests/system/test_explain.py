@@ -34,10 +34,9 @@ def test_a_stripped_program_is_told_where_its_debug_file_goes(cgroup, profd, cha
     "command, advice",
     [
         (["sh", "-c", "exec gzip -9 </usr/bin/python3 >/dev/null"], "Install gzip-dbgsym"),
-        (["/usr/bin/python3", "-c", "sum(i for i in range(10**7))"], r"Install python3\.\d+-dbg(.|\n)*-X perf"),
         (["node", "-e", "for (let i = 0, s = 0; i < 2e8; i++) s = (s + i) % 7"], "--perf-basic-prof"),
     ],
-    ids=["package", "python", "node"],
+    ids=["package", "node"],
 )
 def test_it_names_the_package_or_the_flag(cgroup, profd, command, advice):
     text = explain(profd, cgroup.run(*command))

@@ -1,10 +1,11 @@
 """Whole stacks wherever the code and its unwind tables lie, and whichever tool put them there."""
 
+import collections
 import os
 import re
 
 import pytest
-from rig import TO_MAIN, TOP, run, wait_until
+from rig import TO_MAIN, TOP, Profile, run, wait_until
 
 INLINED = r"(?:;[^;]+_\[i\])*"
 
@@ -78,7 +79,11 @@ def test_pythons_stack_is_the_one_that_eu_stack_finds(cgroup, start_profd):
     python.reached()
     profd = start_profd()
     wait_until(lambda: profd.status()["samples"] > 200, "samples")
-    profile = profd.profile()
+    # eu-stack has only the native frames.
+    lines = collections.Counter()
+    for stack, n in profd.profile("--native").lines.items():
+        lines[re.sub(r";[^;]+_\[j\]", "", stack)] += n
+    profile = Profile("\n".join(f"{stack} {n}" for stack, n in lines.items()))
     trace = run("eu-stack", "--pid", python.pid, env={**os.environ, "DEBUGINFOD_URLS": ""}).stdout
 
     names = re.findall(r"^#\d+ +0x\w+ *([^@\s]*)", trace, re.M)

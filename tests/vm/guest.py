@@ -11,7 +11,7 @@ CACHE = TOP / "build/guest"
 
 PACKAGES = (
     "systemd,dbus,curl,linux-perf,libdw1,libevent-2.1-7,libinih1,libjansson4,libncursesw6,libprotobuf-c1,libseccomp2,"
-    "libsqlite3-0"
+    "libsqlite3-0,libbpf1,python3-minimal"
 )
 
 # A job that hangs still leaves its log.

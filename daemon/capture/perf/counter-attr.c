@@ -91,6 +91,19 @@ struct perf_event_attr attr_for_kernel_code(void)
 	return attr;
 }
 
+struct perf_event_attr attr_for_copier(const struct counter_settings *settings)
+{
+	struct perf_event_attr attr = attr_for_records();
+
+	attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+	attr.sample_type |= PERF_SAMPLE_RAW;
+	attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID;
+	if (settings->can_read_losses)
+		attr.read_format |= PERF_FORMAT_LOST;
+	attr.disabled = false;
+	return attr;
+}
+
 static bool samples_by_clock(const struct perf_event_attr *attr)
 {
 	bool is_clock = attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK;

@@ -36,6 +36,9 @@ struct perf_event_attr attr_for_doorbell(void);
 /* Reports the BPF programs and trampolines of the whole machine, into the side-band ring. */
 struct perf_event_attr attr_for_kernel_code(void);
 
+/* The event by which the copier writes its records. */
+struct perf_event_attr attr_for_copier(const struct counter_settings *settings);
+
 /* For the event at `index` in the list, which must run on that CPU. A member takes no samples: its leader reads it. */
 struct perf_event_attr attr_for_sampler(const struct counter_settings *settings, const struct event_list *events,
 					uint32_t index, unsigned cpu);

@@ -7,7 +7,13 @@
 
 static struct cpu_counters cpu_without_counters(unsigned cpu)
 {
-	return (struct cpu_counters){ .cpu = cpu, .sideband_fd = -1, .kernel_code_fd = -1, .doorbell_fd = -1 };
+	return (struct cpu_counters){
+		.cpu = cpu,
+		.sideband_fd = -1,
+		.kernel_code_fd = -1,
+		.doorbell_fd = -1,
+		.copier.fd = -1,
+	};
 }
 
 /* Returns -EMLINK, unlogged, if the ring exceeds the limit on locked memory. */
@@ -50,6 +56,7 @@ static struct counter sampling_counter(const struct event_list *events, uint32_t
 		/* A counter that samples every occurrence has no phase, and would miss some in each change-over. */
 		.takes_turns = attr->freq || attr->sample_period > 1,
 		.has_times = attr->read_format & PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.samples_each_period = !event->exclude_user && !event->exclude_kernel,
 		.drops_host = event->exclude_host && !event->needs_pmu,
 		.drops_guest = event->exclude_guest && !event->needs_pmu,
 	};
@@ -404,5 +411,45 @@ int counters_adopt_twin(struct counters *counters, const struct event_list *even
 		return r;
 	}
 	entry->counters.items[0].takes_turns = true;
+	return 0;
+}
+
+int counters_adopt_copier_output(struct counters *counters, unsigned cpu, int fd)
+{
+	struct perf_event_attr attr = attr_for_copier(&counters->settings);
+	struct counter output = { .fd = fd, .event = EVENT_NONE, .samples = true };
+	struct cpu_counters *entry = find_cpu(counters, cpu);
+	int r;
+
+	assert(entry && entry->counters.n > 0);
+	r = read_id(&counters->host, fd, &output.id);
+	if (r == 0)
+		r = decoder_add_stream(&counters->decoder, output.id, EVENT_NONE, &attr);
+	if (r == 0)
+		r = share_ring(&counters->host, fd, entry->counters.items[0].fd);
+	if (r < 0) {
+		counters->host.close_later(fd);
+		return r;
+	}
+	assert(entry->copier.fd < 0);
+	entry->copier = output;
+	return 0;
+}
+
+int counters_attach_copier(struct counters *counters, int program_fd)
+{
+	const struct perf_host *host = &counters->host;
+
+	VEC_FOREACH(cpu, &counters->cpus)
+		VEC_FOREACH(counter, &cpu->counters) {
+			int r;
+
+			if (!counter->samples || cpu->copier.fd < 0)
+				continue;
+			r = host->control(host->userdata, counter->fd, PERF_EVENT_IOC_SET_BPF, (uintptr_t)program_fd);
+			/* A tracepoint takes another kind of program, so its samples have no copies. */
+			if (r < 0 && r != -EINVAL)
+				return r;
+		}
 	return 0;
 }

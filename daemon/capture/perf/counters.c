@@ -26,6 +26,7 @@ void counters_done(struct counters *counters)
 		close_counter(host, cpu->doorbell_fd);
 		close_counter(host, cpu->sideband_fd);
 		close_counter(host, cpu->kernel_code_fd);
+		close_counter(host, cpu->copier.fd);
 		VEC_FOREACH(counter, &cpu->counters)
 			close_counter(host, counter->fd);
 		counter_vec_done(&cpu->counters);

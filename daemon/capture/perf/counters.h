@@ -26,6 +26,8 @@ struct counter {
 	bool drops_host, drops_guest; /* for :G and :H, which the kernel applies only to a PMU's events */
 	struct counter_times judged;  /* as of the last multiplexing_check() */
 	uint64_t n_lost_seen;         /* as of the drain's last reading */
+	bool samples_each_period;     /* no mode is left out, so a period without a sample is a loss */
+	uint64_t count_at_sample;     /* as the copier saw it at the last one, or 0 */
 };
 
 DEFINE_VEC(counter_vec, struct counter);
@@ -45,6 +47,8 @@ struct cpu_counters {
 	struct ring sideband;
 	struct ring samples; /* it belongs to the first counter */
 	struct counter_vec counters;
+	struct counter
+		copier; /* the event by which the copier writes into `samples`; its descriptor is -1 without one */
 	bool runs_twins;
 	struct turn turn;
 };
@@ -79,6 +83,11 @@ struct perf_event_attr counters_twin_attr(const struct counters *counters, const
  * -EMLINK if the ring exceeds the limits on locked memory. */
 int counters_adopt(struct counters *counters, const struct event_list *events, unsigned cpu, int fd, size_t ring_size);
 int counters_adopt_twin(struct counters *counters, const struct event_list *events, unsigned cpu, int fd);
+
+/* The copier (copier.h) is attached to a running set: first its event for each CPU that has samples, and then its
+ * program, for good. The first call takes the descriptor, also on failure. */
+int counters_adopt_copier_output(struct counters *counters, unsigned cpu, int fd);
+int counters_attach_copier(struct counters *counters, int program_fd);
 
 void counters_done(struct counters *counters);
 

@@ -19,6 +19,8 @@ int drain_init(struct drain *drain, struct counters *counters, struct record_sin
 		.clock = clock,
 		.done_ns = clock_monotonic_ns(clock),
 	};
+	if (pairing_vec_extend_to(&drain->pairings, counters->cpus.n) < 0)
+		return -ENOMEM;
 	return loss_tally_vec_extend_to(&drain->losses, counters->cpus.n);
 }
 
@@ -27,6 +29,9 @@ void drain_done(struct drain *drain)
 	byte_vec_done(&drain->sideband_bytes);
 	pending_record_vec_done(&drain->sideband_order);
 	loss_tally_vec_done(&drain->losses);
+	VEC_FOREACH(pairing, &drain->pairings)
+		pairing_done(pairing);
+	pairing_vec_done(&drain->pairings);
 }
 
 void drain_take_over(struct drain *drain, const struct drain *earlier)
@@ -35,6 +40,7 @@ void drain_take_over(struct drain *drain, const struct drain *earlier)
 	drain->done_ns = earlier->done_ns;
 	drain->n_sideband_lost = earlier->n_sideband_lost;
 	drain->n_malformed = earlier->n_malformed;
+	drain->n_dropped_for_copier = earlier->n_dropped_for_copier;
 }
 
 /* Whether the drain that this one took over from has passed on a record of the same thing. */
@@ -137,15 +143,65 @@ struct sample_head {
 	uint64_t time_ns;
 };
 
-static bool is_in_dropped_mode(const struct cpu_counters *cpu, const struct sample_head *head)
+/* NULL if it is none of this CPU's. */
+static struct counter *find_counter(const struct cpu_counters *cpu, uint64_t id)
+{
+	VEC_FOREACH(counter, &cpu->counters)
+		if (counter->id == id)
+			return counter;
+	return NULL;
+}
+
+static bool is_in_dropped_mode(const struct counter *counter, const struct sample_head *head)
 {
 	unsigned mode = head->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	bool is_in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
 
-	VEC_FOREACH(counter, &cpu->counters)
-		if (counter->id == head->id)
-			return is_in_guest ? counter->drops_guest : counter->drops_host;
-	return false;
+	return is_in_guest ? counter->drops_guest : counter->drops_host;
+}
+
+static struct pairing *pairing_of(const struct drain *drain, const struct cpu_counters *cpu)
+{
+	return &drain->pairings.items[cpu - drain->counters->cpus.items];
+}
+
+static void put_lost(struct drain *drain, const struct counter *counter, uint64_t n_samples, uint64_t time_ns)
+{
+	const struct stream *stream = decoder_find_stream(&drain->counters->decoder, counter->id);
+	struct record record = { .type = RECORD_LOST, .time_ns = time_ns, .n_samples = n_samples };
+
+	assert(stream);
+	record.event = stream->event;
+	record_sink_put(&drain->sink, &record);
+}
+
+/* Returns the sample's copy, which may be empty. */
+static struct cursor pair_sample(struct drain *drain, struct cpu_counters *cpu, struct counter *counter,
+				 const struct sample_head *head)
+{
+	struct pair pair = pairing_take(pairing_of(drain, cpu), counter, head->tid);
+
+	if (pair.n_dropped > 0) {
+		drain->n_dropped_for_copier += pair.n_dropped;
+		decoder_note_loss(&drain->counters->decoder, counter->id);
+		put_lost(drain, counter, pair.n_dropped, head->time_ns);
+	}
+	return pair.copy;
+}
+
+struct copy_adder {
+	const struct drain *drain;
+	struct cursor copy;
+};
+
+static void pass_on_with_copy(void *userdata, const struct record *record)
+{
+	const struct copy_adder *adder = userdata;
+	struct record with_copy = *record;
+
+	if (record->type == RECORD_SAMPLE)
+		with_copy.sample.copy = adder->copy;
+	record_sink_put(&adder->drain->sink, &with_copy);
 }
 
 struct idle_screen {
@@ -167,15 +223,21 @@ static void pass_on_unless_idle(void *userdata, const struct record *record)
 static bool feed_sample(struct drain *drain, struct cpu_counters *cpu, struct cursor record)
 {
 	struct idle_screen screen = { .drain = drain };
+	struct copy_adder adder = { .drain = drain };
 	struct cursor start = record;
 	struct sample_head head;
+	struct counter *counter;
 
 	cursor_copy(&start, &head, sizeof(head));
-	if (is_in_dropped_mode(cpu, &head))
+	counter = find_counter(cpu, head.id);
+	if (counter && cpu->copier.fd >= 0)
+		adder.copy = pair_sample(drain, cpu, counter, &head);
+	if (counter && is_in_dropped_mode(counter, &head))
 		return false;
 	if (head.pid != 0) {
 		cpu->turn.n_samples++;
-		feed(drain, record, &drain->sink);
+		feed(drain, record,
+		     adder.copy.left > 0 ? &(struct record_sink){ pass_on_with_copy, &adder } : &drain->sink);
 		return false;
 	}
 	feed(drain, record, &(struct record_sink){ pass_on_unless_idle, &screen });
@@ -216,15 +278,25 @@ static void pass_on_losses(struct drain *drain, struct loss_tally *tally, const 
 			   uint64_t time_ns)
 {
 	uint64_t n_untold = MAX(tally->in_records, tally->in_counters) - tally->passed_on;
-	struct record record = { .type = RECORD_LOST, .time_ns = time_ns, .n_samples = MIN(n_untold, n_max) };
-	const struct stream *stream = decoder_find_stream(&drain->counters->decoder, counter->id);
+	uint64_t n_samples = MIN(n_untold, n_max);
 
-	assert(stream);
-	if (record.n_samples == 0)
+	if (n_samples == 0)
 		return;
-	record.event = stream->event;
-	tally->passed_on += record.n_samples;
-	record_sink_put(&drain->sink, &record);
+	tally->passed_on += n_samples;
+	put_lost(drain, counter, n_samples, time_ns);
+}
+
+/* Since the last call. 0 if the kernel does not count them. */
+static uint64_t read_new_losses(const struct drain *drain, struct counter *counter)
+{
+	struct counter_reading reading;
+	uint64_t n_before = counter->n_lost_seen;
+
+	if (!counter->samples || !drain->counters->settings.can_read_losses)
+		return 0;
+	if (counters_read(drain->counters, counter, &reading) == 0)
+		counter->n_lost_seen = MAX(reading.n_lost, n_before);
+	return counter->n_lost_seen - n_before;
 }
 
 /* A LOST record is of the whole ring. Since Linux 6.0 each counter also counts its own losses, which tells the events
@@ -232,18 +304,13 @@ static void pass_on_losses(struct drain *drain, struct loss_tally *tally, const 
 static void report_losses(struct drain *drain, struct cpu_counters *cpu, struct loss_tally *tally, uint64_t time_ns)
 {
 	VEC_FOREACH(counter, &cpu->counters) {
-		struct counter_reading reading;
-		uint64_t n_new;
+		uint64_t n_new = read_new_losses(drain, counter);
 
-		if (!counter->samples || !drain->counters->settings.can_read_losses)
-			continue;
-		if (counters_read(drain->counters, counter, &reading) < 0 || reading.n_lost <= counter->n_lost_seen)
-			continue;
-		n_new = reading.n_lost - counter->n_lost_seen;
-		counter->n_lost_seen = reading.n_lost;
 		tally->in_counters += n_new;
 		pass_on_losses(drain, tally, counter, n_new, time_ns);
 	}
+	/* The copier drops each sample whose own record does not fit. */
+	tally->in_counters += read_new_losses(drain, &cpu->copier);
 	pass_on_losses(drain, tally, &cpu->counters.items[0], UINT64_MAX, time_ns);
 }
 
@@ -280,7 +347,14 @@ static void drain_sample_ring(struct drain *drain, struct cpu_counters *cpu, str
 		if (time_ns > until_ns)
 			break;
 
+		if (cpu->copier.fd >= 0 && pairing_hold(pairing_of(drain, cpu), cpu, record)) {
+			ring_skip(ring, record);
+			continue;
+		}
+
 		type = record_header(record).type;
+		if (type != PERF_RECORD_SAMPLE || is_duplicate(drain, time_ns))
+			pairing_break(pairing_of(drain, cpu), cpu);
 		if (type == PERF_RECORD_LOST)
 			take_lost_record(drain, cpu, tally, record, until_ns);
 		else if (type == PERF_RECORD_SAMPLE && !is_duplicate(drain, time_ns))

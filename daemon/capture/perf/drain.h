@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/clock.h"
-#include "daemon/capture/perf/counters.h"
+#include "daemon/capture/perf/pairing.h"
 
 /* A side-band record that has been copied out of its ring. */
 struct pending_record {
@@ -23,6 +23,7 @@ struct loss_tally {
 };
 
 DEFINE_VEC(loss_tally_vec, struct loss_tally);
+DEFINE_VEC(pairing_vec, struct pairing);
 
 /* Says whether a sample is of nothing but idleness, by its stack alone. */
 struct idle_judge {
@@ -38,10 +39,12 @@ struct drain {
 	uint64_t taken_over_ns; /* another drain has passed on the records up to here */
 	uint64_t done_ns;       /* every record up to here has been passed on */
 	uint64_t n_sideband, n_sideband_lost, n_malformed;
+	uint64_t n_dropped_for_copier; /* they count as lost too */
 
 	struct byte_vec sideband_bytes;
 	struct pending_record_vec sideband_order;
 	struct loss_tally_vec losses; /* one for each CPU */
+	struct pairing_vec pairings;  /* the same */
 };
 
 /* The counters must have all their CPUs. */

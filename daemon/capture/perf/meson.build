@@ -6,6 +6,7 @@ sources = files(
   'drain.c',
   'event-probe.c',
   'multiplexing.c',
+  'pairing.c',
   'perf-host.c',
   'perf-threads.c',
   'ring-size.c',
@@ -14,5 +15,5 @@ sources = files(
   'skid.c',
   'turns.c',
 )
-uses = ['common', 'daemon/capture', 'daemon/loop', 'daemon/roles']
+uses = ['common', 'daemon/capture', 'daemon/capture/bpf', 'daemon/loop', 'daemon/roles']
 libraries = []

@@ -73,10 +73,9 @@ struct address_range elf_entry_code(const struct elf_file *file, const struct el
 	return entry;
 }
 
-static uint32_t find_runtimes(const struct elf_file *file)
+static void visit_exports(const struct elf_file *file, struct elf_layout *layout,
+			  void (*visit)(const char *name, const GElf_Sym *symbol, struct elf_layout *layout))
 {
-	uint32_t runtimes = 0;
-
 	ELF_FOREACH_SECTION(section, file) {
 		GElf_Shdr header;
 		Elf_Data *entries;
@@ -89,10 +88,31 @@ static uint32_t find_runtimes(const struct elf_file *file)
 			const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
 
 			if (name && symbol.st_shndx != SHN_UNDEF)
-				runtimes |= runtime_by_export(name);
+				visit(name, &symbol, layout);
 		}
 	}
-	return runtimes;
+}
+
+static void note_runtime(const char *name, const GElf_Sym *symbol, struct elf_layout *layout)
+{
+	layout->runtimes |= runtime_by_export(name);
+}
+
+static void note_interpreters_symbol(const char *name, const GElf_Sym *symbol, struct elf_layout *layout)
+{
+	const struct interpreter_kind *kind = runtimes_find_interpreter(layout->runtimes)->interpreter;
+
+	for (size_t i = 0; i < RUNTIME_SYMBOLS_MAX && kind->symbols[i]; i++)
+		if (streq(name, kind->symbols[i]))
+			layout->symbols[i] = (struct runtime_symbol){ symbol->st_value, symbol->st_size };
+}
+
+static void find_runtimes(const struct elf_file *file, struct elf_layout *layout)
+{
+	visit_exports(file, layout, note_runtime);
+	/* The layouts that profd knows are those of 64-bit programs. */
+	if (runtimes_find_interpreter(layout->runtimes) && file->header.e_ident[EI_CLASS] == ELFCLASS64)
+		visit_exports(file, layout, note_interpreters_symbol);
 }
 
 int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *ret_tables_fd)
@@ -111,7 +131,7 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 		return r;
 	tables = unwind_tables_find(&file);
 	layout.clues = debug_clues_of(&file);
-	layout.runtimes = find_runtimes(&file);
+	find_runtimes(&file, &layout);
 	bare_code_lay_out(&file, &layout);
 	r = unwind_tables_list_functions(&tables, &functions);
 	if (r < 0)

@@ -1,5 +1,6 @@
-uses = ['common', 'daemon/catalog']
+uses = ['common', 'daemon/catalog', 'daemon/runtime']
 tests = {
   'catalog': ['sim'],
   'code-map': [],
+  'interpreters': ['fake-helpers'],
 }

@@ -8,19 +8,19 @@
 
 extern const struct runtime runtime_toy;
 
-static size_t list_frames(const struct stack_copy *copy, struct runtime_frame *frames, size_t n_max)
+static void list_frames(const struct frame_evidence *evidence, struct runtime_frames *frames)
 {
-	struct cursor words = copy->bytes;
-	size_t n = 0;
+	const struct stack_copy *stack = &evidence->stack;
+	struct cursor words = stack->bytes;
 
-	while (n < n_max && words.left >= 2 * sizeof(uint64_t)) {
-		uint64_t address = copy->start + (copy->bytes.left - words.left);
+	while (frames->n < ARRAY_SIZE(frames->items) && words.left >= 2 * sizeof(uint64_t)) {
+		struct runtime_frame frame = { .stack_address = stack->start + (stack->bytes.left - words.left) };
 
-		if (cursor_u64(&words) == CALL_MAGIC)
-			frames[n++] =
-				(struct runtime_frame){ .stack_address = address, .code_address = cursor_u64(&words) };
+		if (cursor_u64(&words) != CALL_MAGIC)
+			continue;
+		frame.code_address = cursor_u64(&words);
+		frames->items[frames->n++] = frame;
 	}
-	return n;
 }
 
 const struct runtime runtime_toy = {

@@ -1,0 +1,34 @@
+/* copier: what the BPF program (copier.bpf.c) and the daemon agree on.
+ *
+ * The program runs in the interrupt that takes a sample. If the process has a recipe (recipe.h), it follows that. It
+ * then writes a record into the sample's own ring, which therefore lies directly before the sample. */
+#pragma once
+
+#include "daemon/runtime/recipe.h"
+
+/* Powers of two. */
+#define BOOK_SLOTS 32768
+#define BOOK_RECIPES 4096
+
+/* A process is in one of so many slots, from that of its pid on. */
+#define BOOK_PROBES 8
+
+/* The loop maps this and writes it. That takes no capability, and no call of bpf(), during which samples are lost. */
+struct recipe_book {
+	__u64 slots[BOOK_SLOTS]; /* a pid in the low half, and its recipe's index in the high one; or 0 */
+	struct recipe recipes[BOOK_RECIPES];
+};
+
+/* A copy follows, if the process has a recipe. */
+struct copier_record {
+	__u64 count;  /* of the event that has fired, in all */
+	__u64 period; /* by how much that should have grown since its last sample */
+};
+
+struct copier_settings {
+	__u64 own_thread_pointer;    /* for find_thread_pointer() to look for */
+	__u64 thread_pointer_offset; /* in the kernel's task */
+
+	/* profd's pid namespace, or zeroes for the first one. */
+	__u64 namespace_device, namespace_inode;
+};

@@ -1,0 +1,6 @@
+sources = files(
+  'book.c',
+  'copier-support.c',
+)
+uses = ['common', 'daemon/runtime']
+libraries = []

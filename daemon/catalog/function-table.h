@@ -1,0 +1,64 @@
+/* function-table: the functions of one interpreter that have been seen in stacks, and the image that they make.
+ * A frame is made at once, from a reference to a function and an instruction. Its name and its line follow when the
+ * reader has looked the function up. A function that could not be read is tried again if it is sampled again. */
+#pragma once
+
+#include "common/cursor.h"
+#include "daemon/code/image.h"
+#include "daemon/runtime/runtime.h"
+
+struct language_function {
+	struct function_ref ref;
+	uint32_t name, file;            /* in the image's texts, or 0 */
+	uint32_t first_range, n_ranges; /* in the table's `ranges` */
+	uint32_t last_open_site;        /* in the table's `open_sites`, plus one */
+	bool is_complete;               /* it has its lines */
+	bool is_wanted;                 /* it is in the table's `wanted` */
+	uint8_t n_failures;
+	uint64_t retry_ns;
+};
+
+/* A site whose function was not complete when it was made. */
+struct open_site {
+	uint32_t site, instruction;
+	uint32_t previous; /* of the same function, plus one */
+};
+
+struct wanted_function {
+	uint32_t index;
+	uint32_t tid;        /* through which it can be read. A forked child's own functions are only in that child. */
+	uint32_t first_site; /* that waits for it */
+};
+
+DEFINE_VEC(language_function_vec, struct language_function);
+DEFINE_VEC(open_site_vec, struct open_site);
+DEFINE_VEC(wanted_function_vec, struct wanted_function);
+DEFINE_HASH(function_ref_hash, struct function_ref, uint32_t);
+
+struct function_table {
+	struct image *image;
+	struct language_function_vec functions;
+	struct function_ref_hash function_ids; /* plus one */
+	struct index_hash site_ids;            /* plus one; by function, and instruction or line */
+	struct open_site_vec open_sites;
+	struct line_range_vec ranges;
+	struct wanted_function_vec wanted;
+};
+
+int function_table_init(struct function_table *table, const struct runtime *runtime);
+
+/* The image lives on while history has it. Names that were still wanted never come. */
+void function_table_done(struct function_table *table);
+
+/* MARK_UNKNOWN if there is no room. */
+struct frame function_table_frame(struct function_table *table, const struct runtime_frame *listed, uint32_t tid,
+				  uint64_t now_ns);
+
+/* Moves the wanted functions that have the first one's thread to the front, and returns how many of them one job should
+ * have. Some must be wanted. */
+size_t function_table_gather_job(struct function_table *table);
+
+/* Takes an answer about the first `n` wanted functions. Those beyond its end have failed. */
+void function_table_take_answer(struct function_table *table, size_t n, struct cursor answer, uint64_t now_ns);
+
+size_t function_table_bytes(const struct function_table *table);

@@ -1,0 +1,105 @@
+/* interpreters: the running interpreters whose frames the copier fetches (interpreter-kind.h).
+ *
+ * An interpreter begins when a sample is first seen in its code. The reader inspects it, and its recipe goes into the
+ * copier's book under the pid of each process that has it: a forked child shares its parent's. Nothing waits for any of
+ * this. A sample from before has only its native frames.
+ *
+ * The reader has one job at a time, and the interpreters take turns. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/log.h"
+#include "daemon/capture/bpf/book.h"
+#include "daemon/catalog/context.h"
+#include "daemon/catalog/function-table.h"
+
+struct interpreter {
+	struct interpreters *all;
+	const struct runtime *runtime;
+	struct runtime_symbol symbols[RUNTIME_SYMBOLS_MAX]; /* at their addresses in the file */
+	uint64_t load_bias;                                 /* from those to the process's */
+	uint32_t uid;                                       /* whose bounds it counts against */
+	unsigned n_refs;
+	struct u32_vec pids; /* of the running processes that have it */
+
+	int recipe_index; /* in the book, or -1 */
+	struct interpreter_facts facts;
+	struct function_table functions;
+
+	/* Until it has a recipe. */
+	int error; /* of the last inspection */
+	unsigned n_inspections;
+	uint64_t next_inspection_ns;
+	uint32_t tid;
+
+	bool is_queued;
+	TAILQ_ENTRY(interpreter) in_all, in_queue;
+};
+
+TAILQ_HEAD(interpreter_list, interpreter);
+
+/* What one user's interpreters take. */
+struct interpreter_user {
+	size_t n_recipes, n_processes;
+	uint64_t suspended_until_ns; /* after a job of theirs has held up the reader */
+};
+
+DEFINE_HASH(interpreter_user_hash, uint32_t, struct interpreter_user);
+
+struct interpreters {
+	const struct catalog_context *context;
+	struct interpreter_list list, queue;
+	struct interpreter_user_hash users;
+
+	struct book book;
+	bool is_opening_book;
+	int copier_error; /* why the book could not be opened, or the copier not be attached */
+	uint64_t next_opening_ns;
+
+	struct interpreter *busy; /* whose job the reader has; it holds a reference */
+	size_t n_in_job;
+	uint64_t next_warning_ns;
+};
+
+/* It must not move afterwards. Every interpreter must have been let go before the second call. */
+void interpreters_init(struct interpreters *all, const struct catalog_context *context);
+void interpreters_done(struct interpreters *all);
+
+/* Gives the reader a job if there is one. It may free images, so no stack may be in the making. */
+void interpreters_work(struct interpreters *all);
+
+/* The interpreters that wait for names. */
+size_t interpreters_count_pending(const struct interpreters *all);
+
+/* Logs why the copier does not work, once for each cause. 0 says that it does. */
+void interpreters_set_copier_error(struct interpreters *all, int error);
+
+struct interpreter_origin {
+	const struct runtime *runtime;
+	const struct runtime_symbol *symbols;
+	uint64_t load_bias;
+	uint32_t uid;
+};
+
+/* It has no process yet, and the caller has the one reference. NULL without memory. */
+struct interpreter *interpreter_new(struct interpreters *all, const struct interpreter_origin *origin);
+struct interpreter *interpreter_ref(struct interpreter *interpreter);
+void interpreter_unref(struct interpreter *interpreter);
+
+/* For as long as a process runs that has it. */
+void interpreter_join(struct interpreter *interpreter, uint32_t pid);
+void interpreter_leave(struct interpreter *interpreter, uint32_t pid);
+
+/* Has it inspected through that thread, if it lacks a recipe and another attempt is due. */
+void interpreter_prepare(struct interpreter *interpreter, uint32_t tid, uint64_t now_ns);
+
+/* Whether the copy was made by its recipe. */
+bool interpreter_has_made(const struct interpreter *interpreter, struct cursor copy);
+
+/* The frame is valid until interpreters_work() or a reply. The thread is one of the sampled process's. */
+struct frame interpreter_frame(struct interpreter *interpreter, const struct runtime_frame *listed, uint32_t tid,
+			       uint64_t now_ns);
+
+/* Why the process's frames are not copied. False if they are, or will be in a moment. */
+bool interpreter_word_problem(const struct interpreter *interpreter, uint32_t pid, struct complaint *why);

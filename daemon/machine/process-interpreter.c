@@ -1,0 +1,53 @@
+#include "daemon/machine/process-interpreter.h"
+
+/* A file's code can be in several maps, of which any will do. */
+static bool find_origin(const struct process *process, struct interpreter_origin *origin)
+{
+	VEC_FOREACH(map, &process->maps->live) {
+		const struct dso *dso = mapping_loaded_dso(map->mapping);
+		uint64_t last_byte = map->end - map->start - 1, own_address;
+
+		if (!dso || !(dso->layout.runtimes & origin->runtime->bit))
+			continue;
+		/* A segment need not begin or end with a page. */
+		if (!dso_address_of(dso, map->file_offset + last_byte / 2, &own_address))
+			continue;
+		origin->symbols = dso->layout.symbols;
+		origin->load_bias = map->start + last_byte / 2 - own_address;
+		return true;
+	}
+	return false;
+}
+
+static void create_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes)
+{
+	struct interpreter_origin origin = {
+		.runtime = runtimes_find_interpreter(runtimes),
+		.uid = process_uid_at(process, FOREVER_NS),
+	};
+
+	if (!origin.runtime || !process->maps || !find_origin(process, &origin))
+		return;
+	process->interpreter = interpreter_new(&catalog->interpreters, &origin);
+	if (process->interpreter)
+		interpreter_join(process->interpreter, process->pid);
+}
+
+void process_prepare_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes, uint64_t time_ns)
+{
+	if (catalog->context.is_recording || !process_is_running(process))
+		return;
+	if (!process->interpreter)
+		create_interpreter(process, catalog, runtimes);
+	if (process->interpreter && process->interpreter->recipe_index < 0)
+		interpreter_prepare(process->interpreter, threads_pick_running(&process->threads, process->pid),
+				    time_ns);
+}
+
+void process_inherit_interpreter(struct process *child, const struct process *parent)
+{
+	if (!parent->interpreter)
+		return;
+	child->interpreter = interpreter_ref(parent->interpreter);
+	interpreter_join(child->interpreter, child->pid);
+}

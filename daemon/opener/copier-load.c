@@ -1,0 +1,179 @@
+#include "daemon/opener/copier-load.h"
+
+#include "daemon/roles/protocol.h"
+
+#ifdef __x86_64__
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "daemon/capture/bpf/copier-support.h"
+#include "daemon/capture/bpf/copier.h"
+
+/* PROC_PID_INIT_INO in the kernel. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+
+static const _Alignas(uint64_t) unsigned char compiled[] = {
+#include "daemon/copier.inc"
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct copier_settings settings;
+
+/* The first has only the program that finds the thread pointer, and makes the maps that the others share. */
+static struct bpf_object *base, *instances[COPIER_INSTANCES];
+
+DEFINE_CLEANUP(struct bpf_object *, bpf_object__close);
+
+static int share_map(struct bpf_object *object, const char *name)
+{
+	return bpf_map__reuse_fd(bpf_object__find_map_by_name(object, name),
+				 bpf_object__find_map_fd_by_name(base, name));
+}
+
+static int load(const char *wanted, struct bpf_object **ret)
+{
+	_cleanup_(bpf_object__closep) struct bpf_object *object =
+		bpf_object__open_mem(compiled, sizeof(compiled), NULL);
+	struct bpf_program *program;
+	int r;
+
+	if (!object)
+		return negative_errno();
+	bpf_object__for_each_program(program, object)
+		bpf_program__set_autoload(program, streq(bpf_program__name(program), wanted));
+	r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), &settings, sizeof(settings));
+	if (r == 0 && base)
+		r = share_map(object, "profd_recipes");
+	if (r == 0 && base)
+		r = share_map(object, "profd_scratch");
+	if (r == 0)
+		r = bpf_object__load(object);
+	if (r < 0)
+		return r;
+	*ret = TAKE_PTR(object);
+	return 0;
+}
+
+static int program_fd(const struct bpf_object *object, const char *name)
+{
+	return bpf_program__fd(bpf_object__find_program_by_name(object, name));
+}
+
+static int find_pid_namespace(void)
+{
+	struct stat status;
+
+	if (stat("/proc/self/ns/pid", &status) < 0)
+		return negative_errno();
+	if (status.st_ino != FIRST_PID_NAMESPACE) {
+		settings.namespace_device = status.st_dev;
+		settings.namespace_inode = status.st_ino;
+	}
+	return 0;
+}
+
+static int load_base(void)
+{
+	_cleanup_(bpf_object__closep) struct bpf_object *object = NULL;
+	char packet[64] = {};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = sizeof(packet));
+	struct utsname system;
+	int r;
+
+	uname(&system);
+	if (copier_can_freeze(&system))
+		return -EDEADLK;
+	/* The loop words the failures. */
+	libbpf_set_print(NULL);
+	settings.own_thread_pointer = (uintptr_t)__builtin_thread_pointer();
+	r = find_pid_namespace();
+	if (r < 0)
+		return r;
+	r = load("find_thread_pointer", &object);
+	if (r < 0)
+		return r;
+	r = bpf_prog_test_run_opts(program_fd(object, "find_thread_pointer"), &run);
+	if (r < 0)
+		return r;
+	if (run.retval == 0)
+		return -ENOKEY;
+	settings.thread_pointer_offset = run.retval;
+	base = TAKE_PTR(object);
+	return 0;
+}
+
+static int open_output(const struct bpf_object *instance, const struct copier_request *request)
+{
+	_cleanup_close_ int fd =
+		(int)syscall(SYS_perf_event_open, &request->attr, -1, (int)request->cpu, -1, PERF_FLAG_FD_CLOEXEC);
+	int r;
+
+	if (fd < 0)
+		return negative_errno();
+	r = bpf_map_update_elem(bpf_object__find_map_fd_by_name(instance, "profd_outputs"), &request->cpu, &fd,
+				BPF_ANY);
+	if (r < 0)
+		return r;
+	return TAKE_FD(fd);
+}
+
+static int duplicate(int fd)
+{
+	fd = dup(fd);
+	return fd < 0 ? negative_errno() : fd;
+}
+
+static int open_locked(const struct copier_request *request)
+{
+	struct bpf_object **instance = &instances[request->instance];
+	int r = base ? 0 : load_base();
+
+	/* Also for the recipes, since only this shows that the kernel accepts the program. */
+	if (r == 0 && !*instance)
+		r = load("profd_copier", instance);
+	if (r < 0)
+		return r;
+	if (request->part == COPIER_RECIPES)
+		return duplicate(bpf_object__find_map_fd_by_name(base, "profd_recipes"));
+	if (request->part == COPIER_PROGRAM)
+		return duplicate(program_fd(*instance, "profd_copier"));
+	return open_output(*instance, request);
+}
+
+/* Returns a descriptor. */
+static int open_part(const struct copier_request *request)
+{
+	int fd;
+
+	if (request->instance >= COPIER_INSTANCES)
+		return -EINVAL;
+	pthread_mutex_lock(&lock);
+	fd = open_locked(request);
+	pthread_mutex_unlock(&lock);
+	return fd;
+}
+
+#else
+
+static int open_part(const struct copier_request *request)
+{
+	return -ENOEXEC;
+}
+
+#endif
+
+int copier_serve_open(struct call *call)
+{
+	struct copier_request request;
+	_cleanup_close_ int fd = -1;
+	int32_t error;
+
+	cursor_copy(&call->body, &request, sizeof(request));
+	fd = open_part(&request);
+	error = MIN(fd, 0);
+	return call_answer(call, (struct parcel){ .head = &error, .head_size = sizeof(error), .fd = &fd });
+}

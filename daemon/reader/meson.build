@@ -1,0 +1,5 @@
+sources = files(
+  'reader.c',
+)
+uses = ['common', 'daemon/roles', 'daemon/runtime']
+libraries = []

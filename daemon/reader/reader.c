@@ -1,0 +1,141 @@
+#include "daemon/reader/reader.h"
+
+#include <poll.h>
+
+#include "common/log.h"
+#include "daemon/roles/child.h"
+#include "daemon/roles/confine.h"
+#include "daemon/runtime/runtime.h"
+
+/* Beyond this, a job's further functions get no answer, and are asked for again later. */
+#define ANSWER_SIZE_MAX (2 * MIB)
+
+struct memory_file {
+	struct process_memory memory;
+	int fd;
+};
+
+static bool read_memory_file(const struct process_memory *memory, uint64_t address, void *out, size_t size)
+{
+	const struct memory_file *file = (const struct memory_file *)memory;
+
+	return address <= INT64_MAX && pread(file->fd, out, size, (off_t)address) == (ssize_t)size;
+}
+
+static int inspect(const struct interpreter_kind *kind, struct cursor body, const struct process_memory *memory,
+		   struct byte_vec *out)
+{
+	struct runtime_symbol symbols[RUNTIME_SYMBOLS_MAX];
+	struct interpreter_facts facts = {};
+	int r;
+
+	cursor_copy(&body, symbols, sizeof(symbols));
+	r = kind->inspect(memory, symbols, &facts);
+	if (byte_vec_append(out, (const char *)&facts, sizeof(facts)) < 0)
+		return -ENOMEM;
+	return r;
+}
+
+static int put_finding(enum finding finding, const struct function_text *text, struct byte_vec *out)
+{
+	uint32_t number = finding, n_ranges = (uint32_t)text->lines.n;
+	const struct cursor parts[] = {
+		cursor_over(&number, sizeof(number)),
+		cursor_over(text->name, strlen(text->name) + 1),
+		cursor_over(text->file, strlen(text->file) + 1),
+		cursor_over(&n_ranges, sizeof(n_ranges)),
+		cursor_over(text->lines.items, n_ranges * sizeof(*text->lines.items)),
+	};
+	static const size_t n_parts[] = { [FOUND_NOTHING] = 1, [FOUND_NAMES] = 3, [FOUND_NAMES_AND_LINES] = 5 };
+
+	for (size_t i = 0; i < n_parts[finding]; i++)
+		if (byte_vec_append(out, (const char *)parts[i].at, parts[i].left) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int look_up(const struct interpreter_kind *kind, struct cursor body, const struct process_memory *memory,
+		   struct byte_vec *out)
+{
+	struct interpreter_facts facts;
+	int r = 0;
+
+	cursor_copy(&body, &facts, sizeof(facts));
+	while (r == 0 && body.left >= sizeof(struct function_ref) && out->n < ANSWER_SIZE_MAX) {
+		enum finding finding = FOUND_NOTHING;
+		struct function_text text = {};
+		struct function_ref function;
+
+		cursor_copy(&body, &function, sizeof(function));
+		if (kind->look_up(memory, &facts, &function, &text))
+			finding = text.has_lines ? FOUND_NAMES_AND_LINES : FOUND_NAMES;
+		r = put_finding(finding, &text, out);
+		line_range_vec_done(&text.lines);
+	}
+	return r;
+}
+
+int reader_answer(enum message_type type, struct cursor body, const struct process_memory *memory, struct byte_vec *out)
+{
+	const struct runtime *runtime;
+	struct reader_job job;
+
+	cursor_copy(&body, &job, sizeof(job));
+	runtime = runtimes_find_interpreter(job.runtime);
+	if (!runtime)
+		return -EINVAL;
+	if (type == MESSAGE_INSPECT)
+		return inspect(runtime->interpreter, body, memory, out);
+	return look_up(runtime->interpreter, body, memory, out);
+}
+
+static int serve(struct message *message)
+{
+	_cleanup_(byte_vec_done) struct byte_vec result = {};
+	struct memory_file file = { .memory.read = read_memory_file, .fd = message->fd };
+	struct job_reply reply = { .error = -EMFILE };
+	struct parcel answer = { .type = message->type, .id = message->id, .head = &reply, .head_size = sizeof(reply) };
+
+	if (file.fd >= 0)
+		reply.error = reader_answer(message->type, message_cursor(message), &file.memory, &result);
+	closep(&message->fd);
+	answer.tail = result.items;
+	answer.tail_size = result.n;
+	return message_send(HELPER_LOOP_FD, &answer);
+}
+
+static void serve_jobs(void)
+{
+	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
+
+	for (;;) {
+		struct pollfd sources[] = { { .fd = WORKER_JOBS_FD, .events = POLLIN }, { .fd = HELPER_LOOP_FD } };
+		int r;
+
+		if (poll(sources, ARRAY_SIZE(sources), -1) <= 0)
+			continue;
+		/* The loop sends nothing directly, so its socket stirs only when it has gone. */
+		if (sources[1].revents)
+			return;
+		r = message_receive(WORKER_JOBS_FD, &message);
+		if (r == -EAGAIN)
+			continue;
+		if (r <= 0 || serve(&message) < 0)
+			return;
+	}
+}
+
+int reader_main(void)
+{
+	int r;
+
+	helper_begin(READER_ROLE);
+	r = confine_worker();
+	if (r < 0) {
+		log_error_errno(r, "Cannot confine the reader: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
+		return EXIT_FAILURE;
+	}
+	serve_jobs();
+	/* The libraries' exit handlers may need system calls that the filter refuses. */
+	_exit(EXIT_FAILURE);
+}

@@ -1,0 +1,13 @@
+/* reader: the process that follows pointers through other processes' memory, to inspect an interpreter or to name its
+ * functions (interpreter-kind.h). It is confined as a symbol worker is, and each job comes with one process's memory.
+ */
+#pragma once
+
+#include "daemon/roles/message.h"
+#include "daemon/roles/protocol.h"
+
+int reader_main(void);
+
+/* For MESSAGE_INSPECT and MESSAGE_LOOK_UP. It appends what follows the job_reply, and returns the error for that. */
+int reader_answer(enum message_type type, struct cursor body, const struct process_memory *memory,
+		  struct byte_vec *out);

@@ -1,0 +1,85 @@
+/* interpreter-kind: how to get the frames of a language whose interpreter keeps them off the native stack.
+ *
+ *   1. The reader, a confined process, inspects the interpreter in a process's memory, and makes a recipe (recipe.h).
+ *   2. With each sample, the copier follows the recipe. The runtime's list_frames() turns the copy into frames, each of
+ *      which has a reference to a function. The sample is counted at once.
+ *   3. The reader looks up each new reference, and gives the function's name, file and lines.
+ *
+ * Code is freed, and its address used again, all the time. So a reference holds digests of what its function's strings
+ * were at the sample, and step 3 gives only strings that still have those digests. */
+#pragma once
+
+#include "common/vec.h"
+#include "daemon/runtime/recipe.h"
+
+#define RUNTIME_SYMBOLS_MAX 6
+#define FUNCTION_TEXT_MAX 2048
+#define LINE_RANGES_MAX 65536
+
+/* Zeroed if the file does not export it. */
+struct runtime_symbol {
+	uint64_t address, size;
+};
+
+/* It is untrusted, and changes while it is read. read() gives all the bytes, or false. */
+struct process_memory {
+	bool (*read)(const struct process_memory *memory, uint64_t address, void *out, size_t size);
+};
+
+/* 0 if it cannot be read. */
+static inline uint64_t memory_read_word(const struct process_memory *memory, uint64_t address)
+{
+	uint64_t word;
+
+	return memory->read(memory, address, &word, sizeof(word)) ? word : 0;
+}
+
+/* What inspect() finds. The loop gets it from the reader, and so must not trust it either. */
+struct interpreter_facts {
+	char version[32]; /* for people, such as "Python 3.11" */
+	struct recipe recipe;
+	uint64_t details[24]; /* the runtime's own */
+};
+
+/* Equal references are to the same function. What the words mean is up to the runtime. */
+struct function_ref {
+	uint64_t words[6];
+};
+
+/* The instructions from the end of the range before, up to `end`, are on that line. 0 is no line. */
+struct line_range {
+	uint32_t end, line;
+};
+
+DEFINE_VEC(line_range_vec, struct line_range);
+
+struct function_text {
+	char name[FUNCTION_TEXT_MAX], file[FUNCTION_TEXT_MAX];
+	struct line_range_vec lines;
+	bool has_lines; /* they can have gone before the names */
+};
+
+struct interpreter_kind {
+	const char *image_path; /* as image_path_is_language() knows it */
+
+	/* The exports whose addresses the runtime needs. NULL ends the list. */
+	const char *symbols[RUNTIME_SYMBOLS_MAX];
+
+	/* Which of them is the C function that runs the language's frames. */
+	size_t evaluator;
+
+	/* What the names of the language's functions begin with in a perf map, or NULL. */
+	const char *map_prefix;
+
+	/* Beginnings of the names of its own C functions that stay when the others are folded away. NULL ends them. */
+	const char *const *shown_functions;
+
+	/* In the reader. `symbols` are at their addresses in the process. -EPROTONOSUPPORT for a version whose layout
+	 * is not known, and -EAGAIN if the interpreter has not started yet. It sets the version as soon as it can. */
+	int (*inspect)(const struct process_memory *memory, const struct runtime_symbol *symbols,
+		       struct interpreter_facts *ret);
+
+	/* In the reader. False unless the name and the file are proved. `ret` comes without lines. */
+	bool (*look_up)(const struct process_memory *memory, const struct interpreter_facts *facts,
+			const struct function_ref *function, struct function_text *ret);
+};

@@ -1,0 +1,74 @@
+/* recipe: tells the copier, which is a BPF program, what to read from a process at the moment of a sample.
+ *
+ * An interpreter keeps its frames in a list on the heap, and that list is another by the time that the daemon sees the
+ * sample. So the copier walks it in the kernel. It knows no language: it has an array of 64-bit words, and each read
+ * takes its address from one word and puts what it finds into others. The first reads lead from the thread pointer to
+ * the innermost frame. The others are repeated for each frame, and some of their words are kept. What is kept is called
+ * the copy. A read that fails leaves zeroes.
+ *
+ * The BPF program includes this header too, so it needs nothing but the kernel's types. */
+#pragma once
+
+#include <linux/types.h>
+
+#define RECIPE_FIRST_READS_MAX 6
+#define RECIPE_FRAME_READS_MAX 18
+#define RECIPE_KEPT_MAX 12
+#define RECIPE_FRAMES_MAX 384
+
+/* The words below RECIPE_FRAME_WORDS go into the copy's header. The rest are cleared before each frame. */
+enum {
+	WORD_ZERO,
+	WORD_THREAD_POINTER,
+	WORD_FRAME, /* the address of the frame that is being read. The first reads must set it. */
+	WORD_FIRST_FREE,
+	RECIPE_FRAME_WORDS = 8,
+	RECIPE_WORDS = 64,
+};
+
+/* The most bytes of one read. A digest of more covers their number, and the last so many. */
+#define RECIPE_READ_SIZE_MAX 128
+#define RECIPE_DIGEST_SIZE_MAX 256
+
+/* It holds if (word >> shift & mask) == value. A zeroed one always does. */
+struct recipe_condition {
+	__u32 mask, value;
+	__u8 word, shift;
+	__u8 is_negated;
+};
+
+/* Its address is (words[from] & ~tag_mask) + offset + 8 * words[index]. It is skipped if words[from] is 0. */
+struct recipe_read {
+	struct recipe_condition when;
+	__s32 offset;
+	__u8 from, tag_mask, index;
+	__u8 to;
+	__u8 size;      /* in bytes */
+	__u8 is_digest; /* then words[size] << size_shift bytes are mixed into words[to] */
+	__u8 size_shift;
+};
+
+struct recipe {
+	__u32 serial; /* comes back with each copy */
+	__u8 n_first_reads, n_frame_reads, n_kept;
+	__u8 link; /* the word that has the address of the next frame, or 0 at the end */
+	__u8 kept[RECIPE_KEPT_MAX];
+	struct recipe_read first_reads[RECIPE_FIRST_READS_MAX];
+	struct recipe_read frame_reads[RECIPE_FRAME_READS_MAX];
+};
+
+/* The kept words of each frame follow, innermost first. */
+struct copy_header {
+	__u32 serial; /* of the recipe */
+	__u16 n_frames;
+	__u16 is_cut; /* the list goes on beyond them */
+	__u64 words[RECIPE_FRAME_WORDS];
+};
+
+/* A digest tells a string from the one that has its address later. It begins with the size, and then takes the bytes a
+ * word at a time, padded with zeroes. It need not withstand forgery, since a process can only misname itself. */
+static inline __u64 recipe_digest_step(__u64 digest, __u64 word)
+{
+	digest = (digest ^ word) * 0x9e3779b97f4a7c15ULL;
+	return digest ^ digest >> 29;
+}
