@@ -207,15 +207,15 @@ static void take_finding(struct function_table *table, struct language_function 
 	}
 }
 
-void function_table_take_answer(struct function_table *table, size_t n, struct cursor answer, uint64_t now_ns)
+/* A function that is still not complete waits before it is wanted again. */
+void function_table_give_up(struct function_table *table, size_t n, uint64_t now_ns)
 {
 	struct wanted_function_vec *wanted = &table->wanted;
 
-	assert(n > 0 && n <= wanted->n);
+	assert(n <= wanted->n);
 	for (size_t i = 0; i < n; i++) {
 		struct language_function *function = &table->functions.items[wanted->items[i].index];
 
-		take_finding(table, function, &answer);
 		function->is_wanted = false;
 		function->retry_ns = now_ns + (FIRST_RETRY_NS << function->n_failures);
 		function->n_failures = (uint8_t)MIN(function->n_failures + 1, RETRY_DOUBLINGS_MAX);
@@ -226,6 +226,23 @@ void function_table_take_answer(struct function_table *table, size_t n, struct c
 	table->image->first_pending_site = NO_SITE;
 	VEC_FOREACH(other, wanted)
 		table->image->first_pending_site = MIN(table->image->first_pending_site, other->first_site);
+}
+
+size_t function_table_take_answer(struct function_table *table, size_t n, struct cursor answer, uint64_t now_ns)
+{
+	size_t n_answered = 0;
+
+	assert(n > 0 && n <= table->wanted.n);
+	for (; n_answered < n && answer.left > 0; n_answered++)
+		take_finding(table, &table->functions.items[table->wanted.items[n_answered].index], &answer);
+	function_table_give_up(table, n_answered, now_ns);
+	return n_answered;
+}
+
+void function_table_redirect(struct function_table *table, size_t n, uint32_t tid)
+{
+	for (size_t i = 0; i < n; i++)
+		table->wanted.items[i].tid = tid;
 }
 
 size_t function_table_bytes(const struct function_table *table)

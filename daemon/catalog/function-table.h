@@ -58,7 +58,11 @@ struct frame function_table_frame(struct function_table *table, const struct run
  * have. Some must be wanted. */
 size_t function_table_gather_job(struct function_table *table);
 
-/* Takes an answer about the first `n` wanted functions. Those beyond its end have failed. */
-void function_table_take_answer(struct function_table *table, size_t n, struct cursor answer, uint64_t now_ns);
+/* Takes an answer about the first `n` wanted functions, and returns how many it had. The others stay wanted. */
+size_t function_table_take_answer(struct function_table *table, size_t n, struct cursor answer, uint64_t now_ns);
+
+/* For the first `n` wanted functions: as if none had been found, or to be read through another thread. */
+void function_table_give_up(struct function_table *table, size_t n, uint64_t now_ns);
+void function_table_redirect(struct function_table *table, size_t n, uint32_t tid);
 
 size_t function_table_bytes(const struct function_table *table);

@@ -11,10 +11,16 @@
 #define USER_BYTES_MAX (64 * MIB)
 #define ALL_BYTES_MAX (128 * MIB)
 
+/* A process can make its memory slow to read, as by mapping a file that its own user serves. So a user gets one part in
+ * this many of the reader's time, and at once as much as is due in the longer span. */
+#define SHARE 50
+#define SAVED_SPAN_NS (100 * NS_PER_S)
+
+#define FAILED_JOBS_MAX 3
+
 #define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define RETRY_DOUBLINGS_MAX 10
 #define OPENING_INTERVAL_NS (60 * NS_PER_S)
-#define SUSPENSION_NS (60 * NS_PER_S)
 #define WARNING_INTERVAL_NS (600 * NS_PER_S)
 
 void interpreters_init(struct interpreters *all, const struct catalog_context *context)
@@ -152,17 +158,24 @@ void interpreter_leave(struct interpreter *interpreter, uint32_t pid)
 	}
 }
 
-void interpreter_prepare(struct interpreter *interpreter, uint32_t tid, uint64_t now_ns)
+void interpreter_prepare(struct interpreter *interpreter, uint32_t pid, uint32_t tid, uint64_t now_ns)
 {
-	if (interpreter->recipe_index >= 0 || now_ns < interpreter->next_inspection_ns)
-		return;
-	interpreter->tid = tid;
-	enqueue(interpreter);
+	if (interpreter->recipe_index >= 0) {
+		if (!book_has_process(&interpreter->all->book, pid))
+			publish(interpreter, pid);
+	} else if (now_ns >= interpreter->next_inspection_ns) {
+		interpreter->tid = tid;
+		enqueue(interpreter);
+	}
 }
 
 bool interpreter_has_made(const struct interpreter *interpreter, struct cursor copy)
 {
-	return interpreter->recipe_index >= 0 && cursor_u32(&copy) == interpreter->facts.recipe.serial;
+	uint32_t serial = cursor_u32(&copy);
+
+	if (interpreter->recipe_index < 0 || serial == 0)
+		return false;
+	return serial == interpreter->facts.recipe.serial || serial == interpreter->inherited_serial;
 }
 
 struct frame interpreter_frame(struct interpreter *interpreter, const struct runtime_frame *listed, uint32_t tid,
@@ -233,6 +246,19 @@ static int add_recipe(struct interpreter *interpreter)
 	return 0;
 }
 
+struct interpreter *interpreter_new_like(const struct interpreter *other, uint32_t uid)
+{
+	struct interpreter_origin origin = { other->runtime, other->symbols, other->load_bias, uid };
+	struct interpreter *interpreter = interpreter_new(other->all, &origin);
+
+	if (!interpreter || other->recipe_index < 0)
+		return interpreter;
+	interpreter->facts = other->facts;
+	interpreter->inherited_serial = other->facts.recipe.serial;
+	interpreter->error = add_recipe(interpreter);
+	return interpreter;
+}
+
 static void finish_inspection(struct interpreter *interpreter, int error, struct cursor answer)
 {
 	struct interpreter_facts *facts = &interpreter->facts;
@@ -256,29 +282,70 @@ static void start_afresh(struct interpreter *interpreter)
 		return;
 	function_table_done(&interpreter->functions);
 	interpreter->functions = fresh;
-	dequeue(interpreter);
+	if (interpreter->recipe_index >= 0)
+		dequeue(interpreter);
 }
 
-/* For an interpreter that has just grown. Where all is full, its user pays, who is the one that wants more. */
+/* Returns the user who has most. */
+static uint32_t count_bytes(struct interpreters *all, size_t *ret_total)
+{
+	const struct interpreter *each, *heaviest = TAILQ_FIRST(&all->list);
+
+	*ret_total = 0;
+	HASH_FOREACH(slot, &all->users)
+		slot->value.n_bytes = 0;
+	TAILQ_FOREACH(each, &all->list, in_all) {
+		*ret_total += function_table_bytes(&each->functions);
+		user_of(each)->n_bytes += function_table_bytes(&each->functions);
+		if (user_of(each)->n_bytes > user_of(heaviest)->n_bytes)
+			heaviest = each;
+	}
+	return heaviest->uid;
+}
+
+static void start_largest_afresh(struct interpreters *all, uint32_t uid)
+{
+	struct interpreter *each, *largest = NULL;
+
+	TAILQ_FOREACH(each, &all->list, in_all) {
+		if (each->uid != uid)
+			continue;
+		if (!largest || function_table_bytes(&each->functions) > function_table_bytes(&largest->functions))
+			largest = each;
+	}
+	assert(largest);
+	start_afresh(largest);
+}
+
+/* For an interpreter that has grown. The reader must have no job, since that would be about an old table. */
 static void keep_within_bounds(struct interpreter *grown)
 {
-	size_t user_bytes = 0, all_bytes = 0, largest_bytes = 0;
-	struct interpreter *each, *largest = grown;
+	size_t all_bytes;
+	uint32_t heaviest = count_bytes(grown->all, &all_bytes);
 
-	TAILQ_FOREACH(each, &grown->all->list, in_all) {
-		size_t n_bytes = function_table_bytes(&each->functions);
+	assert(!grown->all->busy);
+	if (function_table_bytes(&grown->functions) > TABLE_BYTES_MAX)
+		start_afresh(grown);
+	else if (user_of(grown)->n_bytes > USER_BYTES_MAX)
+		start_largest_afresh(grown->all, grown->uid);
+	else if (all_bytes > ALL_BYTES_MAX)
+		start_largest_afresh(grown->all, heaviest);
+}
 
-		all_bytes += n_bytes;
-		if (each->uid != grown->uid)
-			continue;
-		user_bytes += n_bytes;
-		if (n_bytes > largest_bytes) {
-			largest = each;
-			largest_bytes = n_bytes;
-		}
+/* A job that has failed as a whole says nothing about its functions. A forked child that has gone has left most of them
+ * with its parent, and their digests tell which. */
+static void retry_or_give_up(struct interpreter *interpreter, size_t n_functions, int error)
+{
+	struct function_table *table = &interpreter->functions;
+	bool has_gone = error == -ESRCH || error == -ENOENT;
+
+	interpreter->n_failed_jobs++;
+	if (interpreter->n_failed_jobs >= FAILED_JOBS_MAX || interpreter->pids.n == 0) {
+		function_table_give_up(table, n_functions, now_of(interpreter->all));
+		interpreter->n_failed_jobs = 0;
+	} else if (has_gone) {
+		function_table_redirect(table, n_functions, interpreter->pids.items[0]);
 	}
-	if (largest_bytes > TABLE_BYTES_MAX || user_bytes > USER_BYTES_MAX || all_bytes > ALL_BYTES_MAX)
-		start_afresh(largest);
 }
 
 static void finish_job(struct interpreter *interpreter, size_t n_functions, int error, struct cursor answer)
@@ -287,7 +354,10 @@ static void finish_job(struct interpreter *interpreter, size_t n_functions, int 
 		finish_inspection(interpreter, error, answer);
 		return;
 	}
-	function_table_take_answer(&interpreter->functions, n_functions, answer, now_of(interpreter->all));
+	if (function_table_take_answer(&interpreter->functions, n_functions, answer, now_of(interpreter->all)) > 0)
+		interpreter->n_failed_jobs = 0;
+	else
+		retry_or_give_up(interpreter, n_functions, error);
 	if (interpreter->functions.wanted.n > 0)
 		enqueue(interpreter);
 	else
@@ -295,24 +365,35 @@ static void finish_job(struct interpreter *interpreter, size_t n_functions, int 
 	keep_within_bounds(interpreter);
 }
 
+static bool is_over_share(const struct interpreter *interpreter)
+{
+	return user_of(interpreter)->paid_until_ns > now_of(interpreter->all) + SAVED_SPAN_NS;
+}
+
+static void charge(struct interpreter *interpreter, uint64_t busy_ns)
+{
+	struct interpreter_user *user = user_of(interpreter);
+
+	busy_ns = MIN(busy_ns, protocol_time_limit_ns(HELPER_READER));
+	user->paid_until_ns = MAX(user->paid_until_ns, now_of(interpreter->all)) + SHARE * busy_ns;
+	if (is_over_share(interpreter) && may_warn(interpreter->all))
+		log_warning(
+			"The interpreters of user %u take too long to read, so their new functions are named later, or "
+			"not at all.",
+			interpreter->uid);
+}
+
 static void on_reply(void *owner, struct reply *reply)
 {
 	struct interpreters *all = owner;
 	struct interpreter *interpreter = TAKE_PTR(all->busy);
-	struct job_reply header = { .error = reply->error };
+	struct reader_reply header = { .error = reply->error };
 
 	if (reply->error == 0)
 		cursor_copy(&reply->body, &header, sizeof(header));
-	/* A process can make its memory slow to read, as by mapping a file that its own user serves. */
-	if (reply->error == -ETIMEDOUT) {
-		user_of(interpreter)->suspended_until_ns = now_of(all) + SUSPENSION_NS;
-		if (may_warn(all))
-			log_warning("Reading an interpreter of user %u took too long, so their new functions have no "
-				    "names for a minute.",
-				    interpreter->uid);
-	} else if (reply->error == -EPIPE && may_warn(all)) {
-		log_warning("The reader of interpreters %s, so some functions have no names.", reply->fate);
-	}
+	if (reply->error == -EPIPE && may_warn(all))
+		log_warning("The reader of interpreters %s, and is started again.", reply->fate);
+	charge(interpreter, reply->error == -ETIMEDOUT ? FOREVER_NS : header.busy_us * UINT64_C(1000));
 	finish_job(interpreter, all->n_in_job, header.error, reply->body);
 	interpreter_unref(interpreter);
 	interpreters_work(all);
@@ -357,8 +438,7 @@ static int send_job(struct interpreter *interpreter, size_t n_functions)
 	};
 	int r;
 
-	if (now_of(all) < user_of(interpreter)->suspended_until_ns)
-		return -ETIMEDOUT;
+	job.deadline_ns = now_of(all) + protocol_time_limit_ns(HELPER_READER);
 	if (n_functions == 0) {
 		r = append_inspection(interpreter, &tail);
 	} else {
@@ -373,6 +453,22 @@ static int send_job(struct interpreter *interpreter, size_t n_functions)
 	return requests_send(all->context->requests, &request, NULL);
 }
 
+/* NULL if none may have a job now. Those that must wait go on growing meanwhile. */
+static struct interpreter *next_in_turn(struct interpreters *all)
+{
+	struct interpreter *waiting = NULL, *each;
+
+	TAILQ_FOREACH(each, &all->queue, in_queue) {
+		if (!is_over_share(each))
+			return each;
+		if (!waiting || function_table_bytes(&each->functions) > function_table_bytes(&waiting->functions))
+			waiting = each;
+	}
+	if (waiting)
+		keep_within_bounds(waiting);
+	return NULL;
+}
+
 void interpreters_work(struct interpreters *all)
 {
 	if (all->context->is_frozen || TAILQ_EMPTY(&all->queue))
@@ -381,12 +477,16 @@ void interpreters_work(struct interpreters *all)
 		open_book(all);
 		return;
 	}
-	while (!all->busy && !TAILQ_EMPTY(&all->queue)) {
-		struct interpreter *interpreter = TAILQ_FIRST(&all->queue);
-		size_t n_functions =
-			interpreter->recipe_index < 0 ? 0 : function_table_gather_job(&interpreter->functions);
-		int r = send_job(interpreter, n_functions);
+	while (!all->busy) {
+		struct interpreter *interpreter = next_in_turn(all);
+		size_t n_functions = 0;
+		int r;
 
+		if (!interpreter)
+			return;
+		if (interpreter->recipe_index >= 0)
+			n_functions = function_table_gather_job(&interpreter->functions);
+		r = send_job(interpreter, n_functions);
 		dequeue(interpreter);
 		if (r < 0) {
 			finish_job(interpreter, n_functions, r, (struct cursor){});
@@ -403,7 +503,7 @@ size_t interpreters_count_pending(const struct interpreters *all)
 	const struct interpreter *interpreter;
 
 	TAILQ_FOREACH(interpreter, &all->queue, in_queue)
-		n += interpreter->functions.wanted.n > 0;
+		n += interpreter->functions.wanted.n > 0 && !is_over_share(interpreter);
 	return n;
 }
 

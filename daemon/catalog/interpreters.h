@@ -4,7 +4,7 @@
  * copier's book under the pid of each process that has it: a forked child shares its parent's. Nothing waits for any of
  * this. A sample from before has only its native frames.
  *
- * The reader has one job at a time, and the interpreters take turns. */
+ * The reader has one job at a time. The interpreters take turns, and each user has a share of its time. */
 #pragma once
 
 #include <sys/queue.h>
@@ -25,6 +25,8 @@ struct interpreter {
 
 	int recipe_index; /* in the book, or -1 */
 	struct interpreter_facts facts;
+	uint32_t inherited_serial; /* of the recipe that its process had under another user, or 0 */
+	unsigned n_failed_jobs;    /* in a row */
 	struct function_table functions;
 
 	/* Until it has a recipe. */
@@ -42,7 +44,8 @@ TAILQ_HEAD(interpreter_list, interpreter);
 /* What one user's interpreters take. */
 struct interpreter_user {
 	size_t n_recipes, n_processes;
-	uint64_t suspended_until_ns; /* after a job of theirs has held up the reader */
+	size_t n_bytes;         /* as of the last job */
+	uint64_t paid_until_ns; /* the reader has worked for them as much as they are due by then */
 };
 
 DEFINE_HASH(interpreter_user_hash, uint32_t, struct interpreter_user);
@@ -84,6 +87,10 @@ struct interpreter_origin {
 
 /* It has no process yet, and the caller has the one reference. NULL without memory. */
 struct interpreter *interpreter_new(struct interpreters *all, const struct interpreter_origin *origin);
+
+/* The same, for a process that has become another user's. It has the other's recipe, and none of its functions. */
+struct interpreter *interpreter_new_like(const struct interpreter *other, uint32_t uid);
+
 struct interpreter *interpreter_ref(struct interpreter *interpreter);
 void interpreter_unref(struct interpreter *interpreter);
 
@@ -91,8 +98,9 @@ void interpreter_unref(struct interpreter *interpreter);
 void interpreter_join(struct interpreter *interpreter, uint32_t pid);
 void interpreter_leave(struct interpreter *interpreter, uint32_t pid);
 
-/* Has it inspected through that thread, if it lacks a recipe and another attempt is due. */
-void interpreter_prepare(struct interpreter *interpreter, uint32_t tid, uint64_t now_ns);
+/* For a sample that came without a copy. It has the interpreter inspected through that thread if an attempt is due, or
+ * tries again to find the process a place in the book. */
+void interpreter_prepare(struct interpreter *interpreter, uint32_t pid, uint32_t tid, uint64_t now_ns);
 
 /* Whether the copy was made by its recipe. */
 bool interpreter_has_made(const struct interpreter *interpreter, struct cursor copy);

@@ -1,6 +1,7 @@
 #include "daemon/machine/machine.h"
 
 #include "daemon/machine/machine-snapshots.h"
+#include "daemon/machine/process-interpreter.h"
 
 /* A process is kept for so long after its end: a thread is still sampled after its EXIT record, while the kernel takes
  * its memory apart. */
@@ -224,6 +225,8 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 
 			machine_restart_process(machine, process, now_ns);
 			slot->value->jit = jit;
+			if (slot->value != process)
+				process_inherit_interpreter(slot->value, process);
 		} else if (process->is_wanted &&
 			   (!machine->host.hears_of_owners || process->identity->debuggable == DEBUGGABLE_YES)) {
 			/* Nothing reports a change of its groups or capabilities, which can forbid debuggers. */

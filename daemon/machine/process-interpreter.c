@@ -33,15 +33,35 @@ static void create_interpreter(struct process *process, struct catalog *catalog,
 		interpreter_join(process->interpreter, process->pid);
 }
 
-void process_prepare_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes, uint64_t time_ns)
+/* One user's processes must not name another's functions, nor count against their bounds. */
+static void follow_user(struct process *process)
 {
+	struct interpreter *shared = process->interpreter;
+	uint32_t uid = process_uid_at(process, FOREVER_NS);
+
+	if (uid == shared->uid || uid == UID_UNKNOWN)
+		return;
+	process->interpreter = interpreter_new_like(shared, uid);
+	if (process_is_running(process)) {
+		interpreter_leave(shared, process->pid);
+		if (process->interpreter)
+			interpreter_join(process->interpreter, process->pid);
+	}
+	interpreter_unref(shared);
+}
+
+void process_prepare_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes,
+				 const struct record *sample)
+{
+	if (process->interpreter)
+		follow_user(process);
 	if (catalog->context.is_recording || !process_is_running(process))
 		return;
 	if (!process->interpreter)
 		create_interpreter(process, catalog, runtimes);
-	if (process->interpreter && process->interpreter->recipe_index < 0)
-		interpreter_prepare(process->interpreter, threads_pick_running(&process->threads, process->pid),
-				    time_ns);
+	if (process->interpreter && sample->sample.copy.left == 0)
+		interpreter_prepare(process->interpreter, process->pid,
+				    threads_pick_running(&process->threads, process->pid), sample->time_ns);
 }
 
 void process_inherit_interpreter(struct process *child, const struct process *parent)

@@ -25,6 +25,7 @@ static struct copier_settings settings;
 
 /* The first has only the program that finds the thread pointer, and makes the maps that the others share. */
 static struct bpf_object *base, *instances[COPIER_INSTANCES];
+static uint64_t latest_attempts[COPIER_INSTANCES];
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close);
 
@@ -139,6 +140,10 @@ static int open_locked(const struct copier_request *request)
 		return r;
 	if (request->part == COPIER_RECIPES)
 		return duplicate(bpf_object__find_map_fd_by_name(base, "profd_recipes"));
+	/* Its event would displace that of the set which has the instance now. */
+	if (request->attempt < latest_attempts[request->instance])
+		return -ESTALE;
+	latest_attempts[request->instance] = request->attempt;
 	if (request->part == COPIER_PROGRAM)
 		return duplicate(program_fd(*instance, "profd_copier"));
 	return open_output(*instance, request);

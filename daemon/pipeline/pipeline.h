@@ -68,6 +68,7 @@ struct pipeline {
 	struct session_list sessions;
 	uint32_t last_session_id;
 	uint32_t copier_instances; /* that sources have, as bits */
+	uint64_t n_copier_attempts;
 
 	struct pass pass;
 	struct chores chores;

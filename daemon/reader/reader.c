@@ -2,13 +2,15 @@
 
 #include <poll.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 #include "daemon/roles/child.h"
 #include "daemon/roles/confine.h"
 #include "daemon/runtime/runtime.h"
 
-/* Beyond this, a job's further functions get no answer, and are asked for again later. */
+/* Beyond either, a job's further functions get no answer, and are asked for again after the other users' jobs. */
 #define ANSWER_SIZE_MAX (2 * MIB)
+#define LOOK_UP_MAX_NS (20 * NS_PER_MS)
 
 struct memory_file {
 	struct process_memory memory;
@@ -20,6 +22,14 @@ static bool read_memory_file(const struct process_memory *memory, uint64_t addre
 	const struct memory_file *file = (const struct memory_file *)memory;
 
 	return address <= INT64_MAX && pread(file->fd, out, size, (off_t)address) == (ssize_t)size;
+}
+
+/* The file of a process that has ended is empty, where a wrong address gives an error. */
+static bool has_gone(const struct memory_file *file)
+{
+	char byte;
+
+	return pread(file->fd, &byte, 1, 0) == 0;
 }
 
 static int inspect(const struct interpreter_kind *kind, struct cursor body, const struct process_memory *memory,
@@ -57,6 +67,7 @@ static int put_finding(enum finding finding, const struct function_text *text, s
 static int look_up(const struct interpreter_kind *kind, struct cursor body, const struct process_memory *memory,
 		   struct byte_vec *out)
 {
+	uint64_t end_ns = monotonic_ns() + LOOK_UP_MAX_NS;
 	struct interpreter_facts facts;
 	int r = 0;
 
@@ -71,6 +82,8 @@ static int look_up(const struct interpreter_kind *kind, struct cursor body, cons
 			finding = text.has_lines ? FOUND_NAMES_AND_LINES : FOUND_NAMES;
 		r = put_finding(finding, &text, out);
 		line_range_vec_done(&text.lines);
+		if (monotonic_ns() > end_ns)
+			break;
 	}
 	return r;
 }
@@ -89,15 +102,30 @@ int reader_answer(enum message_type type, struct cursor body, const struct proce
 	return look_up(runtime->interpreter, body, memory, out);
 }
 
+static int run_job(const struct message *message, struct byte_vec *out)
+{
+	struct memory_file file = { .memory.read = read_memory_file, .fd = message->fd };
+	struct cursor body = message_cursor(message);
+	struct reader_job job;
+
+	cursor_copy(&body, &job, sizeof(job));
+	if (file.fd < 0)
+		return -EMFILE;
+	if (monotonic_ns() > job.deadline_ns)
+		return -ETIME;
+	if (has_gone(&file))
+		return -ESRCH;
+	return reader_answer(message->type, message_cursor(message), &file.memory, out);
+}
+
 static int serve(struct message *message)
 {
 	_cleanup_(byte_vec_done) struct byte_vec result = {};
-	struct memory_file file = { .memory.read = read_memory_file, .fd = message->fd };
-	struct job_reply reply = { .error = -EMFILE };
+	uint64_t begin_ns = monotonic_ns();
+	struct reader_reply reply = { .error = run_job(message, &result) };
 	struct parcel answer = { .type = message->type, .id = message->id, .head = &reply, .head_size = sizeof(reply) };
 
-	if (file.fd >= 0)
-		reply.error = reader_answer(message->type, message_cursor(message), &file.memory, &result);
+	reply.busy_us = (uint32_t)((monotonic_ns() - begin_ns) / 1000);
 	closep(&message->fd);
 	answer.tail = result.items;
 	answer.tail_size = result.n;

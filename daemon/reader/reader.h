@@ -8,6 +8,6 @@
 
 int reader_main(void);
 
-/* For MESSAGE_INSPECT and MESSAGE_LOOK_UP. It appends what follows the job_reply, and returns the error for that. */
+/* For MESSAGE_INSPECT and MESSAGE_LOOK_UP. It appends what follows the reader_reply, and returns the error for that. */
 int reader_answer(enum message_type type, struct cursor body, const struct process_memory *memory,
 		  struct byte_vec *out);

@@ -63,9 +63,10 @@ enum message_type {
 	MESSAGE_DEBUG_FILE, /* a descriptor that may have symbols for the next job; no answer */
 
 	/* To the reader, by way of the opener, which attaches the process's memory. */
-	MESSAGE_INSPECT, /* reader_job, a runtime_symbol for each that the runtime lists -> job_reply, interpreter_facts
+	MESSAGE_INSPECT, /* reader_job, a runtime_symbol for each that the runtime lists -> reader_reply,
+			  * interpreter_facts
 			  */
-	MESSAGE_LOOK_UP, /* reader_job, interpreter_facts, function_refs -> job_reply, and what enum finding says */
+	MESSAGE_LOOK_UP, /* reader_job, interpreter_facts, function_refs -> reader_reply, and what enum finding says */
 
 	/* To the writer, which answers each with a writer_report. daemon/store/ has these types. */
 	MESSAGE_STORE_OPEN,   /* writer_settings. The first request to each writer, and again when the limits change. */
@@ -106,6 +107,7 @@ enum copier_part {
 struct copier_request {
 	enum copier_part part;
 	uint32_t instance, cpu;
+	uint64_t attempt; /* it grows with each set of counters, so that a late request for an earlier one is refused */
 	struct perf_event_attr attr;
 };
 
@@ -336,12 +338,18 @@ struct elf_layout {
 #define FUNCTIONS_PER_JOB 256
 
 struct reader_job {
-	uint32_t tid;     /* any thread of the process */
-	uint32_t runtime; /* its bit */
+	uint32_t tid;         /* any thread of the process */
+	uint32_t runtime;     /* its bit */
+	uint64_t deadline_ns; /* a job that has been given up may still reach the next reader */
 };
 
-/* For each function, one of these as 32 bits. The name and the file follow as strings. The lines are a 32-bit number of
- * line_ranges, and then those. */
+struct reader_reply {
+	int32_t error; /* -ESRCH if the process has gone */
+	uint32_t busy_us;
+};
+
+/* The answer may end early. For each function, one of these as 32 bits. The name and the file follow as strings. The
+ * lines are a 32-bit number of line_ranges, and then those. */
 enum finding {
 	FOUND_NOTHING,
 	FOUND_NAMES,

@@ -66,7 +66,8 @@ struct copy_header {
 };
 
 /* A digest tells a string from the one that has its address later. It begins with the size, and then takes the bytes a
- * word at a time, padded with zeroes. It need not withstand forgery, since a process can only misname itself. */
+ * word at a time, padded with zeroes. It need not withstand forgery, since only one user's processes share functions.
+ */
 static inline __u64 recipe_digest_step(__u64 digest, __u64 word)
 {
 	digest = (digest ^ word) * 0x9e3779b97f4a7c15ULL;

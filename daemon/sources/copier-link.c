@@ -30,6 +30,7 @@ static void ask(struct copier_link *link, enum copier_part part, unsigned cpu)
 		.part = part,
 		.instance = link->instance,
 		.cpu = cpu,
+		.attempt = link->attempt,
 		.attr = attr_for_copier(&link->counters->settings),
 	};
 	struct request request = {
@@ -97,6 +98,7 @@ void copier_link_progress(struct copier_link *link)
 	link->instance = (uint32_t)__builtin_ctz(~pipeline->copier_instances);
 	assert(link->instance < COPIER_INSTANCES);
 	pipeline->copier_instances |= 1U << link->instance;
+	link->attempt = ++pipeline->n_copier_attempts;
 	link->state = COPIER_ATTACHING;
 	VEC_FOREACH(cpu, &link->counters->cpus)
 		if (cpu->samples.control)

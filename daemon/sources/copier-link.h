@@ -18,6 +18,7 @@ struct copier_link {
 	struct counters *counters;
 	enum copier_state state;
 	uint32_t instance;
+	uint64_t attempt;
 	unsigned n_awaited; /* answers from the opener */
 	int error;          /* the first among them */
 	uint64_t needed_ns; /* when a process last had a recipe, as far as the checks have seen; or when it failed */

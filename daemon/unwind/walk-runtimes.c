@@ -163,7 +163,7 @@ void walk_splice_runtime_frames(struct walk *walk)
 
 	if (!process)
 		return;
-	process_prepare_interpreter(process, request->catalog, walk->runtimes, request->record->time_ns);
+	process_prepare_interpreter(process, request->catalog, walk->runtimes, request->record);
 	runtime = gather_evidence(walk, &gathered.evidence);
 	if (!runtime)
 		return;

@@ -152,6 +152,12 @@ def test_forked_children_have_their_own_functions(profd, script):
     assert min(profile.count("callee_0"), profile.count("callee_1")) > 100
 
 
+def test_a_child_that_changes_its_user_keeps_its_frames(profd, debians_script):
+    debians_script.repeat("become_nobody", 0.01)
+    profile = profd.profile("--user", "65534").having(calls("spin"))
+    profile.assert_all(calls("become_nobody", "repeat", "shares", "(total|tax)", "spin"), 300)
+
+
 def test_no_name_or_line_is_wrong_while_functions_are_compiled_and_dropped(cgroup, start_profd, python):
     profd = start_profd("--frequency", 10000)
     script = Script(cgroup, python).wait_until_followed(profd)

@@ -166,6 +166,15 @@ def fork():
     repeat(compute, 0.05)
 
 
+def become_nobody():
+    if os.fork() == 0:
+        os.setuid(65534)
+        repeat(shares, 0.7)
+        os._exit(0)
+    os.wait()
+    repeat(compute, 0.05)
+
+
 for number in range(10):
     globals()[f"callee_{number}"] = define(f"callee_{number}", "<callee>", "    spin(1000)")
 

@@ -44,7 +44,7 @@ void book_remove_recipe(struct book *book, uint32_t index)
 static __u64 *find_slot(const struct book *book, uint32_t pid, uint32_t wanted)
 {
 	for (uint32_t i = 0; i < BOOK_PROBES; i++) {
-		__u64 *slot = &book->shared->slots[(pid + i) % BOOK_SLOTS];
+		__u64 *slot = &book->shared->slots[book_slot(pid, i)];
 
 		if ((uint32_t)*slot == wanted)
 			return slot;

@@ -208,7 +208,7 @@ __noinline int find_recipe(__u32 pid)
 	const struct recipe_book *book = only_value(&profd_recipes);
 
 	for (__u32 i = 0; book && i < BOOK_PROBES; i++) {
-		__u64 slot = book->slots[OPAQUE(pid + i) % BOOK_SLOTS];
+		__u64 slot = book->slots[OPAQUE(book_slot(pid, i)) % BOOK_SLOTS];
 
 		if ((__u32)slot == pid)
 			return (int)(slot >> 32) & (BOOK_RECIPES - 1);

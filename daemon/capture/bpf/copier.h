@@ -10,8 +10,14 @@
 #define BOOK_SLOTS 32768
 #define BOOK_RECIPES 4096
 
-/* A process is in one of so many slots, from that of its pid on. */
+/* A process is in one of so many slots. */
 #define BOOK_PROBES 8
+
+/* Workers have pids in a row, which would otherwise fill all the slots of some other pid. */
+static inline __u32 book_slot(__u32 pid, __u32 probe)
+{
+	return ((pid * 0x9e3779b1U >> 16) + probe) % BOOK_SLOTS;
+}
 
 /* The loop maps this and writes it. That takes no capability, and no call of bpf(), during which samples are lost. */
 struct recipe_book {

@@ -46,14 +46,28 @@ static struct book open_book(void)
 static void processes_whose_slots_collide_are_kept_apart(void **state)
 {
 	_cleanup_(book_done) struct book book = open_book();
+	uint32_t pids[BOOK_PROBES + 1];
 
+	for (uint32_t pid = 1, n = 0; n < ARRAY_SIZE(pids); pid++)
+		if (book_slot(pid, 0) == 5)
+			pids[n++] = pid;
 	for (uint32_t i = 0; i < BOOK_PROBES; i++)
-		assert_true(book_add_process(&book, 5 + i * BOOK_SLOTS, i));
-	assert_false(book_add_process(&book, 5 + BOOK_PROBES * BOOK_SLOTS, 0));
-	assert_true(book_remove_process(&book, 5));
-	assert_false(book_remove_process(&book, 5));
-	assert_true(book_has_process(&book, 5 + BOOK_SLOTS));
+		assert_true(book_add_process(&book, pids[i], i));
+	assert_false(book_add_process(&book, pids[BOOK_PROBES], 0));
+	assert_true(book_remove_process(&book, pids[0]));
+	assert_false(book_remove_process(&book, pids[0]));
+	assert_true(book_has_process(&book, pids[1]));
 	assert_int_equal(book.n_processes, BOOK_PROBES - 1);
+}
+
+static void a_row_of_workers_leaves_a_slot_for_every_other_pid(void **state)
+{
+	_cleanup_(book_done) struct book book = open_book();
+
+	for (uint32_t pid = 1000; pid < 1000 + BOOK_SLOTS / 8; pid++)
+		assert_true(book_add_process(&book, pid, 0));
+	for (uint32_t pid = 100000; pid < 100000 + BOOK_SLOTS; pid++)
+		assert_true(book_add_process(&book, pid, 0) && book_remove_process(&book, pid));
 }
 
 static void a_recipe_that_takes_anothers_place_has_a_new_serial(void **state)
@@ -161,6 +175,7 @@ static void whole_periods_without_a_sample_count_as_dropped_and_a_late_timer_doe
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 RUN_TESTS(TEST(it_is_refused_on_just_the_kernels_that_it_can_freeze),
-	  TEST(processes_whose_slots_collide_are_kept_apart), TEST(a_recipe_that_takes_anothers_place_has_a_new_serial),
+	  TEST(processes_whose_slots_collide_are_kept_apart), TEST(a_row_of_workers_leaves_a_slot_for_every_other_pid),
+	  TEST(a_recipe_that_takes_anothers_place_has_a_new_serial),
 	  TEST(a_copy_goes_only_to_the_sample_that_directly_follows_it),
 	  TEST(whole_periods_without_a_sample_count_as_dropped_and_a_late_timer_does_not));

@@ -17,6 +17,7 @@ static struct catalog_context context;
 static struct interpreters all;
 static struct interpreter *made[2048];
 static size_t n_made;
+static int next_error;
 
 static int start(void **state)
 {
@@ -46,15 +47,16 @@ static uint64_t now_ns(void)
 	return clock_monotonic_ns(&fake.clock);
 }
 
-/* Answers the one request that is open. Every answer here begins with an error of 0. */
+/* Answers the one request that is open. Every answer here begins with an error, which is mostly 0. */
 static void answer(enum message_type type, const void *rest, size_t size, int fd)
 {
-	struct job_reply reply = {};
+	struct reader_reply reply = { .error = next_error };
 	struct parcel parcel = {
 		.head = &reply, .head_size = sizeof(reply), .tail = rest, .tail_size = size, .fd = &fd
 	};
 	struct letter letter;
 
+	next_error = 0;
 	interpreters_work(&all);
 	assert_int_equal(helpers.letters.n, 1);
 	letter = fake_helpers_take(&helpers, helpers.letters.items);
@@ -74,7 +76,7 @@ static struct interpreter *follow(uint32_t uid, uint32_t pid)
 
 	made[n_made++] = interpreter;
 	interpreter_join(interpreter, pid);
-	interpreter_prepare(interpreter, pid, now_ns());
+	interpreter_prepare(interpreter, pid, pid, now_ns());
 	if (!all.book.shared) {
 		_cleanup_close_ int fd = memfd_create("book", MFD_CLOEXEC);
 
@@ -164,6 +166,48 @@ static void a_user_whose_memory_is_slow_holds_up_the_others_only_once(void **sta
 	answer_with_total();
 	assert_string_equal(name_of(frame), "total");
 	assert_int_equal(interpreters_count_pending(&all), 0);
+
+	/* Her own come when her share allows. */
+	fake_clock_advance(&fake, 60 * NS_PER_S);
+	assert_int_equal(interpreters_count_pending(&all), 2);
+}
+
+static uint32_t tid_of_open_job(void)
+{
+	struct cursor body;
+
+	interpreters_work(&all);
+	body = letter_cursor(helpers.letters.items);
+	return cursor_u32(&body);
+}
+
+static void the_functions_of_a_child_that_has_gone_are_read_from_its_parent(void **state)
+{
+	struct interpreter *interpreter = follow(ALICE, 100);
+	struct frame frame = interpreter_frame(interpreter, &(struct runtime_frame){}, 101, now_ns());
+
+	assert_int_equal(tid_of_open_job(), 101);
+	next_error = -ESRCH;
+	answer(MESSAGE_LOOK_UP, NULL, 0, -1);
+	assert_int_equal(tid_of_open_job(), 100);
+	answer_with_total();
+	assert_string_equal(name_of(frame), "total");
+}
+
+static void functions_beyond_the_end_of_an_answer_are_asked_for_again_but_not_for_ever(void **state)
+{
+	struct interpreter *interpreter = follow(ALICE, 100);
+	struct frame second;
+
+	sample(interpreter, 1, 4);
+	second = sample(interpreter, 2, 4);
+	sample(interpreter, 3, 4);
+	answer_with_total();
+	answer_with_total();
+	assert_string_equal(name_of(second), "total");
+	for (int i = 0; i < 3; i++)
+		answer(MESSAGE_LOOK_UP, NULL, 0, -1);
+	assert_int_equal(interpreters_count_pending(&all), 0);
 }
 
 static void a_user_with_too_many_interpreters_leaves_room_for_others(void **state)
@@ -189,7 +233,8 @@ static void an_endless_series_of_functions_takes_bounded_memory_and_old_frames_k
 		sample(interpreter, function, 4);
 		if (function % FUNCTIONS_PER_JOB != 0)
 			continue;
-		answer(MESSAGE_LOOK_UP, NULL, 0, -1);
+		answer(MESSAGE_LOOK_UP, (uint32_t[FUNCTIONS_PER_JOB]){ FOUND_NOTHING },
+		       FUNCTIONS_PER_JOB * sizeof(uint32_t), -1);
 		assert_true(function_table_bytes(&interpreter->functions) <= 16 * MIB);
 	}
 	assert_ptr_not_equal(interpreter->functions.image, old.image);
@@ -203,5 +248,7 @@ static void an_endless_series_of_functions_takes_bounded_memory_and_old_frames_k
 RUN_TESTS(TEST(frames_are_made_at_once_and_named_by_one_job),
 	  TEST(a_function_that_was_not_found_is_tried_again_when_it_is_sampled_later),
 	  TEST(a_user_whose_memory_is_slow_holds_up_the_others_only_once),
+	  TEST(the_functions_of_a_child_that_has_gone_are_read_from_its_parent),
+	  TEST(functions_beyond_the_end_of_an_answer_are_asked_for_again_but_not_for_ever),
 	  TEST(a_user_with_too_many_interpreters_leaves_room_for_others),
 	  TEST(an_endless_series_of_functions_takes_bounded_memory_and_old_frames_keep_their_names));
