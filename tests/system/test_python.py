@@ -188,6 +188,12 @@ def test_a_script_that_was_there_first_is_followed_and_keeps_its_names_in_histor
     assert {f["file"] for f in functions if f["function"] == "work"} == {"/srv/shop/views.py", "/srv/blog/views.py"}
 
 
+def test_a_script_in_a_container_is_followed(cgroup, profd):
+    Script(cgroup, "unshare", "--mount", "--pid", "--fork", "--mount-proc", DEBIANS).repeat("shares", 1.5)
+    with counting_samples():
+        assert profd.profile().count(TO_REPEAT + calls("shares", "total", "spin")) > 300
+
+
 def test_functions_of_one_name_in_two_files_are_two_rows(profd, debians_script):
     debians_script.repeat("twins", 0.5)
     rows = re.findall(r" work +(\S+)", profd.ask("top", "--once", "--rows", 500).stdout)
@@ -340,3 +346,13 @@ def test_explain_asks_for_nothing_that_would_not_help(profd, debians_script):
     debians_script.repeat("shares", 3)
     advice = profd.ask("explain", "--pid", debians_script.pid).stdout
     assert "[python code]" in advice and "-X perf" not in advice and not re.search(r"python3[.\d]* lacks", advice)
+
+
+@pytest.mark.parametrize("place", ["key", "variable"])
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_the_place_of_a_threads_state_is_found_with_each_c_library(scratch, compiler, place):
+    sources = ["tests/workloads/thread-slot.c", "daemon/runtime/thread-slot.c", "daemon/runtime/recipe-builder.c"]
+    # musl brings none of the kernel's headers.
+    headers = ["-I.", "-idirafter", "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    run(compiler, "-O2", "-D_GNU_SOURCE", "-pthread", *headers, "-o", scratch / "probe", *sources, cwd=TOP)
+    assert run(scratch / "probe", place).stdout == "its own\n"
