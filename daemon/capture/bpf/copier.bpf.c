@@ -116,14 +116,14 @@ __noinline int mix_digest(__u32 to, __u64 address, __u64 size)
 /* Negative if it has failed. */
 static __always_inline long run_read(struct scratch *scratch, const struct recipe_read *read)
 {
-	__u64 address = *word(scratch, read->from), size = read->size;
+	__u64 address = *word(scratch, read->from), size = OPAQUE(read->size);
 
 	if (address == 0 || !holds(scratch, &read->when))
 		return 0;
 	address = (address & ~(__u64)read->tag_mask) + read->offset + 8 * *word(scratch, read->index);
 	if (read->is_digest)
 		return mix_digest(read->to, address, *word(scratch, read->size) << read->size_shift % 64);
-	if (OPAQUE(size) == 0 || size > RECIPE_READ_SIZE_MAX)
+	if (size == 0 || size > RECIPE_READ_SIZE_MAX)
 		return 0;
 	return bpf_probe_read_user(word(scratch, read->to), size, (const void *)address);
 }
@@ -231,13 +231,11 @@ int profd_copier(struct bpf_perf_event_data *event)
 	scratch->record = (struct copier_record){ .count = value.counter, .period = event->sample_period };
 
 	index = find_recipe(pid);
-	if (index >= 0) {
-		__u64 n_words = OPAQUE((__u32)make_copy(index));
-
-		if (n_words > KEPT_WORDS_MAX)
-			return TAKE_SAMPLE;
-		size += sizeof(struct copy_header) + 8 * n_words;
-	}
+	if (index >= 0)
+		size += sizeof(struct copy_header) + 8 * (__u64)(__u32)make_copy(index);
+	size = OPAQUE(size);
+	if (size > sizeof(*scratch) - __builtin_offsetof(struct scratch, record))
+		return TAKE_SAMPLE;
 	/* The ring has counted this record as lost. If the sample were lost too, it would count twice. */
 	if (bpf_perf_event_output(event, &profd_outputs, BPF_F_CURRENT_CPU, &scratch->record, size) == -ENOSPC)
 		return DROP_SAMPLE;
