@@ -118,9 +118,11 @@ def test_no_caller_is_wrong_while_the_evaluator_is_entered_and_left(cgroup, star
 def test_each_thread_has_its_own_frames_also_without_the_gil(profd, script):
     script.repeat("threads", 0.7)
     thread = rf"{TO_THREAD};.*{calls('_bootstrap', '_bootstrap_inner', 'run', 'repeat')}"
-    deflating = profd.profile().having(";deflate;")
+    # The kernel copies no stack from a page that a new thread is only just touching.
+    profile = profd.profile().lacking("page_fault")
+    deflating = profile.having(";deflate;")
     deflating.assert_all(rf"{thread}{calls('compress')};{NO_MORE_FUNCTIONS}", 200)
-    in_threads = profd.profile().having(calls("_bootstrap")).having(calls("spin"))
+    in_threads = profile.having(calls("_bootstrap")).having(calls("spin"))
     in_threads.assert_all(rf"{thread}{calls('compute', 'spin')}", 200)
 
 
@@ -243,14 +245,14 @@ def test_they_go_on_after_a_reload(profd, debians_script):
 
 
 def test_a_slower_function_and_its_line_are_the_first_row_of_a_diff(profd, debians_script):
-    def spend(function):
+    def spend(function, seconds):
         time.sleep(1 - time.time() % 1)
         began = int(time.time())
-        debians_script.repeat(function, 1)
+        debians_script.repeat(function, seconds)
         time.sleep(1 - time.time() % 1)
         return f"@{began}..@{int(time.time())}"
 
-    periods = ["--before", spend("rest"), "--after", spend("lines")]
+    periods = ["--before", spend("keys", 0.3), "--after", spend("lines", 1)]
     first_row = r"CHANGE.*\n(.*)"
     assert " lines (<string>) " in re.search(first_row, profd.ask("diff", *periods).stdout)[1]
     by_line = re.search(first_row, profd.ask("diff", "--by", "line", *periods).stdout)[1]

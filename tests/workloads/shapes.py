@@ -33,11 +33,6 @@ def shares():
     cart.tax()
 
 
-def rest():
-    """No line of it has more than half of the time."""
-    keys()
-
-
 def lines():
     sum(range(30000))  # the heavy line
     sum(range(10000))  # the light line
