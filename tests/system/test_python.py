@@ -199,7 +199,7 @@ def test_a_script_in_a_container_is_followed(cgroup, profd):
 def test_functions_of_one_name_in_two_files_are_two_rows(profd, debians_script):
     debians_script.repeat("twins", 0.5)
     rows = re.findall(r" work +(\S+)", profd.ask("top", "--once", "--rows", 500).stdout)
-    assert rows == ["shop/views.py", "blog/views.py"]
+    assert sorted(rows) == ["blog/views.py", "shop/views.py"]
 
 
 def test_the_interpreters_c_frames_are_folded_away_unless_asked_for(profd, debians_script):
