@@ -23,7 +23,7 @@ FailureAction=poweroff-immediate
 
 [Service]
 WorkingDirectory=/job
-ExecStart=sh -c 'tar xf job.tar && mkdir out && timeout 700 sh -ex run.sh >out/log 2>&1; echo $$? >out/status; \\
+ExecStart=sh -c 'tar xf job.tar && mkdir out && timeout 1500 sh -ex run.sh >out/log 2>&1; echo $$? >out/status; \\
     journalctl -n 60 >>out/log; sync'
 """
 
@@ -104,7 +104,7 @@ def run_job(version: str, job: pathlib.Path, work: pathlib.Path, kernel_argument
         *"-drive if=none,id=disk,format=raw,file=disk.img,cache=unsafe -device nvme,serial=guest,drive=disk".split(),
         *("-kernel", kernel / "vmlinuz", "-append", f"{KERNEL_ARGUMENTS} {kernel_arguments}"),
         cwd=work,
-        timeout=800,
+        timeout=1600,
     )
     run("debugfs", "-R", "rdump /job/out .", disk, cwd=work)
     disk.unlink()

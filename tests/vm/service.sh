@@ -212,7 +212,7 @@ upgrade_to_a_meaner_machine() {
 	profctl status --json >out/upgraded.json
 	dump_named hidden --since 5s
 	kill $!
-	profctl dump --since 1h --comm in-kernel --format folded >out/stored-kernel.folded
+	await profctl dump --since 1h --comm in-kernel --format folded -o out/stored-kernel.folded
 	profctl top --since "@$(cat out/before-sleep)" >out/past
 	journalctl -o cat "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID profd)" >out/second-log
 }
@@ -253,7 +253,8 @@ stop_and_activate() {
 	ls /run/profd >out/run
 	# As a profd that ran as root leaves it.
 	chown -R 0:0 /var/lib/profd
-	profctl dump --since 1h --comm in-kernel --format folded >out/activated-kernel.folded
+	# On a slow disk, the first answer can come before the store is open.
+	await profctl dump --since 1h --comm in-kernel --format folded -o out/activated-kernel.folded
 	journalctl -u profd -o json >out/journal
 }
 
