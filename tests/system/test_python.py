@@ -160,7 +160,7 @@ def test_a_child_that_changes_its_user_keeps_its_frames(profd, debians_script):
     profile.assert_all(calls("become_nobody", "repeat", "shares", "(total|tax)", "spin"), 300)
 
 
-def test_no_name_or_line_is_wrong_while_functions_are_compiled_and_dropped(cgroup, start_profd, python):
+def test_no_name_or_line_is_wrong_while_functions_are_compiled_and_dropped(cgroup, start_profd, python, version):
     profd = start_profd("--frequency", 10000)
     script = Script(cgroup, python).wait_until_followed(profd)
     while profd.status()["samples"] < 100_000:
@@ -168,8 +168,9 @@ def test_no_name_or_line_is_wrong_while_functions_are_compiled_and_dropped(cgrou
     profile = profd.profile().having(calls(r"callee_\d"))
     named = profile.lacking(r"repeat_\[j\];\[python code\]_\[j\];callee")
     named.assert_all(rf"{TO_REPEAT}{calls('churn', 'repeat')};made_(\d)_\[j\];callee_\1_", 5000)
-    # Most have gone by the time that they are looked up, so addresses have been used again.
-    assert named.total < profile.total
+    # Most have gone by the time that they are looked up, so addresses have been used again. A free-threaded build
+    # never frees a function's strings.
+    assert named.total < profile.total or version.endswith("t")
 
     answer = json.loads(profd.ask("dump", "--format", "json").stdout)
     made = [frame for frame in answer["frames"] if frame["function"].startswith("made_")]
