@@ -101,7 +101,7 @@ static void try_counters(const struct config *config, struct event_base *base, s
 
 static void on_copier_opened(void *owner, struct reply *reply)
 {
-	int error = reply->error < 0 ? reply->error : (int32_t)cursor_u32(&reply->body);
+	int error = reply_descriptor_error(reply);
 	struct complaint why;
 
 	event_base_loopbreak(owner);

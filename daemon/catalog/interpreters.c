@@ -202,10 +202,10 @@ void interpreters_set_copier_error(struct interpreters *all, int error)
 static void on_book_opened(void *owner, struct reply *reply)
 {
 	struct interpreters *all = owner;
-	int r = reply->error < 0 ? reply->error : (int32_t)cursor_u32(&reply->body);
+	int r = reply_descriptor_error(reply);
 
 	if (r == 0)
-		r = reply->fd < 0 ? -EMFILE : book_open(&all->book, reply->fd);
+		r = book_open(&all->book, reply->fd);
 	all->is_opening_book = false;
 	interpreters_set_copier_error(all, r);
 	interpreters_work(all);

@@ -3,9 +3,7 @@
 #include <poll.h>
 
 #include "common/clock.h"
-#include "common/log.h"
 #include "daemon/roles/child.h"
-#include "daemon/roles/confine.h"
 #include "daemon/runtime/runtime.h"
 
 /* Beyond either, a job's further functions get no answer, and are asked for again after the other users' jobs. */
@@ -155,15 +153,5 @@ static void serve_jobs(void)
 
 int reader_main(void)
 {
-	int r;
-
-	helper_begin(READER_ROLE);
-	r = confine_worker();
-	if (r < 0) {
-		log_error_errno(r, "Cannot confine the reader: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
-		return EXIT_FAILURE;
-	}
-	serve_jobs();
-	/* The libraries' exit handlers may need system calls that the filter refuses. */
-	_exit(EXIT_FAILURE);
+	return helper_run_confined(READER_ROLE, "the reader", serve_jobs);
 }

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 #include <sys/wait.h>
 
+#include "daemon/roles/confine.h"
 #include "daemon/roles/protocol.h"
 #include "daemon/roles/trouble.h"
 
@@ -209,4 +210,19 @@ void helper_begin(const char *role)
 	prctl(PR_SET_NAME, role);
 	/* An exec that changes capabilities clears this. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+int helper_run_confined(const char *role, const char *name, void (*serve_jobs)(void))
+{
+	int r;
+
+	helper_begin(role);
+	r = confine_worker();
+	if (r < 0) {
+		log_error_errno(r, "Cannot confine %s: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.", name);
+		return EXIT_FAILURE;
+	}
+	serve_jobs();
+	/* The libraries' exit handlers may need system calls that the filter refuses. */
+	_exit(EXIT_FAILURE);
 }

@@ -41,3 +41,7 @@ pid_t child_pid(const struct child *child);
 
 /* A helper's first call. */
 void helper_begin(const char *role);
+
+/* The whole life of a confined worker. `name` is for a message, as in "the reader". It returns only if it cannot begin.
+ */
+int helper_run_confined(const char *role, const char *name, void (*serve_jobs)(void));

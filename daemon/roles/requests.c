@@ -37,6 +37,14 @@ struct requests {
 	bool is_frozen;
 };
 
+int reply_descriptor_error(struct reply *reply)
+{
+	int error = reply->error < 0 ? reply->error : (int32_t)cursor_u32(&reply->body);
+
+	/* The kernel drops a descriptor for which we have no room. */
+	return error == 0 && reply->fd < 0 ? -EMFILE : error;
+}
+
 int requests_new(struct transport transport, struct requests **ret)
 {
 	struct requests *requests = malloc(sizeof(*requests));

@@ -31,6 +31,9 @@ struct reply {
 	int fd;             /* or -1. The handler may take it. */
 };
 
+/* For an answer that is a 32-bit error and a descriptor. 0 if the reply has the descriptor. */
+int reply_descriptor_error(struct reply *reply);
+
 typedef void (*reply_handler)(void *owner, struct reply *reply);
 
 struct request {

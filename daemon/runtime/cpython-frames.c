@@ -3,8 +3,6 @@
 #include "daemon/runtime/cpython.h"
 #include "daemon/runtime/recipe-builder.h"
 
-#define TAG_MASK UINT64_C(7)
-
 /* One of the copy's frames. */
 struct copied_frame {
 	uint64_t kept[CPYTHON_N_KEPT];
@@ -36,7 +34,7 @@ static uint32_t instruction_of(const struct cpython_layout *layout, const struct
 {
 	const struct cpython_offsets *at = &layout->offsets;
 	uint64_t instruction = copied->kept[CPYTHON_KEPT_INSTRUCTION];
-	uint64_t bytecode = copied->kept[CPYTHON_KEPT_BYTECODE] & ~TAG_MASK;
+	uint64_t bytecode = copied->kept[CPYTHON_KEPT_BYTECODE] & ~(uint64_t)CPYTHON_TAG_MASK;
 	int64_t offset;
 
 	if (layout->minor <= 10) {

@@ -13,9 +13,6 @@
 /* The lists may be cyclic. Nearly always, the first thread will do. */
 #define THREADS_TRIED_MAX 32
 
-/* From 3.14, a frame's reference to its code has flags in these bits. */
-#define TAG_MASK 7
-
 #define WORD_SIZE sizeof(uint64_t)
 
 /* As PY_VERSION_HEX. The older versions are told apart by the functions that they have brought. */
@@ -201,7 +198,7 @@ static void add_frame_reads(const struct cpython_layout *layout, struct recipe_b
 	bool has_entries = layout->entry_value != 0;
 	struct recipe_span span = recipe_add_span(builder, (struct recipe_read){ .from = WORD_FRAME }, fields,
 						  ARRAY_SIZE(fields) - !has_entries);
-	struct recipe_read code = { .from = span_word(span, at->frame_code), .tag_mask = TAG_MASK };
+	struct recipe_read code = { .from = span_word(span, at->frame_code), .tag_mask = CPYTHON_TAG_MASK };
 	struct recipe *recipe = &builder->recipe;
 
 	recipe->link = span_word(span, at->frame_previous);

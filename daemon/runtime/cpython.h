@@ -10,6 +10,9 @@
 
 #define CPYTHON_BIT (1 << 3)
 
+/* From 3.14, a frame's reference to its code has flags in these bits. */
+#define CPYTHON_TAG_MASK 7
+
 /* In the order of the row's `symbols`. */
 enum {
 	CPYTHON_RUNTIME,

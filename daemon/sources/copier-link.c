@@ -59,15 +59,13 @@ static void finish(struct copier_link *link)
 
 static int adopt(struct copier_link *link, struct reply *reply)
 {
-	int r = reply->error < 0 ? reply->error : (int32_t)cursor_u32(&reply->body);
+	int r = reply_descriptor_error(reply);
 
 	/* That CPU has gone offline. */
 	if (r == -ENODEV)
 		return 0;
 	if (r < 0)
 		return r;
-	if (reply->fd < 0)
-		return -EMFILE;
 	if (reply->tag >> 32 == COPIER_PROGRAM)
 		return counters_attach_copier(link->counters, reply->fd);
 	return counters_adopt_copier_output(link->counters, (uint32_t)reply->tag, TAKE_FD(reply->fd));

@@ -133,19 +133,13 @@ static int adopt(struct session_counters *self, struct reply *reply)
 	const struct event_list *events = &self->session->events.all;
 	struct counters *counters = &self->counters;
 	unsigned cpu = (uint32_t)reply->tag;
-	int r;
+	int r = reply_descriptor_error(reply);
 
-	if (reply->error < 0)
-		return reply->error;
-	r = (int32_t)cursor_u32(&reply->body);
 	/* That CPU has gone offline. */
 	if (r == -ENODEV)
 		return 0;
 	if (r < 0)
 		return r;
-	/* The kernel drops a descriptor for which we have no room. */
-	if (reply->fd < 0)
-		return -EMFILE;
 	if (reply->tag & TAG_TWIN)
 		return counters_adopt_twin(counters, events, cpu, TAKE_FD(reply->fd));
 	r = counters_adopt(counters, events, cpu, TAKE_FD(reply->fd), counters->settings.ring_size);

@@ -7,7 +7,6 @@
 #include "common/heap.h"
 #include "daemon/files/regular-file.h"
 #include "daemon/roles/child.h"
-#include "daemon/roles/confine.h"
 #include "daemon/roles/message.h"
 #include "daemon/roles/protocol.h"
 #include "daemon/symbols/elf/elf-load.h"
@@ -98,16 +97,5 @@ static void serve_jobs(void)
 
 int worker_main(void)
 {
-	int r;
-
-	helper_begin(WORKER_ROLE);
-	r = confine_worker();
-	if (r < 0) {
-		log_error_errno(
-			r, "Cannot confine the symbol worker: %m. profd needs a kernel with CONFIG_SECCOMP_FILTER.");
-		return EXIT_FAILURE;
-	}
-	serve_jobs();
-	/* The libraries' exit handlers may need system calls that the filter refuses. */
-	_exit(EXIT_FAILURE);
+	return helper_run_confined(WORKER_ROLE, "the symbol worker", serve_jobs);
 }
