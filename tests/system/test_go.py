@@ -47,7 +47,9 @@ def test_the_allocator_keeps_its_callers_across_the_switch_of_stacks(cgroup, pro
     # The runtime's own goroutines allocate too.
     ours = switched.having(r"main\.repeat|main\.allocate")
     ours.assert_all(rf"{TO_REPEAT};main\.allocate;runtime\.makeslice;runtime\.mallocgc;", 5)
+    assert ours.total > 0.8 * switched.lacking("runtime.(rt0_go|mstart|main);").total
     assert profile.having(r"main\.allocate").count(TRUNCATED) == 0
+    assert profile.share(TRUNCATED) < 0.01
 
 
 def test_a_deep_goroutine_is_followed_along_the_kernels_chain(cgroup, profd, go):

@@ -399,6 +399,7 @@ def test_node_in_a_container_has_whole_stacks_and_early_and_late_names(cgroup, p
     # What is cut lies outside the hot code: in V8's builtins that have no frame, and beyond untouched pages of stack.
     cut = profd.profile().having(TRUNCATED)
     assert cut.lacking(IN_PAGE_FAULT).count("earlyCompress|lateSum") == 0
+    assert profd.profile().share(TRUNCATED) < 0.02
 
 
 @pytest.fixture
@@ -477,7 +478,7 @@ def test_java_is_named_each_time_that_it_writes_its_map(cgroup, profd, java):
         )
         # For the few milliseconds in which middle() is compiled and its callee is not, an adapter between the two moves
         # the stack pointer, and the walk stops there.
-        assert early.lacking(IN_PAGE_FAULT).count(TRUNCATED) <= 10, early.having(TRUNCATED)
+        assert early.share(TRUNCATED) < 0.01, early.having(TRUNCATED)
         run_phase(process)
         run("jcmd", process.pid, "Compiler.perfmap")
         assert profd.profile().count(rf"{JAVA_ROOT};void Phases.lateSum\(\)_\[j\]") > 600
@@ -546,6 +547,7 @@ def test_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, p
     os.unlink(f"/tmp/perf-{process.pid}.map")
     caller = r"(\[truncated\]|Interpreter_\[j\]|void Phases.middle\(int\)_\[j\])"
     profile.assert_all(rf";{caller};void Phases.(earlyCompress|lateSum)", 500)
+    assert profile.share(r"Interpreter_\[j\];void Phases.(earlyCompress|lateSum)") < 0.2
     # middle() is interpreted at the start of the first two phases. After that, the interpreter can only seem to call
     # lateSum() if a frame is skipped.
     steady = profd.profile("--since", steady_since).having("lateSum")

@@ -188,7 +188,10 @@ def test_it_says_what_the_profile_lacks(profd, record, build, scratch):
     dumped = profd.ask("dump", "-o", scratch / "out.html").stderr
     for text in errors, dumped:
         told = re.search(rf"([\d.]+)% of stacks are truncated, most often in {program}\.\n", text)
-        assert told and float(told[1]) > 50, text
+        assert told, text
+        # The rest are the few samples of its start.
+        with counting_samples():
+            assert float(told[1]) > 80, text
     share = Profile((scratch / "out.folded").read_text()).share(r";\[truncated\]")
     assert float(re.search(r"([\d.]+)% of stacks", errors)[1]) == pytest.approx(100 * share, abs=0.2)
 

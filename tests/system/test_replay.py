@@ -433,7 +433,7 @@ def test_our_frames_are_perfs_unless_a_third_unwinder_says_otherwise(record, dae
         ours[sample.tid, user_frames(frame[:2] for frame in sample.frames)] += sample.count
         our_names.update({frame[:2]: frame.name for frame in sample.frames})
     assert ours.total() == len(expected)
-    assert sum(len(frames) for _, frames in expected) > 3 * len(expected) > 2400
+    assert sum(len(frames) for _, frames in expected) > 3 * len(expected) > 3000
     # The two others are independent, so neither can be far off.
     assert n_overruled < 0.1 * len(expected)
 
