@@ -107,7 +107,10 @@ def test_records_from_different_cpus_are_put_in_order(cgroup, start_profd, build
     unknown_shares = []
     for cpus in two_cpus, two_cpus[:1] * 2:
         loop = cgroup.start(parent, "migrate", 2000, *cpus, child, chain("plugin.so"))
+        # A child that began before profd, and ended before /proc was read, would have no maps.
+        loop.reached()
         profd = start_profd()
+        loop.go_on()
         loop.finish()
         profile = profd.profile("--comm", "child")
         profile.having("plugin_inner").assert_all(rf"^child;{TO_MAIN};migrated;enter;plugin_outer;plugin_inner", 1000)

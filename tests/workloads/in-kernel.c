@@ -36,7 +36,8 @@ SCENARIO(module)
 /* Usage: bpf NAME [wait]. Sends packets through a slow filter, after a SIGUSR1 if it is to wait. */
 SCENARIO(bpf)
 {
-	static struct bpf_insn code[2000];
+	/* So many that they take most of a packet's time, also in an emulator. */
+	static struct bpf_insn code[30000];
 	static union bpf_attr attr;
 	const size_t n = sizeof(code) / sizeof(*code);
 	sigset_t signals;

@@ -87,6 +87,7 @@ static void move_to(const char *cpu)
 /* Usage: migrate ROUNDS CPU CPU PROGRAM LIBRARY, where PROGRAM is another build of this file. */
 SCENARIO(migrate)
 {
+	rendezvous(0);
 	for (long round = strtol(arguments[0], NULL, 10); round > 0; round--) {
 		const char *home = arguments[1 + round % 2], *away = arguments[2 - round % 2];
 
