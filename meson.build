@@ -25,9 +25,7 @@ add_project_arguments(
   language: 'c',
 )
 
-# The copier, a BPF program, is only for x86-64.
-has_copier = host_machine.cpu_family() == 'x86_64'
-libbpf = has_copier ? dependency('libbpf', version: '>= 1.0') : declare_dependency()
+libbpf = dependency('libbpf', version: '>= 1.0')
 libcurl = dependency('libcurl').partial_dependency(compile_args: true)  # it is loaded on demand
 libdebuginfod = dependency('libdebuginfod').partial_dependency(compile_args: true)  # it is loaded on demand
 libdw = dependency('libdw')

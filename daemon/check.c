@@ -110,7 +110,7 @@ static void on_copier_opened(void *owner, struct reply *reply)
 		return;
 	}
 	copier_word_error(error, &why);
-	log_message(error == -ENOEXEC ? LOG_INFO : LOG_WARNING, 0, "They will show as their C functions. %s", why.text);
+	log_warning("They will show as their C functions. %s", why.text);
 }
 
 static void try_copier(const struct config *config, struct event_base *base, struct helpers *helpers)

@@ -1,22 +1,22 @@
 # opener/copier-load.c includes the compiled BPF program, as a list of numbers.
-if has_copier
-  multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
-  copier = custom_target(
-    input: 'capture/bpf/copier.bpf.c',
-    output: 'copier.bpf.o',
-    depfile: 'copier.bpf.d',
-    command: [
-      find_program('clang'), '-target', 'bpf', '-std=gnu11', '-O2', '-g', '-Wall', '-Werror',
-      '-fdebug-prefix-map=@SOURCE_ROOT@=.', '-fdebug-compilation-dir=.',
-      '-I@SOURCE_ROOT@', '-idirafter', '/usr/include' / multiarch,
-      '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
-    ],
-  )
-  libbpf = declare_dependency(
-    dependencies: libbpf,
-    sources: custom_target(input: copier, output: 'copier.inc', command: bytes_to_numbers, capture: true),
-  )
-endif
+# The kernel's headers must be those of the machine that runs it, since its argument begins with the registers.
+headers = meson.get_external_property('sys_root', '') + '/usr/include'
+multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+copier = custom_target(
+  input: 'capture/bpf/copier.bpf.c',
+  output: 'copier.bpf.o',
+  depfile: 'copier.bpf.d',
+  command: [
+    find_program('clang'), '-target', 'bpf', '-std=gnu11', '-O2', '-g', '-Wall', '-Werror',
+    '-fdebug-prefix-map=@SOURCE_ROOT@=.', '-fdebug-compilation-dir=.',
+    '-I@SOURCE_ROOT@', '-isystem', headers / multiarch, '-idirafter', headers,
+    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+  ],
+)
+libbpf = declare_dependency(
+  dependencies: libbpf,
+  sources: custom_target(input: copier, output: 'copier.inc', command: bytes_to_numbers, capture: true),
+)
 
 # Each folder is a library. Its meson.build sets `sources`, `uses` (our folders, which must come before it here) and
 # `libraries` (other people's).

@@ -1,9 +1,5 @@
 #include "daemon/opener/copier-load.h"
 
-#include "daemon/roles/protocol.h"
-
-#ifdef __x86_64__
-
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <pthread.h>
@@ -12,6 +8,7 @@
 
 #include "daemon/capture/bpf/copier-support.h"
 #include "daemon/capture/bpf/copier.h"
+#include "daemon/roles/protocol.h"
 
 /* PROC_PID_INIT_INO in the kernel. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
@@ -161,15 +158,6 @@ static int open_part(const struct copier_request *request)
 	pthread_mutex_unlock(&lock);
 	return fd;
 }
-
-#else
-
-static int open_part(const struct copier_request *request)
-{
-	return -ENOEXEC;
-}
-
-#endif
 
 int copier_serve_open(struct call *call)
 {

@@ -247,14 +247,15 @@ void cpython_list_frames(const struct frame_evidence *evidence, struct runtime_f
 	lister.copied = cursor_take_array(&copy, header->n_frames, sizeof(struct copied_frame));
 	if (copy.failed || header->n_frames > ARRAY_SIZE(frames->items))
 		return;
+	lister.layout = cpython_layout_of(evidence->facts);
 	/* This proves that the state is the sampled thread's own. */
-	if (header->words[CPYTHON_WORD_THREAD_ID] != header->words[WORD_THREAD_POINTER])
+	if (header->words[CPYTHON_WORD_THREAD_ID] + lister.layout.thread_pointer_distance !=
+	    header->words[WORD_THREAD_POINTER])
 		return;
 
 	if (header->is_cut && !is_truly_long(lister.copied, header->n_frames))
 		return;
 
-	lister.layout = cpython_layout_of(evidence->facts);
 	frames->is_cut = header->is_cut;
 	if (lister.layout.minor <= 10)
 		list_by_counting(&lister);

@@ -73,9 +73,10 @@ static bool find_layout(const struct process_memory *memory, uint64_t runtime, u
 }
 
 /* Any thread that runs Python shows where all of them keep their states. */
-static bool add_thread_reads(const struct process_memory *memory, uint64_t runtime, const struct cpython_offsets *at,
+static bool add_thread_reads(const struct process_memory *memory, uint64_t runtime, struct cpython_layout *layout,
 			     struct recipe_builder *builder)
 {
+	const struct cpython_offsets *at = &layout->offsets;
 	uint64_t interpreter = memory_read_word(memory, runtime + at->runtime_interpreters);
 	unsigned n_tried = 0;
 
@@ -83,10 +84,13 @@ static bool add_thread_reads(const struct process_memory *memory, uint64_t runti
 		uint64_t thread = memory_read_word(memory, interpreter + at->interpreter_threads);
 
 		for (; thread != 0 && n_tried < THREADS_TRIED_MAX; n_tried++) {
-			uint64_t id = memory_read_word(memory, thread + at->thread_id);
+			struct known_thread known;
 
-			if (id != 0 && thread_slot_add_reads(memory, id, thread, builder, CPYTHON_WORD_THREAD))
+			if (thread_from_id(memory, memory_read_word(memory, thread + at->thread_id), &known) &&
+			    thread_slot_add_reads(memory, known, thread, builder, CPYTHON_WORD_THREAD)) {
+				layout->thread_pointer_distance = (uint32_t)(known.pointer - known.id);
 				return true;
+			}
 			thread = memory_read_word(memory, thread + at->thread_next);
 		}
 		interpreter = memory_read_word(memory, interpreter + at->interpreter_next);
@@ -238,7 +242,7 @@ int cpython_inspect(const struct process_memory *memory, const struct runtime_sy
 		return -EPROTONOSUPPORT;
 
 	recipe_builder_init(&builder);
-	if (!add_thread_reads(memory, runtime, &layout.offsets, &builder))
+	if (!add_thread_reads(memory, runtime, &layout, &builder))
 		return -EAGAIN;
 	add_first_reads(&layout, &builder);
 	add_frame_reads(&layout, &builder);

@@ -49,6 +49,8 @@ struct cpython_layout {
 	uint32_t cframe_frame, cframe_previous, copies_entries;
 	uint32_t str_compact_extra;                            /* how much later other characters than ASCII begin */
 	uint32_t str_kind_bit, str_compact_bit, str_ascii_bit; /* in its state; the lowest of the kind's three */
+
+	uint32_t thread_pointer_distance; /* from a thread's id. The C library decides it, so the table has none. */
 };
 
 /* A zeroed row ends it. */

@@ -3,14 +3,11 @@
 import json
 import os
 import pathlib
-import platform
 import re
 import time
 
 import pytest
 from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run, stopped, wait_until
-
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the copier is only for x86-64")
 
 SHAPES = TOP / "tests/workloads/shapes.py"
 DEBIANS = pathlib.Path("/usr/bin/python3")
@@ -355,7 +352,8 @@ def test_explain_asks_for_nothing_that_would_not_help(profd, debians_script):
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_the_place_of_a_threads_state_is_found_with_each_c_library(scratch, compiler, place):
     sources = ["tests/workloads/thread-slot.c", "daemon/runtime/thread-slot.c", "daemon/runtime/recipe-builder.c"]
+    multiarch = run("gcc", "-print-multiarch").stdout.strip()
     # musl brings none of the kernel's headers.
-    headers = ["-I.", "-idirafter", "/usr/include", "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    headers = ["-I.", "-idirafter", "/usr/include", "-idirafter", f"/usr/include/{multiarch}"]
     run(compiler, "-O2", "-D_GNU_SOURCE", "-pthread", *headers, "-o", scratch / "probe", *sources, cwd=TOP)
     assert run(scratch / "probe", place).stdout == "its own\n"

@@ -26,3 +26,8 @@ profctl status --json >status.json
 cat /proc/[0-9]*/status 2>/dev/null | grep -e ^Name: -e ^Seccomp: >confinement
 kill $daemon
 wait $daemon
+
+for program in slot musl-slot; do
+	$program key
+	$program variable
+done >slots

@@ -18,6 +18,7 @@ LOADER = "ld-linux-aarch64.so.1"
 PACKAGES = """
     busybox-static libc6-dev libdw-dev libelf-dev libevent-dev libiberty-dev libinih-dev libjansson-dev liblzma-dev
     libncurses-dev libprotobuf-c-dev libseccomp-dev libsqlite3-dev libsystemd-dev libxxhash-dev libzstd-dev zlib1g-dev
+    libbpf-dev python3.11-minimal
 """.split()
 
 # Only their own files are needed: two of the libraries are loaded on demand, and musl would bring a compiler.

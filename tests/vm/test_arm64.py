@@ -75,6 +75,7 @@ COMMANDS = {
     "deep": "plain deep 500",
     "go-deep": "go deep",
     "go-allocate": "go allocate",
+    "python": "python3.11 -S /threads.py 2.5",
 }
 
 # The loader then resolves a function anew for every call.
@@ -89,6 +90,15 @@ def build_workloads(folder):
     musl, musl_headers = sysroot() / "usr/lib/aarch64-linux-musl", sysroot() / "usr/include/aarch64-linux-musl"
     with_musl = ["-nostdinc", f"-I{musl_headers}", "-static", "-nostdlib", musl / "crt1.o", musl / "libc.a", "-lgcc"]
     cross_compile(*common, "-o", folder / "musl", WORKLOADS / "shapes.c", *with_musl, musl / "libc.a")
+
+    slot = [
+        WORKLOADS / "thread-slot.c",
+        *(TOP / f"daemon/runtime/{name}.c" for name in ("thread-slot", "recipe-builder")),
+    ]
+    # musl brings none of the kernel's headers.
+    headers = [f"-I{TOP}", "-idirafter=/usr/include", "-idirafter=/usr/include/aarch64-linux-gnu"]
+    cross_compile(*common, *headers, "-o", folder / "slot", *slot)
+    cross_compile(*common, *headers, "-o", folder / "musl-slot", *slot, *with_musl, musl / "libc.a")
 
     clang = ["clang", "--target=aarch64-linux-gnu", f"--sysroot={sysroot()}", "-fuse-ld=lld", "-Dnoipa=noinline"]
     run(*clang, *common, OMIT, SIGN, "-o", folder / "plt-llvm", WORKLOADS / "plt.c", "-lempty")
@@ -107,6 +117,9 @@ def out(tmp_path_factory):
     for program in cross_build("daemon/profd", "client/profctl"):
         shutil.copy(program, root / "bin")
     build_workloads(root / "bin")
+    shutil.copy(sysroot() / "usr/bin/python3.11", root / "bin")
+    shutil.copytree(sysroot() / "usr/lib/python3.11", root / "usr/lib/python3.11", symlinks=True)
+    shutil.copy(WORKLOADS / "threads.py", root)
     with (root / "commands").open("w") as script:
         print("export LD_LIBRARY_PATH=/bin", file=script)
         for name, command in COMMANDS.items():
@@ -177,6 +190,17 @@ def test_go_has_its_true_callers_or_a_marked_stop_where_it_switches_stacks(cycle
     profile.having(r"makeslice;runtime\.mallocgc").having(r"main\.allocate").assert_all(f"^go-allocate;{allocator}", 20)
     switched = profile.having(r"runtime\.systemstack;runtime\.gcAssistAlloc")
     switched.assert_all(rf"^go-allocate({TRUNCATED}|;{GOROUTINE}{ANY};runtime\.gcAssistAlloc);runtime\.systemstack", 5)
+
+
+def test_python_has_its_own_functions_in_each_thread(cycles):
+    profile = cycles.having(r"^python;.*;spin_\[j\]")
+    calls = r"repeat_\[j\];Cart\.total_\[j\];spin_\[j\]"
+    profile.having("_bootstrap").assert_all(rf"^python;{TO_THREAD};.*;Thread\.run_\[j\];{calls}", 100)
+    profile.lacking("_bootstrap").assert_all(rf"^python;_start;.*;<module>_\[j\];{calls}", 100)
+
+
+def test_the_place_of_a_threads_state_is_found_with_each_c_library(out):
+    assert out["slots"] == "its own\n" * 4
 
 
 def test_nearly_all_other_stacks_are_whole(out, cycles):

@@ -35,7 +35,7 @@ static void *follow_reads(void *state)
 	for (size_t i = 0; i < builder.recipe.n_first_reads; i++) {
 		const struct recipe_read *read = &builder.recipe.first_reads[i];
 
-		words[read->to] = memory_read_word(&own, words[read->from] + (uint64_t)read->offset);
+		words[read->to] = memory_read_word(&own, words[read->from] + (uint64_t)(int64_t)read->offset);
 	}
 	puts(words[WORD_FIRST_FREE] == (uintptr_t)state ? "its own" : "another");
 	return NULL;
@@ -44,6 +44,7 @@ static void *follow_reads(void *state)
 int main(int argc, char **argv)
 {
 	static char states[2];
+	struct known_thread known;
 	pthread_t thread;
 
 	uses_key = argc > 1 && streq(argv[1], "key");
@@ -51,7 +52,10 @@ int main(int argc, char **argv)
 	pthread_key_create(&key, NULL);
 	keep(&states[0]);
 	recipe_builder_init(&builder);
-	if (!thread_slot_add_reads(&own, (uintptr_t)pthread_self(), (uintptr_t)&states[0], &builder, WORD_FIRST_FREE))
+	if (!thread_from_id(&own, (uintptr_t)pthread_self(), &known) ||
+	    known.pointer != (uintptr_t)__builtin_thread_pointer())
+		return EXIT_FAILURE;
+	if (!thread_slot_add_reads(&own, known, (uintptr_t)&states[0], &builder, WORD_FIRST_FREE))
 		return EXIT_FAILURE;
 	pthread_create(&thread, NULL, follow_reads, &states[1]);
 	return pthread_join(thread, NULL);

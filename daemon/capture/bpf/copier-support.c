@@ -27,8 +27,6 @@ void copier_word_error(int error, struct complaint *why)
 		complaint_set(why,
 			      "A BPF program that reads their frames can freeze this kernel. Boot 6.1.36, 6.3.10 or "
 			      "any later one.");
-	else if (error == -ENOEXEC)
-		complaint_set(why, "profd reads their frames only on x86-64.");
 	else
 		complaint_set(
 			why,
