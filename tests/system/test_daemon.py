@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 from rig import BUILD, NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, assert_one_message, run, wait_until
+from stalls import frozen
 
 CLEAN = "[Daemon]\nFrequency=250\nEvent=cpu-clock\nEvent=page-faults/period=50/\n"
 
@@ -223,13 +224,10 @@ def test_only_the_opener_has_capabilities_and_files(cgroup, profd, chain):
 
 def test_a_stuck_opener_stalls_neither_sampling_nor_answers(cgroup, start_profd, chain):
     profd = start_profd("--frequency", 199)
-    opener = profd.helper("profd-opener")
-    os.kill(opener, signal.SIGSTOP)
-    try:
+    # profd would continue one that is only stopped.
+    with frozen(profd.helper("profd-opener")):
         cgroup.run(chain("alpha"), 500)
         status, top = profd.status(), profd.ask("top").stdout
-    finally:
-        os.kill(opener, signal.SIGCONT)
     assert status["samples_waiting"] > 80 and status["samples_lost"] == 0
     assert "still reading names" in top and "alpha+0x" in top
     profd.profile().having("alpha_inner").assert_all(rf"^alpha;{TO_MAIN};alpha_outer", 80)

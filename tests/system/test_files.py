@@ -14,6 +14,7 @@ import types
 import pytest
 from files import build_id_path, in_namespace, split
 from rig import TO_MAIN, run, stopped, wait_until
+from stalls import frozen
 
 NO_BUILD_ID = "-Wl,--build-id=none"
 PROFD_FIRST = pytest.mark.parametrize("profd_first", [True, False], ids=["profd-first", "workload-first"])
@@ -25,7 +26,7 @@ def whole_chain(name):
 
 def too_late(profd):
     """Whatever runs in this context has ended before profd opens its files."""
-    return stopped(profd.helper("profd-opener"))
+    return frozen(profd.helper("profd-opener"))
 
 
 @pytest.fixture
