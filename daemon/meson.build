@@ -23,6 +23,7 @@ libbpf = declare_dependency(
 daemon_layers = []
 foreach folder : [
   'code',
+  'symbols/isa',
   'runtime',
   'capture',
   'roles',
@@ -32,7 +33,6 @@ foreach folder : [
   'capture/proc',
   'capture/perf',
   'capture/recording',
-  'symbols/isa',
   'unwind/rules',
   'symbols/elf',
   'symbols/dwarf',

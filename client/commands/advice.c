@@ -158,10 +158,7 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 	else if (streq(path, JIT_IMAGE_PATH))
 		advise_on_runtime(adviser, RUNTIME_CUTS_STACKS);
 	else if (image_path_is_language(path))
-		advise(adviser,
-		       "Stacks end in %s. They are deeper than profd follows: %d of the language's frames, or 64 KiB "
-		       "of the native stack. No setting raises that.",
-		       path, RECIPE_FRAMES_MAX);
+		advise_on_runtime(adviser, RUNTIME_CUTS_OWN_STACKS);
 	else if (is_go(adviser, image))
 		advise(adviser,
 		       "Stacks end in %s. Go's switches between stacks are crossed by frame pointers, which 32-bit Go "

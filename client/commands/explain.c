@@ -52,6 +52,7 @@ static int print_explanation(const struct profile *profile, const struct filter 
 	if (filter_has_period(filter) && !coverage_is_recording(coverage))
 		printf("Period: %s\n", format_period(coverage).text);
 	print_period_notes(coverage, filter, 0, "", stdout);
+	print_map_caveat(profile, "", stdout);
 	printf("Whole stacks: %s",
 	       format_share((double)(totals->samples - totals->truncated_samples - totals->inferred_samples),
 			    (double)totals->samples)

@@ -45,5 +45,6 @@ void print_headline(const struct profile *profile, const struct filter *filter, 
 	fprintf(out, "%s: %s\n%s\n", headline.span, headline.load, headline.quality);
 	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0),
 			   "", out);
+	print_map_caveat(profile, "", out);
 	fputc('\n', out);
 }

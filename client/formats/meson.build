@@ -14,6 +14,6 @@ sources = files(
   'text.c',
   'timeline-chart.c',
 )
-uses = ['client/analysis', 'client/terminal', 'common']
+uses = ['client/analysis', 'client/terminal', 'common', 'daemon/runtime']
 libraries = [libm, libz]
 sources += page

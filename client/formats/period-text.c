@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "client/analysis/summary.h"
 #include "client/formats/quantity.h"
 #include "common/clock.h"
+#include "daemon/runtime/runtime-advice.h"
 
 #define GAPS_SHOWN_MAX 5
 
@@ -150,6 +152,20 @@ void print_period_notes(const struct coverage *coverage, const struct filter *fi
 		fprintf(out, "%sBeyond a day, CPUs are merged, so --cpu selects nothing there.\n", prefix);
 }
 
+void print_map_caveat(const struct profile *profile, const char *prefix, FILE *out)
+{
+	const char *caveat = runtimes_map_caveat(profile->runtimes);
+
+	for (size_t i = 0; caveat && i < profile->functions.n; i++) {
+		const struct profile_function *function = &profile->functions.items[i];
+
+		if (function->named && streq(function_image_path(profile, function), JIT_IMAGE_PATH)) {
+			fprintf(out, "%s%s\n", prefix, caveat);
+			return;
+		}
+	}
+}
+
 void print_profile_notes(const struct profile *profile, const struct filter *filter, unsigned shown, const char *prefix,
 			 FILE *out)
 {
@@ -158,6 +174,7 @@ void print_profile_notes(const struct profile *profile, const struct filter *fil
 		fprintf(out, "%sIn this period %s %s lost and about %" PRIu64 " throttled, beside %" PRIu64 " taken.\n",
 			prefix, format_samples(profile->samples_lost).text, profile->samples_lost == 1 ? "was" : "were",
 			profile->samples_throttled, profile->samples_taken);
+	print_map_caveat(profile, prefix, out);
 	if (profile->names_pending > 0)
 		fprintf(out, "%sSome names are still being read.\n", prefix);
 }

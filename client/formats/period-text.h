@@ -32,3 +32,6 @@ void print_profile_notes(const struct profile *profile, const struct filter *fil
 
 /* The same, allocated; NULL without memory. */
 char *profile_notes(const struct profile *profile, const struct filter *filter, unsigned shown);
+
+/* A line, if the profile has names from a perf map that cannot be relied on. */
+void print_map_caveat(const struct profile *profile, const char *prefix, FILE *out);

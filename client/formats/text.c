@@ -21,6 +21,7 @@ static void print_header(const struct profile *profile, const struct filter *fil
 
 	fprintf(out, "Period:     %s\n", format_period(&profile->coverage).text);
 	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES, "            ", out);
+	print_map_caveat(profile, "            ", out);
 	fprintf(out, "Samples:    %" PRIu64 " of %s\n", totals.samples, profile_string(profile, profile->event));
 	snprintf(amount_label, sizeof(amount_label), "%s:", measure->amount_title);
 	fprintf(out, "%-11s %s (%s %s)\n", amount_label, format_amount(profile->measure, totals.weight).text,

@@ -36,17 +36,9 @@ void function_table_done(struct function_table *table)
 static uint32_t line_at(const struct function_table *table, const struct language_function *function,
 			uint32_t instruction)
 {
-	size_t low = function->first_range, end = low + function->n_ranges, high = end;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (table->ranges.items[middle].end <= instruction)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < end ? table->ranges.items[low].line : 0;
+	if (function->n_ranges == 0)
+		return 0;
+	return line_in_ranges(&table->ranges.items[function->first_range], function->n_ranges, instruction);
 }
 
 static void name_site(struct function_table *table, uint32_t index, const struct language_function *function,
@@ -86,10 +78,8 @@ static uint32_t add_site(struct function_table *table, uint64_t key)
 }
 
 /* All the instructions of a line are one site, which makes for fewer distinct stacks. */
-static uint32_t find_complete_site(struct function_table *table, uint32_t index, uint32_t instruction)
+static uint32_t find_line_site(struct function_table *table, uint32_t index, uint32_t line)
 {
-	const struct language_function *function = &table->functions.items[index];
-	uint32_t line = line_at(table, function, instruction);
 	uint64_t key = pair_key(index, LINE_KEY | line);
 	const uint32_t *known = index_hash_get(&table->site_ids, key);
 	uint32_t id;
@@ -97,8 +87,8 @@ static uint32_t find_complete_site(struct function_table *table, uint32_t index,
 	if (known)
 		return *known;
 	id = add_site(table, key);
-	if (id != 0)
-		name_site(table, id - 1, function, line);
+	if (id != 0 && index != NO_FUNCTION)
+		name_site(table, id - 1, &table->functions.items[index], line);
 	return id;
 }
 
@@ -138,7 +128,8 @@ struct frame function_table_frame(struct function_table *table, const struct run
 	uint32_t id = find_function(table, &listed->function), site_id = 0;
 
 	if (id != 0 && table->functions.items[id - 1].is_complete) {
-		site_id = find_complete_site(table, id - 1, listed->instruction);
+		site_id = find_line_site(table, id - 1,
+					 line_at(table, &table->functions.items[id - 1], listed->instruction));
 	} else if (id != 0) {
 		site_id = find_open_site(table, id - 1, listed->instruction);
 		if (site_id != 0)
@@ -147,6 +138,29 @@ struct frame function_table_frame(struct function_table *table, const struct run
 	if (site_id == 0)
 		return (struct frame){ NULL, MARK_UNKNOWN };
 	return (struct frame){ table->image, site_id - 1 };
+}
+
+uint32_t function_table_define(struct function_table *table, uint64_t key, const char *name, const char *file)
+{
+	uint32_t id = find_function(table, &(struct function_ref){ { key } });
+	struct language_function *function;
+
+	if (id == 0)
+		return NO_FUNCTION;
+	function = &table->functions.items[id - 1];
+	if (!function->is_complete) {
+		function->name = image_add_text(table->image, name);
+		function->file = image_add_text(table->image, file);
+		function->is_complete = true;
+	}
+	return id - 1;
+}
+
+uint32_t function_table_site(struct function_table *table, struct walked_frame frame)
+{
+	uint32_t id = find_line_site(table, frame.function, frame.line & ~LINE_KEY);
+
+	return id == 0 ? NO_SITE : id - 1;
 }
 
 size_t function_table_gather_job(struct function_table *table)

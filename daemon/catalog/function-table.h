@@ -5,6 +5,7 @@
 
 #include "common/cursor.h"
 #include "daemon/code/image.h"
+#include "daemon/runtime/code-walker.h"
 #include "daemon/runtime/runtime.h"
 
 struct language_function {
@@ -53,6 +54,13 @@ void function_table_done(struct function_table *table);
 /* MARK_UNKNOWN if there is no room. */
 struct frame function_table_frame(struct function_table *table, const struct runtime_frame *listed, uint32_t tid,
 				  uint64_t now_ns);
+
+/* For a function that comes with its texts, from a code walker. Returns its index, or NO_FUNCTION if there is no room.
+ */
+uint32_t function_table_define(struct function_table *table, uint64_t key, const char *name, const char *file);
+
+/* The site of such a function's line. NO_FUNCTION has one without a name. NO_SITE if there is no room. */
+uint32_t function_table_site(struct function_table *table, struct walked_frame frame);
 
 /* Moves the wanted functions that have the first one's thread to the front, and returns how many of them one job should
  * have. Some must be wanted. */

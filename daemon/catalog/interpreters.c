@@ -16,7 +16,13 @@
 #define SHARE 50
 #define SAVED_SPAN_NS (100 * NS_PER_S)
 
+/* Walks come with the samples, whose number has a budget of its own. So this much of each is free. */
+#define FREE_WALK_NS (200 * NS_PER_US)
+
 #define FAILED_JOBS_MAX 3
+
+/* So often, a sample in generated code has a runtime inspected that had not started before. */
+#define AWAITED_INSPECTIONS_MAX 10
 
 #define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define RETRY_DOUBLINGS_MAX 10
@@ -50,6 +56,11 @@ static struct interpreter_user *user_of(const struct interpreter *interpreter)
 	return interpreter_user_hash_get(&interpreter->all->users, interpreter->uid);
 }
 
+static bool has_walker(const struct interpreter *interpreter)
+{
+	return interpreter->runtime->interpreter->walker != NULL;
+}
+
 static bool may_warn(struct interpreters *all)
 {
 	if (now_of(all) < all->next_warning_ns)
@@ -79,7 +90,9 @@ struct interpreter *interpreter_new(struct interpreters *all, const struct inter
 		.uid = origin->uid,
 		.n_refs = 1,
 		.recipe_index = -1,
+		.serial = ++all->last_serial,
 	};
+	code_walks_init(&interpreter->walks);
 	memcpy(interpreter->symbols, origin->symbols, sizeof(interpreter->symbols));
 	if (function_table_init(&interpreter->functions, origin->runtime) < 0)
 		return NULL;
@@ -115,6 +128,7 @@ void interpreter_unref(struct interpreter *interpreter)
 		return;
 	assert(interpreter->pids.n == 0);
 	dequeue(interpreter);
+	code_walks_give_up(&interpreter->walks);
 	TAILQ_REMOVE(&interpreter->all->list, interpreter, in_all);
 	if (interpreter->recipe_index >= 0) {
 		book_remove_recipe(&interpreter->all->book, (uint32_t)interpreter->recipe_index);
@@ -138,6 +152,8 @@ static void publish(struct interpreter *interpreter, uint32_t pid)
 
 void interpreter_join(struct interpreter *interpreter, uint32_t pid)
 {
+	if (interpreter->walked_pid == 0)
+		interpreter->walked_pid = pid;
 	if (u32_vec_push(&interpreter->pids, pid) == 0 && interpreter->recipe_index >= 0)
 		publish(interpreter, pid);
 }
@@ -163,10 +179,32 @@ void interpreter_prepare(struct interpreter *interpreter, uint32_t pid, uint32_t
 	if (interpreter->recipe_index >= 0) {
 		if (!book_has_process(&interpreter->all->book, pid))
 			publish(interpreter, pid);
-	} else if (now_ns >= interpreter->next_inspection_ns) {
+	} else if (!interpreter->is_ready && now_ns >= interpreter->next_inspection_ns) {
 		interpreter->tid = tid;
 		enqueue(interpreter);
 	}
+}
+
+bool interpreter_await_inspection(struct interpreter *interpreter, uint32_t tid, uint64_t sample_ns)
+{
+	if (!has_walker(interpreter) || interpreter->is_ready || interpreter->error == -EPROTONOSUPPORT)
+		return false;
+	/* One that was under way at the sample may have come too early. */
+	if (interpreter->n_inspections >= AWAITED_INSPECTIONS_MAX ||
+	    interpreter->inspected_ns > sample_ns + FIRST_RETRY_NS)
+		return false;
+	interpreter->tid = tid;
+	enqueue(interpreter);
+	return true;
+}
+
+struct code_walk *interpreter_ask_for_walk(struct interpreter *interpreter, struct walk_request request)
+{
+	if (request.pid != interpreter->walked_pid || interpreter->pids.n == 0)
+		return NULL;
+	interpreter->tid = request.tid;
+	enqueue(interpreter);
+	return code_walk_new(&interpreter->walks, request.start, request.stack);
 }
 
 bool interpreter_has_made(const struct interpreter *interpreter, struct cursor copy)
@@ -240,6 +278,7 @@ static int add_recipe(struct interpreter *interpreter)
 		return index;
 	}
 	user->n_recipes++;
+	interpreter->is_ready = true;
 	interpreter->recipe_index = index;
 	VEC_FOREACH(pid, &interpreter->pids)
 		publish(interpreter, *pid);
@@ -266,8 +305,12 @@ static void finish_inspection(struct interpreter *interpreter, int error, struct
 
 	cursor_copy(&answer, facts, sizeof(*facts));
 	facts->version[sizeof(facts->version) - 1] = '\0';
-	if (error == 0)
-		error = answer.failed ? -EBADMSG : add_recipe(interpreter);
+	if (error == 0 && answer.failed)
+		error = -EBADMSG;
+	if (error == 0 && !has_walker(interpreter))
+		error = add_recipe(interpreter);
+	interpreter->is_ready = error == 0;
+	interpreter->inspected_ns = now_of(interpreter->all);
 	interpreter->error = error;
 	interpreter->n_inspections++;
 	interpreter->next_inspection_ns = error == -EPROTONOSUPPORT ? FOREVER_NS : now_of(interpreter->all) + pause_ns;
@@ -348,17 +391,33 @@ static void retry_or_give_up(struct interpreter *interpreter, size_t n_functions
 	}
 }
 
+/* If a job has failed, its thread may have ended. */
+static void finish_walks(struct interpreter *interpreter, int error, struct cursor answer)
+{
+	if (error == 0 && code_walks_take_answer(&interpreter->walks, &interpreter->functions, answer) > 0) {
+		interpreter->n_failed_jobs = 0;
+	} else if (++interpreter->n_failed_jobs < FAILED_JOBS_MAX) {
+		interpreter->tid = interpreter->walked_pid;
+	} else {
+		code_walks_give_up(&interpreter->walks);
+		interpreter->n_failed_jobs = 0;
+	}
+}
+
+/* `n_functions` is 0 for an inspection, and otherwise also counts walks. */
 static void finish_job(struct interpreter *interpreter, size_t n_functions, int error, struct cursor answer)
 {
 	if (n_functions == 0) {
 		finish_inspection(interpreter, error, answer);
 		return;
 	}
-	if (function_table_take_answer(&interpreter->functions, n_functions, answer, now_of(interpreter->all)) > 0)
+	if (has_walker(interpreter))
+		finish_walks(interpreter, error, answer);
+	else if (function_table_take_answer(&interpreter->functions, n_functions, answer, now_of(interpreter->all)) > 0)
 		interpreter->n_failed_jobs = 0;
 	else
 		retry_or_give_up(interpreter, n_functions, error);
-	if (interpreter->functions.wanted.n > 0)
+	if (interpreter->functions.wanted.n > 0 || code_walks_are_waiting(&interpreter->walks))
 		enqueue(interpreter);
 	else
 		dequeue(interpreter);
@@ -375,6 +434,8 @@ static void charge(struct interpreter *interpreter, uint64_t busy_ns)
 	struct interpreter_user *user = user_of(interpreter);
 
 	busy_ns = MIN(busy_ns, protocol_time_limit_ns(HELPER_READER));
+	if (has_walker(interpreter))
+		busy_ns = ns_minus(busy_ns, interpreter->all->n_in_job * FREE_WALK_NS);
 	user->paid_until_ns = MAX(user->paid_until_ns, now_of(interpreter->all)) + SHARE * busy_ns;
 	if (is_over_share(interpreter) && may_warn(interpreter->all))
 		log_warning(
@@ -423,12 +484,21 @@ static int append_functions(const struct interpreter *interpreter, size_t n, str
 	return r;
 }
 
+static struct reader_job job_for(const struct interpreter *interpreter)
+{
+	return (struct reader_job){
+		.tid = interpreter->tid,
+		.runtime = interpreter->runtime->bit,
+		.deadline_ns = now_of(interpreter->all) + protocol_time_limit_ns(HELPER_READER),
+	};
+}
+
 /* An inspection if `n_functions` is 0. */
 static int send_job(struct interpreter *interpreter, size_t n_functions)
 {
 	_cleanup_(byte_vec_done) struct byte_vec tail = {};
 	struct interpreters *all = interpreter->all;
-	struct reader_job job = { .tid = interpreter->tid, .runtime = interpreter->runtime->bit };
+	struct reader_job job = job_for(interpreter);
 	struct request request = {
 		.type = MESSAGE_INSPECT,
 		.head = &job,
@@ -438,7 +508,6 @@ static int send_job(struct interpreter *interpreter, size_t n_functions)
 	};
 	int r;
 
-	job.deadline_ns = now_of(all) + protocol_time_limit_ns(HELPER_READER);
 	if (n_functions == 0) {
 		r = append_inspection(interpreter, &tail);
 	} else {
@@ -453,13 +522,37 @@ static int send_job(struct interpreter *interpreter, size_t n_functions)
 	return requests_send(all->context->requests, &request, NULL);
 }
 
+static int send_walks(struct interpreter *interpreter, size_t *ret_n)
+{
+	_cleanup_(byte_vec_done) struct byte_vec tail = {};
+	struct interpreters *all = interpreter->all;
+	struct walk_job job = { .job = job_for(interpreter),
+				.serial = interpreter->serial,
+				.facts = interpreter->facts };
+	int n = code_walks_put_job(&interpreter->walks, &tail);
+	struct request request = {
+		.type = MESSAGE_WALK,
+		.head = &job,
+		.head_size = sizeof(job),
+		.tail = tail.items,
+		.tail_size = tail.n,
+		.on_reply = on_reply,
+		.owner = all,
+	};
+
+	*ret_n = (size_t)MAX(n, 1);
+	return n < 0 ? n : requests_send(all->context->requests, &request, NULL);
+}
+
 /* NULL if none may have a job now. Those that must wait go on growing meanwhile. */
 static struct interpreter *next_in_turn(struct interpreters *all)
 {
 	struct interpreter *waiting = NULL, *each;
 
 	TAILQ_FOREACH(each, &all->queue, in_queue) {
-		if (!is_over_share(each))
+		if (!has_walker(each) && !all->book.shared)
+			open_book(all);
+		else if (!is_over_share(each))
 			return each;
 		if (!waiting || function_table_bytes(&each->functions) > function_table_bytes(&waiting->functions))
 			waiting = each;
@@ -473,27 +566,28 @@ void interpreters_work(struct interpreters *all)
 {
 	if (all->context->is_frozen || TAILQ_EMPTY(&all->queue))
 		return;
-	if (!all->book.shared) {
-		open_book(all);
-		return;
-	}
 	while (!all->busy) {
 		struct interpreter *interpreter = next_in_turn(all);
-		size_t n_functions = 0;
+		size_t n = 0;
 		int r;
 
 		if (!interpreter)
 			return;
-		if (interpreter->recipe_index >= 0)
-			n_functions = function_table_gather_job(&interpreter->functions);
-		r = send_job(interpreter, n_functions);
 		dequeue(interpreter);
+		if (interpreter->recipe_index >= 0)
+			n = function_table_gather_job(&interpreter->functions);
+		if (!interpreter->is_ready || !has_walker(interpreter))
+			r = send_job(interpreter, n);
+		else if (code_walks_are_waiting(&interpreter->walks))
+			r = send_walks(interpreter, &n);
+		else
+			continue;
 		if (r < 0) {
-			finish_job(interpreter, n_functions, r, (struct cursor){});
+			finish_job(interpreter, n, r, (struct cursor){});
 			continue;
 		}
 		all->busy = interpreter_ref(interpreter);
-		all->n_in_job = n_functions;
+		all->n_in_job = n;
 	}
 }
 
@@ -512,15 +606,13 @@ bool interpreter_word_problem(const struct interpreter *interpreter, uint32_t pi
 	const struct interpreters *all = interpreter->all;
 	int error = interpreter->error;
 
-	if (all->copier_error < 0)
+	if (all->copier_error < 0 && !has_walker(interpreter))
 		copier_word_error(all->copier_error, why);
 	else if (error == -EPROTONOSUPPORT)
 		complaint_set(why, "This release of profd does not know the layout of this build of %s.",
 			      interpreter->facts.version);
 	else if (error == -EAGAIN)
-		complaint_set(why,
-			      "profd has not found where its threads keep their states. The interpreter may not have "
-			      "started yet.");
+		complaint_set(why, "profd has not found where it keeps its frames. It may not have started yet.");
 	else if (error == -ENOSPC || (interpreter->recipe_index >= 0 && !book_has_process(&all->book, pid)))
 		complaint_set(why, "There are more interpreters than profd can follow.");
 	else if (error < 0)

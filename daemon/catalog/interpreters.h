@@ -4,6 +4,8 @@
  * copier's book under the pid of each process that has it: a forked child shares its parent's. Nothing waits for any of
  * this. A sample from before has only its native frames.
  *
+ * A runtime that has a code walker needs no book. Its samples wait for the inspection, and then for their walks.
+ *
  * The reader has one job at a time. The interpreters take turns, and each user has a share of its time. */
 #pragma once
 
@@ -11,6 +13,7 @@
 
 #include "common/log.h"
 #include "daemon/capture/bpf/book.h"
+#include "daemon/catalog/code-walks.h"
 #include "daemon/catalog/context.h"
 #include "daemon/catalog/function-table.h"
 
@@ -23,17 +26,24 @@ struct interpreter {
 	unsigned n_refs;
 	struct u32_vec pids; /* of the running processes that have it */
 
+	bool is_ready;    /* it has been inspected, and has what it needs */
 	int recipe_index; /* in the book, or -1 */
 	struct interpreter_facts facts;
 	uint32_t inherited_serial; /* of the recipe that its process had under another user, or 0 */
 	unsigned n_failed_jobs;    /* in a row */
 	struct function_table functions;
 
-	/* Until it has a recipe. */
+	/* With a code walker. */
+	uint64_t serial;
+	uint32_t walked_pid; /* a forked child has other memory */
+	struct code_walks walks;
+
+	/* Until it is ready. */
 	int error; /* of the last inspection */
 	unsigned n_inspections;
-	uint64_t next_inspection_ns;
-	uint32_t tid;
+	uint64_t inspected_ns, next_inspection_ns;
+
+	uint32_t tid; /* through which it is inspected or walked */
 
 	bool is_queued;
 	TAILQ_ENTRY(interpreter) in_all, in_queue;
@@ -61,7 +71,8 @@ struct interpreters {
 	uint64_t next_opening_ns;
 
 	struct interpreter *busy; /* whose job the reader has; it holds a reference */
-	size_t n_in_job;
+	size_t n_in_job;          /* functions or walks */
+	uint64_t last_serial;
 	uint64_t next_warning_ns;
 };
 
@@ -77,6 +88,12 @@ size_t interpreters_count_pending(const struct interpreters *all);
 
 /* Logs why the copier does not work, once for each cause. 0 says that it does. */
 void interpreters_set_copier_error(struct interpreters *all, int error);
+
+struct walk_request {
+	uint32_t pid, tid;
+	const struct walk_start *start;
+	struct cursor stack;
+};
 
 struct interpreter_origin {
 	const struct runtime *runtime;
@@ -101,6 +118,18 @@ void interpreter_leave(struct interpreter *interpreter, uint32_t pid);
 /* For a sample that came without a copy. It has the interpreter inspected through that thread if an attempt is due, or
  * tries again to find the process a place in the book. */
 void interpreter_prepare(struct interpreter *interpreter, uint32_t pid, uint32_t tid, uint64_t now_ns);
+
+static inline bool interpreter_walks_code_at(const struct interpreter *interpreter, uint64_t address)
+{
+	return interpreter->is_ready && address >= interpreter->facts.code_start &&
+	       address < interpreter->facts.code_end;
+}
+
+/* For a sample in generated code. True if an inspection is on its way that may let the code be walked. */
+bool interpreter_await_inspection(struct interpreter *interpreter, uint32_t tid, uint64_t sample_ns);
+
+/* The caller owns the result. NULL if the process's code cannot be walked. */
+struct code_walk *interpreter_ask_for_walk(struct interpreter *interpreter, struct walk_request request);
 
 /* Whether the copy was made by its recipe. */
 bool interpreter_has_made(const struct interpreter *interpreter, struct cursor copy);

@@ -231,6 +231,11 @@ void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete)
 	}
 }
 
+uint32_t jit_runtimes(const struct jit *jit)
+{
+	return jit->runtimes;
+}
+
 bool jit_knows_runtimes(const struct jit *jit)
 {
 	return jit->knows_runtimes;

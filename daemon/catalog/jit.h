@@ -50,6 +50,7 @@ void jit_release(struct jit *jit);
 
 /* Adds to the set of runtimes that the process has. It is not complete while any of its files is being read. */
 void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete);
+uint32_t jit_runtimes(const struct jit *jit);
 bool jit_knows_runtimes(const struct jit *jit);
 
 /* Whether a sample of that time needs jit_read(), and whether it should wait for a reading that is under way. */

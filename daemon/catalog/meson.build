@@ -2,6 +2,7 @@ sources = files(
   'catalog.c',
   'code-files.c',
   'code-map.c',
+  'code-walks.c',
   'dso.c',
   'fetcher.c',
   'function-table.c',

@@ -64,6 +64,19 @@ void process_prepare_interpreter(struct process *process, struct catalog *catalo
 				    threads_pick_running(&process->threads, process->pid), sample->time_ns);
 }
 
+bool process_await_walker(struct process *process, struct catalog *catalog, uint64_t sample_ns)
+{
+	const struct runtime *runtime = runtimes_find_interpreter(jit_runtimes(process->jit));
+
+	if (!runtime || !runtime->interpreter->walker || catalog->context.is_recording || !process_is_running(process))
+		return false;
+	if (!process->interpreter)
+		create_interpreter(process, catalog, runtime->bit);
+	return process->interpreter &&
+	       interpreter_await_inspection(process->interpreter, threads_pick_running(&process->threads, process->pid),
+					    sample_ns);
+}
+
 void process_inherit_interpreter(struct process *child, const struct process *parent)
 {
 	if (!parent->interpreter)

@@ -9,3 +9,11 @@ void process_prepare_interpreter(struct process *process, struct catalog *catalo
 
 /* For a child that has just been forked, or a successor that runs the same program. */
 void process_inherit_interpreter(struct process *child, const struct process *parent);
+
+/* For a sample in generated code. True if it should wait to learn whether a code walker has that code. */
+bool process_await_walker(struct process *process, struct catalog *catalog, uint64_t sample_ns);
+
+static inline bool process_walks_code_at(const struct process *process, uint64_t address)
+{
+	return process && process->interpreter && interpreter_walks_code_at(process->interpreter, address);
+}

@@ -116,6 +116,7 @@ static const call_server servers[] = {
 	[MESSAGE_OPEN_COPIER] = copier_serve_open,
 	[MESSAGE_INSPECT] = serve_reader_job,
 	[MESSAGE_LOOK_UP] = serve_reader_job,
+	[MESSAGE_WALK] = serve_reader_job,
 	[MESSAGE_PING] = serve_ping,
 };
 

@@ -25,6 +25,9 @@ enum fold fold_step(struct fold_state *state, const struct image *image, uint32_
 	if (!runtime)
 		return FOLD_NOTHING;
 	name = strtab_get(&image->texts, image->sites.items[site].name);
+	/* A walker gives the runtime's own generated code such names. */
+	if (image->kind == IMAGE_LANGUAGE && runtime->interpreter->walker && *name == '[')
+		return state->runtime == runtime->bit ? FOLD_ALL : FOLD_NOTHING;
 	if (is_language_frame(runtime->interpreter, image, name)) {
 		*state = (struct fold_state){ .runtime = runtime->bit };
 		return FOLD_NOTHING;

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "common/clock.h"
+#include "daemon/reader/walk-jobs.h"
 #include "daemon/roles/child.h"
 #include "daemon/runtime/runtime.h"
 
@@ -93,14 +94,14 @@ int reader_answer(enum message_type type, struct cursor body, const struct proce
 
 	cursor_copy(&body, &job, sizeof(job));
 	runtime = runtimes_find_interpreter(job.runtime);
-	if (!runtime)
-		return -EINVAL;
-	if (type == MESSAGE_INSPECT)
+	if (runtime && type == MESSAGE_INSPECT)
 		return inspect(runtime->interpreter, body, memory, out);
-	return look_up(runtime->interpreter, body, memory, out);
+	if (runtime && type == MESSAGE_LOOK_UP && runtime->interpreter->look_up)
+		return look_up(runtime->interpreter, body, memory, out);
+	return -EINVAL;
 }
 
-static int run_job(const struct message *message, struct byte_vec *out)
+static int run_job(struct walk_jobs *walk_jobs, const struct message *message, struct byte_vec *out)
 {
 	struct memory_file file = { .memory.read = read_memory_file, .fd = message->fd };
 	struct cursor body = message_cursor(message);
@@ -113,14 +114,16 @@ static int run_job(const struct message *message, struct byte_vec *out)
 		return -ETIME;
 	if (has_gone(&file))
 		return -ESRCH;
+	if (message->type == MESSAGE_WALK)
+		return walk_jobs_answer(walk_jobs, message_cursor(message), &file.memory, out);
 	return reader_answer(message->type, message_cursor(message), &file.memory, out);
 }
 
-static int serve(struct message *message)
+static int serve(struct walk_jobs *walk_jobs, struct message *message)
 {
 	_cleanup_(byte_vec_done) struct byte_vec result = {};
 	uint64_t begin_ns = monotonic_ns();
-	struct reader_reply reply = { .error = run_job(message, &result) };
+	struct reader_reply reply = { .error = run_job(walk_jobs, message, &result) };
 	struct parcel answer = { .type = message->type, .id = message->id, .head = &reply, .head_size = sizeof(reply) };
 
 	reply.busy_us = (uint32_t)((monotonic_ns() - begin_ns) / 1000);
@@ -133,6 +136,7 @@ static int serve(struct message *message)
 static void serve_jobs(void)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
+	_cleanup_(walk_jobs_done) struct walk_jobs walk_jobs = { .clock = &system_clock };
 
 	for (;;) {
 		struct pollfd sources[] = { { .fd = WORKER_JOBS_FD, .events = POLLIN }, { .fd = HELPER_LOOP_FD } };
@@ -146,7 +150,7 @@ static void serve_jobs(void)
 		r = message_receive(WORKER_JOBS_FD, &message);
 		if (r == -EAGAIN)
 			continue;
-		if (r <= 0 || serve(&message) < 0)
+		if (r <= 0 || serve(&walk_jobs, &message) < 0)
 			return;
 	}
 }

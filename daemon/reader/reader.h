@@ -1,5 +1,6 @@
-/* reader: the process that follows pointers through other processes' memory, to inspect an interpreter or to name its
- * functions (interpreter-kind.h). It is confined as a symbol worker is, and each job comes with one process's memory.
+/* reader: the process that follows pointers through other processes' memory, to inspect an interpreter, to name its
+ * functions (interpreter-kind.h) or to walk its frames (code-walker.h). It is confined as a symbol worker is, and each
+ * job comes with one process's memory.
  */
 #pragma once
 

@@ -12,6 +12,7 @@ enum helper protocol_helper_for(enum message_type type, const void *head)
 		return (enum helper)job->kind;
 	case MESSAGE_INSPECT:
 	case MESSAGE_LOOK_UP:
+	case MESSAGE_WALK:
 		return HELPER_READER;
 	case MESSAGE_STORE_OPEN:
 	case MESSAGE_STORE_WRITE:

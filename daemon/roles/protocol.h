@@ -67,6 +67,7 @@ enum message_type {
 			  * interpreter_facts
 			  */
 	MESSAGE_LOOK_UP, /* reader_job, interpreter_facts, function_refs -> reader_reply, and what enum finding says */
+	MESSAGE_WALK,    /* walk_job, and for each sample a walk_start and its stack -> reader_reply, walks_header */
 
 	/* To the writer, which answers each with a writer_report. daemon/store/ has these types. */
 	MESSAGE_STORE_OPEN,   /* writer_settings. The first request to each writer, and again when the limits change. */
@@ -354,6 +355,19 @@ enum finding {
 	FOUND_NOTHING,
 	FOUND_NAMES,
 	FOUND_NAMES_AND_LINES,
+};
+
+struct walk_job {
+	struct reader_job job;
+	uint64_t serial; /* of the runtime in its process, under which the reader keeps what it has read */
+	struct interpreter_facts facts;
+};
+
+/* It may have fewer walks than were asked for. The functions follow, each a 64-bit key and two strings: its name and
+ * its file. Each walk is then a walk_exit, a 32-bit number of walked_frames, and those. Their functions count from 0.
+ */
+struct walks_header {
+	uint32_t n_functions, n_walks;
 };
 
 /* The renamer */

@@ -1,13 +1,30 @@
-/* HotSpot, the JVM of OpenJDK. Its compilers use the frame pointer as an ordinary register unless an option forbids
- * that. It writes a perf map only when it is asked to, or as it exits. */
+/* HotSpot, the JVM of OpenJDK. Its own tables give its frames (hotspot.h). Where they cannot be read, as in a
+ * recording, there are frame pointers and a perf map. Its compilers use the frame pointer as an ordinary register
+ * unless an option forbids that. It writes the map only when it is asked to, or as it exits. */
 
-#include "daemon/runtime/runtime.h"
+#include "daemon/runtime/hotspot.h"
 
 /* A boolean option is written -XX:+NAME or -XX:-NAME. */
 #define OPTION_PREFIX "-XX:"
 #define FRAME_POINTER_OPTION "PreserveFramePointer"
 
 static const char *const exports[] = { "gHotSpotVMStructs", NULL };
+
+/* The collector and the compilers have threads of their own, which have no methods on their stacks. */
+static const char *const shown_functions[] = { NULL };
+
+static const struct interpreter_kind interpreter = {
+	.image_path = "[java code]",
+	.symbols = {
+		[HOTSPOT_FIELDS] = "gHotSpotVMStructs",
+		[HOTSPOT_FIELD_STRIDE] = "gHotSpotVMStructEntryArrayStride",
+		[HOTSPOT_TYPES] = "gHotSpotVMTypes",
+		[HOTSPOT_TYPE_STRIDE] = "gHotSpotVMTypeEntryArrayStride",
+	},
+	.shown_functions = shown_functions,
+	.inspect = hotspot_inspect,
+	.walker = &hotspot_walker,
+};
 
 /* An environment variable can hold many options, of which the last wins. */
 static void apply_options(const char *options, bool *is_set)
@@ -47,25 +64,34 @@ static bool is_told_to_keep_frame_pointers(struct cursor arguments, struct curso
 	return is_set;
 }
 
+/* The flags help only where the JVM's tables cannot be read. */
 static bool advise(const struct runtime_advice_context *context, enum runtime_flaw flaw, struct runtime_advice *ret)
 {
-	const char *caveat = "";
+	const char *reason = context->problem ?: "profd could not read the JVM's own tables.", *caveat = "";
 
+	if (context->is_recording) {
+		reason = "A recording does not hold the JVM's own tables.";
+		caveat = " In a recording, the flag counts only while the JVM still runs, or if it is on perf's "
+			 "command line.";
+	}
 	switch (flaw) {
 	case RUNTIME_LACKS_NAMES:
-		snprintf(ret->text, sizeof(ret->text),
-			 "Java's methods lack names. Run 'jcmd %u Compiler.perfmap', which also names the samples so "
-			 "far, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit.",
-			 context->pid);
+		snprintf(
+			ret->text, sizeof(ret->text),
+			"Java's methods lack names. %s Run 'jcmd %u Compiler.perfmap', which also names the samples so "
+			"far, or start it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit.",
+			reason, context->pid);
 		return true;
 	case RUNTIME_CUTS_STACKS:
-		if (context->is_recording)
-			caveat = " In a recording, the flag counts only while the JVM still runs, or if it is on "
-				 "perf's command line.";
 		snprintf(ret->text, sizeof(ret->text),
 			 "Stacks end in Java's methods. Start it with -XX:+%s, on its command line or in "
 			 "JAVA_TOOL_OPTIONS.%s",
 			 FRAME_POINTER_OPTION, caveat);
+		return true;
+	case RUNTIME_CUTS_OWN_STACKS:
+		STRING_SET(ret->text, "Stacks end in Java's methods. They are deeper than 64 KiB, belong to a virtual "
+				      "thread that has "
+				      "been parked, or were taken just before the JVM ended. No flag changes that.");
 		return true;
 	default:
 		return false;
@@ -73,11 +99,14 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 }
 
 const struct runtime runtime_hotspot = {
-	.bit = 1 << 1,
+	.bit = HOTSPOT_BIT,
 	.exports = exports,
 	.truncates_map = true,
 	.frame_pointers = FRAME_POINTERS_NOT_KEPT,
 	.is_told_to_keep_frame_pointers = is_told_to_keep_frame_pointers,
+	.interpreter = &interpreter,
 	.advise = advise,
 	.map_hint = "Java with 'jcmd PID Compiler.perfmap'",
+	.map_caveat =
+		"Java's names come from a perf map, which is a snapshot. Where the JVM has moved code, they are wrong.",
 };

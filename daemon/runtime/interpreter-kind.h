@@ -6,7 +6,9 @@
  *   3. The reader looks up each new reference, and gives the function's name, file and lines.
  *
  * Code is freed, and its address used again, all the time. So a reference holds digests of what its function's strings
- * were at the sample, and step 3 gives only strings that still have those digests. */
+ * were at the sample, and step 3 gives only strings that still have those digests.
+ *
+ * A runtime that keeps its frames on the native stack has a walker (code-walker.h) in place of steps 2 and 3. */
 #pragma once
 
 #include "common/vec.h"
@@ -26,19 +28,25 @@ struct process_memory {
 	bool (*read)(const struct process_memory *memory, uint64_t address, void *out, size_t size);
 };
 
-/* 0 if it cannot be read. */
+/* For a field of up to 8 bytes. 0 if it cannot be read. */
+static inline uint64_t memory_read_number(const struct process_memory *memory, uint64_t address, size_t size)
+{
+	uint64_t number = 0;
+
+	return memory->read(memory, address, &number, MIN(size, sizeof(number))) ? number : 0;
+}
+
 static inline uint64_t memory_read_word(const struct process_memory *memory, uint64_t address)
 {
-	uint64_t word;
-
-	return memory->read(memory, address, &word, sizeof(word)) ? word : 0;
+	return memory_read_number(memory, address, sizeof(uint64_t));
 }
 
 /* What inspect() finds. The loop gets it from the reader, and so must not trust it either. */
 struct interpreter_facts {
 	char version[32]; /* for people, such as "Python 3.11" */
 	struct recipe recipe;
-	uint64_t details[24]; /* the runtime's own */
+	uint64_t code_start, code_end; /* of what a walker steps over */
+	uint64_t details[32];          /* the runtime's own */
 };
 
 /* Equal references are to the same function. What the words mean is up to the runtime. */
@@ -53,11 +61,28 @@ struct line_range {
 
 DEFINE_VEC(line_range_vec, struct line_range);
 
+static inline uint32_t line_in_ranges(const struct line_range *ranges, size_t n, uint32_t instruction)
+{
+	size_t low = 0, high = n;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (ranges[middle].end <= instruction)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < n ? ranges[low].line : 0;
+}
+
 struct function_text {
 	char name[FUNCTION_TEXT_MAX], file[FUNCTION_TEXT_MAX];
 	struct line_range_vec lines;
 	bool has_lines; /* they can have gone before the names */
 };
+
+struct code_walker;
 
 struct interpreter_kind {
 	const char *image_path; /* as image_path_is_language() knows it */
@@ -82,4 +107,7 @@ struct interpreter_kind {
 	/* In the reader. False unless the name and the file are proved. `ret` comes without lines. */
 	bool (*look_up)(const struct process_memory *memory, const struct interpreter_facts *facts,
 			const struct function_ref *function, struct function_text *ret);
+
+	/* Or NULL. A kind that has one needs no evaluator, recipe or look_up(). */
+	const struct code_walker *walker;
 };

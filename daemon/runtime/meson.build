@@ -6,6 +6,15 @@ sources = files(
   'cpython-names.c',
   'cpython.c',
   'dotnet.c',
+  'function-texts.c',
+  'hotspot-blobs.c',
+  'hotspot-code.c',
+  'hotspot-frames.c',
+  'hotspot-inspect.c',
+  'hotspot-methods.c',
+  'hotspot-scopes.c',
+  'hotspot-tables.c',
+  'hotspot-walker.c',
   'hotspot.c',
   'recipe-builder.c',
   'runtime-advice.c',
@@ -14,5 +23,5 @@ sources = files(
   'thread-slot.c',
   'v8.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/symbols/isa']
 libraries = []

@@ -53,7 +53,22 @@ bool runtime_advise(const struct runtime_advice_context *context, enum runtime_f
 	case RUNTIME_CUTS_STACKS:
 		STRING_SET(ret->text, "Stacks end in generated code. Have the runtime keep frame pointers.");
 		return true;
+	case RUNTIME_CUTS_OWN_STACKS:
+		snprintf(ret->text, sizeof(ret->text),
+			 "Stacks end among the language's functions. They are deeper than profd follows: %d of those, "
+			 "or 64 KiB "
+			 "of the native stack. No setting raises that.",
+			 RECIPE_FRAMES_MAX);
+		return true;
 	default:
 		return false;
 	}
+}
+
+const char *runtimes_map_caveat(uint32_t runtimes)
+{
+	for (size_t i = 0; runtime_table[i]; i++)
+		if ((runtimes & runtime_table[i]->bit) && runtime_table[i]->map_caveat)
+			return runtime_table[i]->map_caveat;
+	return NULL;
 }

@@ -6,3 +6,6 @@
 
 /* False if there is nothing to say, which can only be so for RUNTIME_HIDES_FUNCTIONS. */
 bool runtime_advise(const struct runtime_advice_context *context, enum runtime_flaw flaw, struct runtime_advice *ret);
+
+/* What to say of names that these runtimes have put into a perf map, or NULL. */
+const char *runtimes_map_caveat(uint32_t runtimes);

@@ -4,7 +4,7 @@
  * tree names a runtime. Other code holds a set of them, as a number with one bit for each, and asks about the set: a
  * process can have several, as when Java embeds Python.
  *
- * Every kind of process uses this folder, so it needs nothing but common/. The symbol worker recognises runtimes, the
+ * Every kind of process uses this folder, so it needs little. The symbol worker recognises runtimes, the
  * opener passes on a process's options, the reader looks into its memory, the event loop unwinds, and profctl gives the
  * advice. */
 #pragma once
@@ -73,6 +73,7 @@ enum runtime_flaw {
 	RUNTIME_LACKS_NAMES,     /* its generated code is unnamed */
 	RUNTIME_CUTS_STACKS,     /* stacks end in its generated code */
 	RUNTIME_HIDES_FUNCTIONS, /* only the interpreter's C functions are seen */
+	RUNTIME_CUTS_OWN_STACKS, /* stacks end among the language's functions */
 };
 
 struct runtime_advice_context {
@@ -118,6 +119,9 @@ struct runtime {
 
 	/* How to make it write a perf map, as an item in a list: "node with --perf-basic-prof". */
 	const char *map_hint;
+
+	/* A sentence to go with any profile that has names from its map. */
+	const char *map_caveat;
 };
 
 /* NULL ends the table. Where the runtimes of one process disagree, the earlier row decides. The table is alone in its

@@ -4,6 +4,7 @@ sources = files(
   'live-memory.c',
   'step.c',
   'unwind.c',
+  'walk-across.c',
   'walk-chain.c',
   'walk-copy.c',
   'walk-plain.c',

@@ -89,6 +89,7 @@ void unwind_progress_done(struct unwind_progress *progress)
 {
 	mapping_unref(TAKE_PTR(progress->awaited));
 	checkpoint_free(TAKE_PTR(progress->checkpoint));
+	code_walk_free(TAKE_PTR(progress->code_walks));
 }
 
 size_t unwind_progress_bytes(const struct unwind_progress *progress)
@@ -98,6 +99,8 @@ size_t unwind_progress_bytes(const struct unwind_progress *progress)
 
 bool unwind_is_worth_resuming(const struct unwind_progress *progress)
 {
+	if (progress->code_walks && !code_walk_is_answered(progress->code_walks))
+		return false;
 	return !progress->awaited || mapping_dso(progress->awaited);
 }
 
@@ -250,6 +253,7 @@ bool unwind(const struct unwind_request *request, struct unwind_progress *progre
 	struct walk walk;
 
 	walk_init(&walk, request, stack);
+	walk.code_walks = progress->code_walks;
 	position.is_resumable = false;
 	if (checkpoint) {
 		checkpoint_restore(checkpoint, &walk);
@@ -257,6 +261,7 @@ bool unwind(const struct unwind_request *request, struct unwind_progress *progre
 		position = checkpoint->position;
 	}
 	stage = run_stages(&walk, stage, &position);
+	progress->code_walks = walk.code_walks;
 	if (stage == STAGE_DONE)
 		return true;
 	assert(request->can_wait);

@@ -7,10 +7,11 @@
 
 struct unwind_checkpoint;
 
-/* What a sample keeps from one attempt to the next. It is zeroed before the first, and owns both. */
+/* What a sample keeps from one attempt to the next. It is zeroed before the first, and owns all of it. */
 struct unwind_progress {
 	struct mapping *awaited;              /* NULL if it waits for something else than a file */
 	struct unwind_checkpoint *checkpoint; /* NULL if it begins at its leaf */
+	struct code_walk *code_walks;         /* the latest, or NULL */
 };
 
 void unwind_progress_done(struct unwind_progress *progress);

@@ -1,5 +1,7 @@
 #include "daemon/unwind/walk-copy.h"
 
+#include "daemon/machine/process-interpreter.h"
+#include "daemon/unwind/walk-across.h"
 #include "daemon/unwind/walk-plain.h"
 #include "daemon/unwind/walk-rules.h"
 
@@ -7,7 +9,8 @@
 
 enum entry {
 	ENTERED_ROOT,
-	ENTERED_CODE, /* the walk has its rule, or NULL */
+	ENTERED_CODE,    /* the walk has its rule, or NULL */
+	ENTERED_RUNTIME, /* code that the reader must walk; nothing is pushed yet */
 	ENTERED_NOTHING,
 };
 
@@ -58,6 +61,8 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 
 	walk->rule = NULL;
 	if (!frame.image) {
+		if (!walk->must_wait && process_walks_code_at(walk->request->process, state->pc))
+			return ENTERED_RUNTIME;
 		if (is_leaf)
 			push_at(walk, frame, state);
 		return ENTERED_NOTHING;
@@ -155,6 +160,19 @@ static bool step(struct walk *walk, struct walk_position *position)
 	return rule->derived_kind != DERIVED_GO_SWITCH || walk_push_unknown(walk);
 }
 
+/* The runtime's frames have checked the guesses that led to them. */
+static bool step_across_runtime(struct walk *walk, struct walk_position *position)
+{
+	if (!walk_across_runtime(walk, &position->state, position->was_interrupted)) {
+		position->is_resumable = walk->must_wait;
+		return false;
+	}
+	position->certain_depth = SIZE_MAX;
+	position->was_interrupted = false;
+	position->callee_has_cfi = false;
+	return true;
+}
+
 /* Pushes the caller that the position is in, or all the callers if short rules lead to a root. Those are tried once,
  * since a stack that has a frame without one would otherwise be gone through again and again. */
 static enum entry enter_caller(struct walk *walk, struct walk_position *position, bool *has_tried_short_rules)
@@ -182,7 +200,14 @@ static enum walk_end walk_callers(struct walk *walk, struct walk_position *posit
 {
 	bool has_tried_short_rules = false;
 
-	while (entry == ENTERED_CODE && walk->rule && !walk->must_wait) {
+	while (((entry == ENTERED_CODE && walk->rule) || entry == ENTERED_RUNTIME) && !walk->must_wait) {
+		if (entry == ENTERED_RUNTIME) {
+			if (!step_across_runtime(walk, position))
+				return END_LOST;
+			has_tried_short_rules = false;
+			entry = enter_caller(walk, position, &has_tried_short_rules);
+			continue;
+		}
 		if (!frame_state_settle_sp(&position->state, walk->rule))
 			break;
 		if (caller_is_beyond_bytes(walk, &position->state, walk->rule))

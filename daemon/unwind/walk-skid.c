@@ -1,5 +1,7 @@
 #include "daemon/unwind/walk-skid.h"
 
+#include "daemon/machine/process-interpreter.h"
+
 /* The event's own frame, and the calls that may have been made within the skid. */
 #define SKID_FRAMES_MAX 4
 
@@ -31,6 +33,10 @@ void walk_undo_skid(struct walk *walk)
 	size_t n_kernel_frames = walk->n_kernel_frames;
 	struct frame leaf;
 
+	/* The reader has named the frames by the registers, and is not asked about a second address. */
+	if (!sample->in_kernel && process_walks_code_at(walk->request->process, sample->precise_ip) &&
+	    stack->frames[0].image && stack->frames[0].image->kind == IMAGE_LANGUAGE)
+		return;
 	if (sample->precise_in_kernel)
 		leaf = kernel_code_frame(&walk->request->catalog->kernel, sample->precise_ip, record->time_ns);
 	else

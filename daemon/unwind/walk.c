@@ -1,5 +1,6 @@
 #include "daemon/unwind/walk.h"
 
+#include "daemon/machine/process-interpreter.h"
 #include "daemon/machine/process-jit.h"
 
 void walk_init(struct walk *walk, const struct unwind_request *request, struct stack *stack)
@@ -48,11 +49,17 @@ static struct frame locate_generated(struct walk *walk, const struct map *map, u
 {
 	const struct unwind_request *request = walk->request;
 	uint64_t time_ns = request->record->time_ns;
-	struct jit *jit = process_jit(request->process, request->catalog);
+	struct jit *jit;
 
+	/* A perf map would only say what was there at some other time. */
+	if (process_walks_code_at(request->process, address))
+		return (struct frame){};
+	jit = process_jit(request->process, request->catalog);
 	if (!jit)
 		return (struct frame){};
 	if (request->can_wait && process_prepare_jit(request->process, time_ns))
+		walk->must_wait = true;
+	if (request->can_wait && process_await_walker(request->process, request->catalog, time_ns))
 		walk->must_wait = true;
 	if (walk->must_wait)
 		return (struct frame){};

@@ -26,6 +26,8 @@ struct walk {
 	bool must_wait;
 	struct mapping *awaited; /* NULL if it waits for something else than a file */
 
+	struct code_walk *code_walks; /* the latest that the sample has asked for, or NULL */
+
 	/* Callers are mostly in the same map as their callees. */
 	const struct map *last_map;
 	struct dso *last_dso;

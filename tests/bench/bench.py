@@ -10,6 +10,7 @@ import cost
 import stacks
 from crowd import bench_crowd
 from history import bench_history
+from java import bench_java
 from page import bench_page
 from profilers import PEERS
 from promptness import bench_promptness
@@ -36,6 +37,7 @@ PARTS = {
     "replay": lambda it: bench_replay(it.seconds),
     "stacks": lambda it: stacks.bench_stacks(choose(WORKLOADS, it), it.seconds or stacks.SECONDS),
     "python": lambda it: bench_python(it.seconds),
+    "java": lambda it: bench_java(),
     "history": lambda it: bench_history(it.seconds),
     "page": lambda it: bench_page(),
     "soak": lambda it: bench_soak(it.seconds),

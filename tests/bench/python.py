@@ -13,16 +13,14 @@ import tempfile
 import time
 
 from cost import WARM_UP_SECONDS, in_turns, sample_microseconds
+from languages import report_agreement, report_stacks
 from profilers import HZ, Profd, profiling
-from rig import TOP, TRUNCATED, Cgroup, Profile, run
+from rig import TOP, Cgroup, Profile, run
 from targets import report, spread
 from workloads import PROGRAMS, serving
 
 PY_SPY = TOP / "build/py-spy/bin/py-spy"
 SECONDS = 60
-
-# Standard errors. Ten functions are compared.
-NOISE_LIMIT = 3
 
 
 def free_port():
@@ -60,28 +58,6 @@ def innermost_by_py_spy(text):
         name, _, place = stack.split(";")[-1].partition(" (")
         counts[name, pathlib.Path(place.rstrip(")").rsplit(":", 1)[0]).name] += n
     return counts
-
-
-def report_agreement(ours, theirs):
-    worst = 0
-    for function, _ in ours.most_common(10):
-        shares = [counts[function] / counts.total() for counts in (ours, theirs)]
-        mean = statistics.mean(shares)
-        error = (mean * (1 - mean) * (1 / ours.total() + 1 / theirs.total())) ** 0.5
-        worst = max(worst, abs(shares[0] - shares[1]) / error)
-        report(f"  {function[0]} ({function[1]})", f"{shares[0]:.1%} / {shares[1]:.1%}")
-    report("The largest difference, in standard errors", f"{worst:.1f}", NOISE_LIMIT, worst <= NOISE_LIMIT)
-
-
-def report_stacks(profile):
-    """Returns the mean number of Python's frames."""
-    in_python = profile.having(r"_\[j\]")
-    n_frames = sum(stack.count("_[j]") * n for stack, n in in_python.lines.items())
-    n_unnamed = sum(stack.count("[python code]") * n for stack, n in in_python.lines.items())
-    whole, named = in_python.lacking(TRUNCATED).total / profile.total, 1 - n_unnamed / n_frames
-    report(f"Whole stacks with Python's frames, of {profile.total}", f"{whole:.2%}", "99%", whole >= 0.99)
-    report("Python's frames that are named", f"{named:.2%}", "99%", named >= 0.99)
-    return round(n_frames / in_python.total)
 
 
 def measure_cpu(home, sampled, seconds):
@@ -130,7 +106,7 @@ def bench_python(seconds):
                 profd.daemon.stop()
                 if PY_SPY.exists():
                     their_cpu = run_py_spy(profd.sampled, worker, seconds, directory / "py-spy")
-        depth = report_stacks(profile)
+        depth = report_stacks(profile, "Python")
         report("profd's CPU", f"{our_cpu:.3%}")
         cost = our_cpu + measure_time_taken(directory, depth)
         report("Both, of the workload's CPU time", f"{cost:.3%}", "0.6%", cost <= 0.006)

@@ -7,6 +7,7 @@ fuzz_targets = {
   'symbols': [1000, []],
   'jit': [1000, []],
   'cpython': [10000, []],
+  'hotspot': [3000, ['made-jvm']],
   'blocks': [1000, ['station']],
   'pages': [1000, ['station']],
   'requests': [1000, ['station']],

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pathlib
+import re
 import shutil
 import time
 
@@ -459,25 +460,42 @@ def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd):
 def java(tmp_path_factory):
     classes = tmp_path_factory.mktemp("classes")
     run("javac", "-d", classes, WORKLOADS / "Phases.java")
-    return ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Phases::*", "-cp", classes, "Phases"]
+    # A method and its caller are then compiled at the same call, whatever else the machine does.
+    return ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Phases::*", "-cp", classes, "Phases"]
+
+
+def disguise_java(cgroup):
+    """Makes the tables of the cgroup's JVM look like those of a version that profd does not know."""
+    pids = (cgroup.path / "cgroup.procs").read_text().split()
+    (pid,) = (pid for pid in pids if pathlib.Path(f"/proc/{pid}/comm").read_text() == "java\n")
+    start, library = re.search(
+        r"^(\w+)-.* (/.*libjvm.so)$", pathlib.Path(f"/proc/{pid}/maps").read_text(), re.M
+    ).groups()
+    offset = re.search(r"(\w+) . gHotSpotVMStructEntryArrayStride", run("nm", "-D", library).stdout)[1]
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(int(start, 16) + int(offset, 16))
+        memory.write(bytes([56]))
 
 
 JAVA_ROOT = rf"^java;{TO_THREAD};.*JavaMain;.*"
 
 
-def test_java_is_named_each_time_that_it_writes_its_map(cgroup, profd, java):
+def test_an_unknown_java_is_named_each_time_that_it_writes_its_map(cgroup, start_profd, java):
     process = cgroup.start("java", "-XX:+PreserveFramePointer", *java)
     process.reached()
+    disguise_java(cgroup)
+    profd = start_profd()
     try:
         run_phase(process)
-        assert f"jcmd {process.pid} Compiler.perfmap" in profd.ask("explain", "--pid", process.pid).stdout
+        advice = profd.ask("explain", "--pid", process.pid).stdout
+        assert f"layout of this build of Java. Run 'jcmd {process.pid} Compiler.perfmap'" in advice
+        assert "snapshot" not in profd.ask("top", "--once").stdout
         run("jcmd", process.pid, "Compiler.perfmap")
+        assert "which is a snapshot" in profd.ask("top", "--once").stdout
         early = profd.profile().having(";deflate")
         assert (
             early.count(rf"{JAVA_ROOT}Phases.middle\(int\)_\[j\];void Phases.earlyCompress\(\)_\[j\];.*;deflate") > 200
         )
-        # For the few milliseconds in which middle() is compiled and its callee is not, an adapter between the two moves
-        # the stack pointer, and the walk stops there.
         assert early.share(TRUNCATED) < 0.01, early.having(TRUNCATED)
         run_phase(process)
         run("jcmd", process.pid, "Compiler.perfmap")
@@ -487,11 +505,13 @@ def test_java_is_named_each_time_that_it_writes_its_map(cgroup, profd, java):
             pathlib.Path("/tmp", leftover).unlink(missing_ok=True)
 
 
-def test_java_in_a_container_is_named_by_the_map_that_it_writes_at_exit(cgroup, profd, java):
-    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", *java[:2], "Phases"]
+def test_an_unknown_java_in_a_container_is_named_by_the_map_that_it_writes_at_exit(cgroup, start_profd, java):
+    flags = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", *java[:3], "Phases"]
     environment = {**os.environ, "JAVA_TOOL_OPTIONS": "-XX:+PreserveFramePointer"}
-    process = cgroup.start(*in_container(java[3], "java", *flags), env=environment)
+    process = cgroup.start(*in_container(java[4], "java", *flags), env=environment)
     process.reached()
+    disguise_java(cgroup)
+    profd = start_profd()
     run_phase(process)
     process.stdin.close()
     process.finish()
@@ -522,6 +542,22 @@ def test_a_recorded_chain_is_followed_through_a_java_that_perf_started_only_with
     assert_chains_cross_java(daemons("--replay", scratch / "data").profile(), sign == "+")
 
 
+def test_a_recording_says_that_javas_names_are_a_snapshot(cgroup, daemons, java, scratch):
+    flags = ["-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
+    (scratch / "input").write_text("\n\n")
+    with (scratch / "input").open() as two_phases:
+        record_chains(cgroup, scratch / "data", "java", *flags, *java, stdin=two_phases)
+    (pid,) = set(run("perf", "script", "-i", scratch / "data", "-G", "-F", "pid").stdout.split())
+    try:
+        replay = daemons("--replay", scratch / "data")
+        assert replay.profile().count("Phases.lateSum") > 0
+        for command in ["top", "--once"], ["dump"], ["explain", "--pid", pid]:
+            assert "which is a snapshot" in replay.ask(*command).stdout
+        assert "which is a snapshot" in replay.ask("dump", "--format", "folded").stderr
+    finally:
+        os.unlink(f"/tmp/perf-{pid}.map")
+
+
 def assert_chains_cross_java(profile, do_cross):
     generated = profile.having(UNNAMED)
     assert generated.total > 200
@@ -532,10 +568,12 @@ def assert_chains_cross_java(profile, do_cross):
         generated.assert_all(rf"{TRUNCATED};{UNNAMED}(?!.*_\[j\])")
 
 
-def test_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, profd, java):
+def test_an_unknown_java_without_frame_pointers_has_true_callers_or_a_marked_stop(cgroup, start_profd, java):
     flags = ["-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
     process = cgroup.start("env", "JAVA_OPTS=-XX:+PreserveFramePointer", "java", *flags, *java)
     process.reached()
+    disguise_java(cgroup)
+    profd = start_profd()
     run_phase(process)
     run_phase(process)
     time.sleep(1 - time.time() % 1)

@@ -2,5 +2,6 @@ uses = ['common', 'daemon/catalog', 'daemon/runtime']
 tests = {
   'catalog': ['sim'],
   'code-map': [],
+  'code-walks': ['made-jvm'],
   'interpreters': ['fake-helpers'],
 }

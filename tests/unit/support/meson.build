@@ -8,6 +8,7 @@ foreach name, parts : {
   'sim': [['daemon/machine'], ['fake-helpers']],
   'testbed': [['daemon/pipeline', 'daemon/store/writer', 'daemon/symbols'], ['fake-helpers', 'fake-loop']],
   'station': [[], ['sim', 'testbed']],
+  'made-jvm': [['daemon/catalog', 'daemon/reader'], []],
   'toy-runtime': [['daemon/runtime'], []],
   'toy-source': [['daemon/pipeline'], []],
 }

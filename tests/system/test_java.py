@@ -1,0 +1,241 @@
+"""Java's own methods, with no flags. Each case of the workload is built so that its true stack is known."""
+
+import json
+import os
+import pathlib
+import platform
+import re
+
+
+import pytest
+from conftest import open_directory
+from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="profd knows Java's frames only on x86-64")
+
+WORKLOADS = TOP / "tests/workloads"
+
+# ./dev fetches these from conda-forge.
+FETCHED = TOP / "build/javas"
+USUAL_VERSIONS = ["debian", "8", "25"]
+FURTHER_VERSIONS = ["11", "21"]
+
+# The options choose what runs the methods. None of them is for profd.
+NOT_INLINED = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shapes*::*"]
+MODES = {
+    "default": [],
+    "interpreted": ["-Xint"],
+    "c1": ["-XX:TieredStopAtLevel=3", *NOT_INLINED],
+    "c2": ["-XX:-TieredCompilation", *NOT_INLINED],
+    "mixed": [*NOT_INLINED, "-XX:CompileCommand=exclude,Shapes*::applyAsInt"],
+}
+
+UNNAMED = r";\[java code\]_\[j\]"
+NO_MORE_METHODS = r"(?!.*_\[j\])"
+
+
+def pytest_generate_tests(metafunc):
+    if "version" in metafunc.fixturenames:
+        metafunc.parametrize("version", USUAL_VERSIONS + FURTHER_VERSIONS * metafunc.config.getoption("--all"))
+
+
+def calls(*names):
+    return "".join(rf";Shapes[.$]{name}_\[j\]" for name in names)
+
+
+TO_ONCE = rf"^java;{TO_THREAD};.*;JavaCalls::call_helper{calls('main', 'repeat', 'once')}"
+
+
+def java_of(version):
+    path = pathlib.Path("/usr/bin/java") if version == "debian" else FETCHED / version / "bin/java"
+    if not path.exists():
+        pytest.skip(f"needs Java {version}, which ./dev fetches where micromamba is installed")
+    return path
+
+
+@pytest.fixture(scope="module")
+def shapes_class(build):
+    """What follows the JVM's options."""
+    with open_directory() as classes:
+        run("javac", "--release", 8, "-d", classes, WORKLOADS / "Shapes.java", WORKLOADS / "Made0.java")
+        made = (classes / "Made0.class").rename(classes / "made")
+        # A JVM that is killed leaves the file of its counters behind, unless it has none.
+        yield ["-XX:+PerfDisableSharedMem", "-cp", classes, "Shapes", build("jni.c", "jni.so"), made]
+
+
+class Jvm:
+    def __init__(self, process):
+        self.process = process
+        self.pid = process.pid
+        process.reached()
+
+    def repeat(self, case, seconds):
+        self.process.stdin.write(f"{case} {seconds}\n".encode())
+        self.process.reached()
+        return self
+
+
+@pytest.fixture
+def start_jvm(cgroup, shapes_class):
+    def start(*options, version="debian", prefix=()):
+        return Jvm(cgroup.start(*prefix, java_of(version), *options, *shapes_class))
+
+    return start
+
+
+def line_of(text):
+    lines = (WORKLOADS / "Shapes.java").read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(text))
+
+
+def assert_nearly_all_whole(profile):
+    """The function that starts the JVM has a frame that is larger than the copy of the stack."""
+    running = profile.having(r"_\[j\]").lacking("create_vm")
+    assert running.share(TRUNCATED) < 0.01, running.having(TRUNCATED)
+
+
+def frames_of(daemon):
+    return json.loads(daemon.ask("dump", "--format", "json").stdout)["frames"]
+
+
+@pytest.mark.parametrize("mode", ["default", "interpreted"])
+def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, start_jvm, version, mode):
+    start_jvm(*MODES[mode], version=version).repeat("shares", 1)
+    spinning = profd.profile().having(calls("spin"))
+    spinning.assert_all(rf"{TO_ONCE}{calls('shares', 'Cart.(total|tax)', 'spin')}{NO_MORE_METHODS}", 600)
+    assert spinning.share(calls("Cart.total")) == pytest.approx(0.75, abs=0.1)
+    places = {(frame["file"], frame["line"]) for frame in frames_of(profd) if frame["function"] == "Shapes$Cart.total"}
+    assert ("Shapes.java", line_of("the call in total")) in places
+    assert re.search(r"PROCESS\n.* Shapes\.spin ", profd.ask("top", "--once").stdout)
+
+
+def test_native_methods_callbacks_threads_stubs_and_handles_have_their_callers(profd, start_jvm, version):
+    jvm = start_jvm(version=version).repeat("callback", 0.5).repeat("copy", 0.6).repeat("handle", 0.3)
+    jvm.repeat("threads", 0)
+    profile = profd.profile()
+    back = rf"{TO_ONCE}{calls('throughC')};Java_Shapes_throughC;call_back{calls('calledBack', 'spin')}"
+    profile.having(calls("calledBack", "spin")).assert_all(back, 200)
+    profile.having(calls("handle")).having(calls("spin")).assert_all(
+        rf"{TO_ONCE}{calls('handle')};java.lang.invoke", 100
+    )
+
+    thread = rf"^[^;]+;{TO_THREAD};.*;JavaCalls::call_helper{calls('Worker.run', 'repeat', 'once')}"
+    deflating = profile.having(";deflate;")
+    deflating.assert_all(rf"{thread}{calls('compress')};java\.util\.zip\.Deflater\.deflate_.*deflateBytes", 200)
+    profile.having(calls("Cart.tax", "spin")).assert_all(thread + calls("shares"), 50)
+
+    # The JVM does not record which inlined method calls a stub.
+    copying = profd.profile("--native").having(calls("once") + r".*;\[StubRoutines[^;]*$")
+    copying.having(calls("main")).assert_all(TO_ONCE, 100)
+    assert profile.having(calls("once")).count("StubRoutines") == 0
+    assert_nearly_all_whole(profile)
+
+
+@pytest.mark.parametrize("mode", ["interpreted", "c1", "c2", "mixed"])
+def test_no_caller_is_wrong_or_missing_while_frames_are_built_and_taken_down(start_profd, start_jvm, version, mode):
+    profd = start_profd("--frequency", 4000)
+    start_jvm(*MODES[mode], version=version).repeat("tiny", 0.7)
+    profile = profd.profile()
+    for letter in "AB":
+        methods = f"{letter}.applyAsInt", f"leaf{letter}"
+        profile.having(calls(methods[0])).assert_all(TO_ONCE + calls("tiny", methods[0]), 50)
+        profile.having(calls(methods[1])).assert_all(TO_ONCE + calls("tiny", *methods))
+    # What is left to once() and repeat() is little, unless the frame of tiny() is skipped.
+    assert profile.share(calls("(once|repeat)") + "$") < 0.02
+    assert_nearly_all_whole(profile)
+
+
+def test_a_frame_that_is_deoptimized_keeps_its_place(profd, start_jvm, version):
+    options = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shapes::invalidate*"]
+    start_jvm(*options, version=version).repeat("deoptimize", 0)
+    path = calls("deoptimize", "invalidated", "invalidate", "repeat", "once", "shares")
+    profd.profile().having(calls("spin")).assert_all(TO_ONCE + path, 300)
+
+
+def test_a_child_takes_nothing_from_its_parents_stacks(profd, start_jvm, version):
+    jvm = start_jvm(version=version).repeat("spawn", 0.15).repeat("shares", 0.4)
+    own = profd.profile("--pid", jvm.pid)
+    own.having(calls("spin")).assert_all(TO_ONCE + calls("shares"), 200)
+    own.having("forkAndExec_").assert_all(TO_ONCE + r";java\.lang\.ProcessBuilder\.start_", 3)
+    assert profd.profile().count("Shapes") == own.count("Shapes")
+
+
+def test_a_deep_stack_is_whole_or_marked(profd, start_jvm):
+    jvm = start_jvm().repeat("deep", 0.3)
+    whole = rf"{TO_ONCE}({calls('recurse')}){{201}}{calls('spin')}"
+    profd.profile().having(calls("recurse", "spin")).assert_all(whole, 100)
+    jvm.repeat("tooDeep", 0.3)
+    cut = profd.profile().having(calls("recurse", "spin")).lacking(whole)
+    cut.assert_all(rf"^java{TRUNCATED}({calls('recurse')}){{500}}", 100)
+
+
+def test_no_name_is_wrong_while_classes_are_compiled_and_dropped(start_profd, start_jvm, version):
+    profd = start_profd("--frequency", 10000)
+    options = ["-Xbatch", "-XX:+UseSerialGC", "-Xmx16m", "-XX:ReservedCodeCacheSize=4m", "-XX:TieredStopAtLevel=1"]
+    jvm = start_jvm(*options, *NOT_INLINED, version=version)
+    while profd.status()["samples"] < 100_000:
+        jvm.repeat("churn", 1)
+    profile = profd.profile().having(calls(r"callee\d"))
+    named = profile.having(";Made")
+    named.assert_all(rf"({calls('churn')}|{UNNAMED});Made(\d)\.run_\[j\];Shapes\.callee\2_", 1000)
+    assert named.total < profile.total
+    for frame in frames_of(profd):
+        if frame["function"].startswith("Made"):
+            assert frame["file"] == frame["function"][:5] + ".java"
+
+
+def test_a_jvm_without_counters_is_named_too(profd, start_jvm):
+    start_jvm("-XX:-UsePerfData").repeat("shares", 0.7)
+    profd.profile().having(calls("spin")).assert_all(TO_ONCE + calls("shares", "Cart.(total|tax)", "spin"), 300)
+
+
+def test_a_jvm_that_was_there_first_is_followed_and_keeps_its_names_in_history(start_profd, start_jvm, restart):
+    jvm = start_jvm().repeat("shares", 0.3)
+    profd = start_profd()
+    jvm.repeat("shares", 0.7)
+    before = profd.profile().having(calls("spin"))
+    jvm.process.stdin.close()
+    jvm.process.finish()
+    after = restart(profd).profile().having(calls("spin"))
+    after.assert_all(TO_ONCE + calls("shares", "Cart.(total|tax)", "spin"), 400)
+    assert after.lines == before.lines
+
+
+def test_a_jvm_in_a_container_is_followed_with_no_copier(profd, start_jvm):
+    start_jvm(prefix=["unshare", "--mount", "--pid", "--fork", "--mount-proc"]).repeat("shares", 0.7)
+    profd.profile().having(calls("Cart.total", "spin")).assert_all(TO_ONCE, 200)
+    assert not profd.status()["copier"]["is_attached"]
+
+
+def test_a_perf_map_is_not_used_where_the_tables_answer(profd, start_jvm):
+    jvm = start_jvm("-XX:+PreserveFramePointer").repeat("shares", 0.3)
+    perf_map = pathlib.Path(f"/tmp/perf-{jvm.pid}.map")
+    try:
+        perf_map.write_text(f"1000 {1 << 47:x} from_the_map\n")
+        jvm.repeat("shares", 0.5)
+        profile = profd.profile()
+    finally:
+        perf_map.unlink()
+    assert profile.count("from_the_map") == 0
+    profile.having(calls("spin")).assert_all(TO_ONCE + calls("shares", "Cart.(total|tax)", "spin"), 400)
+
+
+def test_a_user_sees_only_their_own_methods(profd, start_jvm, ask_as):
+    start_jvm(prefix=as_user(ALICE)).repeat("shares", 0.3)
+    assert "Cart.total" in ask_as(as_user(ALICE), profd, "dump").stdout
+    assert "Cart.total" not in ask_as(as_user(BOB), profd, "dump", check=False).stdout
+
+
+def test_the_walks_go_on_after_the_reader_has_died(profd, start_jvm):
+    jvm = start_jvm().repeat("tiny", 0.3)
+    profd.profile()
+    os.kill(profd.helper("profd-reader"), 9)
+    jvm.repeat("shares", 1)
+    with counting_samples():
+        assert profd.profile().count(TO_ONCE + calls("shares", "Cart.total", "spin")) > 300
+
+
+def test_explain_asks_for_nothing_that_would_not_help(profd, start_jvm):
+    jvm = start_jvm().repeat("shares", 2)
+    advice = profd.ask("explain", "--pid", jvm.pid).stdout
+    assert "[java code]" in advice and not re.search("PreserveFramePointer|perfmap", advice)
