@@ -98,6 +98,14 @@ static void take_frames(struct code_walk *walk, struct function_table *table, co
 	}
 }
 
+size_t code_walks_count_answered(struct cursor answer)
+{
+	struct walks_header header;
+
+	cursor_copy(&answer, &header, sizeof(header));
+	return header.n_walks;
+}
+
 size_t code_walks_take_answer(struct code_walks *queue, struct function_table *table, struct cursor answer)
 {
 	_cleanup_(u32_vec_done) struct u32_vec functions = {};

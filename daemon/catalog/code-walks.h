@@ -48,6 +48,8 @@ static inline bool code_walks_are_waiting(const struct code_walks *queue)
 /* Appends as many as one job should have. Returns their number, or an error. */
 int code_walks_put_job(struct code_walks *queue, struct byte_vec *out);
 
+size_t code_walks_count_answered(struct cursor answer);
+
 /* Returns the number of walks that the answer has. The job's others stay for the next. */
 size_t code_walks_take_answer(struct code_walks *queue, struct function_table *table, struct cursor answer);
 

@@ -56,6 +56,11 @@ static struct interpreter_user *user_of(const struct interpreter *interpreter)
 	return interpreter_user_hash_get(&interpreter->all->users, interpreter->uid);
 }
 
+static bool is_over_share(const struct interpreter *interpreter)
+{
+	return user_of(interpreter)->paid_until_ns > now_of(interpreter->all) + SAVED_SPAN_NS;
+}
+
 static bool has_walker(const struct interpreter *interpreter)
 {
 	return interpreter->runtime->interpreter->walker != NULL;
@@ -187,7 +192,8 @@ void interpreter_prepare(struct interpreter *interpreter, uint32_t pid, uint32_t
 
 bool interpreter_await_inspection(struct interpreter *interpreter, uint32_t tid, uint64_t sample_ns)
 {
-	if (!has_walker(interpreter) || interpreter->is_ready || interpreter->error == -EPROTONOSUPPORT)
+	if (!has_walker(interpreter) || interpreter->is_ready || interpreter->error == -EPROTONOSUPPORT ||
+	    is_over_share(interpreter))
 		return false;
 	/* One that was under way at the sample may have come too early. */
 	if (interpreter->n_inspections >= AWAITED_INSPECTIONS_MAX ||
@@ -200,7 +206,7 @@ bool interpreter_await_inspection(struct interpreter *interpreter, uint32_t tid,
 
 struct code_walk *interpreter_ask_for_walk(struct interpreter *interpreter, struct walk_request request)
 {
-	if (request.pid != interpreter->walked_pid || interpreter->pids.n == 0)
+	if (request.pid != interpreter->walked_pid || interpreter->pids.n == 0 || is_over_share(interpreter))
 		return NULL;
 	interpreter->tid = request.tid;
 	enqueue(interpreter);
@@ -293,6 +299,7 @@ struct interpreter *interpreter_new_like(const struct interpreter *other, uint32
 	if (!interpreter || other->recipe_index < 0)
 		return interpreter;
 	interpreter->facts = other->facts;
+	interpreter->address_space = other->address_space;
 	interpreter->inherited_serial = other->facts.recipe.serial;
 	interpreter->error = add_recipe(interpreter);
 	return interpreter;
@@ -424,18 +431,12 @@ static void finish_job(struct interpreter *interpreter, size_t n_functions, int 
 	keep_within_bounds(interpreter);
 }
 
-static bool is_over_share(const struct interpreter *interpreter)
-{
-	return user_of(interpreter)->paid_until_ns > now_of(interpreter->all) + SAVED_SPAN_NS;
-}
-
-static void charge(struct interpreter *interpreter, uint64_t busy_ns)
+static void charge(struct interpreter *interpreter, uint64_t busy_ns, size_t n_walks)
 {
 	struct interpreter_user *user = user_of(interpreter);
 
 	busy_ns = MIN(busy_ns, protocol_time_limit_ns(HELPER_READER));
-	if (has_walker(interpreter))
-		busy_ns = ns_minus(busy_ns, interpreter->all->n_in_job * FREE_WALK_NS);
+	busy_ns = ns_minus(busy_ns, n_walks * FREE_WALK_NS);
 	user->paid_until_ns = MAX(user->paid_until_ns, now_of(interpreter->all)) + SHARE * busy_ns;
 	if (is_over_share(interpreter) && may_warn(interpreter->all))
 		log_warning(
@@ -454,7 +455,10 @@ static void on_reply(void *owner, struct reply *reply)
 		cursor_copy(&reply->body, &header, sizeof(header));
 	if (reply->error == -EPIPE && may_warn(all))
 		log_warning("The reader of interpreters %s, and is started again.", reply->fate);
-	charge(interpreter, reply->error == -ETIMEDOUT ? FOREVER_NS : header.busy_us * UINT64_C(1000));
+	if (all->n_in_job == 0)
+		interpreter->address_space = header.address_space;
+	charge(interpreter, reply->error == -ETIMEDOUT ? FOREVER_NS : header.busy_us * UINT64_C(1000),
+	       has_walker(interpreter) ? MIN(code_walks_count_answered(reply->body), all->n_in_job) : 0);
 	finish_job(interpreter, all->n_in_job, header.error, reply->body);
 	interpreter_unref(interpreter);
 	interpreters_work(all);
@@ -489,6 +493,7 @@ static struct reader_job job_for(const struct interpreter *interpreter)
 	return (struct reader_job){
 		.tid = interpreter->tid,
 		.runtime = interpreter->runtime->bit,
+		.address_space = interpreter->address_space,
 		.deadline_ns = now_of(interpreter->all) + protocol_time_limit_ns(HELPER_READER),
 	};
 }
@@ -528,6 +533,7 @@ static int send_walks(struct interpreter *interpreter, size_t *ret_n)
 	struct interpreters *all = interpreter->all;
 	struct walk_job job = { .job = job_for(interpreter),
 				.serial = interpreter->serial,
+				.uid = interpreter->uid,
 				.facts = interpreter->facts };
 	int n = code_walks_put_job(&interpreter->walks, &tail);
 	struct request request = {
@@ -554,6 +560,7 @@ static struct interpreter *next_in_turn(struct interpreters *all)
 			open_book(all);
 		else if (!is_over_share(each))
 			return each;
+		code_walks_give_up(&each->walks);
 		if (!waiting || function_table_bytes(&each->functions) > function_table_bytes(&waiting->functions))
 			waiting = each;
 	}

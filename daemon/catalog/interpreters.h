@@ -29,6 +29,7 @@ struct interpreter {
 	bool is_ready;    /* it has been inspected, and has what it needs */
 	int recipe_index; /* in the book, or -1 */
 	struct interpreter_facts facts;
+	uint64_t address_space;    /* in which they were found */
 	uint32_t inherited_serial; /* of the recipe that its process had under another user, or 0 */
 	unsigned n_failed_jobs;    /* in a row */
 	struct function_table functions;

@@ -4,6 +4,8 @@
 #include <malloc.h>
 
 #include "common/clock.h"
+#include "common/hash.h"
+#include "common/io.h"
 #include "daemon/opener/bpf-list.h"
 #include "daemon/opener/cgroup-lookup.h"
 #include "daemon/opener/copier-load.h"
@@ -62,24 +64,45 @@ static int serve_read_memory(struct call *call)
 	return call_answer(call, answer);
 }
 
+/* The kernel keeps what it told the program at its exec: its users, and several addresses that are random. */
+static int identify_address_space(int task_fd, uint64_t *ret)
+{
+	_cleanup_(byte_vec_done) struct byte_vec vector = {};
+	int r = read_file_at(task_fd, "auxv", 4 * KIB, &vector);
+
+	*ret = XXH3_64bits(vector.items, vector.n);
+	return r;
+}
+
 /* The kernel checks the right to a process's memory when this file is opened. So the reader, which has no rights, can
- * read this one process and no other. */
+ * read this one process and no other. After an exec the file is empty, so it is identified after it is opened. */
 static int serve_reader_job(struct call *call)
 {
-	struct parcel parcel = {
-		.type = call->type, .id = call->id, .head = call->body.at, .head_size = call->body.left
-	};
-	_cleanup_close_ int fd = -1;
+	_cleanup_close_ int task_fd = -1, fd = -1;
+	struct parcel parcel = { .type = call->type, .id = call->id, .fd = &fd };
+	uint64_t address_space;
 	struct reader_job job;
 	char path[32];
 	int r;
 
 	cursor_copy(&call->body, &job, sizeof(job));
-	snprintf(path, sizeof(path), "/proc/%u/mem", job.tid);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
+	snprintf(path, sizeof(path), "/proc/%u", job.tid);
+	task_fd = open(path, O_PATH | O_CLOEXEC);
+	if (task_fd >= 0)
+		fd = openat(task_fd, "mem", O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return negative_errno();
-	parcel.fd = &fd;
+	r = identify_address_space(task_fd, &address_space);
+	if (r < 0)
+		return r;
+	if (call->type != MESSAGE_INSPECT && job.address_space != address_space)
+		return -ESRCH;
+	job.address_space = address_space;
+
+	parcel.head = &job;
+	parcel.head_size = sizeof(job);
+	parcel.tail = call->body.at;
+	parcel.tail_size = call->body.left;
 	r = message_send(OPENER_JOBS_FD(HELPER_READER), &parcel);
 	call->is_answered = r == 0;
 	return r;

@@ -101,16 +101,14 @@ int reader_answer(enum message_type type, struct cursor body, const struct proce
 	return -EINVAL;
 }
 
-static int run_job(struct walk_jobs *walk_jobs, const struct message *message, struct byte_vec *out)
+static int run_job(struct walk_jobs *walk_jobs, const struct reader_job *job, const struct message *message,
+		   struct byte_vec *out)
 {
 	struct memory_file file = { .memory.read = read_memory_file, .fd = message->fd };
-	struct cursor body = message_cursor(message);
-	struct reader_job job;
 
-	cursor_copy(&body, &job, sizeof(job));
 	if (file.fd < 0)
 		return -EMFILE;
-	if (monotonic_ns() > job.deadline_ns)
+	if (monotonic_ns() > job->deadline_ns)
 		return -ETIME;
 	if (has_gone(&file))
 		return -ESRCH;
@@ -123,9 +121,14 @@ static int serve(struct walk_jobs *walk_jobs, struct message *message)
 {
 	_cleanup_(byte_vec_done) struct byte_vec result = {};
 	uint64_t begin_ns = monotonic_ns();
-	struct reader_reply reply = { .error = run_job(walk_jobs, message, &result) };
+	struct cursor body = message_cursor(message);
+	struct reader_reply reply;
+	struct reader_job job;
 	struct parcel answer = { .type = message->type, .id = message->id, .head = &reply, .head_size = sizeof(reply) };
 
+	cursor_copy(&body, &job, sizeof(job));
+	reply = (struct reader_reply){ .error = run_job(walk_jobs, &job, message, &result),
+				       .address_space = job.address_space };
 	reply.busy_us = (uint32_t)((monotonic_ns() - begin_ns) / 1000);
 	closep(&message->fd);
 	answer.tail = result.items;

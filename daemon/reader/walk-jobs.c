@@ -8,11 +8,21 @@
 
 #define ATTEMPTS_MAX 3
 
+/* A deep stack of new code takes a fifth of this. Forged tables can take any number, which would have the reader killed
+ * with all that it remembers. */
+#define JOB_READS_MAX 200000
+
 /* A state that is dropped is only read again. Nothing tells the reader that a process has ended. */
 #define STATE_BYTES_MAX (32 * MIB)
 #define ALL_BYTES_MAX (128 * MIB)
 #define STATES_MAX 1024
 #define UNUSED_MAX_NS (600 * NS_PER_S)
+
+struct rationed_memory {
+	struct process_memory memory;
+	const struct process_memory *whole;
+	size_t *n_reads_left;
+};
 
 struct finished_walk {
 	struct walk_exit exit;
@@ -25,6 +35,16 @@ struct finished_walks {
 	struct finished_walk_vec walks;
 	struct walked_frame_vec frames;
 };
+
+static bool read_rationed(const struct process_memory *memory, uint64_t address, void *out, size_t size)
+{
+	const struct rationed_memory *rationed = (const struct rationed_memory *)memory;
+
+	if (*rationed->n_reads_left == 0)
+		return false;
+	--*rationed->n_reads_left;
+	return rationed->whole->read(rationed->whole, address, out, size);
+}
 
 static void finished_walks_done(struct finished_walks *finished)
 {
@@ -52,30 +72,50 @@ static size_t bytes_of(const struct walker_state *state)
 	return state->walker->state_bytes(state->own) + function_texts_bytes(&state->functions);
 }
 
-/* The largest pays for a lack of memory, so that a small process does not for a large one. */
-static void keep_within_bounds(struct walk_jobs *jobs)
+/* The state that has been unused for longest, of the user who has most. Each counts for at least its even part. */
+static struct walker_state *pick_victim(struct walk_jobs *jobs)
 {
-	struct walker_state *largest = jobs->states.items, *oldest = largest;
-	size_t n_bytes = 0;
+	struct walker_state *victim = jobs->states.items;
+	size_t most = 0;
 
 	VEC_FOREACH(state, &jobs->states) {
-		n_bytes += bytes_of(state);
-		if (bytes_of(state) > bytes_of(largest))
-			largest = state;
-		if (state->used_ns < oldest->used_ns)
-			oldest = state;
+		size_t n_bytes = 0;
+
+		VEC_FOREACH(other, &jobs->states)
+			if (other->uid == state->uid)
+				n_bytes += MAX(bytes_of(other), ALL_BYTES_MAX / STATES_MAX);
+		if (n_bytes > most || (n_bytes == most && state->used_ns < victim->used_ns))
+			victim = state;
+		most = MAX(most, n_bytes);
 	}
-	if (n_bytes > ALL_BYTES_MAX || bytes_of(largest) > STATE_BYTES_MAX)
-		drop_state(jobs, largest);
-	else if (jobs->states.n >= STATES_MAX || clock_monotonic_ns(jobs->clock) > oldest->used_ns + UNUSED_MAX_NS)
-		drop_state(jobs, oldest);
+	return victim;
+}
+
+static void keep_within_bounds(struct walk_jobs *jobs, uint64_t now_ns)
+{
+	size_t n_bytes = 0;
+
+	for (size_t i = jobs->states.n; i-- > 0;) {
+		struct walker_state *state = &jobs->states.items[i];
+
+		if (bytes_of(state) > STATE_BYTES_MAX || now_ns > state->used_ns + UNUSED_MAX_NS)
+			drop_state(jobs, state);
+		else
+			n_bytes += bytes_of(state);
+	}
+	while (n_bytes > ALL_BYTES_MAX || jobs->states.n > STATES_MAX) {
+		struct walker_state *victim = pick_victim(jobs);
+
+		n_bytes -= bytes_of(victim);
+		drop_state(jobs, victim);
+	}
 }
 
 /* NULL without memory. */
 static struct walker_state *find_state(struct walk_jobs *jobs, const struct code_walker *walker,
 				       const struct walk_job *job)
 {
-	struct walker_state fresh = { .serial = job->serial, .walker = walker };
+	struct walker_state fresh = { .serial = job->serial, .uid = job->uid, .walker = walker };
 
 	VEC_FOREACH(state, &jobs->states)
 		if (state->serial == job->serial && state->walker == walker)
@@ -169,7 +209,8 @@ int walk_jobs_answer(struct walk_jobs *jobs, struct cursor body, const struct pr
 		     struct byte_vec *out)
 {
 	_cleanup_(finished_walks_done) struct finished_walks finished = {};
-	struct walk_context context = { .memory = memory, .clock = jobs->clock };
+	struct rationed_memory rationed = { { read_rationed }, memory, &(size_t){ JOB_READS_MAX } };
+	struct walk_context context = { .memory = &rationed.memory, .clock = jobs->clock };
 	const struct runtime *runtime;
 	struct walker_state *state;
 	struct walk_job job;
@@ -187,6 +228,6 @@ int walk_jobs_answer(struct walk_jobs *jobs, struct cursor body, const struct pr
 		if (walk_all(state, &context, body, &finished))
 			r = put_walks(state, &finished, out);
 	state->used_ns = clock_monotonic_ns(jobs->clock);
-	keep_within_bounds(jobs);
+	keep_within_bounds(jobs, state->used_ns);
 	return r;
 }

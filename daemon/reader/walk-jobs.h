@@ -6,7 +6,7 @@
 #include "daemon/runtime/code-walker.h"
 
 struct walker_state {
-	uint64_t serial;
+	uint64_t serial, uid;
 	const struct code_walker *walker;
 	void *own;
 	struct function_texts functions;

@@ -342,11 +342,16 @@ struct reader_job {
 	uint32_t tid;         /* any thread of the process */
 	uint32_t runtime;     /* its bit */
 	uint64_t deadline_ns; /* a job that has been given up may still reach the next reader */
+
+	/* Tells one program's memory from that of the next to have the thread's id. The opener fills it in for an
+	 * inspection, and refuses any other job that has the wrong one. */
+	uint64_t address_space;
 };
 
 struct reader_reply {
 	int32_t error; /* -ESRCH if the process has gone */
 	uint32_t busy_us;
+	uint64_t address_space; /* the job's */
 };
 
 /* The answer may end early. For each function, one of these as 32 bits. The name and the file follow as strings. The
@@ -360,6 +365,7 @@ enum finding {
 struct walk_job {
 	struct reader_job job;
 	uint64_t serial; /* of the runtime in its process, under which the reader keeps what it has read */
+	uint64_t uid;    /* whose bounds that counts against */
 	struct interpreter_facts facts;
 };
 

@@ -45,12 +45,18 @@ bool java_add_interpreted(struct java_walk *walk, uint64_t fp, uint64_t bytecode
 {
 	uint64_t saved = java_slot(walk, fp, bytecode_pointer_slot(walk->jvm));
 	uint64_t address = java_slot(walk, fp, SLOT_METHOD);
+	struct method_sighting seen = {
+		.address = address,
+		.bytecode_pointer = saved,
+		.pool_cache = java_slot(walk, fp, bytecode_pointer_slot(walk->jvm) + 2),
+		.sample_ns = walk->sample_ns,
+	};
 	struct hotspot_method method;
 	bool is_found;
 
 	if (address == 0 || fp % WORD != 0 || java_slot(walk, fp, SLOT_CALLER_SP) <= fp)
 		return false;
-	is_found = hotspot_find_method(walk->jvm, (struct method_sighting){ address, saved, walk->sample_ns }, &method);
+	is_found = hotspot_find_method(walk->jvm, seen, &method);
 	/* A native method has no bytecode. */
 	if (is_found && (saved - method.bytecode < method.code_size || method.code_size == 0)) {
 		if (bytecode_pointer - method.bytecode < method.code_size)
@@ -114,11 +120,11 @@ static bool find_return(struct hotspot_jvm *jvm, uint64_t pc, struct hotspot_blo
 
 bool java_has_return_address(struct java_walk *walk, uint64_t start, uint64_t end)
 {
-	for (uint64_t slot = start; slot < end; slot += WORD) {
+	for (uint64_t i = 0; i < MIN(end - start, walk->stack.bytes.left) / WORD; i++) {
 		struct hotspot_return site;
 		struct hotspot_blob blob;
 
-		if (find_return(walk->jvm, java_stack_word(walk, slot), &blob, &site))
+		if (find_return(walk->jvm, java_stack_word(walk, start + i * WORD), &blob, &site))
 			return true;
 	}
 	return false;

@@ -119,7 +119,11 @@ static void find_method_offsets(struct hotspot_tables *tables, struct hotspot_of
 	at->source_file =
 		offset_of(tables, "ConstantPool::_source_file_name_index InstanceKlass::_source_file_name_index");
 	at->class_name = offset_of(tables, "Klass::_name");
-	at->symbol_length = offset_of(tables, "Symbol::_length");
+	/* Java 12 to 14 keep it in the upper half of another field. */
+	if (hotspot_has(tables, "Symbol::_length"))
+		at->symbol_length = offset_of(tables, "Symbol::_length");
+	else
+		at->symbol_length = (uint16_t)(offset_of(tables, "Symbol::_length_and_refcount") + 2);
 	at->symbol_body = offset_of(tables, "Symbol::_body");
 }
 
@@ -157,7 +161,7 @@ static void read_heaps(struct hotspot_tables *tables, struct hotspot_layout *lay
 }
 
 /* With -XX:-UsePerfData there is only the number of collections. A class that was in use at some moment cannot be
- * unloaded before another of those has begun. 0 if the JVM has yet to make the counter. */
+ * unloaded before another of those has begun.  0 if the JVM has yet to make its heap. */
 static uint64_t find_unloadings(struct hotspot_tables *tables)
 {
 	uint64_t heap = hotspot_demand_word(tables, "Universe::_collectedHeap");
@@ -168,6 +172,8 @@ static uint64_t find_unloadings(struct hotspot_tables *tables)
 		if (counter != 0)
 			return counter;
 	}
+	/* That collector does not count its cycles. */
+	tables->failed |= hotspot_flag_is_set(tables, "UseShenandoahGC");
 	return heap == 0 ? 0 : heap + hotspot_demand(tables, "CollectedHeap::_total_collections");
 }
 
@@ -179,10 +185,13 @@ static int find_layout(struct hotspot_tables *tables, struct hotspot_layout *lay
 	layout->has_source_in_pool = hotspot_has(tables, "ConstantPool::_source_file_name_index");
 	read_heaps(tables, layout);
 	layout->call_stub_return = hotspot_demand_word(tables, "StubRoutines::_call_stub_return_address");
+	if (!tables->failed && (layout->call_stub_return == 0 || layout->n_heaps == 0))
+		return -EAGAIN;
+	/* The JVM has made its counters by then, but not its heap. */
 	layout->unloadings = find_unloadings(tables);
 	if (tables->failed)
 		return -EPROTONOSUPPORT;
-	if (layout->call_stub_return == 0 || layout->unloadings == 0 || layout->n_heaps == 0)
+	if (layout->unloadings == 0)
 		return -EAGAIN;
 	layout->has_dense_pc_descs = hotspot_flag_is_set(tables, "DebugNonSafepoints");
 	return 0;

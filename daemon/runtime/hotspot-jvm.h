@@ -19,7 +19,8 @@ struct hotspot_method {
 	uint32_t function;
 	uint32_t first_range, n_ranges; /* in the JVM's `lines` */
 
-	uint64_t identity; /* a digest of the addresses that led to its texts */
+	uint64_t identity;   /* a digest of the addresses that led to its texts */
+	uint64_t pool_cache; /* that its frames have had since then, or 0 */
 	uint64_t first_read_ns;
 	uint32_t era, job;   /* in which it was last read */
 	uint32_t n_outlived; /* eras */
@@ -139,7 +140,7 @@ uint32_t hotspot_take_number(struct cursor *bytes, uint32_t version);
 
 struct method_sighting {
 	uint64_t address;
-	uint64_t bytecode_pointer; /* if the frame has one, which saves some reading */
+	uint64_t bytecode_pointer, pool_cache; /* an interpreted frame has them, which saves some reading */
 	uint64_t sample_ns;
 };
 

@@ -12,6 +12,9 @@
 #define LONG_PAIR 0xff
 #define LONG_PAIR_SIZE_MAX 11
 
+/* The reader drops a state that has grown beyond this, once the job is done. */
+#define ALL_RANGES_MAX (4 * 1024 * 1024)
+
 #define LINES_PIECE_SIZE 512
 #define SMALLEST_PAGE_SIZE 4096
 
@@ -177,7 +180,7 @@ static void read_lines(struct hotspot_jvm *jvm, const struct method_header *head
 	struct line_range *ranges;
 
 	method->first_range = (uint32_t)jvm->lines.n;
-	if (!(header->flags & HAS_LINES) || !read_line_starts(jvm, header))
+	if (!(header->flags & HAS_LINES) || jvm->lines.n > ALL_RANGES_MAX || !read_line_starts(jvm, header))
 		jvm->lines.n = method->first_range;
 	method->n_ranges = (uint32_t)jvm->lines.n - method->first_range;
 	if (method->n_ranges == 0)
@@ -236,8 +239,8 @@ static bool is_still_known(const struct hotspot_jvm *jvm, const struct hotspot_m
 		return true;
 	if (known->era != jvm->era || !known->is_alive)
 		return false;
-	/* An agent that redefines a class has Methods freed without any unloading. */
-	if (seen.bytecode_pointer - known->bytecode < known->code_size)
+	/* An agent that redefines a class has Methods freed without any unloading. The class then gets a new pool. */
+	if (seen.bytecode_pointer - known->bytecode < known->code_size && seen.pool_cache == known->pool_cache)
 		return true;
 	return read_header(jvm, seen.address, &header) && known->identity == identity_of(&header);
 }
@@ -254,6 +257,8 @@ bool hotspot_find_method(struct hotspot_jvm *jvm, struct method_sighting seen, s
 		return false;
 	}
 	ret->job = jvm->job;
+	if (seen.pool_cache != 0)
+		ret->pool_cache = seen.pool_cache;
 	ret->is_alive |= hotspot_is_calm(jvm, seen.sample_ns);
 	(void)hotspot_method_hash_put(&jvm->methods, seen.address, *ret);
 	return true;

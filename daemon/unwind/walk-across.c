@@ -51,7 +51,7 @@ static void push_unnamed(struct walk *walk)
 		walk_push(walk, (struct frame){ table->image, site });
 }
 
-bool walk_across_runtime(struct walk *walk, struct frame_state *state, bool was_interrupted)
+bool walk_across_runtime(struct walk *walk, struct frame_state *state, bool was_interrupted, bool is_guess)
 {
 	const struct arch *arch = state->arch;
 	struct code_walk *asked = find_asked(walk, state);
@@ -63,7 +63,8 @@ bool walk_across_runtime(struct walk *walk, struct frame_state *state, bool was_
 		return false;
 	}
 	if (!asked || (asked->sites.n == 0 && asked->exit.pc == 0)) {
-		push_unnamed(walk);
+		if (!is_guess)
+			push_unnamed(walk);
 		return false;
 	}
 	VEC_FOREACH(site, &asked->sites)

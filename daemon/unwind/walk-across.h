@@ -3,5 +3,6 @@
 
 #include "daemon/unwind/walk.h"
 
-/* Pushes those frames, and turns the state into that of their native caller. False if that is not known, or not yet. */
-bool walk_across_runtime(struct walk *walk, struct frame_state *state, bool was_interrupted);
+/* Pushes those frames, and turns the state into that of their native caller. False if that is not known, or not yet.
+ * A state that is a guess gets no frame unless the reader has found one. */
+bool walk_across_runtime(struct walk *walk, struct frame_state *state, bool was_interrupted, bool is_guess);

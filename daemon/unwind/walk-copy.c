@@ -163,7 +163,12 @@ static bool step(struct walk *walk, struct walk_position *position)
 /* The runtime's frames have checked the guesses that led to them. */
 static bool step_across_runtime(struct walk *walk, struct walk_position *position)
 {
-	if (!walk_across_runtime(walk, &position->state, position->was_interrupted)) {
+	size_t depth = walk->stack->depth;
+
+	if (!walk_across_runtime(walk, &position->state, position->was_interrupted,
+				 position->certain_depth != SIZE_MAX)) {
+		if (!walk->must_wait && walk->stack->depth == depth)
+			walk->stack->depth = MIN(depth, position->certain_depth);
 		position->is_resumable = walk->must_wait;
 		return false;
 	}

@@ -8,6 +8,7 @@ import time
 
 import pytest
 from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run, stopped, wait_until
+from stalls import frozen
 
 SHAPES = TOP / "tests/workloads/shapes.py"
 DEBIANS = pathlib.Path("/usr/bin/python3")
@@ -271,6 +272,17 @@ def test_the_reader_is_confined_and_is_replaced_if_it_dies(profd, debians_script
     os.kill(reader, 9)
     debians_script.repeat("shares", 1)
     assert profd.profile().count(calls("shares", "total", "spin")) > 300
+
+
+def test_a_program_that_has_taken_an_interpreters_place_is_not_read(cgroup, profd):
+    """Its strings are where they were, since the program is the same and neither has ASLR."""
+    script = Script(cgroup, "setarch", "-R", DEBIANS).wait_until_followed(profd)
+    with frozen(profd.helper("profd-opener")):
+        script.repeat("shares", 0.3)
+        profd.status()
+        script.repeat("execute_as_nobody", 0.01)
+    profile = profd.profile("--pid", script.pid)
+    assert profile.count(r"\[python code\]") > 100 and profile.count("Cart.total") == 0
 
 
 def test_samples_that_a_full_ring_loses_are_counted_once(profd, debians_script, cgroup):

@@ -170,6 +170,11 @@ def become_nobody():
     repeat(compute, 0.05)
 
 
+def execute_as_nobody():
+    os.setuid(65534)
+    os.execv(sys.executable, sys.orig_argv)
+
+
 for number in range(10):
     globals()[f"callee_{number}"] = define(f"callee_{number}", "<callee>", "    spin(1000)")
 
