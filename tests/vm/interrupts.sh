@@ -34,7 +34,12 @@ compare_with_the_kernels_account() {
 	sleep 3
 	dump idle
 	grep ^cpu1 /proc/stat >out/stat
-	softirq 8
+	# How many packets pass in a second depends on how much CPU the emulator gets.
+	for _ in 1 2 3 4 5 6; do
+		softirq 8
+		dump by-name --comm '[softirq]'
+		if awk '/net_rx_action/ { n += $NF } END { exit n < 400 }' out/by-name.folded; then break; fi
+	done
 	grep ^cpu1 /proc/stat >>out/stat
 	dump all
 	dump by-name --comm '[softirq]'

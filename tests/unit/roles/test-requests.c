@@ -22,6 +22,7 @@ static struct request request_to(enum helper helper, uint64_t tag)
 {
 	static const struct job jobs[] = { { .kind = JOB_LOAD }, { .kind = JOB_NAME }, { .kind = JOB_LOCATE } };
 	static const enum message_type types[N_HELPERS] = {
+		[HELPER_READER] = MESSAGE_INSPECT,
 		[HELPER_OPENER] = MESSAGE_LIST_PIDS,
 		[HELPER_WRITER] = MESSAGE_STORE_VERIFY,
 		[HELPER_DOWNLOADER] = MESSAGE_DOWNLOAD,
@@ -29,7 +30,7 @@ static struct request request_to(enum helper helper, uint64_t tag)
 	};
 	struct request request = { .type = types[helper], .on_reply = note_reply, .tag = tag };
 
-	if (helper_is_worker(helper)) {
+	if (helper < ARRAY_SIZE(jobs)) {
 		request.type = MESSAGE_JOB;
 		request.head = &jobs[helper];
 		request.head_size = sizeof(*jobs);
