@@ -13,7 +13,7 @@
 #define FRAME_WORDS_MAX (1024 * 1024)
 
 /* If a blob goes so soon after it was in use, others are expected to for some time. */
-#define HASTY_NS NS_PER_S
+#define HASTY_NS (500 * NS_PER_MS)
 #define HASTE_LASTS_NS (10 * NS_PER_S)
 
 /* Returns the start of the block, or 0. */
@@ -154,7 +154,7 @@ static void forget(struct hotspot_jvm *jvm, const struct hotspot_blob *gone)
 {
 	uint64_t now_ns = hotspot_now_ns(jvm);
 
-	if (blob_is_nmethod(gone) && now_ns < gone->last_seen_ns + HASTY_NS)
+	if (blob_is_nmethod(gone) && now_ns < gone->last_used_ns + HASTY_NS)
 		jvm->hasty_until_ns = now_ns + HASTE_LASTS_NS;
 	hotspot_blob_hash_remove(&jvm->blobs, gone->start);
 }
@@ -183,7 +183,7 @@ bool hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t start, struct hotspot_blo
 		return false;
 	*ret = known ? *known : take_blob(jvm, start, copy);
 	ret->job = jvm->job;
-	ret->last_seen_ns = hotspot_now_ns(jvm);
+
 	(void)hotspot_blob_hash_put(&jvm->blobs, start, *ret);
 	return true;
 }
@@ -204,8 +204,12 @@ bool hotspot_blob_around(struct hotspot_jvm *jvm, uint64_t address, struct hotsp
 	return false;
 }
 
-bool hotspot_blob_is_proved(const struct hotspot_jvm *jvm, const struct hotspot_blob *blob, uint64_t sample_ns)
+bool hotspot_prove_blob(struct hotspot_jvm *jvm, const struct hotspot_blob *blob, uint64_t sample_ns)
 {
+	struct hotspot_blob *known = hotspot_blob_hash_get(&jvm->blobs, blob->start);
+
+	if (known)
+		known->last_used_ns = sample_ns;
 	return blob->first_seen_ns <= sample_ns ||
 	       (hotspot_is_calm(jvm, sample_ns) && sample_ns >= jvm->hasty_until_ns);
 }

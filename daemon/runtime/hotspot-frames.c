@@ -75,7 +75,7 @@ void java_add_blob(struct java_walk *walk, const struct hotspot_blob *blob, uint
 {
 	if (!blob_is_nmethod(blob))
 		add_frame(walk, (struct walked_frame){ .function = blob->function });
-	else if (scope != NO_SCOPE && hotspot_blob_is_proved(walk->jvm, blob, walk->sample_ns))
+	else if (scope != NO_SCOPE && hotspot_prove_blob(walk->jvm, blob, walk->sample_ns))
 		hotspot_add_scopes(walk->jvm, scope, walk->sample_ns, walk->frames);
 	else
 		add_frame(walk, (struct walked_frame){ .function = NO_FUNCTION });

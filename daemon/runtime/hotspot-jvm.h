@@ -53,7 +53,8 @@ struct hotspot_blob {
 
 	uint32_t serial; /* no other blob has had it */
 	uint32_t job;    /* that has last found it unchanged */
-	uint64_t first_seen_ns, last_seen_ns;
+	uint64_t first_seen_ns;
+	uint64_t last_used_ns; /* when it was last on a stack */
 };
 
 /* A method of an nmethod, at one of its bytecodes. */
@@ -155,7 +156,9 @@ struct walked_frame hotspot_method_frame(const struct hotspot_jvm *jvm, const st
 
 bool hotspot_blob_around(struct hotspot_jvm *jvm, uint64_t address, struct hotspot_blob *ret);
 bool hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t start, struct hotspot_blob *ret);
-bool hotspot_blob_is_proved(const struct hotspot_jvm *jvm, const struct hotspot_blob *blob, uint64_t sample_ns);
+
+/* For a blob that the sample has on its stack. Whether it is known to have been there then. */
+bool hotspot_prove_blob(struct hotspot_jvm *jvm, const struct hotspot_blob *blob, uint64_t sample_ns);
 
 /* hotspot-scopes.c. Each gives NO_SCOPE if it cannot be read. */
 
