@@ -61,8 +61,17 @@ def measure_time_taken(directory):
     return statistics.median(figures["profd"]) * HZ / 1e6
 
 
+def compare_with_flight_recorder(directory, *options):
+    recording = directory / "javac.jfr"
+    with profiling(Profd, directory) as profd:
+        start = f"-J-XX:StartFlightRecording=settings=profile,filename={recording}"
+        compile_module(profd.sampled, directory, start, *options)
+        profile = profd.daemon.profile("--native")
+    report_agreement(innermost_methods(profile), innermost_by_flight_recorder(recording))
+
+
 def bench_java():
-    print(f"javac compiles {MODULE}: once to warm up, once with no flags, and once with Flight Recorder")
+    print(f"javac compiles {MODULE}: once to warm up, once with no flags, and twice with Flight Recorder")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         directory = pathlib.Path(name)
         unpack_sources(directory)
@@ -72,18 +81,14 @@ def bench_java():
             ours, theirs = profd.home.cpu_seconds(), profd.sampled.cpu_seconds()
             compile_module(profd.sampled, directory)
             our_cpu = (profd.home.cpu_seconds() - ours) / (profd.sampled.cpu_seconds() - theirs)
-            # The threads of the collector and the compilers have other names.
-            report_stacks(profd.daemon.profile("--comm", "javac"), "Java")
+            # The collector and the compilers have threads of their own.
+            report_stacks(profd.daemon.profile().having(r"JavaMain|_\[j\]"), "Java")
             report("profd's memory, MiB", f"{profd.memory_mib():.1f}")
         report("profd's CPU", f"{our_cpu:.3%}")
         cost = our_cpu + measure_time_taken(directory)
         report("Both, of the workload's CPU time", f"{cost:.3%}", "0.6%", cost <= 0.006)
 
-        recording = directory / "javac.jfr"
-        with profiling(Profd, directory) as profd:
-            compile_module(
-                profd.sampled, directory, f"-J-XX:StartFlightRecording=settings=profile,filename={recording}"
-            )
-            profile = profd.daemon.profile("--native")
         print("  The ten hottest methods, by profd / by Flight Recorder")
-        report_agreement(innermost_methods(profile), innermost_by_flight_recorder(recording))
+        compare_with_flight_recorder(directory)
+        print("  The same with -XX:+DebugNonSafepoints, where the JVM tells both which inlined method runs")
+        compare_with_flight_recorder(directory, "-J-XX:+UnlockDiagnosticVMOptions", "-J-XX:+DebugNonSafepoints")
