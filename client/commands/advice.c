@@ -19,6 +19,7 @@ struct adviser {
 	const struct quality *quality;
 	const struct profile_task *task;
 	const char *problem;
+	bool has_language_frames;
 	unsigned n_given;
 	FILE *out;
 };
@@ -42,6 +43,7 @@ static void advise_on_runtime(struct adviser *adviser, enum runtime_flaw flaw)
 		.runtimes = adviser->profile->runtimes,
 		.pid = adviser->task->pid,
 		.is_recording = coverage_is_recording(&adviser->profile->coverage),
+		.has_language_frames = adviser->has_language_frames,
 		.problem = adviser->problem,
 	};
 	struct runtime_advice advice;
@@ -234,14 +236,15 @@ void print_advice(const struct profile *profile, const struct quality *quality, 
 		.problem = problem,
 		.out = out,
 	};
-	bool has_language_frames = false;
+	bool has_generated_code = false;
 
 	VEC_FOREACH(image, &quality->images) {
 		const char *path = image_quality_path(profile, image);
 
-		has_language_frames |= streq(path, JIT_IMAGE_PATH) || image_path_is_language(path);
+		has_generated_code |= streq(path, JIT_IMAGE_PATH);
+		adviser.has_language_frames |= image_path_is_language(path);
 	}
-	if (!has_language_frames)
+	if (!has_generated_code && !adviser.has_language_frames)
 		advise_on_runtime(&adviser, RUNTIME_HIDES_FUNCTIONS);
 	VEC_FOREACH(image, &quality->images)
 		if (image->image != PROFILE_NO_IMAGE)

@@ -9,6 +9,11 @@
 /* In a site's key, where it stands for a whole line. No instruction has this bit. */
 #define LINE_KEY (UINT32_C(1) << 31)
 
+/* In place of a function, where the key's other half is a place. Many references can have the same. */
+#define PLACE_KEY (NO_FUNCTION - 1)
+
+#define INLINED_MAX 64
+
 int function_table_init(struct function_table *table, const struct runtime *runtime)
 {
 	*table = (struct function_table){ .image = image_new(IMAGE_LANGUAGE, runtime->interpreter->image_path) };
@@ -50,7 +55,7 @@ static void name_site(struct function_table *table, uint32_t index, const struct
 	if (function->name == 0)
 		return;
 	site->name = function->name;
-	site->place = image_add_place(table->image, place);
+	site->place = function->place ?: image_add_place(table->image, place);
 }
 
 /* These return an index plus one, or 0 if there is no room. */
@@ -80,7 +85,8 @@ static uint32_t add_site(struct function_table *table, uint64_t key)
 /* All the instructions of a line are one site, which makes for fewer distinct stacks. */
 static uint32_t find_line_site(struct function_table *table, uint32_t index, uint32_t line)
 {
-	uint64_t key = pair_key(index, LINE_KEY | line);
+	uint32_t place = index == NO_FUNCTION ? 0 : table->functions.items[index].place;
+	uint64_t key = place != 0 ? pair_key(PLACE_KEY, place) : pair_key(index, LINE_KEY | line);
 	const uint32_t *known = index_hash_get(&table->site_ids, key);
 	uint32_t id;
 
@@ -198,6 +204,26 @@ static void take_lines(struct function_table *table, struct language_function *f
 	}
 }
 
+static void take_place(struct function_table *table, struct language_function *function, struct cursor *answer)
+{
+	struct place place = { .function = function->name, .file = function->file, .line = cursor_u32(answer) };
+	uint32_t n_inlined = cursor_u32(answer), id = image_add_place(table->image, place);
+
+	for (uint32_t i = 0; i < n_inlined && !answer->failed; i++) {
+		const char *name = cursor_string(answer);
+		const char *file = cursor_string(answer);
+
+		place = (struct place){ .line = cursor_u32(answer), .caller = id };
+		if (id == 0 || i >= INLINED_MAX || answer->failed)
+			continue;
+		place.function = image_add_text(table->image, name);
+		place.file = image_add_text(table->image, file);
+		id = image_add_place(table->image, place) ?: id;
+	}
+	function->place = id;
+	function->is_complete = true;
+}
+
 static void take_finding(struct function_table *table, struct language_function *function, struct cursor *answer)
 {
 	enum finding finding = cursor_u32(answer);
@@ -213,6 +239,8 @@ static void take_finding(struct function_table *table, struct language_function 
 	function->file = image_add_text(table->image, file);
 	if (finding == FOUND_NAMES_AND_LINES)
 		take_lines(table, function, answer);
+	else if (finding == FOUND_PLACE)
+		take_place(table, function, answer);
 
 	for (uint32_t id = function->last_open_site; id != 0; id = table->open_sites.items[id - 1].previous) {
 		const struct open_site *open = &table->open_sites.items[id - 1];

@@ -12,6 +12,7 @@ struct language_function {
 	struct function_ref ref;
 	uint32_t name, file;            /* in the image's texts, or 0 */
 	uint32_t first_range, n_ranges; /* in the table's `ranges` */
+	uint32_t place;                 /* in the image, if it has one for all its instructions; or 0 */
 	uint32_t last_open_site;        /* in the table's `open_sites`, plus one */
 	bool is_complete;               /* it has its lines */
 	bool is_wanted;                 /* it is in the table's `wanted` */

@@ -494,6 +494,8 @@ static struct reader_job job_for(const struct interpreter *interpreter)
 		.tid = interpreter->tid,
 		.runtime = interpreter->runtime->bit,
 		.address_space = interpreter->address_space,
+		.serial = interpreter->serial,
+		.uid = interpreter->uid,
 		.deadline_ns = now_of(interpreter->all) + protocol_time_limit_ns(HELPER_READER),
 	};
 }
@@ -531,10 +533,10 @@ static int send_walks(struct interpreter *interpreter, size_t *ret_n)
 {
 	_cleanup_(byte_vec_done) struct byte_vec tail = {};
 	struct interpreters *all = interpreter->all;
-	struct walk_job job = { .job = job_for(interpreter),
-				.serial = interpreter->serial,
-				.uid = interpreter->uid,
-				.facts = interpreter->facts };
+	struct {
+		struct reader_job job;
+		struct interpreter_facts facts;
+	} job = { job_for(interpreter), interpreter->facts };
 	int n = code_walks_put_job(&interpreter->walks, &tail);
 	struct request request = {
 		.type = MESSAGE_WALK,

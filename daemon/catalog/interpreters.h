@@ -23,6 +23,7 @@ struct interpreter {
 	struct runtime_symbol symbols[RUNTIME_SYMBOLS_MAX]; /* at their addresses in the file */
 	uint64_t load_bias;                                 /* from those to the process's */
 	uint32_t uid;                                       /* whose bounds it counts against */
+	uint64_t serial;
 	unsigned n_refs;
 	struct u32_vec pids; /* of the running processes that have it */
 
@@ -35,7 +36,6 @@ struct interpreter {
 	struct function_table functions;
 
 	/* With a code walker. */
-	uint64_t serial;
 	uint32_t walked_pid; /* a forked child has other memory */
 	struct code_walks walks;
 

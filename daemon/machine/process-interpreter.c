@@ -1,22 +1,24 @@
 #include "daemon/machine/process-interpreter.h"
 
-/* A file's code can be in several maps, of which any will do. */
+/* A file's code can be in several maps. V8 maps a part of its own a second time, and so the largest counts. */
 static bool find_origin(const struct process *process, struct interpreter_origin *origin)
 {
+	uint64_t largest = 0;
+
 	VEC_FOREACH(map, &process->maps->live) {
 		const struct dso *dso = mapping_loaded_dso(map->mapping);
-		uint64_t last_byte = map->end - map->start - 1, own_address;
+		uint64_t size = map->end - map->start, own_address;
 
-		if (!dso || !(dso->layout.runtimes & origin->runtime->bit))
+		if (!dso || !(dso->layout.runtimes & origin->runtime->bit) || size <= largest)
 			continue;
 		/* A segment need not begin or end with a page. */
-		if (!dso_address_of(dso, map->file_offset + last_byte / 2, &own_address))
+		if (!dso_address_of(dso, map->file_offset + size / 2, &own_address))
 			continue;
 		origin->symbols = dso->layout.symbols;
-		origin->load_bias = map->start + last_byte / 2 - own_address;
-		return true;
+		origin->load_bias = map->start + size / 2 - own_address;
+		largest = size;
 	}
-	return false;
+	return largest > 0;
 }
 
 static void create_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes)
@@ -27,6 +29,9 @@ static void create_interpreter(struct process *process, struct catalog *catalog,
 	};
 
 	if (!origin.runtime || !process->maps || !find_origin(process, &origin))
+		return;
+	/* Chromium has V8, but tells nothing of it. */
+	if (origin.runtime->interpreter->has_native_frames && origin.symbols[0].address == 0)
 		return;
 	process->interpreter = interpreter_new(&catalog->interpreters, &origin);
 	if (process->interpreter)

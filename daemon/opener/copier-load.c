@@ -20,7 +20,7 @@ static const _Alignas(uint64_t) unsigned char compiled[] = {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct copier_settings settings;
 
-/* The first has only the program that finds the thread pointer, and makes the maps that the others share. */
+/* The first has only the programs that find their way about a task, and makes the maps that the others share. */
 static struct bpf_object *base, *instances[COPIER_INSTANCES];
 static uint64_t latest_attempts[COPIER_INSTANCES];
 
@@ -32,6 +32,7 @@ static int share_map(struct bpf_object *object, const char *name)
 				 bpf_object__find_map_fd_by_name(base, name));
 }
 
+/* Loads the programs whose names begin with `wanted`. */
 static int load(const char *wanted, struct bpf_object **ret)
 {
 	_cleanup_(bpf_object__closep) struct bpf_object *object =
@@ -42,7 +43,7 @@ static int load(const char *wanted, struct bpf_object **ret)
 	if (!object)
 		return negative_errno();
 	bpf_object__for_each_program(program, object)
-		bpf_program__set_autoload(program, streq(bpf_program__name(program), wanted));
+		bpf_program__set_autoload(program, startswith(bpf_program__name(program), wanted));
 	r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), &settings, sizeof(settings));
 	if (r == 0 && base)
 		r = share_map(object, "profd_recipes");
@@ -61,6 +62,16 @@ static int program_fd(const struct bpf_object *object, const char *name)
 	return bpf_program__fd(bpf_object__find_program_by_name(object, name));
 }
 
+/* Returns what the program does, or an error. */
+static int run_once(const struct bpf_object *object, const char *name)
+{
+	char packet[64] = {};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = sizeof(packet));
+	int r = bpf_prog_test_run_opts(program_fd(object, name), &run);
+
+	return r < 0 ? r : (int)run.retval;
+}
+
 static int find_pid_namespace(void)
 {
 	struct stat status;
@@ -77,8 +88,6 @@ static int find_pid_namespace(void)
 static int load_base(void)
 {
 	_cleanup_(bpf_object__closep) struct bpf_object *object = NULL;
-	char packet[64] = {};
-	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = sizeof(packet));
 	struct utsname system;
 	int r;
 
@@ -88,18 +97,24 @@ static int load_base(void)
 	/* The loop words the failures. */
 	libbpf_set_print(NULL);
 	settings.own_thread_pointer = (uintptr_t)__builtin_thread_pointer();
+	settings.own_system_call = SYS_bpf;
 	r = find_pid_namespace();
 	if (r < 0)
 		return r;
-	r = load("find_thread_pointer", &object);
+	r = load("find_", &object);
 	if (r < 0)
 		return r;
-	r = bpf_prog_test_run_opts(program_fd(object, "find_thread_pointer"), &run);
+	r = run_once(object, "find_thread_pointer");
+	if (r <= 0)
+		return r < 0 ? r : -ENOKEY;
+	settings.thread_pointer_offset = (uint64_t)r;
+#ifdef __x86_64__
+	r = run_once(object, "find_user_registers");
 	if (r < 0)
 		return r;
-	if (run.retval == 0)
-		return -ENOKEY;
-	settings.thread_pointer_offset = run.retval;
+	settings.stack_offset = (uint64_t)r >> 16;
+	settings.registers_offset = (uint16_t)r;
+#endif
 	base = TAKE_PTR(object);
 	return 0;
 }

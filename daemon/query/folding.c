@@ -2,10 +2,17 @@
 
 #include "daemon/runtime/runtime.h"
 
-static bool is_shown(const struct interpreter_kind *kind, const char *name)
+static bool is_own(const struct interpreter_kind *kind, const struct image *image, const char *name)
 {
-	for (const char *const *prefix = kind->shown_functions; *prefix; prefix++)
-		if (startswith(name, *prefix))
+	/* Where functions have native frames, generated code that is none of them is a stub. */
+	if (image->kind == IMAGE_JIT)
+		return kind->has_native_frames && (!*name || starts_with_any(name, kind->own_names));
+	if (image->kind != IMAGE_ELF)
+		return false;
+	if (!kind->own_names || !*name)
+		return true;
+	for (const char *const *part = kind->own_names; *part; part++)
+		if (strstr(name, *part))
 			return true;
 	return false;
 }
@@ -13,7 +20,7 @@ static bool is_shown(const struct interpreter_kind *kind, const char *name)
 static bool is_language_frame(const struct interpreter_kind *kind, const struct image *image, const char *name)
 {
 	if (image->kind == IMAGE_JIT)
-		return kind->map_prefix && startswith(name, kind->map_prefix);
+		return starts_with_any(name, kind->map_prefixes);
 	return image->kind == IMAGE_LANGUAGE;
 }
 
@@ -32,9 +39,9 @@ enum fold fold_step(struct fold_state *state, const struct image *image, uint32_
 		*state = (struct fold_state){ .runtime = runtime->bit };
 		return FOLD_NOTHING;
 	}
-	if (image->kind != IMAGE_ELF || state->runtime != runtime->bit)
+	if (state->runtime != runtime->bit || !is_own(runtime->interpreter, image, name))
 		return FOLD_NOTHING;
-	if (state->is_in_shown_function || !is_shown(runtime->interpreter, name))
+	if (state->is_in_shown_function || !starts_with_any(name, runtime->interpreter->shown_functions))
 		return FOLD_ALL;
 	state->is_in_shown_function = true;
 	return FOLD_INLINED;

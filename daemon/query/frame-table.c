@@ -177,6 +177,16 @@ static uint32_t add_site(struct frame_table *table, struct image_frames *entry, 
 	return add_place(table, entry, site, site->place ? &entry->image->places.items[site->place - 1] : NULL);
 }
 
+uint32_t frame_table_add_call(struct frame_table *table, uint32_t image_id, struct place place)
+{
+	struct image_frames *entry = &table->images.items[image_id - 1];
+
+	if (entry->profile_image == 0 && add_image(table->profile, entry) < 0)
+		return 0;
+	place.caller = 0;
+	return add_place(table, entry, &(struct site){ .name = place.function }, &place);
+}
+
 int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t site, uint32_t *ret_frame)
 {
 	struct image_frames *entry = &table->images.items[image_id - 1];

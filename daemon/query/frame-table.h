@@ -33,6 +33,10 @@ void frame_table_forget_images(struct frame_table *table);
 /* Returns its id, or 0 without memory. The image must gain no sites afterwards. */
 uint32_t frame_table_add_image(struct frame_table *table, const struct image *image);
 
+/* For a language's function that is inlined or has others inlined, and is a frame like any other. Returns the frame
+ * plus one, or 0 without memory. */
+uint32_t frame_table_add_call(struct frame_table *table, uint32_t image_id, struct place place);
+
 /* Gives the innermost of the site's frames. */
 int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t site, uint32_t *ret_frame);
 

@@ -215,6 +215,28 @@ static uint32_t extend_into_hidden_kernel(struct builder *builder, uint32_t call
 	return intern_path(builder, caller, frame);
 }
 
+static uint32_t extend_by_calls(struct builder *builder, uint32_t caller, const struct image *image, uint32_t image_id,
+				uint32_t place_id)
+{
+	struct place place = image->places.items[place_id - 1];
+	uint32_t frame = frame_table_add_call(&builder->frames, image_id, place);
+
+	if (place.caller != 0) {
+		caller = extend_by_calls(builder, caller, image, image_id, place.caller);
+		if (caller == 0)
+			return 0;
+	}
+	return frame == 0 ? 0 : intern_path(builder, caller, frame - 1);
+}
+
+/* The site's place if a language's function is inlined there, or 0. */
+static uint32_t inlined_call_at(const struct image *image, uint32_t site)
+{
+	uint32_t place = image && image->kind == IMAGE_LANGUAGE ? image->sites.items[site].place : 0;
+
+	return place != 0 && image->places.items[place - 1].caller != 0 ? place : 0;
+}
+
 static uint32_t extend_by_frame(struct builder *builder, uint32_t caller, const struct stack_node *node, enum fold fold)
 {
 	const struct image *image = segment_image(builder->segment, node->image);
@@ -224,6 +246,8 @@ static uint32_t extend_by_frame(struct builder *builder, uint32_t caller, const 
 		return extend_into_hidden_kernel(builder, caller);
 	if (*image_id == 0)
 		*image_id = frame_table_add_image(&builder->frames, image);
+	if (*image_id != 0 && inlined_call_at(image, node->site) != 0)
+		return extend_by_calls(builder, caller, image, *image_id, inlined_call_at(image, node->site));
 	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
 		return 0;
 	while (fold == FOLD_INLINED && builder->profile->frames.items[frame].inlined_into != 0)

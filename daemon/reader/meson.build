@@ -1,5 +1,6 @@
 sources = files(
   'reader.c',
+  'states.c',
   'walk-jobs.c',
 )
 uses = ['common', 'daemon/roles', 'daemon/runtime']

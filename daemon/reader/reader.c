@@ -11,6 +11,16 @@
 #define ANSWER_SIZE_MAX (2 * MIB)
 #define LOOK_UP_MAX_NS (20 * NS_PER_MS)
 
+/* A deep stack of new code takes a fifth of this. Forged tables can take any number, which would have the reader killed
+ * with all that it remembers. */
+#define JOB_READS_MAX 200000
+
+struct rationed_memory {
+	struct process_memory memory;
+	const struct process_memory *whole;
+	size_t *n_reads_left;
+};
+
 struct memory_file {
 	struct process_memory memory;
 	int fd;
@@ -21,6 +31,16 @@ static bool read_memory_file(const struct process_memory *memory, uint64_t addre
 	const struct memory_file *file = (const struct memory_file *)memory;
 
 	return address <= INT64_MAX && pread(file->fd, out, size, (off_t)address) == (ssize_t)size;
+}
+
+static bool read_rationed(const struct process_memory *memory, uint64_t address, void *out, size_t size)
+{
+	const struct rationed_memory *rationed = (const struct rationed_memory *)memory;
+
+	if (*rationed->n_reads_left == 0)
+		return false;
+	--*rationed->n_reads_left;
+	return rationed->whole->read(rationed->whole, address, out, size);
 }
 
 /* The file of a process that has ended is empty, where a wrong address gives an error. */
@@ -45,63 +65,103 @@ static int inspect(const struct interpreter_kind *kind, struct cursor body, cons
 	return r;
 }
 
-static int put_finding(enum finding finding, const struct function_text *text, struct byte_vec *out)
+static int put_parts(const struct cursor *parts, size_t n, struct byte_vec *out)
 {
-	uint32_t number = finding, n_ranges = (uint32_t)text->lines.n;
-	const struct cursor parts[] = {
-		cursor_over(&number, sizeof(number)),
-		cursor_over(text->name, strlen(text->name) + 1),
-		cursor_over(text->file, strlen(text->file) + 1),
-		cursor_over(&n_ranges, sizeof(n_ranges)),
-		cursor_over(text->lines.items, n_ranges * sizeof(*text->lines.items)),
-	};
-	static const size_t n_parts[] = { [FOUND_NOTHING] = 1, [FOUND_NAMES] = 3, [FOUND_NAMES_AND_LINES] = 5 };
-
-	for (size_t i = 0; i < n_parts[finding]; i++)
+	for (size_t i = 0; i < n; i++)
 		if (byte_vec_append(out, (const char *)parts[i].at, parts[i].left) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
-static int look_up(const struct interpreter_kind *kind, struct cursor body, const struct process_memory *memory,
+static int put_finding(enum finding finding, const struct function_text *text, struct byte_vec *out)
+{
+	uint32_t number = finding, n_ranges = (uint32_t)text->lines.n;
+	const struct cursor names[] = {
+		cursor_over(&number, sizeof(number)),
+		cursor_over(text->name, strlen(text->name) + 1),
+		cursor_over(text->file, strlen(text->file) + 1),
+	};
+	const struct cursor lines[] = {
+		cursor_over(&n_ranges, sizeof(n_ranges)),
+		cursor_over(text->lines.items, n_ranges * sizeof(*text->lines.items)),
+	};
+	const struct cursor place[] = {
+		cursor_over(&text->line, sizeof(text->line)),
+		cursor_over(&text->n_inlined, sizeof(text->n_inlined)),
+		cursor_over(text->inlined.items, text->inlined.n),
+	};
+	int r = put_parts(names, finding == FOUND_NOTHING ? 1 : ARRAY_SIZE(names), out);
+
+	if (r == 0 && finding == FOUND_NAMES_AND_LINES)
+		return put_parts(lines, ARRAY_SIZE(lines), out);
+	if (r == 0 && finding == FOUND_PLACE)
+		return put_parts(place, ARRAY_SIZE(place), out);
+	return r;
+}
+
+static enum finding finding_of(const struct function_text *text)
+{
+	if (text->is_one_place)
+		return FOUND_PLACE;
+	return text->has_lines ? FOUND_NAMES_AND_LINES : FOUND_NAMES;
+}
+
+static int look_up(const struct interpreter_kind *kind, struct cursor body, const struct look_up_context *context,
 		   struct byte_vec *out)
 {
 	uint64_t end_ns = monotonic_ns() + LOOK_UP_MAX_NS;
-	struct interpreter_facts facts;
 	int r = 0;
 
-	cursor_copy(&body, &facts, sizeof(facts));
 	while (r == 0 && body.left >= sizeof(struct function_ref) && out->n < ANSWER_SIZE_MAX) {
 		enum finding finding = FOUND_NOTHING;
 		struct function_text text = {};
 		struct function_ref function;
 
 		cursor_copy(&body, &function, sizeof(function));
-		if (kind->look_up(memory, &facts, &function, &text))
-			finding = text.has_lines ? FOUND_NAMES_AND_LINES : FOUND_NAMES;
+		if (kind->look_up(context, &function, &text))
+			finding = finding_of(&text);
 		r = put_finding(finding, &text, out);
 		line_range_vec_done(&text.lines);
+		byte_vec_done(&text.inlined);
 		if (monotonic_ns() > end_ns)
 			break;
 	}
 	return r;
 }
 
-int reader_answer(enum message_type type, struct cursor body, const struct process_memory *memory, struct byte_vec *out)
+int reader_answer(struct reader_states *states, enum message_type type, struct cursor body,
+		  const struct process_memory *memory, struct byte_vec *out)
 {
+	struct rationed_memory rationed = { { read_rationed }, memory, &(size_t){ JOB_READS_MAX } };
+	struct interpreter_facts facts;
+	struct look_up_context context = { .memory = &rationed.memory, .facts = &facts };
+	const struct interpreter_kind *kind;
 	const struct runtime *runtime;
 	struct reader_job job;
+	int r = -EINVAL;
 
 	cursor_copy(&body, &job, sizeof(job));
 	runtime = runtimes_find_interpreter(job.runtime);
-	if (runtime && type == MESSAGE_INSPECT)
-		return inspect(runtime->interpreter, body, memory, out);
-	if (runtime && type == MESSAGE_LOOK_UP && runtime->interpreter->look_up)
-		return look_up(runtime->interpreter, body, memory, out);
-	return -EINVAL;
+	if (!runtime)
+		return -EINVAL;
+	kind = runtime->interpreter;
+	if (type == MESSAGE_INSPECT)
+		return inspect(kind, body, context.memory, out);
+
+	cursor_copy(&body, &facts, sizeof(facts));
+	context.state = kind->state ? reader_states_find(states, kind->state, &job, &facts) : NULL;
+	if (kind->state && !context.state)
+		return -ENOMEM;
+	if (type == MESSAGE_LOOK_UP && kind->look_up)
+		r = look_up(kind, body, &context, out);
+	else if (type == MESSAGE_WALK && kind->walker)
+		r = walk_job_answer(kind->walker, context.state,
+				    &(struct walk_context){ context.memory, states->clock }, body, out);
+	reader_states_trim(states);
+	return r;
 }
 
-static int run_job(struct walk_jobs *walk_jobs, const struct reader_job *job, const struct message *message,
+static int run_job(struct reader_states *states, const struct reader_job *job, const struct message *message,
 		   struct byte_vec *out)
 {
 	struct memory_file file = { .memory.read = read_memory_file, .fd = message->fd };
@@ -112,12 +172,10 @@ static int run_job(struct walk_jobs *walk_jobs, const struct reader_job *job, co
 		return -ETIME;
 	if (has_gone(&file))
 		return -ESRCH;
-	if (message->type == MESSAGE_WALK)
-		return walk_jobs_answer(walk_jobs, message_cursor(message), &file.memory, out);
-	return reader_answer(message->type, message_cursor(message), &file.memory, out);
+	return reader_answer(states, message->type, message_cursor(message), &file.memory, out);
 }
 
-static int serve(struct walk_jobs *walk_jobs, struct message *message)
+static int serve(struct reader_states *states, struct message *message)
 {
 	_cleanup_(byte_vec_done) struct byte_vec result = {};
 	uint64_t begin_ns = monotonic_ns();
@@ -127,7 +185,7 @@ static int serve(struct walk_jobs *walk_jobs, struct message *message)
 	struct parcel answer = { .type = message->type, .id = message->id, .head = &reply, .head_size = sizeof(reply) };
 
 	cursor_copy(&body, &job, sizeof(job));
-	reply = (struct reader_reply){ .error = run_job(walk_jobs, &job, message, &result),
+	reply = (struct reader_reply){ .error = run_job(states, &job, message, &result),
 				       .address_space = job.address_space };
 	reply.busy_us = (uint32_t)((monotonic_ns() - begin_ns) / 1000);
 	closep(&message->fd);
@@ -139,7 +197,7 @@ static int serve(struct walk_jobs *walk_jobs, struct message *message)
 static void serve_jobs(void)
 {
 	_cleanup_(message_done) struct message message = MESSAGE_EMPTY;
-	_cleanup_(walk_jobs_done) struct walk_jobs walk_jobs = { .clock = &system_clock };
+	_cleanup_(reader_states_done) struct reader_states states = { .clock = &system_clock };
 
 	for (;;) {
 		struct pollfd sources[] = { { .fd = WORKER_JOBS_FD, .events = POLLIN }, { .fd = HELPER_LOOP_FD } };
@@ -153,7 +211,7 @@ static void serve_jobs(void)
 		r = message_receive(WORKER_JOBS_FD, &message);
 		if (r == -EAGAIN)
 			continue;
-		if (r <= 0 || serve(&walk_jobs, &message) < 0)
+		if (r <= 0 || serve(&states, &message) < 0)
 			return;
 	}
 }

@@ -4,11 +4,12 @@
  */
 #pragma once
 
+#include "daemon/reader/states.h"
 #include "daemon/roles/message.h"
 #include "daemon/roles/protocol.h"
 
 int reader_main(void);
 
-/* For MESSAGE_INSPECT and MESSAGE_LOOK_UP. It appends what follows the reader_reply, and returns the error for that. */
-int reader_answer(enum message_type type, struct cursor body, const struct process_memory *memory,
-		  struct byte_vec *out);
+/* Appends what follows the reader_reply, and returns the error for that. */
+int reader_answer(struct reader_states *states, enum message_type type, struct cursor body,
+		  const struct process_memory *memory, struct byte_vec *out);

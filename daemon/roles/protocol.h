@@ -67,7 +67,8 @@ enum message_type {
 			  * interpreter_facts
 			  */
 	MESSAGE_LOOK_UP, /* reader_job, interpreter_facts, function_refs -> reader_reply, and what enum finding says */
-	MESSAGE_WALK,    /* walk_job, and for each sample a walk_start and its stack -> reader_reply, walks_header */
+	MESSAGE_WALK,    /* reader_job, interpreter_facts, for each sample a walk_start and its stack -> reader_reply,
+			    walks_header */
 
 	/* To the writer, which answers each with a writer_report. daemon/store/ has these types. */
 	MESSAGE_STORE_OPEN,   /* writer_settings. The first request to each writer, and again when the limits change. */
@@ -346,6 +347,9 @@ struct reader_job {
 	/* Tells one program's memory from that of the next to have the thread's id. The opener fills it in for an
 	 * inspection, and refuses any other job that has the wrong one. */
 	uint64_t address_space;
+
+	uint64_t serial; /* of the interpreter, under which the reader keeps what it has read */
+	uint64_t uid;    /* whose bounds that counts against */
 };
 
 struct reader_reply {
@@ -360,13 +364,7 @@ enum finding {
 	FOUND_NOTHING,
 	FOUND_NAMES,
 	FOUND_NAMES_AND_LINES,
-};
-
-struct walk_job {
-	struct reader_job job;
-	uint64_t serial; /* of the runtime in its process, under which the reader keeps what it has read */
-	uint64_t uid;    /* whose bounds that counts against */
-	struct interpreter_facts facts;
+	FOUND_PLACE, /* after the strings: `line`, `n_inlined` and `inlined` of a function_text */
 };
 
 /* It may have fewer walks than were asked for. The functions follow, each a 64-bit key and two strings: its name and

@@ -38,20 +38,18 @@ struct walk_exit {
 struct walk_context {
 	const struct process_memory *memory;
 	const struct clock *clock;
-	struct function_texts *functions; /* it lasts as long as the state */
 };
 
-/* All of this runs in the reader, which keeps a state for each process and may drop it between two jobs. */
+/* All of this runs in the reader, on the state of the runtime's kind. */
 struct code_walker {
-	/* NULL without memory. */
-	void *(*state_new)(const struct interpreter_facts *facts);
-	void (*state_free)(void *state);
-	size_t (*state_bytes)(const void *state);
 
 	/* Around the walks of a job. The context stays valid in between. If end_job() gives false, something has
 	 * changed meanwhile, and the walks must be made again. */
 	void (*begin_job)(void *state, const struct walk_context *context);
 	bool (*end_job)(void *state);
+
+	/* It lasts as long as the state. */
+	struct function_texts *(*functions)(void *state);
 
 	/* Appends the frames, innermost first. */
 	struct walk_exit (*walk)(void *state, const struct walk_start *start, struct cursor stack,

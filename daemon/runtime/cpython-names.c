@@ -3,6 +3,7 @@
 
 #include "daemon/runtime/cpython.h"
 #include "daemon/runtime/recipe-builder.h"
+#include "daemon/runtime/utf8.h"
 
 #define STRING_LENGTH_MAX 4096
 #define TABLE_SIZE_MAX MIB
@@ -46,22 +47,6 @@ static bool read_string(const struct process_memory *memory, const struct cpytho
 	return memory->read(memory, data, ret->bytes, ret->size);
 }
 
-/* Returns the number of bytes. The C library's converters go by the locale, and the reader cannot load one. */
-static size_t encode_utf8(uint32_t character, char *out)
-{
-	static const uint8_t leads[] = { 0x00, 0xc0, 0xe0, 0xf0 };
-	size_t n_more = (size_t)(character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-
-	if (character >> 8 == ESCAPED_BYTES >> 8) {
-		character -= ESCAPED_BYTES;
-		n_more = 0;
-	}
-	out[0] = (char)(leads[n_more] | character >> 6 * n_more);
-	for (size_t i = 1; i <= n_more; i++)
-		out[i] = (char)(0x80 | (character >> 6 * (n_more - i) & 0x3f));
-	return n_more + 1;
-}
-
 /* What does not fit is left out. */
 static void string_to_text(const struct string *string, char text[static FUNCTION_TEXT_MAX])
 {
@@ -71,7 +56,10 @@ static void string_to_text(const struct string *string, char text[static FUNCTIO
 		uint32_t character = 0;
 
 		memcpy(&character, string->bytes + i, string->character_size);
-		length += encode_utf8(character, text + length);
+		if (character >> 8 == ESCAPED_BYTES >> 8)
+			text[length++] = (char)character;
+		else
+			length += encode_utf8(character, text + length);
 	}
 	text[length] = '\0';
 }
@@ -94,10 +82,11 @@ static bool read_lines(const struct process_memory *memory, const struct cpython
 	return cpython_decode_lines(layout->minor, cursor_over(table, size), first_line, out) == 0;
 }
 
-bool cpython_look_up(const struct process_memory *memory, const struct interpreter_facts *facts,
-		     const struct function_ref *function, struct function_text *ret)
+bool cpython_look_up(const struct look_up_context *context, const struct function_ref *function,
+		     struct function_text *ret)
 {
-	struct cpython_layout layout = cpython_layout_of(facts);
+	const struct process_memory *memory = context->memory;
+	struct cpython_layout layout = cpython_layout_of(context->facts);
 	struct string name, file;
 	uint64_t digest;
 

@@ -5,6 +5,8 @@
 
 static const char *const exports[] = { "PyEval_EvalCode", NULL };
 
+static const char *const map_prefixes[] = { "py::", NULL };
+
 /* The garbage collector, and the compiler. A stripped file has names only for some of the ways into them. */
 static const char *const shown_functions[] = {
 	"PyGC_Collect",   "_PyGC_Collect", "gc_collect_main",   "collect_generations", "Py_CompileString",
@@ -21,7 +23,7 @@ static const struct interpreter_kind interpreter = {
 		[CPYTHON_SINCE_3_9] = "PyFrame_GetBack",
 	},
 	.evaluator = CPYTHON_EVALUATOR,
-	.map_prefix = "py::",
+	.map_prefixes = map_prefixes,
 	.shown_functions = shown_functions,
 	.inspect = cpython_inspect,
 	.look_up = cpython_look_up,

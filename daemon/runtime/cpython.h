@@ -91,8 +91,8 @@ enum {
 int cpython_inspect(const struct process_memory *memory, const struct runtime_symbol *symbols,
 		    struct interpreter_facts *ret);
 void cpython_list_frames(const struct frame_evidence *evidence, struct runtime_frames *frames);
-bool cpython_look_up(const struct process_memory *memory, const struct interpreter_facts *facts,
-		     const struct function_ref *function, struct function_text *ret);
+bool cpython_look_up(const struct look_up_context *context, const struct function_ref *function,
+		     struct function_text *ret);
 
 /* Appends the ranges of a code object's table of lines. Their ends are offsets in bytes. */
 int cpython_decode_lines(uint32_t minor, struct cursor table, uint32_t first_line, struct line_range_vec *out);

@@ -1,4 +1,4 @@
-/* function-texts: the names and files of the functions that a code walker has met in one process. Equal texts are one
+/* function-texts: the names and files of the functions that the reader has met in one process. Equal texts are one
  * function, wherever they were read, and a function never changes. A zeroed table is empty. */
 #pragma once
 
@@ -19,6 +19,7 @@ struct function_texts {
 	struct named_function_vec functions;
 	struct index_hash ids; /* by key, plus one */
 	struct byte_vec texts;
+	uint32_t n_answers;
 };
 
 /* Returns its index, or NO_FUNCTION without memory. */

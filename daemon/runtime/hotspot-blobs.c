@@ -108,7 +108,7 @@ static void take_name(struct hotspot_jvm *jvm, struct hotspot_blob *blob)
 	snprintf(shown, sizeof(shown), "[%s]", name);
 	blob->function = NO_FUNCTION;
 	if (!blob_is_nmethod(blob) && *name)
-		blob->function = function_texts_add(jvm->context->functions, shown, "");
+		blob->function = function_texts_add(&jvm->functions, shown, "");
 }
 
 static struct hotspot_blob take_blob(struct hotspot_jvm *jvm, uint64_t start, struct cursor copy)

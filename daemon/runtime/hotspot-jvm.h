@@ -91,6 +91,7 @@ struct hotspot_jvm {
 	uint64_t era_begin_ns;
 	uint64_t hasty_until_ns; /* until then, blobs are taken to be freed soon after their use */
 
+	struct function_texts functions;
 	struct hotspot_method_hash methods;
 	struct line_range_vec lines;
 

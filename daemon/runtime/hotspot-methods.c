@@ -109,7 +109,7 @@ static void drop_numbers(char *class)
 }
 
 /* The file is where javac would look for it: in the folder of its package. */
-static uint32_t read_function(const struct hotspot_jvm *jvm, const struct method_header *header)
+static uint32_t read_function(struct hotspot_jvm *jvm, const struct method_header *header)
 {
 	const struct hotspot_offsets *at = &jvm->layout.at;
 	uint64_t holder = memory_read_word(jvm->memory, header->pool + at->pool_holder);
@@ -128,7 +128,7 @@ static uint32_t read_function(const struct hotspot_jvm *jvm, const struct method
 	for (char *slash = strchr(class, '/'); slash; slash = strchr(slash, '/'))
 		*slash = '.';
 	snprintf(name, sizeof(name), "%s.%s", class, method);
-	return function_texts_add(jvm->context->functions, name, file);
+	return function_texts_add(&jvm->functions, name, file);
 }
 
 static int compare_ranges(const void *a, const void *b)

@@ -231,6 +231,7 @@ static void jvm_free(void *state)
 	hotspot_return_hash_done(&jvm->returns);
 	hotspot_scope_vec_done(&jvm->scopes);
 	index_hash_done(&jvm->scope_ids);
+	function_texts_done(&jvm->functions);
 	free(jvm);
 }
 
@@ -240,7 +241,8 @@ static size_t jvm_bytes(const void *state)
 
 	return hotspot_method_hash_bytes(&jvm->methods) + jvm->lines.n * sizeof(struct line_range) +
 	       hotspot_blob_hash_bytes(&jvm->blobs) + hotspot_return_hash_bytes(&jvm->returns) +
-	       jvm->scopes.n * sizeof(struct hotspot_scope) + index_hash_bytes(&jvm->scope_ids);
+	       jvm->scopes.n * sizeof(struct hotspot_scope) + index_hash_bytes(&jvm->scope_ids) +
+	       function_texts_bytes(&jvm->functions);
 }
 
 /* False if a new era has begun. A count that cannot be read, as when the process has ended, begins one too. */
@@ -281,10 +283,15 @@ static bool end_job(void *state)
 	return false;
 }
 
+static struct function_texts *functions_of(void *state)
+{
+	return &((struct hotspot_jvm *)state)->functions;
+}
+
+const struct state_kind hotspot_state = { .create = jvm_new, .destroy = jvm_free, .bytes = jvm_bytes };
+
 const struct code_walker hotspot_walker = {
-	.state_new = jvm_new,
-	.state_free = jvm_free,
-	.state_bytes = jvm_bytes,
+	.functions = functions_of,
 	.begin_job = begin_job,
 	.end_job = end_job,
 	.walk = walk_java,

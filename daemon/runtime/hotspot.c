@@ -23,6 +23,7 @@ static const struct interpreter_kind interpreter = {
 	},
 	.shown_functions = shown_functions,
 	.inspect = hotspot_inspect,
+	.state = &hotspot_state,
 	.walker = &hotspot_walker,
 };
 

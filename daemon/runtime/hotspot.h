@@ -67,4 +67,5 @@ struct hotspot_layout {
 int hotspot_inspect(const struct process_memory *memory, const struct runtime_symbol *symbols,
 		    struct interpreter_facts *ret);
 
+extern const struct state_kind hotspot_state;
 extern const struct code_walker hotspot_walker;

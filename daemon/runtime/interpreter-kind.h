@@ -14,7 +14,7 @@
 #include "common/vec.h"
 #include "daemon/runtime/recipe.h"
 
-#define RUNTIME_SYMBOLS_MAX 6
+#define RUNTIME_SYMBOLS_MAX 8
 #define FUNCTION_TEXT_MAX 2048
 #define LINE_RANGES_MAX 65536
 
@@ -80,6 +80,25 @@ struct function_text {
 	char name[FUNCTION_TEXT_MAX], file[FUNCTION_TEXT_MAX];
 	struct line_range_vec lines;
 	bool has_lines; /* they can have gone before the names */
+
+	/* In place of `lines`, for a reference that stands for one instruction: its line, and the functions that are
+	 * inlined there, outermost first. Each is its name and its file as strings, and its line in 32 bits. */
+	bool is_one_place;
+	uint32_t line, n_inlined;
+	struct byte_vec inlined;
+};
+
+/* What the reader remembers of one process from job to job. It may drop that between any two. */
+struct state_kind {
+	void *(*create)(const struct interpreter_facts *facts); /* NULL without memory */
+	void (*destroy)(void *state);
+	size_t (*bytes)(const void *state);
+};
+
+struct look_up_context {
+	const struct process_memory *memory;
+	const struct interpreter_facts *facts;
+	void *state; /* NULL if the kind has none */
 };
 
 struct code_walker;
@@ -90,11 +109,15 @@ struct interpreter_kind {
 	/* The exports whose addresses the runtime needs. NULL ends the list. */
 	const char *symbols[RUNTIME_SYMBOLS_MAX];
 
-	/* Which of them is the C function that runs the language's frames. */
+	/* Which of them is the C function that runs the language's frames, unless each of those has a native frame. */
 	size_t evaluator;
+	bool has_native_frames;
 
-	/* What the names of the language's functions begin with in a perf map, or NULL. */
-	const char *map_prefix;
+	/* What the names of the language's functions begin with in a perf map. NULL ends them, and may be the list. */
+	const char *const *map_prefixes;
+
+	/* If its file also holds other libraries: one of these is part of each name that is its own. */
+	const char *const *own_names;
 
 	/* Beginnings of the names of its own C functions that stay when the others are folded away. NULL ends them. */
 	const char *const *shown_functions;
@@ -105,9 +128,19 @@ struct interpreter_kind {
 		       struct interpreter_facts *ret);
 
 	/* In the reader. False unless the name and the file are proved. `ret` comes without lines. */
-	bool (*look_up)(const struct process_memory *memory, const struct interpreter_facts *facts,
-			const struct function_ref *function, struct function_text *ret);
+	bool (*look_up)(const struct look_up_context *context, const struct function_ref *function,
+			struct function_text *ret);
 
-	/* Or NULL. A kind that has one needs no evaluator, recipe or look_up(). */
+	const struct state_kind *state; /* or NULL */
+
+	/* Or NULL. A kind that has one needs a state, and no evaluator, recipe or look_up(). */
 	const struct code_walker *walker;
 };
+
+static inline bool starts_with_any(const char *name, const char *const *prefixes)
+{
+	for (; prefixes && *prefixes; prefixes++)
+		if (startswith(name, *prefixes))
+			return true;
+	return false;
+}

@@ -21,6 +21,11 @@ sources = files(
   'runtime.c',
   'table.c',
   'thread-slot.c',
+  'v8-code.c',
+  'v8-frames.c',
+  'v8-heap.c',
+  'v8-layouts.c',
+  'v8-liveness.c',
   'v8.c',
 )
 uses = ['common', 'daemon/symbols/isa']

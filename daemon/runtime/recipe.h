@@ -2,7 +2,7 @@
  *
  * An interpreter keeps its frames in a list on the heap, and that list is another by the time that the daemon sees the
  * sample. So the copier walks it in the kernel. It knows no language: it has an array of 64-bit words, and each read
- * takes its address from one word and puts what it finds into others. The first reads lead from the thread pointer to
+ * takes its address from one word and puts what it finds into others. The first reads lead from a register to
  * the innermost frame. The others are repeated for each frame, and some of their words are kept. What is kept is called
  * the copy. A read that fails leaves zeroes.
  *
@@ -20,9 +20,12 @@
 enum {
 	WORD_ZERO,
 	WORD_THREAD_POINTER,
+	WORD_USER_FP, /* the thread's registers, or 0 where profd cannot find them */
+	WORD_USER_PC,
+	WORD_USER_SP,
 	WORD_FRAME, /* the address of the frame that is being read. The first reads must set it. */
 	WORD_FIRST_FREE,
-	RECIPE_FRAME_WORDS = 8,
+	RECIPE_FRAME_WORDS = 11,
 	RECIPE_WORDS = 64,
 };
 
@@ -43,7 +46,7 @@ struct recipe_read {
 	__s32 offset;
 	__u8 from, tag_mask, index;
 	__u8 to;
-	__u8 size;      /* in bytes */
+	__u8 size;      /* in bytes. With 0, the address itself goes into the word. */
 	__u8 is_digest; /* then words[size] << size_shift bytes are mixed into words[to] */
 	__u8 size_shift;
 };
@@ -51,7 +54,8 @@ struct recipe_read {
 struct recipe {
 	__u32 serial; /* comes back with each copy */
 	__u8 n_first_reads, n_frame_reads, n_kept;
-	__u8 link; /* the word that has the address of the next frame, or 0 at the end */
+	__u8 link;                /* the word that has the address of the next frame, or 0 at the end */
+	__u8 needs_frame_pointer; /* if the register is in other use, WORD_USER_FP is searched for on the stack */
 	__u8 kept[RECIPE_KEPT_MAX];
 	struct recipe_read first_reads[RECIPE_FIRST_READS_MAX];
 	struct recipe_read frame_reads[RECIPE_FRAME_READS_MAX];

@@ -34,6 +34,8 @@ struct native_frame {
 	uint64_t stack_pointer, size; /* 0 where they are not known */
 	uint64_t address;             /* in its file */
 	uint32_t runtimes;            /* that the file holds */
+	bool is_generated;            /* at run time */
+	bool has_tables;              /* its file says how to unwind it, as a compiler's output does */
 };
 
 /* What there is to know of one sample. */
@@ -60,6 +62,8 @@ struct runtime_frame {
 	uint64_t code_address;
 	struct function_ref function;
 	uint32_t instruction;
+	/* For a kind that has native frames, in place of `stack_address`: the level of the one that it is. */
+	uint32_t level;
 };
 
 struct runtime_frames {
@@ -80,7 +84,8 @@ struct runtime_advice_context {
 	uint32_t runtimes;
 	uint32_t pid;
 	bool is_recording;
-	const char *problem; /* why the daemon cannot copy the process's frames, as a sentence; or NULL */
+	bool has_language_frames; /* some of its functions are shown without a perf map */
+	const char *problem;      /* why the daemon cannot copy the process's frames, as a sentence; or NULL */
 };
 
 /* Whole sentences, without a newline. */

@@ -21,9 +21,13 @@ static bool get_native_frame(const struct frame_evidence *evidence, size_t user_
 	if (level + 1 < stack->depth && ret->stack_pointer != 0 && stack->stack_pointers[level + 1] != 0)
 		ret->size = stack->stack_pointers[level + 1] - ret->stack_pointer;
 	if (frame.image && frame.image->kind == IMAGE_ELF) {
+		const struct cfi_rule *rule = frame_rule(frame);
+
 		ret->address = frame_site(frame)->address;
 		ret->runtimes = frame.image->runtimes;
+		ret->has_tables = rule && rule->derived_kind == DERIVED_NONE;
 	}
+	ret->is_generated = frame.image && frame.image->kind == IMAGE_JIT;
 	return true;
 }
 
@@ -106,13 +110,13 @@ static void rewind_evaluators(struct stack *stack, const struct interpreter *int
 }
 
 /* Each function would otherwise be there twice. */
-static void drop_frames_from_map(struct stack *stack, const char *prefix)
+static void drop_frames_from_map(struct stack *stack, const char *const *prefixes)
 {
 	for (size_t level = stack->depth; level-- > 0;) {
 		struct frame frame = stack->frames[level];
 
 		if (frame.image && frame.image->kind == IMAGE_JIT &&
-		    startswith(strtab_get(&frame.image->texts, frame_site(frame)->name), prefix))
+		    starts_with_any(strtab_get(&frame.image->texts, frame_site(frame)->name), prefixes))
 			stack_splice(stack, level, 1, &frame, 0);
 	}
 }
@@ -176,10 +180,15 @@ void walk_splice_runtime_frames(struct walk *walk)
 		frames[i] = frame_for(walk, &listed.items[i], tid);
 	if (walk->must_wait || listed.n == 0)
 		return;
+	if (runtime->interpreter && runtime->interpreter->has_native_frames) {
+		for (size_t i = 0; i < listed.n; i++)
+			walk->stack->frames[walk->n_kernel_frames + listed.items[i].level] = frames[i];
+		return;
+	}
 	splice(walk->stack, &listed, frames);
 	if (!runtime->interpreter)
 		return;
 	rewind_evaluators(walk->stack, process->interpreter);
-	if (process->jit && runtime->interpreter->map_prefix)
-		drop_frames_from_map(walk->stack, runtime->interpreter->map_prefix);
+	if (process->jit)
+		drop_frames_from_map(walk->stack, runtime->interpreter->map_prefixes);
 }

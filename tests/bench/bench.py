@@ -11,6 +11,7 @@ import stacks
 from crowd import bench_crowd
 from history import bench_history
 from java import bench_java
+from node import bench_node
 from page import bench_page
 from profilers import PEERS
 from promptness import bench_promptness
@@ -38,6 +39,7 @@ PARTS = {
     "stacks": lambda it: stacks.bench_stacks(choose(WORKLOADS, it), it.seconds or stacks.SECONDS),
     "python": lambda it: bench_python(it.seconds),
     "java": lambda it: bench_java(),
+    "node": lambda it: bench_node(),
     "history": lambda it: bench_history(it.seconds),
     "page": lambda it: bench_page(),
     "soak": lambda it: bench_soak(it.seconds),

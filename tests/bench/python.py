@@ -7,16 +7,15 @@ import json
 import pathlib
 import signal
 import socket
-import statistics
 import subprocess
 import tempfile
 import time
 
-from cost import WARM_UP_SECONDS, in_turns, sample_microseconds
-from languages import report_agreement, report_stacks
+from cost import WARM_UP_SECONDS
+from languages import measure_time_taken, report_agreement, report_stacks
 from profilers import HZ, Profd, profiling
 from rig import TOP, Cgroup, Profile, run
-from targets import report, spread
+from targets import report
 from workloads import PROGRAMS, serving
 
 PY_SPY = TOP / "build/py-spy/bin/py-spy"
@@ -78,17 +77,6 @@ def run_py_spy(sampled, worker, seconds, output):
     return share
 
 
-def measure_time_taken(directory, depth):
-    """The share of a thread's time that samples take, at that depth."""
-
-    def microseconds(profiler):
-        return sample_microseconds(profiler.sampled.run("/usr/bin/python3", PROGRAMS / "gaps.py", depth, 3).output)
-
-    figures = in_turns({"profd": Profd}, directory, 5, microseconds)["profd"]
-    report(f"Time taken from a thread with {depth} frames, us a sample", spread(figures))
-    return statistics.median(figures) * HZ / 1e6
-
-
 def bench_python(seconds):
     seconds = seconds or SECONDS
     print(f"Flask under gunicorn, for {seconds} s with profd and then as long with py-spy")
@@ -108,7 +96,7 @@ def bench_python(seconds):
                     their_cpu = run_py_spy(profd.sampled, worker, seconds, directory / "py-spy")
         depth = report_stacks(profile, "Python")
         report("profd's CPU", f"{our_cpu:.3%}")
-        cost = our_cpu + measure_time_taken(directory, depth)
+        cost = our_cpu + measure_time_taken(directory, depth, "/usr/bin/python3", PROGRAMS / "gaps.py")
         report("Both, of the workload's CPU time", f"{cost:.3%}", "0.6%", cost <= 0.006)
         if their_cpu is None:
             print("  py-spy is left out: ./dev fetches it only where micromamba is installed.")

@@ -8,7 +8,7 @@ static struct made_jvm jvm;
 
 bool fuzz_input(struct cursor input)
 {
-	_cleanup_(walk_jobs_done) struct walk_jobs reader = { .clock = &system_clock };
+	_cleanup_(reader_states_done) struct reader_states reader = { .clock = &system_clock };
 	_cleanup_(function_table_done) struct function_table table = {};
 	_cleanup_(byte_vec_done) struct byte_vec unsent = {};
 	struct interpreter_facts facts;

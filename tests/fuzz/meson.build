@@ -7,6 +7,7 @@ fuzz_targets = {
   'symbols': [1000, []],
   'jit': [1000, []],
   'cpython': [10000, []],
+  'v8': [3000, []],
   'hotspot': [3000, ['made-jvm']],
   'blocks': [1000, ['station']],
   'pages': [1000, ['station']],
@@ -19,7 +20,7 @@ is_fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
 fuzz_needs = [daemon_layers, support_deps['testbed'], libinih]
 fuzz_lib = static_library(
   'fuzz',
-  'answers.c', 'fuzz.c', 'made-records.c', 'stage.c', 'walks.c',
+  'answers.c', 'fuzz.c', 'interpreters.c', 'made-records.c', 'stage.c', 'walks.c',
   dependencies: fuzz_needs,
   build_by_default: is_fuzzing,
 )

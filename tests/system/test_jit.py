@@ -381,6 +381,12 @@ def run_phase(process):
     process.reached()
 
 
+@pytest.fixture
+def profd_without_bpf(start_profd, build):
+    """It then has only node's map to go by."""
+    return start_profd(prefix=[build("without-bpf.c", "without-bpf", "-lseccomp")])
+
+
 def start_node(cgroup, *flags):
     process = cgroup.start(*in_container(WORKLOADS, "node", *flags, "phases.js"))
     process.reached()
@@ -388,7 +394,8 @@ def start_node(cgroup, *flags):
 
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
-def test_node_in_a_container_has_whole_stacks_and_early_and_late_names(cgroup, profd, flag):
+def test_node_in_a_container_has_whole_stacks_and_early_and_late_names(cgroup, profd_without_bpf, flag):
+    profd = profd_without_bpf
     node = start_node(cgroup, flag, "--interpreted-frames-native-stack", "--no-turbo-inlining")
     run_phase(node)
     early = profd.profile().having(";deflate").lacking(IN_PAGE_FAULT)
@@ -408,7 +415,8 @@ def renamed_node(scratch):
     return shutil.copy(shutil.which("node"), scratch / "shop")
 
 
-def test_a_renamed_node_is_recognised(cgroup, profd, daemons, renamed_node, scratch):
+def test_a_renamed_node_is_recognised(cgroup, profd_without_bpf, daemons, renamed_node, scratch):
+    profd = profd_without_bpf
     script = "function spin() { for (let i = 0, s = 0; i < 1e8; i++) s = (s + i) % 7 } spin()"
     # Instructions can be read only from a process that is still there, so profd must not be busy with its large file.
     cgroup.run(renamed_node, "-e", "0")
@@ -422,7 +430,8 @@ def test_a_renamed_node_is_recognised(cgroup, profd, daemons, renamed_node, scra
     assert daemons("--replay", scratch / "data").profile().count(rf"{entry};.*{UNNAMED}") > 50
 
 
-def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd):
+def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd_without_bpf):
+    profd = profd_without_bpf
     node = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", "phases.js"]
     process = cgroup.start(*in_container(WORKLOADS, *after_old_map("0 7fffffffffff old"), *node))
     process.reached()
@@ -432,7 +441,8 @@ def test_node_has_all_its_names_though_it_found_an_old_map(cgroup, profd):
     assert "older than" not in profd.log()
 
 
-def test_node_with_a_map_beyond_the_bound_keeps_the_names_of_what_it_runs(cgroup, profd):
+def test_node_with_a_map_beyond_the_bound_keeps_the_names_of_what_it_runs(cgroup, profd_without_bpf):
+    profd = profd_without_bpf
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--no-opt", "--no-flush-bytecode"]
     node = cgroup.start(*in_container(WORKLOADS, "node", *flags, "many-functions.js"))
     node.reached()
@@ -444,7 +454,8 @@ def test_node_with_a_map_beyond_the_bound_keeps_the_names_of_what_it_runs(cgroup
     assert "have reached the bound of 32 MiB for a process" in profd.log()
 
 
-def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd):
+def test_node_that_keeps_dropping_functions_gets_no_wrong_names(cgroup, profd_without_bpf):
+    profd = profd_without_bpf
     flags = ["--interpreted-frames-native-stack", "--no-turbo-inlining", "--expose-gc"]
     node = start_node(cgroup, "--perf-basic-prof", *flags)
     for _ in range(2):

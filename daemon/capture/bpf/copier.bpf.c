@@ -12,6 +12,19 @@
 
 #define TASK_SEARCHED_WORDS 2048
 
+/* On x86-64. These are words of its struct pt_regs, which lies at the top of the task's kernel stack. */
+#define REGISTER_FP 4
+#define REGISTER_FIRST_ARGUMENT 14
+#define REGISTER_SYSTEM_CALL 15
+#define REGISTER_PC 16
+#define REGISTER_SP 19
+#define N_REGISTERS 21
+
+/* A frame pointer is searched for in so many pieces of the stack. It is believed if so many frames follow from it. */
+#define STACK_PIECES 32
+#define CHECKED_FRAMES 4
+#define FRAME_SIZE_MAX (256 * 1024)
+
 /* A value for each CPU can have 32 KiB. */
 #define KEPT_WORDS_MAX 3900
 
@@ -113,6 +126,21 @@ __noinline int mix_digest(__u32 to, __u64 address, __u64 size)
 	return 0;
 }
 
+/* A sample's own registers are the kernel's if it is taken there. */
+static __always_inline void read_user_registers(struct scratch *scratch, const char *task)
+{
+	const char *stack = NULL;
+	__u64 *registers = scratch->digested;
+
+	if (settings.registers_offset == 0)
+		return;
+	bpf_probe_read_kernel(&stack, 8, task + settings.stack_offset);
+	bpf_probe_read_kernel(registers, 8 * N_REGISTERS, stack + settings.registers_offset);
+	scratch->words[WORD_USER_FP] = registers[REGISTER_FP];
+	scratch->words[WORD_USER_PC] = registers[REGISTER_PC];
+	scratch->words[WORD_USER_SP] = registers[REGISTER_SP];
+}
+
 /* Negative if it has failed. */
 static __always_inline long run_read(struct scratch *scratch, const struct recipe_read *read)
 {
@@ -123,6 +151,8 @@ static __always_inline long run_read(struct scratch *scratch, const struct recip
 	address = (address & ~(__u64)read->tag_mask) + read->offset + 8 * *word(scratch, read->index);
 	if (read->is_digest)
 		return mix_digest(read->to, address, *word(scratch, read->size) << read->size_shift % 64);
+	if (size == 0)
+		*word(scratch, read->to) = address;
 	if (size == 0 || size > RECIPE_READ_SIZE_MAX)
 		return 0;
 	return bpf_probe_read_user(word(scratch, read->to), size, (const void *)address);
@@ -162,6 +192,67 @@ __noinline int copy_frame(__u32 index, __u32 n_before)
 	return n_kept;
 }
 
+/* Each frame points to one further up, and has beside that an address that is not on the stack. */
+__noinline int begins_chain(__u64 address)
+{
+	for (int i = 0; i < CHECKED_FRAMES; i++) {
+		__u64 frame[2] = {};
+
+		bpf_probe_read_user(frame, sizeof(frame), (const void *)address);
+		if (frame[0] - address - sizeof(frame) > FRAME_SIZE_MAX || frame[0] % 8 != 0)
+			return 0;
+		if (frame[1] < FRAME_SIZE_MAX || frame[1] - address + FRAME_SIZE_MAX < 2 * FRAME_SIZE_MAX)
+			return 0;
+		address = frame[0];
+	}
+	return 1;
+}
+
+/* Takes the word if it is a lower frame pointer than the best so far. `slot` is where it lies. */
+__noinline int try_frame_pointer(__u64 found, __u64 slot)
+{
+	struct scratch *scratch = only_value(&profd_scratch);
+
+	if (scratch && found - slot < FRAME_SIZE_MAX && found % 8 == 0 && found < scratch->words[WORD_USER_FP] &&
+	    begins_chain(found))
+		scratch->words[WORD_USER_FP] = found;
+	return 0;
+}
+
+__noinline int search_piece(__u64 address)
+{
+	struct scratch *scratch = only_value(&profd_scratch);
+
+	if (!scratch)
+		return 0;
+	bpf_probe_read_user(scratch->digested, RECIPE_DIGEST_SIZE_MAX, (const void *)address);
+	for (__u64 i = 0; i < RECIPE_DIGEST_SIZE_MAX / 8; i++)
+		if (scratch->digested[i] - address < FRAME_SIZE_MAX)
+			try_frame_pointer(scratch->digested[i], address + 8 * i);
+	return 0;
+}
+
+/* A function that uses the register for something else has saved it in its frame. A wrong find does no harm, since the
+ * daemon matches each frame with the unwinder's. */
+__noinline int find_frame_pointer(void)
+{
+	struct scratch *scratch = only_value(&profd_scratch);
+	__u64 sp, fp;
+
+	if (!scratch)
+		return 0;
+	sp = scratch->words[WORD_USER_SP];
+	fp = scratch->words[WORD_USER_FP];
+	if (fp - sp < FRAME_SIZE_MAX && begins_chain(fp))
+		return 0;
+	scratch->words[WORD_USER_FP] = ~0ULL;
+	for (__u64 i = 0; i < STACK_PIECES && sp + i * RECIPE_DIGEST_SIZE_MAX < scratch->words[WORD_USER_FP]; i++)
+		search_piece(sp + i * RECIPE_DIGEST_SIZE_MAX);
+	if (scratch->words[WORD_USER_FP] == ~0ULL)
+		scratch->words[WORD_USER_FP] = 0;
+	return 0;
+}
+
 /* Returns the number of kept words. */
 __noinline int make_copy(__u32 index)
 {
@@ -175,6 +266,9 @@ __noinline int make_copy(__u32 index)
 		return 0;
 	__builtin_memset(scratch->words, 0, 8 * RECIPE_FRAME_WORDS);
 	bpf_probe_read_kernel(&scratch->words[WORD_THREAD_POINTER], 8, task + settings.thread_pointer_offset);
+	read_user_registers(scratch, task);
+	if (recipe->needs_frame_pointer && scratch->words[WORD_USER_SP] != 0)
+		find_frame_pointer();
 	run_first_reads(index);
 	__builtin_memcpy(scratch->header.words, scratch->words, sizeof(scratch->header.words));
 
@@ -254,6 +348,50 @@ int find_thread_pointer(struct __sk_buff *unused)
 		bpf_probe_read_kernel(&found, sizeof(found), task + i);
 		if (found == settings.own_thread_pointer)
 			return 8 * i;
+	}
+	return 0;
+}
+
+/* Whether these are the registers with which the opener has asked the kernel to run a program. */
+static __always_inline int are_own_registers(__u64 address)
+{
+	__u64 found[2] = {};
+
+	bpf_probe_read_kernel(found, sizeof(found), (const __u64 *)address + REGISTER_FIRST_ARGUMENT);
+	return (__u32)found[0] == BPF_PROG_TEST_RUN &&
+	       found[REGISTER_SYSTEM_CALL - REGISTER_FIRST_ARGUMENT] == settings.own_system_call;
+}
+
+/* Returns where the user's registers lie in this kernel stack, or 0. A stack has 16 KiB, or 32 with KASAN. A kernel
+ * that can use FRED leaves two words at its top. */
+__noinline int find_in_stack(__u64 stack)
+{
+	if (OPAQUE(stack) % 4096 != 0 || (__s64)OPAQUE(stack) >= 0)
+		return 0;
+#pragma unroll
+	for (int i = 0; i < 4; i++) {
+		int offset = (16384 << i / 2) - 16 * (i % 2) - 8 * N_REGISTERS;
+
+		if (are_own_registers(stack + offset))
+			return offset;
+	}
+	return 0;
+}
+
+/* The opener runs this once. The low half is that place, and the high half where the task has its stack; or it is 0. */
+SEC("socket")
+int find_user_registers(struct __sk_buff *unused)
+{
+	const __u64 *task = (const __u64 *)bpf_get_current_task();
+
+	for (int i = 1; i < TASK_SEARCHED_WORDS; i++) {
+		__u64 stack = 0;
+		int offset;
+
+		bpf_probe_read_kernel(&stack, sizeof(stack), task + i);
+		offset = find_in_stack(stack);
+		if (offset != 0)
+			return 8 * i << 16 | offset;
 	}
 	return 0;
 }

@@ -35,6 +35,9 @@ struct copier_settings {
 	__u64 own_thread_pointer;    /* for find_thread_pointer() to look for */
 	__u64 thread_pointer_offset; /* in the kernel's task */
 
+	__u64 own_system_call;                /* the number of bpf(), for find_user_registers() */
+	__u64 stack_offset, registers_offset; /* in the task, and in its kernel stack; or zeroes */
+
 	/* profd's pid namespace, or zeroes for the first one. */
 	__u64 namespace_device, namespace_inode;
 };

@@ -9,7 +9,7 @@
 static struct fake_clock fake;
 static struct made_jvm jvm;
 static struct interpreter_facts facts;
-static struct walk_jobs reader;
+static struct reader_states reader;
 static struct code_walks queue;
 static struct function_table table;
 
@@ -18,14 +18,14 @@ static int start(void **state)
 	fake_clock_init(&fake, 100 * NS_PER_S, 0);
 	made_jvm_init(&jvm, 17);
 	assert_int_equal(made_jvm_inspect(&jvm, &facts), 0);
-	reader = (struct walk_jobs){ .clock = &fake.clock };
+	reader = (struct reader_states){ .clock = &fake.clock };
 	code_walks_init(&queue);
 	return function_table_init(&table, runtimes_find_interpreter(HOTSPOT_BIT));
 }
 
 static int stop(void **state)
 {
-	walk_jobs_done(&reader);
+	reader_states_done(&reader);
 	function_table_done(&table);
 	return 0;
 }
@@ -149,14 +149,18 @@ static void a_method_that_has_outlived_many_unloadings_is_named_through_the_next
 static void a_sample_that_gives_up_leaves_the_others_their_own_answers(void **state)
 {
 	_cleanup_(byte_vec_done) struct byte_vec body = {}, answer = {};
-	struct walk_job job = { .job.runtime = HOTSPOT_BIT, .serial = 1, .facts = facts };
+	struct {
+		struct reader_job job;
+		struct interpreter_facts facts;
+	} job = { { .runtime = HOTSPOT_BIT }, facts };
 	struct code_walk *first = sample(), *second = sample_at(0x25, 24), *late;
 
 	assert_int_equal(byte_vec_append(&body, (const char *)&job, sizeof(job)), 0);
 	assert_int_equal(code_walks_put_job(&queue, &body), 2);
 	code_walk_free(first);
 	late = sample();
-	assert_int_equal(walk_jobs_answer(&reader, cursor_over(body.items, body.n), &jvm.memory, &answer), 0);
+	assert_int_equal(reader_answer(&reader, MESSAGE_WALK, cursor_over(body.items, body.n), &jvm.memory, &answer),
+			 0);
 	assert_int_equal(code_walks_take_answer(&queue, &table, cursor_over(answer.items, answer.n)), 2);
 	assert_false(code_walk_is_answered(late));
 	assert_string_equal(walked(second), "total:0 main:2 native");

@@ -277,17 +277,20 @@ struct cursor made_jvm_sample(const struct made_jvm *jvm, struct walk_start *ret
 	return cursor_over(jvm->bytes + (AT_STACK - MADE_JVM_BASE), STACK_SIZE);
 }
 
-int made_jvm_answer(const struct made_jvm *jvm, const struct interpreter_facts *facts, struct walk_jobs *reader,
+int made_jvm_answer(const struct made_jvm *jvm, const struct interpreter_facts *facts, struct reader_states *reader,
 		    struct code_walks *queue, struct function_table *table)
 {
 	_cleanup_(byte_vec_done) struct byte_vec body = {}, answer = {};
-	struct walk_job job = { .job.runtime = HOTSPOT_BIT, .serial = 1, .facts = *facts };
+	struct {
+		struct reader_job job;
+		struct interpreter_facts facts;
+	} job = { { .runtime = HOTSPOT_BIT }, *facts };
 	int r = byte_vec_append(&body, (const char *)&job, sizeof(job));
 
 	if (r == 0)
 		r = code_walks_put_job(queue, &body);
 	if (r >= 0)
-		r = walk_jobs_answer(reader, cursor_over(body.items, body.n), &jvm->memory, &answer);
+		r = reader_answer(reader, MESSAGE_WALK, cursor_over(body.items, body.n), &jvm->memory, &answer);
 	code_walks_take_answer(queue, table, cursor_over(answer.items, answer.n));
 	return r;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/catalog/code-walks.h"
-#include "daemon/reader/walk-jobs.h"
+#include "daemon/reader/reader.h"
 #include "daemon/runtime/hotspot.h"
 
 #define MADE_JVM_BASE 0x10000
@@ -37,5 +37,5 @@ int made_jvm_inspect(const struct made_jvm *jvm, struct interpreter_facts *ret);
 struct cursor made_jvm_sample(const struct made_jvm *jvm, struct walk_start *ret);
 
 /* Has the reader answer the walks that wait, as the loop would. Returns the reader's error. */
-int made_jvm_answer(const struct made_jvm *jvm, const struct interpreter_facts *facts, struct walk_jobs *reader,
+int made_jvm_answer(const struct made_jvm *jvm, const struct interpreter_facts *facts, struct reader_states *reader,
 		    struct code_walks *queue, struct function_table *table);

@@ -1,0 +1,330 @@
+#include "daemon/runtime/v8-heap.h"
+
+#include "daemon/runtime/utf8.h"
+
+/* Offsets that are the same in all versions. */
+#define MAP_TYPE 12
+#define STRING_LENGTH 12
+#define STRING_CONTENTS 16 /* the characters, or another string */
+#define STRING_SECOND 24   /* a second string, a slice's start, or the address of external characters */
+#define SCRIPT_SOURCE 8
+#define SCRIPT_NAME 16
+#define SCRIPT_FIRST_LINE 24
+#define SCOPE_N_VARIABLES 24
+
+/* From so many on, the names of a scope's variables are in one table. */
+#define SCOPE_NAMES_MAX 75
+
+/* In a string's type. */
+#define FIRST_OTHER_TYPE 128
+#define IS_ONE_BYTE 8
+#define IS_UNCACHED 16
+#define SHAPE_MASK 7
+enum {
+	SHAPE_SEQUENTIAL = 0,
+	SHAPE_JOINED = 1,
+	SHAPE_EXTERNAL = 2,
+	SHAPE_SLICE = 3,
+	SHAPE_THIN = 5,
+};
+
+#define STRING_STEPS_MAX 64
+#define NAME_LENGTH_MAX 4096
+#define SOURCE_LENGTH_MAX (64 * MIB)
+#define LINE_ENDS_MAX (4 * 1024 * 1024)
+#define PIECE_SIZE (32 * KIB)
+
+struct characters {
+	uint64_t address, length;
+	unsigned size;
+};
+
+uint16_t v8_type_of(const struct process_memory *memory, uint64_t object)
+{
+	uint64_t map = v8_field(memory, object, 0);
+	uint16_t type;
+
+	return v8_is_pointer(map) && memory->read(memory, map - 1 + MAP_TYPE, &type, sizeof(type)) ? type : UINT16_MAX;
+}
+
+/* False for what is no string, and for one that is still in two parts. */
+static bool find_characters(const struct process_memory *memory, uint64_t string, struct characters *ret)
+{
+	uint64_t start = 0;
+
+	ret->length = memory_read_number(memory, string - 1 + STRING_LENGTH, sizeof(int32_t));
+	for (unsigned step = 0; step < STRING_STEPS_MAX; step++) {
+		uint16_t type = v8_type_of(memory, string);
+		unsigned shape = type & SHAPE_MASK;
+
+		ret->size = type & IS_ONE_BYTE ? 1 : 2;
+		if (type >= FIRST_OTHER_TYPE || (shape == SHAPE_EXTERNAL && type & IS_UNCACHED))
+			return false;
+		if (shape == SHAPE_SEQUENTIAL || shape == SHAPE_EXTERNAL) {
+			ret->address = shape == SHAPE_EXTERNAL ? v8_field(memory, string, STRING_SECOND)
+							       : string - 1 + STRING_CONTENTS;
+			ret->address += start * ret->size;
+			return true;
+		}
+		if (shape == SHAPE_JOINED && v8_field(memory, v8_field(memory, string, STRING_SECOND), 8) >> 32 != 0)
+			return false;
+		if (shape == SHAPE_SLICE)
+			start += (uint32_t)v8_smi(v8_field(memory, string, STRING_SECOND));
+		string = v8_field(memory, string, STRING_CONTENTS);
+	}
+	return false;
+}
+
+static uint32_t take_character(struct cursor *bytes, unsigned size)
+{
+	return size == 1 ? cursor_u8(bytes) : cursor_u16(bytes);
+}
+
+/* Appends what fits. A path is often joined from several strings. */
+static bool append_string(const struct process_memory *memory, uint64_t string, unsigned *steps_left,
+			  char text[static FUNCTION_TEXT_MAX])
+{
+	uint8_t bytes[NAME_LENGTH_MAX * sizeof(uint16_t)];
+	size_t length = strlen(text);
+	struct characters characters;
+	struct cursor rest;
+
+	if (*steps_left == 0)
+		return false;
+	--*steps_left;
+	if (!find_characters(memory, string, &characters)) {
+		uint16_t type = v8_type_of(memory, string);
+
+		return type < FIRST_OTHER_TYPE && (type & SHAPE_MASK) == SHAPE_JOINED &&
+		       append_string(memory, v8_field(memory, string, STRING_CONTENTS), steps_left, text) &&
+		       append_string(memory, v8_field(memory, string, STRING_SECOND), steps_left, text);
+	}
+	rest = cursor_over(bytes, MIN(characters.length, NAME_LENGTH_MAX) * characters.size);
+	if (rest.left > 0 && !memory->read(memory, characters.address, bytes, rest.left))
+		return false;
+	while (rest.left > 0 && length + 4 < FUNCTION_TEXT_MAX) {
+		uint32_t character = take_character(&rest, characters.size);
+
+		if (character >> 10 == 0xd800 >> 10)
+			character = 0x10000 + ((character & 0x3ff) << 10) + (cursor_u16(&rest) & 0x3ff);
+		length += encode_utf8(character, text + length);
+	}
+	text[length] = '\0';
+	return true;
+}
+
+/* The text is empty unless the field has a string. */
+static void read_string_field(const struct process_memory *memory, uint64_t object, uint64_t offset,
+			      char text[static FUNCTION_TEXT_MAX])
+{
+	for (int attempt = 0; attempt < 2; attempt++) {
+		uint64_t string = v8_field(memory, object, offset);
+		bool is_read;
+
+		*text = '\0';
+		is_read = v8_is_pointer(string) && append_string(memory, string, &(unsigned){ STRING_STEPS_MAX }, text);
+		if (string != v8_field(memory, object, offset))
+			continue;
+		if (is_read)
+			return;
+		break;
+	}
+	*text = '\0';
+}
+
+static bool add_line_ends(struct v8_heap *heap, struct characters source)
+{
+	uint8_t bytes[PIECE_SIZE];
+	uint32_t position = 0, last = 0;
+
+	while (position < source.length) {
+		struct cursor rest = cursor_over(bytes, MIN((source.length - position) * source.size, sizeof(bytes)));
+
+		if (!heap->memory->read(heap->memory, source.address + (uint64_t)position * source.size, bytes,
+					rest.left))
+			return false;
+		for (; rest.left > 0; position++) {
+			uint32_t character = take_character(&rest, source.size);
+			bool ends_line =
+				character == '\r' || (character == '\n' && last != '\r') || (character | 1) == 0x2029;
+
+			last = character;
+			if (ends_line &&
+			    (heap->line_ends.n == LINE_ENDS_MAX || u32_vec_push(&heap->line_ends, position) < 0))
+				return false;
+		}
+	}
+	return true;
+}
+
+static struct v8_script find_script(struct v8_heap *heap, struct v8_key key)
+{
+	const struct process_memory *memory = heap->memory;
+	const struct v8_script *known = v8_script_hash_get(&heap->scripts, key);
+	struct v8_script script = { .first_end = (uint32_t)heap->line_ends.n };
+	struct characters characters, again;
+
+	if (known)
+		return *known;
+	script.first_line = v8_smi(v8_field(memory, key.script, SCRIPT_FIRST_LINE));
+	for (int attempt = 0; attempt < 2 && !script.has_lines; attempt++) {
+		heap->line_ends.n = script.first_end;
+		if (!find_characters(memory, v8_field(memory, key.script, SCRIPT_SOURCE), &characters) ||
+		    characters.length > SOURCE_LENGTH_MAX || !add_line_ends(heap, characters))
+			break;
+		script.has_lines = find_characters(memory, v8_field(memory, key.script, SCRIPT_SOURCE), &again) &&
+				   again.address == characters.address;
+	}
+	if (!script.has_lines)
+		heap->line_ends.n = script.first_end;
+	script.n_ends = (uint32_t)heap->line_ends.n - script.first_end;
+	(void)v8_script_hash_put(&heap->scripts, key, script);
+	return script;
+}
+
+uint32_t v8_line_at(const struct v8_heap *heap, const struct v8_script *script, int64_t position)
+{
+	uint32_t low = 0, high = script->n_ends;
+
+	if (!script->has_lines || position < 0)
+		return 0;
+	while (low < high) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (heap->line_ends.items[script->first_end + middle] < position)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return (uint32_t)MAX((int64_t)low + 1 + script->first_line, 0);
+}
+
+/* After its variables, a function's scope has the function's own name and a slot, and then the name that the parser has
+ * inferred from what it is assigned to. Returns the function's position in its script. */
+static int64_t read_scope(const struct v8_heap *heap, uint64_t scope, char name[static FUNCTION_TEXT_MAX])
+{
+	uint64_t n = (uint32_t)v8_smi(v8_field(heap->memory, scope, SCOPE_N_VARIABLES));
+	uint64_t own_name = heap->layout.scope_variables + 8 * (n + (n < SCOPE_NAMES_MAX ? n : 1));
+	uint64_t position = v8_field(heap->memory, scope, heap->layout.scope_position ?: own_name + 24);
+
+	read_string_field(heap->memory, scope, own_name, name);
+	if (!*name)
+		read_string_field(heap->memory, scope, own_name + 16, name);
+	return v8_is_smi(position) ? v8_smi(position) : -1;
+}
+
+static bool read_key(const struct v8_heap *heap, uint64_t object, struct v8_key *ret)
+{
+	const struct v8_layout *layout = &heap->layout;
+	uint32_t number =
+		(uint32_t)memory_read_number(heap->memory, object - 1 + layout->function_number, sizeof(number));
+
+	ret->script = v8_field(heap->memory, object, layout->function_script);
+	ret->numbers = pair_key((uint32_t)v8_smi(v8_field(heap->memory, ret->script, V8_SCRIPT_NUMBER)), number);
+	return v8_is_pointer(ret->script);
+}
+
+static struct v8_key script_key(struct v8_key function)
+{
+	return (struct v8_key){ function.script, function.numbers >> 32 };
+}
+
+/* A function that has never run, or whose bytecode has been dropped, has its name and no scope. */
+static void read_function(struct v8_heap *heap, uint64_t object, struct v8_key key, struct v8_function *ret)
+{
+	uint64_t scope = v8_field(heap->memory, object, heap->layout.function_name);
+	char name[FUNCTION_TEXT_MAX] = "(top level)", file[FUNCTION_TEXT_MAX];
+	int64_t position = -1;
+
+	if ((uint32_t)key.numbers == 0)
+		position = 0;
+	else if (v8_type_of(heap->memory, scope) == heap->layout.scope_type)
+		position = read_scope(heap, scope, name);
+	else
+		read_string_field(heap->memory, object, heap->layout.function_name, name);
+	ret->numbers = key.numbers;
+	ret->script = find_script(heap, script_key(key));
+	ret->line = v8_line_at(heap, &ret->script, position);
+	if (!*name)
+		snprintf(name, sizeof(name), ret->line != 0 ? "(anonymous:%u)" : "(anonymous)", ret->line);
+	read_string_field(heap->memory, key.script, SCRIPT_NAME, file);
+	ret->texts =
+		function_texts_add(&heap->texts, name, file + (startswith(file, "file:///") ? strlen("file://") : 0));
+}
+
+static bool has_types(const struct v8_heap *heap, uint64_t object, struct v8_key key)
+{
+	return v8_type_of(heap->memory, object) == heap->layout.function_type &&
+	       v8_type_of(heap->memory, key.script) == heap->layout.script_type;
+}
+
+static bool is_alive(struct v8_heap *heap, uint64_t object, struct v8_key key)
+{
+	struct v8_identity identity = { object, key.script, (uint32_t)key.numbers };
+
+	return has_types(heap, object, key) && v8_is_alive(heap->memory, &heap->roots, identity);
+}
+
+bool v8_function_is_alive(struct v8_heap *heap, uint64_t object)
+{
+	struct v8_key key;
+
+	return read_key(heap, object, &key) && is_alive(heap, object, key);
+}
+
+bool v8_find_function(struct v8_heap *heap, uint64_t object, struct v8_function *ret)
+{
+	const struct v8_function *known;
+	struct v8_key key, again;
+
+	if (!read_key(heap, object, &key))
+		return false;
+	known = v8_function_hash_get(&heap->functions, key);
+	if (known) {
+		*ret = *known;
+		return true;
+	}
+	if (!is_alive(heap, object, key))
+		return false;
+	read_function(heap, object, key, ret);
+	if (ret->texts == NO_FUNCTION || !read_key(heap, object, &again) || memcmp(&key, &again, sizeof(key)) != 0 ||
+	    !is_alive(heap, object, key)) {
+		/* It may have been read just now too. */
+		v8_script_hash_remove(&heap->scripts, script_key(key));
+		return false;
+	}
+	(void)v8_function_hash_put(&heap->functions, key, *ret);
+	return true;
+}
+
+static void *heap_new(const struct interpreter_facts *facts)
+{
+	struct v8_heap *heap = calloc(1, sizeof(*heap));
+
+	if (heap)
+		heap->layout = v8_layout_of(facts);
+	return heap;
+}
+
+static void heap_free(void *state)
+{
+	struct v8_heap *heap = state;
+
+	function_texts_done(&heap->texts);
+	v8_script_hash_done(&heap->scripts);
+	v8_function_hash_done(&heap->functions);
+	u32_vec_done(&heap->line_ends);
+	index_hash_done(&heap->roots.positions);
+	free(heap);
+}
+
+static size_t heap_bytes(const void *state)
+{
+	const struct v8_heap *heap = state;
+
+	return function_texts_bytes(&heap->texts) + v8_script_hash_bytes(&heap->scripts) +
+	       v8_function_hash_bytes(&heap->functions) + heap->line_ends.n * sizeof(uint32_t) +
+	       index_hash_bytes(&heap->roots.positions);
+}
+
+const struct state_kind v8_heap_kind = { .create = heap_new, .destroy = heap_free, .bytes = heap_bytes };
