@@ -1,4 +1,4 @@
-"""JavaScript's own functions while TypeScript's compiler checks its own code: how many are named, the cost, and whether
+"""JavaScript's own functions while TypeScript's compiler translates its own code: how many are named, the cost, and whether
 node's --cpu-prof agrees."""
 
 import collections
@@ -14,19 +14,9 @@ from workloads import PROGRAMS
 TYPESCRIPT = pathlib.Path("/usr/share/nodejs/typescript/lib")
 
 
-def check_types(cgroup, *options):
-    """It finds errors, and so fails."""
-    arguments = [
-        TYPESCRIPT / "tsc.js",
-        "--allowJs",
-        "--checkJs",
-        "--noEmit",
-        "--types",
-        "",
-        "--maxNodeModuleJsDepth",
-        0,
-    ]
-    cgroup.run("sh", "-c", '"$@" >/dev/null; true', "sh", "node", *options, *arguments, TYPESCRIPT / "typescript.js")
+def translate(cgroup, directory, *options):
+    output = ["--target", "es2020", "--sourceMap", "--outFile", directory / "out.js"]
+    cgroup.run("node", *options, TYPESCRIPT / "tsc.js", "--allowJs", *output, TYPESCRIPT / "typescript.js")
 
 
 def innermost_functions(profile):
@@ -45,14 +35,14 @@ def innermost_by_cpu_prof(path):
 
 
 def bench_node():
-    print("tsc checks typescript.js: once to warm up, once with no flags, and once with --cpu-prof")
+    print("tsc translates typescript.js: once to warm up, once with no flags, and once with --cpu-prof")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         directory = pathlib.Path(name)
         with profiling(Profd, directory) as profd:
-            check_types(profd.sampled)
+            translate(profd.sampled, directory)
             profd.settle()
             ours, theirs = profd.home.cpu_seconds(), profd.sampled.cpu_seconds()
-            check_types(profd.sampled)
+            translate(profd.sampled, directory)
             our_cpu = (profd.home.cpu_seconds() - ours) / (profd.sampled.cpu_seconds() - theirs)
             # The collector and the compilers also have threads of their own.
             depth = report_stacks(profd.daemon.profile().having(r"node::Start|_\[j\]"), "JavaScript")
@@ -63,7 +53,7 @@ def bench_node():
 
         options = ["--cpu-prof", "--cpu-prof-interval=10101", f"--cpu-prof-dir={directory}", "--cpu-prof-name=theirs"]
         with profiling(Profd, directory) as profd:
-            check_types(profd.sampled, *options)
+            translate(profd.sampled, directory, *options)
             profile = profd.daemon.profile()
         print("  The ten hottest functions, by profd / by --cpu-prof")
         report_agreement(innermost_functions(profile), innermost_by_cpu_prof(directory / "theirs"))
