@@ -170,6 +170,12 @@ class Profile:
     def share(self, pattern):
         return self.count(pattern) / self.total
 
+    def unmarked(self, share_max=0.03):
+        """Without the few stacks that admit to being cut, or to a language's function without a name."""
+        marked = rf"{TRUNCATED}|;\[\w+ code\]"
+        assert self.share(marked) <= share_max, self.having(marked)
+        return self.lacking(marked)
+
     def assert_all(self, pattern, at_least=1):
         """Every stack matches, and there are enough of them for that to mean something."""
         assert self.lacking(pattern).total == 0, f"Not matching {pattern}:\n{self.lacking(pattern)}"

@@ -1,6 +1,7 @@
 #include "daemon/catalog/function-table.h"
 
 #include "common/clock.h"
+#include "common/profile.h"
 #include "daemon/roles/protocol.h"
 
 #define FIRST_RETRY_NS (200 * NS_PER_MS)
@@ -11,8 +12,6 @@
 
 /* In place of a function, where the key's other half is a place. Many references can have the same. */
 #define PLACE_KEY (NO_FUNCTION - 1)
-
-#define INLINED_MAX 64
 
 int function_table_init(struct function_table *table, const struct runtime *runtime)
 {
@@ -214,7 +213,7 @@ static void take_place(struct function_table *table, struct language_function *f
 		const char *file = cursor_string(answer);
 
 		place = (struct place){ .line = cursor_u32(answer), .caller = id };
-		if (id == 0 || i >= INLINED_MAX || answer->failed)
+		if (id == 0 || i + 1 >= INLINE_DEPTH_MAX || answer->failed)
 			continue;
 		place.function = image_add_text(table->image, name);
 		place.file = image_add_text(table->image, file);
@@ -292,8 +291,9 @@ size_t function_table_bytes(const struct function_table *table)
 	const struct image *image = table->image;
 	/* An index has about two slots for each entry. */
 	size_t function_size = sizeof(struct language_function) + 2 * (sizeof(struct function_ref) + 8);
-	size_t site_size = sizeof(struct site) + sizeof(struct open_site) + 3 * sizeof(struct place) + 32;
+	size_t site_size = sizeof(struct site) + sizeof(struct open_site) + 32;
+	size_t place_size = 3 * sizeof(struct place) + 16;
 
-	return table->functions.n * function_size + image->sites.n * site_size +
+	return table->functions.n * function_size + image->sites.n * site_size + image->places.n * place_size +
 	       table->ranges.n * sizeof(struct line_range) + image->texts.text.n;
 }

@@ -99,6 +99,11 @@ struct interpreter *interpreter_new(struct interpreters *all, const struct inter
 	};
 	code_walks_init(&interpreter->walks);
 	memcpy(interpreter->symbols, origin->symbols, sizeof(interpreter->symbols));
+	if (origin->runtime->interpreter->hidden_version && origin->symbols[0].address == 0) {
+		STRING_SET(interpreter->facts.version, origin->runtime->interpreter->hidden_version);
+		interpreter->error = -EPROTONOSUPPORT;
+		interpreter->next_inspection_ns = FOREVER_NS;
+	}
 	if (function_table_init(&interpreter->functions, origin->runtime) < 0)
 		return NULL;
 	TAILQ_INSERT_TAIL(&all->list, interpreter, in_all);

@@ -30,9 +30,7 @@ static void create_interpreter(struct process *process, struct catalog *catalog,
 
 	if (!origin.runtime || !process->maps || !find_origin(process, &origin))
 		return;
-	/* Chromium has V8, but tells nothing of it. */
-	if (origin.runtime->interpreter->has_native_frames && origin.symbols[0].address == 0)
-		return;
+
 	process->interpreter = interpreter_new(&catalog->interpreters, &origin);
 	if (process->interpreter)
 		interpreter_join(process->interpreter, process->pid);

@@ -2,6 +2,12 @@
 
 #include "daemon/runtime/runtime.h"
 
+/* Without the copier, a function that the map lacks is a frame of the interpreter's, or one without a name. */
+static bool may_be_function(const struct interpreter_kind *kind, const struct fold_state *state, const char *name)
+{
+	return state->is_from_map && kind->has_native_frames && (!*name || strstr(name, kind->interpreted_frame));
+}
+
 static bool is_own(const struct interpreter_kind *kind, const struct image *image, const char *name)
 {
 	/* Where functions have native frames, generated code that is none of them is a stub. */
@@ -36,10 +42,11 @@ enum fold fold_step(struct fold_state *state, const struct image *image, uint32_
 	if (image->kind == IMAGE_LANGUAGE && runtime->interpreter->walker && *name == '[')
 		return state->runtime == runtime->bit ? FOLD_ALL : FOLD_NOTHING;
 	if (is_language_frame(runtime->interpreter, image, name)) {
-		*state = (struct fold_state){ .runtime = runtime->bit };
+		*state = (struct fold_state){ .runtime = runtime->bit, .is_from_map = image->kind == IMAGE_JIT };
 		return FOLD_NOTHING;
 	}
-	if (state->runtime != runtime->bit || !is_own(runtime->interpreter, image, name))
+	if (state->runtime != runtime->bit || !is_own(runtime->interpreter, image, name) ||
+	    may_be_function(runtime->interpreter, state, name))
 		return FOLD_NOTHING;
 	if (state->is_in_shown_function || !starts_with_any(name, runtime->interpreter->shown_functions))
 		return FOLD_ALL;

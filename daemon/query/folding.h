@@ -8,6 +8,7 @@
 /* What the frames from a stack's root up to some frame mean for those that follow. It is zeroed at the root. */
 struct fold_state {
 	uint32_t runtime; /* the bit of the innermost language's, or 0 */
+	bool is_from_map; /* the innermost function has its name from a perf map */
 	bool is_in_shown_function;
 };
 

@@ -11,8 +11,8 @@
 #define ANSWER_SIZE_MAX (2 * MIB)
 #define LOOK_UP_MAX_NS (20 * NS_PER_MS)
 
-/* A deep stack of new code takes a fifth of this. Forged tables can take any number, which would have the reader killed
- * with all that it remembers. */
+/* Each KiB counts as another. A deep stack of new code takes a fifth of this. Forged tables can take any number, which
+ * would have the reader killed with all that it remembers. */
 #define JOB_READS_MAX 200000
 
 struct rationed_memory {
@@ -36,10 +36,11 @@ static bool read_memory_file(const struct process_memory *memory, uint64_t addre
 static bool read_rationed(const struct process_memory *memory, uint64_t address, void *out, size_t size)
 {
 	const struct rationed_memory *rationed = (const struct rationed_memory *)memory;
+	size_t cost = 1 + size / KIB;
 
-	if (*rationed->n_reads_left == 0)
+	if (*rationed->n_reads_left < cost)
 		return false;
-	--*rationed->n_reads_left;
+	*rationed->n_reads_left -= cost;
 	return rationed->whole->read(rationed->whole, address, out, size);
 }
 

@@ -112,6 +112,10 @@ struct interpreter_kind {
 	/* Which of them is the C function that runs the language's frames, unless each of those has a native frame. */
 	size_t evaluator;
 	bool has_native_frames;
+	const char *interpreted_frame; /* then, a part of the name that an interpreted function's has */
+
+	/* If a file can hold the runtime and export none of `symbols`: what to call its version. */
+	const char *hidden_version;
 
 	/* What the names of the language's functions begin with in a perf map. NULL ends them, and may be the list. */
 	const char *const *map_prefixes;

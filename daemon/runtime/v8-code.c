@@ -5,9 +5,13 @@
 
 #define INSTRUCTIONS_CODE 8
 #define WRAPPER_FUNCTION 8
+#define DEOPT_N_INLINED 1
+
+/* call *N(%r13). When V8 gives up code that is in a call, it has that return to such an instruction at its end. */
+#define DEOPT_EXIT "\x41\xff\x55"
 
 #define TABLE_SIZE_MAX MIB
-#define INLINED_MAX 64
+#define INLINED_MAX 32
 
 /* An object of machine code is looked for in pieces that double, up to so far before an instruction. */
 #define FIRST_PIECE_SIZE (4 * KIB)
@@ -143,7 +147,12 @@ struct optimized_code {
 	int64_t offset; /* of the instruction */
 };
 
-/* False unless it is optimized code of this very function. */
+static bool is_after_call(const uint64_t *ref)
+{
+	return ref[V8_REF_MORE] & 1;
+}
+
+/* The deoptimization data is 0 unless it is optimized code of this very function. */
 static bool find_code(const struct v8_heap *heap, const uint64_t *ref, struct optimized_code *ret)
 {
 	const struct process_memory *memory = heap->memory;
@@ -158,12 +167,14 @@ static bool find_code(const struct v8_heap *heap, const uint64_t *ref, struct op
 	    offset > memory_read_number(memory, ret->code - 1 + layout->code_size, sizeof(int32_t)))
 		return false;
 	/* A return address may be the first of the next line. */
-	ret->offset = (int64_t)offset - (ref[V8_REF_IS_RETURN] != 0);
+	ret->offset = (int64_t)offset - is_after_call(ref);
 	ret->deopt_data = v8_field(memory, ret->code, layout->code_deopt_data);
 	function = v8_item(memory, ret->deopt_data, layout->deopt_function);
 	if (layout->wraps_function)
 		function = v8_field(memory, function, WRAPPER_FUNCTION);
-	return function == ref[V8_REF_FUNCTION];
+	if (function != ref[V8_REF_FUNCTION])
+		ret->deopt_data = 0;
+	return true;
 }
 
 static const char *name_of(const struct v8_heap *heap, const struct v8_function *function)
@@ -219,36 +230,58 @@ static bool has_proof(const struct process_memory *memory, const uint64_t *ref)
 	       memcmp(bytes, &ref[V8_REF_PROOF], sizeof(bytes)) == 0;
 }
 
-/* Where the code is not optimized, or has gone, only the function is known. */
+/* As find_inlined(), for the reference's instruction. */
+static int find_calls(struct v8_heap *heap, const uint64_t *ref, const struct v8_function *function,
+		      uint64_t *ret_position, struct inlined_call ret[static INLINED_MAX])
+{
+	_cleanup_(position_table_done) struct position_table table = {};
+	const struct process_memory *memory = heap->memory;
+	struct optimized_code code;
+	int n = 0;
+
+	if (!find_code(heap, ref, &code))
+		return -1;
+	if (code.deopt_data != 0 &&
+	    (!is_after_call(ref) || memcmp(&ref[V8_REF_PROOF + 1], DEOPT_EXIT, strlen(DEOPT_EXIT)) != 0))
+		read_position_table(heap, code.code, heap->layout.code_positions, &table);
+	if (table.rest.left > 0) {
+		while (next_position(&table) && table.offset <= code.offset)
+			*ret_position = table.position;
+		n = find_inlined(heap, &code, function, ret_position, ret);
+	} else if (v8_item(memory, code.deopt_data, DEOPT_N_INLINED) != 0) {
+		return -1;
+	}
+	if (code.deopt_data != 0 && code.deopt_data != v8_field(memory, code.code, heap->layout.code_deopt_data))
+		return -1;
+	return has_proof(memory, ref) && v8_function_is_alive(heap, ref[V8_REF_FUNCTION]) ? n : -1;
+}
+
+static int add_call(struct cursor texts, uint32_t line, struct function_text *text)
+{
+	text->n_inlined++;
+	if (byte_vec_append(&text->inlined, (const char *)texts.at, texts.left) < 0)
+		return -ENOMEM;
+	return byte_vec_append(&text->inlined, (const char *)&line, sizeof(line));
+}
+
 static int read_place(struct v8_heap *heap, const uint64_t *ref, const struct v8_function *function,
 		      struct function_text *ret)
 {
-	_cleanup_(position_table_done) struct position_table table = {};
 	struct inlined_call inlined[INLINED_MAX];
-	struct optimized_code code;
 	uint64_t position = 0;
-	int n;
+	int n = find_calls(heap, ref, function, &position, inlined), r = 0;
 
 	ret->is_one_place = true;
-	ret->line = function->line;
-	if (!find_code(heap, ref, &code))
-		return 0;
-	read_position_table(heap, code.code, heap->layout.code_positions, &table);
-	while (next_position(&table) && table.offset <= code.offset)
-		position = table.position;
-	n = find_inlined(heap, &code, function, &position, inlined);
-	if (n < 0 || !has_proof(heap->memory, ref) || !v8_function_is_alive(heap, ref[V8_REF_FUNCTION]) ||
-	    code.deopt_data != v8_field(heap->memory, code.code, heap->layout.code_deopt_data))
-		return 0;
-	ret->line = line_of(heap, function, position);
-	for (ret->n_inlined = (uint32_t)n; n-- > 0;) {
+	ret->line = n < 0 ? function->line : line_of(heap, function, position);
+	/* The function may not be the next frame's own caller, so one without a name stands between them. */
+	if (n < 0 && is_after_call(ref))
+		return add_call(cursor_over("\0", 2), 0, ret);
+	while (r == 0 && n-- > 0) {
 		size_t size = heap->texts.functions.items[inlined[n].function.texts].size;
 
-		if (byte_vec_append(&ret->inlined, name_of(heap, &inlined[n].function), size) < 0 ||
-		    byte_vec_append(&ret->inlined, (const char *)&inlined[n].line, sizeof(inlined[n].line)) < 0)
-			return -ENOMEM;
+		r = add_call(cursor_over(name_of(heap, &inlined[n].function), size), inlined[n].line, ret);
 	}
-	return 0;
+	return r;
 }
 
 bool v8_look_up(const struct look_up_context *context, const struct function_ref *ref, struct function_text *ret)
@@ -259,7 +292,8 @@ bool v8_look_up(const struct look_up_context *context, const struct function_ref
 	const char *name;
 
 	heap->memory = context->memory;
-	if (!v8_find_function(heap, object, &function) || function.numbers != ref->words[V8_REF_NUMBERS])
+	if (!v8_find_function(heap, object, &function) || function.key.numbers != ref->words[V8_REF_NUMBERS] ||
+	    function.key.length != ref->words[V8_REF_MORE] >> 32)
 		return false;
 	name = name_of(heap, &function);
 	STRING_SET(ret->name, name);

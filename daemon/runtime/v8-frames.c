@@ -34,6 +34,7 @@ enum {
 	KEPT_FUNCTION_DATA,
 	KEPT_FUNCTION_NUMBER,
 	KEPT_SCRIPT_NUMBER,
+	KEPT_SCRIPT_LENGTH,
 	KEPT_BYTECODE,
 	KEPT_BYTECODE_OFFSET,
 	N_KEPT,
@@ -74,6 +75,7 @@ static void add_function_reads(const struct v8_layout *layout, uint8_t slots, st
 {
 	uint8_t *kept = builder->recipe.kept, closure = recipe_new_word(builder);
 	uint8_t fields = new_words(builder, layout->function_number / WORD + 1);
+	uint8_t script = new_words(builder, V8_SCRIPT_NUMBER / WORD + 1);
 	struct recipe_read read = move(slots + SLOT_CLOSURE, closure);
 
 	/* A read that fails costs a fault, so each is tried only on what may be a pointer. */
@@ -87,9 +89,15 @@ static void add_function_reads(const struct v8_layout *layout, uint8_t slots, st
 	recipe_add_frame_read(builder, read);
 	kept[KEPT_FUNCTION_DATA] = fields + V8_FUNCTION_DATA / WORD;
 	kept[KEPT_FUNCTION_NUMBER] = (uint8_t)(fields + layout->function_number / WORD);
-	kept[KEPT_SCRIPT_NUMBER] = recipe_new_word(builder);
-	recipe_add_frame_read(builder, field_read((uint8_t)(fields + layout->function_script / WORD), V8_SCRIPT_NUMBER,
-						  kept[KEPT_SCRIPT_NUMBER]));
+
+	read = field_read((uint8_t)(fields + layout->function_script / WORD), 0, script);
+	read.size = V8_SCRIPT_NUMBER + WORD;
+	recipe_add_frame_read(builder, read);
+	kept[KEPT_SCRIPT_NUMBER] = script + V8_SCRIPT_NUMBER / WORD;
+	kept[KEPT_SCRIPT_LENGTH] = recipe_new_word(builder);
+	read = field_read(script + V8_SCRIPT_SOURCE / WORD, V8_STRING_LENGTH, kept[KEPT_SCRIPT_LENGTH]);
+	read.size = sizeof(int32_t);
+	recipe_add_frame_read(builder, read);
 }
 
 struct recipe v8_recipe(const struct v8_layout *layout)
@@ -151,7 +159,7 @@ static void add_instruction(const struct lister *lister, const uint64_t *kept, c
 	}
 	ref[V8_REF_PC] = pc;
 	memcpy(&ref[V8_REF_PROOF], proof, V8_PROOF_SIZE);
-	ref[V8_REF_IS_RETURN] = level != 0;
+	ref[V8_REF_MORE] |= level != 0;
 }
 
 static struct runtime_frame frame_of(const struct lister *lister, const uint64_t *kept,
@@ -163,10 +171,12 @@ static struct runtime_frame frame_of(const struct lister *lister, const uint64_t
 
 	ref[V8_REF_FUNCTION] = kept[KEPT_FUNCTION];
 	ref[V8_REF_NUMBERS] = pair_key((uint32_t)v8_smi(kept[KEPT_SCRIPT_NUMBER]), number);
-	/* The interpreter saves its place in the frame only for a call. */
+	ref[V8_REF_MORE] = kept[KEPT_SCRIPT_LENGTH] << 32;
+	/* The interpreter saves its place in the frame only for a call, whose callee then has the first frame. */
 	if (native->is_generated)
 		add_instruction(lister, kept, native, level, ref);
-	else if (level != 0 && kept[KEPT_BYTECODE] == kept[KEPT_FUNCTION_DATA] && v8_is_smi(kept[KEPT_BYTECODE_OFFSET]))
+	else if (kept[KEPT_FRAME] != lister->header.words[WORD_USER_FP] &&
+		 kept[KEPT_BYTECODE] == kept[KEPT_FUNCTION_DATA] && v8_is_smi(kept[KEPT_BYTECODE_OFFSET]))
 		frame.instruction =
 			MIN((uint32_t)(kept[KEPT_BYTECODE_OFFSET] >> 32) + 1 - lister->layout.bytecode_start,
 			    frame.instruction);

@@ -4,10 +4,10 @@
 
 /* Offsets that are the same in all versions. */
 #define MAP_TYPE 12
-#define STRING_LENGTH 12
+
 #define STRING_CONTENTS 16 /* the characters, or another string */
 #define STRING_SECOND 24   /* a second string, a slice's start, or the address of external characters */
-#define SCRIPT_SOURCE 8
+
 #define SCRIPT_NAME 16
 #define SCRIPT_FIRST_LINE 24
 #define SCOPE_N_VARIABLES 24
@@ -52,7 +52,7 @@ static bool find_characters(const struct process_memory *memory, uint64_t string
 {
 	uint64_t start = 0;
 
-	ret->length = memory_read_number(memory, string - 1 + STRING_LENGTH, sizeof(int32_t));
+	ret->length = memory_read_number(memory, string - 1 + V8_STRING_LENGTH, sizeof(int32_t));
 	for (unsigned step = 0; step < STRING_STEPS_MAX; step++) {
 		uint16_t type = v8_type_of(memory, string);
 		unsigned shape = type & SHAPE_MASK;
@@ -169,10 +169,10 @@ static struct v8_script find_script(struct v8_heap *heap, struct v8_key key)
 	script.first_line = v8_smi(v8_field(memory, key.script, SCRIPT_FIRST_LINE));
 	for (int attempt = 0; attempt < 2 && !script.has_lines; attempt++) {
 		heap->line_ends.n = script.first_end;
-		if (!find_characters(memory, v8_field(memory, key.script, SCRIPT_SOURCE), &characters) ||
+		if (!find_characters(memory, v8_field(memory, key.script, V8_SCRIPT_SOURCE), &characters) ||
 		    characters.length > SOURCE_LENGTH_MAX || !add_line_ends(heap, characters))
 			break;
-		script.has_lines = find_characters(memory, v8_field(memory, key.script, SCRIPT_SOURCE), &again) &&
+		script.has_lines = find_characters(memory, v8_field(memory, key.script, V8_SCRIPT_SOURCE), &again) &&
 				   again.address == characters.address;
 	}
 	if (!script.has_lines)
@@ -221,12 +221,25 @@ static bool read_key(const struct v8_heap *heap, uint64_t object, struct v8_key 
 
 	ret->script = v8_field(heap->memory, object, layout->function_script);
 	ret->numbers = pair_key((uint32_t)v8_smi(v8_field(heap->memory, ret->script, V8_SCRIPT_NUMBER)), number);
+	ret->length = memory_read_number(heap->memory,
+					 v8_field(heap->memory, ret->script, V8_SCRIPT_SOURCE) - 1 + V8_STRING_LENGTH,
+					 sizeof(int32_t));
 	return v8_is_pointer(ret->script);
 }
 
 static struct v8_key script_key(struct v8_key function)
 {
-	return (struct v8_key){ function.script, function.numbers >> 32 };
+	return (struct v8_key){ function.script, function.numbers >> 32, function.length };
+}
+
+/* A module is named by its URL, whose query can hold anything. So can the rest, if it is the module's very text. */
+static const char *path_of_script(char *name)
+{
+	if (startswith(name, "data:"))
+		return "data:";
+	if (strstr(name, "://"))
+		name[strcspn(name, "?#")] = '\0';
+	return startswith(name, "file:///") ? name + strlen("file://") : name;
 }
 
 /* A function that has never run, or whose bytecode has been dropped, has its name and no scope. */
@@ -242,14 +255,13 @@ static void read_function(struct v8_heap *heap, uint64_t object, struct v8_key k
 		position = read_scope(heap, scope, name);
 	else
 		read_string_field(heap->memory, object, heap->layout.function_name, name);
-	ret->numbers = key.numbers;
+	ret->key = key;
 	ret->script = find_script(heap, script_key(key));
 	ret->line = v8_line_at(heap, &ret->script, position);
 	if (!*name)
 		snprintf(name, sizeof(name), ret->line != 0 ? "(anonymous:%u)" : "(anonymous)", ret->line);
 	read_string_field(heap->memory, key.script, SCRIPT_NAME, file);
-	ret->texts =
-		function_texts_add(&heap->texts, name, file + (startswith(file, "file:///") ? strlen("file://") : 0));
+	ret->texts = function_texts_add(&heap->texts, name, path_of_script(file));
 }
 
 static bool has_types(const struct v8_heap *heap, uint64_t object, struct v8_key key)
@@ -322,6 +334,9 @@ static size_t heap_bytes(const void *state)
 {
 	const struct v8_heap *heap = state;
 
+	/* It has no room for the lines of another script. */
+	if (heap->line_ends.n > LINE_ENDS_MAX / 2)
+		return SIZE_MAX;
 	return function_texts_bytes(&heap->texts) + v8_script_hash_bytes(&heap->scripts) +
 	       v8_function_hash_bytes(&heap->functions) + heap->line_ends.n * sizeof(uint32_t) +
 	       index_hash_bytes(&heap->roots.positions);

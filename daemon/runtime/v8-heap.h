@@ -4,9 +4,9 @@
 
 #include "daemon/runtime/v8-liveness.h"
 
-/* With its number, its address tells a script from those of other threads, which have heaps of their own. */
+/* With its number, its address and length tell a script from those of other threads, which have heaps of their own. */
 struct v8_key {
-	uint64_t script, numbers;
+	uint64_t script, numbers, length;
 };
 
 struct v8_script {
@@ -19,7 +19,7 @@ struct v8_function {
 	uint32_t texts; /* in the heap's */
 	uint32_t line;  /* where it begins */
 	struct v8_script script;
-	uint64_t numbers;
+	struct v8_key key;
 };
 
 DEFINE_HASH(v8_script_hash, struct v8_key, struct v8_script);

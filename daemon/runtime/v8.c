@@ -32,6 +32,8 @@ static const struct interpreter_kind interpreter = {
 		[V8_MINOR] = "_ZN2v88internal7Version6minor_E",
 	},
 	.has_native_frames = true,
+	.interpreted_frame = "InterpreterEntryTrampoline",
+	.hidden_version = "V8",
 	.map_prefixes = map_prefixes,
 	.own_names = own_names,
 	.shown_functions = shown_functions,

@@ -3,7 +3,7 @@
  * Each call of a function has a native frame, with a frame pointer, whether it is interpreted or compiled. The frame
  * holds a closure, which the collector moves all the time. So the copier follows it at once to the SharedFunctionInfo,
  * which all closures of a function share. That can move too, or be freed, but the function's number within its script
- * and the script's own number are never used again. They prove a name.
+ * and the script's own number are never used again in that thread. With the script's length, they prove a name.
  *
  * Optimized code says what is inlined at each of its instructions. It is proved by the bytes around the instruction. */
 #pragma once
@@ -45,7 +45,9 @@ struct v8_layout {
 
 /* In all versions. */
 #define V8_FUNCTION_DATA 8 /* the bytecode, or a builtin's number */
+#define V8_SCRIPT_SOURCE 8
 #define V8_SCRIPT_NUMBER 64
+#define V8_STRING_LENGTH 12
 #define V8_ARRAY_LENGTH 8
 #define V8_ARRAY_ITEMS 16
 
@@ -58,10 +60,10 @@ struct v8_layout {
 /* The words of a function_ref. */
 enum {
 	V8_REF_FUNCTION,
-	V8_REF_NUMBERS, /* the script's in the high half, and the function's in the low one */
-	V8_REF_PC,      /* or 0 for the function's bytecode */
-	V8_REF_PROOF,   /* two */
-	V8_REF_IS_RETURN = V8_REF_PROOF + 2,
+	V8_REF_NUMBERS,                 /* the script's in the high half, and the function's in the low one */
+	V8_REF_PC,                      /* or 0 for the function's bytecode */
+	V8_REF_PROOF,                   /* two */
+	V8_REF_MORE = V8_REF_PROOF + 2, /* the length of the script in the high half, and 1 if the pc is after a call */
 };
 
 static inline bool v8_is_pointer(uint64_t word)

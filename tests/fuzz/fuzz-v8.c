@@ -129,6 +129,7 @@ static void put_code(const struct v8_layout *layout)
 	put_pointer(code + layout->code_deopt_data, AT_DEOPT_DATA);
 	put_pointer(code + layout->code_positions, AT_POSITIONS);
 	put_smi(AT_DEOPT_DATA + V8_ARRAY_LENGTH, 10);
+	put_smi(items + 8, 1);
 	put_pointer(items + 8 * (uint64_t)layout->deopt_literals, AT_FUNCTIONS);
 	put_pointer(items + 8 * (uint64_t)layout->deopt_function, layout->wraps_function ? AT_WRAPPER : AT_FUNCTION);
 	put_pointer(items + 8 * (uint64_t)layout->deopt_inlinings, AT_INLININGS);

@@ -20,13 +20,13 @@ FURTHER_VERSIONS = ["20", "22", "24"]
 
 # The options choose what runs the functions. None of them is for profd.
 MODES = {
-    "default": [],
     "interpreted": ["--no-opt", "--no-maglev", "--no-sparkplug"],
     "baseline": ["--no-opt", "--no-maglev", "--always-sparkplug"],
-    "inlined": ["--no-maglev"],
+    "inlined": ["--no-maglev", "--no-concurrent-recompilation"],
     "apart": ["--no-maglev", "--no-turbo-inlining"],
 }
 
+UNNAMED = r";\[javascript code\]_\[j\]"
 NO_MORE_FUNCTIONS = r"(?!.*_\[j\])"
 
 
@@ -91,7 +91,7 @@ def frames_of(daemon):
 @pytest.mark.parametrize("mode", ["interpreted", "baseline", "inlined"])
 def test_shares_are_true_in_turns_of_under_a_millisecond(profd, start_script, version, mode):
     start_script(profd, *MODES[mode], version=version).repeat("shares", 0.8)
-    spinning = profd.profile().having(calls("shares")).having(calls("spin"))
+    spinning = profd.profile().having(calls("shares")).having(calls("spin")).unmarked()
     spinning.assert_all(rf"{TO_REPEAT}{calls('shares', '(total|tax)', 'spin')}{NO_MORE_FUNCTIONS}", 500)
     assert spinning.share(calls("total")) == pytest.approx(0.75, abs=0.1)
     table = profd.ask("top", "--once", "--rows", 500).stdout
@@ -99,13 +99,15 @@ def test_shares_are_true_in_turns_of_under_a_millisecond(profd, start_script, ve
 
 
 def test_optimized_code_has_its_lines(profd, start_script, version):
-    start_script(profd, *MODES["inlined"], version=version).repeat("lines", 1).repeat("shares", 0.5)
+    start_script(profd, *MODES["inlined"], version=version).repeat("lines", 1).repeat("callback", 0.5)
     rows = [
         int(row) for row in re.findall(r"shapes\.js:(\d+) +lines ", profd.ask("top", "--once", "--by", "line").stdout)
     ]
     # A loop's test is on the line before.
     assert line_of("the heavy line") - rows[0] in (0, 1) and line_of("the light line") in rows
-    assert line_of("the call in total") in {frame["line"] for frame in frames_of(profd) if frame["function"] == "total"}
+    assert line_of("the call in compare") in {
+        frame["line"] for frame in frames_of(profd) if frame["function"] == "compare"
+    }
 
 
 def test_callbacks_libraries_threads_and_children_have_their_callers(profd, start_script, version):
@@ -113,7 +115,7 @@ def test_callbacks_libraries_threads_and_children_have_their_callers(profd, star
     for case in "callback", "compress", "größe_計算", "deep":
         script.repeat(case, 0.4)
     script.repeat("spawn", 0.05).repeat("threads", 0)
-    profile = profd.profile("--pid", script.pid)
+    profile = profd.profile("--pid", script.pid).unmarked(0.05)
     profile.having(calls("revive")).assert_all(TO_REPEAT + calls("callback", "revive"), 10)
     profile.having(calls("compare")).assert_all(TO_REPEAT + calls("callback", "compare"), 50)
     profile.having(calls("compress")).assert_all(TO_REPEAT + calls("compress"), 100)
@@ -123,7 +125,6 @@ def test_callbacks_libraries_threads_and_children_have_their_callers(profd, star
     )
     profile.having(calls("total")).assert_all(calls("inWorker", "repeat", "shares", "total"), 100)
     profile.having(calls("execFileSync")).assert_all(TO_REPEAT + calls("spawn"))
-    assert profile.share(TRUNCATED) < 0.02, profile.having(TRUNCATED)
 
 
 def test_no_name_is_wrong_while_closures_move_and_functions_are_dropped(start_profd, start_script, version):
@@ -133,10 +134,12 @@ def test_no_name_is_wrong_while_closures_move_and_functions_are_dropped(start_pr
     )
     while profd.status()["samples"] < 100_000:
         script.repeat("churn", 1)
-    profile = profd.profile().having(calls(r"callee\d"))
-    profile.having(calls("closures")).assert_all(f"{calls('even', 'callee0')}|{calls('odd', 'callee1')}", 1000)
+    profile = profd.profile().having(calls(r"callee\d")).lacking(TRUNCATED)
+    profile.having(calls("closures")).lacking(UNNAMED).assert_all(
+        f"{calls('even', 'callee0')}|{calls('odd', 'callee1')}", 1000
+    )
     churned = profile.having(calls("churn"))
-    named = churned.lacking(r"\[javascript code\]_\[j\];callee")
+    named = churned.lacking(UNNAMED)
     named.assert_all(rf"{calls('churn')};made(\d)_\[j\];callee\1_", 1000)
     assert named.total < churned.total
     for frame in frames_of(profd):
@@ -145,11 +148,22 @@ def test_no_name_is_wrong_while_closures_move_and_functions_are_dropped(start_pr
             assert frame["file"] == f"/made/{n}.js" and frame["line"] in (None, n + 1)
 
 
+def test_by_default_no_caller_is_skipped_without_a_mark(profd, start_script, version):
+    script = start_script(profd, version=version).repeat("shares", 0.8)
+    spinning = profd.profile().having(calls("shares")).having(calls("spin"))
+    spinning.assert_all(rf"{calls('shares')}({calls('(total|tax)')}|{UNNAMED})+;spin", 50)
+    assert profd.profile().count(calls("shares")) > 500
+    script.repeat("invalidate", 0).repeat("fromData", 0.2)
+    invalidating = profd.profile().having(calls("invalidating", "repeat"))
+    invalidating.assert_all(rf"({calls('first')}|{UNNAMED});invalidating", 300)
+    assert {frame["file"] for frame in frames_of(profd) if frame["function"] == "hidden"} == {"data:"}
+
+
 def test_the_engines_c_frames_are_folded_away_but_for_its_collector(profd, start_script):
     start_script(profd, "--expose-gc").repeat("callback", 0.3).repeat("collect", 0.5)
-    folded, native = (profd.profile(*option).having(calls("revive")) for option in ([], ["--native"]))
+    folded, native = (profd.profile(*option).having(calls("revive")).unmarked(0.1) for option in ([], ["--native"]))
     native.assert_all(rf"{calls('callback')};[^;]+;.*{calls('revive')}", folded.total)
-    collecting = profd.profile().having(calls("collect")).having("CollectGarbage")
+    collecting = profd.profile().having(calls("collect")).having("CollectGarbage").lacking(TRUNCATED)
     collecting.assert_all(calls("collect") + r".*;v8::internal::Heap::CollectGarbage(?!.*v8::)", 30)
 
 
@@ -157,10 +171,10 @@ def test_a_script_that_was_there_first_is_followed_and_keeps_its_names_in_histor
     script = start_script(None, *MODES["inlined"])
     profd = start_profd()
     script.wait_until_followed(profd).repeat("shares", 0.7)
-    before = profd.profile().having(calls("total"))
+    before = profd.profile().having(calls("total")).unmarked()
     script.process.stdin.close()
     script.process.finish()
-    after = restart(profd).profile().having(calls("total"))
+    after = restart(profd).profile().having(calls("total")).unmarked()
     after.assert_all(TO_REPEAT + calls("shares", "total"), 300)
     assert after.lines == before.lines
 

@@ -91,12 +91,12 @@ public class Shapes
 
 	static int leafA(int n)
 	{
-		return n + 1;
+		return n / (1 + (int)(sink & 1)) + 1;
 	}
 
 	static int leafB(int n)
 	{
-		return n * 3;
+		return n / (2 + (int)(sink & 1)) * 3;
 	}
 
 	static final IntUnaryOperator[] operators = { new A(), new B(), n -> n - 1 };

@@ -36,8 +36,7 @@ SCENARIO(module)
 /* Usage: bpf NAME [wait]. Sends packets through a slow filter, after a SIGUSR1 if it is to wait. */
 SCENARIO(bpf)
 {
-	/* So many that they take most of a packet's time, also in an emulator. */
-	static struct bpf_insn code[30000];
+	static struct bpf_insn code[2000];
 	static union bpf_attr attr;
 	const size_t n = sizeof(code) / sizeof(*code);
 	sigset_t signals;
@@ -48,6 +47,11 @@ SCENARIO(bpf)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	for (size_t i = 0; i < n; i++)
 		code[i] = (struct bpf_insn){ .code = BPF_LDX | BPF_MEM | BPF_W, .src_reg = BPF_REG_1 };
+	/* They are repeated, so that they take most of a packet's time. A socket may not have a longer program. */
+	code[0] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2, .imm = 16 };
+	code[n - 4] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_SUB | BPF_K, .dst_reg = BPF_REG_2, .imm = 1 };
+	code[n - 3] =
+		(struct bpf_insn){ .code = BPF_JMP | BPF_JNE | BPF_K, .dst_reg = BPF_REG_2, .off = (short)(3 - n) };
 	code[n - 2] = (struct bpf_insn){ .code = BPF_ALU64 | BPF_MOV | BPF_K };
 	code[n - 1] = (struct bpf_insn){ .code = BPF_JMP | BPF_EXIT };
 	attr.prog_type = BPF_PROG_TYPE_SOCKET_FILTER;

@@ -18,7 +18,7 @@ class Cart
 {
 	total()
 	{
-		return spin(30000) + 1; // the call in total
+		return spin(30000) + 1;
 	}
 
 	tax()
@@ -33,7 +33,7 @@ let sink = 0;
 
 function compare(a, b)
 {
-	return a - b + spin(200) * 0;
+	return a - b + spin(200) * 0; // the call in compare
 }
 
 function revive(key, value)
@@ -58,6 +58,37 @@ const callees = [
 		return spin(3000) + 1;
 	}
 ];
+
+const settings = {
+	scale : 1
+};
+
+function invalidating(now)
+{
+	if (now) {
+		settings.scale = "another type";
+		repeat(cases.shares, 0.5);
+	}
+	return 1;
+}
+
+// It is not inlined, since its calls go through a proxy.
+const called = new Proxy(invalidating, {});
+
+function first(now)
+{
+	return called(now) + 1;
+}
+
+function last(n)
+{
+	return n % 1009 + settings.scale;
+}
+
+function outer(now)
+{
+	return last(first(now));
+}
 
 const cases = {
 	compute() {
@@ -107,6 +138,15 @@ const cases = {
 			made(callees[n]);
 		if (Math.random() < 0.05)
 			global.gc();
+	},
+	// The callee makes V8 give up the optimized code that has called it, and then goes on.
+	invalidate() {
+		for (let i = 0; i <= 300000; i++)
+			sink = outer(i === 300000);
+	},
+	fromData() {
+		vm.runInThisContext("(function hidden(work) { work(); })",
+				    { filename : "data:,secret" })(cases.compute);
 	},
 	collect() {
 		global.gc();
