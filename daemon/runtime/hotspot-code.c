@@ -54,7 +54,15 @@ static bool shape_in_prologue(const struct hotspot_blob *blob, struct cursor cod
 	return false;
 }
 
-/* Follows the code up to the next call. True if it leaves the method on the way, and otherwise `ret_pushed` is by how
+/* C1 pushes arguments for some stubs, and pops them after the call. */
+static bool ends_scan(struct x86_instruction next, int64_t popped)
+{
+	if (next.effect == X86_CALL || next.effect == X86_CALL_INDIRECT)
+		return popped > 0;
+	return x86_ends_flow(next) || next.effect == X86_LEAVE || next.effect == X86_SET_SP;
+}
+
+/* Follows the code for some steps. True if it leaves the method on the way, and otherwise `ret_pushed` is by how
  * much it shrinks the stack. */
 static bool shape_in_epilogue(struct cursor code, struct frame_shape *ret, uint32_t *ret_pushed)
 {
@@ -78,9 +86,7 @@ static bool shape_in_epilogue(struct cursor code, struct frame_shape *ret, uint3
 			popped -= next.operand;
 		else if (next.effect == X86_JUMP)
 			offset += next.operand;
-		else if (x86_ends_flow(next) || next.effect == X86_LEAVE || next.effect == X86_SET_SP)
-			break;
-		else if ((next.effect == X86_CALL || next.effect == X86_CALL_INDIRECT) && popped > 0)
+		else if (ends_scan(next, popped))
 			break;
 		if (popped > INT16_MAX || popped < INT16_MIN)
 			break;

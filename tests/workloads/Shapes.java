@@ -24,7 +24,9 @@ public class Shapes
 	static byte[] madeClass;
 	static long sink;
 
-	/** The JVM keeps a safepoint in a loop that counts with a long, and does not split one that counts like this. */
+	/**
+	 * The JVM keeps a safepoint in a loop that counts with a long, and does not split one that counts like this.
+	 */
 	static void spin(long n)
 	{
 		for (long i = 1; i < n; i += 1 + (sink >>> 62))
@@ -191,7 +193,9 @@ public class Shapes
 		Runnable make(int digit) throws Exception
 		{
 			String text = new String(madeClass, StandardCharsets.ISO_8859_1);
-			byte[] bytes = text.replace("Made0", "Made" + digit).replace("callee0", "callee" + digit).getBytes(StandardCharsets.ISO_8859_1);
+			byte[] bytes = text.replace("Made0", "Made" + digit)
+					       .replace("callee0", "callee" + digit)
+					       .getBytes(StandardCharsets.ISO_8859_1);
 			return (Runnable)defineClass(null, bytes, 0, bytes.length).getConstructor().newInstance();
 		}
 	}
@@ -285,7 +289,8 @@ public class Shapes
 		System.load(arguments[0]);
 		madeClass = Files.readAllBytes(Paths.get(arguments[1]));
 		random.nextBytes(input);
-		handles[0] = MethodHandles.lookup().findStatic(Shapes.class, "spin", MethodType.methodType(void.class, long.class));
+		handles[0] = MethodHandles.lookup().findStatic(Shapes.class, "spin",
+							       MethodType.methodType(void.class, long.class));
 		System.out.println(0);
 		for (String line; (line = commands.readLine()) != null; System.out.println(0))
 			repeat(line.split(" ")[0], Double.parseDouble(line.split(" ")[1]));

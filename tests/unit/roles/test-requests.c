@@ -22,10 +22,8 @@ static struct request request_to(enum helper helper, uint64_t tag)
 {
 	static const struct job jobs[] = { { .kind = JOB_LOAD }, { .kind = JOB_NAME }, { .kind = JOB_LOCATE } };
 	static const enum message_type types[N_HELPERS] = {
-		[HELPER_READER] = MESSAGE_INSPECT,
-		[HELPER_OPENER] = MESSAGE_LIST_PIDS,
-		[HELPER_WRITER] = MESSAGE_STORE_VERIFY,
-		[HELPER_DOWNLOADER] = MESSAGE_DOWNLOAD,
+		[HELPER_READER] = MESSAGE_INSPECT,      [HELPER_OPENER] = MESSAGE_LIST_PIDS,
+		[HELPER_WRITER] = MESSAGE_STORE_VERIFY, [HELPER_DOWNLOADER] = MESSAGE_DOWNLOAD,
 		[HELPER_RENAMER] = MESSAGE_RENAME,
 	};
 	struct request request = { .type = types[helper], .on_reply = note_reply, .tag = tag };
