@@ -23,7 +23,7 @@ libbpf = declare_dependency(
 daemon_layers = []
 foreach folder : [
   'code',
-  'symbols/isa',
+  'isa',
   'runtime',
   'capture',
   'roles',

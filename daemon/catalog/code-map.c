@@ -4,7 +4,7 @@
 
 #include "common/clock.h"
 #include "common/sort.h"
-#include "daemon/symbols/isa/derived-rule.h"
+#include "daemon/isa/derived-rule.h"
 
 /* An image that has more is retired. History keeps it for as long as it needs it. */
 #define SITES_PER_IMAGE (128 * 1024)

@@ -22,7 +22,7 @@ uses = [
   'daemon/code',
   'daemon/roles',
   'daemon/runtime',
-  'daemon/symbols/isa',
+  'daemon/isa',
   'daemon/unwind/rules',
 ]
 libraries = []

@@ -1,7 +1,7 @@
 #include "daemon/runtime/hotspot-code.h"
 
-#include "daemon/symbols/isa/x86-decode.h"
-#include "daemon/symbols/isa/x86-flow.h"
+#include "daemon/isa/x86-decode.h"
+#include "daemon/isa/x86-flow.h"
 
 #define WORD 8
 #define AHEAD_SIZE 160

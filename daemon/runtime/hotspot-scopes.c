@@ -1,7 +1,7 @@
 /* Finds which methods an instruction of an nmethod belongs to. This runs in the reader. */
 
+#include "daemon/isa/x86-decode.h"
 #include "daemon/runtime/hotspot-jvm.h"
-#include "daemon/symbols/isa/x86-decode.h"
 
 /* HotSpot inlines 15 deep, and further only through method handles. */
 #define INLINED_DEPTH_MAX 200

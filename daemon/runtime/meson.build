@@ -28,5 +28,5 @@ sources = files(
   'v8-liveness.c',
   'v8.c',
 )
-uses = ['common', 'daemon/symbols/isa']
+uses = ['common', 'daemon/isa']
 libraries = []

@@ -1,6 +1,6 @@
 #include <linux/perf_event.h>
 
-#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/isa/arm64-rule.h"
 #include "daemon/unwind/arch.h"
 
 #define BITS_BELOW(number) ((UINT64_C(1) << (number)) - 1)

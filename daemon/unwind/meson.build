@@ -23,7 +23,7 @@ uses = [
   'daemon/machine',
   'daemon/roles',
   'daemon/runtime',
-  'daemon/symbols/isa',
+  'daemon/isa',
   'daemon/unwind/rules',
 ]
 libraries = []

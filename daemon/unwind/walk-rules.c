@@ -1,7 +1,7 @@
 #include "daemon/unwind/walk-rules.h"
 
-#include "daemon/symbols/isa/arm64-rule.h"
-#include "daemon/symbols/isa/code-flow.h"
+#include "daemon/isa/arm64-rule.h"
+#include "daemon/isa/code-flow.h"
 
 #define FRAME_SIZE_MAX (8 * MIB)
 

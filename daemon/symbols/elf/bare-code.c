@@ -1,9 +1,9 @@
 #include "daemon/symbols/elf/bare-code.h"
 
 #include "common/sort.h"
+#include "daemon/isa/code-flow.h"
 #include "daemon/symbols/elf/go-table.h"
 #include "daemon/symbols/elf/plt.h"
-#include "daemon/symbols/isa/code-flow.h"
 
 /* Less than this is padding between functions. */
 #define PIECE_SIZE_MIN 16

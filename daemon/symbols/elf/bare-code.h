@@ -1,8 +1,8 @@
 /* bare-code: unwind rules for the parts of a file that its CFI does not cover, in the symbol worker. */
 #pragma once
 
+#include "daemon/isa/derived-rule.h"
 #include "daemon/symbols/elf/unwind-tables.h"
-#include "daemon/symbols/isa/derived-rule.h"
 
 /* Fills in the segments and the PLTs, which the other two need. */
 void bare_code_lay_out(const struct elf_file *file, struct elf_layout *layout);

@@ -4,8 +4,8 @@
 
 #include <gelf.h>
 
+#include "daemon/isa/isa.h"
 #include "daemon/roles/protocol.h"
-#include "daemon/symbols/isa/isa.h"
 
 struct elf_file {
 	Elf *elf;

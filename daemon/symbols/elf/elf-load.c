@@ -2,10 +2,10 @@
 
 #include "daemon/symbols/elf/elf-load.h"
 
+#include "daemon/isa/code-flow.h"
 #include "daemon/runtime/runtime.h"
 #include "daemon/symbols/elf/bare-code.h"
 #include "daemon/symbols/elf/debug-match.h"
-#include "daemon/symbols/isa/code-flow.h"
 
 /* Reading more than this would disturb the machine, so a larger file is known by its stamp. So is a recording's, which
  * has one file for each path anyway. */

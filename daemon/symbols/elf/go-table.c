@@ -1,7 +1,7 @@
 #include "daemon/symbols/elf/go-table.h"
 
-#include "daemon/symbols/isa/arm64-decode.h"
-#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/isa/arm64-decode.h"
+#include "daemon/isa/arm64-rule.h"
 
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2

@@ -2,8 +2,8 @@
  * It gives names, and the size of the frame at each address. Go 1.2 and later. */
 #pragma once
 
+#include "daemon/isa/derived-rule.h"
 #include "daemon/symbols/elf/elf-file.h"
-#include "daemon/symbols/isa/derived-rule.h"
 
 struct go_table {
 	unsigned minor_version; /* of the first release with this layout */

@@ -11,5 +11,5 @@ sources = files(
   'symtab.c',
   'unwind-tables.c',
 )
-uses = ['common', 'daemon/files', 'daemon/roles', 'daemon/runtime', 'daemon/symbols/isa']
+uses = ['common', 'daemon/files', 'daemon/roles', 'daemon/runtime', 'daemon/isa']
 libraries = [libdw, libelf, libiberty, liblzma]

@@ -1,6 +1,6 @@
 #include "daemon/symbols/elf/plt.h"
 
-#include "daemon/symbols/isa/arm64-decode.h"
+#include "daemon/isa/arm64-decode.h"
 
 #define STUB_SIZE 16
 

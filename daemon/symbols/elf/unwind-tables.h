@@ -1,8 +1,8 @@
 /* unwind-tables: a file's call frame information, as the symbol worker handles it. */
 #pragma once
 
+#include "daemon/isa/derived-rule.h"
 #include "daemon/symbols/elf/elf-file.h"
-#include "daemon/symbols/isa/derived-rule.h"
 
 struct unwind_tables {
 	const struct elf_file *file;

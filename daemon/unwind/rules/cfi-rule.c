@@ -2,7 +2,7 @@
 
 #include <ucontext.h>
 
-#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/isa/arm64-rule.h"
 
 /* In the ucontext_t that the kernel puts on an x86-64 stack for a signal handler. */
 #define X86_SIGNAL_FP_OFFSET 120

@@ -7,7 +7,7 @@
 #include <elfutils/libdw.h>
 #include <stddef.h>
 
-#include "daemon/symbols/isa/derived-rule.h"
+#include "daemon/isa/derived-rule.h"
 
 #define CFI_REGISTERS_MAX 33
 

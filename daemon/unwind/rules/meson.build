@@ -2,5 +2,5 @@ sources = files(
   'cfi-rule.c',
   'cfi.c',
 )
-uses = ['common', 'daemon/symbols/isa']
+uses = ['common', 'daemon/isa']
 libraries = [libdw, libelf]

@@ -3,7 +3,7 @@ uses = [
   'daemon/symbols',
   'daemon/symbols/dwarf',
   'daemon/symbols/elf',
-  'daemon/symbols/isa',
+  'daemon/isa',
   'daemon/unwind/rules',
 ]
 tests = {

@@ -1,12 +1,12 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+#include "daemon/isa/arm64-decode.h"
+#include "daemon/isa/code-flow.h"
+#include "daemon/isa/x86-decode.h"
 #include "daemon/symbols/elf/bare-code.h"
 #include "daemon/symbols/elf/elf-load.h"
 #include "daemon/symbols/elf/go-table.h"
-#include "daemon/symbols/isa/arm64-decode.h"
-#include "daemon/symbols/isa/code-flow.h"
-#include "daemon/symbols/isa/x86-decode.h"
 #include "daemon/unwind/rules/cfi.h"
 #include "tests/unit/support/test.h"
 

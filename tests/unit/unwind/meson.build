@@ -1,4 +1,4 @@
-uses = ['common', 'daemon/symbols/elf', 'daemon/symbols/isa', 'daemon/unwind']
+uses = ['common', 'daemon/symbols/elf', 'daemon/isa', 'daemon/unwind']
 tests = {
   'arm64': [],
 }

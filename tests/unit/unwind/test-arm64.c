@@ -1,6 +1,6 @@
+#include "daemon/isa/arm64-rule.h"
+#include "daemon/isa/code-flow.h"
 #include "daemon/symbols/elf/go-table.h"
-#include "daemon/symbols/isa/arm64-rule.h"
-#include "daemon/symbols/isa/code-flow.h"
 #include "daemon/unwind/step.h"
 #include "tests/unit/support/test.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/symbols/isa/x86-decode.h"
+#include "daemon/isa/x86-decode.h"
 
 #define LENGTH_MAX 15
 

@@ -1,7 +1,7 @@
-#include "daemon/symbols/isa/arm64-flow.h"
+#include "daemon/isa/arm64-flow.h"
 
-#include "daemon/symbols/isa/arm64-decode.h"
-#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/isa/arm64-decode.h"
+#include "daemon/isa/arm64-rule.h"
 
 #define UNIT ARM64_INSTRUCTION_SIZE
 #define WORD 8

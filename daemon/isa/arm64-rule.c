@@ -1,4 +1,4 @@
-#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/isa/arm64-rule.h"
 
 #define STACK_ALIGNMENT 16
 

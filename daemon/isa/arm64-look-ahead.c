@@ -1,6 +1,6 @@
-#include "daemon/symbols/isa/arm64-decode.h"
-#include "daemon/symbols/isa/arm64-flow.h"
-#include "daemon/symbols/isa/arm64-rule.h"
+#include "daemon/isa/arm64-decode.h"
+#include "daemon/isa/arm64-flow.h"
+#include "daemon/isa/arm64-rule.h"
 
 #define STEPS_MAX 64
 

@@ -1,4 +1,4 @@
-#include "daemon/symbols/isa/arm64-decode.h"
+#include "daemon/isa/arm64-decode.h"
 
 #define NOP 0xd503201f
 #define V8_FILLER 0xcccccccc

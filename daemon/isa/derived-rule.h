@@ -4,7 +4,7 @@
 #pragma once
 
 #include "daemon/code/address-range.h"
-#include "daemon/symbols/isa/isa.h"
+#include "daemon/isa/isa.h"
 
 /* Its rows' place in the sealed copy of a file's unwind tables. */
 #define DERIVED_SECTION ".derived_rules"

@@ -1,6 +1,6 @@
-#include "daemon/symbols/isa/x86-flow.h"
+#include "daemon/isa/x86-flow.h"
 
-#include "daemon/symbols/isa/x86-decode.h"
+#include "daemon/isa/x86-decode.h"
 
 /* A trace that fails is undone, so damaged code could be walked again and again. */
 #define STEPS_PER_BYTE_MAX 6

@@ -1,7 +1,7 @@
 /* x86-flow: code-flow.h for x86, where `word_size` is 8 or 4. It counts what is pushed. */
 #pragma once
 
-#include "daemon/symbols/isa/code-flow.h"
+#include "daemon/isa/code-flow.h"
 
 int x86_flow_find_starts(struct code_piece piece, unsigned word_size, struct function_starts *starts);
 int x86_flow_derive(struct code_piece piece, unsigned word_size, const struct function_starts *starts,

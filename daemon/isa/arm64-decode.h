@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/cursor.h"
-#include "daemon/symbols/isa/isa.h"
+#include "daemon/isa/isa.h"
 
 #define ARM64_NO_REGISTER 0xff
 

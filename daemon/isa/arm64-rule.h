@@ -4,7 +4,7 @@
  * nothing else set is a frame record in a frame of unknown size. */
 #pragma once
 
-#include "daemon/symbols/isa/derived-rule.h"
+#include "daemon/isa/derived-rule.h"
 
 /* What the first stub of a lazy PLT pushes for the loader. The link register is the upper word. */
 #define ARM64_PLT_SAVED_SIZE 16

@@ -5,7 +5,7 @@
 
 #include "common/cursor.h"
 #include "common/hash.h"
-#include "daemon/symbols/isa/derived-rule.h"
+#include "daemon/isa/derived-rule.h"
 
 struct code_piece {
 	uint64_t address;

@@ -1,7 +1,7 @@
-#include "daemon/symbols/isa/code-flow.h"
+#include "daemon/isa/code-flow.h"
 
-#include "daemon/symbols/isa/arm64-flow.h"
-#include "daemon/symbols/isa/x86-flow.h"
+#include "daemon/isa/arm64-flow.h"
+#include "daemon/isa/x86-flow.h"
 
 int code_flow_find_starts(struct code_piece piece, enum isa isa, struct function_starts *starts)
 {
