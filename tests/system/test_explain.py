@@ -55,7 +55,8 @@ def test_it_says_where_stacks_are_cut(cgroup, profd, build):
 
 
 def advice_on_kernel_stacks_cut_at(scratch, depth):
-    with serving(scratch / "socket", sample(b"\1" * depth + varint(TRUNCATED)) + tables(path="[kernel]")) as profctl:
+    profile, process = sample(b"\1" * depth + varint(TRUNCATED)) + tables(path="[kernel]"), b"{}"
+    with serving(scratch / "socket", profile, process) as profctl:
         return run(*profctl, "explain", "--pid", 1234).stdout
 
 
