@@ -6,6 +6,7 @@ sources = files(
   'dso.c',
   'fetcher.c',
   'function-table.c',
+  'interpreter-jobs.c',
   'interpreters.c',
   'jit-bounds.c',
   'jit-parse.c',

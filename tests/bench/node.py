@@ -64,5 +64,5 @@ def bench_node():
 
         print("  The ten hottest functions, by profd / by --cpu-prof")
         compare_with_cpu_prof(directory)
-        print("  The same without inlining, which --cpu-prof does not undo in the innermost frame")
+        print("  The same without inlining")
         compare_with_cpu_prof(directory, "--no-turbo-inlining")

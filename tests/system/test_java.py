@@ -1,6 +1,5 @@
 """Java's own methods, with no flags. Each case of the workload is built so that its true stack is known."""
 
-import json
 import os
 import pathlib
 import platform
@@ -10,13 +9,13 @@ import re
 import pytest
 from conftest import open_directory
 from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run
+from runtimes import Repeater, fetched_program, frames_of, line_of, parametrize_versions
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="profd knows Java's frames only on x86-64")
 
 WORKLOADS = TOP / "tests/workloads"
+SHAPES = WORKLOADS / "Shapes.java"
 
-# ./dev fetches these from conda-forge.
-FETCHED = TOP / "build/javas"
 USUAL_VERSIONS = ["debian", "8", "25"]
 FURTHER_VERSIONS = ["11", "21"]
 
@@ -35,8 +34,7 @@ NO_MORE_METHODS = r"(?!.*_\[j\])"
 
 
 def pytest_generate_tests(metafunc):
-    if "version" in metafunc.fixturenames:
-        metafunc.parametrize("version", USUAL_VERSIONS + FURTHER_VERSIONS * metafunc.config.getoption("--all"))
+    parametrize_versions(metafunc, USUAL_VERSIONS, FURTHER_VERSIONS)
 
 
 def calls(*names):
@@ -47,54 +45,30 @@ TO_ONCE = rf"^java;{TO_THREAD};.*;JavaCalls::call_helper{calls('main', 'repeat',
 
 
 def java_of(version):
-    path = pathlib.Path("/usr/bin/java") if version == "debian" else FETCHED / version / "bin/java"
-    if not path.exists():
-        pytest.skip(f"needs Java {version}, which ./dev fetches where micromamba is installed")
-    return path
+    return "/usr/bin/java" if version == "debian" else fetched_program("javas", version, "java")
 
 
 @pytest.fixture(scope="module")
 def shapes_class(build):
     """What follows the JVM's options."""
     with open_directory() as classes:
-        run("javac", "--release", 8, "-d", classes, WORKLOADS / "Shapes.java", WORKLOADS / "Made0.java")
+        run("javac", "--release", 8, "-d", classes, SHAPES, WORKLOADS / "Made0.java")
         made = (classes / "Made0.class").rename(classes / "made")
         # A JVM that is killed leaves the file of its counters behind, unless it has none.
         yield ["-XX:+PerfDisableSharedMem", "-cp", classes, "Shapes", build("jni.c", "jni.so"), made]
 
 
-class Jvm:
-    def __init__(self, process):
-        self.process = process
-        self.pid = process.pid
-        process.reached()
-
-    def repeat(self, case, seconds):
-        self.process.stdin.write(f"{case} {seconds}\n".encode())
-        self.process.reached()
-        return self
-
-
 @pytest.fixture
 def start_jvm(cgroup, shapes_class):
     def start(*options, version="debian", prefix=()):
-        return Jvm(cgroup.start(*prefix, java_of(version), *options, *shapes_class))
+        return Repeater(cgroup.start(*prefix, java_of(version), *options, *shapes_class))
 
     return start
-
-
-def line_of(text):
-    lines = (WORKLOADS / "Shapes.java").read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if line.endswith(text))
 
 
 def running(daemon, *options):
     """The function that starts the JVM has a frame that is larger than the copy of the stack."""
     return daemon.profile(*options).having(r"_\[j\]").lacking("create_vm").unmarked()
-
-
-def frames_of(daemon):
-    return json.loads(daemon.ask("dump", "--format", "json").stdout)["frames"]
 
 
 @pytest.mark.parametrize("mode", ["default", "interpreted"])
@@ -104,7 +78,7 @@ def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, start_
     spinning.assert_all(rf"{TO_ONCE}{calls('shares', 'Cart.(total|tax)', 'spin')}{NO_MORE_METHODS}", 600)
     assert spinning.share(calls("Cart.total")) == pytest.approx(0.75, abs=0.1)
     places = {(frame["file"], frame["line"]) for frame in frames_of(profd) if frame["function"] == "Shapes$Cart.total"}
-    assert ("Shapes.java", line_of("the call in total")) in places
+    assert ("Shapes.java", line_of(SHAPES, "the call in total")) in places
     assert re.search(r"PROCESS\n.* Shapes\.spin ", profd.ask("top", "--once").stdout)
 
 
@@ -191,8 +165,7 @@ def test_a_jvm_that_was_there_first_is_followed_and_keeps_its_names_in_history(s
     profd = start_profd()
     jvm.repeat("shares", 0.7)
     before = running(profd).having(calls("spin"))
-    jvm.process.stdin.close()
-    jvm.process.finish()
+    jvm.end()
     after = restart(profd).profile().lacking(f"{TRUNCATED}|{UNNAMED}").having(calls("spin"))
     after.assert_all(TO_ONCE + calls("shares", "Cart.(total|tax)", "spin"), 400)
     assert after.lines == before.lines

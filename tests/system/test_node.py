@@ -1,6 +1,5 @@
 """JavaScript's own functions, with no flags. Each case of the workload is built so that its true stack is known."""
 
-import json
 import pathlib
 import platform
 import re
@@ -8,13 +7,12 @@ import shutil
 
 import pytest
 from rig import ALICE, BOB, TOP, TRUNCATED, as_user, counting_samples, run, wait_until
+from runtimes import Repeater, fetched_program, frames_of, line_of, parametrize_versions
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="profd knows V8's frames only on x86-64")
 
 SHAPES = TOP / "tests/workloads/shapes.js"
 
-# ./dev fetches these from conda-forge.
-FETCHED = TOP / "build/nodes"
 USUAL_VERSIONS = ["installed", "18", "26"]
 FURTHER_VERSIONS = ["20", "22", "24"]
 
@@ -31,8 +29,7 @@ NO_MORE_FUNCTIONS = r"(?!.*_\[j\])"
 
 
 def pytest_generate_tests(metafunc):
-    if "version" in metafunc.fixturenames:
-        metafunc.parametrize("version", USUAL_VERSIONS + FURTHER_VERSIONS * metafunc.config.getoption("--all"))
+    parametrize_versions(metafunc, USUAL_VERSIONS, FURTHER_VERSIONS)
 
 
 def calls(*names):
@@ -43,23 +40,10 @@ TO_REPEAT = r"^[^;]+;_start;.*" + calls(r"Module\._compile", r"\(anonymous:1\)",
 
 
 def node_of(version):
-    path = pathlib.Path(shutil.which("node")) if version == "installed" else FETCHED / version / "bin/node"
-    if not path.exists():
-        pytest.skip(f"needs node {version}, which ./dev fetches where micromamba is installed")
-    return path
+    return "node" if version == "installed" else fetched_program("nodes", version, "node")
 
 
-class Script:
-    def __init__(self, process):
-        self.process = process
-        self.pid = process.pid
-        process.reached()
-
-    def repeat(self, case, seconds):
-        self.process.stdin.write(f"{case} {seconds}\n".encode())
-        self.process.reached()
-        return self
-
+class Script(Repeater):
     def wait_until_followed(self, daemon):
         wait_until(lambda: self.repeat("compute", 0.02) and daemon.profile().count(calls("compute")), "its frames", 60)
         return self
@@ -80,14 +64,6 @@ def start_script(cgroup, scratch):
     return start
 
 
-def line_of(text):
-    return next(number for number, line in enumerate(SHAPES.read_text().splitlines(), 1) if line.endswith(text))
-
-
-def frames_of(daemon):
-    return json.loads(daemon.ask("dump", "--format", "json").stdout)["frames"]
-
-
 @pytest.mark.parametrize("mode", ["interpreted", "baseline", "inlined"])
 def test_shares_are_true_in_turns_of_under_a_millisecond(profd, start_script, version, mode):
     start_script(profd, *MODES[mode], version=version).repeat("shares", 0.8)
@@ -104,8 +80,8 @@ def test_optimized_code_has_its_lines(profd, start_script, version):
         int(row) for row in re.findall(r"shapes\.js:(\d+) +lines ", profd.ask("top", "--once", "--by", "line").stdout)
     ]
     # A loop's test is on the line before.
-    assert line_of("the heavy line") - rows[0] in (0, 1) and line_of("the light line") in rows
-    assert line_of("the call in compare") in {
+    assert line_of(SHAPES, "the heavy line") - rows[0] in (0, 1) and line_of(SHAPES, "the light line") in rows
+    assert line_of(SHAPES, "the call in compare") in {
         frame["line"] for frame in frames_of(profd) if frame["function"] == "compare"
     }
 
@@ -172,8 +148,7 @@ def test_a_script_that_was_there_first_is_followed_and_keeps_its_names_in_histor
     profd = start_profd()
     script.wait_until_followed(profd).repeat("shares", 0.7)
     before = profd.profile().having(calls("total")).unmarked()
-    script.process.stdin.close()
-    script.process.finish()
+    script.end()
     after = restart(profd).profile().having(calls("total")).unmarked()
     after.assert_all(TO_REPEAT + calls("shares", "total"), 300)
     assert after.lines == before.lines

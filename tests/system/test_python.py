@@ -8,13 +8,13 @@ import time
 
 import pytest
 from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run, stopped, wait_until
+from runtimes import Repeater, fetched_program, line_of, parametrize_versions
 from stalls import frozen
 
 SHAPES = TOP / "tests/workloads/shapes.py"
 DEBIANS = pathlib.Path("/usr/bin/python3")
 
-# ./dev fetches these from conda-forge. A "t" is for a free-threaded build.
-FETCHED = TOP / "build/pythons"
+# A "t" is for a free-threaded build.
 USUAL_VERSIONS = ["debian", "3.9", "3.15"]
 FURTHER_VERSIONS = ["3.10", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
 
@@ -25,15 +25,11 @@ NO_MORE_FUNCTIONS = r"(?!.*_\[j\])"
 
 
 def pytest_generate_tests(metafunc):
-    if "version" in metafunc.fixturenames:
-        metafunc.parametrize("version", USUAL_VERSIONS + FURTHER_VERSIONS * metafunc.config.getoption("--all"))
+    parametrize_versions(metafunc, USUAL_VERSIONS, FURTHER_VERSIONS)
 
 
 def fetched(version):
-    path = FETCHED / version / "bin/python"
-    if not path.exists():
-        pytest.skip(f"needs Python {version}, which ./dev fetches where micromamba is installed")
-    return path
+    return fetched_program("pythons", version, "python")
 
 
 @pytest.fixture
@@ -46,20 +42,10 @@ def calls(*names):
     return "".join(rf";(?:\w+\.)?{name}_\[j\]" for name in names)
 
 
-def line_of(text):
-    return next(number for number, line in enumerate(SHAPES.read_text().splitlines(), 1) if line.endswith(text))
-
-
-class Script:
+class Script(Repeater):
     def __init__(self, cgroup, *command):
         # Anyone may read the script, wherever the tree is.
-        self.process = cgroup.start(*command, "-c", SHAPES.read_text())
-        self.pid = self.process.pid
-        self.process.reached()
-
-    def repeat(self, function, seconds):
-        self.process.stdin.write(f"{function} {seconds}\n".encode())
-        self.process.reached()
+        super().__init__(cgroup.start(*command, "-c", SHAPES.read_text()))
 
     def wait_until_followed(self, daemon):
         def is_followed():
@@ -68,10 +54,6 @@ class Script:
 
         wait_until(is_followed, "the first of Python's frames")
         return self
-
-    def end(self):
-        self.process.stdin.close()
-        self.process.finish()
 
 
 @pytest.fixture
@@ -95,7 +77,7 @@ def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, script
     spinning.assert_all(r";_PyEval_EvalFrameDefault;<module>")
     assert version in ("3.9", "3.10") or spinning.count(r";Cart\.total_\[j\];") > 0
     rows = re.findall(r"<string>:(\d+) +lines ", profd.ask("top", "--once", "--by", "line").stdout)
-    assert rows[:2] == [str(line_of("the heavy line")), str(line_of("the light line"))]
+    assert rows[:2] == [str(line_of(SHAPES, "the heavy line")), str(line_of(SHAPES, "the light line"))]
 
 
 def test_a_callback_from_c_has_the_c_frames_above_it(profd, script):
@@ -255,7 +237,7 @@ def test_a_slower_function_and_its_line_are_the_first_row_of_a_diff(profd, debia
     first_row = r"CHANGE.*\n(.*)"
     assert " lines (<string>) " in re.search(first_row, profd.ask("diff", *periods).stdout)[1]
     by_line = re.search(first_row, profd.ask("diff", "--by", "line", *periods).stdout)[1]
-    assert f" <string>:{line_of('the heavy line')} lines " in by_line
+    assert f" <string>:{line_of(SHAPES, 'the heavy line')} lines " in by_line
 
 
 def test_a_user_sees_only_their_own_functions(cgroup, profd, ask_as):

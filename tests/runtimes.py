@@ -1,0 +1,43 @@
+"""What the tests of the languages share. Each has a workload whose cases it repeats on request, in several versions."""
+
+import json
+
+import pytest
+from rig import TOP
+
+
+def parametrize_versions(metafunc, usual, further):
+    if "version" in metafunc.fixturenames:
+        metafunc.parametrize("version", usual + further * metafunc.config.getoption("--all"))
+
+
+def fetched_program(folder, version, name):
+    """./dev fetches these from conda-forge."""
+    path = TOP / "build" / folder / version / "bin" / name
+    if not path.exists():
+        pytest.skip(f"needs {name} {version}, which ./dev fetches where micromamba is installed")
+    return path
+
+
+class Repeater:
+    def __init__(self, process):
+        self.process = process
+        self.pid = process.pid
+        process.reached()
+
+    def repeat(self, case, seconds):
+        self.process.stdin.write(f"{case} {seconds}\n".encode())
+        self.process.reached()
+        return self
+
+    def end(self):
+        self.process.stdin.close()
+        self.process.finish()
+
+
+def line_of(source, text):
+    return next(number for number, line in enumerate(source.read_text().splitlines(), 1) if line.endswith(text))
+
+
+def frames_of(daemon):
+    return json.loads(daemon.ask("dump", "--format", "json").stdout)["frames"]
