@@ -12,6 +12,7 @@
 
 #define FAILED_JOBS_MAX 3
 
+#define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define RETRY_DOUBLINGS_MAX 10
 #define OPENING_INTERVAL_NS (60 * NS_PER_S)
 
@@ -56,7 +57,7 @@ static void finish_inspection(struct interpreter *interpreter, int error, struct
 	if (error == 0 && !has_walker(interpreter))
 		error = interpreter_add_recipe(interpreter);
 	interpreter->is_ready = error == 0;
-	interpreter->inspected_ns = now_of(interpreter->all);
+	interpreter->inspected_ns = interpreter->all->sent_ns;
 	interpreter->error = error;
 	interpreter->n_inspections++;
 	interpreter->next_inspection_ns = error == -EPROTONOSUPPORT ? FOREVER_NS : now_of(interpreter->all) + pause_ns;
@@ -322,6 +323,7 @@ void interpreters_work(struct interpreters *all)
 		if (!interpreter)
 			return;
 		dequeue(interpreter);
+		all->sent_ns = now_of(all);
 		if (interpreter->recipe_index >= 0)
 			n = function_table_gather_job(&interpreter->functions);
 		if (!interpreter->is_ready || !has_walker(interpreter))

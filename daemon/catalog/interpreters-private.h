@@ -8,7 +8,6 @@
 #define SHARE 50
 #define SAVED_SPAN_NS (100 * NS_PER_S)
 
-#define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define WARNING_INTERVAL_NS (600 * NS_PER_S)
 
 static inline uint64_t now_of(const struct interpreters *all)

@@ -134,9 +134,8 @@ bool interpreter_await_inspection(struct interpreter *interpreter, uint32_t tid,
 	if (!has_walker(interpreter) || interpreter->is_ready || interpreter->error == -EPROTONOSUPPORT ||
 	    is_over_share(interpreter))
 		return false;
-	/* One that was under way at the sample may have come too early. */
-	if (interpreter->n_inspections >= AWAITED_INSPECTIONS_MAX ||
-	    interpreter->inspected_ns > sample_ns + FIRST_RETRY_NS)
+	/* One from before the sample may have come too early. */
+	if (interpreter->n_inspections >= AWAITED_INSPECTIONS_MAX || interpreter->inspected_ns > sample_ns)
 		return false;
 	interpreter->tid = tid;
 	enqueue(interpreter);
@@ -206,12 +205,17 @@ struct interpreter *interpreter_new_like(const struct interpreter *other, uint32
 	struct interpreter_origin origin = { other->runtime, other->symbols, other->load_bias, uid };
 	struct interpreter *interpreter = interpreter_new(other->all, &origin);
 
-	if (!interpreter || other->recipe_index < 0)
+	if (!interpreter || !other->is_ready)
 		return interpreter;
 	interpreter->facts = other->facts;
 	interpreter->address_space = other->address_space;
 	interpreter->inherited_serial = other->facts.recipe.serial;
-	interpreter->error = interpreter_add_recipe(interpreter);
+	if (has_walker(other)) {
+		interpreter->is_ready = true;
+		interpreter->walked_pid = other->walked_pid;
+	} else {
+		interpreter->error = interpreter_add_recipe(interpreter);
+	}
 	return interpreter;
 }
 

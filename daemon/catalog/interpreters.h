@@ -42,7 +42,8 @@ struct interpreter {
 	/* Until it is ready. */
 	int error; /* of the last inspection */
 	unsigned n_inspections;
-	uint64_t inspected_ns, next_inspection_ns;
+	uint64_t inspected_ns; /* when the last one that has failed was asked for */
+	uint64_t next_inspection_ns;
 
 	uint32_t tid; /* through which it is inspected or walked */
 
@@ -73,6 +74,7 @@ struct interpreters {
 
 	struct interpreter *busy; /* whose job the reader has; it holds a reference */
 	size_t n_in_job;          /* functions or walks */
+	uint64_t sent_ns;
 	uint64_t last_serial;
 	uint64_t next_warning_ns;
 };

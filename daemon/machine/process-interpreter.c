@@ -36,8 +36,7 @@ static void create_interpreter(struct process *process, struct catalog *catalog,
 		interpreter_join(process->interpreter, process->pid);
 }
 
-/* One user's processes must not name another's functions, nor count against their bounds. */
-static void follow_user(struct process *process)
+void process_follow_user(struct process *process)
 {
 	struct interpreter *shared = process->interpreter;
 	uint32_t uid = process_uid_at(process, FOREVER_NS);
@@ -56,8 +55,7 @@ static void follow_user(struct process *process)
 void process_prepare_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes,
 				 const struct record *sample)
 {
-	if (process->interpreter)
-		follow_user(process);
+
 	if (catalog->context.is_recording || !process_is_running(process))
 		return;
 	if (!process->interpreter)

@@ -17,3 +17,7 @@ static inline bool process_walks_code_at(const struct process *process, uint64_t
 {
 	return process && process->interpreter && interpreter_walks_code_at(process->interpreter, address);
 }
+
+/* For a process that has an interpreter. One user's processes must not name another's functions, nor count against
+ * their bounds. It may free an image, so no stack may be in the making. */
+void process_follow_user(struct process *process);

@@ -13,6 +13,7 @@ struct thread_name {
 struct thread {
 	struct thread_name name; /* the latest; its text is empty if it is not known */
 	uint64_t exit_ns;        /* FOREVER_NS while it runs */
+	uint64_t root_sp;        /* the stack pointer of its outermost frame, where the unwinder has noted that; or 0 */
 };
 
 DEFINE_HASH(thread_hash, uint32_t, struct thread);

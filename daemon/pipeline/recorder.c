@@ -157,7 +157,7 @@ uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)
 }
 
 /* NULL without memory. */
-static struct waiting_sample *copy_sample(const struct record *record)
+static struct waiting_sample *copy_sample(const struct record *record, const struct unwind_progress *progress)
 {
 	struct record copy = *record;
 	struct cursor *parts[] = {
@@ -168,6 +168,8 @@ static struct waiting_sample *copy_sample(const struct record *record)
 	struct waiting_sample *waiting;
 	uint8_t *end;
 
+	if (progress->n_stack_bytes != 0)
+		copy.sample.stack.left = progress->n_stack_bytes;
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
 		size += parts[i]->left;
 	waiting = malloc(size);
@@ -196,7 +198,7 @@ static void take_sample(struct recorder *recorder, const struct record *record)
 	if (try_to_record(recorder, record, true, &progress))
 		return;
 
-	waiting = copy_sample(record);
+	waiting = copy_sample(record, &progress);
 	if (!waiting) {
 		try_to_record(recorder, record, false, &progress);
 		unwind_progress_done(&progress);

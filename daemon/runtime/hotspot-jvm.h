@@ -2,7 +2,7 @@
  *
  * A Method is freed when its class is unloaded, and the JVM counts those before it frees any. So if the count is what
  * it was before the sample, the sample is called calm, and each Method is what it was then. Otherwise only a Method
- * that has outlived several unloadings is named, and not if its address was ever seen to change hands.
+ * that has outlived many unloadings is named, and not if its address was ever seen to change hands.
  *
  * A blob is freed without any count. Each job therefore reads the header of each blob that it meets again: the same
  * compile id before and after a sample proves it. A blob that was first seen after the sample is named only if the
@@ -21,7 +21,7 @@ struct hotspot_method {
 
 	uint64_t identity;   /* a digest of the addresses that led to its texts */
 	uint64_t pool_cache; /* that its frames have had since then, or 0 */
-	uint64_t first_read_ns;
+	uint64_t first_read_ns, last_read_ns;
 	uint32_t era, job;   /* in which it was last read */
 	uint32_t n_outlived; /* eras */
 	bool has_changed_hands;

@@ -3,7 +3,8 @@
 #include "daemon/runtime/hotspot-jvm.h"
 #include "daemon/runtime/recipe.h"
 
-#define OUTLIVED_ERAS_MIN 4
+/* Where classes take turns at one address, the same one is seldom found so often in a row. */
+#define OUTLIVED_ERAS_MIN 20
 
 /* In a ConstMethod's flags. */
 #define HAS_LINES 1
@@ -204,7 +205,7 @@ static bool has_same_lines(const struct hotspot_jvm *jvm, const struct hotspot_m
 
 /* `known` is NULL if the address is new. */
 static bool read_method(struct hotspot_jvm *jvm, const struct method_header *header, const struct hotspot_method *known,
-			struct hotspot_method *ret)
+			uint64_t sample_ns, struct hotspot_method *ret)
 {
 	*ret = (struct hotspot_method){
 		.bytecode = header->bytecode,
@@ -218,12 +219,14 @@ static bool read_method(struct hotspot_jvm *jvm, const struct method_header *hea
 	if (ret->function == NO_FUNCTION)
 		return false;
 	read_lines(jvm, header, ret);
-	ret->first_read_ns = hotspot_now_ns(jvm);
+	ret->first_read_ns = ret->last_read_ns = hotspot_now_ns(jvm);
 	if (known && known->identity == ret->identity && known->function == ret->function &&
 	    has_same_lines(jvm, known, ret)) {
 		jvm->lines.n = ret->first_range;
 		*ret = *known;
-		ret->n_outlived += known->era != jvm->era;
+		/* Only a new sample shows that it is still in use, rather than freed and not yet overwritten. */
+		ret->n_outlived += known->era != jvm->era && sample_ns > known->last_read_ns;
+		ret->last_read_ns = hotspot_now_ns(jvm);
 		ret->era = jvm->era;
 		ret->is_alive = false;
 	}
@@ -253,7 +256,7 @@ bool hotspot_find_method(struct hotspot_jvm *jvm, struct method_sighting seen, s
 	if (known && is_still_known(jvm, known, seen)) {
 		*ret = *known;
 	} else if (seen.address % sizeof(uint64_t) != 0 || !read_header(jvm, seen.address, &header) ||
-		   !read_method(jvm, &header, known, ret)) {
+		   !read_method(jvm, &header, known, seen.sample_ns, ret)) {
 		return false;
 	}
 	ret->job = jvm->job;

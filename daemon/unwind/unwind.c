@@ -1,5 +1,7 @@
 #include "daemon/unwind/unwind.h"
 
+#include "daemon/machine/process-interpreter.h"
+#include "daemon/unwind/walk-across.h"
 #include "daemon/unwind/walk-chain.h"
 #include "daemon/unwind/walk-copy.h"
 #include "daemon/unwind/walk-runtimes.h"
@@ -252,6 +254,8 @@ bool unwind(const struct unwind_request *request, struct unwind_progress *progre
 	struct walk_position position;
 	struct walk walk;
 
+	if (request->process && request->process->interpreter)
+		process_follow_user(request->process);
 	walk_init(&walk, request, stack);
 	walk.code_walks = progress->code_walks;
 	position.is_resumable = false;
@@ -262,6 +266,9 @@ bool unwind(const struct unwind_request *request, struct unwind_progress *progre
 	}
 	stage = run_stages(&walk, stage, &position);
 	progress->code_walks = walk.code_walks;
+	progress->n_stack_bytes = walk.n_stack_bytes;
+	if (stage == STAGE_DONE && walk.code_walks)
+		walk_note_root(&walk);
 	if (stage == STAGE_DONE)
 		return true;
 	assert(request->can_wait);

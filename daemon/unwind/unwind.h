@@ -12,6 +12,7 @@ struct unwind_progress {
 	struct mapping *awaited;              /* NULL if it waits for something else than a file */
 	struct unwind_checkpoint *checkpoint; /* NULL if it begins at its leaf */
 	struct code_walk *code_walks;         /* the latest, or NULL */
+	size_t n_stack_bytes;                 /* of its copy that the sample can still need, or 0 for all */
 };
 
 void unwind_progress_done(struct unwind_progress *progress);

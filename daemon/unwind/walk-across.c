@@ -1,5 +1,35 @@
 #include "daemon/unwind/walk-across.h"
 
+/* The outermost frame may be so large. */
+#define ROOT_FRAME_SIZE 512
+
+static struct thread *sampled_thread(const struct walk *walk)
+{
+	return thread_hash_get(&walk->request->process->threads.by_tid, walk->request->record->tid);
+}
+
+void walk_note_root(const struct walk *walk)
+{
+	struct thread *thread = sampled_thread(walk);
+	const struct stack *stack = walk->stack;
+
+	if (thread && !stack->is_truncated)
+		thread->root_sp = stack->stack_pointers[stack->depth - 1];
+	/* It may have been cut short by this. */
+	else if (thread)
+		thread->root_sp = 0;
+}
+
+/* The kernel's copy goes on beyond the thread's stack, into whatever is mapped there. */
+static size_t count_stack_bytes(const struct walk *walk, const struct frame_state *state)
+{
+	const struct thread *thread = sampled_thread(walk);
+
+	if (!thread || thread->root_sp < state->registers[state->arch->sp])
+		return state->stack.left;
+	return MIN(state->stack.left, thread->root_sp + ROOT_FRAME_SIZE - state->stack_start);
+}
+
 /* A sample goes back to an earlier frame if it could not wait where it was. */
 static struct code_walk *find_asked(const struct walk *walk, const struct frame_state *state)
 {
@@ -30,6 +60,7 @@ static struct code_walk *ask(struct walk *walk, const struct frame_state *state,
 
 	for (size_t i = 0; i < ARRAY_SIZE(start.registers); i++)
 		(void)frame_register(state, i, &start.registers[i]);
+	walk->n_stack_bytes = request.stack.left = count_stack_bytes(walk, state);
 	cursor_take(&request.stack, start.sp - state->stack_start);
 	asked = interpreter_ask_for_walk(process->interpreter, request);
 	if (!asked)

@@ -27,6 +27,7 @@ struct walk {
 	struct mapping *awaited; /* NULL if it waits for something else than a file */
 
 	struct code_walk *code_walks; /* the latest that the sample has asked for, or NULL */
+	size_t n_stack_bytes;         /* that it can need, or 0 for all */
 
 	/* Callers are mostly in the same map as their callees. */
 	const struct map *last_map;

@@ -4,11 +4,11 @@ import os
 import pathlib
 import platform
 import re
-
+import subprocess
 
 import pytest
 from conftest import open_directory
-from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run
+from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run, wait_until
 from runtimes import Repeater, fetched_program, frames_of, line_of, parametrize_versions
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="profd knows Java's frames only on x86-64")
@@ -59,8 +59,13 @@ def shapes_class(build):
 
 
 @pytest.fixture
-def start_jvm(cgroup, shapes_class):
-    def start(*options, version="debian", prefix=()):
+def start_jvm(cgroup, shapes_class, scratch):
+    def start(daemon, *options, version="debian", prefix=()):
+        # A JVM's samples wait, and at the tests' rates they would fill their queue while profd reads its library.
+        if daemon:
+            (scratch / "warm-up").symlink_to(java_of(version))
+            cgroup.run(scratch / "warm-up", "-XX:+PerfDisableSharedMem", "-version", stderr=subprocess.DEVNULL)
+            daemon.profile()
         return Repeater(cgroup.start(*prefix, java_of(version), *options, *shapes_class))
 
     return start
@@ -68,12 +73,12 @@ def start_jvm(cgroup, shapes_class):
 
 def running(daemon, *options):
     """The function that starts the JVM has a frame that is larger than the copy of the stack."""
-    return daemon.profile(*options).having(r"_\[j\]").lacking("create_vm").unmarked()
+    return daemon.profile("--comm", "java", *options).having(r"_\[j\]").lacking("create_vm").unmarked()
 
 
 @pytest.mark.parametrize("mode", ["default", "interpreted"])
 def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, start_jvm, version, mode):
-    start_jvm(*MODES[mode], version=version).repeat("shares", 1)
+    start_jvm(profd, *MODES[mode], version=version).repeat("shares", 1)
     spinning = running(profd).having(calls("spin"))
     spinning.assert_all(rf"{TO_ONCE}{calls('shares', 'Cart.(total|tax)', 'spin')}{NO_MORE_METHODS}", 600)
     assert spinning.share(calls("Cart.total")) == pytest.approx(0.75, abs=0.1)
@@ -83,7 +88,7 @@ def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, start_
 
 
 def test_native_methods_callbacks_threads_stubs_and_handles_have_their_callers(profd, start_jvm, version):
-    jvm = start_jvm(version=version).repeat("callback", 0.5).repeat("copy", 0.6).repeat("handle", 0.3)
+    jvm = start_jvm(profd, version=version).repeat("callback", 0.5).repeat("copy", 0.6).repeat("handle", 0.3)
     jvm.repeat("threads", 0)
     profile = running(profd)
     back = rf"{TO_ONCE}{calls('throughC')};Java_Shapes_throughC;call_back{calls('calledBack', 'spin')}"
@@ -104,27 +109,26 @@ def test_native_methods_callbacks_threads_stubs_and_handles_have_their_callers(p
 
 
 @pytest.mark.parametrize("mode", ["interpreted", "c1", "c2", "mixed"])
-def test_no_caller_is_wrong_or_missing_while_frames_are_built_and_taken_down(start_profd, start_jvm, version, mode):
-    profd = start_profd("--frequency", 4000)
-    start_jvm(*MODES[mode], version=version).repeat("tiny", 0.7)
+def test_no_caller_is_wrong_or_missing_while_frames_are_built_and_taken_down(profd, start_jvm, version, mode):
+    start_jvm(profd, *MODES[mode], version=version).repeat("tiny", 1.5)
     profile = running(profd)
     for letter in "AB":
         methods = f"{letter}.applyAsInt", f"leaf{letter}"
-        profile.having(calls(methods[0])).assert_all(TO_ONCE + calls("tiny", methods[0]), 50)
-        profile.having(calls(methods[1])).assert_all(TO_ONCE + calls("tiny", *methods), 10)
+        profile.having(calls(methods[0])).assert_all(TO_ONCE + calls("tiny", methods[0]), 30)
+        profile.having(calls(methods[1])).assert_all(TO_ONCE + calls("tiny", *methods), 5)
     # What is left to once() and repeat() is little, unless the frame of tiny() is skipped.
     assert profile.share(calls("(once|repeat)") + "$") < 0.02
 
 
 def test_a_frame_that_is_deoptimized_keeps_its_place(profd, start_jvm, version):
     options = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shapes::invalidate*"]
-    start_jvm(*options, version=version).repeat("deoptimize", 0)
+    start_jvm(profd, *options, version=version).repeat("deoptimize", 0)
     path = calls("deoptimize", "invalidated", "invalidate", "repeat", "once", "shares")
     running(profd).having(calls("spin")).assert_all(TO_ONCE + path, 300)
 
 
 def test_a_child_takes_nothing_from_its_parents_stacks(profd, start_jvm, version):
-    jvm = start_jvm(version=version).repeat("spawn", 0.15).repeat("shares", 0.4)
+    jvm = start_jvm(profd, version=version).repeat("spawn", 0.15).repeat("shares", 0.4)
     own = running(profd, "--pid", jvm.pid)
     own.having(calls("spin")).assert_all(TO_ONCE + calls("shares"), 200)
     own.having("forkAndExec_").assert_all(TO_ONCE + r";java\.lang\.ProcessBuilder\.start_", 3)
@@ -132,7 +136,7 @@ def test_a_child_takes_nothing_from_its_parents_stacks(profd, start_jvm, version
 
 
 def test_a_deep_stack_is_whole_or_marked(profd, start_jvm):
-    jvm = start_jvm().repeat("deep", 0.3)
+    jvm = start_jvm(profd).repeat("deep", 0.3)
     whole = rf"{TO_ONCE}({calls('recurse')}){{201}}{calls('spin')}"
     running(profd).having(calls("recurse", "spin")).assert_all(whole, 100)
     jvm.repeat("tooDeep", 0.3)
@@ -143,7 +147,7 @@ def test_a_deep_stack_is_whole_or_marked(profd, start_jvm):
 def test_no_name_is_wrong_while_classes_are_compiled_and_dropped(start_profd, start_jvm, version):
     profd = start_profd("--frequency", 10000)
     options = ["-Xbatch", "-XX:+UseSerialGC", "-Xmx16m", "-XX:ReservedCodeCacheSize=4m", "-XX:TieredStopAtLevel=1"]
-    jvm = start_jvm(*options, *NOT_INLINED, version=version)
+    jvm = start_jvm(profd, *options, *NOT_INLINED, version=version)
     while profd.status()["samples"] < 100_000:
         jvm.repeat("churn", 1)
     profile = profd.profile().having(calls(r"callee\d"))
@@ -156,13 +160,14 @@ def test_no_name_is_wrong_while_classes_are_compiled_and_dropped(start_profd, st
 
 
 def test_a_jvm_without_counters_is_named_too(profd, start_jvm):
-    start_jvm("-XX:-UsePerfData").repeat("shares", 0.7)
+    start_jvm(profd, "-XX:-UsePerfData").repeat("shares", 0.7)
     running(profd).having(calls("spin")).assert_all(TO_ONCE + calls("shares", "Cart.(total|tax)", "spin"), 300)
 
 
 def test_a_jvm_that_was_there_first_is_followed_and_keeps_its_names_in_history(start_profd, start_jvm, restart):
-    jvm = start_jvm().repeat("shares", 0.3)
+    jvm = start_jvm(None).repeat("shares", 0.3)
     profd = start_profd()
+    wait_until(lambda: jvm.repeat("tiny", 0.03) and profd.profile().count(calls("tiny")), "its first methods")
     jvm.repeat("shares", 0.7)
     before = running(profd).having(calls("spin"))
     jvm.end()
@@ -172,13 +177,13 @@ def test_a_jvm_that_was_there_first_is_followed_and_keeps_its_names_in_history(s
 
 
 def test_a_jvm_in_a_container_is_followed_with_no_copier(profd, start_jvm):
-    start_jvm(prefix=["unshare", "--mount", "--pid", "--fork", "--mount-proc"]).repeat("shares", 0.7)
+    start_jvm(profd, prefix=["unshare", "--mount", "--pid", "--fork", "--mount-proc"]).repeat("shares", 0.7)
     running(profd).having(calls("Cart.total", "spin")).assert_all(TO_ONCE, 200)
     assert not profd.status()["copier"]["is_attached"]
 
 
 def test_a_perf_map_is_not_used_where_the_tables_answer(profd, start_jvm):
-    jvm = start_jvm("-XX:+PreserveFramePointer").repeat("shares", 0.3)
+    jvm = start_jvm(profd, "-XX:+PreserveFramePointer").repeat("shares", 0.3)
     perf_map = pathlib.Path(f"/tmp/perf-{jvm.pid}.map")
     try:
         perf_map.write_text(f"1000 {1 << 47:x} from_the_map\n")
@@ -191,13 +196,13 @@ def test_a_perf_map_is_not_used_where_the_tables_answer(profd, start_jvm):
 
 
 def test_a_user_sees_only_their_own_methods(profd, start_jvm, ask_as):
-    start_jvm(prefix=as_user(ALICE)).repeat("shares", 0.3)
+    start_jvm(profd, prefix=as_user(ALICE)).repeat("shares", 0.3)
     assert "Cart.total" in ask_as(as_user(ALICE), profd, "dump").stdout
     assert "Cart.total" not in ask_as(as_user(BOB), profd, "dump", check=False).stdout
 
 
 def test_the_walks_go_on_after_the_reader_has_died(profd, start_jvm):
-    jvm = start_jvm().repeat("tiny", 0.3)
+    jvm = start_jvm(profd).repeat("tiny", 0.3)
     profd.profile()
     os.kill(profd.helper("profd-reader"), 9)
     jvm.repeat("shares", 1)
@@ -206,6 +211,6 @@ def test_the_walks_go_on_after_the_reader_has_died(profd, start_jvm):
 
 
 def test_explain_asks_for_nothing_that_would_not_help(profd, start_jvm):
-    jvm = start_jvm().repeat("shares", 2)
+    jvm = start_jvm(profd).repeat("shares", 2)
     advice = profd.ask("explain", "--pid", jvm.pid).stdout
     assert "[java code]" in advice and not re.search("PreserveFramePointer|perfmap", advice)

@@ -138,11 +138,11 @@ static void a_method_that_was_read_after_it_was_freed_is_read_again(void **state
 
 static void a_method_that_has_outlived_many_unloadings_is_named_through_the_next(void **state)
 {
-	for (int i = 0; i < 8; i++) {
+	for (int i = 0; i < 24; i++) {
 		struct code_walk *walk = sample();
 
 		made_jvm_count_unloading(&jvm);
-		assert_int_equal(strstr(walked(walk), "main") != NULL, i >= 4);
+		assert_int_equal(strstr(walked(walk), "main") != NULL, i >= 20);
 	}
 }
 
