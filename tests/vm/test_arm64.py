@@ -206,7 +206,10 @@ def test_the_place_of_a_threads_state_is_found_with_each_c_library(out):
 def test_nearly_all_other_stacks_are_whole(out, cycles):
     assert cycles.lacking("^(jit-opaque|go-allocate|deep|go-deep);").share(TRUNCATED) < 0.005
     status = json.loads(out["status.json"])
-    assert (status["samples_lost"], status["records_lost"], status["records_malformed"]) == (0, 0, 0)
+    # While Python has the copier attached, a sample that the kernel skips counts as lost too.
+    skipped = status["copier"]["samples_dropped"]
+    assert (status["samples_lost"] - skipped, status["records_lost"], status["records_malformed"]) == (0, 0, 0)
+    assert skipped < 0.005 * status["samples"]
 
 
 def test_a_group_counts_instructions_on_the_stacks_of_its_leader(out, cycles):
