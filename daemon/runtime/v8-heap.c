@@ -113,23 +113,29 @@ static bool append_string(const struct process_memory *memory, uint64_t string, 
 	return true;
 }
 
-/* The text is empty unless the field has a string. */
-static void read_string_field(const struct process_memory *memory, uint64_t object, uint64_t offset,
+/* The text is empty if the field has something else, or a string whose characters only its owner can find. */
+static bool read_string_once(const struct process_memory *memory, uint64_t object, uint64_t offset,
+			     char text[static FUNCTION_TEXT_MAX])
+{
+	uint64_t string = v8_field(memory, object, offset);
+	uint16_t type = v8_type_of(memory, string);
+
+	*text = '\0';
+	if (type == UINT16_MAX)
+		return v8_is_smi(string);
+	if (type >= FIRST_OTHER_TYPE || ((type & SHAPE_MASK) == SHAPE_EXTERNAL && type & IS_UNCACHED))
+		return true;
+	return append_string(memory, string, &(unsigned){ STRING_STEPS_MAX }, text);
+}
+
+/* False if the collector has been moving it. */
+static bool read_string_field(const struct process_memory *memory, uint64_t object, uint64_t offset,
 			      char text[static FUNCTION_TEXT_MAX])
 {
-	for (int attempt = 0; attempt < 2; attempt++) {
-		uint64_t string = v8_field(memory, object, offset);
-		bool is_read;
+	char again[FUNCTION_TEXT_MAX];
 
-		*text = '\0';
-		is_read = v8_is_pointer(string) && append_string(memory, string, &(unsigned){ STRING_STEPS_MAX }, text);
-		if (string != v8_field(memory, object, offset))
-			continue;
-		if (is_read)
-			return;
-		break;
-	}
-	*text = '\0';
+	return read_string_once(memory, object, offset, text) && read_string_once(memory, object, offset, again) &&
+	       streq(text, again);
 }
 
 static bool add_line_ends(struct v8_heap *heap, struct characters source)
@@ -200,17 +206,18 @@ uint32_t v8_line_at(const struct v8_heap *heap, const struct v8_script *script, 
 }
 
 /* After its variables, a function's scope has the function's own name and a slot, and then the name that the parser has
- * inferred from what it is assigned to. Returns the function's position in its script. */
-static int64_t read_scope(const struct v8_heap *heap, uint64_t scope, char name[static FUNCTION_TEXT_MAX])
+ * inferred from what it is assigned to. The position is the function's in its script. */
+static bool read_scope(const struct v8_heap *heap, uint64_t scope, char name[static FUNCTION_TEXT_MAX],
+		       int64_t *ret_position)
 {
 	uint64_t n = (uint32_t)v8_smi(v8_field(heap->memory, scope, SCOPE_N_VARIABLES));
 	uint64_t own_name = heap->layout.scope_variables + 8 * (n + (n < SCOPE_NAMES_MAX ? n : 1));
 	uint64_t position = v8_field(heap->memory, scope, heap->layout.scope_position ?: own_name + 24);
 
-	read_string_field(heap->memory, scope, own_name, name);
-	if (!*name)
-		read_string_field(heap->memory, scope, own_name + 16, name);
-	return v8_is_smi(position) ? v8_smi(position) : -1;
+	*ret_position = v8_is_smi(position) ? v8_smi(position) : -1;
+	if (!read_string_field(heap->memory, scope, own_name, name))
+		return false;
+	return *name || read_string_field(heap->memory, scope, own_name + 16, name);
 }
 
 static bool read_key(const struct v8_heap *heap, uint64_t object, struct v8_key *ret)
@@ -248,20 +255,22 @@ static void read_function(struct v8_heap *heap, uint64_t object, struct v8_key k
 	uint64_t scope = v8_field(heap->memory, object, heap->layout.function_name);
 	char name[FUNCTION_TEXT_MAX] = "(top level)", file[FUNCTION_TEXT_MAX];
 	int64_t position = -1;
+	bool is_read = true;
 
 	if ((uint32_t)key.numbers == 0)
 		position = 0;
 	else if (v8_type_of(heap->memory, scope) == heap->layout.scope_type)
-		position = read_scope(heap, scope, name);
+		is_read = read_scope(heap, scope, name, &position);
 	else
-		read_string_field(heap->memory, object, heap->layout.function_name, name);
+		is_read = read_string_field(heap->memory, object, heap->layout.function_name, name);
 	ret->key = key;
 	ret->script = find_script(heap, script_key(key));
 	ret->line = v8_line_at(heap, &ret->script, position);
 	if (!*name)
 		snprintf(name, sizeof(name), ret->line != 0 ? "(anonymous:%u)" : "(anonymous)", ret->line);
-	read_string_field(heap->memory, key.script, SCRIPT_NAME, file);
-	ret->texts = function_texts_add(&heap->texts, name, path_of_script(file));
+	ret->texts = NO_FUNCTION;
+	if (is_read && read_string_field(heap->memory, key.script, SCRIPT_NAME, file))
+		ret->texts = function_texts_add(&heap->texts, name, path_of_script(file));
 }
 
 static bool has_types(const struct v8_heap *heap, uint64_t object, struct v8_key key)
