@@ -145,6 +145,8 @@ def test_the_stack_is_whole(cycles, name):
     profile = cycles.having(f"^{name};")
     # The loader opens files too.
     after_loading = profile.lacking(f"^{name};ld-linux")
+    # A return from the signal with which Go preempts leads into a frame that is not built yet. That stack is marked.
+    after_loading = after_loading.lacking(rf"^go{TRUNCATED};.*asyncPreempt;.*sys_rt_sigreturn")
     after_loading.having(f";{stack.rsplit(';', 1)[1]}(;|$)").assert_all(f"^{name};{stack}(;|$)", 10)
     assert profile.share(TRUNCATED) < 0.05, profile.having(TRUNCATED)
 
