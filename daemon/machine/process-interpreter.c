@@ -55,7 +55,6 @@ void process_follow_user(struct process *process)
 void process_prepare_interpreter(struct process *process, struct catalog *catalog, uint32_t runtimes,
 				 const struct record *sample)
 {
-
 	if (catalog->context.is_recording || !process_is_running(process))
 		return;
 	if (!process->interpreter)

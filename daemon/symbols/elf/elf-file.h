@@ -47,16 +47,7 @@ static inline unsigned elf_file_word_size(const struct elf_file *file)
 
 static inline enum isa elf_file_isa(const struct elf_file *file)
 {
-	switch (file->header.e_machine) {
-	case EM_386:
-		return ISA_X86_32;
-	case EM_X86_64:
-		return ISA_X86_64;
-	case EM_AARCH64:
-		return ISA_ARM64;
-	default:
-		return ISA_OTHER;
-	}
+	return isa_of_elf_machine(file->header.e_machine);
 }
 
 static inline struct cursor elf_section_cursor(struct elf_section section)
