@@ -11,7 +11,7 @@ import pytest
 pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope", "readers")
 
 from files import Mounts, in_namespace, require_filesystem  # noqa: E402
-from rig import PROFCTL, TOP, Cgroup, Daemon, cgroup_root, run, serials, strings, wait_until  # noqa: E402
+from rig import PROFCTL, TOP, Cgroup, Daemon, cgroup_root, moved_pages, run, serials, strings, wait_until  # noqa: E402
 from steal import pytest_runtest_makereport, pytest_runtest_protocol, pytest_terminal_summary  # noqa: E402, F401
 from terminal import Terminal  # noqa: E402
 from toy_jit import Rounds  # noqa: E402
@@ -99,6 +99,7 @@ def two_cpus():
 def cgroup():
     if os.geteuid() != 0 or not cgroup_root() or not os.access(cgroup_root(), os.W_OK):
         pytest.skip("needs root and a writable cgroup v2 hierarchy")
+    moved_pages.begin()
     with contextlib.closing(Cgroup()) as group:
         yield group
 

@@ -140,6 +140,26 @@ class Cgroup:
         self.path.rmdir()
 
 
+class MovedPages:
+    """The kernel moves pages when it compacts memory. No sample can copy from one meanwhile, and profd marks that."""
+
+    def __init__(self):
+        self.begin()
+
+    @staticmethod
+    def _count():
+        return re.findall(r"pgmigrate_\w+ \d+", pathlib.Path("/proc/vmstat").read_text())
+
+    def begin(self):
+        self.before = self._count()
+
+    def any(self):
+        return self._count() != self.before
+
+
+moved_pages = MovedPages()
+
+
 class Profile:
     """Folded lines. Patterns are regular expressions for a whole line without its count."""
 
@@ -172,13 +192,15 @@ class Profile:
 
     def unmarked(self, share_max=0.03):
         """Without the few stacks that admit to being cut, or to a language's function without a name."""
-        marked = rf"{TRUNCATED}|;\[\w+ code\]"
-        assert self.share(marked) <= share_max, self.having(marked)
-        return self.lacking(marked)
+        assert self.share(MARKED) <= share_max, self.having(MARKED)
+        return self.lacking(MARKED)
 
     def assert_all(self, pattern, at_least=1):
         """Every stack matches, and there are enough of them for that to mean something."""
-        assert self.lacking(pattern).total == 0, f"Not matching {pattern}:\n{self.lacking(pattern)}"
+        others = self.lacking(pattern)
+        if 0 < others.total <= 2 + self.total // 1000 and moved_pages.any():
+            others = others.lacking(MARKED)
+        assert others.total == 0, f"Not matching {pattern}:\n{others}"
         with counting_samples():
             assert self.total >= at_least, f"Only {self.total} samples:\n{self}"
 
@@ -189,6 +211,7 @@ TO_MAIN = rf"_start;__libc_start_main\w*;{LIBC};main"
 TO_THREAD = rf"{LIBC};{LIBC}"
 IN_KERNEL = r"(?:;[^;]+_\[k\])*"
 TRUNCATED = r";\[truncated\]"
+MARKED = rf"{TRUNCATED}|;\[\w+ code\]"
 
 
 # What a crash of any of the daemon's processes leaves in the log.

@@ -1,9 +1,10 @@
 """What the tests of the languages share. Each has a workload whose cases it repeats on request, in several versions."""
 
 import json
+import re
 
 import pytest
-from rig import TOP
+from rig import TOP, wait_until
 
 
 def parametrize_versions(metafunc, usual, further):
@@ -30,6 +31,14 @@ class Repeater:
         self.process.reached()
         return self
 
+    def wait_until_followed(self, daemon):
+        def is_followed():
+            self.repeat("compute", 0.02)
+            return daemon.profile("--pid", self.pid).count(r"compute_\[j\];[^;]*spin_\[j\]")
+
+        wait_until(is_followed, "the first of the language's frames")
+        return self
+
     def end(self):
         self.process.stdin.close()
         self.process.finish()
@@ -41,3 +50,9 @@ def line_of(source, text):
 
 def frames_of(daemon):
     return json.loads(daemon.ask("dump", "--format", "json").stdout)["frames"]
+
+
+def lines_in_top(daemon, function):
+    """The heaviest first."""
+    rows = daemon.ask("top", "--once", "--by", "line").stdout
+    return [int(line) for line in re.findall(rf":(\d+) +{re.escape(function)} ", rows)]

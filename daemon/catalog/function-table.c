@@ -15,7 +15,10 @@
 
 int function_table_init(struct function_table *table, const struct runtime *runtime)
 {
-	*table = (struct function_table){ .image = image_new(IMAGE_LANGUAGE, runtime->interpreter->image_path) };
+	*table = (struct function_table){
+		.kind = runtime->interpreter,
+		.image = image_new(IMAGE_LANGUAGE, runtime->interpreter->image_path),
+	};
 	if (!table->image)
 		return -ENOMEM;
 	table->image->runtimes = runtime->bit;
@@ -40,6 +43,8 @@ void function_table_done(struct function_table *table)
 static uint32_t line_at(const struct function_table *table, const struct language_function *function,
 			uint32_t instruction)
 {
+	if (table->kind->copies_lines)
+		return instruction;
 	if (function->n_ranges == 0)
 		return 0;
 	return line_in_ranges(&table->ranges.items[function->first_range], function->n_ranges, instruction);
@@ -61,8 +66,11 @@ static void name_site(struct function_table *table, uint32_t index, const struct
 
 static uint32_t find_function(struct function_table *table, const struct function_ref *ref)
 {
-	uint32_t *id = function_ref_hash_ensure(&table->function_ids, *ref);
+	struct function_ref key = {};
+	uint32_t *id;
 
+	memcpy(key.words, ref->words, sizeof(key.words) - table->kind->n_hints * sizeof(*key.words));
+	id = function_ref_hash_ensure(&table->function_ids, key);
 	if (!id)
 		return 0;
 	if (*id == 0 && language_function_vec_push(&table->functions, (struct language_function){ .ref = *ref }) == 0)
@@ -127,6 +135,15 @@ static void want(struct function_table *table, struct wanted_function wanted, ui
 	table->image->first_pending_site = MIN(table->image->first_pending_site, wanted.first_site);
 }
 
+/* New ones are a new chance. */
+static void take_hints(struct language_function *function, const struct function_ref *ref)
+{
+	if (memcmp(&function->ref, ref, sizeof(*ref)) == 0)
+		return;
+	function->ref = *ref;
+	function->retry_ns = 0;
+}
+
 struct frame function_table_frame(struct function_table *table, const struct runtime_frame *listed, uint32_t tid,
 				  uint64_t now_ns)
 {
@@ -136,6 +153,7 @@ struct frame function_table_frame(struct function_table *table, const struct run
 		site_id = find_line_site(table, id - 1,
 					 line_at(table, &table->functions.items[id - 1], listed->instruction));
 	} else if (id != 0) {
+		take_hints(&table->functions.items[id - 1], &listed->function);
 		site_id = find_open_site(table, id - 1, listed->instruction);
 		if (site_id != 0)
 			want(table, (struct wanted_function){ id - 1, tid, site_id - 1 }, now_ns);

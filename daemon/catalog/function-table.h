@@ -9,7 +9,7 @@
 #include "daemon/runtime/runtime.h"
 
 struct language_function {
-	struct function_ref ref;
+	struct function_ref ref;        /* with the latest hints */
 	uint32_t name, file;            /* in the image's texts, or 0 */
 	uint32_t first_range, n_ranges; /* in the table's `ranges` */
 	uint32_t place;                 /* in the image, if it has one for all its instructions; or 0 */
@@ -38,9 +38,10 @@ DEFINE_VEC(wanted_function_vec, struct wanted_function);
 DEFINE_HASH(function_ref_hash, struct function_ref, uint32_t);
 
 struct function_table {
+	const struct interpreter_kind *kind;
 	struct image *image;
 	struct language_function_vec functions;
-	struct function_ref_hash function_ids; /* plus one */
+	struct function_ref_hash function_ids; /* plus one; by reference, without its hints */
 	struct index_hash site_ids;            /* plus one; by function, and instruction or line */
 	struct open_site_vec open_sites;
 	struct line_range_vec ranges;

@@ -10,6 +10,8 @@ static bool may_be_function(const struct interpreter_kind *kind, const struct fo
 
 static bool is_own(const struct interpreter_kind *kind, const struct image *image, const char *name)
 {
+	if (image->kind == IMAGE_JIT && kind->generated_frames)
+		return true;
 	/* Where functions have native frames, generated code that is none of them is a stub. */
 	if (image->kind == IMAGE_JIT)
 		return kind->has_native_frames && (!*name || starts_with_any(name, kind->own_names));
@@ -30,6 +32,12 @@ static bool is_language_frame(const struct interpreter_kind *kind, const struct 
 	return image->kind == IMAGE_LANGUAGE;
 }
 
+static bool is_builtin(const struct interpreter_kind *kind, const struct image *image, const struct site *site)
+{
+	return image->kind == IMAGE_LANGUAGE && kind->builtin_files && site->place != 0 &&
+	       startswith(strtab_get(&image->texts, image->places.items[site->place - 1].file), kind->builtin_files);
+}
+
 enum fold fold_step(struct fold_state *state, const struct image *image, uint32_t site)
 {
 	const struct runtime *runtime = image ? runtimes_find_interpreter(image->runtimes) : NULL;
@@ -41,6 +49,8 @@ enum fold fold_step(struct fold_state *state, const struct image *image, uint32_
 	/* A walker gives the runtime's own generated code such names. */
 	if (image->kind == IMAGE_LANGUAGE && runtime->interpreter->walker && *name == '[')
 		return state->runtime == runtime->bit ? FOLD_ALL : FOLD_NOTHING;
+	if (state->runtime == runtime->bit && is_builtin(runtime->interpreter, image, &image->sites.items[site]))
+		return FOLD_ALL;
 	if (is_language_frame(runtime->interpreter, image, name)) {
 		*state = (struct fold_state){ .runtime = runtime->bit, .is_from_map = image->kind == IMAGE_JIT };
 		return FOLD_NOTHING;

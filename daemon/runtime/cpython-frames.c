@@ -1,6 +1,7 @@
 /* Turns a copy of CPython's frames into a list, and finds the native frame that runs each. This runs in the loop. */
 
 #include "daemon/runtime/cpython.h"
+#include "daemon/runtime/evaluator-calls.h"
 #include "daemon/runtime/recipe-builder.h"
 
 /* One of the copy's frames. */
@@ -70,49 +71,9 @@ static void place_series(struct lister *lister, uint64_t stack_address)
 		lister->frames->items[lister->n_placed].stack_address = stack_address;
 }
 
-static bool is_in_evaluator(const struct frame_evidence *evidence, const struct native_frame *native)
+static struct evaluator evaluator_of(const struct frame_evidence *evidence)
 {
-	const struct runtime_symbol *evaluator = &evidence->symbols[CPYTHON_EVALUATOR];
-
-	return (native->runtimes & CPYTHON_BIT) && native->address - evaluator->address < evaluator->size;
-}
-
-/* Of the outermost call, which is past its prologue. 0 if there is none. */
-static uint64_t evaluator_frame_size(const struct frame_evidence *evidence)
-{
-	struct native_frame native;
-	uint64_t size = 0;
-
-	for (size_t level = 0; evidence->native_frame(evidence, level, &native); level++)
-		if (is_in_evaluator(evidence, &native) && native.size != 0)
-			size = native.size;
-	return size;
-}
-
-struct evaluator_calls {
-	uint64_t stack_pointers[RECIPE_FRAMES_MAX + 2];
-	size_t n;
-	bool has_leaf; /* the first is the innermost native frame */
-};
-
-/* The compiler moves the evaluator's rare paths out of its range, and a stripped file does not say where. Those are
- * known by the size of their frame, unless that is 0. */
-static void find_evaluator_calls(const struct frame_evidence *evidence, uint64_t size, struct evaluator_calls *ret)
-{
-	struct native_frame native;
-
-	ret->n = 0;
-	ret->has_leaf = false;
-	for (size_t level = 0; evidence->native_frame(evidence, level, &native); level++) {
-		bool has_size = size != 0 && native.size == size && (native.runtimes & CPYTHON_BIT);
-
-		if (ret->n == ARRAY_SIZE(ret->stack_pointers))
-			return;
-		if (!has_size && !is_in_evaluator(evidence, &native))
-			continue;
-		ret->has_leaf |= level == 0;
-		ret->stack_pointers[ret->n++] = native.stack_pointer;
-	}
+	return (struct evaluator){ CPYTHON_BIT, evidence->symbols[CPYTHON_EVALUATOR] };
 }
 
 /* Up to 3.10, the calls of the evaluator and the frames are paired in order. */
@@ -126,9 +87,7 @@ static void list_by_counting(struct lister *lister)
 
 	while (next_frame(lister, &copied))
 		add_frame(lister, &copied);
-	find_evaluator_calls(evidence, 0, &calls);
-	if (calls.n < frames->n)
-		find_evaluator_calls(evidence, evaluator_frame_size(evidence), &calls);
+	evaluator_calls_find(evidence, evaluator_of(evidence), frames->n, &calls);
 	if (calls.n < frames->n && !evidence->is_truncated) {
 		frames->n = 0;
 		return;
@@ -140,22 +99,14 @@ static void list_by_counting(struct lister *lister)
 		frames->items[i].stack_address = calls.stack_pointers[i + n_skipped];
 }
 
-static bool read_stack(const struct stack_copy *stack, uint64_t address, uint64_t *ret)
-{
-	struct cursor word = cursor_slice(stack->bytes, address - stack->start, sizeof(*ret));
-
-	*ret = cursor_u64(&word);
-	return !word.failed;
-}
-
 /* The first frame of the series that is outside that of this _PyCFrame. False if the stack's copy lacks it. */
 static bool read_outer_frame(const struct lister *lister, uint64_t cframe, uint64_t *ret_cframe, uint64_t *ret_frame)
 {
 	const struct stack_copy *stack = &lister->evidence->stack;
 
 	*ret_frame = 0;
-	return read_stack(stack, cframe + lister->layout.cframe_previous, ret_cframe) &&
-	       read_stack(stack, *ret_cframe + lister->layout.cframe_frame, ret_frame);
+	return stack_copy_read(stack, cframe + lister->layout.cframe_previous, ret_cframe) &&
+	       stack_copy_read(stack, *ret_cframe + lister->layout.cframe_frame, ret_frame);
 }
 
 /* In 3.11 and 3.12, each call of the evaluator has a _PyCFrame among its variables, which points to the innermost frame
@@ -191,7 +142,7 @@ static void place_cut_series(struct lister *lister, uint64_t last_entry)
 {
 	struct evaluator_calls calls;
 
-	find_evaluator_calls(lister->evidence, evaluator_frame_size(lister->evidence), &calls);
+	evaluator_calls_find(lister->evidence, evaluator_of(lister->evidence), SIZE_MAX, &calls);
 	for (size_t i = 0; i < calls.n && lister->n_placed < lister->frames->n; i++)
 		if (calls.stack_pointers[i] > last_entry)
 			place_series(lister, calls.stack_pointers[i]);

@@ -13,8 +13,6 @@
 /* The lists may be cyclic. Nearly always, the first thread will do. */
 #define THREADS_TRIED_MAX 32
 
-#define WORD_SIZE sizeof(uint64_t)
-
 /* As PY_VERSION_HEX. The older versions are told apart by the functions that they have brought. */
 static uint64_t read_version(const struct process_memory *memory, const struct runtime_symbol *symbols)
 {
@@ -98,11 +96,6 @@ static bool add_thread_reads(const struct process_memory *memory, uint64_t runti
 	return false;
 }
 
-static struct recipe_read field_read(uint8_t from, uint32_t offset, uint8_t to)
-{
-	return (struct recipe_read){ .from = from, .offset = (int32_t)offset, .size = WORD_SIZE, .to = to };
-}
-
 static void add_first_reads(const struct cpython_layout *layout, struct recipe_builder *builder)
 {
 	const struct cpython_offsets *at = &layout->offsets;
@@ -123,24 +116,18 @@ static void add_string_digest(const struct cpython_layout *layout, uint8_t strin
 	const struct cpython_offsets *at = &layout->offsets;
 	const uint32_t fields[] = { at->str_length, at->str_state };
 	struct recipe_span header = recipe_add_span(builder, (struct recipe_read){ .from = string }, fields, 2);
-	struct recipe_read read = {
-		.when = {
-			.word = span_word(header, at->str_state),
-			.shift = field_shift(at->str_state),
-			.mask = 7 * layout->str_kind_bit | layout->str_compact_bit | layout->str_ascii_bit,
-			.value = layout->str_kind_bit | layout->str_compact_bit | layout->str_ascii_bit,
-		},
-		.is_digest = true,
-		.from = string,
-		.offset = (int32_t)at->str_ascii_data,
-		.size = span_word(header, at->str_length),
-		.to = digest,
-	};
+	struct recipe_read read = digest_read(string, at->str_ascii_data, span_word(header, at->str_length), digest);
 
+	read.when = (struct recipe_condition){
+		.word = span_word(header, at->str_state),
+		.shift = field_shift(at->str_state),
+		.mask = 7 * layout->str_kind_bit | layout->str_compact_bit | layout->str_ascii_bit,
+		.value = layout->str_kind_bit | layout->str_compact_bit | layout->str_ascii_bit,
+	};
 	recipe_add_frame_read(builder, read);
 	read.offset += (int32_t)layout->str_compact_extra;
-	for (read.size_shift = 0; read.size_shift <= 2; read.size_shift++) {
-		read.when.value = layout->str_kind_bit << read.size_shift | layout->str_compact_bit;
+	for (read.digest_unit = 1; read.digest_unit <= 4; read.digest_unit *= 2) {
+		read.when.value = layout->str_kind_bit * read.digest_unit | layout->str_compact_bit;
 		recipe_add_frame_read(builder, read);
 	}
 }
@@ -148,12 +135,10 @@ static void add_string_digest(const struct cpython_layout *layout, uint8_t strin
 static void add_bytes_digest(const struct cpython_offsets *at, uint8_t bytes, uint8_t digest,
 			     struct recipe_builder *builder)
 {
-	struct recipe_read read = field_read(bytes, at->bytes_data, digest);
+	uint8_t size = recipe_new_word(builder);
 
-	read.is_digest = true;
-	read.size = recipe_new_word(builder);
-	recipe_add_frame_read(builder, field_read(bytes, at->bytes_size, read.size));
-	recipe_add_frame_read(builder, read);
+	recipe_add_frame_read(builder, field_read(bytes, at->bytes_size, size));
+	recipe_add_frame_read(builder, digest_read(bytes, at->bytes_data, size, digest));
 }
 
 /* Returns the word that has the address of the thread's own copy of the bytecode. */

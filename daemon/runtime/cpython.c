@@ -31,15 +31,15 @@ static const struct interpreter_kind interpreter = {
 
 static bool advise(const struct runtime_advice_context *context, enum runtime_flaw flaw, struct runtime_advice *ret)
 {
-	const char *problem = context->problem ?: "profd shows them from a moment after a process's first sample.";
+	size_t length;
 
 	if (flaw != RUNTIME_HIDES_FUNCTIONS)
 		return false;
-	if (context->is_recording)
-		problem = "A recording does not hold them.";
-	snprintf(ret->text, sizeof(ret->text), "Python's own functions are not shown. %s%s", problem,
-		 context->problem || context->is_recording ? " From Python 3.12, -X perf names them in another way."
-							   : "");
+	runtime_word_hidden_functions(context, "Python", ret);
+	length = strlen(ret->text);
+	if (context->problem || context->is_recording)
+		snprintf(ret->text + length, sizeof(ret->text) - length,
+			 " From Python 3.12, -X perf names them in another way.");
 	return true;
 }
 

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "common/vec.h"
+#include "daemon/isa/derived-rule.h"
 #include "daemon/runtime/recipe.h"
 
 #define RUNTIME_SYMBOLS_MAX 8
@@ -49,7 +50,7 @@ struct interpreter_facts {
 	uint64_t details[32];          /* the runtime's own */
 };
 
-/* Equal references are to the same function. What the words mean is up to the runtime. */
+/* Equal references are to the same function. What the words mean is up to the runtime, and so is how many are hints. */
 struct function_ref {
 	uint64_t words[6];
 };
@@ -109,10 +110,23 @@ struct interpreter_kind {
 	/* The exports whose addresses the runtime needs. NULL ends the list. */
 	const char *symbols[RUNTIME_SYMBOLS_MAX];
 
-	/* Which of them is the C function that runs the language's frames, unless each of those has a native frame. */
+	/* Which of them is the C function that runs the language's frames, unless each of those has a native frame. The
+	 * place of the NULL says that it is not exported. */
 	size_t evaluator;
 	bool has_native_frames;
 	const char *interpreted_frame; /* then, a part of the name that an interpreted function's has */
+
+	/* The last words of a reference that only say where its strings were. Its digests alone then tell the function,
+	 * so one that is compiled anew for each request is looked up once, and any sample of it can bring its name. */
+	size_t n_hints;
+
+	bool copies_lines; /* so a frame's instruction is its line */
+
+	/* On x86-64, for generated code that has neither frame pointers nor a frame for each call. Either it lies in
+	 * shared memory and is jumped to from the evaluator, or it has one frame of one of these shapes. A zeroed one
+	 * ends them. */
+	bool generated_code_is_in_evaluator;
+	const struct derived_rule *generated_frames;
 
 	/* If a file can hold the runtime and export none of `symbols`: what to call its version. */
 	const char *hidden_version;
@@ -122,6 +136,9 @@ struct interpreter_kind {
 
 	/* If its file also holds other libraries: one of these is part of each name that is its own. */
 	const char *const *own_names;
+
+	/* What the files of its built-in functions begin with, or NULL. They are folded away with its C functions. */
+	const char *builtin_files;
 
 	/* Beginnings of the names of its own C functions that stay when the others are folded away. NULL ends them. */
 	const char *const *shown_functions;

@@ -5,7 +5,7 @@ void recipe_builder_init(struct recipe_builder *builder)
 	*builder = (struct recipe_builder){ .n_words = RECIPE_FRAME_WORDS };
 }
 
-static uint8_t new_words(struct recipe_builder *builder, unsigned n)
+uint8_t recipe_new_words(struct recipe_builder *builder, unsigned n)
 {
 	unsigned first = builder->n_words;
 
@@ -19,7 +19,7 @@ static uint8_t new_words(struct recipe_builder *builder, unsigned n)
 
 uint8_t recipe_new_word(struct recipe_builder *builder)
 {
-	return new_words(builder, 1);
+	return recipe_new_words(builder, 1);
 }
 
 void recipe_add_first_read(struct recipe_builder *builder, struct recipe_read read)
@@ -54,7 +54,7 @@ struct recipe_span recipe_add_span(struct recipe_builder *builder, struct recipe
 	}
 	read.offset = (int32_t)(first * sizeof(uint64_t));
 	read.size = (uint8_t)(n_words * sizeof(uint64_t));
-	read.to = new_words(builder, n_words);
+	read.to = recipe_new_words(builder, n_words);
 	recipe_add_frame_read(builder, read);
 	return (struct recipe_span){ .first_word = read.to, .start = (uint32_t)read.offset };
 }

@@ -23,6 +23,37 @@ void recipe_builder_init(struct recipe_builder *builder);
 /* A word for the reads of a frame that none of them has yet. */
 uint8_t recipe_new_word(struct recipe_builder *builder);
 
+/* The first of so many in a row. */
+uint8_t recipe_new_words(struct recipe_builder *builder, unsigned n);
+
+static inline struct recipe_read field_read(uint8_t from, int64_t offset, uint8_t to)
+{
+	return (struct recipe_read){ .from = from, .offset = (int32_t)offset, .size = sizeof(uint64_t), .to = to };
+}
+
+/* It puts words[from] + offset into words[to], unless the former is 0. */
+static inline struct recipe_read address_read(uint8_t from, int64_t offset, uint8_t to)
+{
+	return (struct recipe_read){ .from = from, .offset = (int32_t)offset, .to = to };
+}
+
+/* Of as many bytes as the low half of words[count] says. */
+static inline struct recipe_read digest_read(uint8_t from, int64_t offset, uint8_t count, uint8_t to)
+{
+	struct recipe_read read = address_read(from, offset, to);
+
+	read.size = count;
+	read.digest_unit = 1;
+	read.count_bits = 32;
+	return read;
+}
+
+static inline struct recipe_read read_when(struct recipe_condition when, struct recipe_read read)
+{
+	read.when = when;
+	return read;
+}
+
 void recipe_add_first_read(struct recipe_builder *builder, struct recipe_read read);
 void recipe_add_frame_read(struct recipe_builder *builder, struct recipe_read read);
 

@@ -29,6 +29,14 @@ struct stack_copy {
 	struct cursor bytes;
 };
 
+static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *ret)
+{
+	struct cursor word = cursor_slice(stack->bytes, address - stack->start, sizeof(*ret));
+
+	*ret = cursor_u64(&word);
+	return !word.failed;
+}
+
 /* A frame of compiled code. */
 struct native_frame {
 	uint64_t stack_pointer, size; /* 0 where they are not known */
@@ -69,7 +77,8 @@ struct runtime_frame {
 struct runtime_frames {
 	struct runtime_frame items[RECIPE_FRAMES_MAX]; /* innermost first */
 	size_t n;
-	bool is_cut; /* there are more, further out */
+	bool is_cut;     /* there are more, further out */
+	bool is_at_root; /* the outermost native frame is where the runtime begins a thread or a fiber */
 };
 
 /* What can be wrong with the profile of a process that has a runtime. */
@@ -92,6 +101,17 @@ struct runtime_advice_context {
 struct runtime_advice {
 	char text[512];
 };
+
+/* For RUNTIME_HIDES_FUNCTIONS. It returns true. */
+static inline bool runtime_word_hidden_functions(const struct runtime_advice_context *context, const char *language,
+						 struct runtime_advice *ret)
+{
+	const char *problem = context->problem ?: "profd shows them from a moment after a process's first sample.";
+
+	snprintf(ret->text, sizeof(ret->text), "%s's own functions are not shown. %s", language,
+		 context->is_recording ? "A recording does not hold them." : problem);
+	return true;
+}
 
 /* All members but the first two are optional. */
 struct runtime {

@@ -56,14 +56,9 @@ bool thread_from_id(const struct process_memory *memory, uint64_t id, struct kno
 	return false;
 }
 
-static struct recipe_read word_at(uint8_t from, int32_t offset, uint8_t to)
-{
-	return (struct recipe_read){ .from = from, .offset = offset, .size = WORD, .to = to };
-}
-
 static struct recipe_read word_in_record(struct known_thread thread, int32_t offset, uint8_t to)
 {
-	return word_at(WORD_THREAD_POINTER, offset - (int32_t)(thread.pointer - thread.id), to);
+	return field_read(WORD_THREAD_POINTER, offset - (int32_t)(thread.pointer - thread.id), to);
 }
 
 static bool add_glibc_key(const struct process_memory *memory, struct known_thread thread, uint64_t value,
@@ -94,7 +89,7 @@ static bool add_musl_key(const struct process_memory *memory, struct known_threa
 			if (keys[key] != value)
 				continue;
 			recipe_add_first_read(builder, word_in_record(thread, offset, to));
-			recipe_add_first_read(builder, word_at(to, key * WORD, to));
+			recipe_add_first_read(builder, field_read(to, key * WORD, to));
 			return true;
 		}
 	}
@@ -109,7 +104,7 @@ static bool add_thread_locals(const struct process_memory *memory, struct known_
 
 	for (int32_t distance = WORD; distance <= THREAD_LOCALS_SIZE && n_found < 2; distance += WORD) {
 		int32_t offset = RECORD_IS_BELOW ? distance : -distance;
-		struct recipe_read read = word_at(WORD_THREAD_POINTER, offset, to);
+		struct recipe_read read = field_read(WORD_THREAD_POINTER, offset, to);
 		uint64_t word;
 
 		if (!memory->read(memory, thread.pointer + (uint64_t)(int64_t)offset, &word, sizeof(word)))

@@ -45,16 +45,9 @@ static struct recipe_condition is_pointer(uint8_t word)
 	return (struct recipe_condition){ .word = word, .mask = 7, .value = 1 };
 }
 
-static struct recipe_read move(uint8_t from, uint8_t to)
+static struct recipe_read object_read(uint8_t object, int32_t offset, uint8_t to)
 {
-	return (struct recipe_read){ .from = from, .to = to };
-}
-
-static struct recipe_read field_read(uint8_t object, int32_t offset, uint8_t to)
-{
-	return (struct recipe_read){
-		.when = is_pointer(object), .from = object, .offset = offset - 1, .size = WORD, .to = to
-	};
+	return read_when(is_pointer(object), field_read(object, offset - 1, to));
 }
 
 static struct recipe_read proof_read(uint8_t pc, uint8_t to)
@@ -62,40 +55,31 @@ static struct recipe_read proof_read(uint8_t pc, uint8_t to)
 	return (struct recipe_read){ .from = pc, .offset = -V8_PROOF_SIZE / 2, .size = V8_PROOF_SIZE, .to = to };
 }
 
-static uint8_t new_words(struct recipe_builder *builder, unsigned n)
-{
-	uint8_t first = recipe_new_word(builder);
-
-	while (--n > 0)
-		(void)recipe_new_word(builder);
-	return first;
-}
-
 static void add_function_reads(const struct v8_layout *layout, uint8_t slots, struct recipe_builder *builder)
 {
 	uint8_t *kept = builder->recipe.kept, closure = recipe_new_word(builder);
-	uint8_t fields = new_words(builder, layout->function_number / WORD + 1);
-	uint8_t script = new_words(builder, V8_SCRIPT_NUMBER / WORD + 1);
-	struct recipe_read read = move(slots + SLOT_CLOSURE, closure);
+	uint8_t fields = recipe_new_words(builder, layout->function_number / WORD + 1);
+	uint8_t script = recipe_new_words(builder, V8_SCRIPT_NUMBER / WORD + 1);
+	struct recipe_read read = address_read(slots + SLOT_CLOSURE, 0, closure);
 
 	/* A read that fails costs a fault, so each is tried only on what may be a pointer. */
 	read.when = is_pointer(slots + SLOT_CONTEXT);
 	recipe_add_frame_read(builder, read);
 	kept[KEPT_FUNCTION] = recipe_new_word(builder);
-	recipe_add_frame_read(builder, field_read(closure, layout->closure_function, kept[KEPT_FUNCTION]));
+	recipe_add_frame_read(builder, object_read(closure, layout->closure_function, kept[KEPT_FUNCTION]));
 
-	read = field_read(kept[KEPT_FUNCTION], 0, fields);
+	read = object_read(kept[KEPT_FUNCTION], 0, fields);
 	read.size = (uint8_t)(layout->function_number + sizeof(int32_t));
 	recipe_add_frame_read(builder, read);
 	kept[KEPT_FUNCTION_DATA] = fields + V8_FUNCTION_DATA / WORD;
 	kept[KEPT_FUNCTION_NUMBER] = (uint8_t)(fields + layout->function_number / WORD);
 
-	read = field_read((uint8_t)(fields + layout->function_script / WORD), 0, script);
+	read = object_read((uint8_t)(fields + layout->function_script / WORD), 0, script);
 	read.size = V8_SCRIPT_NUMBER + WORD;
 	recipe_add_frame_read(builder, read);
 	kept[KEPT_SCRIPT_NUMBER] = script + V8_SCRIPT_NUMBER / WORD;
 	kept[KEPT_SCRIPT_LENGTH] = recipe_new_word(builder);
-	read = field_read(script + V8_SCRIPT_SOURCE / WORD, V8_STRING_LENGTH, kept[KEPT_SCRIPT_LENGTH]);
+	read = object_read(script + V8_SCRIPT_SOURCE / WORD, V8_STRING_LENGTH, kept[KEPT_SCRIPT_LENGTH]);
 	read.size = sizeof(int32_t);
 	recipe_add_frame_read(builder, read);
 }
@@ -107,25 +91,25 @@ struct recipe v8_recipe(const struct v8_layout *layout)
 	uint8_t *kept = builder.recipe.kept, slots;
 
 	recipe_builder_init(&builder);
-	recipe_add_first_read(&builder, move(WORD_USER_FP, WORD_FRAME));
-	recipe_add_first_read(&builder, move(WORD_USER_PC, WORD_NEXT_PC));
-	recipe_add_first_read(&builder, (struct recipe_read){ .from = WORD_USER_SP, .size = WORD, .to = WORD_TOP });
+	recipe_add_first_read(&builder, address_read(WORD_USER_FP, 0, WORD_FRAME));
+	recipe_add_first_read(&builder, address_read(WORD_USER_PC, 0, WORD_NEXT_PC));
+	recipe_add_first_read(&builder, field_read(WORD_USER_SP, 0, WORD_TOP));
 	recipe_add_first_read(&builder, proof_read(WORD_TOP, WORD_TOP_PROOF));
 
-	slots = new_words(&builder, N_SLOTS);
+	slots = recipe_new_words(&builder, N_SLOTS);
 	recipe_add_frame_read(&builder, (struct recipe_read){ .from = WORD_FRAME,
 							      .offset = -SLOT_CALLER_FP * WORD,
 							      .size = N_SLOTS * WORD,
 							      .to = slots });
 	add_function_reads(layout, slots, &builder);
-	kept[KEPT_PROOF] = new_words(&builder, 2);
+	kept[KEPT_PROOF] = recipe_new_words(&builder, 2);
 	kept[KEPT_PROOF + 1] = kept[KEPT_PROOF] + 1;
 	proof = proof_read(WORD_NEXT_PC, kept[KEPT_PROOF]);
 	proof.when = is_pointer(kept[KEPT_FUNCTION]);
 	recipe_add_frame_read(&builder, proof);
 	kept[KEPT_PC] = recipe_new_word(&builder);
-	recipe_add_frame_read(&builder, move(WORD_NEXT_PC, kept[KEPT_PC]));
-	recipe_add_frame_read(&builder, move(slots + SLOT_RETURN, WORD_NEXT_PC));
+	recipe_add_frame_read(&builder, address_read(WORD_NEXT_PC, 0, kept[KEPT_PC]));
+	recipe_add_frame_read(&builder, address_read(slots + SLOT_RETURN, 0, WORD_NEXT_PC));
 
 	kept[KEPT_FRAME] = WORD_FRAME;
 	kept[KEPT_BYTECODE] = slots + SLOT_BYTECODE;

@@ -7,6 +7,7 @@ sources = files(
   'walk-across.c',
   'walk-chain.c',
   'walk-copy.c',
+  'walk-generated.c',
   'walk-plain.c',
   'walk-rules.c',
   'walk-runtimes.c',

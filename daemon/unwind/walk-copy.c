@@ -2,10 +2,12 @@
 
 #include "daemon/machine/process-interpreter.h"
 #include "daemon/unwind/walk-across.h"
+#include "daemon/unwind/walk-generated.h"
 #include "daemon/unwind/walk-plain.h"
 #include "daemon/unwind/walk-rules.h"
 
 #define RED_ZONE_SEARCH_SIZE 4096
+#define FIBER_FRAMES_MIN 3
 
 enum entry {
 	ENTERED_ROOT,
@@ -68,6 +70,8 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 		return ENTERED_NOTHING;
 	}
 	rule = walk_file_rule(walk, state->arch, frame);
+	if (!rule && frame.image->kind == IMAGE_JIT)
+		rule = walk_rule_of_interpreter(walk, state, &shown);
 	if (!rule && is_leaf)
 		rule = walk_rule_in_clone(walk, state);
 	if (rule && state->arch->link)
@@ -200,6 +204,17 @@ static enum entry enter_caller(struct walk *walk, struct walk_position *position
 	return entry;
 }
 
+/* An interpreter's fiber "returns" to 0. So many of its own functions before that bear a guess out. */
+static bool is_end_of_fiber(const struct walk *walk, const struct walk_position *position)
+{
+	const struct stack *stack = walk->stack;
+	const struct image *last = stack->depth > 0 ? stack->frames[stack->depth - 1].image : NULL;
+
+	return position->state.pc == 0 && last && last->kind == IMAGE_ELF &&
+	       runtimes_find_interpreter(last->runtimes) && position->certain_depth < stack->depth &&
+	       stack->depth - position->certain_depth >= FIBER_FRAMES_MIN;
+}
+
 /* Pushes the callers of the frame last pushed, which `entry` tells of. */
 static enum walk_end walk_callers(struct walk *walk, struct walk_position *position, enum entry entry)
 {
@@ -225,7 +240,7 @@ static enum walk_end walk_callers(struct walk *walk, struct walk_position *posit
 	if (walk->must_wait)
 		return END_LOST;
 	/* A wrong guess soon leads to something that is not code, and all that came of it is then taken back. */
-	if (entry == ENTERED_NOTHING)
+	if (entry == ENTERED_NOTHING && !is_end_of_fiber(walk, position))
 		walk->stack->depth = MIN(walk->stack->depth, position->certain_depth);
 	return entry == ENTERED_ROOT ? END_ROOT : END_LOST;
 }

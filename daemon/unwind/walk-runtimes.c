@@ -172,7 +172,7 @@ void walk_splice_runtime_frames(struct walk *walk)
 	if (!runtime)
 		return;
 	listed.n = 0;
-	listed.is_cut = false;
+	listed.is_cut = listed.is_at_root = false;
 	runtime->list_frames(&gathered.evidence, &listed);
 
 	tid = threads_pick_running(&process->threads, process->pid);
@@ -185,6 +185,7 @@ void walk_splice_runtime_frames(struct walk *walk)
 			walk->stack->frames[walk->n_kernel_frames + listed.items[i].level] = frames[i];
 		return;
 	}
+	walk->stack->is_truncated &= !listed.is_at_root;
 	splice(walk->stack, &listed, frames);
 	if (!runtime->interpreter)
 		return;

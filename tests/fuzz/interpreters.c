@@ -29,14 +29,14 @@ static void run_read(const struct input_memory *input, const struct recipe_read 
 
 	if (words[read->from] == 0 || is_equal == when->is_negated)
 		return;
-	if (!read->is_digest) {
+	if (read->digest_unit == 0) {
 		if (read->size == 0)
 			words[read->to] = address;
 		expect(read->to * 8 + read->size <= RECIPE_WORDS * 8);
 		read_input(&input->memory, address, &words[read->to], read->size);
 		return;
 	}
-	bytes = cursor_slice(input->bytes, address - INPUT_BASE, words[read->size] << read->size_shift);
+	bytes = cursor_slice(input->bytes, address - INPUT_BASE, recipe_digest_size(read, words[read->size]));
 	words[read->to] = recipe_digest(words[read->to], bytes);
 }
 
@@ -47,6 +47,7 @@ static void make_copy(const struct input_memory *input, const struct recipe *rec
 	struct copy_header header = {};
 
 	memcpy(words, first_words, sizeof(header.words));
+	words[WORD_FRAME] = recipe->start;
 	for (size_t i = 0; i < recipe->n_first_reads; i++)
 		run_read(input, &recipe->first_reads[i], words);
 	memcpy(header.words, words, sizeof(header.words));
@@ -57,7 +58,7 @@ static void make_copy(const struct input_memory *input, const struct recipe *rec
 			run_read(input, &recipe->frame_reads[i], words);
 		for (size_t i = 0; i < recipe->n_kept; i++)
 			expect(byte_vec_append(out, (const char *)&words[recipe->kept[i]], 8) == 0);
-		words[WORD_FRAME] = words[recipe->link];
+		words[WORD_FRAME] = words[recipe->link] == words[recipe->end] ? 0 : words[recipe->link];
 	}
 	header.is_cut = words[WORD_FRAME] != 0;
 	memcpy(out->items, &header, sizeof(header));

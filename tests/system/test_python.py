@@ -8,7 +8,7 @@ import time
 
 import pytest
 from rig import ALICE, BOB, TO_THREAD, TOP, TRUNCATED, as_user, counting_samples, run, stopped, wait_until
-from runtimes import Repeater, fetched_program, line_of, parametrize_versions
+from runtimes import Repeater, fetched_program, line_of, lines_in_top, parametrize_versions
 from stalls import frozen
 
 SHAPES = TOP / "tests/workloads/shapes.py"
@@ -47,13 +47,7 @@ class Script(Repeater):
         # Anyone may read the script, wherever the tree is.
         super().__init__(cgroup.start(*command, "-c", SHAPES.read_text()))
 
-    def wait_until_followed(self, daemon):
-        def is_followed():
-            self.repeat("compute", 0.02)
-            return daemon.profile("--pid", self.pid).count(calls("compute", "spin"))
-
-        wait_until(is_followed, "the first of Python's frames")
-        return self
+    
 
 
 @pytest.fixture
@@ -76,8 +70,7 @@ def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, script
     # Nothing that the compiler has inlined into the evaluator passes for a caller.
     spinning.assert_all(r";_PyEval_EvalFrameDefault;<module>")
     assert version in ("3.9", "3.10") or spinning.count(r";Cart\.total_\[j\];") > 0
-    rows = re.findall(r"<string>:(\d+) +lines ", profd.ask("top", "--once", "--by", "line").stdout)
-    assert rows[:2] == [str(line_of(SHAPES, "the heavy line")), str(line_of(SHAPES, "the light line"))]
+    assert lines_in_top(profd, "lines")[:2] == [line_of(SHAPES, "the heavy line"), line_of(SHAPES, "the light line")]
 
 
 def test_a_callback_from_c_has_the_c_frames_above_it(profd, script):
@@ -150,7 +143,7 @@ def test_no_name_or_line_is_wrong_while_functions_are_compiled_and_dropped(cgrou
     named.assert_all(rf"{TO_REPEAT}{calls('churn', 'repeat')};made_(\d)_\[j\];callee_\1_", 5000)
     # Most have gone by the time that they are looked up, so addresses have been used again. A free-threaded build
     # never frees a function's strings.
-    assert named.total < profile.total or version.endswith("t")
+    assert profile.count(r"\[python code\]_\[j\];callee") > 0 or version.endswith("t")
 
     answer = json.loads(profd.ask("dump", "--format", "json").stdout)
     made = [frame for frame in answer["frames"] if frame["function"].startswith("made_")]

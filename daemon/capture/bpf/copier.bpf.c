@@ -13,6 +13,8 @@
 #define TASK_SEARCHED_WORDS 2048
 
 /* On x86-64. These are words of its struct pt_regs, which lies at the top of the task's kernel stack. */
+#define REGISTER_R15 0
+#define REGISTER_R14 1
 #define REGISTER_FP 4
 #define REGISTER_FIRST_ARGUMENT 14
 #define REGISTER_SYSTEM_CALL 15
@@ -139,6 +141,8 @@ static __always_inline void read_user_registers(struct scratch *scratch, const c
 	scratch->words[WORD_USER_FP] = registers[REGISTER_FP];
 	scratch->words[WORD_USER_PC] = registers[REGISTER_PC];
 	scratch->words[WORD_USER_SP] = registers[REGISTER_SP];
+	scratch->words[WORD_USER_R14] = registers[REGISTER_R14];
+	scratch->words[WORD_USER_R15] = registers[REGISTER_R15];
 }
 
 /* Negative if it has failed. */
@@ -149,8 +153,8 @@ static __always_inline long run_read(struct scratch *scratch, const struct recip
 	if (address == 0 || !holds(scratch, &read->when))
 		return 0;
 	address = (address & ~(__u64)read->tag_mask) + read->offset + 8 * *word(scratch, read->index);
-	if (read->is_digest)
-		return mix_digest(read->to, address, *word(scratch, read->size) << read->size_shift % 64);
+	if (read->digest_unit != 0)
+		return mix_digest(read->to, address, recipe_digest_size(read, *word(scratch, read->size)));
 	if (size == 0)
 		*word(scratch, read->to) = address;
 	if (size == 0 || size > RECIPE_READ_SIZE_MAX)
@@ -189,6 +193,8 @@ __noinline int copy_frame(__u32 index, __u32 n_before)
 	for (n_kept = 0; n_kept < RECIPE_KEPT_MAX && n_kept < recipe->n_kept; n_kept++)
 		scratch->kept[start + n_kept] = *word(scratch, recipe->kept[n_kept]);
 	scratch->words[WORD_FRAME] = *word(scratch, recipe->link);
+	if (scratch->words[WORD_FRAME] == *word(scratch, recipe->end))
+		scratch->words[WORD_FRAME] = 0;
 	return n_kept;
 }
 
@@ -266,6 +272,7 @@ __noinline int make_copy(__u32 index)
 		return 0;
 	__builtin_memset(scratch->words, 0, 8 * RECIPE_FRAME_WORDS);
 	bpf_probe_read_kernel(&scratch->words[WORD_THREAD_POINTER], 8, task + settings.thread_pointer_offset);
+	scratch->words[WORD_FRAME] = recipe->start;
 	read_user_registers(scratch, task);
 	if (recipe->needs_frame_pointer && scratch->words[WORD_USER_SP] != 0)
 		find_frame_pointer();
