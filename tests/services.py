@@ -1,4 +1,4 @@
-"""Real servers for the languages' tests and benchmarks. Each listens on a Unix socket in the caller's directory."""
+"""PHP-FPM for the tests and the benchmarks, on a Unix socket in the caller's directory."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ def fetched_package(path):
 
 
 class Fpm:
-    def __init__(self, cgroup, directory, program, has_opcache=True, extensions=(), n_workers=2):
+    def __init__(self, cgroup, directory, has_opcache=True, extensions=(), n_workers=2):
         self.socket = directory / "fpm.sock"
         configuration = directory / "fpm.conf"
         configuration.write_text(
@@ -23,7 +23,10 @@ class Fpm:
         options = [f"-dextension={name}" for name in extensions]
         # A file that has only just been written is not cached by default.
         options += ["-dzend_extension=opcache", "-dopcache.file_update_protection=0"] * has_opcache
-        cgroup.start(program, "--nodaemonize", "-n", "-y", configuration, *options, stdout=subprocess.DEVNULL)
+        program = fetched_package("usr/sbin/php-fpm8.2")
+        self.process = cgroup.start(
+            program, "--nodaemonize", "-n", "-y", configuration, *options, stdout=subprocess.DEVNULL
+        )
         wait_until(self.socket.exists, "PHP-FPM")
 
     def request(self, script):

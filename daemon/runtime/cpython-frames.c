@@ -73,7 +73,7 @@ static void place_series(struct lister *lister, uint64_t stack_address)
 
 static struct evaluator evaluator_of(const struct frame_evidence *evidence)
 {
-	return (struct evaluator){ CPYTHON_BIT, evidence->symbols[CPYTHON_EVALUATOR] };
+	return (struct evaluator){ .runtime = CPYTHON_BIT, .symbol = evidence->symbols[CPYTHON_EVALUATOR] };
 }
 
 /* Up to 3.10, the calls of the evaluator and the frames are paired in order. */

@@ -6,6 +6,8 @@
 struct evaluator {
 	uint32_t runtime;
 	struct runtime_symbol symbol;
+	const struct runtime_symbol *callers; /* the functions that call it, if they are known */
+	size_t n_callers;
 };
 
 struct evaluator_calls {
@@ -16,6 +18,7 @@ struct evaluator_calls {
 };
 
 /* The compiler moves the evaluator's rare paths out of its range, and a stripped file does not say where. So if there
- * are fewer calls than expected, any of the runtime's frames that has the evaluator's size counts too. */
+ * are fewer calls than expected, any of the runtime's frames that has the evaluator's size and
+ * one of its callers counts too. */
 void evaluator_calls_find(const struct frame_evidence *evidence, struct evaluator evaluator, size_t n_expected,
 			  struct evaluator_calls *ret);

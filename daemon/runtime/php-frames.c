@@ -41,10 +41,20 @@ static uint32_t line_of(const struct lister *lister, const uint64_t *kept, bool 
 {
 	const __u64 *words = lister->header.words;
 
+	if (is_innermost && words[WORD_USER_SP] == 0)
+		return 0;
 	if (is_innermost && words[WORD_USER_R14] == words[WORD_FRAME] &&
 	    has_instruction(&lister->layout, kept, words[WORD_USER_R15]))
 		return words[PHP_WORD_LINE] & INT32_MAX;
 	return has_instruction(&lister->layout, kept, kept[PHP_KEPT_INSTRUCTION]) ? kept[PHP_KEPT_LINE] & INT32_MAX : 0;
+}
+
+static void push(struct lister *lister, struct runtime_frame frame)
+{
+	if (lister->frames->n < ARRAY_SIZE(lister->frames->items))
+		lister->frames->items[lister->frames->n++] = frame;
+	else
+		lister->header.is_cut = true;
 }
 
 static void add_frame(struct lister *lister, const uint64_t *kept, bool is_innermost)
@@ -58,7 +68,7 @@ static void add_frame(struct lister *lister, const uint64_t *kept, bool is_inner
 		ref[PHP_REF_NAME + i] = kept[PHP_KEPT_NAME + i];
 		ref[PHP_REF_STRINGS] |= (uint64_t)(kept[PHP_KEPT_NAME + i] != 0) << i;
 	}
-	lister->frames->items[lister->frames->n++] = frame;
+	push(lister, frame);
 }
 
 static void end_series(struct lister *lister)
@@ -86,7 +96,11 @@ static void list_series(struct lister *lister, struct cursor copied)
 		}
 		if (kept[PHP_KEPT_TYPE] == 0 || (is_builtin(layout, kept) && kept[PHP_KEPT_NAME] == 0))
 			continue;
-		add_frame(lister, kept, is_innermost);
+		if (kept[PHP_KEPT_FURTHER_DELEGATE] != 0)
+			push(lister, (struct runtime_frame){});
+		/* On the way to __call(), it has the name of a method that does not exist. */
+		if (!(field_of(kept[PHP_KEPT_TYPE], layout->function_flags) & layout->trampoline_flag))
+			add_frame(lister, kept, is_innermost);
 		if (is_builtin(layout, kept))
 			continue;
 		lister->has_loose_code = true;
@@ -132,12 +146,16 @@ static bool is_being_resumed(const struct lister *lister)
 static void pair_with_calls(struct lister *lister)
 {
 	const struct frame_evidence *evidence = lister->evidence;
-	struct evaluator evaluator = { PHP_BIT, evidence->symbols[PHP_EVALUATOR] };
+	struct evaluator evaluator = {
+		.runtime = PHP_BIT,
+		.symbol = evidence->symbols[PHP_EVALUATOR],
+		.callers = &evidence->symbols[PHP_RESUME],
+		.n_callers = PHP_N_SYMBOLS - PHP_RESUME,
+	};
 	struct evaluator_calls calls;
 	ssize_t shift = 0;
 
-	/* None is expected, since too many of PHP's other functions have a frame of the evaluator's size. */
-	evaluator_calls_find(evidence, evaluator, 0, &calls);
+	evaluator_calls_find(evidence, evaluator, lister->n_series, &calls);
 	lister->frames->is_at_root = lister->is_in_fiber && calls.n >= lister->n_series;
 	if ((!evidence->is_truncated || lister->frames->is_at_root) && !lister->header.is_cut)
 		shift = (ssize_t)calls.n - (ssize_t)lister->n_series;

@@ -67,6 +67,25 @@ static void add_function_reads(const struct php_layout *layout, uint8_t function
 		add_string_digest(layout, kept[i], kept[PHP_KEPT_DIGEST], builder);
 }
 
+/* Under "yield from", only the innermost generator has its frame in the list. A frame of no function follows, which has
+ * the outermost generator as its object. These reads put that one's function and instruction in its place. */
+static void add_delegation_reads(const struct php_layout *layout, struct recipe_span frame,
+				 struct recipe_builder *builder)
+{
+	uint8_t function = span_word(frame, layout->frame_function), generator = span_word(frame, layout->frame_object);
+	uint8_t own_frame = recipe_new_word(builder), delegate = recipe_new_word(builder);
+	struct recipe_condition has_none = { .word = function, .mask = UINT32_MAX };
+
+	recipe_add_frame_read(builder, read_when(has_none, field_read(generator, layout->generator_frame, own_frame)));
+	recipe_add_frame_read(builder,
+			      read_when(has_none, field_read(generator, layout->generator_delegate, delegate)));
+	recipe_add_frame_read(builder, field_read(delegate, layout->generator_delegate, delegate));
+	recipe_add_frame_read(
+		builder, field_read(own_frame, layout->frame_instruction, span_word(frame, layout->frame_instruction)));
+	recipe_add_frame_read(builder, field_read(own_frame, layout->frame_function, function));
+	builder->recipe.kept[PHP_KEPT_FURTHER_DELEGATE] = delegate;
+}
+
 static struct recipe recipe_for(const struct php_layout *layout, uint64_t globals)
 {
 	const uint32_t fields[] = { layout->frame_instruction, layout->frame_function, layout->frame_flags,
@@ -85,6 +104,7 @@ static struct recipe recipe_for(const struct php_layout *layout, uint64_t global
 	recipe->n_kept = PHP_N_KEPT;
 	recipe->kept[PHP_KEPT_FLAGS] = span_word(frame, layout->frame_flags);
 	recipe->kept[PHP_KEPT_INSTRUCTION] = span_word(frame, layout->frame_instruction);
+	add_delegation_reads(layout, frame, &builder);
 	add_function_reads(layout, span_word(frame, layout->frame_function), &builder);
 	assert(!builder.failed);
 	return *recipe;

@@ -14,6 +14,8 @@ static const struct interpreter_kind interpreter = {
 		[PHP_EVALUATOR] = "execute_ex",
 		[PHP_MODULES] = "module_registry",
 		[PHP_RESUME] = "zend_generator_resume",
+		[PHP_EXECUTE] = "zend_execute",
+		[PHP_CALL] = "zend_call_function",
 	},
 	.evaluator = PHP_EVALUATOR,
 	.n_hints = 3,

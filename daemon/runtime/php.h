@@ -17,7 +17,10 @@ enum {
 	PHP_GLOBALS,
 	PHP_EVALUATOR,
 	PHP_MODULES,
-	PHP_RESUME,
+	PHP_RESUME, /* the first of the evaluator's callers */
+	PHP_EXECUTE,
+	PHP_CALL,
+	PHP_N_SYMBOLS,
 };
 
 /* Each is a field's offset in the struct that its name begins with, unless it says otherwise. */
@@ -25,14 +28,16 @@ struct php_layout {
 	uint32_t api; /* the number that each minor version gives its modules */
 	uint32_t major, minor;
 	uint32_t globals_frame;
-	uint32_t frame_instruction, frame_function, frame_flags, frame_previous;
-	uint32_t function_name, function_class;
+	uint32_t frame_instruction, frame_function, frame_object, frame_flags, frame_previous;
+	uint32_t function_flags, function_name, function_class;
 	uint32_t function_instructions, function_n_instructions, function_file, function_first_line;
 	uint32_t instruction_line, instruction_size;
 	uint32_t class_name;
+	uint32_t generator_frame, generator_delegate;
 	uint32_t string_length, string_data;
 	uint32_t builtin_type;               /* in a function's first byte */
 	uint32_t entry_flag, generator_flag; /* of a frame */
+	uint32_t trampoline_flag;            /* of a function */
 };
 
 /* A zeroed row ends it. */
@@ -63,6 +68,7 @@ enum {
 	PHP_KEPT_LINE,
 	PHP_KEPT_INSTRUCTIONS,
 	PHP_KEPT_N_INSTRUCTIONS,
+	PHP_KEPT_FURTHER_DELEGATE, /* not 0 if generators lie between this frame and the one before */
 	PHP_N_KEPT,
 };
 

@@ -37,17 +37,29 @@ struct lister {
 	bool has_all_tags;
 };
 
-/* The frame has the address of the next instruction. */
-static uint32_t instruction_of(const uint64_t *kept)
+/* A frame that is making a call has the address of the next instruction. The innermost may also be at that itself, and
+ * have come there by a jump. */
+static uint32_t instruction_of(const uint64_t *kept, bool is_innermost)
 {
 	uint64_t index = (kept[RUBY_KEPT_INSTRUCTION] - kept[RUBY_KEPT_INSTRUCTIONS]) / sizeof(uint64_t);
 
-	return index >= NO_INSTRUCTION ? NO_INSTRUCTION : (uint32_t)(index - (index > 0));
+	if (index >= NO_INSTRUCTION / RUBY_POSITIONS)
+		return NO_INSTRUCTION;
+	return index == 0 ? 0 : (uint32_t)(RUBY_POSITIONS * (index - 1) + is_innermost);
 }
 
-static void add_frame(struct lister *lister, const uint64_t *kept)
+/* An extension is loaded under a frame like a file's, which has no code. */
+static bool runs_ruby(const uint64_t *kept)
 {
-	struct runtime_frame frame = { .instruction = instruction_of(kept) };
+	uint64_t flags = kept[RUBY_KEPT_FLAGS], kind = flags & RUBY_FRAME_KIND_MASK;
+
+	return !(flags & RUBY_FRAME_IS_C) && kind != RUBY_FRAME_DUMMY &&
+	       !(kind == RUBY_FRAME_OF_FILE && kept[RUBY_KEPT_INSTRUCTION] == 0);
+}
+
+static void add_frame(struct lister *lister, const uint64_t *kept, bool is_innermost)
+{
+	struct runtime_frame frame = { .instruction = instruction_of(kept, is_innermost) };
 	bool is_singleton = kept[RUBY_KEPT_OWNER_FLAGS] & lister->layout.singleton_flag;
 	uint64_t *ref = frame.function.words;
 	size_t index = lister->frames->n++;
@@ -76,15 +88,14 @@ static bool list_series(struct lister *lister, struct cursor copied)
 	bool is_closed = true;
 
 	for (bool is_innermost = true; copied.left > 0; is_innermost = false) {
-		uint64_t kept[RUBY_N_KEPT], flags;
+		uint64_t kept[RUBY_N_KEPT];
 
 		cursor_copy(&copied, kept, sizeof(kept));
-		flags = kept[RUBY_KEPT_FLAGS];
-		if ((flags & RUBY_FRAME_IS_C) || (flags & RUBY_FRAME_KIND_MASK) == RUBY_FRAME_DUMMY)
+		if (!runs_ruby(kept))
 			continue;
-		add_frame(lister, kept);
+		add_frame(lister, kept, is_innermost);
 		lister->innermost_is_listed |= is_innermost;
-		is_closed = flags & RUBY_FRAME_IS_ENTRY;
+		is_closed = kept[RUBY_KEPT_FLAGS] & RUBY_FRAME_IS_ENTRY;
 		lister->n_series += is_closed;
 	}
 	return is_closed;

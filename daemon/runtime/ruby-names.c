@@ -102,14 +102,31 @@ static size_t count_index_words(uint32_t n_instructions)
 /* `before` is the number for the instruction before. */
 static uint32_t count_entries_up_to(const uint64_t *index, uint32_t instruction, uint32_t before)
 {
-	const uint64_t *bits = index + DIRECT_INSTRUCTIONS / DIRECT_PER_WORD + BLOCK_HEAD_WORDS;
+	size_t word = DIRECT_INSTRUCTIONS / DIRECT_PER_WORD + BLOCK_HEAD_WORDS;
 
 	if (instruction < DIRECT_INSTRUCTIONS)
 		return index[instruction / DIRECT_PER_WORD] >> instruction % DIRECT_PER_WORD * DIRECT_BITS &
 		       ((1 << DIRECT_BITS) - 1);
 	instruction -= DIRECT_INSTRUCTIONS;
-	bits += (size_t)instruction / BLOCK_INSTRUCTIONS * BLOCK_WORDS + instruction % BLOCK_INSTRUCTIONS / 64;
-	return before + (*bits >> instruction % 64 & 1);
+	word += (size_t)instruction / BLOCK_INSTRUCTIONS * BLOCK_WORDS + instruction % BLOCK_INSTRUCTIONS / 64;
+	return before + (index[word] >> instruction % 64 & 1);
+}
+
+/* Between two lines there is a position that has none. */
+static bool add_line(struct line_range_vec *out, uint32_t instruction, uint32_t line)
+{
+	struct line_range range = { RUBY_POSITIONS * (instruction + 1), line };
+
+	if (out->n > 0 && VEC_LAST(out).line == line) {
+		VEC_LAST(out) = range;
+		return true;
+	}
+	if (out->n + 2 > LINE_RANGES_MAX || line_range_vec_reserve(out, 2) < 0)
+		return false;
+	if (out->n > 0)
+		line_range_vec_push(out, (struct line_range){ VEC_LAST(out).end--, 0 });
+	line_range_vec_push(out, range);
+	return true;
 }
 
 static bool decode_lines(struct cursor entries, uint32_t entry_size, const uint64_t *index, uint32_t n_instructions,
@@ -124,10 +141,7 @@ static bool decode_lines(struct cursor entries, uint32_t entry_size, const uint6
 		n_entries = entries.left == entry_size ? 1 : count_entries_up_to(index, i, n_entries);
 		entry = cursor_slice(entries, (uint64_t)(n_entries - 1) * entry_size, entry_size);
 		line = MAX((int32_t)cursor_u32(&entry), 0);
-		if (out->n > 0 && VEC_LAST(out).line == (uint32_t)line)
-			VEC_LAST(out).end = i + 1;
-		else if (out->n >= LINE_RANGES_MAX ||
-			 line_range_vec_push(out, (struct line_range){ i + 1, (uint32_t)line }) < 0)
+		if (!add_line(out, i, (uint32_t)line))
 			return false;
 	}
 	return true;

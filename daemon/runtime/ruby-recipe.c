@@ -11,6 +11,9 @@
 /* A string's flags, class, length and pointer. An array's first item is within them too. */
 #define HEAD_WORDS 4
 
+/* Of a table: the hash, the key and the value. */
+#define ENTRY_WORDS 3
+
 static struct recipe_condition has_bits(uint8_t word, uint32_t mask, uint32_t value)
 {
 	return (struct recipe_condition){ .word = word, .mask = mask, .value = value };
@@ -86,7 +89,7 @@ static void add_iseq_reads(const struct ruby_layout *layout, struct recipe_build
 }
 
 /* Reads what a class has first. In the older styles that is the same place for both kinds of class. `head` has the
- * class's first words. The word before `to` gets the key, where there is one. */
+ * class's first words. The two words before `to` get the entry's hash and key, where it has them. */
 static void add_class_field(const struct ruby_layout *layout, struct recipe_read field, uint8_t head,
 			    struct recipe_builder *builder)
 {
@@ -99,7 +102,7 @@ static void add_class_field(const struct ruby_layout *layout, struct recipe_read
 			builder, when,
 			field_read((uint8_t)(head + layout->class_extension / WORD), layout->extension_table, to));
 		add_read_when(builder, when, field_read(to, layout->table_entries, to));
-		add_read_when(builder, when, words_read(to, WORD, 2, to - 1));
+		add_read_when(builder, when, words_read(to, 0, ENTRY_WORDS, to - 2));
 		break;
 	case RUBY_CLASS_SHAPE:
 		add_read_when(builder, when, field_read(field.from, layout->class_variables, to));
@@ -115,7 +118,7 @@ static void add_class_reads(const struct ruby_layout *layout, uint8_t method, st
 {
 	uint8_t *kept = builder->recipe.kept, owner = (uint8_t)(method + layout->method_owner / WORD);
 	uint8_t head = recipe_new_words(builder, HEAD_WORDS), owner_flags = recipe_new_word(builder);
-	uint8_t name = recipe_new_words(builder, 2) + 1, name_head = recipe_new_words(builder, HEAD_WORDS);
+	uint8_t name = recipe_new_words(builder, ENTRY_WORDS) + 2, name_head = recipe_new_words(builder, HEAD_WORDS);
 	struct recipe_condition is_singleton = has_bits(owner_flags, RUBY_TYPE_MASK | layout->singleton_flag,
 							RUBY_TYPE_CLASS | layout->singleton_flag);
 	struct recipe_condition is_module =
@@ -130,8 +133,11 @@ static void add_class_reads(const struct ruby_layout *layout, uint8_t method, st
 	add_read_when(builder, is_singleton, words_read(owner, 0, HEAD_WORDS, head));
 	add_class_field(layout, read_when(is_module, field_read(owner, layout->class_name, name)), head, builder);
 
-	if (layout->class_style == RUBY_CLASS_TABLE)
+	if (layout->class_style == RUBY_CLASS_TABLE) {
+		/* A copy of a class has the original's name in a deleted entry, which only its hash tells. */
+		add_read_when(builder, has_bits(name - 2, UINT32_MAX, UINT32_MAX), address_read(name - 2, 0, name - 1));
 		is_name = has_bits(name - 1, UINT32_MAX, layout->name_key);
+	}
 	add_read_when(builder, is_name, words_read(name, 0, HEAD_WORDS, name_head));
 	kept[RUBY_KEPT_CLASS_DIGEST] = recipe_new_word(builder);
 	add_string_digest(layout, name, name_head, kept[RUBY_KEPT_CLASS_DIGEST], builder);

@@ -19,7 +19,7 @@ static const char *const shown_functions[] = {
 	NULL,
 };
 
-/* YJIT saves three registers when it is entered, after a frame record if it keeps one, and pushes nothing more. */
+/* YJIT saves three registers when it is entered, after a frame record if it keeps one. It seldom pushes more. */
 static const struct derived_rule generated_frames[] = {
 	{ .kind = DERIVED_BY_SP, .cfa_words = 4 },
 	{ .kind = DERIVED_BY_SP, .cfa_words = 6, .fp_words = 2 },

@@ -36,6 +36,7 @@ enum {
 
 	RUBY_FRAME_KIND_MASK = 0x7fff0001,
 	RUBY_FRAME_OF_METHOD = 0x11110001,
+	RUBY_FRAME_OF_FILE = 0x44440001,
 	RUBY_FRAME_DUMMY = 0x79990001,
 	RUBY_FRAME_IS_LOCAL = 0x2, /* it has no outer environment */
 	RUBY_FRAME_IS_ENTRY = 0x20,
@@ -110,6 +111,9 @@ enum {
 	RUBY_KEPT_CLASS_DIGEST,
 	RUBY_N_KEPT,
 };
+
+/* A frame's `instruction` is twice the index of one, or one more if the frame is either at that or at the next. */
+#define RUBY_POSITIONS 2
 
 /* The words of a function_ref. */
 enum {

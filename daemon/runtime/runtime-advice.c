@@ -54,11 +54,9 @@ bool runtime_advise(const struct runtime_advice_context *context, enum runtime_f
 		STRING_SET(ret->text, "Stacks end in generated code. Have the runtime keep frame pointers.");
 		return true;
 	case RUNTIME_CUTS_OWN_STACKS:
-		snprintf(ret->text, sizeof(ret->text),
-			 "Stacks end among the language's functions. They are deeper than profd follows: %d of those, "
-			 "or 64 KiB "
-			 "of the native stack. No setting raises that.",
-			 RECIPE_FRAMES_MAX);
+		STRING_SET(ret->text,
+			   "Stacks end among the language's functions. They are deeper than profd follows: over 300 of "
+			   "those, or 64 KiB of the native stack. No setting raises that.");
 		return true;
 	default:
 		return false;

@@ -204,15 +204,24 @@ static enum entry enter_caller(struct walk *walk, struct walk_position *position
 	return entry;
 }
 
-/* An interpreter's fiber "returns" to 0. So many of its own functions before that bear a guess out. */
+/* A fiber of PHP or Ruby "returns" to 0. So many of the interpreter's own functions before that bear a guess out. */
 static bool is_end_of_fiber(const struct walk *walk, const struct walk_position *position)
 {
 	const struct stack *stack = walk->stack;
-	const struct image *last = stack->depth > 0 ? stack->frames[stack->depth - 1].image : NULL;
 
-	return position->state.pc == 0 && last && last->kind == IMAGE_ELF &&
-	       runtimes_find_interpreter(last->runtimes) && position->certain_depth < stack->depth &&
-	       stack->depth - position->certain_depth >= FIBER_FRAMES_MIN;
+	if (position->state.pc != 0 || stack->depth < FIBER_FRAMES_MIN ||
+	    position->certain_depth > stack->depth - FIBER_FRAMES_MIN)
+		return false;
+	for (size_t level = stack->depth - FIBER_FRAMES_MIN; level < stack->depth; level++) {
+		const struct image *image = stack->frames[level].image;
+		const struct runtime *runtime =
+			image && image->kind == IMAGE_ELF ? runtimes_find_interpreter(image->runtimes) : NULL;
+
+		if (!runtime ||
+		    !(runtime->interpreter->generated_frames || runtime->interpreter->generated_code_is_in_evaluator))
+			return false;
+	}
+	return true;
 }
 
 /* Pushes the callers of the frame last pushed, which `entry` tells of. */

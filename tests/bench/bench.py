@@ -10,12 +10,13 @@ import cost
 import stacks
 from crowd import bench_crowd
 from history import bench_history
+from interpreters import bench_php, bench_python, bench_ruby
 from java import bench_java
 from node import bench_node
 from page import bench_page
 from profilers import PEERS
 from promptness import bench_promptness
-from python import bench_python
+from regressions import bench_regressions
 from replay import bench_replay
 from rig import run
 from soak import bench_soak
@@ -40,6 +41,9 @@ PARTS = {
     "python": lambda it: bench_python(it.seconds),
     "java": lambda it: bench_java(),
     "node": lambda it: bench_node(),
+    "php": lambda it: bench_php(it.seconds),
+    "ruby": lambda it: bench_ruby(it.seconds),
+    "regressions": lambda it: bench_regressions(it.seconds),
     "history": lambda it: bench_history(it.seconds),
     "page": lambda it: bench_page(),
     "soak": lambda it: bench_soak(it.seconds),

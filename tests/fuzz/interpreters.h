@@ -23,6 +23,11 @@ struct fuzzed_interpreter {
 /* True if the innermost frame gets a name and a line. */
 bool fuzz_interpreter(const struct fuzzed_interpreter *fuzzed, struct cursor bytes);
 
+static inline void put_u32(uint64_t address, uint32_t value)
+{
+	seed_replace(address - INPUT_BASE, &value, sizeof(value));
+}
+
 static inline void put_word(uint64_t address, uint64_t value)
 {
 	seed_replace(address - INPUT_BASE, &value, sizeof(value));

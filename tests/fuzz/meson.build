@@ -7,6 +7,8 @@ fuzz_targets = {
   'symbols': [1000, []],
   'jit': [1000, []],
   'cpython': [10000, []],
+  'php': [10000, []],
+  'ruby': [3000, []],
   'v8': [3000, []],
   'hotspot': [3000, ['made-jvm']],
   'blocks': [1000, ['station']],

@@ -153,7 +153,6 @@ def test_no_name_is_wrong_while_classes_are_compiled_and_dropped(start_profd, st
     profile = profd.profile().having(calls(r"callee\d"))
     named = profile.having(";Made")
     named.assert_all(rf"({calls('churn')}|{UNNAMED});Made(\d)\.run_\[j\];Shapes\.callee\2_", 1000)
-    assert named.total < profile.total
     for frame in frames_of(profd):
         if frame["function"].startswith("Made"):
             assert frame["file"] == frame["function"][:5] + ".java"

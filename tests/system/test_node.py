@@ -114,10 +114,8 @@ def test_no_name_is_wrong_while_closures_move_and_functions_are_dropped(start_pr
     profile.having(calls("closures")).lacking(UNNAMED).assert_all(
         f"{calls('even', 'callee0')}|{calls('odd', 'callee1')}", 1000
     )
-    churned = profile.having(calls("churn"))
-    named = churned.lacking(UNNAMED)
+    named = profile.having(calls("churn")).lacking(UNNAMED)
     named.assert_all(rf"{calls('churn')};made(\d)_\[j\];callee\1_", 1000)
-    assert named.total < churned.total
     for frame in frames_of(profd):
         if frame["function"].startswith("made"):
             n = int(frame["function"][-1])

@@ -5,7 +5,7 @@ import re
 import pytest
 from rig import TOP, TRUNCATED, counting_samples, run, wait_until
 from runtimes import Repeater, fetched_program, frames_of, line_of, lines_in_top, parametrize_versions
-from services import Fpm, fetched_package
+from services import Fpm
 
 SHAPES = TOP / "tests/workloads/shapes.php"
 DEBIANS = "/usr/bin/php8.2"
@@ -65,6 +65,14 @@ def test_closures_generators_and_magic_methods_are_under_what_runs_them(profd, s
     profile.having(calls("produce")).assert_all(TO_REPEAT + calls("consume", "produce", "spin"), 150)
     profile.having("__get").assert_all(TO_REPEAT + calls("magic", "Cart::__get", "spin"), 150)
     profile.having("__destruct").assert_all(TO_REPEAT + calls("destruct", "Receipt::__destruct", "spin"), 150)
+
+
+def test_handlers_of_warnings_and_generators_that_delegate_skip_no_caller(profd, script):
+    script.repeat("warning", 0.3).repeat("delegation", 0.4)
+    profile = profd.profile().having(calls("spin")).lacking(calls("compute"))
+    profile.lacking(calls("produce")).assert_all(TO_REPEAT + calls("warning", "handle_warning", "spin"), 200)
+    delegates = calls("delegate") + "|" + calls("delegate_twice") + r";\[php code\]_\[j\]"
+    profile.having(calls("produce")).assert_all(f"{calls('delegation')}({delegates}){calls('produce', 'spin')}", 200)
 
 
 def test_no_caller_is_wrong_while_the_evaluator_is_entered_and_left(cgroup, start_profd, php):
@@ -153,7 +161,7 @@ def test_the_workers_of_fpm_have_the_functions_of_each_request(cgroup, profd, sc
     for n in range(3):
         body = f"function page_{n}() {{ for ($i = 0; $i < 200000; $i++) {{ leaf_{n}(); }} }} function leaf_{n}() {{}}"
         (scratch / f"page{n}.php").write_text(f"<?php {body} page_{n}();")
-    server = Fpm(cgroup, scratch, fetched_package("usr/sbin/php-fpm8.2"), has_opcache)
+    server = Fpm(cgroup, scratch, has_opcache)
 
     def serve():
         for n in range(30):

@@ -47,8 +47,6 @@ class Script(Repeater):
         # Anyone may read the script, wherever the tree is.
         super().__init__(cgroup.start(*command, "-c", SHAPES.read_text()))
 
-    
-
 
 @pytest.fixture
 def script(cgroup, profd, python):

@@ -54,10 +54,13 @@ def test_shares_and_lines_are_true_in_turns_of_under_a_millisecond(profd, script
     assert_shares(profd.profile())
     heavy, light = line_of(SHAPES, "the heavy line"), line_of(SHAPES, "the light line")
     assert lines_in_top(profd, "Object#lines")[:2] == [heavy, light]
+    assert line_of(SHAPES, "the line that never runs") not in {
+        frame["line"] for frame in frames_of(profd) if frame["function"] == "Object#lines"
+    }
 
 
 def test_blocks_and_methods_have_the_names_of_their_classes_and_no_other(profd, script):
-    for method in "blocks", "long_name", "nameless":
+    for method in "blocks", "long_name", "nameless", "copied":
         script.repeat(method, 0.25)
     profile = profd.profile().having(calls("spin"))
     method = "Shop::Discounts#discount"
@@ -65,6 +68,7 @@ def test_blocks_and_methods_have_the_names_of_their_classes_and_no_other(profd, 
     profile.having(calls("blocks")).assert_all(TO_REPEAT + blocks, 150)
     profile.having(calls("long_name")).assert_all(calls(r"Shop::Cart#a_method_\w+_string_größe", "spin"), 150)
     profile.having(calls("nameless")).assert_all(calls("nameless", "(work)", "spin"), 150)
+    profile.having(calls("copied")).assert_all(calls("copied", "(Copy#)?total", "spin"), 150)
 
 
 def test_a_callback_from_c_has_the_c_frames_above_it(profd, script):
@@ -145,7 +149,9 @@ def test_a_script_in_a_container_that_was_there_first_keeps_its_names_in_history
 def test_a_version_that_is_not_known_has_c_frames_and_explain_says_so(cgroup, start_profd):
     # Ruby checks its own version as it starts, so this changes it afterwards.
     script = Repeater(cgroup.start(DEBIANS, SHAPES))
-    base, library = re.search(r"(\w+)-.* (/\S*libruby\S*)", pathlib.Path(f"/proc/{script.pid}/maps").read_text()).groups()
+    base, library = re.search(
+        r"(\w+)-.* (/\S*libruby\S*)", pathlib.Path(f"/proc/{script.pid}/maps").read_text()
+    ).groups()
     with open(f"/proc/{script.pid}/mem", "r+b", buffering=0) as memory:
         memory.seek(int(base, 16) + int(re.search(r"(\w+) R ruby_api_version", run("nm", "-D", library).stdout)[1], 16))
         memory.write(bytes([3, 0, 0, 0, 99]))

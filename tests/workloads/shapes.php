@@ -32,9 +32,7 @@ class Cart
 
     public function discount(): callable
     {
-        return function (): int { // the closure
-            return spin(20000) + 1;
-        };
+        return fn (): int => spin(20000) + 1; // the closure
     }
 
     public function __get(string $name): int
@@ -92,6 +90,35 @@ function consume(): void
 {
     foreach (produce() as $ignored) {
     }
+}
+
+function delegate(): \Generator
+{
+    yield from produce();
+}
+
+function delegate_twice(): \Generator
+{
+    yield from delegate();
+}
+
+function delegation(): void
+{
+    iterator_to_array(delegate());
+    iterator_to_array(delegate_twice());
+}
+
+function handle_warning(): bool
+{
+    return spin(20000) >= 0;
+}
+
+// The compiler has moved the evaluator's code for this out of the way.
+function warning(array $empty = [])
+{
+    set_error_handler('Shop\handle_warning');
+    $sum = $undefined + $empty[3];
+    restore_error_handler();
 }
 
 function in_fiber(): void

@@ -70,6 +70,12 @@ def nameless
   NAMELESS.work
 end
 
+Copy = Shop::Cart.dup
+
+def copied
+  Copy.new.total
+end
+
 # Its loop lies beyond the first 54 instructions, whose lines are kept in another way.
 def lines
   a = b = round = 1
@@ -78,6 +84,10 @@ def lines
   while (round += 1) < 2000
     a = (((((((a * 3 + 1) * 5 + 2) * 7 + 3) * 9 + 4) * 11 + 5) * 13 + 6) * 15 + round) & 0xffff # the heavy line
     b = (((b * 3 + 1) * 5 + 2) * 7 + 3) & 0xffff # the light line
+    if round < 0
+      b += 1 # the line that never runs
+    end
+    a += 1
   end
 end
 
@@ -110,7 +120,8 @@ def compress
 end
 
 def threads
-  %i[compress compute].map { |name| Thread.new { repeat(name, 0.5) } }.each(&:join)
+  clock = Process::CLOCK_THREAD_CPUTIME_ID
+  %i[compress compute].map { |name| Thread.new { repeat(name, 0.3, clock: clock) } }.each(&:join)
 end
 
 def in_fiber
@@ -156,13 +167,9 @@ def forks
   Process.waitall
 end
 
-def cpu_seconds
-  Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
-end
-
-def repeat(name, seconds, receiver = self)
-  deadline = cpu_seconds + seconds
-  receiver.send(name) while cpu_seconds < deadline
+def repeat(name, seconds, receiver = self, clock: Process::CLOCK_PROCESS_CPUTIME_ID)
+  deadline = Process.clock_gettime(clock) + seconds
+  receiver.send(name) while Process.clock_gettime(clock) < deadline
 end
 
 def main

@@ -23,6 +23,10 @@ class Item:
         return (decimal.Decimal(self.cents * self.count) * decimal.Decimal("0.0119")).quantize(decimal.Decimal("0.01"))
 
 
+def check_stock(items):
+    return all(item.count > 0 for item in items)  # the check
+
+
 def load_items(seed):
     chance = random.Random(seed)
     return [Item(f"item number {i}", chance.randrange(10000), chance.randrange(1, 9)) for i in range(40)]
@@ -31,5 +35,6 @@ def load_items(seed):
 @app.route("/cart/<int:number>")
 def cart(number):
     items = sorted(load_items(number), key=lambda item: item.cents)
+    check_stock(items)
     page = flask.render_template(PAGE, items=items, total=sum(item.gross() for item in items))
     return flask.jsonify(page=page, items=[dataclasses.asdict(item) for item in items])

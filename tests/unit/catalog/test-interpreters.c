@@ -4,6 +4,7 @@
 
 #include "daemon/catalog/interpreters.h"
 #include "daemon/runtime/cpython.h"
+#include "daemon/runtime/php.h"
 #include "tests/unit/support/fake-clock.h"
 #include "tests/unit/support/fake-helpers.h"
 #include "tests/unit/support/test.h"
@@ -150,6 +151,28 @@ static void a_function_that_was_not_found_is_tried_again_when_it_is_sampled_late
 	assert_string_equal(name_of(frame), "total");
 }
 
+static void a_function_that_is_compiled_anew_is_one_function_and_is_sought_where_it_was_last(void **state)
+{
+	_cleanup_(function_table_done) struct function_table table = {};
+	struct runtime_frame listed = { .function.words = { [PHP_REF_DIGEST] = 1, [PHP_REF_NAME] = 0x1000 },
+					.instruction = 7 };
+	struct frame first;
+
+	assert_ok(function_table_init(&table, runtimes_find_interpreter(PHP_BIT)));
+	first = function_table_frame(&table, &listed, 100, now_ns());
+	function_table_give_up(&table, 1, now_ns());
+	function_table_frame(&table, &listed, 100, now_ns());
+	assert_int_equal(table.wanted.n, 0);
+
+	listed.function.words[PHP_REF_NAME] = 0x2000;
+	assert_int_equal(function_table_frame(&table, &listed, 100, now_ns()).site, first.site);
+	assert_int_equal(table.wanted.n, 1);
+	assert_int_equal(table.functions.items[table.wanted.items[0].index].ref.words[PHP_REF_NAME], 0x2000);
+
+	listed.function.words[PHP_REF_DIGEST] = 2;
+	assert_int_not_equal(function_table_frame(&table, &listed, 100, now_ns()).site, first.site);
+}
+
 static void a_user_whose_memory_is_slow_holds_up_the_others_only_once(void **state)
 {
 	struct interpreter *alices = follow(ALICE, 100), *alices_other = follow(ALICE, 101), *bobs = follow(BOB, 102);
@@ -247,6 +270,7 @@ static void an_endless_series_of_functions_takes_bounded_memory_and_old_frames_k
 
 RUN_TESTS(TEST(frames_are_made_at_once_and_named_by_one_job),
 	  TEST(a_function_that_was_not_found_is_tried_again_when_it_is_sampled_later),
+	  TEST(a_function_that_is_compiled_anew_is_one_function_and_is_sought_where_it_was_last),
 	  TEST(a_user_whose_memory_is_slow_holds_up_the_others_only_once),
 	  TEST(the_functions_of_a_child_that_has_gone_are_read_from_its_parent),
 	  TEST(functions_beyond_the_end_of_an_answer_are_asked_for_again_but_not_for_ever),

@@ -1,0 +1,8 @@
+AllCops:
+  TargetRubyVersion: 3.1
+  DisabledByDefault: true
+  SuggestExtensions: false
+Layout:
+  Enabled: true
+Lint:
+  Enabled: true
