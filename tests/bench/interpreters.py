@@ -13,7 +13,7 @@ import time
 from cost import WARM_UP_SECONDS
 from languages import measure_time_taken, report_agreement, report_stacks
 from profilers import HZ, Profd, profiling
-from rig import TOP, Cgroup, Profile
+from rig import TOP, TRUNCATED, Cgroup, Profile
 from shops import loaded_shop
 from targets import report
 from workloads import PROGRAMS
@@ -28,25 +28,23 @@ class PySpy:
 
     @staticmethod
     def innermost(frames):
-        name, _, place = frames[-1].partition(" (")
-        return name, place.rstrip(")").rsplit(":", 1)[0]
+        return frames[-1].partition(" (")[0]
 
 
 class Rbspy:
     name, cost_limit = "rbspy", 1
     program = TOP / "build/rbspy/bin/rbspy"
-    options = ["--silent", "--raw-file", "/dev/null", "--format", "collapsed", "--file"]
+    options = ["--silent", "--on-cpu", "--raw-file", "/dev/null", "--format", "collapsed", "--file"]
 
     @staticmethod
     def innermost(frames):
         own = [frame for frame in frames if "[c function]" not in frame and "<internal:" not in frame]
-        name, _, place = (own or frames)[-1].partition(" - ")
-        return name, place.rsplit(":", 1)[0]
+        return (own or frames)[-1].partition(" - ")[0]
 
 
-def key_of(name, file):
-    """The peers give no class, and rbspy does not say how deep a block is."""
-    return re.sub(r"\(\d+ levels\) |[\w:]+[.#]", "", name), pathlib.Path(file).name
+def key_of(name):
+    """The peers give no class. rbspy does not say how deep a block is, and has no file for code from eval."""
+    return re.sub(r"\(\d+ levels\) |\S+[.#]", "", name)
 
 
 def innermost_functions(answer):
@@ -54,14 +52,14 @@ def innermost_functions(answer):
     for stack in answer["stacks"]:
         frames = (answer["frames"][index] for index in reversed(stack["frames"]))
         if own := next((frame for frame in frames if frame["kind"] == "jit" and frame["named"]), None):
-            counts[key_of(own["function"], own["file"])] += stack["samples"]
+            counts[key_of(own["function"])] += stack["samples"]
     return counts
 
 
 def innermost_by_peer(peer, output):
     counts = collections.Counter()
     for stack, n in Profile(output.read_text()).lines.items():
-        counts[key_of(*peer.innermost(stack.rstrip(";").split(";")))] += n
+        counts[key_of(peer.innermost(stack.rstrip(";").split(";")))] += n
     return counts
 
 
@@ -95,12 +93,16 @@ def bench_shop(language, gaps, cost_limit, peer, seconds):
                 time.sleep(WARM_UP_SECONDS)
                 profd.settle()
                 our_cpu = measure_cpu(profd.home, profd.sampled, seconds)
-                selection = ["--pid", worker, "--since", f"{seconds}s"]
-                profile = profd.daemon.profile(*selection)
-                answer = json.loads(profd.daemon.ask("dump", "--format", "json", *selection).stdout)
+                profile = profd.daemon.profile("--pid", worker, "--since", f"{seconds}s")
                 report("profd's memory, MiB", f"{profd.memory_mib():.1f}")
-                profd.daemon.stop()
-                their_cpu = peer and run_peer(peer, profd.sampled, worker, seconds, directory / "theirs")
+                if peer:
+                    their_cpu = run_peer(peer, profd.sampled, worker, seconds, directory / "theirs")
+                    answer = profd.daemon.ask("dump", "--format", "json", "--pid", worker, "--since", f"{seconds}s")
+        # FPM accepts, begins and ends each request with no function on its stack.
+        if language == "PHP":
+            in_evaluator = rf"{TRUNCATED}|;execute_ex|_\[j\]"
+            report("Whole stacks outside the evaluator, which are left out", f"{1 - profile.share(in_evaluator):.2%}")
+            profile = profile.having(in_evaluator)
         depth = report_stacks(profile, language)
         report("profd's CPU", f"{our_cpu:.3%}")
         cost = our_cpu + measure_time_taken(directory, depth, *gaps)
@@ -112,11 +114,11 @@ def bench_shop(language, gaps, cost_limit, peer, seconds):
             "profd's cost against that", f"{cost / their_cpu:.3f}", peer.cost_limit, cost <= peer.cost_limit * their_cpu
         )
         print(f"  The ten hottest functions, by profd / by {peer.name}")
-        report_agreement(innermost_functions(answer), innermost_by_peer(peer, directory / "theirs"))
+        report_agreement(innermost_functions(json.loads(answer.stdout)), innermost_by_peer(peer, directory / "theirs"))
 
 
 def bench_python(seconds):
-    print("Flask under gunicorn, with profd and then as long with py-spy")
+    print("Flask under gunicorn, with profd and then as long with both profd and py-spy")
     bench_shop("Python", ["/usr/bin/python3", PROGRAMS / "gaps.py"], 0.006, PySpy, seconds or SECONDS)
 
 
@@ -126,5 +128,5 @@ def bench_php(seconds):
 
 
 def bench_ruby(seconds):
-    print("Sinatra under puma, with profd and then as long with rbspy")
+    print("Sinatra under puma, with profd and then as long with both profd and rbspy")
     bench_shop("Ruby", ["ruby3.1", PROGRAMS / "gaps.rb"], 0.01, Rbspy, seconds or SECONDS)

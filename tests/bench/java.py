@@ -34,7 +34,7 @@ def compile_module(cgroup, directory, *options):
 def function_key(name):
     """Without the number of a lambda's class."""
     class_name, method = name.rsplit(".", 1)
-    return method, re.sub(r"(?<=\$\$Lambda).*", "", class_name).rsplit(".", 1)[-1]
+    return re.sub(r"(?<=\$\$Lambda).*", "", class_name).rsplit(".", 1)[-1] + "." + method
 
 
 def innermost_methods(profile):

@@ -18,7 +18,7 @@ def report_agreement(ours, theirs):
         mean = statistics.mean(shares)
         error = (mean * (1 - mean) * (1 / ours.total() + 1 / theirs.total())) ** 0.5
         worst = max(worst, abs(shares[0] - shares[1]) / error)
-        report(f"  {function[0]} ({function[1]})", f"{shares[0]:.1%} / {shares[1]:.1%}")
+        report(f"  {function}", f"{shares[0]:.1%} / {shares[1]:.1%}")
     report("The largest difference, in standard errors", f"{worst:.1f}", NOISE_LIMIT, worst <= NOISE_LIMIT)
 
 

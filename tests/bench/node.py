@@ -26,7 +26,7 @@ def innermost_functions(profile):
     for stack, n in profile.having("createProgram|getPreEmitDiagnostics").lacking("CollectGarbage").lines.items():
         name = next(name for name in reversed(stack.split(";")) if name.endswith("_[j]"))
         if name[0] not in "[(":
-            counts[name.removesuffix("_[j]").rsplit(".", 1)[-1], "typescript.js"] += n
+            counts[name.removesuffix("_[j]").rsplit(".", 1)[-1]] += n
     return counts
 
 
@@ -34,7 +34,7 @@ def innermost_by_cpu_prof(path):
     answer = json.loads(path.read_text())
     frames = {node["id"]: node["callFrame"] for node in answer["nodes"]}
     names = (frames[sample]["functionName"] for sample in answer["samples"] if frames[sample]["url"])
-    return collections.Counter((name.rsplit(".", 1)[-1], "typescript.js") for name in names if name)
+    return collections.Counter(name.rsplit(".", 1)[-1] for name in names if name)
 
 
 def compare_with_cpu_prof(directory, *options):

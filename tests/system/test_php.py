@@ -115,7 +115,7 @@ def test_code_from_the_jit_has_the_same_stacks(profd, start, php, version, mode)
     profile = profd.profile().having(calls("first_values")).unmarked(0.2)
     profile.assert_all(TO_REPEAT + calls("keys", "map_by_first", "first_values"))
     # It does not say where it is, and the frame's own instruction is one from long before.
-    assert set(lines_in_top(profd, r"Shop\lines")) <= set(range(line_of(SHAPES, "the heavy line") - 1, 70))
+    assert re.search(r"(?m)^.*Shop\\lines ", profd.ask("top", "--once", "--by", "line").stdout)[0].split()[3] == "-"
 
 
 def test_a_deep_stack_is_whole_or_marked(profd, start):
@@ -128,7 +128,7 @@ def test_a_deep_stack_is_whole_or_marked(profd, start):
 
 
 def test_forked_children_have_their_own_functions(profd, start):
-    start(DEBIANS).repeat("fork", 0.0001)
+    start(DEBIANS).repeat("fork", 0)
     profile = profd.profile().having(calls(r"callee_\d"))
     profile.assert_all(rf"{calls('fork', 'repeat')};only_in_child_(\d)_\[j\];Shop\\callee_\1_", 500)
     assert min(profile.count("callee_0"), profile.count("callee_1")) > 100

@@ -88,7 +88,7 @@ def test_no_caller_is_wrong_while_the_evaluator_is_entered_and_left(cgroup, star
 
 
 def test_each_thread_and_fiber_has_its_own_frames_also_without_the_lock(profd, script):
-    script.repeat("threads", 0.1).repeat("fibers", 0.3)
+    script.repeat("threads", 0).repeat("fibers", 0.3)
     thread = "^[^[]*" + calls(r"block \(2 levels\) in (Object#)?threads", "repeat")
     # The kernel copies no stack from a page that a new thread is only just touching.
     profile = profd.profile().lacking("page_fault")
@@ -118,7 +118,7 @@ def test_a_deep_stack_is_whole_or_marked(profd, start):
 
 
 def test_forked_children_have_their_own_classes(profd, script):
-    script.repeat("forks", 0.00001)
+    script.repeat("forks", 0)
     profile = profd.profile().having(calls(r"Object#callee_\d"))
     profile.assert_all(rf"{calls('repeat')};Made(\d)#made_\1_\[j\];Object#callee_\1_", 500)
     assert min(profile.count("callee_0"), profile.count("callee_1")) > 100

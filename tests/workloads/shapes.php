@@ -215,17 +215,18 @@ function churn(): void
     repeat($made, mt_rand(0, 999) < 3 ? 0.15 : 0.0003);
 }
 
+// The children stay, so that their own functions can be read however late.
 function fork(): void
 {
     for ($n = 0; $n < 2; $n++) {
         if (pcntl_fork() === 0) {
             eval("function only_in_child_$n() { Shop\\callee_$n(); }");
             repeat("only_in_child_$n", 0.6);
-            exit(0);
+            posix_kill(getmypid(), SIGSTOP);
         }
     }
-    while (pcntl_wait($status) > 0) {
-    }
+    pcntl_wait($status, WUNTRACED);
+    pcntl_wait($status, WUNTRACED);
 }
 
 function cpu_seconds(): float
@@ -237,9 +238,10 @@ function cpu_seconds(): float
 
 function repeat(callable $function, float $seconds): void
 {
-    for ($end = cpu_seconds() + $seconds; cpu_seconds() < $end;) {
+    $end = cpu_seconds() + $seconds;
+    do {
         $function();
-    }
+    } while (cpu_seconds() < $end);
 }
 
 function main(): void

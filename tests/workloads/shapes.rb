@@ -161,14 +161,20 @@ def churn
   GC.compact if CHOICES.rand < 0.002
 end
 
-# Each child has its own method, in the same place.
+# Each child has its own method, in the same place. They stay, so that it can be read however late.
 def forks
-  2.times { |number| fork { repeat("made_#{number}", 0.6, define(number)) } }
-  Process.waitall
+  2.times do |number|
+    fork do
+      repeat("made_#{number}", 0.6, define(number))
+      Process.kill(:STOP, Process.pid)
+    end
+  end
+  2.times { Process.wait(-1, Process::WUNTRACED) }
 end
 
 def repeat(name, seconds, receiver = self, clock: Process::CLOCK_PROCESS_CPUTIME_ID)
   deadline = Process.clock_gettime(clock) + seconds
+  receiver.send(name)
   receiver.send(name) while Process.clock_gettime(clock) < deadline
 end
 
