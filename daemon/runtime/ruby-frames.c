@@ -8,6 +8,7 @@
 #define ENVIRONMENT_FLAGS 3
 
 #define ROOT_FRAME_SIZE_MAX 512
+#define TAG_FRAME_SIZE_MAX (16 * KIB)
 
 /* It is beyond any table of lines. */
 #define NO_INSTRUCTION INT32_MAX
@@ -120,6 +121,19 @@ static void pass_classes_to_blocks(struct lister *lister)
 	}
 }
 
+/* The compiler's has the frame pointer, the address, and the stack pointer, which a shadow stack's may precede. The C
+ * library's has registers of the callers there, and glibc scrambles the second. */
+static struct ruby_jump_buffer kind_of_buffer(const struct stack_copy *stack, uint64_t address)
+{
+	struct cursor buffer = cursor_slice(stack->bytes, address - stack->start, RUBY_COMPILERS_BUFFER.size);
+	uint64_t words[4];
+
+	cursor_copy(&buffer, words, sizeof(words));
+	if (words[1] != 0 && words[1] >> 47 == 0 && MIN(address - words[2], address - words[3]) < TAG_FRAME_SIZE_MAX)
+		return RUBY_COMPILERS_BUFFER;
+	return RUBY_LIBRARYS_BUFFER;
+}
+
 /* They are in the sampled thread's own stack, which proves that the context is that thread's. */
 static void read_tags(struct lister *lister)
 {
@@ -127,13 +141,15 @@ static void read_tags(struct lister *lister)
 	const struct ruby_layout *layout = &lister->layout;
 	const __u64 *words = lister->header.words;
 	uint64_t address = words[RUBY_WORD_TAG], previous, value;
+	struct ruby_jump_buffer buffer = kind_of_buffer(stack, address + layout->tag_buffer);
 
 	while (address != 0 && lister->n_tags < TAGS_MAX) {
 		struct tag tag = { .address = address };
 
 		if (!stack_copy_read(stack, address + layout->tag_value, &value) ||
-		    !stack_copy_read(stack, address + layout->tag_resume_address, &tag.resume_address) ||
-		    !stack_copy_read(stack, address + layout->tag_previous, &previous) ||
+		    !stack_copy_read(stack, address + layout->tag_buffer + buffer.resume_address,
+				     &tag.resume_address) ||
+		    !stack_copy_read(stack, address + layout->tag_buffer + buffer.size, &previous) ||
 		    (previous != 0 && previous <= address))
 			return;
 		tag.is_nil = value == layout->nil;

@@ -43,6 +43,14 @@ enum {
 	RUBY_FRAME_IS_C = 0x80,
 };
 
+/* A tag has a jump buffer, and then the address of the previous tag. A build uses either of two kinds of setjmp(). */
+struct ruby_jump_buffer {
+	uint32_t size, resume_address;
+};
+
+#define RUBY_COMPILERS_BUFFER ((struct ruby_jump_buffer){ 40, 8 })
+#define RUBY_LIBRARYS_BUFFER ((struct ruby_jump_buffer){ 200, 56 })
+
 /* Where a class has its name, and a singleton class the object that it belongs to. */
 enum ruby_class_style {
 	RUBY_CLASS_TABLE,  /* 3.1: the first entry of its table of variables, if that has the right key */
@@ -57,7 +65,7 @@ struct ruby_layout {
 	uint32_t vm_main_thread, vm_shapes;
 	uint32_t thread_vm, thread_context, thread_native, native_id; /* 3.1 has the id in the thread itself */
 	uint32_t context_stack, context_stack_size, context_frame, context_tag, context_thread;
-	uint32_t tag_value, tag_resume_address, tag_previous;
+	uint32_t tag_value, tag_buffer;
 	uint32_t frame_size, frame_instruction, frame_iseq, frame_environment;
 	uint32_t iseq_body, body_size, body_instructions, body_path, body_label;
 	uint32_t body_lines, body_n_lines, body_line_index, line_entry_size;

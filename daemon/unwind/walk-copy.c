@@ -204,13 +204,13 @@ static enum entry enter_caller(struct walk *walk, struct walk_position *position
 	return entry;
 }
 
-/* A fiber of PHP or Ruby "returns" to 0. So many of the interpreter's own functions before that bear a guess out. */
+/* A fiber of PHP or Ruby "returns" to nothing. So many of the interpreter's own functions before that bear a guess out.
+ */
 static bool is_end_of_fiber(const struct walk *walk, const struct walk_position *position)
 {
 	const struct stack *stack = walk->stack;
 
-	if (position->state.pc != 0 || stack->depth < FIBER_FRAMES_MIN ||
-	    position->certain_depth > stack->depth - FIBER_FRAMES_MIN)
+	if (stack->depth < FIBER_FRAMES_MIN || position->certain_depth > stack->depth - FIBER_FRAMES_MIN)
 		return false;
 	for (size_t level = stack->depth - FIBER_FRAMES_MIN; level < stack->depth; level++) {
 		const struct image *image = stack->frames[level].image;

@@ -79,7 +79,9 @@ static void splice(struct stack *stack, const struct runtime_frames *listed, con
 {
 	size_t level, n_placed = splice_in_place(stack, listed, frames, &level);
 
-	if (n_placed < listed->n && stack->is_truncated) {
+	if (n_placed == listed->n && listed->is_at_root && !listed->is_cut) {
+		stack->is_truncated = false;
+	} else if (n_placed < listed->n && stack->is_truncated) {
 		/* The rest are callers too, but what lies between them and the native frames is not known. */
 		stack_push(stack, (struct frame){ .site = MARK_UNKNOWN }, 0);
 		for (size_t i = n_placed; i < listed->n; i++)
@@ -185,7 +187,6 @@ void walk_splice_runtime_frames(struct walk *walk)
 			walk->stack->frames[walk->n_kernel_frames + listed.items[i].level] = frames[i];
 		return;
 	}
-	walk->stack->is_truncated &= !listed.is_at_root;
 	splice(walk->stack, &listed, frames);
 	if (!runtime->interpreter)
 		return;

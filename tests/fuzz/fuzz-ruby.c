@@ -23,7 +23,7 @@ enum {
 	AT_CLASS = INPUT_BASE + 0x800,
 	AT_CLASS_PARTS = INPUT_BASE + 0x900,
 	AT_STACK = INPUT_BASE + 0xa00,
-	AT_END = INPUT_BASE + 0xb00,
+	AT_END = INPUT_BASE + 0xc00,
 };
 
 #define N_NATIVE_FRAMES 3
@@ -107,8 +107,6 @@ static void put_frames(const struct ruby_layout *layout)
 	put_word(AT_CONTEXT + layout->context_stack, AT_FRAMES);
 	put_word(AT_CONTEXT + layout->context_stack_size, layout->frame_size / 4);
 	put_word(AT_CONTEXT + layout->context_frame, AT_FRAMES);
-	put_word(AT_CONTEXT + layout->context_tag, AT_STACK);
-	put_word(AT_STACK + layout->tag_value, layout->nil);
 	for (uint64_t i = 0; i < 2; i++) {
 		put_word(AT_FRAMES + i * layout->frame_size + layout->frame_iseq, AT_ISEQ);
 		put_word(AT_FRAMES + i * layout->frame_size + layout->frame_environment, AT_ENVIRONMENTS + i * 24);
@@ -118,6 +116,19 @@ static void put_frames(const struct ruby_layout *layout)
 	put_word(outer, RUBY_FRAME_OF_METHOD | RUBY_FRAME_IS_LOCAL | RUBY_FRAME_IS_ENTRY);
 	put_word(AT_METHOD, RUBY_TYPE_METHOD_ENTRY);
 	put_word(AT_METHOD + layout->method_owner, AT_CLASS);
+}
+
+/* Another function's, and then the evaluator's. Only the right kind of buffer leads to it. */
+static void put_tags(const struct ruby_layout *layout, bool is_compilers)
+{
+	struct ruby_jump_buffer buffer = is_compilers ? RUBY_COMPILERS_BUFFER : RUBY_LIBRARYS_BUFFER;
+	uint64_t inner = AT_STACK + layout->tag_buffer, outer = AT_STACK + 0x100;
+
+	put_word(AT_CONTEXT + layout->context_tag, AT_STACK);
+	put_word(inner + buffer.resume_address, 1);
+	put_word(inner + 16, is_compilers ? AT_STACK : 0);
+	put_word(inner + buffer.size, outer);
+	put_word(outer + layout->tag_value, layout->nil);
 }
 
 static void put_iseq(const struct ruby_layout *layout)
@@ -143,6 +154,7 @@ void fuzz_make_seeds(char **files)
 		put_vm(layout);
 		put_class(layout);
 		put_frames(layout);
+		put_tags(layout, layout->minor % 2 == 0);
 		put_iseq(layout);
 		seed_save();
 	}

@@ -13,6 +13,8 @@ DEBIANS = "/usr/bin/php8.2"
 USUAL_VERSIONS = ["debian", "7.4", "8.5"]
 FURTHER_VERSIONS = ["8.0", "8.1"]
 
+JIT = ["-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=32M", "-dopcache.jit=tracing"]
+
 TO_REPEAT = r";__libc_start_main[^[]*;zend_execute;execute_ex;\{main\}_\[j\];Shop\\main_\[j\];Shop\\repeat_\[j\]"
 NO_MORE_FUNCTIONS = r"(?!.*_\[j\])"
 
@@ -89,9 +91,10 @@ def test_a_callback_from_c_has_the_c_frames_above_it(profd, start):
     profile.assert_all(rf"{TO_REPEAT}{calls('callback')};.*;ffi_call;.*qsort.*{calls('compare', 'spin')}", 300)
 
 
-def test_a_fiber_is_whole_from_its_own_start(profd, start):
-    start(DEBIANS).repeat("fibers", 0.4)
-    profile = profd.profile().having(calls("in_fiber", "spin"))
+@pytest.mark.parametrize("options", [[], JIT])
+def test_a_fiber_is_whole_from_its_own_start(profd, start, options):
+    start(DEBIANS, *options).repeat("fibers", 0.4)
+    profile = profd.profile().having(calls("in_fiber", "spin")).unmarked()
     profile.assert_all(rf"^[^[]*;zend_call_function;execute_ex{calls('in_fiber', 'spin')}", 200)
 
 
@@ -108,7 +111,7 @@ def test_code_from_the_jit_has_the_same_stacks(profd, start, php, version, mode)
     if version == "7.4":
         pytest.skip("the JIT came with 8.0")
     options = ["-dzend_extension=opcache"] * (version in ("8.0", "8.1"))
-    options += ["-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=32M", f"-dopcache.jit={mode}"]
+    options += [*JIT, f"-dopcache.jit={mode}"]
     assert run(php, *options, "-r", "echo opcache_get_status()['jit']['on'];").stdout == "1"
     start(php, *options).repeat("shares", 1).repeat("keys", 0.5).repeat("lines", 0.3)
     assert_shares(profd)
