@@ -81,8 +81,9 @@ def bench_java():
             ours, theirs = profd.home.cpu_seconds(), profd.sampled.cpu_seconds()
             compile_module(profd.sampled, directory)
             our_cpu = (profd.home.cpu_seconds() - ours) / (profd.sampled.cpu_seconds() - theirs)
-            # The collector and the compilers have threads of their own.
-            report_stacks(profd.daemon.profile().having(r"JavaMain|_\[j\]"), "Java")
+            # The collector and the compilers have threads of their own, which call some generated stubs too.
+            in_java = profd.daemon.profile().having(r"JavaMain|_\[j\]").lacking("compiler_thread_loop|sweeper_loop")
+            report_stacks(in_java, "Java")
             report("profd's memory, MiB", f"{profd.memory_mib():.1f}")
         report("profd's CPU", f"{our_cpu:.3%}")
         cost = our_cpu + measure_time_taken(directory)
