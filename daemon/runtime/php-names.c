@@ -38,7 +38,7 @@ static void qualify(const char *class, const char *name, uint32_t first_line, ch
 	const char *closure = strstr(name, CLOSURE);
 
 	if (*name == '\0')
-		strcpy(ret, "{main}");
+		snprintf(ret, FUNCTION_TEXT_MAX, "{main}");
 	else if (startswith(name, "{closure:") || (!*class && !closure))
 		snprintf(ret, FUNCTION_TEXT_MAX, "%.*s", 2 * part, name);
 	else if (closure && *class)

@@ -38,7 +38,11 @@ bool fuzz_input(struct cursor bytes)
 			[PHP_EVALUATOR].size = N_NATIVE_FRAMES,
 			[PHP_RESUME].size = N_NATIVE_FRAMES,
 		},
-		.first_words = { [WORD_USER_SP] = AT_END, [WORD_USER_R14] = AT_FRAMES, [WORD_USER_R15] = AT_INSTRUCTIONS },
+		.first_words = {
+			[WORD_USER_SP] = AT_END,
+			[WORD_USER_R14] = AT_FRAMES,
+			[WORD_USER_R15] = AT_INSTRUCTIONS,
+		},
 		.native_frame = native_frame,
 	};
 

@@ -8,7 +8,7 @@ require '/usr/share/php/Twig/autoload.php';
 require '/usr/share/php/League/CommonMark/autoload.php';
 
 const PAGE = '{% for item in items %}<li>{{ item.name|title }}: {{ item.gross }}</li>{% endfor %}{{ terms }}';
-const TERMS = "# Terms\n\nWe ship *within* **two days**. See [the details](/terms).\n\n- No returns\n- `No` refunds\n\n";
+const TERMS = "# Terms\n\nWe ship *within* **two days**. See [details](/terms).\n\n- No returns\n- `No` refunds\n\n";
 
 class Item
 {
