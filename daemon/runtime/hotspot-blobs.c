@@ -105,6 +105,8 @@ static void take_name(struct hotspot_jvm *jvm, struct hotspot_blob *blob)
 		blob->kind = BLOB_INTERPRETER;
 	else if (streq(name, "I2C/C2I adapters"))
 		blob->kind = BLOB_ADAPTERS;
+	else if (strstr(name, "unwind_exception"))
+		blob->kind = BLOB_UNWINDER;
 	snprintf(shown, sizeof(shown), "[%s]", name);
 	blob->function = NO_FUNCTION;
 	if (!blob_is_nmethod(blob) && *name)

@@ -153,7 +153,10 @@ static bool step_over_stub(struct java_walk *walk, const struct hotspot_blob *bl
 {
 	struct java_caller ways[2] = {};
 
-	if (blob->frame_size > WORD)
+	/* It has only aligned the stack for its call. */
+	if (blob->kind == BLOB_UNWINDER)
+		ways[0] = java_caller_by_shape(walk, caller->sp, caller->fp, (struct frame_shape){ WORD, -1 });
+	else if (blob->frame_size > WORD)
 		ways[0] = java_caller_by_shape(walk, caller->sp, caller->fp, hotspot_whole_frame(blob, 0));
 	/* A frame pointer that is not the stub's own would skip the caller. */
 	if (caller->fp - caller->sp < STUB_FRAME_SIZE_MAX &&

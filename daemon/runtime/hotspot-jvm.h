@@ -32,6 +32,7 @@ struct hotspot_method {
 enum hotspot_blob_kind {
 	BLOB_STUB,
 	BLOB_ADAPTERS, /* between the calling conventions of the interpreter and of compiled code */
+	BLOB_UNWINDER, /* C1's stub that passes an exception on, once the method's frame has gone */
 	BLOB_INTERPRETER,
 	BLOB_COMPILED,
 	BLOB_NATIVE_WRAPPER, /* an nmethod that calls a JNI function */

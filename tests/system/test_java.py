@@ -120,6 +120,12 @@ def test_no_caller_is_wrong_or_missing_while_frames_are_built_and_taken_down(pro
     assert profile.share(calls("(once|repeat)") + "$") < 0.02
 
 
+def test_the_stub_that_passes_an_exception_on_has_its_callers(profd, start_jvm, version):
+    start_jvm(profd, *MODES["c1"], version=version).repeat("catching", 0.8)
+    unwinding = profd.profile("--native").having(r"unwind_exception[^;]*_\[j\];.*exception_handler").unmarked(0.2)
+    unwinding.assert_all(rf"{TO_ONCE}{calls('catching')}({calls('passing')})?;\[[^;]*unwind_exception", 10)
+
+
 def test_a_frame_that_is_deoptimized_keeps_its_place(profd, start_jvm, version):
     options = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Shapes::invalidate*"]
     start_jvm(profd, *options, version=version).repeat("deoptimize", 0)

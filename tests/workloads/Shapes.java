@@ -126,6 +126,29 @@ public class Shapes
 			sink += operators[i % 3].applyAsInt(i);
 	}
 
+	static final RuntimeException failure = new RuntimeException();
+
+	static void throwing()
+	{
+		throw failure;
+	}
+
+	static void passing()
+	{
+		throwing();
+	}
+
+	static void catching()
+	{
+		for (int i = 0; i < 1000; i++) {
+			try {
+				passing();
+			} catch (RuntimeException e) {
+				sink++;
+			}
+		}
+	}
+
 	static void copy()
 	{
 		System.arraycopy(input, 0, output, (int)(sink++ & 7), 4000);
@@ -243,6 +266,9 @@ public class Shapes
 			break;
 		case "spawn":
 			new ProcessBuilder("true").start().waitFor();
+			break;
+		case "catching":
+			catching();
 			break;
 		case "tiny":
 			tiny();
