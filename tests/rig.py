@@ -283,7 +283,12 @@ class Daemon:
     def helpers(self):
         """{pid: name}"""
         children = pathlib.Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
-        return {int(pid): pathlib.Path(f"/proc/{pid}/comm").read_text().strip() for pid in children}
+        names = {}
+        for pid in children:
+            # One may end while this looks.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                names[int(pid)] = pathlib.Path(f"/proc/{pid}/comm").read_text().strip()
+        return names
 
     def helper(self, role):
         (pid,) = (pid for pid, name in self.helpers().items() if name == role)

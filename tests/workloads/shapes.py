@@ -33,9 +33,11 @@ def shares():
     cart.tax()
 
 
-def lines():
-    sum(range(30000))  # the heavy line
-    sum(range(10000))  # the light line
+def lines(choose=random.Random(1)):
+    """A turn of a fixed length can keep step with the samples."""
+    n = choose.randrange(5000, 15000)
+    sum(range(3 * n))  # the heavy line
+    sum(range(n))  # the light line
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
