@@ -7,6 +7,7 @@
 #include "daemon/unwind/walk-rules.h"
 
 #define RED_ZONE_SEARCH_SIZE 4096
+#define RED_ZONE_STEP_SIZE 128
 #define FIBER_FRAMES_MIN 3
 
 enum entry {
@@ -255,8 +256,9 @@ static enum walk_end walk_callers(struct walk *walk, struct walk_position *posit
 }
 
 /* OpenSSL's SHA-2 code keeps a pointer to its return address just below the stack pointer, where the kernel does not
- * copy, and the same pointer in its frame. So if all words of the frame that point at a code address agree, they are
- * that pointer. 0 if there is none, or if they differ. */
+ * copy, and the same pointer in its frame. That frame grows downwards in steps, and only the newest can have stale
+ * words below the pointer. Above it there is padding, which can have any. So the first word beyond that step that
+ * points at a code address is the pointer, unless one within the step differs. 0 then, or if there is none. */
 static uint64_t find_saved_stack_pointer(const struct walk *walk, const struct frame_state *leaf)
 {
 	uint64_t end = leaf->stack_start + RED_ZONE_SEARCH_SIZE, found = 0, word, target;
@@ -270,7 +272,7 @@ static uint64_t find_saved_stack_pointer(const struct walk *walk, const struct f
 		if (found != 0 && word != found)
 			return 0;
 		found = word;
-		end = word;
+		end = slot - leaf->stack_start < RED_ZONE_STEP_SIZE ? word : slot;
 	}
 	return found;
 }

@@ -89,10 +89,10 @@ def test_openssl_assembly_reaches_main(cgroup, profd, algorithm):
     cgroup.run("openssl", "speed", "-seconds", 1, *sizes, algorithm, stderr=subprocess.DEVNULL)
     profile = profd.profile("--comm", "openssl").having("libcrypto")
     reaches_main = r"^openssl;[^;]+;__libc_start_main"
+    assert profile.share(TRUNCATED) < 0.01, profile.having(TRUNCATED)
     profile.lacking(TRUNCATED).lacking("^openssl;(ld-linux|_start;_dl)").assert_all(reaches_main, 300)
     if algorithm == "sha512":
         assert profile.share(rf";SHA512_(Update|Final);[^;]+{IN_KERNEL}$") > 0.9, profile
-    assert profile.share(TRUNCATED) < 0.01, profile.having(TRUNCATED)
 
 
 @pytest.mark.parametrize("ibt", [False, True], ids=["plain", "ibt"])

@@ -20,14 +20,14 @@ function compute(): void
 
 class Cart
 {
-    public function total(): int
+    public function total(int $size): int
     {
-        return spin(30000) + 1;
+        return spin(3 * $size) + 1;
     }
 
-    public static function tax(): int
+    public static function tax(int $size): int
     {
-        return spin(10000) + 1;
+        return spin($size) + 1;
     }
 
     public function discount(): callable
@@ -49,10 +49,12 @@ class Receipt
     }
 }
 
+// A turn of a fixed length can keep step with the samples.
 function shares(): void
 {
-    (new Cart())->total();
-    Cart::tax();
+    $size = mt_rand(5000, 15000);
+    (new Cart())->total($size);
+    Cart::tax($size);
 }
 
 // Nothing here makes the evaluator write down where it is.

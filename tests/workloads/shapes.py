@@ -20,21 +20,24 @@ def spin(n):
 
 
 class Cart:
+    size = 2000
+
     def total(self):
-        return spin(6000)  # the call in total
+        return spin(3 * self.size)  # the call in total
 
     def tax(self):
-        return spin(2000)
+        return spin(self.size)
 
 
-def shares():
+def shares(choose=random.Random(1)):
+    """A turn of a fixed length can keep step with the samples."""
     cart = Cart()
+    cart.size = 1000 + int(2000 * choose.random())
     cart.total()
     cart.tax()
 
 
 def lines(choose=random.Random(1)):
-    """A turn of a fixed length can keep step with the samples."""
     n = choose.randrange(5000, 15000)
     sum(range(3 * n))  # the heavy line
     sum(range(n))  # the light line

@@ -31,12 +31,12 @@ module Shop
   class Cart
     include Discounts
 
-    def total
-      spin(7500)
+    def total(size = 2500)
+      spin(3 * size)
     end
 
-    def self.tax
-      spin(2500)
+    def self.tax(size)
+      spin(size)
     end
 
     def a_method_whose_name_is_too_long_to_lie_within_its_string_größe
@@ -45,9 +45,11 @@ module Shop
   end
 end
 
+# A turn of a fixed length can keep step with the samples.
 def shares
-  Shop::Cart.new.total
-  Shop::Cart.tax
+  size = rand(1250..3750)
+  Shop::Cart.new.total(size)
+  Shop::Cart.tax(size)
 end
 
 def blocks
