@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope", "readers")
 
 from files import Mounts, in_namespace, require_filesystem  # noqa: E402
 from rig import PROFCTL, TOP, Cgroup, Daemon, cgroup_root, moved_pages, run, serials, strings, wait_until  # noqa: E402
-from retries import pytest_runtest_makereport, pytest_runtest_protocol, pytest_terminal_summary  # noqa: E402, F401
+from steal import pytest_runtest_makereport, pytest_runtest_protocol, pytest_terminal_summary  # noqa: E402, F401
 from terminal import Terminal  # noqa: E402
 from toy_jit import Rounds  # noqa: E402
 

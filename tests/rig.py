@@ -38,7 +38,7 @@ def assert_one_message(result, status, *parts):
 
 
 class SampleCountError(AssertionError):
-    """The one kind of failure that a slow machine can excuse. See retries.py."""
+    """The one kind of failure that a slow machine can excuse. See steal.py."""
 
 
 @contextlib.contextmanager

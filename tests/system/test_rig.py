@@ -9,8 +9,13 @@ import pytest
 from rig import TOP, Daemon, run, wait_until
 
 TRIALS = """
+import itertools
 import pytest
-from retries import pytest_runtest_makereport, pytest_runtest_protocol
+import steal
+from rig import counting_samples
+from steal import pytest_runtest_makereport, pytest_runtest_protocol
+
+steal.stolen_seconds = itertools.count(step={stolen}).__next__
 
 @pytest.fixture
 def cgroup():
@@ -42,13 +47,15 @@ def test_count_with_a_crash(cgroup, crashing):
 """
 
 
-def test_only_a_count_of_samples_is_retried(tmp_path):
-    (tmp_path / "conftest.py").write_text(TRIALS)
+@pytest.mark.parametrize("stolen, retries, totals", [(1, 1, "1 passed, 3 failed"), (0, 0, "0 passed, 4 failed")])
+def test_only_a_count_of_samples_is_retried_and_only_after_a_theft(tmp_path, stolen, retries, totals):
+    (tmp_path / "conftest.py").write_text(TRIALS.format(stolen=stolen))
     (tmp_path / "test_trial.py").write_text(FAIL_ONCE)
-    environment = {**os.environ, "PYTHONPATH": str(TOP / "tests")}
+    # With the sanitized programs, a count is retried even without a theft.
+    environment = {**os.environ, "PYTHONPATH": str(TOP / "tests"), "PROFD_BUILD": "release"}
     run(sys.executable, "-B", "-m", "pytest", "--junitxml=report.xml", cwd=tmp_path, env=environment, check=False)
     summary = run(sys.executable, TOP / "tests/summary.py", tmp_path / "report.xml", check=False)
-    assert summary.stdout.endswith(": 1\n1 passed, 3 failed, 0 skipped\n") and summary.returncode == 1
+    assert summary.stdout.endswith(f": {retries}\n{totals}, 0 skipped\n") and summary.returncode == 1
 
 
 @pytest.fixture

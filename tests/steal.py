@@ -1,16 +1,23 @@
-"""A slow moment spoils a count of samples: a workload that runs by the clock gets less CPU time, cpu-clock counts what
-a hypervisor steals, and rings overflow meanwhile. A test is therefore run again if it has failed inside
-rig.counting_samples() and in no other way. A wrong name or a crash fails at once."""
+"""A hypervisor that stops a CPU spoils a count of samples: cpu-clock counts that time, a workload's CPU time does not,
+and rings overflow meanwhile. A test is therefore run again if it has failed inside rig.counting_samples() and in no
+other way, while the kernel reported such a theft. The sanitizers slow the daemon enough to do the same. A wrong name or
+a crash fails at once."""
 
+import os
+import pathlib
 
 import pytest
 from _pytest.runner import runtestprotocol
-from rig import SampleCountError
+from rig import BUILD, SampleCountError
 
 ATTEMPTS = 3
-
+STOLEN_SECONDS_MIN = 0.03
 
 repeated = []
+
+
+def stolen_seconds():
+    return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -23,13 +30,18 @@ def pytest_runtest_makereport(item, call):
 def pytest_runtest_protocol(item, nextitem):
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     for retries in range(ATTEMPTS):
+        before = stolen_seconds()
         reports = runtestprotocol(item, nextitem=nextitem, log=False)
+        stolen = stolen_seconds() - before
         failures = [report for report in reports if report.failed]
-        is_excused = len(failures) == 1 and failures[0].is_sample_count
+        was_hindered = stolen >= STOLEN_SECONDS_MIN or BUILD.name == "sanitized"
+        is_excused = len(failures) == 1 and failures[0].is_sample_count and was_hindered
         # Without a cgroup of its own, a test judges what a guest or a recording holds, which would be the same again.
         if not is_excused or "cgroup" not in item.fixturenames or retries == ATTEMPTS - 1:
             break
-        repeated.append(f"{item.nodeid} had too few samples, and was run again:\n{failures[0].longreprtext}")
+        repeated.append(
+            f"{item.nodeid} failed with {stolen:.2f} s stolen, and was run again:\n{failures[0].longreprtext}"
+        )
     if retries:
         # The JUnit report takes a test's properties from its teardown, and summary.py reads them there.
         reports[-1].user_properties.append(("retries", retries))
