@@ -1,16 +1,11 @@
 #include "daemon/runtime/evaluator-calls.h"
 
-static bool is_in(const struct native_frame *native, uint32_t runtime, struct runtime_symbol function)
-{
-	return (native->runtimes & runtime) && native->address - function.address < function.size;
-}
-
 static bool has_its_caller(const struct frame_evidence *evidence, struct evaluator evaluator, size_t level)
 {
 	struct native_frame caller;
 
 	for (size_t i = 0; i < evaluator.n_callers && evidence->native_frame(evidence, level + 1, &caller); i++)
-		if (is_in(&caller, evaluator.runtime, evaluator.callers[i]))
+		if (native_frame_is_in(&caller, evaluator.runtime, evaluator.callers[i]))
 			return true;
 	return false;
 }
@@ -34,7 +29,7 @@ static uint64_t frame_size(const struct frame_evidence *evidence, struct evaluat
 	uint64_t size = 0;
 
 	for (size_t level = 0; evidence->native_frame(evidence, level, &native); level++)
-		if (is_in(&native, evaluator.runtime, evaluator.symbol) && native.size != 0)
+		if (native_frame_is_in(&native, evaluator.runtime, evaluator.symbol) && native.size != 0)
 			size = native.size;
 	return size;
 }
@@ -53,7 +48,7 @@ static void find(const struct frame_evidence *evidence, struct evaluator evaluat
 
 		if (ret->n == ARRAY_SIZE(ret->stack_pointers))
 			return;
-		if (!is_alike && !is_in(&native, evaluator.runtime, evaluator.symbol))
+		if (!is_alike && !native_frame_is_in(&native, evaluator.runtime, evaluator.symbol))
 			continue;
 		ret->has_leaf |= level == 0;
 		if (ret->n == 0)

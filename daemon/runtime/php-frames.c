@@ -134,11 +134,10 @@ static void place_series(struct lister *lister, const struct evaluator_calls *ca
 static bool is_being_resumed(const struct lister *lister)
 {
 	const struct frame_evidence *evidence = lister->evidence;
-	const struct runtime_symbol *resume = &evidence->symbols[PHP_RESUME];
 	struct native_frame leaf;
 
-	return lister->first_is_generator && evidence->native_frame(evidence, 0, &leaf) && (leaf.runtimes & PHP_BIT) &&
-	       leaf.address - resume->address < resume->size;
+	return lister->first_is_generator && evidence->native_frame(evidence, 0, &leaf) &&
+	       native_frame_is_in(&leaf, PHP_BIT, evidence->symbols[PHP_RESUME]);
 }
 
 /* The innermost call of the evaluator may not have begun yet for its series, or have ended it already. So they are

@@ -46,6 +46,12 @@ struct native_frame {
 	bool has_tables;              /* its file says how to unwind it, as a compiler's output does */
 };
 
+static inline bool native_frame_is_in(const struct native_frame *native, uint32_t runtime,
+				      struct runtime_symbol function)
+{
+	return (native->runtimes & runtime) && native->address - function.address < function.size;
+}
+
 /* What there is to know of one sample. */
 struct frame_evidence {
 	struct stack_copy stack;
