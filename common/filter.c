@@ -96,6 +96,11 @@ static int set_cpu(void *target, const char *value, struct complaint *why)
 	return cpuset_parse(value, &filter->cpus, why);
 }
 
+static int set_wait(void *target, const char *value, struct complaint *why)
+{
+	return wait_reasons_parse(value, &((struct filter *)target)->waits, why);
+}
+
 bool filter_takes_user_names;
 
 static int set_user(void *target, const char *value, struct complaint *why)
@@ -131,7 +136,9 @@ const struct opt filter_opts[] = {
 	{ "container", 0, "ID", "The container whose id or name begins like this", set_container },
 	{ "user", 0, "NAME", "Processes that ran as this user, by name or number", set_user },
 	{ "cpu", 0, "LIST", "Samples on these CPUs, such as 0-3,8", set_cpu },
-	{ "event", 'e', "NAME", "This event instead of the first one", set_event },
+	{ "event", 'e', "NAME", "This event instead of the first: wait for time off the CPU, wall for both",
+	  set_event },
+	{ "wait", 'w', "REASON", "Only these waits, such as lock,disk,throttled; or all", set_wait },
 	{ "native", 0, NULL, "Show an interpreter's own C functions too", set_native },
 	{},
 };
@@ -185,8 +192,12 @@ bool filter_selects_more_than_ids(const struct filter *filter)
 	       filter->has_uid;
 }
 
-int filter_validate(const struct filter *filter, struct complaint *why)
+int filter_validate(struct filter *filter, struct complaint *why)
 {
+	if (filter->waits != 0 && !*filter->event)
+		STRING_SET(filter->event, WAIT_EVENT_NAME);
+	if (filter->waits != 0 && !filter_has_waits(filter))
+		return complain(why, "--wait goes only with --event wait or --event wall.");
 	if (filter->children && filter->pids.n == 0)
 		return complain(why, "--children needs --pid, to say whose children.");
 	if (moments_are_out_of_order(filter->since, filter->until))
@@ -218,6 +229,8 @@ void filter_write_query(const struct filter *filter, FILE *out)
 	write_name(out, "cgroup", filter->cgroup);
 	write_name(out, "container", filter->container);
 	write_name(out, "event", filter->event);
+	if (filter->waits != 0)
+		fprintf(out, "wait=%s&", wait_reasons_format(filter->waits).text);
 	if (filter->since.kind != MOMENT_UNSET)
 		fprintf(out, "since=%s&", moment_format(filter->since).text);
 	if (filter->until.kind != MOMENT_UNSET)

@@ -5,6 +5,7 @@
 #include "common/cpuset.h"
 #include "common/options.h"
 #include "common/time-expr.h"
+#include "common/wait-reason.h"
 
 #define FILTER_IDS_MAX 64
 
@@ -19,6 +20,7 @@ struct filter {
 	bool is_native; /* a runtime's own C frames are not folded away. It selects the same samples. */
 	bool has_cpus, has_uid;
 	uint32_t uid;
+	uint32_t waits; /* the set of reasons, or 0 for all. CPU time is not affected. */
 	struct cpuset cpus;
 	char comm[256], event[256], unit[256], container[256];
 	char cgroup[4096];
@@ -34,8 +36,13 @@ int filter_set_since(void *target, const char *value, struct complaint *why); /*
 /* Looking up a name can block, so only profctl turns this on. The socket takes a user's number. */
 extern bool filter_takes_user_names;
 
-/* Checks what no single option can. */
-int filter_validate(const struct filter *filter, struct complaint *why);
+/* Checks what no single option can, and makes reasons without an event stand for waits. */
+int filter_validate(struct filter *filter, struct complaint *why);
+
+static inline bool filter_has_waits(const struct filter *filter)
+{
+	return streq(filter->event, WAIT_EVENT_NAME) || streq(filter->event, WALL_EVENT_NAME);
+}
 
 /* Whether anything but process or thread ids narrows the samples of its event. */
 bool filter_selects_more_than_ids(const struct filter *filter);

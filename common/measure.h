@@ -8,8 +8,10 @@
 
 /* These numbers are in stored history, so a new measure goes at the end. */
 enum measure {
-	MEASURE_COUNT = 0,    /* occurrences of an event, such as cache misses */
-	MEASURE_CPU_TIME = 1, /* nanoseconds on a CPU */
+	MEASURE_COUNT = 0,     /* occurrences of an event, such as cache misses */
+	MEASURE_CPU_TIME = 1,  /* nanoseconds on a CPU */
+	MEASURE_WAIT_TIME = 2, /* nanoseconds that a thread spends off the CPU */
+	MEASURE_WALL_TIME = 3, /* those two together. Only an answer has it. */
 	N_MEASURES,
 };
 
@@ -17,6 +19,7 @@ struct measure_info {
 	/* Weights are nanoseconds. An amount is then shown in seconds, and a rate with fixed decimals, as the mean
 	 * number of things that spend the time. Otherwise a rate is shown as a count, such as 12.3k. */
 	bool is_time;
+	bool has_waits;
 	double scale;
 
 	const char *unit;       /* of a weight, in pprof and in JSON */

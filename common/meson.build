@@ -30,6 +30,7 @@ common_sources = files(
   'text.c',
   'time-expr.c',
   'vec.c',
+  'wait-reason.c',
 )
 common_needs = [libevent, libjansson, libprotobuf_c, libxxhash]
 common_lib = static_library('common', common_sources, pprof_schema, include_directories: top,

@@ -11,8 +11,9 @@ const struct pprof_field pprof_labels[] = {
 	{ "unit", offsetof(struct profile_task, unit), PPROF_STRING },
 	{ "container", offsetof(struct profile_task, container), PPROF_STRING },
 	{ "uid", offsetof(struct profile_task, uid), PPROF_STRING },
+	{ "wait", offsetof(struct profile_task, wait), PPROF_STRING },
 	{ "merged", offsetof(struct profile_task, merged), PPROF_U32 },
-	{ "processes", offsetof(struct profile_task, n_processes), PPROF_U64 },
+	{ "processes", offsetof(struct profile_task, n_processes), PPROF_U32 },
 };
 
 const struct pprof_field pprof_comments[] = {

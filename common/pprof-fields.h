@@ -23,7 +23,7 @@ struct pprof_field {
 #define PPROF_TASK_SAMPLES "task_samples"
 #define PPROF_TASK_WEIGHT "task_weight"
 
-#define PPROF_N_LABELS 12
+#define PPROF_N_LABELS 13
 #define PPROF_N_COMMENTS 8
 
 extern const struct pprof_field pprof_labels[PPROF_N_LABELS];     /* of struct profile_task */

@@ -8,6 +8,7 @@
 #include "common/coverage.h"
 #include "common/measure.h"
 #include "common/strtab.h"
+#include "common/wait-reason.h"
 
 #define PROFILE_NO_IMAGE UINT32_MAX
 
@@ -68,8 +69,9 @@ struct profile_task {
 	uint32_t process_name, thread_name, executable, command_line;
 	uint32_t unit, container;
 	uint32_t uid;         /* in decimal */
+	uint32_t wait;        /* the name of the reason for which it waits, or "" while it runs */
 	uint32_t merged;      /* MERGED_THREADS and MERGED_PROCESSES */
-	uint64_t n_processes; /* if it stands for all of its name, in a brief answer */
+	uint32_t n_processes; /* if it stands for all of its name, in a brief answer */
 };
 
 struct profile_stack {
@@ -124,6 +126,11 @@ int profile_push_frame(struct profile *profile, uint32_t frame);
 static inline const char *profile_string(const struct profile *profile, uint32_t id)
 {
 	return strtab_get(&profile->strings, id);
+}
+
+static inline enum wait_reason profile_task_reason(const struct profile *profile, const struct profile_task *task)
+{
+	return task->wait != 0 ? wait_reason_from_name(profile_string(profile, task->wait)) : WAIT_NONE;
 }
 
 /* Level 0 is the innermost. */

@@ -130,6 +130,44 @@ static void try_copier(const struct config *config, struct event_base *base, str
 		event_base_dispatch(base);
 }
 
+static void on_visits_opened(void *owner, struct reply *reply)
+{
+	struct cursor body = reply->body;
+	int error = reply_descriptor_error(reply);
+	struct visits_reply opened;
+	struct complaint why;
+
+	event_base_loopbreak(owner);
+	cursor_copy(&body, &opened, sizeof(opened));
+	if (error < 0) {
+		log_message(LOG_WARNING, error, "profd cannot visit threads, so it will have no waits: %m.");
+	} else if (opened.method == VISIT_WHOLE_STACKS) {
+		log_info("Waits have whole stacks.");
+	} else {
+		visit_word_shortfall(opened.method, opened.bpf_error, &why);
+		log_warning("%s", why.text);
+	}
+}
+
+/* No visit is made, since the visitor gets no schedule. */
+static void try_visits(const struct config *config, struct event_base *base, struct helpers *helpers)
+{
+	struct visits_request body = {};
+	struct request request = {
+		.type = MESSAGE_OPEN_VISITS,
+		.head = &body,
+		.head_size = sizeof(body),
+		.path = "",
+		.on_reply = on_visits_opened,
+		.owner = base,
+	};
+
+	if (requests_send(helpers_requests(helpers), &request, NULL) < 0)
+		log_oom();
+	else
+		event_base_dispatch(base);
+}
+
 static void run_with_opener(const struct config *config,
 			    void (*run)(const struct config *config, struct event_base *base, struct helpers *helpers))
 {
@@ -158,6 +196,14 @@ static void check_counters(const struct config *config)
 static void check_interpreters(const struct config *config)
 {
 	run_with_opener(config, try_copier);
+}
+
+static void check_waits(const struct config *config)
+{
+	if (config->wait_frequency == SETTING_OFF)
+		log_info("They are off.");
+	else
+		run_with_opener(config, try_visits);
 }
 
 static bool has_an_address(char *symbols)
@@ -285,6 +331,7 @@ static const struct step {
 	{ "Processes", check_processes },
 	{ "Counters", check_counters },
 	{ "Interpreters", check_interpreters },
+	{ "Waits", check_waits },
 	{ "Kernel names", check_kernel_names },
 	{ "Users", check_users },
 	{ "Sandbox", check_sandbox },

@@ -1,22 +1,24 @@
-# opener/copier-load.c includes the compiled BPF program, as a list of numbers.
-# The kernel's headers must be those of the machine that runs it, since its argument begins with the registers.
+# The opener includes each compiled BPF program, as a list of numbers.
+# The kernel's headers must be those of the machine that runs it, since the copier's argument begins with the registers.
 headers = meson.get_external_property('sys_root', '') + '/usr/include'
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
-copier = custom_target(
-  input: 'capture/bpf/copier.bpf.c',
-  output: 'copier.bpf.o',
-  depfile: 'copier.bpf.d',
-  command: [
-    find_program('clang'), '-target', 'bpf', '-std=gnu11', '-O2', '-g', '-Wall', '-Werror',
-    '-fdebug-prefix-map=@SOURCE_ROOT@=.', '-fdebug-compilation-dir=.',
-    '-I@SOURCE_ROOT@', '-isystem', headers / multiarch, '-idirafter', headers,
-    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
-  ],
-)
-libbpf = declare_dependency(
-  dependencies: libbpf,
-  sources: custom_target(input: copier, output: 'copier.inc', command: bytes_to_numbers, capture: true),
-)
+architecture = host_machine.cpu_family() == 'aarch64' ? 'arm64' : 'x86'
+programs = []
+foreach name : ['copier', 'visitor']
+  compiled = custom_target(
+    input: 'capture/bpf' / name + '.bpf.c',
+    output: name + '.bpf.o',
+    depfile: name + '.bpf.d',
+    command: [
+      find_program('clang'), '-target', 'bpf', '-std=gnu11', '-O2', '-g', '-Wall', '-Werror',
+      '-D__TARGET_ARCH_' + architecture, '-fdebug-prefix-map=@SOURCE_ROOT@=.', '-fdebug-compilation-dir=.',
+      '-I@SOURCE_ROOT@', '-isystem', headers / multiarch, '-idirafter', headers,
+      '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+  programs += custom_target(input: compiled, output: name + '.inc', command: bytes_to_numbers, capture: true)
+endforeach
+libbpf = declare_dependency(dependencies: libbpf, sources: programs)
 
 # Each folder is a library. Its meson.build sets `sources`, `uses` (our folders, which must come before it here) and
 # `libraries` (other people's).
@@ -51,6 +53,7 @@ foreach folder : [
   'catalog',
   'machine',
   'unwind',
+  'waits',
   'config',
   'pipeline',
   'sources',

@@ -88,6 +88,8 @@ static void judge(const struct comparison *comparison, struct figure *measure)
 		seconds[side] = profile_seconds(comparison->profiles[side]);
 		sample_weight += measure->rates[side] * seconds[side] / (double)measure->n_samples;
 	}
+	if (measure_info(comparison->profiles[AFTER]->measure)->has_waits && sample_weight > 0)
+		sample_weight = measure->weight_squares / (sample_weight * (double)measure->n_samples);
 	measure->verdict = verdict_on(measure->rates, seconds, sample_weight);
 	if (!comparison->edges)
 		return;
@@ -182,6 +184,7 @@ static void add_to_measure(const struct comparer *comparer, const struct profile
 	}
 	measure->rates[comparer->side] += rate_of(comparer, stack);
 	measure->n_samples += stack->samples;
+	measure->weight_squares += stack_weight_squares(comparer->profile, stack);
 }
 
 static int count(struct comparer *comparer, uint32_t id, const struct profile_stack *stack, uint32_t process,

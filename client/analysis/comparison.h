@@ -29,6 +29,7 @@ struct figure {
 	double rates[N_SIDES];
 	double edge_rates[N_SIDES];       /* the part of `rates` that is in the edges */
 	uint64_t n_samples;               /* on both sides */
+	double weight_squares;            /* as stack_weight_squares() gives them, on both sides */
 	double least_change, most_change; /* between the periods as they were asked for */
 	enum verdict verdict;
 };

@@ -108,6 +108,7 @@ static uint32_t copy_task(struct extractor *extractor, uint32_t id)
 		task.process_name = copy_string(extractor, from->process_name);
 		task.thread_name = copy_string(extractor, from->thread_name);
 		task.unit = copy_string(extractor, from->unit);
+		task.wait = copy_string(extractor, from->wait);
 		task.container = copy_string(extractor, from->container);
 	}
 	if (profile_add_task(extractor->to, task, &new_id) < 0 || index_hash_put(&extractor->tasks, id, new_id + 1) < 0)

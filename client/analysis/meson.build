@@ -7,6 +7,7 @@ sources = files(
   'quality.c',
   'summary.c',
   'timeline.c',
+  'wait-callers.c',
 )
-uses = ['common']
+uses = ['common', 'daemon/runtime']
 libraries = [libm]

@@ -22,6 +22,8 @@ static void count_stack(const struct profile *profile, uint32_t index, struct im
 		const struct profile_frame *frame = profile_frame_at(profile, stack, level);
 		const struct profile_function *function = &profile->functions.items[frame->function];
 
+		if (function_is_wait(profile, function))
+			continue;
 		if (image && function_is_mark(profile, function, TRUNCATED_NAME)) {
 			image->cut_samples += stack->samples;
 			image->deepest_cut = MAX(image->deepest_cut, n_frames);

@@ -14,6 +14,11 @@ bool function_is_outer_mark(const struct profile *profile, uint32_t function)
 	       function_is_mark(profile, &profile->functions.items[function], INFERRED_NAME);
 }
 
+bool function_is_wait(const struct profile *profile, const struct profile_function *function)
+{
+	return startswith(profile_string(profile, function->name), WAIT_FRAME_PREFIX);
+}
+
 const char *function_image_path(const struct profile *profile, const struct profile_function *function)
 {
 	if (function->image == PROFILE_NO_IMAGE)
@@ -87,7 +92,7 @@ struct totals profile_totals(const struct profile *profile)
 				totals.truncated_samples += stack->samples;
 			} else if (function_is_mark(profile, function, INFERRED_NAME)) {
 				totals.inferred_samples += stack->samples;
-			} else if (!function->inlined) {
+			} else if (!function->inlined && !function_is_wait(profile, function)) {
 				totals.frames += stack->samples;
 				totals.unnamed_frames += function->named ? 0 : stack->samples;
 			}
@@ -96,9 +101,19 @@ struct totals profile_totals(const struct profile *profile)
 	return totals;
 }
 
+double stack_weight_squares(const struct profile *profile, const struct profile_stack *stack)
+{
+	double squares = (double)stack->weight * (double)stack->weight / (double)MAX(stack->samples, 1);
+
+	if (profile->tasks.items[stack->task].wait == 0 || profile->samples_taken == 0)
+		return squares;
+	return squares * (double)(profile->samples_taken + profile->samples_throttled) / (double)profile->samples_taken;
+}
+
 const char *const grouping_names[] = {
-	[BY_FUNCTION] = "function", [BY_PROCESS] = "process",     [BY_THREAD] = "thread", [BY_IMAGE] = "image",
-	[BY_UNIT] = "unit",         [BY_CONTAINER] = "container", [BY_USER] = "user",     [BY_LINE] = "line",
+	[BY_FUNCTION] = "function", [BY_PROCESS] = "process", [BY_THREAD] = "thread",
+	[BY_IMAGE] = "image",       [BY_UNIT] = "unit",       [BY_CONTAINER] = "container",
+	[BY_USER] = "user",         [BY_LINE] = "line",       [BY_REASON] = "reason",
 };
 
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
@@ -113,16 +128,15 @@ int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 
 const char *task_label(const struct profile *profile, enum grouping grouping, const struct profile_task *task)
 {
-	const uint32_t labels[] = { [BY_PROCESS] = task->process_name,
-				    [BY_THREAD] = task->thread_name,
-				    [BY_UNIT] = task->unit,
-				    [BY_CONTAINER] = task->container,
-				    [BY_USER] = task->uid };
+	const uint32_t labels[] = {
+		[BY_PROCESS] = task->process_name, [BY_THREAD] = task->thread_name, [BY_UNIT] = task->unit,
+		[BY_CONTAINER] = task->container,  [BY_USER] = task->uid,           [BY_REASON] = task->wait
+	};
 	const char *label = profile_string(profile, labels[grouping]);
 	const struct passwd *user;
 
 	if (!*label)
-		return "-";
+		return grouping == BY_REASON ? wait_reason_name(WAIT_NONE) : "-";
 	if (grouping != BY_USER)
 		return label;
 	user = getpwuid((uid_t)strtoul(label, NULL, 10));
@@ -172,6 +186,8 @@ static struct row_key key_of(const struct ranker *ranker, const struct profile_t
 		return (struct row_key){ line, function, task->process_name };
 	case BY_USER:
 		return (struct row_key){ .subject = task->uid };
+	case BY_REASON:
+		return (struct row_key){ .subject = task->wait };
 	case BY_FUNCTION:
 		return (struct row_key){ .subject = function, .name = task->process_name };
 	case BY_IMAGE:

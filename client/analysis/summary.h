@@ -1,5 +1,5 @@
-/* summary: a profile's totals, and its samples ranked by function, process, thread, image, unit, container, user or
- * line. */
+/* summary: a profile's totals, and its samples ranked by function, process, thread, image, unit, container, user,
+ * reason for waiting or line. */
 #pragma once
 
 #include "common/log.h"
@@ -9,6 +9,9 @@ bool function_is_mark(const struct profile *profile, const struct profile_functi
 
 /* [truncated] and [inferred] are remarks on a stack rather than places in it. */
 bool function_is_outer_mark(const struct profile *profile, uint32_t function);
+
+/* Whether it is the innermost frame of a wait, which gives the reason. */
+bool function_is_wait(const struct profile *profile, const struct profile_function *function);
 
 /* As letters, which stand for them in tagged labels. */
 enum frame_kind {
@@ -46,6 +49,10 @@ struct totals {
 
 struct totals profile_totals(const struct profile *profile);
 
+/* The sum of the squared weights of the independent samples in a stack, from which its sampling noise follows. Samples
+ * of wall time differ in weight, and one visit stands for those that were skipped after it. */
+double stack_weight_squares(const struct profile *profile, const struct profile_stack *stack);
+
 enum grouping {
 	BY_FUNCTION,
 	BY_PROCESS,
@@ -54,10 +61,11 @@ enum grouping {
 	BY_UNIT,
 	BY_CONTAINER,
 	BY_USER,
+	BY_REASON,
 	BY_LINE
 };
 
-#define GROUPING_NAMES "function, line, process, thread, image, unit, container or user"
+#define GROUPING_NAMES "function, line, process, thread, image, unit, container, user or reason"
 
 extern const char *const grouping_names[BY_LINE + 1];
 

@@ -20,6 +20,8 @@ int timeline_from_json(const json_t *json, struct timeline *ret)
 	coverage_from_json(json_object_get(json, "coverage"), &ret->coverage);
 	/* The route tells only these two measures apart. */
 	ret->measure = json_is_true(json_object_get(json, "weighs_time")) ? MEASURE_CPU_TIME : MEASURE_COUNT;
+	if (json_is_true(json_object_get(json, "has_waits")))
+		ret->measure = MEASURE_WAIT_TIME;
 	ret->bucket_ns = json_unsigned_at(json, "bucket_ns");
 	json_array_foreach(json_object_get(json, "buckets"), index, entry) {
 		struct bucket bucket = { .begin_wall_ns = json_unsigned_at(entry, "begin_ns"),

@@ -1,10 +1,12 @@
 #include "client/formats/diff.h"
+#include "client/analysis/wait-callers.h"
 #include "client/commands/commands.h"
 #include "client/formats/output.h"
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
 #include "client/query/no-samples.h"
 #include "client/query/query.h"
+#include "client/query/wait-notes.h"
 #include "client/terminal/screen.h"
 #include "common/clock.h"
 #include "common/heap.h"
@@ -101,6 +103,11 @@ static int request_sides(const struct client *client, struct profile_request *re
 		if (r == 0 && (profile_seconds(profile) <= 0 ||
 			       (side == AFTER && profile->stacks.n + diff->profiles[BEFORE].stacks.n == 0))) {
 			explain_no_samples(client, &request->filter, &profile->coverage, profile->samples_lost, &why);
+			if (side == AFTER) {
+				struct wait_note note = request_wait_change_note(client, diff->filters, diff->profiles);
+
+				complaint_add_note(&why, &note);
+			}
 			r = -ENODATA;
 		}
 		if (r == 0)
@@ -117,13 +124,25 @@ static int request_sides(const struct client *client, struct profile_request *re
 	return 0;
 }
 
+static int name_wait_callers(struct diff *diff)
+{
+	for (enum side side = BEFORE; side < N_SIDES; side++) {
+		if (profile_name_wait_callers(&diff->profiles[side]) < 0)
+			return -ENOMEM;
+		ARRAY_FOREACH(step, diff->edge_steps[side])
+			if (profile_name_wait_callers(step) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
 int command_diff(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl diff",
 		.synopsis =
 			"[FILTER] --before FROM..TO --after FROM..TO [--by WHAT] [-n ROWS] [--format FORMAT] [-o FILE]",
-		.summary = "Compares two periods in cores used, largest changes first.",
+		.summary = "Compares two periods in cores used or threads waiting, largest changes first.",
 		.examples = "profctl diff --before 14:00..14:05 --after 14:10..14:15\n"
 			    "profctl diff --unit nginx --before 20m..10m --after 10m.. -o diff.html\n",
 	};
@@ -157,10 +176,17 @@ int command_diff(struct client *client, int argc, char **argv)
 		return EXIT_USAGE;
 	}
 	heap_favour_speed();
+	filter_choose_waits(&request.filter, choice.grouping);
 	/* A format that shows only stacks has no rows to group. */
 	request.detail = output.format->detail == DETAIL_NAMES ? DETAIL_NAMES : detail_for(choice.grouping);
 	if (request_sides(client, &request, &sides, &diff) < 0)
 		return EXIT_FAILURE;
+	if (!output.format->lacks_notes && name_wait_callers(&diff) < 0) {
+		log_oom();
+		return EXIT_FAILURE;
+	}
+	if (output.format->is_report)
+		STRING_SET(diff.wait_note, request_wait_change_note(client, diff.filters, diff.profiles).text);
 	diff.grouping = choice.grouping;
 	diff.max_rows = choice.max_rows;
 	if (diff.max_rows == 0)

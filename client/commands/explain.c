@@ -5,6 +5,7 @@
 #include "client/formats/quantity.h"
 #include "client/query/query.h"
 #include "client/terminal/table.h"
+#include "daemon/runtime/runtime.h"
 
 #define IMAGE_ROWS 15
 
@@ -36,6 +37,33 @@ static const char *period_words(const struct coverage *coverage)
 	return coverage->ends_now ? "the last " : "";
 }
 
+static bool is_go(const struct profile *profile)
+{
+	VEC_FOREACH(function, &profile->functions) {
+		const char *name = profile_string(profile, function->name);
+
+		if (startswith(name, "runtime.goexit") || startswith(name, "runtime.mstart"))
+			return true;
+	}
+	return false;
+}
+
+static void print_wait_caveat(const struct profile *profile)
+{
+	const char *caveat = NULL;
+
+	if (coverage_is_recording(&profile->coverage))
+		return;
+	if (is_go(profile))
+		caveat = "A goroutine that waits has no thread, unless it is in a system call, so Go's threads show as "
+			 "idle.";
+	for (const struct runtime *const *runtime = runtime_table; *runtime && !caveat; runtime++)
+		if (profile->runtimes & (*runtime)->bit)
+			caveat = (*runtime)->wait_caveat;
+	if (caveat)
+		printf("\nIts waits (--event wait) are those of its threads. %s\n", caveat);
+}
+
 static int print_explanation(const struct profile *profile, const struct filter *filter, const char *problem)
 {
 	_cleanup_(quality_done) struct quality quality = {};
@@ -46,8 +74,9 @@ static int print_explanation(const struct profile *profile, const struct filter 
 	if (profile_quality(profile, &quality) < 0)
 		return -ENOMEM;
 	task = &profile->tasks.items[quality.task];
-	printf("Process %u (%s): %s in %s%s\n", task->pid, profile_string(profile, task->process_name),
-	       format_samples(totals->samples).text, period_words(coverage),
+	printf("Process %u (%s): %s%s in %s%s\n", task->pid, profile_string(profile, task->process_name),
+	       format_samples(totals->samples).text,
+	       profile->measure == MEASURE_WAIT_TIME ? " of waits, and none on a CPU," : "", period_words(coverage),
 	       format_duration((double)coverage->duration_ns / 1e9).text);
 	if (filter_has_period(filter) && !coverage_is_recording(coverage))
 		printf("Period: %s\n", format_period(coverage).text);
@@ -69,6 +98,7 @@ static int print_explanation(const struct profile *profile, const struct filter 
 		return -ENOMEM;
 	printf("\nSTACKS pass through the image, and CUT end in it short of their root.\n\n");
 	print_advice(profile, &quality, problem, stdout);
+	print_wait_caveat(profile);
 	return 0;
 }
 
@@ -82,6 +112,18 @@ static int explain(const struct client *client, const struct profile *profile, c
 	snprintf(target, sizeof(target), "/v1/process?pid=%u", filter->pids.ids[0]);
 	(void)request_json(client, target, &process, &why);
 	return print_explanation(profile, filter, json_string_value(json_object_get(process, "interpreter_problem")));
+}
+
+/* A process that has only waited still has stacks to judge. */
+static int request_any_samples(const struct client *client, struct profile_request *request, struct profile *profile,
+			       struct complaint *why)
+{
+	int r = request_finished_samples(client, request, profile, why);
+
+	if (r != -ENODATA)
+		return r;
+	STRING_SET(request->filter.event, WAIT_EVENT_NAME);
+	return request_finished_samples(client, request, profile, &(struct complaint){});
 }
 
 int command_explain(struct client *client, int argc, char **argv)
@@ -114,7 +156,7 @@ int command_explain(struct client *client, int argc, char **argv)
 		log_error("%s", why.text);
 		return EXIT_USAGE;
 	}
-	if (request_finished_samples(client, &request, &profile, &why) < 0) {
+	if (request_any_samples(client, &request, &profile, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}

@@ -25,7 +25,7 @@ struct recording {
 	const struct client *client;
 	struct profile_request request;
 	struct output output;
-	uint64_t frequency, duration_ns;
+	uint64_t frequency, wait_frequency, duration_ns; /* the first is 0 until it is given or chosen */
 	bool is_quiet;
 	char **command; /* NULL for a duration */
 
@@ -90,7 +90,7 @@ static int open_session(struct recording *recording)
 	struct filter *filter = &recording->request.filter;
 	_cleanup_(json_decrefp) json_t *session = NULL;
 	struct complaint why;
-	char parameters[32];
+	char parameters[64];
 	bool shares_pids;
 
 	if (recording->command) {
@@ -101,7 +101,8 @@ static int open_session(struct recording *recording)
 		filter->pids = (struct id_list){ { (uint32_t)recording->launch.pid }, 1 };
 		filter->children = true;
 	}
-	snprintf(parameters, sizeof(parameters), "frequency=%" PRIu64, recording->frequency);
+	snprintf(parameters, sizeof(parameters), "frequency=%" PRIu64 "&wait_frequency=%" PRIu64, recording->frequency,
+		 recording->wait_frequency);
 	recording->session_fd = request_and_hold(recording->client, "/v1/closeup", filter, parameters, &session, &why);
 	if (recording->session_fd < 0)
 		return log_error_errno(EIO, "%s", why.text);
@@ -214,8 +215,20 @@ static void explain_idle_command(const struct recording *recording)
 	bool is_confined = request_json(recording->client, "/v1/status", &status, &why) == 0 &&
 			   json_is_string(json_object_get(status, "cgroup"));
 
-	log_warning("The command has no samples: it used next to no CPU time%s.",
+	log_warning("The command has no samples: it %s%s.",
+		    filter_has_waits(&recording->request.filter) ? "ended before any such was taken"
+								 : "used next to no CPU time",
 		    is_confined ? ", or ran outside the cgroup that profd samples" : "");
+}
+
+static void point_to_wall_time(const struct profile *profile)
+{
+	double cpu_s = (double)profile_totals(profile).weight / NS_PER_S, wall_s = profile_seconds(profile);
+
+	if (profile->measure == MEASURE_CPU_TIME && wall_s >= 1 && cpu_s < wall_s / 2)
+		log_notice("The command used %s of CPU time in %s. 'profctl record --event wall' also shows what it "
+			   "waits for.",
+			   format_duration(cpu_s).text, format_duration(wall_s).text);
 }
 
 static int write_profile(struct recording *recording)
@@ -239,6 +252,8 @@ static int write_profile(struct recording *recording)
 	}
 	if (profile.stacks.n == 0)
 		explain_idle_command(recording);
+	if (recording->command && !recording->is_quiet)
+		point_to_wall_time(&profile);
 	if (json_is_true(json_object_get(session, "is_cut")))
 		log_warning("Only the last %s fitted in memory. Lower --frequency to keep more.",
 			    format_duration(profile_seconds(&profile)).text);
@@ -293,6 +308,15 @@ static int check_usage(const struct recording *recording)
 	return 0;
 }
 
+static void choose_frequencies(struct recording *recording)
+{
+	recording->wait_frequency = MIN(recording->frequency ?: SESSION_WAIT_FREQUENCY, WAIT_FREQUENCY_MAX);
+	if (streq(recording->request.filter.event, WAIT_EVENT_NAME))
+		recording->frequency = recording->wait_frequency;
+	else if (recording->frequency == 0)
+		recording->frequency = SESSION_FREQUENCY;
+}
+
 int command_record(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
@@ -301,11 +325,13 @@ int command_record(struct client *client, int argc, char **argv)
 		.summary = "Samples a command and its children, or a filter for a while, at a higher rate than history "
 			   "has.",
 		.examples = "profctl record -o build.html -- make -j4\n"
+			    "profctl record --event wall -- ./deploy.sh\n"
 			    "profctl record --unit nginx --duration 30s -o nginx.pb.gz\n",
 		.takes_operands = true,
 	};
 	static const struct opt opts[] = {
-		{ "frequency", 'F', "HZ", "Samples a second on each busy CPU (999)", set_frequency },
+		{ "frequency", 'F', "HZ", "Samples a second on each busy CPU (999), and visits for waits (99)",
+		  set_frequency },
 		{ "duration", 'd', "TIME", "How long to record, such as 30s; Ctrl-C ends it early", set_duration },
 		{ "quiet", 'q', NULL, "Show no progress", set_quiet },
 		{},
@@ -313,7 +339,7 @@ int command_record(struct client *client, int argc, char **argv)
 	_cleanup_(recording_done) struct recording recording = {
 		.client = client,
 		.request = { .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS },
-		.frequency = SESSION_FREQUENCY,
+
 		.launch = LAUNCH_NONE,
 		.signal_fd = -1,
 		.session_fd = -1,
@@ -328,5 +354,6 @@ int command_record(struct client *client, int argc, char **argv)
 	recording.command = first < argc ? argv + first : NULL;
 	if (check_usage(&recording) < 0 || output_choose_format(&recording.output) < 0)
 		return EXIT_USAGE;
+	choose_frequencies(&recording);
 	return record(&recording);
 }

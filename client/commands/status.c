@@ -46,6 +46,20 @@ static void print_multiplexed(const json_t *event)
 		printf("           %s takes no samples: the PMU never has enough free counters for it.\n", name);
 }
 
+static void print_waits(const json_t *waits)
+{
+	if (!json_is_object(waits)) {
+		puts("Waits:     off");
+		return;
+	}
+	printf("Waits:     %.0f threads, visited at %.0f Hz", number(waits, "threads"), number(waits, "frequency"));
+	if (number(waits, "rate_divisor") > 1)
+		printf(", 1/%.0f of them at a time to keep within the budget", number(waits, "rate_divisor"));
+	printf("; %.0f samples lost\n", number(waits, "samples_lost"));
+	if (string(waits, "problem"))
+		printf("           %s\n", string(waits, "problem"));
+}
+
 static void print_history(const json_t *status)
 {
 	const json_t *store = json_object_get(status, "store");
@@ -113,9 +127,11 @@ static void print_status(const json_t *status)
 		       number(event, "frequency"), number(event, "client"),
 		       format_samples((uint64_t)number(event, "samples")).text);
 
-	printf("Samples:   %.0f taken, %.0f lost (%s), %.0f throttled, %.0f truncated (%s)\n", samples, lost,
+	printf("Samples:   %.0f taken, %.0f lost (%s), %.0f skipped, %.0f truncated (%s)\n", samples, lost,
 	       format_share(lost, samples + lost).text, number(status, "samples_throttled"),
 	       number(status, "samples_truncated"), format_share(number(status, "samples_truncated"), samples).text);
+	if (!string(status, "recording"))
+		print_waits(json_object_get(status, "waits"));
 	print_history(status);
 	printf("Model:     %.0f processes, %.0f images", number(status, "processes"), number(status, "images"));
 	if (number(status, "model_gaps") > 0)

@@ -2,11 +2,13 @@
 
 #include "client/analysis/comparison.h"
 #include "client/analysis/timeline.h"
+#include "client/analysis/wait-callers.h"
 #include "client/commands/commands.h"
 #include "client/formats/quantity.h"
 #include "client/formats/timeline-chart.h"
 #include "client/query/no-samples.h"
 #include "client/query/query.h"
+#include "client/query/wait-notes.h"
 #include "client/terminal/screen.h"
 #include "client/terminal/table.h"
 #include "common/clock.h"
@@ -71,9 +73,13 @@ static int request_buckets(const struct client *client, const struct filter *fil
 					   NAMES_WAIT_MS,
 					   first->begin_position,
 					   .end_position = last->end_position };
+	int r;
 
 	request.filter.since = request.filter.until = (struct moment){};
-	return request_profile(client, &request, profile, why);
+	r = request_profile(client, &request, profile, why);
+	if (r == 0 && profile_name_wait_callers(profile) < 0)
+		return complain(why, "Out of memory.");
+	return r;
 }
 
 struct wall_range {
@@ -112,7 +118,8 @@ static int add_peak(const struct client *client, const struct filter *filter, co
 	return add_culprits(table, &usual, &during) < 0 ? complain(why, "Out of memory.") : 0;
 }
 
-static void print_header(const struct timeline *timeline, const json_t *json, const struct filter *filter)
+static void print_header(const struct timeline *timeline, const json_t *json, const struct filter *filter,
+			 const struct wait_note *note)
 {
 	double n_lost = json_number_value(json_object_get(json, "samples_lost")) +
 			json_number_value(json_object_get(json, "samples_throttled"));
@@ -121,7 +128,9 @@ static void print_header(const struct timeline *timeline, const json_t *json, co
 	printf("Period: %s\n", format_period(&timeline->coverage).text);
 	print_period_notes(&timeline->coverage, filter, 0, "", stdout);
 	if (n_lost > 0)
-		printf("Lost or throttled: %s of all samples.\n", format_share(n_lost, n_lost + n_taken).text);
+		printf("Lost or skipped: %s of all samples.\n", format_share(n_lost, n_lost + n_taken).text);
+	if (*note->text)
+		puts(note->text);
 	printf("Each bar is the mean of %s over %s.\n\n", json_string_value(json_object_get(json, "event")) ?: "",
 	       format_round_duration(timeline->bucket_ns / NS_PER_S).text);
 }
@@ -157,6 +166,7 @@ static int print_timeline(const struct client *client, const struct filter *filt
 	_cleanup_(table_done) struct table table = { .columns = columns };
 	_cleanup_(timeline_done) struct timeline timeline = {};
 	_cleanup_(json_decrefp) json_t *json = NULL;
+	struct wait_note note = {};
 	char parameters[64];
 	int r;
 
@@ -167,8 +177,12 @@ static int print_timeline(const struct client *client, const struct filter *filt
 	if (timeline_from_json(json, &timeline) < 0)
 		return complain(why, "Out of memory.");
 	timeline_find_peaks(&timeline);
+	if (filter_has_waits(filter))
+		note = request_wait_note(client, &(struct profile_request){ .filter = *filter, .span_s = SPAN_S },
+					 &timeline.coverage, timeline.measure);
 	if (timeline.n_peaks == 0) {
 		explain_no_samples(client, filter, &timeline.coverage, json_unsigned_at(json, "samples_lost"), why);
+		complaint_add_note(why, &note);
 		return -ENODATA;
 	}
 	for (size_t i = 0; i < timeline.n_peaks; i++) {
@@ -176,7 +190,7 @@ static int print_timeline(const struct client *client, const struct filter *filt
 		if (r < 0)
 			return r;
 	}
-	print_header(&timeline, json, filter);
+	print_header(&timeline, json, filter, &note);
 	timeline_print_chart(&timeline, width, stdout);
 	putchar('\n');
 	columns[3].title = measure_info(timeline.measure)->column_title;
@@ -191,7 +205,7 @@ int command_timeline(struct client *client, int argc, char **argv)
 	static const struct usage usage = {
 		.command = "profctl timeline",
 		.synopsis = "[FILTER] [--since TIME] [--until TIME]",
-		.summary = "Charts the CPU use of the last hour, and tells what caused each peak.",
+		.summary = "Charts the CPU use or the waits of the last hour, and tells what caused each peak.",
 		.examples = "profctl timeline --since 12h\n"
 			    "profctl timeline --unit nginx --since yesterday\n",
 	};
@@ -201,6 +215,7 @@ int command_timeline(struct client *client, int argc, char **argv)
 	if (query_options_parse(argc, argv, &usage, (struct opt_group[]){ { "Period", period_opts, &filter }, {} },
 				&filter, client) < 0)
 		return EXIT_USAGE;
+	filter_choose_waits(&filter, BY_FUNCTION);
 	if (print_timeline(client, &filter, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;

@@ -14,7 +14,9 @@ _profctl_offer() {
 
 _profctl_values() {
 	case $1 in
-	--by) printf '%s\n' function line process thread image unit container user ;;
+	--by) printf '%s\n' function line process thread image unit container user reason ;;
+	--wait | -w) printf '%s\n' cpu throttled disk memory lock network pipe child sleep idle stopped other all ;;
+	--event | -e) printf '%s\n' wait wall ;;
 	--format | -f) sed -nE '/ --format /{s/.* FORMAT +//; s/, | or /\n/gp}' <<<"$help" ;;
 	--since | -S | --until | -U) printf '%s\n' 1m 10m 1h 12h 1d today yesterday ;;
 	--pid | -p) ps -e -o pid= | tr -d ' ' ;;

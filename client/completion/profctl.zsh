@@ -21,7 +21,9 @@ _profctl_options() {
 		[[ $line =~ '^  (-(.),|   ) --([-a-z]+)( ([[A-Z][^ a-z]+))? +(.*)' ]] || continue
 		help=${match[6]//(#m)[\]:]/\\$MATCH}
 		case $match[3] in
-		by) action='(function line process thread image unit container user)' ;;
+		by) action='(function line process thread image unit container user reason)' ;;
+		wait) action='(cpu throttled disk memory lock network pipe child sleep idle stopped other all)' ;;
+		event) action='(wait wall)' ;;
 		format) action="(${${help//,/}/ or / })" ;;
 		since | until) action='(1m 10m 1h 12h 1d today yesterday)' ;;
 		pid | tid) action=_pids ;;

@@ -104,8 +104,9 @@ static char *make_profile_target(const struct profile_request *wanted)
 			 wanted->end_position);
 	else if (wanted->session != 0)
 		snprintf(period, sizeof(period), "&closeup=%" PRIu64, wanted->session);
-	snprintf(parameters, sizeof(parameters), "detail=%s&last=%u&wait_ms=%u%s%s", detail_names[wanted->detail],
-		 wanted->span_s, wanted->wait_ms, wanted->is_brief ? "&brief=1" : "", period);
+	snprintf(parameters, sizeof(parameters), "detail=%s&last=%u&wait_ms=%u%s%s%s", detail_names[wanted->detail],
+		 wanted->span_s, wanted->wait_ms, wanted->is_brief ? "&brief=1" : "",
+		 wanted->has_no_stacks ? "&totals=1" : "", period);
 	return make_target("/v1/profile", &wanted->filter, parameters);
 }
 

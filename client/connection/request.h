@@ -33,6 +33,8 @@ struct profile_request {
 	/* Unless NULL, this is called a few times a second until the answer begins. False gives up, with -EINTR. */
 	bool (*keep_waiting)(void *userdata);
 	void *userdata;
+
+	bool has_no_stacks; /* only the tasks' totals are wanted */
 };
 
 /* `profile` is the caller's to free, also after a failure. What it holds is dropped once an answer begins, and a

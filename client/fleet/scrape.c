@@ -48,7 +48,8 @@ static int parse_query(const char *query, const struct filter *allowed, struct s
 	*filter = *allowed;
 	if (options_apply_query(query, groups, why) < 0 ||
 	    (allowed->pids.n > 0 && (filter->pids.n > allowed->pids.n || filter->children != allowed->children)) ||
-	    (allowed->tids.n > 0 && filter->tids.n > allowed->tids.n))
+	    (allowed->tids.n > 0 && filter->tids.n > allowed->tids.n) ||
+	    (allowed->waits != 0 && filter->waits != allowed->waits))
 		return complain(why, "This server has that filter already, and a query cannot change it.");
 	/* With a container, a unit's name also selects that container's own unit. */
 	if (*allowed->unit && !streq(filter->container, allowed->container))
@@ -143,7 +144,7 @@ int scrape_answer(const struct client *client, const struct scrape *scrape, FILE
 	int r = 0;
 
 	if (scrape->route == SCRAPE_INDEX)
-		fputs(PROFILE_PATH "?seconds=N  the CPU profile of the next N seconds\n"
+		fputs(PROFILE_PATH "?seconds=N  the CPU profile of the next N seconds; add &event=wait for waits\n"
 				   "/metrics                        profd's status and the busiest services\n",
 		      out);
 	else

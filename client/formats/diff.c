@@ -65,15 +65,11 @@ uint64_t diff_shared_ns(const struct diff *diff)
 struct widening_advice diff_widening_advice(const struct diff *diff)
 {
 	const struct coverage *before = &diff->profiles[BEFORE].coverage, *after = &diff->profiles[AFTER].coverage;
-	const char *format = "%FT%T%z";
+
 	struct widening_advice out;
 
-	snprintf(out.text, sizeof(out.text),
-		 "Choose longer periods, or whole steps: --before %.32s..%.32s --after %.32s..%.32s",
-		 format_wall_time(before->begin_wall_ns, format).text,
-		 format_wall_time(before->end_wall_ns, format).text,
-		 format_wall_time(after->begin_wall_ns, format).text,
-		 format_wall_time(after->end_wall_ns, format).text);
+	snprintf(out.text, sizeof(out.text), "Choose longer periods, or whole steps: %s",
+		 format_side_options(before, after).text);
 	return out;
 }
 
@@ -105,8 +101,7 @@ static void print_whole(const struct profile *profile, const struct figure *whol
 			whole->verdict == VERDICT_NOISE ? ", within sampling noise" : "",
 			format_rate(profile->measure, whole->rates[BEFORE]).text,
 			format_rate(profile->measure, whole->rates[AFTER]).text);
-	fprintf(out, ", by %s of %s\n\n", format_samples(whole->n_samples).text,
-		profile_string(profile, profile->event));
+	fprintf(out, ", by %s of %s\n", format_samples(whole->n_samples).text, profile_string(profile, profile->event));
 }
 
 /* The marks that the table has, which need explaining. */
@@ -157,8 +152,9 @@ static void print_marks(const struct diff *diff, struct marks marks, FILE *out)
 int format_diff_text(const void *what, FILE *out)
 {
 	static const char *const titles[] = {
-		[BY_FUNCTION] = "FUNCTION", [BY_PROCESS] = "PROCESS",     [BY_THREAD] = "THREAD", [BY_IMAGE] = "IMAGE",
-		[BY_UNIT] = "UNIT",         [BY_CONTAINER] = "CONTAINER", [BY_USER] = "USER",     [BY_LINE] = "LINE",
+		[BY_FUNCTION] = "FUNCTION", [BY_PROCESS] = "PROCESS", [BY_THREAD] = "THREAD",
+		[BY_IMAGE] = "IMAGE",       [BY_UNIT] = "UNIT",       [BY_CONTAINER] = "CONTAINER",
+		[BY_USER] = "USER",         [BY_LINE] = "LINE",       [BY_REASON] = "REASON",
 	};
 	const struct diff *diff = what;
 	const struct profile *profile = &diff->profiles[AFTER];
@@ -190,6 +186,7 @@ int format_diff_text(const void *what, FILE *out)
 	}
 	print_diff_periods(diff, out);
 	print_whole(profile, &comparison.whole, out);
+	fprintf(out, "%s%s\n", diff->wait_note, *diff->wait_note ? "\n" : "");
 	if (table_print(&table, diff->width, out) < 0)
 		return -ENOMEM;
 	marks.has_undecided |= comparison.whole.verdict == VERDICT_UNDECIDED;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/analysis/comparison.h"
+#include "client/formats/headline.h"
 #include "common/filter.h"
 
 struct diff {
@@ -10,7 +11,8 @@ struct diff {
 	struct edges edges[N_SIDES];      /* their steps are among `edge_steps` and `profiles` */
 	struct profile edge_steps[N_SIDES][2];
 	enum grouping grouping;
-	size_t max_rows, width; /* a width of 0 cuts nothing */
+	char wait_note[WAIT_NOTE_SIZE]; /* a line on waits that the profiles lack, or "" */
+	size_t max_rows, width;         /* a width of 0 cuts nothing */
 };
 
 /* `out` starts zeroed, and is the caller's to free, also after a failure. */

@@ -30,6 +30,7 @@ static int write_html(const struct dump *dump, FILE *out)
 const struct format format_table[] = {
 	{
 		.name = "text",
+		.ranks_functions = true,
 		.extensions = { ".txt" },
 		.detail = DETAIL_THREADS,
 		.is_brief = true,
@@ -62,6 +63,7 @@ const struct format format_table[] = {
 	},
 	{
 		.name = "html",
+		.ranks_functions = true,
 		.extensions = { ".html", ".htm" },
 		.detail = DETAIL_NAMES,
 		.is_brief = true,

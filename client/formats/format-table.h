@@ -25,6 +25,7 @@ struct format {
 	bool is_report;   /* tables for people, under a header that tells what the profile lacks */
 	bool lacks_notes; /* it has no place for its period or for what is missing, so stderr is told */
 	bool is_binary;
+	bool ranks_functions; /* so the innermost frames of waits name their callers */
 
 	int (*write)(const struct dump *dump, FILE *out);
 	int (*write_diff)(const void *diff, FILE *out); /* NULL if it holds only one period */

@@ -26,7 +26,7 @@ struct headline headline_of(const struct profile *profile)
 		 measure_info(profile->measure)->load_unit, format_samples(totals.samples).text,
 		 profile_string(profile, profile->event));
 	if (profile->samples_throttled > 0)
-		snprintf(throttled, sizeof(throttled), "throttled %s, ",
+		snprintf(throttled, sizeof(throttled), "skipped %s, ",
 			 format_share((double)profile->samples_throttled, due).text);
 	snprintf(headline.quality, sizeof(headline.quality), "Lost %.8s, %struncated %.8s, unnamed %.8s%s",
 		 format_share((double)profile->samples_lost, due).text, throttled,
@@ -36,7 +36,8 @@ struct headline headline_of(const struct profile *profile)
 	return headline;
 }
 
-void print_headline(const struct profile *profile, const struct filter *filter, enum grouping grouping, FILE *out)
+void print_headline(const struct profile *profile, const struct filter *filter, enum grouping grouping,
+		    const char *wait_note, FILE *out)
 {
 	struct headline headline = headline_of(profile);
 
@@ -46,5 +47,5 @@ void print_headline(const struct profile *profile, const struct filter *filter, 
 	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0),
 			   "", out);
 	print_map_caveat(profile, "", out);
-	fputc('\n', out);
+	fprintf(out, "%s%s\n", wait_note, *wait_note ? "\n" : "");
 }

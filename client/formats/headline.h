@@ -4,6 +4,8 @@
 #include "client/analysis/summary.h"
 #include "common/filter.h"
 
+#define WAIT_NOTE_SIZE 1024
+
 struct headline {
 	char span[64];     /* "Last 10.0 s" */
 	char load[400];    /* "1.95 cores busy, 1950 samples of cpu-clock" */
@@ -12,5 +14,6 @@ struct headline {
 
 struct headline headline_of(const struct profile *profile);
 
-/* With the period and the notes on it, and a blank line. */
-void print_headline(const struct profile *profile, const struct filter *filter, enum grouping grouping, FILE *out);
+/* With the period and the notes on it, a line on waits that the profile lacks unless that is "", and a blank line. */
+void print_headline(const struct profile *profile, const struct filter *filter, enum grouping grouping,
+		    const char *wait_note, FILE *out);

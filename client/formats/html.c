@@ -57,14 +57,27 @@ static int print_inert(const char *text, size_t size, void *out)
 	return 0;
 }
 
+/* How many samples of equal weight would have the same noise. */
+static double count_independent_samples(const struct profile *profile, const struct totals *totals)
+{
+	double squares = 0;
+
+	if (!measure_info(profile->measure)->has_waits || totals->weight == 0)
+		return (double)totals->samples;
+	VEC_FOREACH(stack, &profile->stacks)
+		squares += stack_weight_squares(profile, stack);
+	return (double)totals->weight * (double)totals->weight / squares;
+}
+
 static json_t *describe_side(const struct profile *profile, const struct filter *filter)
 {
 	_cleanup_free_ char *notes = profile_notes(profile, filter, 0);
 	struct totals totals = profile_totals(profile);
 
-	return json_pack("{s:s, s:s, s:f, s:f, s:I, s:s, s:s}", "period", format_period(&profile->coverage).text,
+	return json_pack("{s:s, s:s, s:f, s:f, s:I, s:f, s:s, s:s}", "period", format_period(&profile->coverage).text,
 			 "notes", notes, "seconds", profile_seconds(profile), "askedSeconds", asked_seconds(profile),
-			 "samples", (json_int_t)totals.samples, "truncated",
+			 "samples", (json_int_t)totals.samples, "noiseSamples",
+			 count_independent_samples(profile, &totals), "truncated",
 			 format_share((double)totals.truncated_samples, (double)totals.samples).text, "unnamed",
 			 format_share((double)totals.unnamed_frames, (double)totals.frames).text);
 }

@@ -68,12 +68,13 @@ static json_t *describe_thread(const struct profile *profile, size_t index)
 {
 	const struct profile_task *task = &profile->tasks.items[index];
 
-	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "pid", number_or_null(task->pid), "tid",
+	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "pid", number_or_null(task->pid), "tid",
 			 number_or_null(task->tid), "process", string_or_null(profile, task->process_name), "thread",
 			 string_or_null(profile, task->thread_name), "executable",
 			 string_or_null(profile, task->executable), "command_line",
 			 string_or_null(profile, task->command_line), "unit", string_or_null(profile, task->unit),
-			 "container", string_or_null(profile, task->container), "uid",
+			 "container", string_or_null(profile, task->container), "wait",
+			 string_or_null(profile, task->wait), "uid",
 			 task->uid ? json_integer(strtoll(profile_string(profile, task->uid), NULL, 10)) : json_null());
 }
 

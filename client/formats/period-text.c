@@ -171,7 +171,7 @@ void print_profile_notes(const struct profile *profile, const struct filter *fil
 {
 	print_period_notes(&profile->coverage, filter, shown, prefix, out);
 	if (profile->samples_lost + profile->samples_throttled > 0)
-		fprintf(out, "%sIn this period %s %s lost and about %" PRIu64 " throttled, beside %" PRIu64 " taken.\n",
+		fprintf(out, "%sIn this period %s %s lost and about %" PRIu64 " skipped, beside %" PRIu64 " taken.\n",
 			prefix, format_samples(profile->samples_lost).text, profile->samples_lost == 1 ? "was" : "were",
 			profile->samples_throttled, profile->samples_taken);
 	print_map_caveat(profile, prefix, out);
@@ -189,4 +189,17 @@ char *profile_notes(const struct profile *profile, const struct filter *filter, 
 		return NULL;
 	print_profile_notes(profile, filter, shown, "", out);
 	return fclose(out) == 0 ? TAKE_PTR(notes) : NULL;
+}
+
+struct side_options format_side_options(const struct coverage *before, const struct coverage *after)
+{
+	const char *format = "%FT%T%z";
+	struct side_options out;
+
+	snprintf(out.text, sizeof(out.text), "--before %.32s..%.32s --after %.32s..%.32s",
+		 format_wall_time(before->begin_wall_ns, format).text,
+		 format_wall_time(before->end_wall_ns, format).text,
+		 format_wall_time(after->begin_wall_ns, format).text,
+		 format_wall_time(after->end_wall_ns, format).text);
+	return out;
 }

@@ -35,3 +35,8 @@ char *profile_notes(const struct profile *profile, const struct filter *filter, 
 
 /* A line, if the profile has names from a perf map that cannot be relied on. */
 void print_map_caveat(const struct profile *profile, const char *prefix, FILE *out);
+
+/* "--before FROM..TO --after FROM..TO", for just the steps that two answers cover. */
+struct side_options {
+	char text[192];
+} format_side_options(const struct coverage *before, const struct coverage *after);

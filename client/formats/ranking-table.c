@@ -15,6 +15,7 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 	[BY_UNIT] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "UNIT", false } },
 	[BY_CONTAINER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "CONTAINER", false } },
 	[BY_USER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "USER", false } },
+	[BY_REASON] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "REASON", false } },
 	[BY_LINE] = { { "", true },
 		      { "SELF", true },
 		      { "TOTAL", true },
@@ -101,6 +102,7 @@ void ranking_add_row(struct table *table, const struct profile *profile, enum gr
 	case BY_UNIT:
 	case BY_CONTAINER:
 	case BY_USER:
+	case BY_REASON:
 		table_add(table, "%u%s", row->n_processes, row->has_merged_processes ? "+" : "");
 		table_add(table, "%s", task_label(profile, grouping, task));
 		return;

@@ -29,7 +29,7 @@ static void print_header(const struct profile *profile, const struct filter *fil
 	fprintf(out, "Lost:       %s of all samples in the period\n",
 		format_share((double)profile->samples_lost, due).text);
 	if (profile->samples_throttled > 0)
-		fprintf(out, "Throttled:  %s of all samples in the period\n",
+		fprintf(out, "Skipped:    %s of all samples in the period\n",
 			format_share((double)profile->samples_throttled, due).text);
 	fprintf(out, "Truncated:  %s of stacks\n",
 		format_share((double)totals.truncated_samples, (double)totals.samples).text);
@@ -100,11 +100,18 @@ static int print_tree(const struct profile *profile, FILE *out)
 
 int format_text(const struct profile *profile, const struct filter *filter, FILE *out)
 {
+	bool has_waits = measure_info(profile->measure)->has_waits;
+
 	print_header(profile, filter, out);
-	fputs("\nBusiest processes\n", out);
+	if (has_waits) {
+		fputs("\nReasons\n", out);
+		if (print_ranking(profile, BY_REASON, SIZE_MAX, 0, out) < 0)
+			return -ENOMEM;
+	}
+	fputs(has_waits ? "\nProcesses\n" : "\nBusiest processes\n", out);
 	if (print_ranking(profile, BY_PROCESS, PROCESS_ROWS, 0, out) < 0)
 		return -ENOMEM;
-	fputs("\nHottest functions\n", out);
+	fputs(has_waits ? "\nFunctions\n" : "\nHottest functions\n", out);
 	if (print_ranking(profile, BY_FUNCTION, FUNCTION_ROWS, 0, out) < 0)
 		return -ENOMEM;
 	return print_tree(profile, out);

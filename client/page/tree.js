@@ -6,8 +6,8 @@
 // side's that is in its edges, the steps which lie partly outside the period that was asked for.
 
 /**
- * @typedef {{period: string, notes: string, seconds: number, askedSeconds: number, samples: number, truncated: string,
- *     unnamed: string}} Side
+ * @typedef {{period: string, notes: string, seconds: number, askedSeconds: number, samples: number,
+ *     noiseSamples: number, truncated: string, unnamed: string}} Side
  * @typedef {[name: string, kind: string, image: string]} Label
  * @typedef {{isTime: boolean, scale: number, rateUnit: string, loadUnit: string, columnTitle: string}} Measure
  * @typedef {{subject: string, widening: string, event: string, measure: Measure, step: number, sides: Side[],
@@ -123,11 +123,12 @@ class Tree
 
 	/**
 	 * @param {Pair} weights
+	 * @param {'samples' | 'noiseSamples'} kind
 	 * @returns {number}
 	 */
-	samples(weights)
+	samples(weights, kind = 'samples')
 	{
-		return this.about.sides.reduce((n, side, i) => n + weights[i] * side.samples / (this.whole[i] || 1), 0);
+		return this.about.sides.reduce((n, side, i) => n + weights[i] * side[kind] / (this.whole[i] || 1), 0);
 	}
 
 	/**
@@ -153,7 +154,8 @@ class Tree
 	{
 		const { sides, widening } = this.about;
 		const rates = this.rates(weights), seconds = sides.map(side => side.seconds);
-		const sampleWeight = (rates[0] * seconds[0] + rates[1] * seconds[1]) / this.samples(weights);
+		const nSamples = this.samples(weights, 'noiseSamples');
+		const sampleWeight = (rates[0] * seconds[0] + rates[1] * seconds[1]) / nSamples;
 		const verdict = verdictOn(rates, seconds, sampleWeight), asked = sides.map(side => side.askedSeconds);
 		if (!widening)
 			return verdict;

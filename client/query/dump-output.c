@@ -1,6 +1,7 @@
 #include "client/query/dump-output.h"
 
 #include "client/analysis/quality.h"
+#include "client/analysis/wait-callers.h"
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
 #include "client/query/pending.h"
@@ -28,11 +29,12 @@ static int write_dump(const void *what, FILE *out)
 	return formatted->format->write(&formatted->dump, out);
 }
 
-int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter,
-	       const char *within)
+int dump_write(const struct output *output, struct profile *profile, const struct filter *filter, const char *within)
 {
 	struct formatted_dump formatted = { output->format, { profile, filter, within } };
 
+	if (output->format->ranks_functions && profile_name_wait_callers(profile) < 0)
+		return log_oom();
 	return output_write(output, write_dump, &formatted);
 }
 
@@ -68,8 +70,11 @@ static void warn_of_stacks(const struct profile *profile)
 
 void dump_tell_notes(const struct output *output, const struct profile *profile, const struct filter *filter)
 {
-	double due = profile_samples_due(profile),
-	       missed = (double)(profile->samples_lost + profile->samples_throttled);
+	double due = profile_samples_due(profile), missed = (double)profile->samples_lost;
+
+	/* An earlier visit stands in for one that is skipped, so no time is missing. */
+	if (!measure_info(profile->measure)->has_waits)
+		missed += (double)profile->samples_throttled;
 
 	if (output->format->lacks_notes) {
 		if (filter_has_period(filter))
@@ -84,6 +89,6 @@ void dump_tell_notes(const struct output *output, const struct profile *profile,
 	if (output->format->is_report && !output->path)
 		return;
 	if (!output->format->lacks_notes && missed > LOST_SHARE_TOLD * due)
-		log_warning("%s of all samples in the period were lost or throttled.", format_share(missed, due).text);
+		log_warning("%s of all samples in the period were lost or skipped.", format_share(missed, due).text);
 	warn_of_stacks(profile);
 }

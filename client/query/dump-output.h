@@ -9,8 +9,7 @@ void dump_set_detail(struct profile_request *request, const struct format *forma
 
 /* The filter is the one that was asked for, and `within` tells how the profile was narrowed since. Logs
  * its failures. */
-int dump_write(const struct output *output, const struct profile *profile, const struct filter *filter,
-	       const char *within);
+int dump_write(const struct output *output, struct profile *profile, const struct filter *filter, const char *within);
 
 /* Tells stderr what the profile lacks, unless its reader is about to see that anyway, and of its period if the format
  * has no place for that. */

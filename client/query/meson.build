@@ -4,6 +4,7 @@ sources = files(
   'pending.c',
   'progress.c',
   'query.c',
+  'wait-notes.c',
 )
 uses = ['client/analysis', 'client/connection', 'client/formats', 'common']
 libraries = []

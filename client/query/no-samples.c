@@ -154,12 +154,16 @@ static void explain(const struct inquiry *inquiry, const struct coverage *covera
 		 !samples_any_of(inquiry->status, &filter->cpus))
 		complaint_set(why, "profd does not sample CPU %s. 'profctl status' lists those that it does.",
 			      cpuset_format(&filter->cpus).text);
+	else if (filter_has_waits(filter) && filter->waits != 0 && filter->waits != WAITS_ALL)
+		complaint_set(why, "No visit %s has found such a wait.", inquiry->period);
 	else if (has_one_id && selects_only_ids)
 		explain_id(inquiry, why);
 	else if (!filter_selects_all(filter))
 		explain_filter(inquiry, why);
 	else if (coverage->is_restricted)
 		complaint_set(why, "No samples of yours %s.", inquiry->period);
+	else if (filter_has_waits(filter))
+		complaint_set(why, "No visit %s has found a thread.", inquiry->period);
 	else if (inquiry->is_past)
 		complaint_set(why,
 			      "No samples %s: what profd watched was idle. 'profctl timeline' shows when it was busy.",

@@ -48,7 +48,10 @@ static void draw_quality(const struct snapshot *snapshot)
 	int column = 0;
 
 	if (!note || !*note || snapshot->error < 0 || startswith(note, "Some names")) {
-		paint_text(1, 0, COLS, STYLE_FAINT, snapshot->headline.quality);
+		column = paint_text(1, 0, COLS, STYLE_FAINT, snapshot->headline.quality) + 2;
+		paint_text(1, column, COLS - column,
+			   filter_has_waits(&snapshot->request.filter) ? STYLE_FAINT : STYLE_WARNING,
+			   snapshot->wait_note.brief);
 		return;
 	}
 	*strchrnul(note, '\n') = '\0';
@@ -91,11 +94,11 @@ static void draw_tabs(const struct view *view, int row)
 
 	/* Where they do not all fit, the chosen one must. */
 	for (const struct tab *tab = COLS < PADDED_TABS_WIDTH ? MAX(view->place.tab - tabs - 1, 0) + tabs : tabs;
-	     tab < tabs + N_TABS; tab++) {
+	     tab < tabs + view_count_tabs(view); tab++) {
 		char title[32];
 
 		if (COLS >= NUMBERED_TABS_WIDTH)
-			snprintf(title, sizeof(title), " %td %s ", tab - tabs + 1, tab->title);
+			snprintf(title, sizeof(title), " %td %s ", (tab - tabs + 1) % 10, tab->title);
 		else
 			snprintf(title, sizeof(title), " %s ", tab->title);
 		column += paint_text(row, column, COLS, tab == view->place.tab ? STYLE_SELECTED : STYLE_PLAIN, title);
@@ -228,6 +231,7 @@ static void draw_keys(const struct view *view, int row)
 		{ "[]", "Time" },
 		{ "p", view->window.end_ns == 0 ? "Pause" : "Live" },
 		{ "w", "Save" },
+		{ "e", filter_has_waits(&view->asked.filter) ? "CPU" : "Waits" },
 		{ "-+", "Span" },
 		{ "t", "Go to" },
 		{ "i", "Details" },

@@ -124,6 +124,36 @@ static void note_window_moved(struct view *view)
 	view->has_window_moved = view->is_loading = true;
 }
 
+/* Between CPU time and waits. What is open stays open, up to the first function or reason. */
+static int switch_event(struct view *view)
+{
+	struct filter *filter = &view->asked.filter, before = *filter;
+
+	*filter = view->other_event;
+	if (!view->has_switched) {
+		*filter = before;
+		STRING_SET(filter->event, filter_has_waits(&before) ? "" : WAIT_EVENT_NAME);
+		filter->waits = 0;
+		filter_choose_waits(filter, BY_FUNCTION);
+	}
+	view->other_event = before;
+	view->has_switched = true;
+	for (size_t i = 0; i < view->trail.steps.n; i++) {
+		enum grouping by = view->trail.steps.items[i].by;
+
+		while ((grouping_is_by_code(by) || by == BY_REASON) && view->trail.steps.n > i) {
+			trail_pop(&view->trail);
+			view->place = view->left.items[--view->left.n];
+		}
+	}
+	if (view->place.tab->grouping == BY_REASON)
+		view->place.tab = tab_of(BY_FUNCTION);
+	view->place = (struct place){ .tab = view->place.tab, .order = view->place.order };
+	forget_flame_place(view);
+	note_window_moved(view);
+	return view_rebuild(view);
+}
+
 static void pause_or_resume(struct view *view)
 {
 	const struct coverage *shown = &view->snapshot->profile.coverage;
@@ -211,9 +241,13 @@ static int take_letter(struct view *view, int letter)
 	case ESCAPE:
 		return go_back(view);
 	case '\t':
-		return choose_tab(view, tabs + (view->place.tab - tabs + 1) % N_TABS);
+		return choose_tab(view, tabs + (view->place.tab - tabs + 1) % view_count_tabs(view));
 	case '1' ... '9':
 		return choose_tab(view, tabs + (letter - '1'));
+	case '0':
+		return view_count_tabs(view) == N_TABS ? choose_tab(view, tab_of(BY_REASON)) : 0;
+	case 'e':
+		return switch_event(view);
 	case 'f':
 		return choose_tab(view, tab_of(BY_FUNCTION) + !is_flame);
 	case 's':
@@ -296,7 +330,8 @@ int view_take_key(struct view *view, struct key key)
 	case KEY_BACKSPACE:
 		return go_back(view);
 	case KEY_BTAB:
-		return choose_tab(view, tabs + (view->place.tab - tabs + N_TABS - 1) % N_TABS);
+		return choose_tab(view,
+				  tabs + (view->place.tab - tabs + view_count_tabs(view) - 1) % view_count_tabs(view));
 	case KEY_F(1):
 		return take_letter(view, '?');
 	default:

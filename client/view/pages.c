@@ -6,6 +6,7 @@ static const char help[] = "Up Down PgUp PgDn   Move; also j and k, Home and End
 			   "Enter, Right        Open: unit > process > thread > function > callers, callees\n"
 			   "Esc, Left           Go back\n"
 			   "Tab, 1 to 9         Another view of what is open; f is the flame graph\n"
+			   "e                   Switch between CPU time and waits; 0 is the view of reasons\n"
 			   "/                   Find rows, or mark frames; Esc clears it\n"
 			   "s                   Sort by self, total or name\n"
 			   "i                   Details: whole names, paths, and notes on the period\n"
@@ -73,6 +74,8 @@ static void print_details(const struct view *view, FILE *out)
 	print_detail("Within", trail ?: "", out);
 	print_detail("No answer", trouble ?: "", out);
 	fprintf(out, "Period:\n%s\n%s\n", format_period(&snapshot->profile.coverage).text, snapshot->headline.quality);
+	if (*snapshot->wait_note.text)
+		fprintf(out, "%s\n", snapshot->wait_note.text);
 	print_profile_notes(&snapshot->profile, &snapshot->request.filter, MERGED_PROCESSES | MERGED_THREADS, "", out);
 }
 

@@ -1,4 +1,5 @@
 #include "client/analysis/extract.h"
+#include "client/analysis/wait-callers.h"
 #include "client/query/dump-output.h"
 #include "client/view/view.h"
 
@@ -13,7 +14,7 @@ static int write_listing(const void *what, FILE *out)
 		return -ENOMEM;
 	/* In a file, "the last 10 s" needs a date. */
 	filter.until.kind = MOMENT_AGO;
-	print_headline(&snapshot->profile, &filter, view->listing.grouping, out);
+	print_headline(&snapshot->profile, &filter, view->listing.grouping, snapshot->wait_note.text, out);
 	if (*trail)
 		fprintf(out, "Within: %s\n", trail);
 	if (*view->place.search)
@@ -41,6 +42,9 @@ static int fetch_more_detail(struct view *view, struct profile_request *request,
 	view_draw(view);
 	if (request_profile(&client, request, ret, &why) < 0)
 		return log_error_errno(EIO, "%s For what is shown, save as .html or .txt.", why.text);
+	/* What is open may go by those names. */
+	if (trail_focus(&view->trail) && profile_name_wait_callers(ret) < 0)
+		return log_oom();
 	return 0;
 }
 
@@ -50,7 +54,7 @@ static int save_profile(struct view *view, const struct output *output)
 	_cleanup_(profile_done) struct profile detailed = {}, saved = {};
 	_cleanup_(scope_done) struct scope scope = {};
 	_cleanup_free_ char *trail = trail_describe(&view->trail);
-	const struct profile *profile = &view->snapshot->profile;
+	struct profile *profile = &view->snapshot->profile;
 
 	dump_set_detail(&request, output->format);
 	if (output->format->is_report && view->trail.steps.n > 0)

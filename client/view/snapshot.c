@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
+#include "client/analysis/wait-callers.h"
 #include "client/query/query.h"
 #include "common/clock.h"
 
@@ -36,6 +37,12 @@ void snapshot_fetch(struct snapshot *snapshot)
 	if (snapshot->error == 0 || snapshot->error == -ENODATA) {
 		snapshot->headline = headline_of(&snapshot->profile);
 		fetch_timeline(snapshot);
+		snapshot->wait_note = request_wait_note(&snapshot->client, &snapshot->request,
+							&snapshot->profile.coverage, snapshot->profile.measure);
+		if (snapshot->error < 0)
+			complaint_add_note(&snapshot->why, &snapshot->wait_note);
+		else if (profile_name_wait_callers(&snapshot->profile) < 0)
+			snapshot->error = complain(&snapshot->why, "Out of memory.");
 	}
 	snapshot->took_ns = monotonic_ns() - begin_ns;
 }

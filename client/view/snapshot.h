@@ -4,6 +4,7 @@
 #include "client/analysis/timeline.h"
 #include "client/connection/request.h"
 #include "client/formats/headline.h"
+#include "client/query/wait-notes.h"
 #include "client/view/window.h"
 
 struct snapshot {
@@ -18,6 +19,7 @@ struct snapshot {
 	struct complaint why;
 	struct profile profile;
 	struct headline headline;
+	struct wait_note wait_note;
 	struct timeline timeline; /* empty if that failed */
 	uint64_t took_ns;
 	int done_fd;

@@ -21,6 +21,8 @@ static const char *name_of(const struct profile *profile, enum grouping by, cons
 		return profile_string(profile, task->container);
 	case BY_USER:
 		return profile_string(profile, task->uid);
+	case BY_REASON:
+		return task_label(profile, by, task);
 	case BY_THREAD:
 		return profile_string(profile, task->thread_name);
 	default:

@@ -6,6 +6,7 @@ const struct tab tabs[N_TABS] = {
 	{ "Units", BY_UNIT, false },         { "Processes", BY_PROCESS, false },    { "Threads", BY_THREAD, false },
 	{ "Functions", BY_FUNCTION, false }, { "Flame", BY_FUNCTION, true },        { "Lines", BY_LINE, false },
 	{ "Images", BY_IMAGE, false },       { "Containers", BY_CONTAINER, false }, { "Users", BY_USER, false },
+	{ "Reasons", BY_REASON, false },
 };
 
 const struct tab *tab_of(enum grouping grouping)

@@ -13,7 +13,7 @@ struct tab {
 	bool is_flame;
 };
 
-#define N_TABS 9
+#define N_TABS 10
 
 extern const struct tab tabs[N_TABS];
 
@@ -40,8 +40,10 @@ enum page {
 
 struct view {
 	const struct client *client;
-	struct profile_request asked; /* by the command */
-	size_t max_rows;              /* or 0 */
+	struct profile_request asked; /* by the command, but for the event that a key has switched to */
+	struct filter other_event;    /* the one that the key goes back to, with its reasons */
+	bool has_switched;
+	size_t max_rows; /* or 0 */
 
 	struct window window;
 	bool has_window_moved; /* since the last fetch began */
@@ -70,6 +72,12 @@ struct view {
 };
 
 void view_done(struct view *view);
+
+/* The last tab is only for waits. */
+static inline long view_count_tabs(const struct view *view)
+{
+	return N_TABS - !filter_has_waits(&view->asked.filter);
+}
 
 /* For the window, in the detail that the place needs. */
 struct profile_request view_request(const struct view *view);

@@ -62,7 +62,7 @@ void event_roster_enter(struct event_roster *roster, unsigned source, const stru
 {
 	size_t n_used = assign_numbers(roster, events, ret_numbers);
 
-	assert(events->n > 0 && n_used <= EVENTS_MAX);
+	assert((events->n > 0 || source > 0) && n_used <= EVENTS_MAX);
 	roster->absent = absent_after(roster, source, ret_numbers, events->n);
 	roster->all.n = n_used;
 	if (source == 0)

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/parse.h"
+#include "common/wait-reason.h"
 #include "daemon/capture/event-names.h"
 #include "daemon/capture/tracepoint.h"
 
@@ -281,6 +282,8 @@ static int add_event(struct event_list *list, const char *text, size_t length, c
 	if (event_list_find(list, event->name) >= 0)
 		return complain(why, "Event '%s' is given twice. Remove one, or tell them apart with name=.",
 				event->text);
+	if (streq(event->name, WAIT_EVENT_NAME) || streq(event->name, WALL_EVENT_NAME))
+		return complain(why, "The name '%s' is taken by the waits. Choose another name=.", event->name);
 	list->n++;
 	return 0;
 }
@@ -345,6 +348,16 @@ int event_list_find(const struct event_list *list, const char *name)
 		if (streq(list->events[i].name, name) || streq(list->events[i].text, name))
 			return (int)i;
 	return -ENOENT;
+}
+
+uint32_t event_list_of_waits(const struct event_list *list)
+{
+	uint32_t set = 0;
+
+	for (size_t i = 0; i < list->n; i++)
+		if (list->events[i].measure == MEASURE_WAIT_TIME)
+			set |= UINT32_C(1) << i;
+	return set;
 }
 
 bool event_list_has_members(const struct event_list *list, size_t leader)
@@ -419,4 +432,14 @@ uint32_t event_list_of_source(const struct event_list *list, unsigned source)
 		if (list->events[i].source == source)
 			events |= UINT32_C(1) << i;
 	return events;
+}
+
+int event_list_find_cpu_time(const struct event_list *list, uint32_t preferred, uint32_t absent)
+{
+	if (list->events[preferred].measure == MEASURE_CPU_TIME)
+		return (int)preferred;
+	for (size_t i = 0; i < list->n; i++)
+		if (list->events[i].measure == MEASURE_CPU_TIME && !(absent >> i & 1))
+			return (int)i;
+	return -ENOENT;
 }

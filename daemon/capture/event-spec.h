@@ -63,6 +63,9 @@ int event_list_find(const struct event_list *list, const char *name);
 /* The set of the events that one source takes. */
 uint32_t event_list_of_source(const struct event_list *list, unsigned source);
 
+/* The set of those that are waits, which has at most one. */
+uint32_t event_list_of_waits(const struct event_list *list);
+
 bool event_list_has_members(const struct event_list *list, size_t leader);
 
 /* The members of a removed leader become events of their own. */
@@ -83,3 +86,9 @@ uint64_t event_fixed_period(const struct event_spec *event);
 
 /* Samples a second on a busy CPU, or 0 if that depends on what it does. */
 uint64_t event_rate(const struct event_spec *event);
+
+/* The event that wall time takes its CPU time from: `preferred` if that has any, or else the first that has and is not
+ * in the set `absent`. -ENOENT if there is none. */
+int event_list_find_cpu_time(const struct event_list *list, uint32_t preferred, uint32_t absent);
+
+#define NO_CLOCK_MESSAGE "Wall time is waits and CPU time, and profd samples no clock. Add Event=cpu-clock."

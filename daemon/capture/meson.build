@@ -5,6 +5,7 @@ sources = files(
   'event-spec.c',
   'maps-line.c',
   'tracepoint.c',
+  'visit-decoder.c',
 )
 uses = ['common', 'daemon/code']
 libraries = []

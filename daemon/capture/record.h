@@ -4,6 +4,7 @@
 
 #include "common/cursor.h"
 #include "daemon/capture/event-spec.h"
+#include "daemon/capture/visit-format.h"
 #include "daemon/code/build-id.h"
 
 #define CPU_UNKNOWN UINT16_MAX
@@ -50,10 +51,12 @@ struct sample {
 	bool is_of_clock;      /* cpu-clock or task-clock */
 	bool kernel_chain_cut; /* the frames beyond it are missing, also those of the user side */
 	bool precise_in_kernel;
+	bool is_off_cpu; /* so the kernel's innermost address is one that a call returns to */
 	uint64_t ip;
 	uint64_t precise_ip;        /* where the event was, if all else describes the interrupt a little later; or 0 */
 	uint64_t cgroup_id;         /* 0 if it was not asked for */
 	struct cursor kernel_chain; /* 64-bit addresses, innermost first */
+	struct cursor kernel_names; /* strings in the place of those, from a visit through /proc */
 	struct cursor user_chain;   /* from the kernel's frame-pointer walk, if that was asked for */
 	uint64_t registers_abi;     /* PERF_SAMPLE_REGS_ABI_* */
 	uint64_t registers_mask;
@@ -63,8 +66,29 @@ struct sample {
 	struct cursor copy;      /* of an interpreter's frames, as recipe.h describes; mostly empty */
 };
 
+/* What a visit has found of a thread that is off the CPU. visit-format.h has the values. */
+struct wait_finding {
+	enum thread_state state;
+	uint16_t cpu;
+
+	/* The rest only comes with a copy. */
+	uint8_t flags, files, n_files;
+	uint32_t n_switches;
+	uint32_t futex_value; /* that the thread expects, if it waits for a futex */
+};
+
+/* The findings since the last such record are those of one period. */
+struct thread_visit {
+	uint64_t begin_ns, period_ns;
+	uint32_t n_parts, part;
+	uint32_t event;
+};
+
 enum record_type {
 	RECORD_SAMPLE,
+	RECORD_WAIT,      /* a finding, and the thread's stack as a sample without weights */
+	RECORD_SAME_WAIT, /* a finding of a thread that has not run since its last */
+	RECORD_VISIT,
 	RECORD_MAP,
 	RECORD_RENAME,
 	RECORD_EXEC,
@@ -82,8 +106,10 @@ struct record {
 	enum record_type type;
 	uint64_t time_ns;
 	uint32_t pid, tid;
+	struct wait_finding finding;
 	union {
 		struct sample sample;
+		struct thread_visit visit;
 		struct map_record map;
 		const char *name;
 		struct {

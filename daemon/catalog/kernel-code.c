@@ -80,8 +80,9 @@ int kernel_code_init(struct kernel_code *kernel, const struct catalog_context *c
 		.jobs = jobs,
 		.dso = dso_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
 		.bpf = code_map_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
+		.named = image_new(IMAGE_KERNEL, KERNEL_IMAGE_PATH),
 	};
-	if (!kernel->dso || !kernel->bpf)
+	if (!kernel->dso || !kernel->bpf || !kernel->named)
 		return -ENOMEM;
 	if (context->is_same_kernel)
 		return open_kallsyms(kernel);
@@ -97,6 +98,7 @@ void kernel_code_done(struct kernel_code *kernel)
 	requests_cancel_all(kernel->context->requests, kernel);
 	code_map_free(kernel->bpf);
 	dso_unref(kernel->dso);
+	image_unref(kernel->named);
 }
 
 struct frame kernel_code_frame(struct kernel_code *kernel, uint64_t address, uint64_t time_ns)
@@ -107,6 +109,17 @@ struct frame kernel_code_frame(struct kernel_code *kernel, uint64_t address, uin
 		return code_map_frame(kernel->bpf, address, time_ns, address);
 	kernel->has_module_frames = true;
 	return dso_frame(kernel->dso, address);
+}
+
+struct frame kernel_code_frame_named(struct kernel_code *kernel, const char *name)
+{
+	uint32_t id = image_add_text(kernel->named, name);
+	struct frame frame = image_frame(kernel->named, id);
+
+	if (frame.image)
+		frame_site(frame)->name = id;
+	kernel->named->n_final_sites = kernel->named->sites.n;
+	return frame;
 }
 
 void kernel_code_request_module_names(struct kernel_code *kernel)

@@ -15,6 +15,7 @@ struct kernel_code {
 	bool is_opening;
 	bool has_module_frames; /* that have not been asked about */
 	struct code_map *bpf;
+	struct image *named; /* a site for each function that has come as a name, with the name's id as its address */
 };
 
 /* Whether the recording is of the kernel that runs here. */
@@ -26,6 +27,9 @@ int kernel_code_init(struct kernel_code *kernel, const struct catalog_context *c
 void kernel_code_done(struct kernel_code *kernel);
 
 struct frame kernel_code_frame(struct kernel_code *kernel, uint64_t address, uint64_t time_ns);
+
+/* For a frame from /proc, which hides addresses. With "" it has no name either. */
+struct frame kernel_code_frame_named(struct kernel_code *kernel, const char *name);
 
 /* NULL while the kernel's symbols are being read, which the first call starts with a frame at `address`. If they cannot
  * be read, there are no landmarks. */

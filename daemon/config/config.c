@@ -7,8 +7,11 @@
 #include "common/parse.h"
 #include "common/socket-path.h"
 #include "common/time-expr.h"
+#include "common/wait-reason.h"
 
 #define DEFAULT_FREQUENCY 99
+#define DEFAULT_WAIT_FREQUENCY 1
+#define DEFAULT_WAIT_BUDGET 12000
 #define DEFAULT_HISTORY_AGE_NS (NS_PER_S * 7 * 86400)
 #define DEFAULT_HISTORY_SIZE (1024 * MIB)
 
@@ -149,13 +152,12 @@ static int set_history_size(void *target, const char *value, struct complaint *w
 	return parse_size(value, MIB, MIB * MIB, &config->history_size, why);
 }
 
-static int set_cpu_budget(void *target, const char *value, struct complaint *why)
+static int set_share_of_core(const struct config *config, uint64_t *setting, const char *value, struct complaint *why)
 {
-	struct config *config = target;
 	double percent;
 	char *unit;
 
-	if (restores_default(config, &config->cpu_budget, value) || turns_off(&config->cpu_budget, value))
+	if (restores_default(config, setting, value) || turns_off(setting, value))
 		return 0;
 	percent = strtod(value, &unit);
 	if (!streq(unit + strspn(unit, " "), "%") || !(percent >= 0.01 && percent <= 1000))
@@ -163,8 +165,27 @@ static int set_cpu_budget(void *target, const char *value, struct complaint *why
 				"'%s' is not a share of one core from 0.01%% to 1000%%. Write it like 2%% or 0.5%%, or "
 				"say off.",
 				value);
-	config->cpu_budget = (uint64_t)(percent * 1e4 + 0.5);
+	*setting = (uint64_t)(percent * 1e4 + 0.5);
 	return 0;
+}
+
+static int set_cpu_budget(void *target, const char *value, struct complaint *why)
+{
+	return set_share_of_core(target, &((struct config *)target)->cpu_budget, value, why);
+}
+
+static int set_wait_budget(void *target, const char *value, struct complaint *why)
+{
+	return set_share_of_core(target, &((struct config *)target)->wait_budget, value, why);
+}
+
+static int set_wait_frequency(void *target, const char *value, struct complaint *why)
+{
+	struct config *config = target;
+
+	if (restores_default(config, &config->wait_frequency, value) || turns_off(&config->wait_frequency, value))
+		return 0;
+	return parse_frequency(value, WAIT_FREQUENCY_MAX, &config->wait_frequency, why);
 }
 
 static int set_memory_budget(void *target, const char *value, struct complaint *why)
@@ -250,6 +271,10 @@ static const struct opt opts[] = {
 	{ "ring-size", 0, "SIZE", "Each CPU's buffer for samples (by the rate: 2M at 99 Hz)", set_ring_size },
 	{ "cpu-budget", 0, "PERCENT", "Lower the rate above this share of one core (5%, more at a high rate)",
 	  set_cpu_budget },
+	{ "wait-frequency", 0, "HZ", "Visits a second of each thread, to see what it waits for (1), or off",
+	  set_wait_frequency },
+	{ "wait-budget", 0, "PERCENT", "Visit only a part of the threads above this share of one core (1.2%)",
+	  set_wait_budget },
 	{ "memory-budget", 0, "SIZE", "Drop caches above this much memory (256M, and 2M a CPU)", set_memory_budget },
 	{ "debuginfod", 0, "URLS", "Fetch missing debug files from these servers", set_debuginfod_urls },
 	{ "replay", 0, "PERF.DATA", "Read a recording (- for a pipe) instead of the kernel, then serve it",
@@ -265,6 +290,8 @@ static const struct config_key keys[] = {
 	{ "StackSize", set_stack_size },
 	{ "RingSize", set_ring_size },
 	{ "CPUBudget", set_cpu_budget },
+	{ "WaitFrequency", set_wait_frequency },
+	{ "WaitBudget", set_wait_budget },
 	{ "MemoryBudget", set_memory_budget },
 	{ "Socket", set_socket },
 	{ "Group", set_group },
@@ -300,6 +327,8 @@ static void fill_unset(struct config *config, struct config *from)
 	fill_number(&config->stack_size, from->stack_size, STACK_SIZE_MAX);
 	fill_number(&config->ring_size, from->ring_size, 0);
 	fill_number(&config->cpu_budget, from->cpu_budget, 0);
+	fill_number(&config->wait_frequency, from->wait_frequency, DEFAULT_WAIT_FREQUENCY);
+	fill_number(&config->wait_budget, from->wait_budget, DEFAULT_WAIT_BUDGET);
 	fill_number(&config->memory_budget, from->memory_budget, 0);
 	fill_number(&config->history_age_ns, from->history_age_ns, DEFAULT_HISTORY_AGE_NS);
 	fill_number(&config->history_size, from->history_size, DEFAULT_HISTORY_SIZE);

@@ -20,8 +20,8 @@ DEFINE_VEC(event_setting_vec, struct event_setting);
 struct config {
 	char *file, *socket, *group, *state_directory, *cgroup, *replay, *debuginfod_urls;
 	uint64_t frequency, stack_size, ring_size;
-	/* These may be SETTING_OFF. The CPU budget is in millionths of a core. */
-	uint64_t history_age_ns, history_size, cpu_budget, memory_budget;
+	/* These may be SETTING_OFF. The budgets of CPU time are in millionths of a core. */
+	uint64_t history_age_ns, history_size, cpu_budget, memory_budget, wait_frequency, wait_budget;
 	gid_t group_id; /* NO_GROUP if there is none */
 	enum command_lines command_lines;
 	bool has_command_lines, is_check;

@@ -23,6 +23,8 @@ struct history {
 	uint64_t closed_at; /* what is earlier has gone to the store, so a late sample counts as of this time */
 	uint64_t n_dropped; /* segments; added to a segment's index, it gives a number that lasts */
 	size_t max_bytes;
+	size_t n_waiters;      /* threads that wait now. Each adds to that bound, so that none crowds samples out. */
+	uint64_t last_wait_at; /* when a wait last began */
 	struct history_totals totals_by_event[EVENTS_MAX];
 };
 
@@ -40,6 +42,30 @@ void history_pass_over(struct history *history, const struct record *record);
 
 /* For RECORD_LOST and RECORD_THROTTLED. */
 void history_add_missing(struct history *history, const struct record *record);
+
+/* Where a thread's wait was last counted. A zeroed mark is nowhere. */
+struct row_mark {
+	uint32_t segment; /* its lasting number plus one */
+	uint32_t row;
+};
+
+/* One period of visits, which counts as of its beginning. */
+struct wait_period {
+	uint32_t second;
+	uint16_t event;
+	uint64_t weight;
+};
+
+struct wait_period history_wait_period(const struct history *history, const struct thread_visit *visit);
+
+/* Once for each period, before its waits. A wait that is not added for want of memory stays tallied as taken. */
+void history_tally_waits(struct history *history, struct wait_period period, struct tally tally);
+
+/* Counts the same task, stack and CPU as at the mark, and moves that. False if the wait must be added afresh. */
+bool history_repeat_wait(struct history *history, struct wait_period period, struct row_mark *mark);
+
+struct row_mark history_add_wait(struct history *history, struct wait_period period, const struct task *task,
+				 const struct stack *stack, uint16_t cpu);
 
 /* The sum over a set of events, such as ALL_EVENTS. */
 struct history_totals history_totals(const struct history *history, uint32_t events);

@@ -1,6 +1,6 @@
 #include "daemon/history/segment.h"
 
-/* Roughly what a task keeps alive of its process, with a long command line. */
+/* Roughly what a task keeps alive of its process, with a long command line. One that waits is mostly alive anyway. */
 #define IDENTITY_BYTES 512
 
 static void drop_indexes(struct segment *segment)
@@ -38,7 +38,7 @@ void segment_done(struct segment *segment)
 size_t segment_bytes(const struct segment *segment)
 {
 	size_t code = image_vec_bytes(&segment->images) + stack_tree_bytes(&segment->stacks);
-	size_t tasks = task_vec_bytes(&segment->tasks) + segment->tasks.n * IDENTITY_BYTES;
+	size_t tasks = task_vec_bytes(&segment->tasks) + (segment->tasks.n - segment->n_waiting_tasks) * IDENTITY_BYTES;
 	size_t counts = row_vec_bytes(&segment->rows) + tally_hash_bytes(&segment->tallies);
 	size_t indexes = index_hash_bytes(&segment->image_ids) + task_hash_bytes(&segment->task_ids) +
 			 row_hash_bytes(&segment->row_ids);
@@ -80,6 +80,7 @@ int segment_push_task(struct segment *segment, const struct task *task)
 		return -ENOMEM;
 	identity_ref(task->identity);
 	cgroup_ref(task->cgroup);
+	segment->n_waiting_tasks += task->wait_reason != 0;
 	return 0;
 }
 
@@ -181,4 +182,15 @@ int segment_add(struct segment *segment, uint32_t second, const struct task *tas
 	}
 	tally->taken++;
 	return 0;
+}
+
+int segment_add_wait(struct segment *segment, struct row row, const struct task *task, const struct stack *stack)
+{
+	uint32_t task_id = intern_task(segment, task);
+
+	row.key.task = task_id - 1;
+	row.key.stack = intern_stack(segment, stack);
+	if (task_id == 0 || row.key.stack == 0 || !segment_ensure_tally(segment, row.key.second, row.key.event))
+		return -ENOMEM;
+	return row_vec_push(&segment->rows, row);
 }

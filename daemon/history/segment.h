@@ -15,10 +15,12 @@ struct row_key {
 	uint16_t cpu, event;
 };
 
-/* The samples that have one key. */
+/* The samples that have one key. A thread that sleeps on would fill a row in every second, so a row can repeat. */
 struct row {
 	struct row_key key;
-	uint64_t samples, weight;
+	uint32_t samples;
+	uint32_t n_repeats; /* so many further seconds have as many samples and as much weight each */
+	uint64_t weight;
 };
 
 /* How many samples were and were not taken, of all tasks. */
@@ -47,6 +49,7 @@ struct segment {
 	struct tally_hash tallies;
 	uint32_t tallied_events; /* the set of those that have a tally */
 	uint32_t first_second, last_second;
+	uint32_t n_waiting_tasks;
 
 	/* These hold indexes plus one, and go when the segment is sealed. */
 	struct index_hash image_ids;
@@ -63,6 +66,9 @@ void segment_seal(struct segment *segment);
 /* The stack must have a frame, or be truncated. */
 int segment_add(struct segment *segment, uint32_t second, const struct task *task, const struct stack *stack,
 		const struct sample *sample);
+
+/* Appends a row that no other sample joins, and fills in its task and its stack. It tallies nothing. */
+int segment_add_wait(struct segment *segment, struct row row, const struct task *task, const struct stack *stack);
 
 /* Appends the task even if there is an equal one. */
 int segment_push_task(struct segment *segment, const struct task *task);
@@ -94,4 +100,9 @@ static inline void tally_add(struct tally *sum, const struct tally *tally)
 	sum->taken += tally->taken;
 	sum->lost += tally->lost;
 	sum->throttled += tally->throttled;
+}
+
+static inline bool tally_is_empty(const struct tally *tally)
+{
+	return tally->taken + tally->lost + tally->throttled == 0;
 }

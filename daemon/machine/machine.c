@@ -100,6 +100,7 @@ struct process *machine_resolve(struct machine *machine, const struct record *sa
 	if (!process || process->begin_ns > sample->time_ns)
 		return NULL;
 
+	process->is_sampled = true;
 	check_dumpable(machine, process, sample->time_ns);
 	machine_complete(machine, process, true);
 	if (!process->is_wanted)
@@ -227,7 +228,7 @@ void machine_sweep(struct machine *machine, uint64_t now_ns)
 			slot->value->jit = jit;
 			if (slot->value != process)
 				process_inherit_interpreter(slot->value, process);
-		} else if (process->is_wanted &&
+		} else if (TAKE(process->is_sampled, false) &&
 			   (!machine->host.hears_of_owners || process->identity->debuggable == DEBUGGABLE_YES)) {
 			/* Nothing reports a change of its groups or capabilities, which can forbid debuggers. */
 			machine_describe_again(machine, process);

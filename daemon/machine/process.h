@@ -38,6 +38,7 @@ struct process {
 
 	struct process *earlier; /* of the same pid */
 	bool is_wanted;          /* its files are opened as soon as they are mapped */
+	bool is_sampled;         /* since the last sweep */
 	bool is_missing;         /* the last sweep did not find it */
 	bool is_out_of_date;     /* it ran code that no map covers, after an mremap() or a time outside the cgroup */
 	unsigned n_descriptions, n_opened_ahead;

@@ -10,9 +10,6 @@
 #include "daemon/capture/bpf/copier.h"
 #include "daemon/roles/protocol.h"
 
-/* PROC_PID_INIT_INO in the kernel. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
-
 static const _Alignas(uint64_t) unsigned char compiled[] = {
 #include "daemon/copier.inc"
 };
@@ -23,6 +20,7 @@ static struct copier_settings settings;
 /* The first has only the programs that find their way about a task, and makes the maps that the others share. */
 static struct bpf_object *base, *instances[COPIER_INSTANCES];
 static uint64_t latest_attempts[COPIER_INSTANCES];
+static _Atomic int recipes_fd = -1;
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close);
 
@@ -116,6 +114,7 @@ static int load_base(void)
 	settings.registers_offset = (uint16_t)r;
 #endif
 	base = TAKE_PTR(object);
+	recipes_fd = bpf_object__find_map_fd_by_name(base, "profd_recipes");
 	return 0;
 }
 
@@ -151,7 +150,7 @@ static int open_locked(const struct copier_request *request)
 	if (r < 0)
 		return r;
 	if (request->part == COPIER_RECIPES)
-		return duplicate(bpf_object__find_map_fd_by_name(base, "profd_recipes"));
+		return duplicate(recipes_fd);
 	/* Its event would displace that of the set which has the instance now. */
 	if (request->attempt < latest_attempts[request->instance])
 		return -ESTALE;
@@ -172,6 +171,11 @@ static int open_part(const struct copier_request *request)
 	fd = open_locked(request);
 	pthread_mutex_unlock(&lock);
 	return fd;
+}
+
+int copier_recipes_fd(void)
+{
+	return recipes_fd;
 }
 
 int copier_serve_open(struct call *call)

@@ -7,3 +7,9 @@
 #include "daemon/opener/pool.h"
 
 int copier_serve_open(struct call *call);
+
+/* The map of the recipes, which is never closed. Negative until the loop has first asked for it. */
+int copier_recipes_fd(void);
+
+/* PROC_PID_INIT_INO in the kernel. */
+#define FIRST_PID_NAMESPACE 0xeffffffcU

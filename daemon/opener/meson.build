@@ -13,6 +13,9 @@ sources = files(
   'opener.c',
   'pool.c',
   'process-read.c',
+  'visit-bpf.c',
+  'visit-proc.c',
+  'visits.c',
 )
 uses = ['common', 'daemon/capture', 'daemon/capture/bpf', 'daemon/files', 'daemon/roles', 'daemon/runtime']
 libraries = [libbpf, threads]

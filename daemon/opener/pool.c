@@ -23,7 +23,7 @@
  * process is still read within 100 ms. */
 #define PATIENCE_NS (2 * NS_PER_MS)
 
-struct thread_state {
+struct pool_thread {
 	uint64_t began_ns; /* its present call; 0 while it is free */
 	uint64_t device;   /* that the call needs, or 0 */
 };
@@ -42,7 +42,7 @@ static struct {
 	/* It is never held across a call that can block. */
 	pthread_mutex_t lock;
 	pthread_cond_t thread_freed;
-	struct thread_state threads[THREADS_MAX];
+	struct pool_thread threads[THREADS_MAX];
 	unsigned n_threads, n_busy;
 	STAILQ_HEAD(, queued_call) queue;
 	bool is_timer_set;
@@ -58,7 +58,7 @@ static struct {
 	.queue = STAILQ_HEAD_INITIALIZER(pool.queue),
 };
 
-static __thread struct thread_state *own_state;
+static __thread struct pool_thread *own_state;
 
 /* Under the lock. A delay of 0 stops the timer. */
 static void set_timer(uint64_t delay_ns)
@@ -143,7 +143,7 @@ static unsigned count_stuck(uint64_t device)
 	unsigned n = 0;
 
 	for (unsigned i = 0; i < pool.n_threads; i++) {
-		const struct thread_state *thread = &pool.threads[i];
+		const struct pool_thread *thread = &pool.threads[i];
 		bool is_stuck = thread->began_ns != 0 && now_ns > thread->began_ns + STUCK_NS;
 
 		if (is_stuck && (device == 0 || thread->device == device))
@@ -172,6 +172,7 @@ int pool_start_thread(void *(*run)(void *userdata), void *userdata)
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	r = pthread_create(&thread, &attributes, run, userdata);
 	pthread_attr_destroy(&attributes);
 	return -r;
@@ -230,7 +231,7 @@ static struct queued_call *begin_call(void)
 	queued = STAILQ_FIRST(&pool.queue);
 	if (queued) {
 		STAILQ_REMOVE_HEAD(&pool.queue, entry);
-		*own_state = (struct thread_state){ .began_ns = monotonic_ns() };
+		*own_state = (struct pool_thread){ .began_ns = monotonic_ns() };
 		pool.n_busy++;
 		prepare_relief();
 	}

@@ -38,5 +38,5 @@ static inline int call_answer_with(struct call *call, const void *body, size_t s
  * already stuck there, so that one dead mount cannot take all the threads. */
 int call_enter_device(struct call *call, struct inode_id inode);
 
-/* For a thread outside the pool, with a stack as small as theirs. It never ends. */
+/* For a thread outside the pool, with a stack as small as theirs. Nothing joins it. */
 int pool_start_thread(void *(*run)(void *userdata), void *userdata);

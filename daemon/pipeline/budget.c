@@ -58,6 +58,9 @@ static void check_source(struct source *source, uint64_t now_ns)
 	/* Someone has asked for what a session costs. */
 	if (last.span_ns == 0 || !LIST_EMPTY(&pipeline->sessions))
 		return;
+	/* The first visits have the helpers read every program on the machine, which no lower rate would spare them. */
+	if (source->number == 0 && now_ns < pipeline->recorder.waits.busy_until_ns)
+		return;
 	window = (struct budget_window){
 		.span_ns = now_ns - last.span_ns,
 		.cpu_ns = ns_minus(source->totals.cpu_ns, last.cpu_ns),
@@ -65,6 +68,13 @@ static void check_source(struct source *source, uint64_t now_ns)
 	};
 	if (rate_governor_observe(&source->governor, cores, window))
 		source->kind->slow_down(source, window, slowdown);
+}
+
+void budget_charge_waits(struct pipeline *pipeline, uint64_t cpu_ns)
+{
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->has_waits && source->kind->cpu_budget)
+			source->cpu_ns += cpu_ns;
 }
 
 void budget_check_cpu(struct pipeline *pipeline, uint64_t now_ns)

@@ -17,6 +17,9 @@ static inline bool budget_times_source(const struct source *source)
 	return source->number > 0 && source->kind->cpu_budget;
 }
 
+/* For work on waits that is not done in their source's own calls. */
+void budget_charge_waits(struct pipeline *pipeline, uint64_t cpu_ns);
+
 /* About once a second. */
 void budget_check_cpu(struct pipeline *pipeline, uint64_t now_ns);
 

@@ -10,10 +10,10 @@
 /* No sample from before this time has yet to be resolved against the model. */
 static uint64_t oldest_unresolved_ns(const struct pipeline *pipeline, uint64_t now_ns)
 {
-	uint64_t oldest_ns = MIN(now_ns, recorder_oldest_waiting_ns(&pipeline->recorder));
+	uint64_t oldest_ns = MIN(now_ns, recorder_oldest_unrecorded_ns(&pipeline->recorder));
 
 	SESSION_FOREACH(session, pipeline)
-		oldest_ns = MIN(oldest_ns, recorder_oldest_waiting_ns(&session->recorder));
+		oldest_ns = MIN(oldest_ns, recorder_oldest_unrecorded_ns(&session->recorder));
 	return oldest_ns;
 }
 
@@ -66,7 +66,7 @@ void chores_run(struct pipeline *pipeline, uint64_t now_ns)
 	machine_expire(pipeline->model.machine, oldest_unresolved_ns(pipeline, now_ns));
 	catalog_expire(pipeline->model.catalog, now_ns);
 	if (pipeline->archive)
-		archive_tick(pipeline->archive, recorder_oldest_waiting_ns(recorder), now_ns);
+		archive_tick(pipeline->archive, recorder_oldest_unrecorded_ns(recorder), now_ns);
 	request_names_if_due(pipeline, now_ns);
 	history_expire(&recorder->history, ns_minus(now_ns, HISTORY_NS));
 	warn_of_gaps(pipeline, now_ns);

@@ -2,6 +2,7 @@ sources = files(
   'budget.c',
   'chores.c',
   'idle-task.c',
+  'model.c',
   'pass.c',
   'pipeline.c',
   'rate-governor.c',
@@ -9,6 +10,7 @@ sources = files(
   'scanner.c',
   'session.c',
   'source.c',
+  'wait-table.c',
 )
 uses = [
   'common',
@@ -16,6 +18,7 @@ uses = [
   'daemon/capture/perf',
   'daemon/capture/proc',
   'daemon/catalog',
+  'daemon/code',
   'daemon/config',
   'daemon/history',
   'daemon/loop',
@@ -25,5 +28,6 @@ uses = [
   'daemon/roles',
   'daemon/store/loop',
   'daemon/unwind',
+  'daemon/waits',
 ]
 libraries = []

@@ -70,12 +70,26 @@ static void read_samples(struct pipeline *pipeline, uint64_t until_ns)
 	}
 }
 
+static void retry_waits(struct pipeline *pipeline, uint64_t give_up_ns)
+{
+	uint64_t cpu_ns;
+
+	if (pipeline->recorder.waits.n_pending == 0)
+		return;
+	cpu_ns = thread_cpu_ns(pipeline);
+	wait_table_retry(&pipeline->recorder.waits, give_up_ns);
+	budget_charge_waits(pipeline, thread_cpu_ns(pipeline) - cpu_ns);
+}
+
 /* `now_ns` is 0 if no sample is to be given up. */
 static void retry_samples(struct pipeline *pipeline, uint64_t now_ns)
 {
 	recorder_retry(&pipeline->recorder, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
-	SESSION_FOREACH(session, pipeline)
+	retry_waits(pipeline, ns_minus(now_ns, SAMPLE_WAIT_MAX_NS));
+	SESSION_FOREACH(session, pipeline) {
 		recorder_retry(&session->recorder, ns_minus(now_ns, SESSION_WAIT_MAX_NS));
+		wait_table_retry(&session->recorder.waits, ns_minus(now_ns, SESSION_WAIT_MAX_NS));
+	}
 	/* Unlike a file's, an interpreter's names can be gone at any moment. */
 	interpreters_work(&pipeline->model.catalog->interpreters);
 }
@@ -144,7 +158,7 @@ static void on_retry(void *userdata)
 	struct jobs *jobs = &pipeline->model.catalog->jobs;
 
 	/* Reading the thread's CPU time is a system call, and mostly there is nothing to do. */
-	if (pipeline->recorder.n_waiting > 0 || !LIST_EMPTY(&pipeline->sessions) || jobs->has_new_dsos) {
+	if (recorder_count_waiting(&pipeline->recorder) > 0 || !LIST_EMPTY(&pipeline->sessions) || jobs->has_new_dsos) {
 		uint64_t cpu_ns = thread_cpu_ns(pipeline);
 
 		retry_samples(pipeline, 0);
@@ -171,7 +185,7 @@ static void observe_reply(void *userdata, enum message_type type)
 static bool has_been_quiet(struct pipeline *pipeline, uint64_t span_ns)
 {
 	struct pass *pass = &pipeline->pass;
-	uint64_t n_samples = history_totals(&pipeline->recorder.history, ALL_EVENTS).samples;
+	uint64_t n_samples = pipeline_sample_totals(pipeline).samples;
 	uint64_t n_new_samples = n_samples - pass->n_samples_at_beat;
 	uint64_t n_side_band_records = pass->n_side_band_records;
 
@@ -179,8 +193,8 @@ static bool has_been_quiet(struct pipeline *pipeline, uint64_t span_ns)
 	pass->n_side_band_records = 0;
 	if (n_side_band_records > 0 || n_new_samples > QUIET_SAMPLES_MAX * MAX(span_ns / BEAT_NS, 1))
 		return false;
-	return pipeline->is_ready && pipeline->recorder.n_waiting == 0 && LIST_EMPTY(&pipeline->sessions) &&
-	       scanner_is_idle(&pipeline->scanner);
+	return pipeline->is_ready && recorder_count_waiting(&pipeline->recorder) == 0 &&
+	       LIST_EMPTY(&pipeline->sessions) && scanner_is_idle(&pipeline->scanner);
 }
 
 static bool begin_back_off(struct pipeline *pipeline)

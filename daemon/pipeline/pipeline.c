@@ -8,6 +8,9 @@
 #define STOP_STORE_NS (30 * NS_PER_S)
 #define STOP_POLL_NS (2 * NS_PER_MS)
 
+/* A question about waits ends with the last visit, unless that is longer ago. */
+#define VISIT_LAG_MAX_NS (3 * NS_PER_S)
+
 size_t pipeline_names_pending(const struct pipeline *pipeline)
 {
 	return catalog_names_pending(pipeline->model.catalog) + machine_cgroups(pipeline->model.machine)->n_pending;
@@ -20,11 +23,12 @@ static void store_the_rest_once_named(struct pipeline *pipeline, uint64_t waited
 
 	pass_run(pipeline);
 	jobs_request_names(&pipeline->model.catalog->jobs);
-	has_names = recorder->n_waiting == 0 && pipeline_names_pending(pipeline) == 0;
+	has_names = recorder_count_waiting(recorder) == 0 && pipeline_names_pending(pipeline) == 0;
 	if (!has_names && pipeline->stop.waits_for_names && waited_ns <= STOP_NAMES_NS)
 		return;
 	pipeline->stop.is_storing = true;
 	recorder_retry(recorder, FOREVER_NS);
+	wait_table_retry(&recorder->waits, FOREVER_NS);
 	archive_finish(pipeline->archive, pipeline->until_ns);
 }
 
@@ -233,6 +237,9 @@ void pipeline_take_config(struct pipeline *pipeline, struct config *config)
 	if (fetcher_set_servers(&pipeline->model.catalog->jobs.fetcher, config->debuginfod_urls) < 0)
 		log_oom();
 	budget_start_over(pipeline);
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->reconfigure)
+			source->kind->reconfigure(source);
 }
 
 void pipeline_rebuild_model(struct pipeline *pipeline)
@@ -263,6 +270,22 @@ static int list_holders(const void *machine, uint32_t pid, uint64_t since_ns, ui
 	return machine_list_holders(machine, pid, since_ns, until_ns, out);
 }
 
+/* A visit stands for its whole period, so a part of a second would have all of one or none. */
+static void end_with_visit(const struct pipeline *pipeline, struct query *query)
+{
+	uint64_t visited_ns = pipeline->recorder.waits.until_ns + NS_PER_MS;
+
+	if (visited_ns + VISIT_LAG_MAX_NS > query->now_ns)
+		query->now_ns = MIN(query->now_ns, visited_ns);
+	query->now_ns -= timebase_at(&query->history->timebase, query->now_ns) % NS_PER_S;
+	query->ends_with_visit = true;
+}
+
+struct history_totals pipeline_sample_totals(const struct pipeline *pipeline)
+{
+	return history_totals(&pipeline->recorder.history, ~event_list_of_waits(&pipeline->events.all));
+}
+
 void pipeline_fill_query(const struct pipeline *pipeline, const struct session *session, struct query *query)
 {
 	query->command_lines = machine_command_lines(pipeline->model.machine);
@@ -277,6 +300,8 @@ void pipeline_fill_query(const struct pipeline *pipeline, const struct session *
 		query->history = &pipeline->recorder.history;
 		query->now_ns = pipeline->until_ns;
 		query->archive = pipeline->archive ? archive_state(pipeline->archive) : NULL;
+		if (filter_has_waits(&query->filter) && !pipeline_has_own_time(pipeline))
+			end_with_visit(pipeline, query);
 	}
 }
 

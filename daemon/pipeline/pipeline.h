@@ -108,6 +108,9 @@ void pipeline_fill_query(const struct pipeline *pipeline, const struct session *
 /* For a forked copy, which cannot reach the helpers: nothing is asked of them from now on. */
 void pipeline_freeze(struct pipeline *pipeline);
 
+/* Of all events but the waits. */
+struct history_totals pipeline_sample_totals(const struct pipeline *pipeline);
+
 /* The sites, JITs and cgroups whose names are on their way. */
 size_t pipeline_names_pending(const struct pipeline *pipeline);
 

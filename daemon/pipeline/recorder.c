@@ -1,13 +1,5 @@
 #include "daemon/pipeline/recorder.h"
 
-struct waiting_sample {
-	TAILQ_ENTRY(waiting_sample) entry;
-	struct unwind_progress progress;
-	struct record record; /* its cursors point into `bytes` */
-	size_t size;          /* without the progress */
-	uint8_t bytes[];
-};
-
 void recorder_init(struct recorder *recorder, struct model model, struct recorder_settings settings)
 {
 	/* The stack is large, and is filled before it is used. */
@@ -16,66 +8,42 @@ void recorder_init(struct recorder *recorder, struct model model, struct recorde
 	recorder->waiting_bytes_max = settings.waiting_bytes;
 	history_init(&recorder->history, settings.begin_ns, settings.history_bytes);
 	TAILQ_INIT(&recorder->waiting);
+	wait_table_init(&recorder->waits, &recorder->model, &recorder->history, &recorder->stack,
+			settings.waiting_bytes);
 }
 
-static size_t bytes_of(const struct waiting_sample *waiting)
-{
-	return waiting->size + unwind_progress_bytes(&waiting->progress);
-}
-
-static void dismiss(struct recorder *recorder, struct waiting_sample *waiting)
+static void dismiss(struct recorder *recorder, struct held_sample *waiting)
 {
 	TAILQ_REMOVE(&recorder->waiting, waiting, entry);
 	recorder->n_waiting--;
-	recorder->waiting_bytes -= bytes_of(waiting);
-	unwind_progress_done(&waiting->progress);
-	free(waiting);
+	recorder->waiting_bytes -= held_sample_bytes(waiting);
+	held_sample_free(waiting);
 }
 
 void recorder_done(struct recorder *recorder)
 {
-	for (struct waiting_sample *waiting = TAILQ_FIRST(&recorder->waiting), *next; waiting; waiting = next) {
+	for (struct held_sample *waiting = TAILQ_FIRST(&recorder->waiting), *next; waiting; waiting = next) {
 		next = TAILQ_NEXT(waiting, entry);
 		dismiss(recorder, waiting);
 	}
 	assert(recorder->waiting_bytes == 0);
+	wait_table_done(&recorder->waits);
 	carried_counts_done(&recorder->carried);
 	history_done(&recorder->history);
-}
-
-static struct unwind_request request_for(const struct recorder *recorder, const struct record *record)
-{
-	return (struct unwind_request){
-		.record = record,
-		.catalog = recorder->model.catalog,
-		.memory = recorder->model.memory,
-	};
 }
 
 static bool try_to_record_task(struct recorder *recorder, const struct record *record, bool can_wait,
 			       struct unwind_progress *progress)
 {
-	struct machine *machine = recorder->model.machine;
-	struct process *process = machine_resolve(machine, record);
-	struct cgroup *cgroup = cgroups_resolve(machine_cgroups(machine), record->sample.cgroup_id, record->time_ns);
-	struct unwind_request request = request_for(recorder, record);
 	struct sample_weight weights[EVENTS_MAX];
+	struct resolved resolved;
 	struct record weighted;
-	struct task task;
 
-	if (can_wait && process && process->knowledge == KNOWN_SOON)
+	if (!model_resolve(&recorder->model, record, can_wait, progress, &recorder->stack, &resolved))
 		return false;
-	request.process = process;
-	request.can_wait = can_wait;
-	if (!unwind(&request, progress, &recorder->stack))
-		return false;
-	if (process && !record->sample.in_kernel && !recorder->stack.frames[0].image)
-		process->is_out_of_date = true;
-
-	task = task_of_sample(record, process, cgroup);
 	weighted = *record;
 	weighted.sample.weights = carried_counts_take(&recorder->carried, &record->sample, weights);
-	history_add(&recorder->history, &weighted, &task, &recorder->stack);
+	history_add(&recorder->history, &weighted, &resolved.task, &recorder->stack);
 	return true;
 }
 
@@ -83,7 +51,7 @@ static void record_interrupt(struct recorder *recorder, const struct record *rec
 {
 	struct task task = task_of_interrupt(interrupt_name(activity.kind));
 	struct record interrupt = *record;
-	struct unwind_request request = request_for(recorder, &interrupt);
+	struct unwind_request request = { .record = &interrupt, .catalog = recorder->model.catalog };
 
 	interrupt.sample.kernel_chain = activity.kernel_chain;
 	(void)unwind(&request, &(struct unwind_progress){}, &recorder->stack);
@@ -115,22 +83,22 @@ static bool try_to_record(struct recorder *recorder, const struct record *record
 	return true;
 }
 
-static void retry(struct recorder *recorder, struct waiting_sample *waiting, bool can_wait)
+static void retry(struct recorder *recorder, struct held_sample *waiting, bool can_wait)
 {
 	bool is_recorded;
 
 	if (can_wait && !unwind_is_worth_resuming(&waiting->progress))
 		return;
-	recorder->waiting_bytes -= bytes_of(waiting);
+	recorder->waiting_bytes -= held_sample_bytes(waiting);
 	is_recorded = try_to_record(recorder, &waiting->record, can_wait, &waiting->progress);
-	recorder->waiting_bytes += bytes_of(waiting);
+	recorder->waiting_bytes += held_sample_bytes(waiting);
 	if (is_recorded)
 		dismiss(recorder, waiting);
 }
 
 static void keep_within_bound(struct recorder *recorder)
 {
-	for (struct waiting_sample *oldest = TAILQ_FIRST(&recorder->waiting), *next;
+	for (struct held_sample *oldest = TAILQ_FIRST(&recorder->waiting), *next;
 	     recorder->waiting_bytes > recorder->waiting_bytes_max; oldest = next) {
 		next = TAILQ_NEXT(oldest, entry);
 		retry(recorder, oldest, false);
@@ -139,7 +107,7 @@ static void keep_within_bound(struct recorder *recorder)
 
 void recorder_retry(struct recorder *recorder, uint64_t give_up_ns)
 {
-	for (struct waiting_sample *waiting = TAILQ_FIRST(&recorder->waiting), *next; waiting; waiting = next) {
+	for (struct held_sample *waiting = TAILQ_FIRST(&recorder->waiting), *next; waiting; waiting = next) {
 		next = TAILQ_NEXT(waiting, entry);
 		retry(recorder, waiting, waiting->record.time_ns >= give_up_ns);
 	}
@@ -148,7 +116,7 @@ void recorder_retry(struct recorder *recorder, uint64_t give_up_ns)
 
 uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)
 {
-	const struct waiting_sample *waiting;
+	const struct held_sample *waiting;
 	uint64_t oldest_ns = FOREVER_NS;
 
 	TAILQ_FOREACH(waiting, &recorder->waiting, entry)
@@ -156,58 +124,24 @@ uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder)
 	return oldest_ns;
 }
 
-/* NULL without memory. */
-static struct waiting_sample *copy_sample(const struct record *record, const struct unwind_progress *progress)
-{
-	struct record copy = *record;
-	struct cursor *parts[] = {
-		&copy.sample.kernel_chain, &copy.sample.user_chain, &copy.sample.registers,
-		&copy.sample.stack,        &copy.sample.weights,    &copy.sample.copy,
-	};
-	size_t size = sizeof(struct waiting_sample);
-	struct waiting_sample *waiting;
-	uint8_t *end;
-
-	if (progress->n_stack_bytes != 0)
-		copy.sample.stack.left = progress->n_stack_bytes;
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
-		size += parts[i]->left;
-	waiting = malloc(size);
-	if (!waiting)
-		return NULL;
-
-	end = waiting->bytes;
-	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		struct cursor *part = parts[i];
-
-		if (part->left > 0)
-			memcpy(end, part->at, part->left);
-		*part = cursor_over(end, part->left);
-		end += part->left;
-	}
-	waiting->record = copy;
-	waiting->size = size;
-	return waiting;
-}
-
 static void take_sample(struct recorder *recorder, const struct record *record)
 {
 	struct unwind_progress progress = {};
-	struct waiting_sample *waiting;
+	struct held_sample *waiting;
 
 	if (try_to_record(recorder, record, true, &progress))
 		return;
 
-	waiting = copy_sample(record, &progress);
+	waiting = held_sample_new(record, &progress);
 	if (!waiting) {
 		try_to_record(recorder, record, false, &progress);
 		unwind_progress_done(&progress);
 		return;
 	}
-	waiting->progress = progress;
+
 	TAILQ_INSERT_TAIL(&recorder->waiting, waiting, entry);
 	recorder->n_waiting++;
-	recorder->waiting_bytes += bytes_of(waiting);
+	recorder->waiting_bytes += held_sample_bytes(waiting);
 	keep_within_bound(recorder);
 }
 
@@ -216,6 +150,11 @@ void recorder_take(struct recorder *recorder, const struct record *record)
 	switch (record->type) {
 	case RECORD_SAMPLE:
 		take_sample(recorder, record);
+		break;
+	case RECORD_WAIT:
+	case RECORD_SAME_WAIT:
+	case RECORD_VISIT:
+		wait_table_take(&recorder->waits, record);
 		break;
 	case RECORD_LOST:
 	case RECORD_THROTTLED:

@@ -6,19 +6,11 @@
 
 #include "daemon/capture/perf/drain.h"
 #include "daemon/history/history.h"
-#include "daemon/machine/machine.h"
+
 #include "daemon/pipeline/idle-task.h"
-#include "daemon/unwind/unwind.h"
+#include "daemon/pipeline/wait-table.h"
 
-/* What samples are resolved against. All recorders share it. */
-struct model {
-	struct catalog *catalog;
-	struct machine *machine;
-	struct live_memory *memory;
-};
-
-struct waiting_sample;
-TAILQ_HEAD(waiting_list, waiting_sample);
+TAILQ_HEAD(waiting_list, held_sample);
 
 struct recorder {
 	struct model model;
@@ -26,7 +18,8 @@ struct recorder {
 	struct waiting_list waiting; /* in order of arrival */
 	size_t n_waiting, waiting_bytes, waiting_bytes_max;
 	struct carried_counts carried;
-	struct stack stack; /* of the sample that was last unwound */
+	struct wait_table waits; /* it has its own queue and bound, and is retried by itself */
+	struct stack stack;      /* of the sample that was last unwound */
 };
 
 struct recorder_settings {
@@ -50,3 +43,14 @@ void recorder_retry(struct recorder *recorder, uint64_t give_up_ns);
 
 /* The time of the oldest waiting sample, or FOREVER_NS. */
 uint64_t recorder_oldest_waiting_ns(const struct recorder *recorder);
+
+/* These two include the pending waits. */
+static inline size_t recorder_count_waiting(const struct recorder *recorder)
+{
+	return recorder->n_waiting + recorder->waits.n_pending;
+}
+
+static inline uint64_t recorder_oldest_unrecorded_ns(const struct recorder *recorder)
+{
+	return MIN(recorder_oldest_waiting_ns(recorder), wait_table_oldest_pending_ns(&recorder->waits));
+}

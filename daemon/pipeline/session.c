@@ -67,6 +67,8 @@ static bool is_wanted_without_pid(struct session *session, const struct record *
 
 static bool is_wanted_record(struct session *session, const struct record *record)
 {
+	if (record->type == RECORD_WAIT)
+		return is_wanted(session, record);
 	if (record->type != RECORD_SAMPLE)
 		return true;
 	if (sample_may_be_idle(record))
@@ -81,6 +83,8 @@ static void take_record(void *userdata, const struct record *record)
 	assert(session->state == SESSION_SAMPLING);
 	if (is_wanted_record(session, record))
 		recorder_take(&session->recorder, record);
+	else if (record->type == RECORD_WAIT)
+		wait_table_ignore(&session->recorder.waits, record->tid);
 	else
 		history_pass_over(&session->recorder.history, record);
 }
@@ -89,29 +93,41 @@ void session_attach(struct session *session, struct source *source, const struct
 {
 	source_attach(source, kind, session->pipeline);
 	source->sink = (struct record_sink){ .take = take_record, .userdata = session };
-	session->source = source;
+	assert(session->n_unready < ARRAY_SIZE(session->sources));
+	session->sources[session->n_unready++] = source;
+}
+
+static void free_sources(struct session *session)
+{
+	ARRAY_FOREACH(source, session->sources)
+		source_free(TAKE_PTR(*source));
 }
 
 void session_fail(struct session *session, int error)
 {
 	assert(error < 0);
-	source_free(TAKE_PTR(session->source));
+	free_sources(session);
 	session->on_started(session->userdata, error);
 }
 
-void session_begin(struct session *session, uint64_t begin_ns)
+void session_ready(struct session *session)
 {
 	struct pipeline *pipeline = session->pipeline;
 	struct recorder_settings settings = {
-		.begin_ns = begin_ns,
+		.begin_ns = loop_now_ns(pipeline->loop),
 		.history_bytes = HISTORY_BYTES_MAX,
 		.waiting_bytes = WAITING_BYTES_MAX,
 	};
 	int r;
 
 	assert(session->state == SESSION_OPENING);
+	if (--session->n_unready > 0)
+		return;
 	recorder_init(&session->recorder, pipeline->model, settings);
 	r = history_start_clock(&session->recorder.history, clocks_read(pipeline->loop->clock));
+	ARRAY_FOREACH(source, session->sources)
+		if (r == 0 && *source)
+			r = (*source)->kind->start(*source);
 	if (r < 0) {
 		session_fail(session, r);
 		return;
@@ -127,7 +143,7 @@ void session_stop(struct session *session)
 		return;
 	session->state = SESSION_STOPPED;
 	session->end_ns = session->pipeline->until_ns;
-	source_free(TAKE_PTR(session->source));
+	free_sources(session);
 }
 
 void session_free(struct session *session)
@@ -135,7 +151,7 @@ void session_free(struct session *session)
 	if (!session)
 		return;
 	LIST_REMOVE(session, entry);
-	source_free(session->source);
+	free_sources(session);
 	recorder_done(&session->recorder);
 	free(session);
 }
@@ -148,24 +164,35 @@ struct session *session_find(const struct pipeline *pipeline, uint64_t id)
 	return NULL;
 }
 
-/* The source that has the event, or else the first, which then complains of the name. */
-static struct source *source_for(const struct pipeline *pipeline, const char *event)
+/* The source that has the event, or else the first, which then complains of the name. NULL for waits alone. */
+static struct source *source_of_samples(const struct pipeline *pipeline, const struct filter *filter)
 {
+	if (streq(filter->event, WAIT_EVENT_NAME))
+		return NULL;
 	SOURCE_FOREACH(source, pipeline)
-		if (*event && source->events && event_list_find(source->events, event) >= 0)
+		if (*filter->event && source->events && event_list_find(source->events, filter->event) >= 0)
 			return source;
 	return TAILQ_FIRST(&pipeline->sources);
+}
+
+static struct source *source_of_waits(const struct pipeline *pipeline, const struct filter *filter)
+{
+	SOURCE_FOREACH(source, pipeline)
+		if (source->kind->has_waits && filter_has_waits(filter))
+			return source;
+	return NULL;
 }
 
 int session_new(struct pipeline *pipeline, const struct session_settings *settings, struct session **ret,
 		struct complaint *why)
 {
-	struct source *source = source_for(pipeline, settings->filter->event);
+	struct source *sources[] = { source_of_samples(pipeline, settings->filter),
+				     source_of_waits(pipeline, settings->filter) };
 	struct session *session;
 	unsigned n_others = 0;
 	int r;
 
-	if (!source->kind->open_session) {
+	if (sources[0] ? !sources[0]->kind->open_session : !sources[1]) {
 		complaint_set(why, "profd cannot record that event at a higher rate. Use 'profctl dump'.");
 		return -EOPNOTSUPP;
 	}
@@ -188,10 +215,12 @@ int session_new(struct pipeline *pipeline, const struct session_settings *settin
 	session->userdata = settings->userdata;
 	LIST_INSERT_HEAD(&pipeline->sessions, session, entry);
 
-	r = source->kind->open_session(source, session, settings->frequency, why);
-	if (r < 0) {
-		session_free(session);
-		return r;
+	ARRAY_FOREACH(source, sources) {
+		r = *source ? (*source)->kind->open_session(*source, session, settings, why) : 0;
+		if (r < 0) {
+			session_free(session);
+			return r;
+		}
 	}
 	*ret = session;
 	return 0;

@@ -1,7 +1,6 @@
-/* session: a recording session: one event at a higher rate, for one client, as "profctl record" asks for. The socket's
- * routes call it a closeup.
- * It is one more source in the pass, with a recorder and so a history of its own. It can therefore crowd nothing out,
- * and nothing of it is stored. It shares the model with history. */
+/* session: a recording session: one event, or wall time, at a higher rate, for one client, as "profctl record" asks
+ * for. The socket's routes call it a closeup. It is one more source in the pass, with a recorder and so a history of
+ * its own. It can therefore crowd nothing out, and nothing of it is stored. It shares the model with history. */
 #pragma once
 
 #include "common/filter.h"
@@ -17,7 +16,7 @@ enum session_state {
 
 struct session_settings {
 	const struct filter *filter;
-	uint64_t frequency;
+	uint64_t frequency, wait_frequency;
 	pid_t client;
 
 	/* Called once, with 0 when it samples, and never from within session_new(). After an error it may free the
@@ -36,8 +35,9 @@ struct session {
 	void *userdata;
 
 	enum session_state state;
-	struct source *source;      /* NULL once it is stopped */
-	struct event_roster events; /* just one, which the source fills in */
+	struct source *sources[2]; /* wall time takes both. They are NULL once it is stopped. */
+	unsigned n_unready;
+	struct event_roster events; /* one for each source, which fills it in */
 	struct recorder recorder;   /* zeroed while it is opening */
 	uint64_t n_matched;
 	uint64_t end_ns; /* once it is stopped */
@@ -53,7 +53,7 @@ int session_new(struct pipeline *pipeline, const struct session_settings *settin
 		struct complaint *why);
 void session_free(struct session *session);
 
-/* Frees its source, and keeps the samples that the last pass has read. */
+/* Frees its sources, and keeps the samples that the last pass has read. */
 void session_stop(struct session *session);
 
 /* NULL if there is none. */
@@ -64,6 +64,6 @@ struct session *session_find(const struct pipeline *pipeline, uint64_t id);
 /* Instead of source_attach(). The source's sink keeps what the filter may select. */
 void session_attach(struct session *session, struct source *source, const struct source_kind *kind);
 
-/* The source samples from `begin_ns` on, or has failed. Either call may end in the source being freed. */
-void session_begin(struct session *session, uint64_t begin_ns);
+/* Either call may end in the source being freed. */
+void session_ready(struct session *session);
 void session_fail(struct session *session, int error);

@@ -14,6 +14,7 @@
 
 struct pipeline;
 struct session;
+struct session_settings;
 struct source;
 
 /* A sentence for the log and for systemd. */
@@ -29,6 +30,9 @@ struct source_kind {
 	/* The records are of another time than ours, as a recording's are. Such a source is the only one. No pass runs:
 	 * the source calls pipeline_create_model() and source_announce() itself. */
 	bool has_own_time;
+
+	/* It has the waits, and so is the one that a session asks for those. */
+	bool has_waits;
 
 	/* While the process still has its capabilities. It calls source_attach() as soon as it has a state to free.
 	 * It logs its failures, and returns an exit status. */
@@ -65,9 +69,13 @@ struct source_kind {
 	 * reload succeeds or fails together with this source's use of it, so at most one source has this. */
 	uint64_t (*reload)(struct source *source);
 
-	/* Attaches another source, which samples for the session. It calls session_begin() once it does, or
-	 * session_fail(), but neither from within this call. */
-	int (*open_session)(struct source *source, struct session *session, uint64_t frequency, struct complaint *why);
+	/* The pipeline has taken a reloaded configuration. */
+	void (*reconfigure)(struct source *source);
+
+	/* Attaches another source for the session, and appends its event to the session's. It calls session_ready()
+	 * once its start() can make it sample at once, or session_fail(), but neither from within this call. */
+	int (*open_session)(struct source *source, struct session *session, const struct session_settings *settings,
+			    struct complaint *why);
 
 	/* Adds its keys to /v1/status. */
 	void (*describe)(const struct source *source, json_t *status);

@@ -105,11 +105,11 @@ static uint32_t add_frame(struct frame_table *table, struct profile_frame frame)
 	return id ? *id : 0;
 }
 
-static uint32_t add_mark(struct frame_table *table, enum frame_mark mark)
+static uint32_t add_mark(struct frame_table *table, const char *name)
 {
 	struct profile_frame frame = {};
 
-	if (add_function(table->profile, mark_names[mark], (struct profile_function){ .image = PROFILE_NO_IMAGE },
+	if (add_function(table->profile, name, (struct profile_function){ .image = PROFILE_NO_IMAGE },
 			 &frame.function) < 0)
 		return 0;
 	return add_frame(table, frame);
@@ -201,7 +201,7 @@ int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t
 	if (entry->frames[site] == 0 && entry->image)
 		entry->frames[site] = add_site(table, entry, &entry->image->sites.items[site]);
 	else if (entry->frames[site] == 0)
-		entry->frames[site] = add_mark(table, (enum frame_mark)site);
+		entry->frames[site] = add_mark(table, mark_names[site]);
 	*ret_frame = entry->frames[site] - 1;
 	return entry->frames[site] == 0 ? -ENOMEM : 0;
 }
@@ -233,4 +233,15 @@ int frame_table_hide_kernel(struct frame_table *table, uint32_t *ret_frame)
 		return -ENOMEM;
 	*ret_frame = table->hidden_kernel - 1;
 	return 0;
+}
+
+int frame_table_add_wait(struct frame_table *table, enum wait_reason reason)
+{
+	char name[32];
+
+	if (table->wait_frames[reason] != 0)
+		return 0;
+	snprintf(name, sizeof(name), WAIT_FRAME_PREFIX "%s]", wait_reason_name(reason));
+	table->wait_frames[reason] = add_mark(table, name);
+	return table->wait_frames[reason] == 0 ? -ENOMEM : 0;
 }

@@ -17,9 +17,11 @@ DEFINE_VEC(image_frames_vec, struct image_frames);
 
 struct frame_table {
 	struct profile *profile;
-	uint32_t hidden_kernel;        /* that frame plus one, once there is one */
-	bool with_addresses;           /* or else one frame stands for a whole function */
-	struct late_names *late_names; /* NULL if there are none */
+
+	uint32_t hidden_kernel;               /* that frame plus one, once there is one */
+	bool with_addresses;                  /* or else one frame stands for a whole function */
+	struct late_names *late_names;        /* NULL if there are none */
+	uint32_t wait_frames[N_WAIT_REASONS]; /* plus one, once there is one */
 	struct image_frames_vec images;
 	struct index_hash image_ids;
 	struct digest_hash frame_ids; /* plus one */
@@ -42,3 +44,6 @@ int frame_table_translate(struct frame_table *table, uint32_t image_id, uint32_t
 
 /* The frame that stands for all of the kernel, with no name or address of its own. */
 int frame_table_hide_kernel(struct frame_table *table, uint32_t *ret_frame);
+
+/* Sees to it that `wait_frames` has the reason's. */
+int frame_table_add_wait(struct frame_table *table, enum wait_reason reason);

@@ -43,21 +43,34 @@ static uint64_t memory_begin_at(const struct query *query)
 	return MAX(query->history->begin_at, MIN(stored_until_at, whole_second(ns_minus(now_at(query), HISTORY_NS))));
 }
 
-static int current_event(const struct query *query)
+static int choose_events(struct period *period, struct complaint *why)
 {
-	int event;
+	const struct event_roster *roster = period->query->events;
+	const char *name = period->query->filter.event;
+	bool is_wall = streq(name, WALL_EVENT_NAME);
+	int waits = event_list_find(&roster->all, WAIT_EVENT_NAME), event = (int)roster->first;
 
-	if (!*query->filter.event)
-		return (int)query->events->first;
-	event = event_list_find(&query->events->all, query->filter.event);
-	return event < 0 ? NO_EVENT : event;
-}
+	if (is_wall)
+		event = event_list_find_cpu_time(&roster->all, roster->first, roster->absent);
+	else if (*name)
+		event = event_list_find(&roster->all, name);
+	if (is_wall && event < 0)
+		return complain(why, NO_CLOCK_MESSAGE);
 
-static int event_in(const struct query *query, const struct stretch *stretch)
-{
-	int event = current_event(query);
-
-	return event == NO_EVENT || stretch->absent_events >> event & 1 ? NO_EVENT : event;
+	period->parts[0] = name;
+	STRING_SET(period->event.name, name);
+	if (event >= 0) {
+		period->parts[0] = roster->all.events[event].name;
+		period->event = stored_event_of(&roster->all, (size_t)event);
+		period->events = UINT32_C(1) << event;
+	}
+	if (is_wall) {
+		period->parts[1] = WAIT_EVENT_NAME;
+		STRING_SET(period->event.name, WALL_EVENT_NAME);
+		period->event.measure = MEASURE_WALL_TIME;
+		period->events = waits < 0 ? 0 : period->events | UINT32_C(1) << waits;
+	}
+	return 0;
 }
 
 static int complain_of_event(const struct query *query, struct complaint *why)
@@ -65,6 +78,11 @@ static int complain_of_event(const struct query *query, struct complaint *why)
 	const struct event_list *events = &query->events->all;
 	char names[256] = "";
 
+	if (filter_has_waits(&query->filter) && is_recording(query))
+		return complain(why, "A recording has no waits, only what perf has sampled.");
+	if (filter_has_waits(&query->filter))
+		return complain(
+			why, "profd has no waits for this period. 'profctl status' tells whether it visits threads.");
 	for (size_t i = 0, used = 0; i < events->n; i++, used = strlen(names))
 		if (!(query->events->absent >> i & 1))
 			snprintf(names + used, sizeof(names) - used, "%s%s", used > 0 ? ", " : "",
@@ -73,7 +91,7 @@ static int complain_of_event(const struct query *query, struct complaint *why)
 }
 
 /* There is always one, though it may be empty. */
-static int add_memory_spans(const struct query *query, struct span_vec *spans)
+static int add_memory_spans(const struct query *query, uint32_t events, struct span_vec *spans)
 {
 	const struct timebase *timebase = &query->history->timebase;
 	const struct stretch whole = { .end_at = FOREVER_NS };
@@ -89,7 +107,7 @@ static int add_memory_spans(const struct query *query, struct span_vec *spans)
 				     { begin_at, end_at, stretch->wall_offset_s, 1 },
 				     .run = timebase->run.id,
 				     .n_sleeps = stretch->n_sleeps,
-				     .event = event_in(query, stretch) };
+				     .events = stretch->absent_events & events ? 0 : events };
 
 		if (stretch->end_at > first_at && span_vec_push(spans, span) < 0)
 			return -ENOMEM;
@@ -188,7 +206,7 @@ struct query_reach query_reach_of(const struct query *query)
 	struct moment first = filter->since.kind != MOMENT_UNSET ? filter->since : filter->until;
 	struct interval asked;
 
-	if (add_memory_spans(query, &spans) < 0 || spans.n == 0)
+	if (add_memory_spans(query, 0, &spans) < 0 || spans.n == 0)
 		return (struct query_reach){ true, true, FOREVER_NS };
 	asked = resolve(query, &spans);
 	return (struct query_reach){
@@ -226,11 +244,11 @@ static bool keep_spans_of_event(struct span_vec *spans)
 	size_t n_kept = 0;
 
 	VEC_FOREACH(span, spans) {
-		bool is_other = span->event == NO_EVENT && !span->is_lost, is_first = span == spans->items;
+		bool is_other = span->events == 0 && !span->is_lost, is_first = span == spans->items;
 
 		span->follows_other_events = has_skipped || is_other;
 		has_skipped = is_other;
-		has_event |= span->event != NO_EVENT && !span->is_lost;
+		has_event |= span->events != 0 && !span->is_lost;
 		if (is_other)
 			span->begin_at = span->end_at = is_first ? span->begin_at : span->end_at;
 		if (!is_other || is_first || span == &VEC_LAST(spans))
@@ -316,7 +334,7 @@ static void narrow(struct period *period, struct interval asked)
 	VEC_FOREACH(span, spans) {
 		const struct block_times *times = &span->times;
 
-		if ((span->event == NO_EVENT && !span->is_lost) || span->end_at <= asked.begin_at ||
+		if ((span->events == 0 && !span->is_lost) || span->end_at <= asked.begin_at ||
 		    span->begin_at >= asked.end_at)
 			continue;
 		span->begin_at = MAX(span->begin_at, grid_floor(asked.begin_at, times->wall_offset_s, times->step_s));
@@ -356,7 +374,8 @@ static int open_store(struct period *period, bool is_needed)
 	r = store_open(&period->store, query->archive->directory, STORE_READ);
 	if (r < 0 || !is_needed)
 		return r;
-	return period_add_stored_spans(period, now_at(query), memory_begin_at(query), current_event(query) == NO_EVENT);
+	return period_add_stored_spans(period, now_at(query), memory_begin_at(query),
+				       period->events == 0 && !period->parts[1]);
 }
 
 int period_open(struct period *period, const struct query *query, struct complaint *why)
@@ -369,16 +388,13 @@ int period_open(struct period *period, const struct query *query, struct complai
 
 	period->query = query;
 	coverage->is_restricted = query->viewer.is_restricted;
-	if (current_event(query) != NO_EVENT) {
-		period->event = stored_event_of(&query->events->all, (size_t)current_event(query));
-		period->source = query->events->all.events[current_event(query)].source;
-	} else {
-		STRING_SET(period->event.name, filter->event);
-	}
+	r = choose_events(period, why);
+	if (r < 0)
+		return r;
 	r = open_store(period, query_reach_of(query).needs_store);
 	if (r < 0)
 		return r;
-	if (add_memory_spans(query, spans) < 0 || spans->n == 0)
+	if (add_memory_spans(query, period->events, spans) < 0 || spans->n == 0)
 		return -ENOMEM;
 	asked = resolve(query, spans);
 	r = check_times(period, asked, why);

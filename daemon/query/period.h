@@ -5,8 +5,6 @@
 #include "daemon/query/query.h"
 #include "daemon/store/database/store.h"
 
-#define NO_EVENT (-1)
-
 /* A stored block, or a stretch in memory. */
 struct span {
 	uint64_t begin_at, end_at; /* the whole steps that count */
@@ -15,8 +13,8 @@ struct span {
 	int64_t counts_key;
 	int64_t run; /* 0 if damage has made it unknown */
 	uint32_t n_sleeps;
-	int event;    /* the number that the query's event has there */
-	bool is_lost; /* to damage, so that it is a gap */
+	uint32_t events; /* the set of the numbers that the query's have there; empty unless it has them all */
+	bool is_lost;    /* to damage, so that it is a gap */
 	bool follows_other_events;
 	bool run_ends_cleanly; /* if it is in the run's last epoch */
 };
@@ -34,11 +32,12 @@ DEFINE_VEC(pause_vec, struct pause);
 /* Zeroed to begin with. */
 struct period {
 	const struct query *query;
-	struct sql store;        /* in one transaction, if it is open */
-	struct span_vec spans;   /* in order */
-	struct pause_vec pauses; /* likewise */
-	struct stored_event event;
-	unsigned source; /* of the event */
+	struct sql store;          /* in one transaction, if it is open */
+	struct span_vec spans;     /* in order */
+	struct pause_vec pauses;   /* likewise */
+	struct stored_event event; /* as the answer names it */
+	const char *parts[2];      /* the names of those that it is made of: one, or for wall time two */
+	uint32_t events;           /* the set of their numbers in this run, if it has them all */
 	struct coverage coverage;
 };
 

@@ -146,6 +146,15 @@ static int describe_task(struct builder *builder, const struct task *task, struc
 	return add_command_line(builder, identity->command_line ?: "", &out->command_line);
 }
 
+static int add_reason(struct builder *builder, enum wait_reason reason, struct profile_task *out)
+{
+	int r = frame_table_add_wait(&builder->frames, reason);
+
+	if (r < 0)
+		return r;
+	return profile_add_string(builder->profile, wait_reason_name(reason), &out->wait);
+}
+
 /* This and the next two return an id, or 0 without memory. */
 static uint32_t add_task(struct builder *builder, struct scan *scan, uint32_t index)
 {
@@ -157,6 +166,8 @@ static uint32_t add_task(struct builder *builder, struct scan *scan, uint32_t in
 	if (u32_vec_extend_to(&builder->task_ids, index + 1) < 0)
 		return 0;
 	if (profile_add_string(profile, name_or_unknown(task->process_name), &added.process_name) < 0)
+		return 0;
+	if (task->wait_reason != WAIT_NONE && add_reason(builder, task->wait_reason, &added) < 0)
 		return 0;
 	if (builder->query->detail != DETAIL_NAMES) {
 		added.process_serial = scan_process_serial(scan, index);
@@ -182,7 +193,11 @@ static uint32_t program_id_of(struct builder *builder, uint32_t task)
 {
 	uint32_t *id = &builder->totals.items[task].program, index;
 	struct profile *profile = builder->profile;
-	struct profile_task program = { .process_name = profile->tasks.items[task].process_name, .n_processes = 1 };
+	struct profile_task program = {
+		.process_name = profile->tasks.items[task].process_name,
+		.wait = profile->tasks.items[task].wait,
+		.n_processes = 1,
+	};
 
 	if (*id == 0 && profile_add_task(profile, program, &index) == 0)
 		*id = index + 1;
@@ -294,7 +309,7 @@ static int add_stack(struct builder *builder, uint32_t task, uint32_t path, uint
 {
 	struct profile_stack_vec *stacks = &builder->profile->stacks;
 
-	builder->n_stack_frames += depth_of(builder, path);
+	builder->n_stack_frames += depth_of(builder, path) + (builder->profile->tasks.items[task].wait != 0);
 	if (stacks->n == STACKS_MAX || builder->n_stack_frames > STACK_FRAMES_MAX)
 		return -E2BIG;
 	if (profile_stack_vec_push(stacks, (struct profile_stack){ .task = task, .first = path }) < 0)
@@ -451,6 +466,8 @@ static bool needs_rows(void *userdata, const struct span *span, uint64_t n_sampl
 {
 	struct builder *builder = userdata;
 
+	if (builder->query->has_no_stacks)
+		return false;
 	if (!builder->merges && n_samples > BRIEF_SAMPLES_MAX && may_merge(builder))
 		builder->error = begin_merging(builder);
 	return !builder->merges && builder->query->detail != DETAIL_NAMES;
@@ -495,10 +512,16 @@ static int finish_merging(struct builder *builder)
 static int spell_out_stack(struct builder *builder, struct profile_stack stack)
 {
 	struct profile *profile = builder->profile;
+	enum wait_reason reason = profile_task_reason(profile, &profile->tasks.items[stack.task]);
 	uint32_t path = stack.first;
 
 	stack.first = (uint32_t)profile->stack_frames.n;
 	stack.depth = depth_of(builder, path);
+	if (reason != WAIT_NONE) {
+		if (profile_push_frame(profile, builder->frames.wait_frames[reason] - 1) < 0)
+			return -ENOMEM;
+		stack.depth++;
+	}
 	for (; path != 0; path = stack_tree_node(&builder->paths, path)->caller)
 		if (profile_push_frame(profile, stack_tree_node(&builder->paths, path)->site) < 0)
 			return -ENOMEM;
@@ -546,7 +569,15 @@ static uint64_t mean_period(const struct profile *profile)
 
 static int count_all(struct builder *builder, struct period *period, struct tally *tally)
 {
-	const struct scan_visitor visitor = { begin_part, end_part, count_task, count_stack, needs_rows, builder };
+	bool has_stacks = !builder->query->has_no_stacks;
+	const struct scan_visitor visitor = {
+		.begin_part = begin_part,
+		.end_part = end_part,
+		.count_task = count_task,
+		.count_stack = has_stacks ? count_stack : NULL,
+		.needs_rows = needs_rows,
+		.userdata = builder,
+	};
 	int r = profile_add_string(builder->profile, period->event.name, &builder->profile->event);
 
 	if (r < 0)
@@ -556,7 +587,7 @@ static int count_all(struct builder *builder, struct period *period, struct tall
 	r = scan_period(period, &visitor, tally);
 	if (r < 0)
 		return r;
-	if (builder->error < 0 || !builder->merges)
+	if (builder->error < 0 || (has_stacks && !builder->merges))
 		return builder->error;
 	return finish_merging(builder);
 }

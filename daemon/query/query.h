@@ -22,7 +22,8 @@ struct query {
 	uint64_t span_ns;          /* for a filter that has no beginning */
 	uint64_t begin_at, end_at; /* unless the end is 0, these stand for the filter's times */
 	enum detail detail;
-	bool is_brief; /* the stacks of a large answer need not tell processes of one name apart */
+	bool is_brief;      /* the stacks of a large answer need not tell processes of one name apart */
+	bool has_no_stacks; /* the answer has the totals of the tasks alone */
 	uint64_t n_buckets_max;
 
 	const struct event_roster *events;
@@ -30,6 +31,8 @@ struct query {
 	enum command_lines command_lines;
 	struct pid_holders holders;
 	uint64_t now_ns;
+	bool ends_with_visit; /* `now_ns` is the end of the last second that has had its visits, and later samples do
+				 not count */
 	uint64_t n_names_pending, n_samples_pending;
 	const struct archive_state *archive; /* NULL if there is no store */
 	const char *store_problem;           /* if set, the store is left alone, and the answer says why */

@@ -31,6 +31,8 @@ struct scan {
 	struct selection selection;
 	struct birth_hash processes;
 	struct tally tally;
+	uint32_t tallied_events;        /* in memory */
+	bool is_tallied[N_TALLY_KINDS]; /* in the store */
 
 	/* The part. */
 	const struct segment *segment;
@@ -43,7 +45,7 @@ struct scan {
 	struct segment dictionaries;
 	size_t n_stored_tasks;
 	bool has_stacks, has_damaged_dictionary;
-	struct member_hash merged_tasks;
+	struct member_hash derived_tasks; /* merged ones, and those that wait */
 
 	/* The block. */
 	struct block_reader block;
@@ -61,7 +63,7 @@ static void scan_done(struct scan *scan)
 	birth_hash_done(&scan->processes);
 	byte_vec_done(&scan->verdicts);
 	segment_done(&scan->dictionaries);
-	member_hash_done(&scan->merged_tasks);
+	member_hash_done(&scan->derived_tasks);
 	block_reader_done(&scan->block);
 	ARRAY_FOREACH(blob, scan->blobs)
 		byte_vec_done(blob);
@@ -158,30 +160,52 @@ static int count_stack(struct scan *scan, uint32_t task, uint32_t stack, uint64_
 	return visitor->count_stack ? visitor->count_stack(visitor->userdata, scan, task, stack, samples, weight) : 0;
 }
 
-static int count_row(struct scan *scan, const struct span *span, const struct row *row)
+/* For so many seconds from that one on. */
+static int count_seconds(struct scan *scan, const struct span *span, const struct row *row, uint64_t second, uint64_t n)
 {
-	uint64_t at = row->key.second * NS_PER_S;
+	uint64_t at = second * NS_PER_S;
 	struct scan_count count = {
 		.begin_at = MIN(MAX(at, span->begin_at), span->end_at - 1),
-		.end_at = MIN(at + NS_PER_S, span->end_at),
+		.end_at = MIN(at + n * NS_PER_S, span->end_at),
 		.wall_offset_s = span->times.wall_offset_s,
-		.samples = row->samples,
-		.weight = row->weight,
+		.samples = n * row->samples,
+		.weight = n * row->weight,
 	};
 	int r = scan->visitor->count_task(scan->visitor->userdata, scan, row->key.task, &count);
 
 	if (r < 0)
 		return r;
-	return count_stack(scan, row->key.task, row->key.stack, row->samples, row->weight);
+	return count_stack(scan, row->key.task, row->key.stack, count.samples, count.weight);
+}
+
+static int count_row(struct scan *scan, const struct span *span, const struct row *row, uint64_t first, uint64_t last)
+{
+	uint64_t n = scan->visitor->needs_steps ? 1 : last - first + 1;
+	int r = 0;
+
+	for (uint64_t second = first; second <= last && r == 0; second += n)
+		r = count_seconds(scan, span, row, second, n);
+	return r;
+}
+
+/* The events of one source share their rings, so one's samples can crowd out another's. */
+static uint32_t events_of_same_sources(const struct event_list *list, uint32_t events)
+{
+	uint32_t waits = event_list_of_waits(list), set = 0;
+
+	for (size_t i = 0; i < list->n; i++)
+		if ((events & ~waits) >> i & 1)
+			set |= event_list_of_source(list, list->events[i].source) & ~waits;
+	return set | (events & waits);
 }
 
 static int scan_segment(struct scan *scan, const struct segment *segment, const struct span *span)
 {
 	const struct period *period = scan->period;
 	const struct timebase *timebase = &period->query->history->timebase;
-	/* The events of one source share their rings, so one's samples can crowd out another's. */
-	uint32_t tallied_events = event_list_of_source(&period->query->events->all, period->source);
-	bool ends_now = span == &VEC_LAST(&period->spans) && period->coverage.ends_now;
+
+	bool ends_now =
+		span == &VEC_LAST(&period->spans) && period->coverage.ends_now && !period->query->ends_with_visit;
 	uint64_t first = span->begin_at / NS_PER_S, last = ends_now ? UINT32_MAX : (span->end_at - 1) / NS_PER_S;
 	int r;
 
@@ -191,16 +215,17 @@ static int scan_segment(struct scan *scan, const struct segment *segment, const 
 	if (r < 0)
 		return r;
 	HASH_FOREACH(slot, &segment->tallies)
-		if (slot->key.second >= first && slot->key.second <= last && (tallied_events >> slot->key.event & 1))
+		if (slot->key.second >= first && slot->key.second <= last &&
+		    (scan->tallied_events >> slot->key.event & 1))
 			tally_add(&scan->tally, &slot->value);
 	VEC_FOREACH(row, &segment->rows) {
 		const struct row_key *key = &row->key;
 
-		if (key->second < first || key->second > last || key->event != span->event)
+		if (key->second + row->n_repeats < first || key->second > last || !(span->events >> key->event & 1))
 			continue;
 		if (!is_on_wanted_cpu(scan, key->cpu) || !is_selected(scan, key->task))
 			continue;
-		r = count_row(scan, span, row);
+		r = count_row(scan, span, row, MAX(key->second, first), MIN(key->second + row->n_repeats, last));
 		if (r < 0)
 			return r;
 	}
@@ -217,7 +242,7 @@ static int begin_epoch(struct scan *scan, const struct span *span)
 	if (r < 0)
 		return r;
 	segment_done(&scan->dictionaries);
-	member_hash_done(&scan->merged_tasks);
+	member_hash_done(&scan->derived_tasks);
 	scan->epoch = span->epoch;
 	scan->has_stacks = false;
 	store_read_epoch(store, span->epoch, &epoch);
@@ -229,8 +254,8 @@ static int begin_epoch(struct scan *scan, const struct span *span)
 	return begin_part(scan, &scan->dictionaries, span->run, epoch.boot, 0);
 }
 
-/* It has only what those that it stands for have in common. */
-static int add_merged_task(struct scan *scan, struct member_key key)
+/* A merged task has only what those that it stands for have in common. */
+static int add_derived_task(struct scan *scan, struct member_key key)
 {
 	struct task task = *scan_task(scan, key.task - 1);
 	const struct identity *original = task.identity;
@@ -239,8 +264,11 @@ static int add_merged_task(struct scan *scan, struct member_key key)
 	int r = 0;
 
 	task.merged = key.merged;
-	task.tid = 0;
-	STRING_SET(task.thread_name, "");
+	task.wait_reason = (uint8_t)key.wait_reason;
+	if (key.merged) {
+		task.tid = 0;
+		STRING_SET(task.thread_name, "");
+	}
 	if (key.merged & MERGED_PROCESSES) {
 		task.pid = 0;
 		task.identity = common = identity_new(0, 0, 0);
@@ -262,12 +290,12 @@ static int add_merged_task(struct scan *scan, struct member_key key)
 
 static int find_task(struct scan *scan, struct member_key key, uint32_t *ret_task)
 {
-	uint32_t *id = key.merged ? member_hash_ensure(&scan->merged_tasks, key) : &key.task;
+	uint32_t *id = key.merged || key.wait_reason ? member_hash_ensure(&scan->derived_tasks, key) : &key.task;
 
 	if (!id)
 		return -ENOMEM;
 	if (*id == 0) {
-		if (add_merged_task(scan, key) < 0)
+		if (add_derived_task(scan, key) < 0)
 			return -ENOMEM;
 		*id = (uint32_t)scan->dictionaries.tasks.n;
 	}
@@ -294,22 +322,26 @@ static int take_total(void *userdata, const struct block_row *row)
 	return task == NO_TASK ? 0 : count_stack(scan, task, row->stack, row->samples, row->weight);
 }
 
-static int take_row(void *userdata, const struct block_row *row)
+static int take_row(void *userdata, const struct block_row *whole)
 {
 	struct scan *scan = userdata;
-	uint32_t task = scan->member_tasks.items[row->member];
-	int r;
+	uint32_t task = scan->member_tasks.items[whole->member];
+	struct block_row row = block_row_clip(*whole, scan->steps);
+	uint32_t n_steps = row.n_repeats + 1U, n = scan->visitor->needs_steps ? 1 : n_steps;
 
-	if (task == NO_TASK || row->step < scan->steps.first || row->step > scan->steps.last)
+	if (task == NO_TASK || row.samples == 0)
 		return 0;
-	if (!is_on_wanted_cpu(scan, row->cpu)) {
-		scan->selection.merged |= row->cpu == CPU_UNKNOWN ? MERGED_CPUS : 0;
+	if (!is_on_wanted_cpu(scan, row.cpu)) {
+		scan->selection.merged |= row.cpu == CPU_UNKNOWN ? MERGED_CPUS : 0;
 		return 0;
 	}
-	r = count_steps(scan, task, row->step, row->step, row->samples, row->weight);
-	if (r < 0)
-		return r;
-	return count_stack(scan, task, row->stack, row->samples, row->weight);
+	for (uint32_t step = row.step; step < row.step + n_steps; step += n) {
+		int r = count_steps(scan, task, step, step + n - 1, n * row.samples, n * row.weight);
+
+		if (r < 0)
+			return r;
+	}
+	return count_stack(scan, task, row.stack, n_steps * row.samples, n_steps * row.weight);
 }
 
 static struct cursor read_blob(struct scan *scan, const struct span *span, enum block_blob kind)
@@ -344,10 +376,12 @@ struct choice {
 	bool divides_a_group;
 };
 
-static int choose_members(struct scan *scan, int event, struct choice *ret)
+static int choose_members(struct scan *scan, uint32_t events, struct choice *ret)
 {
 	VEC_FOREACH(group, &scan->block.groups) {
 		uint32_t *group_task = &scan->group_tasks.items[group->first];
+		const struct member_key *key = &scan->block.members.items[group->first].key;
+		bool is_wanted = (events >> key->event & 1) && selection_has_reason(&scan->selection, key->wait_reason);
 		bool excludes_any = false;
 
 		*group_task = NO_TASK;
@@ -356,7 +390,7 @@ static int choose_members(struct scan *scan, int event, struct choice *ret)
 			uint32_t *task = &scan->member_tasks.items[i];
 
 			*task = NO_TASK;
-			if ((int)member->key.event != event || member->first_step > scan->steps.last ||
+			if (!is_wanted || member->first_step > scan->steps.last ||
 			    member->last_step < scan->steps.first)
 				continue;
 			if (find_task(scan, member->key, task) < 0)
@@ -432,7 +466,7 @@ static int scan_block(struct scan *scan, const struct span *span)
 	r = open_block(scan, span);
 	if (r < 0)
 		return r;
-	r = choose_members(scan, span->event, &choice);
+	r = choose_members(scan, span->events, &choice);
 	if (r < 0 || choice.n_samples == 0)
 		return r;
 
@@ -457,10 +491,9 @@ static int scan_or_lose_block(struct scan *scan, struct span *span)
 	}
 	if (r < 0)
 		return r;
-	if (scan->period->source != TALLIED_SOURCE)
-		return 0;
-	for (uint32_t step = scan->steps.first; step <= scan->steps.last; step++)
-		tally_add(&scan->tally, &scan->block.tallies.items[step]);
+	for (enum tally_kind kind = 0; kind < N_TALLY_KINDS; kind++)
+		for (uint32_t step = scan->steps.first; scan->is_tallied[kind] && step <= scan->steps.last; step++)
+			tally_add(&scan->tally, &scan->block.tallies.items[step].of[kind]);
 	return 0;
 }
 
@@ -511,6 +544,20 @@ static int scan_spans(struct scan *scan)
 	return 0;
 }
 
+static void choose_tallies(struct scan *scan)
+{
+	const struct period *period = scan->period;
+	const struct event_list *events = &period->query->events->all;
+	enum measure measure = period->event.measure;
+
+	scan->tallied_events = events_of_same_sources(events, period->events);
+	scan->is_tallied[TALLY_WAITS] = measure_info(measure)->has_waits;
+	/* An event that only earlier runs had was a counter's. */
+	scan->is_tallied[TALLY_SAMPLES] =
+		measure != MEASURE_WAIT_TIME &&
+		(period->events == 0 || (period->events & tallied_events(events, TALLY_SAMPLES)));
+}
+
 int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally)
 {
 	_cleanup_(scan_done) struct scan scan = {
@@ -520,6 +567,7 @@ int scan_period(struct period *period, const struct scan_visitor *visitor, struc
 	};
 	int r;
 
+	choose_tallies(&scan);
 	r = list_holders(&scan);
 	if (r < 0)
 		return r;

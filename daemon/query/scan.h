@@ -27,6 +27,7 @@ struct scan_visitor {
 	 * their program, which is far quicker. It is told about how many samples there are. */
 	bool (*needs_rows)(void *userdata, const struct span *span, uint64_t n_samples);
 	void *userdata;
+	bool needs_steps; /* a row that repeats is counted for each step by itself */
 };
 
 /* Also notes what is merged or damaged in the period's spans and coverage. `ret_tally` is of the whole period, whatever

@@ -73,7 +73,8 @@ bool selection_judge(struct selection *selection, const struct task *task, bool 
 		task->may_be_undumpable ? DEBUGGER_NONE : identity_debugger(task->identity, task->uid);
 	unsigned failed;
 
-	if (!viewer_may_see(selection->viewer, debugger) || !program_matches(selection->filter, task))
+	if (!selection_has_reason(selection, task->wait_reason) || !viewer_may_see(selection->viewer, debugger) ||
+	    !program_matches(selection->filter, task))
 		return false;
 	failed = (process_matches(selection, task, is_of_this_run) ? 0 : MERGED_PROCESSES) |
 		 (thread_matches(selection->filter, task) ? 0 : MERGED_THREADS);

@@ -15,5 +15,10 @@ struct selection {
 
 void selection_done(struct selection *selection);
 
+static inline bool selection_has_reason(const struct selection *selection, enum wait_reason reason)
+{
+	return reason == WAIT_NONE || selection->filter->waits == 0 || (selection->filter->waits & WAIT_BIT(reason));
+}
+
 /* Serials mean something only within a run. */
 bool selection_judge(struct selection *selection, const struct task *task, bool is_of_this_run);

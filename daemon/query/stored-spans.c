@@ -35,7 +35,15 @@ static uint64_t describe_epoch(struct period *period, int64_t id, bool learns_ev
 	store_read_epoch(store, id, &epoch);
 	span->run = epoch.run;
 	span->run_ends_cleanly = epoch.ends_run;
-	span->event = store_find_event(store, &epoch, period->event.name, &event);
+	for (size_t i = 0; i < ARRAY_SIZE(period->parts) && period->parts[i]; i++) {
+		int number = store_find_event(store, &epoch, period->parts[i], &event);
+
+		if (number < 0) {
+			span->events = 0;
+			break;
+		}
+		span->events |= UINT32_C(1) << number;
+	}
 	/* Lost blocks outlive their epoch, so it takes one that is not lost to show new damage. */
 	span->is_lost = store->error == -EBADMSG;
 	if (span->is_lost)

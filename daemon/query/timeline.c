@@ -111,9 +111,9 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 {
 	_cleanup_(timeline_done) struct timeline timeline = {};
 	_cleanup_(period_done) struct period period = {};
-	const struct scan_visitor visitor = { .count_task = count_task,
-					      .needs_rows = needs_rows,
-					      .userdata = &timeline };
+	const struct scan_visitor visitor = {
+		.count_task = count_task, .needs_rows = needs_rows, .userdata = &timeline, .needs_steps = true
+	};
 	char name[TEXT_ESCAPED_SIZE(EVENT_NAME_SIZE)];
 	struct tally tally = {};
 	int r = period_open(&period, query, why);
@@ -131,7 +131,8 @@ int query_timeline(const struct query *query, json_t **ret, struct complaint *wh
 	if (timeline.buckets.n > 0)
 		count_recorded_time(&timeline, &period);
 	text_escape(period.event.name, name);
-	*ret = json_pack("{s:s, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", name, "weighs_time",
+	*ret = json_pack("{s:s, s:b, s:b, s:o, s:I, s:I, s:I, s:I, s:o}", "event", name, "has_waits",
+			 measure_info(period.event.measure)->has_waits, "weighs_time",
 			 measure_info(period.event.measure)->is_time, "coverage", coverage_to_json(&period.coverage),
 			 "samples_taken", (json_int_t)tally.taken, "samples_lost", (json_int_t)tally.lost,
 			 "samples_throttled", (json_int_t)tally.throttled, "bucket_ns", (json_int_t)timeline.width_ns,

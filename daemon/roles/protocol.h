@@ -52,6 +52,7 @@ enum message_type {
 	MESSAGE_LIST_BPF,     /* nothing -> for each function of a BPF program, its 64-bit start and end and its name */
 	MESSAGE_OPEN_COUNTER, /* counter_request, a cgroup's path or "" -> a 32-bit error, a descriptor */
 	MESSAGE_OPEN_COPIER,  /* copier_request -> a 32-bit error, a descriptor */
+	MESSAGE_OPEN_VISITS,  /* visits_request, a cgroup's path or "" -> visits_reply, a socket for visit-format.h */
 	MESSAGE_PING,         /* nothing -> a 32-bit error if the opener has no descriptor to spare */
 
 	/* Only from the counter port, on which a thread of the loop's process may wait. MESSAGE_OPEN_COUNTER may come
@@ -111,6 +112,18 @@ struct copier_request {
 	uint32_t instance, cpu;
 	uint64_t attempt; /* it grows with each set of counters, so that a late request for an earlier one is refused */
 	struct perf_event_attr attr;
+};
+
+/* Visits */
+
+struct visits_request {
+	uint32_t stack_size;
+};
+
+struct visits_reply {
+	int32_t error;
+	int32_t bpf_error; /* why the method is VISIT_PROC */
+	enum visit_method method;
 };
 
 /* Processes */

@@ -43,10 +43,38 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 	return true;
 }
 
+/* Its own locks are semaphores. Before 3.11 a method's name lacks its class. */
+static const struct wait_rule wait_rules[] = {
+	{ IN_RUNTIME, CLUE_FUTEX, "_queue_SimpleQueue_get*", .reason = WAIT_IDLE },
+	{ IN_NATIVE, CLUE_FUTEX, "*", .reason = WAIT_IDLE, .file = "*/_queue.*" },
+	{ IN_RUNTIME, CLUE_CONDITION, "*", .reason = WAIT_LOCK }, /* the GIL */
+	{ IN_LANGUAGE, CLUE_FUTEX, "*wait", .next_clue = CLUE_SIGNAL, .file = "*/threading.py" },
+	{ IN_LANGUAGE, CLUE_FUTEX, "*_wait_for_tstate_lock", .reason = WAIT_CHILD, .file = "*/threading.py" },
+	{ IN_LANGUAGE, CLUE_FUTEX, "*join", .reason = WAIT_CHILD, .file = "*/threading.py" },
+	{ IN_LANGUAGE, CLUE_FUTEX, "_shutdown", .reason = WAIT_CHILD, .file = "*/threading.py" },
+	{ IN_LANGUAGE, CLUE_FUTEX, "_worker", .reason = WAIT_IDLE, .file = "*/futures/thread.py" },
+	{ IN_LANGUAGE, CLUE_FUTEX, "*", .next_clue = CLUE_LOCK, .file = "*/multiprocessing/*" },
+	{ IN_LANGUAGE, CLUE_FUTEX, "*", .reason = WAIT_LOCK },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "*acquire", .reason = WAIT_LOCK, .file = "*/threading.py" },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "*put", .reason = WAIT_LOCK, .file = "*/queue.py" },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "*get", .reason = WAIT_IDLE, .file = "*/queue.py" },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "*", .reason = WAIT_OTHER, .file = "*/futures/_base.py" },
+	{ IN_LANGUAGE, CLUE_LOCK, "*get", .reason = WAIT_IDLE, .file = "*/multiprocessing/queues.py" },
+	{},
+};
+
+static bool is_standard_library(const char *file)
+{
+	return (strstr(file, "/python3.") && !strstr(file, "-packages/")) || startswith(file, "<frozen ");
+}
+
 const struct runtime runtime_cpython = {
 	.bit = CPYTHON_BIT,
 	.exports = exports,
 	.list_frames = cpython_list_frames,
 	.interpreter = &interpreter,
 	.advise = advise,
+	.wait_rules = wait_rules,
+	.is_standard_library = is_standard_library,
+	.wait_caveat = "An asyncio task or a greenlet that waits has no thread, so its event loop shows as idle.",
 };

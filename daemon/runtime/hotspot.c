@@ -99,6 +99,34 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 	}
 }
 
+/* Every wait is a condition variable, so a method that waits without having asked to is at a monitor. */
+static const struct wait_rule wait_rules[] = {
+	{ IN_RUNTIME, CLUE_CONDITION, "ObjectMonitor::*[Ee]nter*", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUE_FUTEX | CLUE_CONDITION, "SafepointSynchronize::block*", .reason = WAIT_OTHER },
+	{ IN_RUNTIME, CLUE_CONDITION, "VMThread::execute*", .reason = WAIT_OTHER },
+	{ IN_LANGUAGE, CLUE_CONDITION, "java.lang.Thread.sleep*", .reason = WAIT_SLEEP },
+	{ IN_LANGUAGE, CLUE_CONDITION, "java.lang.ref.Reference.waitFor*", .reason = WAIT_IDLE },
+	{ IN_LANGUAGE, CLUE_CONDITION, "java.lang.Object.wait*", .next_clue = CLUE_SIGNAL },
+	{ IN_LANGUAGE, CLUE_CONDITION, "*.misc.Unsafe.park", .next_clue = CLUE_SIGNAL },
+	{ IN_LANGUAGE, CLUE_CONDITION, "java.lang.VirtualThread.takeVirtualThreadListToUnblock", .reason = WAIT_IDLE },
+	{ IN_LANGUAGE, CLUE_CONDITION, "[!\\[]*", .reason = WAIT_LOCK },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.locks.*Lock.*[Ll]ock*", .reason = WAIT_LOCK },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.Semaphore.*", .reason = WAIT_LOCK },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.*Queue.put", .reason = WAIT_LOCK },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.*[Qq]ue*.take*", .reason = WAIT_IDLE },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.*[Qq]ue*.poll*", .reason = WAIT_IDLE },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.*.awaitDone", .reason = WAIT_OTHER },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.util.concurrent.CompletableFuture.*Get", .reason = WAIT_OTHER },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.lang.Thread.join", .reason = WAIT_CHILD },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "java.lang.*Process*.waitFor", .reason = WAIT_CHILD },
+	{},
+};
+
+static bool is_standard_library(const char *file)
+{
+	return starts_with_any(file, (const char *const[]){ "java/", "javax/", "jdk/", "sun/", NULL });
+}
+
 const struct runtime runtime_hotspot = {
 	.bit = HOTSPOT_BIT,
 	.exports = exports,
@@ -110,4 +138,8 @@ const struct runtime runtime_hotspot = {
 	.map_hint = "Java with 'jcmd PID Compiler.perfmap'",
 	.map_caveat =
 		"Java's names come from a perf map, which is a snapshot. Where the JVM has moved code, they are wrong.",
+	.wait_rules = wait_rules,
+	.has_idle_helpers = true,
+	.is_standard_library = is_standard_library,
+	.wait_caveat = "A virtual thread that waits has no thread of the kernel's, so its carrier shows as idle.",
 };

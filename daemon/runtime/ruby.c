@@ -49,10 +49,40 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 	return true;
 }
 
+/* A thread sleeps in the same way whatever it waits for, and one of them may poll instead. Only the C function that it
+ * has called tells, and a stripped Ruby has names for few of those. */
+#define CLUES_OF_THREAD (CLUE_CONDITION | CLUE_POLL)
+
+static const struct wait_rule wait_rules[] = {
+	{ IN_RUNTIME, CLUE_CONDITION, "gvl_acquire*", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUE_CONDITION, "rb_thread_schedule*", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUE_CONDITION, "rb_threadptr_execute_interrupts", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUE_CONDITION, "rb_nogvl", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "rb_mut*_sleep", .next_clue = CLUE_SIGNAL },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "*_mut*_lock*", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "rb_mut*_synchronize*", .reason = WAIT_LOCK },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "queue_*", .reason = WAIT_IDLE },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "thread_join*", .reason = WAIT_CHILD },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "rb_f_sleep", .reason = WAIT_SLEEP },
+	{ IN_RUNTIME, CLUES_OF_THREAD, "rb_thread_wait_for", .reason = WAIT_SLEEP },
+	{ IN_LANGUAGE, CLUES_OF_THREAD, "*pop", .reason = WAIT_IDLE, .file = "<internal:thread_sync>" },
+	{ IN_LANGUAGE, CLUES_OF_THREAD, "*#wait", .next_clue = CLUE_SIGNAL, .file = "<internal:thread_sync>" },
+	{ IN_LANGUAGE, CLUE_CONDITION, "*", .reason = WAIT_OTHER },
+	{},
+};
+
+static bool is_standard_library(const char *file)
+{
+	return startswith(file, "<internal:") || (strstr(file, "/lib/ruby/") && !strstr(file, "/gems/"));
+}
+
 const struct runtime runtime_ruby = {
 	.bit = RUBY_BIT,
 	.exports = exports,
 	.list_frames = ruby_list_frames,
 	.interpreter = &interpreter,
 	.advise = advise,
+	.wait_rules = wait_rules,
+	.is_standard_library = is_standard_library,
+	.wait_caveat = "A fiber that waits under a scheduler has no thread, so the scheduler shows as idle.",
 };

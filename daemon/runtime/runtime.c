@@ -1,5 +1,7 @@
 #include "daemon/runtime/runtime.h"
 
+#include "common/profile.h"
+
 uint32_t runtime_by_export(const char *symbol)
 {
 	for (size_t i = 0; runtime_table[i]; i++) {
@@ -64,4 +66,16 @@ const struct runtime *runtimes_find_interpreter(uint32_t runtimes)
 		if ((runtimes & runtime_table[i]->bit) && runtime_table[i]->interpreter)
 			return runtime_table[i];
 	return NULL;
+}
+
+bool native_is_system_library(const char *function, const char *path)
+{
+	static const char *const files[] = { "libc.so",   "libc-",  "libpthread", "ld-musl-",
+					     "libstdc++", "libc++", "[vdso]",     NULL };
+	/* These are linked into a program. */
+	static const char *const functions[] = { "std::",    "void std::", "core::",    "<std::", "<core::",
+						 "<alloc::", "__",         "pthread_",  "_start", "runtime.",
+						 "runtime/", "syscall.",   "internal/", NULL };
+
+	return starts_with_any(path_name(path), files) || starts_with_any(function, functions);
 }

@@ -11,6 +11,7 @@
 
 #include "common/cursor.h"
 #include "daemon/runtime/interpreter-kind.h"
+#include "daemon/runtime/wait-rule.h"
 
 /* Every runtime has more code than this, so smaller files need not be read to find a process's runtimes. */
 #define RUNTIME_CODE_MIN MIB
@@ -144,6 +145,19 @@ struct runtime {
 	/* If the frames are off the native stack, so that the copier must fetch them. */
 	const struct interpreter_kind *interpreter;
 
+	/* What its frames tell of a wait. They go before the rules for all native code. */
+	const struct wait_rule *wait_rules;
+
+	/* Its threads that run none of the language's functions, such as a collector's, sleep only for want of work. */
+	bool has_idle_helpers;
+
+	/* Whether a source file is of the library that comes with the language. A wait is told by the function that
+	 * calls that. */
+	bool (*is_standard_library)(const char *file);
+
+	/* A sentence on what waits in it without a thread, and so is missing from the waits. */
+	const char *wait_caveat;
+
 	/* Words the remedy for a flaw. False if the runtime has none of its own. */
 	bool (*advise)(const struct runtime_advice_context *context, enum runtime_flaw flaw,
 		       struct runtime_advice *ret);
@@ -175,3 +189,12 @@ enum frame_pointer_habit runtimes_frame_pointer_habit(uint32_t runtimes, uint32_
 /* The first of the set that has frames to splice in, and the first that has an interpreter_kind. NULL if none has. */
 const struct runtime *runtimes_find_splicer(uint32_t runtimes);
 const struct runtime *runtimes_find_interpreter(uint32_t runtimes);
+
+/* Accepts NULL. */
+static inline bool runtime_is_standard_library(const struct runtime *runtime, const char *file)
+{
+	return runtime && runtime->is_standard_library && runtime->is_standard_library(file);
+}
+
+/* The same for native code: the libraries of C, C++, Rust and Go. `path` is that of the function's image. */
+bool native_is_system_library(const char *function, const char *path);

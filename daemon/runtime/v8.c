@@ -62,6 +62,17 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 	return true;
 }
 
+static const struct wait_rule wait_rules[] = {
+	{ IN_RUNTIME, CLUE_EPOLL, "node::SyncProcessRunner::*", .reason = WAIT_CHILD },
+	{ IN_RUNTIME, CLUE_CONDITION, "v8::internal::FutexEmulation::*", .reason = WAIT_OTHER }, /* Atomics.wait() */
+	{},
+};
+
+static bool is_standard_library(const char *file)
+{
+	return startswith(file, "node:");
+}
+
 const struct runtime runtime_v8 = {
 	.bit = V8_BIT,
 	.exports = exports,
@@ -71,4 +82,8 @@ const struct runtime runtime_v8 = {
 	.interpreter = &interpreter,
 	.advise = advise,
 	.map_hint = "node with --perf-basic-prof",
+	.wait_rules = wait_rules,
+	.has_idle_helpers = true,
+	.is_standard_library = is_standard_library,
+	.wait_caveat = "A promise or a callback that waits has no thread, so the event loop shows as idle.",
 };

@@ -144,7 +144,8 @@ static int write_answer(void *userdata)
 	struct recorder *recorder = recorder_of(question);
 	struct query *query = &question->query;
 	struct answer answer = { .fd = question->answer_fd, .size_max = answer_bytes_max_for(&query->viewer) };
-	bool met_damage = false;
+	bool has_waits = filter_has_waits(&query->filter), met_damage = false;
+	size_t n_waiting = has_waits ? recorder_count_waiting(recorder) : recorder->n_waiting;
 	struct complaint why;
 	int r;
 
@@ -152,13 +153,15 @@ static int write_answer(void *userdata)
 		(void)setpriority(PRIO_PROCESS, 0, lane_rules[question->lane].niceness);
 	answer_bound_memory();
 	if (question->reach.needs_memory)
-		query->n_names_pending += pipeline_names_pending(pipeline) + recorder->n_waiting;
+		query->n_names_pending += pipeline_names_pending(pipeline) + n_waiting;
 	/* History gives up on a sample no later than a question does, so asking again would gain nothing there. */
 	if (question->session)
-		query->n_samples_pending = recorder->n_waiting;
+		query->n_samples_pending = n_waiting;
 	/* Samples that still wait count too, as far as they are known. The daemon's own copies go on waiting. */
 	pipeline_freeze(pipeline);
 	recorder_retry(recorder, FOREVER_NS);
+	if (has_waits)
+		wait_table_retry(&recorder->waits, FOREVER_NS);
 	pipeline_fill_query(pipeline, question->session, query);
 	query->met_damage = &met_damage;
 	if (!question->session)
@@ -342,6 +345,8 @@ static void on_poll(void *userdata)
 			continue;
 		if (question->session)
 			waiting_ns = recorder_oldest_waiting_ns(&question->session->recorder);
+		if (filter_has_waits(&question->query.filter))
+			waiting_ns = MIN(waiting_ns, wait_table_oldest_pending_ns(&recorder_of(question)->waits));
 		if (advance(question, has_names && waiting_ns > question->asked_ns))
 			timer_start(&questions->poll, POLL_NS);
 	}

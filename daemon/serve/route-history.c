@@ -63,6 +63,12 @@ static int set_brief(void *target, const char *value, struct complaint *why)
 	return 0;
 }
 
+static int set_totals(void *target, const char *value, struct complaint *why)
+{
+	((struct parameters *)target)->query.has_no_stacks = true;
+	return 0;
+}
+
 static int set_buckets(void *target, const char *value, struct complaint *why)
 {
 	return parse_bounded(value, "a number of buckets", 2, BUCKETS_MAX,
@@ -166,6 +172,7 @@ void route_profile(const struct route_call *call)
 		{ .name = "detail", .value_name = "DETAIL", .set = set_detail },
 		{ .name = "closeup", .value_name = "ID", .set = set_session },
 		{ .name = "brief", .set = set_brief },
+		{ .name = "totals", .set = set_totals },
 		{},
 	};
 

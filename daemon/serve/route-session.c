@@ -80,30 +80,32 @@ static void on_started(void *userdata, int error)
 	if (error == -EMLINK || error == -EPERM)
 		advice = "Raise its RLIMIT_MEMLOCK, or grant it CAP_IPC_LOCK.";
 	clients_unwatch(holder->clients, holder);
-	http_send_error(holder->request, HTTP_SERVUNAVAIL, "profd cannot open counters for the recording: %s. %s",
-			strerror(-error), advice);
+	http_send_error(holder->request, HTTP_SERVUNAVAIL, "profd cannot begin the recording: %s. %s", strerror(-error),
+			advice);
 	holder_free(holder);
 }
 
 static int set_frequency(void *target, const char *value, struct complaint *why)
 {
-	return parse_frequency(value, SESSION_FREQUENCY_MAX, target, why);
+	return parse_frequency(value, SESSION_FREQUENCY_MAX, &((struct session_settings *)target)->frequency, why);
 }
 
-static int hold(struct pipeline *pipeline, const struct filter *filter, uint64_t frequency, struct holder *holder,
-		struct complaint *why)
+static int set_wait_frequency(void *target, const char *value, struct complaint *why)
 {
-	struct session_settings settings = {
-		.filter = filter,
-		.frequency = frequency,
-		.client = socket_peer(http_socket(holder->request)).pid,
-		.on_started = on_started,
-		.userdata = holder,
-	};
+	return parse_frequency(value, WAIT_FREQUENCY_MAX, &((struct session_settings *)target)->wait_frequency, why);
+}
+
+static int hold(struct pipeline *pipeline, struct filter *filter, struct session_settings settings,
+		struct holder *holder, struct complaint *why)
+{
 	int r = filter_validate(filter, why);
 
 	if (r < 0)
 		return r;
+	settings.filter = filter;
+	settings.client = socket_peer(http_socket(holder->request)).pid;
+	settings.on_started = on_started;
+	settings.userdata = holder;
 	r = session_new(pipeline, &settings, &holder->session, why);
 	if (r < 0)
 		return r;
@@ -117,16 +119,20 @@ static int hold(struct pipeline *pipeline, const struct filter *filter, uint64_t
 
 void route_session(const struct route_call *call)
 {
-	static const struct opt opts[] = { { .name = "frequency", .value_name = "HZ", .set = set_frequency }, {} };
+	static const struct opt opts[] = {
+		{ .name = "frequency", .value_name = "HZ", .set = set_frequency },
+		{ .name = "wait_frequency", .value_name = "HZ", .set = set_wait_frequency },
+		{},
+	};
 	struct evhttp_request *request = call->request;
-	uint64_t frequency = SESSION_FREQUENCY;
+	struct session_settings settings = { .frequency = SESSION_FREQUENCY, .wait_frequency = SESSION_WAIT_FREQUENCY };
 	struct filter filter = {};
 	struct holder *holder;
 	struct complaint why;
 	int r;
 
 	if (!http_read_parameters(request,
-				  (struct opt_group[]){ { "", filter_opts, &filter }, { "", opts, &frequency }, {} }))
+				  (struct opt_group[]){ { "", filter_opts, &filter }, { "", opts, &settings }, {} }))
 		return;
 	if (call->pipeline->config->replay) {
 		http_send_error(request, HTTP_BADREQUEST,
@@ -139,7 +145,7 @@ void route_session(const struct route_call *call)
 		return;
 	}
 	*holder = (struct holder){ .request = request, .clients = call->clients, .questions = call->questions };
-	r = hold(call->pipeline, &filter, frequency, holder, &why);
+	r = hold(call->pipeline, &filter, settings, holder, &why);
 	if (r < 0) {
 		http_send_error(request, r == -EBUSY ? HTTP_SERVUNAVAIL : HTTP_BADREQUEST, "%s", why.text);
 		holder_free(holder);

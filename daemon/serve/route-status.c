@@ -56,7 +56,7 @@ static json_t *describe_events(const struct pipeline *pipeline)
 	json_t *list = json_array();
 
 	SOURCE_FOREACH(source, pipeline)
-		for (size_t i = 0; source->events && i < source->events->n; i++)
+		for (size_t i = 0; source->events && !source->kind->has_waits && i < source->events->n; i++)
 			json_array_append_new(list, describe_event(source->events, i));
 	return list;
 }
@@ -65,7 +65,7 @@ static void set_counts(json_t *status, const struct pipeline *pipeline)
 {
 	const struct recorder *recorder = &pipeline->recorder;
 	const struct code_files *files = &pipeline->model.catalog->files;
-	struct history_totals totals = history_totals(&recorder->history, ALL_EVENTS);
+	struct history_totals totals = pipeline_sample_totals(pipeline);
 	struct machine_counts machine = machine_counts(pipeline->model.machine);
 
 	set(status, "samples", json_count(totals.samples + recorder->n_waiting));

@@ -170,9 +170,10 @@ static uint64_t reload(struct source *source)
 	return sampling_reload(sampling_of(source));
 }
 
-static int open_session(struct source *source, struct session *session, uint64_t frequency, struct complaint *why)
+static int open_session(struct source *source, struct session *session, const struct session_settings *settings,
+			struct complaint *why)
 {
-	return session_counters_open(session, sampling_of(source)->sampler, frequency, why);
+	return session_counters_open(session, sampling_of(source)->sampler, settings->frequency, why);
 }
 
 static json_t *describe_multiplexing(const struct sampling *sampling)

@@ -8,8 +8,11 @@ sources = files(
   'sampler.c',
   'sampling.c',
   'session-counters.c',
+  'session-visits.c',
   'table.c',
   'turn-timer.c',
+  'visit-link.c',
+  'visits.c',
 )
 uses = [
   'common',

@@ -294,8 +294,7 @@ static bool has_been_throttled(struct sampling *sampling)
 {
 	uint64_t n_before = sampling->n_throttled_seen;
 
-	sampling->n_throttled_seen =
-		history_totals(&sampling->source->pipeline->recorder.history, ALL_EVENTS).throttled;
+	sampling->n_throttled_seen = pipeline_sample_totals(sampling->source->pipeline).throttled;
 	return sampling->n_throttled_seen > n_before;
 }
 

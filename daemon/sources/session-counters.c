@@ -14,6 +14,7 @@ struct session_counters {
 	struct source source;
 	struct session *session;
 	struct counters counters;
+	struct event_list events; /* just one. The session may have waits too. */
 
 	unsigned n_awaited; /* answers from the opener */
 	int error;          /* the first among them */
@@ -52,15 +53,14 @@ static void progress(struct source *source)
 	copier_link_progress(&((struct session_counters *)source)->copier);
 }
 
-static const struct source_kind kind = { .free = free_source, .read_samples = read_samples, .progress = progress };
-
 static void on_watermark(evutil_socket_t fd, short what, void *pipeline)
 {
 	pass_request(pipeline);
 }
 
-static int start(struct session_counters *self)
+static int start(struct source *source)
 {
+	struct session_counters *self = (struct session_counters *)source;
 	struct pipeline *pipeline = self->source.pipeline;
 	int r;
 
@@ -82,11 +82,15 @@ static int start(struct session_counters *self)
 	return 0;
 }
 
+static const struct source_kind kind = {
+	.start = start, .free = free_source, .read_samples = read_samples, .progress = progress
+};
+
 static void on_counter_opened(void *owner, struct reply *reply);
 
 static int ask_for_counter(struct session_counters *self, unsigned cpu, bool is_twin)
 {
-	const struct event_list *events = &self->session->events.all;
+	const struct event_list *events = &self->events;
 	const struct pipeline *pipeline = self->source.pipeline;
 	struct counter_request body = { .cpu = cpu };
 	struct request request = {
@@ -117,7 +121,7 @@ static int ask_for_counter(struct session_counters *self, unsigned cpu, bool is_
 /* The counters that get the rings. Each one's twin is asked for once it has come. */
 static int ask_for_first_counters(struct session_counters *self)
 {
-	struct cpuset cpus = event_cpus(&self->session->events.all.events[0]);
+	struct cpuset cpus = event_cpus(&self->events.events[0]);
 
 	CPUSET_FOREACH(cpu, &cpus) {
 		int r = ask_for_counter(self, cpu, false);
@@ -130,7 +134,7 @@ static int ask_for_first_counters(struct session_counters *self)
 
 static int adopt(struct session_counters *self, struct reply *reply)
 {
-	const struct event_list *events = &self->session->events.all;
+	const struct event_list *events = &self->events;
 	struct counters *counters = &self->counters;
 	unsigned cpu = (uint32_t)reply->tag;
 	int r = reply_descriptor_error(reply);
@@ -176,12 +180,11 @@ static void on_counter_opened(void *owner, struct reply *reply)
 		if (r == 0)
 			return;
 	}
-	if (r == 0)
-		r = start(self);
+
 	if (r < 0)
 		session_fail(self->session, r);
 	else
-		session_begin(self->session, self->drain.done_ns);
+		session_ready(self->session);
 }
 
 static int choose_event(const struct event_list *events, const struct filter *filter, uint64_t frequency,
@@ -190,6 +193,12 @@ static int choose_event(const struct event_list *events, const struct filter *fi
 	uint64_t frequency_max = read_kernel_limit("perf_event_max_sample_rate", UINT64_MAX);
 	int index = *filter->event ? event_list_find(events, filter->event) : 0;
 	struct cpuset cpus;
+
+	if (streq(filter->event, WALL_EVENT_NAME)) {
+		index = event_list_find_cpu_time(events, 0, 0);
+		if (index < 0)
+			return complain(why, NO_CLOCK_MESSAGE);
+	}
 
 	if (index < 0)
 		return complain(why, "profd has no event named '%s'. 'profctl status' lists those that it has.",
@@ -228,7 +237,8 @@ int session_counters_open(struct session *session, const struct sampler *sampler
 		return complain(why, "Out of memory.");
 	session_attach(session, &self->source, &kind);
 	self->session = session;
-	counters_init_like(&self->counters, session->pipeline->host->perf, &sampler->counters, events);
+	self->events = *events;
+	counters_init_like(&self->counters, session->pipeline->host->perf, &sampler->counters, &self->events);
 	if (turn_timer_init(&self->turns, session->pipeline) < 0)
 		return complain(why, "Out of memory.");
 	if (ask_for_first_counters(self) < 0) {

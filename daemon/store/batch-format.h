@@ -5,8 +5,8 @@
 
 #include "daemon/store/block.h"
 
-/* A block has one tally for each step, which is of this source's events. */
-#define TALLIED_SOURCE 0
+/* The set of the events that a block's tally of that kind is of. */
+uint32_t tallied_events(const struct event_list *events, enum tally_kind kind);
 
 /* After the block's blobs. */
 enum batch_part {

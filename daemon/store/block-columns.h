@@ -11,6 +11,7 @@ enum {
 	COLUMN_MERGED,
 	COLUMN_MEMBER_STEP,
 	COLUMN_MEMBER_TOTAL,
+	COLUMN_WAIT_TALLY,
 };
 
 /* BLOB_STACKS */
@@ -28,6 +29,7 @@ enum {
 	COLUMN_CPU,
 	COLUMN_SAMPLES,
 	COLUMN_WEIGHT,
+	COLUMN_REPEATS,
 };
 
 /* COLUMN_MERGED has a member's `merged` in so many low bits, and its `n_ancestors` above them. */

@@ -1,5 +1,6 @@
 /* The reading half of block.h. A blob is untrusted: every id and step is checked before it is handed on. */
 
+#include "common/wait-reason.h"
 #include "daemon/store/block-columns.h"
 
 void block_reader_done(struct block_reader *reader)
@@ -52,9 +53,9 @@ static void read_member(struct column_reader *in, const struct member_group *gro
 static void read_group(struct block_reader *reader, struct column_reader *in, size_t n_tasks)
 {
 	struct member_group group = { .first = (uint32_t)reader->members.n };
-	struct member member = {};
+	uint32_t kind = column_read_below(in, COLUMN_GROUP, (uint64_t)EVENTS_MAX * N_WAIT_REASONS);
+	struct member member = { .key = { .event = kind % EVENTS_MAX, .wait_reason = (uint16_t)(kind / EVENTS_MAX) } };
 
-	member.key.event = column_read_below(in, COLUMN_GROUP, EVENTS_MAX);
 	member.key.program = (uint32_t)column_read(in, COLUMN_GROUP);
 	group.period = column_read(in, COLUMN_GROUP);
 	group.n_stacks = column_read(in, COLUMN_GROUP);
@@ -66,9 +67,20 @@ static void read_group(struct block_reader *reader, struct column_reader *in, si
 	column_reader_note(in, member_group_vec_push(&reader->groups, group));
 }
 
+static struct tally read_tally(struct column_reader *in, unsigned column)
+{
+	struct tally tally;
+
+	tally.taken = column_read(in, column);
+	tally.lost = column_read(in, column);
+	tally.throttled = column_read(in, column);
+	return tally;
+}
+
 int block_reader_open(struct block_reader *reader, struct block_times times, struct cursor members, size_t n_tasks)
 {
 	struct column_reader in = unpack(reader, BLOB_MEMBERS, members);
+	bool has_waits;
 
 	reader->times = times;
 	reader->tallies.n = 0;
@@ -76,10 +88,11 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 	reader->groups.n = 0;
 	if (tally_vec_extend_to(&reader->tallies, block_count_steps(&times)) < 0)
 		return -ENOMEM;
-	VEC_FOREACH(tally, &reader->tallies) {
-		tally->taken = column_read(&in, COLUMN_TALLY);
-		tally->lost = column_read(&in, COLUMN_TALLY);
-		tally->throttled = column_read(&in, COLUMN_TALLY);
+	has_waits = column_has_more(&in, COLUMN_WAIT_TALLY);
+	VEC_FOREACH(step, &reader->tallies) {
+		step->of[TALLY_SAMPLES] = read_tally(&in, COLUMN_TALLY);
+		if (has_waits)
+			step->of[TALLY_WAITS] = read_tally(&in, COLUMN_WAIT_TALLY);
 	}
 	/* Tallies that are left over mean that the blob is of a block with other steps. */
 	if (column_has_more(&in, COLUMN_TALLY))
@@ -93,6 +106,7 @@ struct visit {
 	struct block_reader *reader;
 	struct column_reader totals, rows;
 	struct step_range steps;
+	bool has_repeats; /* in the group that is being read */
 	block_visitor take;
 	void *userdata;
 };
@@ -119,14 +133,20 @@ static inline __attribute__((always_inline)) void read_row(struct visit *visit, 
 	if (left->samples > 1)
 		row->samples += column_read_below(in, COLUMN_SAMPLES, left->samples);
 	left->samples -= row->samples;
+	row->n_repeats = 0;
+	if (visit->has_repeats && left->samples > 0) {
+		row->n_repeats = (uint16_t)column_read_below(
+			in, COLUMN_REPEATS, MIN(n_steps - row->step, left->samples / row->samples + 1));
+		left->samples -= row->samples * row->n_repeats;
+	}
 
 	if (group->period != 0)
 		row->weight = row->samples * group->period;
-	else if (left->samples > 0)
+	else if (left->samples > 0 || row->n_repeats > 0)
 		row->weight = column_read(in, COLUMN_WEIGHT);
 	else
 		row->weight = left->weight;
-	left->weight -= row->weight;
+	left->weight -= row->weight * (row->n_repeats + 1U);
 }
 
 /* What a way of visiting does with the total of one stack in one group. */
@@ -165,17 +185,19 @@ static int take_part(struct visit *visit, const struct member_group *group, stru
 
 	while (left.samples > 0) {
 		struct member *member;
+		struct block_row part;
 
 		read_row(visit, group, &left, &row);
 		if (visit->rows.error < 0)
 			return visit->rows.error;
-		if (row.step < visit->steps.first || row.step > visit->steps.last)
-			continue;
+		part = block_row_clip(row, visit->steps);
+		part.samples *= part.n_repeats + 1U;
+		part.weight *= part.n_repeats + 1U;
 		member = &visit->reader->members.items[row.member];
-		member->samples += row.samples;
-		member->weight += row.weight;
-		sum.samples += row.samples;
-		sum.weight += row.weight;
+		member->samples += part.samples;
+		member->weight += part.weight;
+		sum.samples += part.samples;
+		sum.weight += part.weight;
 	}
 	if (sum.samples == 0)
 		return 0;
@@ -187,6 +209,7 @@ static int visit_group(struct visit *visit, const struct member_group *group, si
 	struct block_row total = { .member = group->first };
 	struct column_reader *in = &visit->totals;
 
+	visit->has_repeats = visit->reader->members.items[group->first].key.wait_reason != WAIT_NONE;
 	for (uint64_t i = 0; i < group->n_stacks; i++) {
 		uint64_t index = total.stack + column_read(in, COLUMN_STACK);
 		int r;

@@ -17,13 +17,14 @@ void block_writer_done(struct block_writer *writer)
 	member_vec_done(&writer->members);
 	member_hash_done(&writer->member_ids);
 	pending_row_vec_done(&writer->rows);
+	u32_vec_done(&writer->last_rows);
 }
 
-int block_writer_add_tally(struct block_writer *writer, uint32_t step, const struct tally *tally)
+int block_writer_add_tally(struct block_writer *writer, uint32_t step, enum tally_kind kind, const struct tally *tally)
 {
 	if (tally_vec_extend_to(&writer->tallies, step + 1) < 0)
 		return -ENOMEM;
-	tally_add(&writer->tallies.items[step], tally);
+	tally_add(&writer->tallies.items[step].of[kind], tally);
 	return 0;
 }
 
@@ -57,21 +58,51 @@ static struct block_row row_in_cell(const struct pending_row *pending, uint64_t 
 		.cpu = (uint16_t)cell,
 		.samples = pending->samples,
 		.weight = pending->weight,
+		.n_repeats = (uint16_t)pending->n_repeats,
 	};
+}
+
+/* A member's rows come in the order of time, so one that only goes on with the last is added to that. */
+static int add_wait_row(struct block_writer *writer, const struct block_row *row, struct pending_row pending)
+{
+	struct pending_row *last;
+	uint32_t *last_id;
+
+	if (u32_vec_extend_to(&writer->last_rows, row->member + 1) < 0)
+		return -ENOMEM;
+	last_id = &writer->last_rows.items[row->member];
+	last = *last_id != 0 ? &writer->rows.items[*last_id - 1] : NULL;
+	if (last && last->other_key == row->stack && last->samples == row->samples && last->weight == row->weight) {
+		struct block_row next = row_in_cell(last, last->sort_key);
+
+		next.step += next.n_repeats + 1;
+		if (cell_key(&next) == pending.sort_key) {
+			last->n_repeats += row->n_repeats + 1U;
+			return 0;
+		}
+	}
+	if (pending_row_vec_push(&writer->rows, pending) < 0)
+		return -ENOMEM;
+	*last_id = (uint32_t)writer->rows.n;
+	return 0;
 }
 
 int block_writer_add_row(struct block_writer *writer, const struct block_row *row)
 {
-	struct pending_row pending = { cell_key(row), row->stack, row->samples, row->weight };
+	struct pending_row pending = { cell_key(row), row->stack, (uint32_t)row->samples, row->n_repeats, row->weight };
+	uint64_t n_steps = row->n_repeats + 1U;
 	struct member *member;
 
 	assert(row->member < writer->members.n);
 
 	member = &writer->members.items[row->member];
-	member->samples += row->samples;
-	member->weight += row->weight;
+	member->samples += n_steps * row->samples;
+	member->weight += n_steps * row->weight;
 	member->first_step = MIN(member->first_step, row->step);
-	member->last_step = MAX(member->last_step, row->step);
+	member->last_step = MAX(member->last_step, (uint32_t)row->step + row->n_repeats);
+	if (member->key.wait_reason != 0)
+		return add_wait_row(writer, row, pending);
+	assert(row->n_repeats == 0);
 	return pending_row_vec_push(&writer->rows, pending);
 }
 
@@ -81,6 +112,8 @@ static int compare_members(const void *left, const void *right)
 
 	if (a->event != b->event)
 		return CMP(a->event, b->event);
+	if (a->wait_reason != b->wait_reason)
+		return CMP(a->wait_reason, b->wait_reason);
 	if (a->program != b->program)
 		return CMP(a->program, b->program);
 	return CMP(a->task, b->task);
@@ -88,7 +121,8 @@ static int compare_members(const void *left, const void *right)
 
 static bool are_of_one_group(const struct member *a, const struct member *b)
 {
-	return a->key.event == b->key.event && a->key.program == b->key.program;
+	return a->key.event == b->key.event && a->key.wait_reason == b->key.wait_reason &&
+	       a->key.program == b->key.program;
 }
 
 /* Sorts the members, and gives the group of each. A group's period is only a guess as yet. */
@@ -172,7 +206,7 @@ static void combine_rows(struct pending_row_vec *rows, struct member_group_vec *
 		struct pending_row *last = n_kept > 0 ? &rows->items[n_kept - 1] : NULL;
 		bool is_same_stack = last && last->sort_key == row->sort_key;
 
-		if (is_same_stack && last->other_key == row->other_key) {
+		if (is_same_stack && last->other_key == row->other_key && last->n_repeats == row->n_repeats) {
 			last->samples += row->samples;
 			last->weight += row->weight;
 			continue;
@@ -208,7 +242,7 @@ static void put_group(const struct member_group *group, const struct member *mem
 {
 	uint32_t last_task = 0;
 
-	columns_put(out, COLUMN_GROUP, members->key.event);
+	columns_put(out, COLUMN_GROUP, members->key.event + (uint64_t)EVENTS_MAX * members->key.wait_reason);
 	columns_put(out, COLUMN_GROUP, members->key.program);
 	columns_put(out, COLUMN_GROUP, group->period);
 	columns_put(out, COLUMN_GROUP, group->n_stacks);
@@ -225,12 +259,23 @@ static void put_group(const struct member_group *group, const struct member *mem
 	}
 }
 
+static void put_tally(const struct tally *tally, unsigned column, struct columns *out)
+{
+	columns_put(out, column, tally->taken);
+	columns_put(out, column, tally->lost);
+	columns_put(out, column, tally->throttled);
+}
+
 static void put_members(const struct block_writer *writer, const struct member_group_vec *groups, struct columns *out)
 {
-	VEC_FOREACH(tally, &writer->tallies) {
-		columns_put(out, COLUMN_TALLY, tally->taken);
-		columns_put(out, COLUMN_TALLY, tally->lost);
-		columns_put(out, COLUMN_TALLY, tally->throttled);
+	bool has_waits = false;
+
+	VEC_FOREACH(step, &writer->tallies)
+		has_waits |= !tally_is_empty(&step->of[TALLY_WAITS]);
+	VEC_FOREACH(step, &writer->tallies) {
+		put_tally(&step->of[TALLY_SAMPLES], COLUMN_TALLY, out);
+		if (has_waits)
+			put_tally(&step->of[TALLY_WAITS], COLUMN_WAIT_TALLY, out);
 	}
 	VEC_FOREACH(group, groups)
 		put_group(group, &writer->members.items[group->first], out);
@@ -260,7 +305,10 @@ static void put_rows(struct block_writer *writer, const struct member_group *gro
 		if (n_samples > 1)
 			columns_put(out, COLUMN_SAMPLES, row.samples - 1);
 		n_samples -= row.samples;
-		if (group->period == 0 && n_samples > 0)
+		if (member->key.wait_reason != 0 && n_samples > 0)
+			columns_put(out, COLUMN_REPEATS, row.n_repeats);
+		n_samples -= row.samples * row.n_repeats;
+		if (group->period == 0 && (n_samples > 0 || row.n_repeats > 0))
 			columns_put(out, COLUMN_WEIGHT, row.weight);
 		last = row;
 	}
@@ -281,8 +329,10 @@ static void put_stacks(struct block_writer *writer, const struct member_group_ve
 			uint64_t samples = 0, weight = 0;
 
 			for (; next < writer->rows.n && pending[next].sort_key == first->sort_key; next++) {
-				samples += pending[next].samples;
-				weight += pending[next].weight;
+				uint64_t n_steps = pending[next].n_repeats + 1;
+
+				samples += n_steps * pending[next].samples;
+				weight += n_steps * pending[next].weight;
 			}
 			columns_put(stacks, COLUMN_STACK, stack - last_stack - 1);
 			columns_put(stacks, COLUMN_STACK_SAMPLES, samples - 1);

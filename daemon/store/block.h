@@ -53,11 +53,12 @@ static inline uint64_t block_step_begin(const struct block_times *times, uint32_
 	return MIN(MAX(at, times->begin_at), times->end_at);
 }
 
-/* A member of a block is a task under one event. */
+/* A member of a block is a task under one event, and for waits under one reason. */
 struct member_key {
-	uint32_t event, program, task; /* the last two as in struct written_task */
-	uint16_t merged;               /* MERGED_THREADS and MERGED_PROCESSES: the task stands for others too */
-	uint16_t n_ancestors;          /* the furthest ones, which merged processes have in common */
+	uint16_t event, wait_reason;
+	uint32_t program, task; /* as in struct written_task */
+	uint16_t merged;        /* MERGED_THREADS and MERGED_PROCESSES: the task stands for others too */
+	uint16_t n_ancestors;   /* the furthest ones, which merged processes have in common */
 };
 
 struct member {
@@ -67,7 +68,7 @@ struct member {
 	uint16_t last_cpu; /* of the last row that was written or read */
 };
 
-/* The members of one event and program. Stacks are totalled by group. */
+/* The members of one event, reason and program. Stacks are totalled by group. */
 struct member_group {
 	uint32_t first, n_members;
 	uint64_t n_stacks;
@@ -79,6 +80,22 @@ struct block_row {
 	uint32_t stack;
 	uint16_t step, cpu;
 	uint64_t samples, weight;
+	uint16_t n_repeats; /* so many further steps have the same. Only a wait's row has any. */
+};
+
+/* The samples of the counters, and the visits of threads that wait, are tallied apart. */
+enum tally_kind {
+	TALLY_SAMPLES,
+	TALLY_WAITS,
+	N_TALLY_KINDS
+};
+
+struct step_tallies {
+	struct tally of[N_TALLY_KINDS];
+};
+
+struct step_range {
+	uint32_t first, last;
 };
 
 enum block_blob {
@@ -90,30 +107,32 @@ enum block_blob {
 
 DEFINE_VEC(member_vec, struct member);
 DEFINE_VEC(member_group_vec, struct member_group);
-DEFINE_VEC(tally_vec, struct tally);
+DEFINE_VEC(tally_vec, struct step_tallies);
 DEFINE_HASH(member_hash, struct member_key, uint32_t);
 
 /* A row that waits to be written. VEC_SORT_BY_KEY() goes by the first word, so the two keys take turns there. */
 struct pending_row {
 	uint64_t sort_key, other_key;
-	uint64_t samples, weight;
+	uint32_t samples, n_repeats;
+	uint64_t weight;
 };
 
 DEFINE_VEC(pending_row_vec, struct pending_row);
 
 struct block_writer {
 	struct block_times times;
-	struct tally_vec tallies; /* by step. The format has one for all events together. */
+	struct tally_vec tallies; /* by step */
 	struct member_vec members;
 	struct member_hash member_ids; /* indexes plus one */
 	struct pending_row_vec rows;
+	struct u32_vec last_rows; /* by member: the one that was last added, plus one */
 };
 
 void block_writer_init(struct block_writer *writer, struct block_times times);
 void block_writer_done(struct block_writer *writer);
 
 /* All three may come in any order, and what is equal is added up. */
-int block_writer_add_tally(struct block_writer *writer, uint32_t step, const struct tally *tally);
+int block_writer_add_tally(struct block_writer *writer, uint32_t step, enum tally_kind kind, const struct tally *tally);
 int block_writer_add_member(struct block_writer *writer, struct member_key key, uint32_t *ret_index);
 int block_writer_add_row(struct block_writer *writer, const struct block_row *row);
 
@@ -135,6 +154,18 @@ void block_reader_done(struct block_reader *reader);
 /* Reads the tallies, groups and members. -EBADMSG if the blob is damaged, or has a task id above `n_tasks`. */
 int block_reader_open(struct block_reader *reader, struct block_times times, struct cursor members, size_t n_tasks);
 
+/* What is in these steps of a row, as a row. It has no samples if there is nothing. */
+static inline struct block_row block_row_clip(struct block_row row, struct step_range steps)
+{
+	uint32_t first = MAX(row.step, steps.first), last = MIN((uint32_t)row.step + row.n_repeats, steps.last);
+
+	if (first > last)
+		return (struct block_row){};
+	row.step = (uint16_t)first;
+	row.n_repeats = (uint16_t)(last - first);
+	return row;
+}
+
 /* A failure ends the visit. */
 typedef int (*block_visitor)(void *userdata, const struct block_row *row);
 
@@ -148,10 +179,6 @@ int block_reader_visit_rows(struct block_reader *reader, struct cursor stacks, s
 /* The visitor gets each stack's total in each group, as a row of the group's first member. */
 int block_reader_visit_totals(struct block_reader *reader, struct cursor stacks, size_t n_stacks, block_visitor visit,
 			      void *userdata);
-
-struct step_range {
-	uint32_t first, last;
-};
 
 /* The visitor gets such totals of only these steps. Afterwards the members' totals are of those steps too. */
 int block_reader_visit_part(struct block_reader *reader, struct cursor stacks, struct cursor rows,

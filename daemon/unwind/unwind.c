@@ -140,10 +140,16 @@ static void add_kernel_frames(struct walk *walk)
 		uint64_t address = cursor_u64(&chain);
 
 		/* A return address may be past the end of a function that never returns. */
-		walk_push(walk, kernel_code_frame(&catalog->kernel, stack->depth == 0 ? address : address - 1,
-						  record->time_ns));
+		if (stack->depth > 0 || sample->is_off_cpu)
+			address--;
+		walk_push(walk, kernel_code_frame(&catalog->kernel, address, record->time_ns));
 	}
-	if (stack->depth == 0 && sample->in_kernel) {
+	for (struct cursor names = sample->kernel_names; names.left > 0;)
+		walk_push(walk, kernel_code_frame_named(&catalog->kernel, cursor_string(&names)));
+	/* A kernel can lack an unwinder for other threads. */
+	if (stack->depth == 0 && sample->is_off_cpu) {
+		walk_push(walk, kernel_code_frame_named(&catalog->kernel, ""));
+	} else if (stack->depth == 0 && sample->in_kernel) {
 		if (sample->in_guest)
 			walk_push_unknown(walk);
 		else
@@ -172,7 +178,7 @@ static void add_user_chain(struct walk *walk)
 	if (chain.left == 0 && !sample->in_kernel)
 		chain = cursor_over(&sample->ip, sizeof(sample->ip));
 	if (chain.left == 0) {
-		walk->stack->is_truncated = sample->kernel_chain.left == 0;
+		walk->stack->is_truncated = sample->kernel_chain.left + sample->kernel_names.left == 0;
 		return;
 	}
 	first = chain;

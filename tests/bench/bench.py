@@ -11,6 +11,7 @@ import stacks
 from crowd import bench_crowd
 from history import bench_history
 from interpreters import bench_php, bench_python, bench_ruby
+from incidents import bench_incidents
 from java import bench_java
 from node import bench_node
 from page import bench_page
@@ -21,6 +22,7 @@ from replay import bench_replay
 from rig import run
 from soak import bench_soak
 from targets import missed
+from waits import bench_waits
 from workloads import WORKLOADS
 
 
@@ -44,6 +46,8 @@ PARTS = {
     "php": lambda it: bench_php(it.seconds),
     "ruby": lambda it: bench_ruby(it.seconds),
     "regressions": lambda it: bench_regressions(it.seconds),
+    "waits": lambda it: bench_waits(it.seconds),
+    "incidents": lambda it: bench_incidents(it.seconds),
     "history": lambda it: bench_history(it.seconds),
     "page": lambda it: bench_page(),
     "soak": lambda it: bench_soak(it.seconds),

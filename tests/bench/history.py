@@ -92,7 +92,7 @@ def bench_week(real, directory):
         status = daemon.wait_until_ready().status()
         stored = Profile(daemon.ask("dump", "--format", "folded", "--since", "8d").stdout).total
 
-        print("A simulated week of a database server with 16 busy CPUs")
+        print("A simulated week of a database server with 16 busy CPUs, and 2,000 threads that sleep")
         report("Samples", samples)
         report("Distinct stacks to draw from, by address", stacks)
         report("Samples read back", stored, "the same", stored == samples)

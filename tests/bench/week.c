@@ -6,12 +6,15 @@
 #include <inttypes.h>
 
 #include "common/sort.h"
+#include "common/wait-reason.h"
 #include "daemon/store/loop/batch.h"
 #include "daemon/store/writer/writer.h"
 
 #define CPUS 16
 #define FREQUENCY 99
 #define BACKENDS 64
+#define SLEEPERS 2000
+#define SLEEPERS_PER_PROCESS 20
 #define BACKEND_LIFE_S 3600
 #define DAY_S 86400
 #define WEEK_S (7 * DAY_S)
@@ -172,8 +175,38 @@ static void sample_minute(struct segment *segment, uint32_t first_second, uint32
 			struct row_key key = { second, random_below(BACKENDS), source->items[random_below(source->n)],
 					       (uint16_t)(tally->taken % CPUS), 0 };
 
-			row_vec_push(&segment->rows, (struct row){ key, 1, NS_PER_S / FREQUENCY });
+			row_vec_push(&segment->rows, (struct row){ key, 1, 0, NS_PER_S / FREQUENCY });
 		}
+	}
+}
+
+static void start_sleepers(struct task *tasks)
+{
+	for (uint32_t i = 0; i < SLEEPERS; i++) {
+		uint32_t tid = 4000000 + i, pid = tid - i % SLEEPERS_PER_PROCESS;
+
+		tasks[i] = (struct task){ .pid = pid, .tid = tid, .wait_reason = WAIT_IDLE, .process_name = "server" };
+		snprintf(tasks[i].thread_name, sizeof(tasks[i].thread_name), "worker-%u", tid - pid);
+		tasks[i].identity = tid == pid ? identity_new(pid, pid, 0) : identity_ref(tasks[i - 1].identity);
+		CHECK(tasks[i].identity ? 0 : -ENOMEM);
+	}
+}
+
+/* Each sleeps in one of a hundred stacks. */
+static void sleep_for_minute(struct segment *segment, uint32_t first_second)
+{
+	for (uint32_t second = first_second; second < first_second + 60; second++) {
+		struct tally *tally = segment_ensure_tally(segment, second, 1);
+
+		CHECK(tally ? 0 : -ENOMEM);
+		tally->taken = SLEEPERS;
+	}
+	for (uint32_t i = 0; i < SLEEPERS; i++) {
+		uint32_t scattered = i * 0x9e3779b1U >> 16;
+		struct row_key key = { first_second, BACKENDS + i, real_samples.items[scattered % 100],
+				       scattered % CPUS, 1 };
+
+		CHECK(row_vec_push(&segment->rows, (struct row){ key, 1, 59, NS_PER_S }));
 	}
 }
 
@@ -181,7 +214,7 @@ static void store_minute(struct writer *writer, struct batcher *batcher, const s
 {
 	for (uint64_t end_at = at + 60 * NS_PER_S; at < end_at;) {
 		_cleanup_(byte_vec_done) struct byte_vec batch = {};
-		struct batch_head head = batch_plan(history, at, end_at, &(bool){ false });
+		struct batch_head head = batch_plan(history, batcher->events, at, end_at, &(bool){ false });
 
 		CHECK(batcher_pack(batcher, history, head, &batch));
 		CHECK(writer_write(writer, cursor_over(batch.items, batch.n)));
@@ -192,7 +225,9 @@ static void store_minute(struct writer *writer, struct batcher *batcher, const s
 int main(int argc, char **argv)
 {
 	static const struct event_list events = {
-		{ { .name = "cpu-clock", .frequency = FREQUENCY, .measure = MEASURE_CPU_TIME } }, 1
+		{ { .name = "cpu-clock", .frequency = FREQUENCY, .measure = MEASURE_CPU_TIME },
+		  { .name = WAIT_EVENT_NAME, .leader = 1, .frequency = 1, .measure = MEASURE_WAIT_TIME, .source = 1 } },
+		2
 	};
 	static struct batcher batcher;
 	static struct history history;
@@ -207,7 +242,9 @@ int main(int argc, char **argv)
 	batcher_init(&batcher, &events, 1024 * MIB);
 	read_real_samples(argv[1]);
 	n_stacks = make_grafts();
-	CHECK(task_vec_extend_to(&real.tasks, BACKENDS));
+	CHECK(task_vec_extend_to(&real.tasks, BACKENDS + SLEEPERS));
+	start_sleepers(real.tasks.items + BACKENDS);
+	history.n_waiters = SLEEPERS;
 	CHECK(segment_vec_push(&history.segments, real));
 	CHECK(history_start_clock(&history, (struct clock_reading){ .wall_ns = begin_s * NS_PER_S }));
 	*history.timebase.run.boot = '\0';
@@ -218,6 +255,7 @@ int main(int argc, char **argv)
 		bool ends_up_coarse = second + 300 + DAY_S < end_s;
 
 		sample_minute(&history.segments.items[0], second, begin_s);
+		sleep_for_minute(&history.segments.items[0], second);
 		store_minute(&writer, &batcher, &history, second * NS_PER_S);
 		/* Old blocks go straight to the tier that they would reach anyway, which halves the time that this
 		 * takes. */

@@ -2,6 +2,7 @@
 fuzz_targets = {
   'records': [1000, []],
   'recordings': [1000, []],
+  'visits': [1000, []],
   'unwinding': [1000, []],
   'go': [1000, []],
   'symbols': [1000, []],

@@ -315,3 +315,14 @@ def test_windows_are_not_skipped_while_profd_cannot_read_its_store(profd, restar
     assert result.returncode == 1 and "cannot read its history" in result.stderr
     push_once(again, server, "--state-dir", scratch / "push")
     assert server.total() == profd.total
+
+
+def test_waits_are_pushed_under_a_type_of_their_own(past, unit, build, chain, server):
+    with past() as profd:
+        unit("web.service").start(build("waits.c", "waits", "-pthread"), "every").reached()
+        unit("db.service").run(chain("alpha"), 50)
+        time.sleep(2)
+    push_once(profd, server, "--wait", "lock")
+    pushes = [push for push in server.pushes if push.service == "web"]
+    assert pushes and all("off_cpu/nanoseconds" in push.profile.types for push in pushes)
+    assert {stack[-1] for push in pushes for stack, _, _ in push.profile.samples} == {"[wait: lock]"}

@@ -352,3 +352,15 @@ def test_an_unclear_or_taken_address_and_an_unknown_event_are_refused(profd, ser
     assert "no event named" in profd.ask("serve", "--listen", 0, "--event", "none", check=False).stderr
     taken = profd.ask("serve", "--listen", serve(profd).port, check=False)
     assert taken.returncode == 1 and "already in use" in taken.stderr
+
+
+def test_a_scrape_can_ask_for_waits_but_not_for_more_than_the_server_allows(profd, cgroup, build, serve):
+    cgroup.start(build("waits.c", "waits", "-pthread"), "every").reached()
+    time.sleep(1.2)
+    profile = serve(profd).profile("seconds=2&event=wait")
+    assert "off_cpu/nanoseconds" in profile.types
+    assert sum(values[1] for stack, values, _ in profile.samples if stack[-1] == "[wait: lock]") == 3 * 2e9
+
+    limited = serve(profd, "--wait", "network")
+    assert {stack[-1] for stack, _, _ in limited.profile("seconds=1").samples} == {"[wait: network]"}
+    assert limited.get("/debug/pprof/profile?seconds=1&wait=lock")[0] == 400

@@ -10,6 +10,7 @@ foreach area : [
   'catalog',
   'machine',
   'unwind',
+  'waits',
   'store',
   'pipeline',
   'serve',

@@ -7,7 +7,8 @@ mkdir $cgroup
 export PROFD_SOCKET=/run/profd.sock
 
 profd --config /dev/null --socket $PROFD_SOCKET --state-dir /tmp/state --cgroup $cgroup \
-	--event '{cycles,instructions}' --frequency 299 --ring-size 32M --cpu-budget off 2>daemon.log &
+	--event '{cycles,instructions}' --frequency 299 --ring-size 32M --cpu-budget off --wait-frequency off \
+	2>daemon.log &
 daemon=$!
 until grep -q 'Query it with' daemon.log; do
 	sleep 1
@@ -24,6 +25,29 @@ profctl dump --comm leaf --format json >cycles.json
 profctl dump --comm leaf --event instructions --format json >instructions.json
 profctl status --json >status.json
 cat /proc/[0-9]*/status 2>/dev/null | grep -e ^Name: -e ^Seccomp: >confinement
+kill $daemon
+wait $daemon
+
+# These threads are stuck before the second daemon starts.
+# shellcheck disable=SC2016 # the inner shell expands these
+sh -c 'echo $$ >"$0"; sleep 2000 | waits every >/ready & python3.11 -c "$1"' $cgroup/cgroup.procs '
+import _thread
+def charge(lock):
+    open("/python-ready", "w").close()
+    lock.acquire()
+lock = _thread.allocate_lock()
+lock.acquire()
+charge(lock)' &
+until [ -s /ready ] && [ -e /python-ready ]; do sleep 1; done
+profd --config /dev/null --socket $PROFD_SOCKET --history-age off --cgroup $cgroup --wait-budget off 2>waits.log &
+daemon=$!
+until profctl top --event wait 2>&1 | grep -q 'in charge'; do
+	sleep 2
+	kill -0 $daemon
+done
+sleep 3
+profctl dump --event wait --since 2s --format folded >waits.folded
+profctl dump --event wait --since 2s --format json >waits.json
 kill $daemon
 wait $daemon
 

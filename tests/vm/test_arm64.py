@@ -87,6 +87,8 @@ def build_workloads(folder):
     for name, (source, *flags) in PROGRAMS.items():
         cross_compile(*common, "-o", folder / name, WORKLOADS / source, *flags)
 
+    cross_compile(*common, "-o", folder / "waits", WORKLOADS / "waits.c")
+
     musl, musl_headers = sysroot() / "usr/lib/aarch64-linux-musl", sysroot() / "usr/include/aarch64-linux-musl"
     with_musl = ["-nostdinc", f"-I{musl_headers}", "-static", "-nostdlib", musl / "crt1.o", musl / "libc.a", "-lgcc"]
     cross_compile(*common, "-o", folder / "musl", WORKLOADS / "shapes.c", *with_musl, musl / "libc.a")
@@ -225,6 +227,15 @@ def test_a_group_counts_instructions_on_the_stacks_of_its_leader(out, cycles):
     # QEMU is told to take eight cycles for every instruction.
     n_cycles, n_instructions = (json.loads(out[f"{event['name']}.json"])["weight"] for event in events)
     assert n_cycles / n_instructions == pytest.approx(8, rel=0.02)
+
+
+def test_waits_have_whole_stacks_and_the_reasons_that_their_threads_are_named_after(out):
+    threads = json.loads(out["waits.json"])["threads"]
+    named = {thread["thread"]: thread["wait"] for thread in threads if "-" in thread["thread"]}
+    assert len(named) == 16 and all(name.startswith(reason) for name, reason in named.items()), named
+    profile = Profile(out["waits.folded"])
+    profile.having("^waits").assert_all(r"^waits;[^[].*_\[k\];\[wait: \w+\]$", 18)
+    profile.having("^python").assert_all(r";<module>_\[j\];charge_\[j\];.*\[wait: lock\]$")
 
 
 def test_the_symbol_workers_have_their_seccomp_filter(out):

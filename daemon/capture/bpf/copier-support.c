@@ -34,3 +34,16 @@ void copier_word_error(int error, struct complaint *why)
 			"CONFIG_BPF_EVENTS, and no lockdown for confidentiality.",
 			strerror(-error));
 }
+
+void visit_word_shortfall(enum visit_method method, int bpf_error, struct complaint *why)
+{
+	static const char lack[] = "Waits have only the kernel's frames, so a lock or a poll() shows as 'other'.";
+
+	if (method == VISIT_KERNEL_STACKS)
+		complaint_set(why, "%s Whole stacks take Linux 5.18 or later.", lack);
+	else
+		complaint_set(why,
+			      "%s The kernel refuses the BPF program that visits threads: %s. That takes "
+			      "CAP_SYS_ADMIN, CONFIG_DEBUG_INFO_BTF, and no lockdown for confidentiality.",
+			      lack, strerror(-bpf_error));
+}

@@ -31,6 +31,20 @@ struct copier_record {
 	__u64 period; /* by how much that should have grown since its last sample */
 };
 
+/* A value for each CPU can have 32 KiB. */
+#define KEPT_WORDS_MAX 3900
+
+/* Where a recipe is followed. */
+struct recipe_scratch {
+	__u64 words[RECIPE_WORDS + RECIPE_READ_SIZE_MAX / 8];
+	__u64 digested[RECIPE_DIGEST_SIZE_MAX / 8 + 1];
+
+	/* From here on it is the record. */
+	struct copier_record record;
+	struct copy_header header;
+	__u64 kept[KEPT_WORDS_MAX];
+};
+
 struct copier_settings {
 	__u64 own_thread_pointer;    /* for find_thread_pointer() to look for */
 	__u64 thread_pointer_offset; /* in the kernel's task */

@@ -2,5 +2,5 @@ sources = files(
   'book.c',
   'copier-support.c',
 )
-uses = ['common', 'daemon/runtime']
+uses = ['common', 'daemon/capture', 'daemon/runtime']
 libraries = []

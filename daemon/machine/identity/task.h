@@ -11,9 +11,10 @@ struct task {
 	struct identity *identity; /* NULL if it is not known */
 	struct cgroup *cgroup;     /* likewise */
 	uint32_t pid, tid;
-	uint32_t uid;               /* see identity_uid() */
-	uint16_t merged;            /* in old history: MERGED_THREADS and MERGED_PROCESSES */
-	uint16_t may_be_undumpable; /* so its own user must not see it, whatever the identity says */
+	uint32_t uid;              /* see identity_uid() */
+	uint16_t merged;           /* in old history: MERGED_THREADS and MERGED_PROCESSES */
+	uint8_t may_be_undumpable; /* so its own user must not see it, whatever the identity says */
+	uint8_t wait_reason;       /* a thread is another task for each reason that it waits for */
 	char process_name[TASK_NAME_SIZE], thread_name[TASK_NAME_SIZE];
 };
 

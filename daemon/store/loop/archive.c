@@ -283,7 +283,8 @@ static void pack_if_due(struct archive *archive)
 {
 	struct history *history = archive->history;
 	bool is_empty;
-	struct batch_head head = batch_plan(history, archive->state.stored_until_at, archive->until_at, &is_empty);
+	struct batch_head head = batch_plan(history, archive->batcher.events, archive->state.stored_until_at,
+					    archive->until_at, &is_empty);
 	struct batch_head next;
 	int r;
 
@@ -303,7 +304,7 @@ static void pack_if_due(struct archive *archive)
 	}
 	archive->batch_end_at = head.times.end_at;
 	archive->batch_span_ns = head.times.end_at - head.times.begin_at;
-	next = batch_plan(history, head.times.end_at, 0, &is_empty);
+	next = batch_plan(history, archive->batcher.events, head.times.end_at, 0, &is_empty);
 	history->closed_at = MAX(history->closed_at, next.times.begin_at);
 }
 

@@ -47,9 +47,11 @@ static void begin_next_epoch(struct batcher *batcher)
 	batcher->earlier_code = code;
 }
 
-struct batch_head batch_plan(const struct history *history, uint64_t from_at, uint64_t until_at, bool *ret_is_empty)
+struct batch_head batch_plan(const struct history *history, const struct event_list *events, uint64_t from_at,
+			     uint64_t until_at, bool *ret_is_empty)
 {
 	const struct stretch_vec *stretches = &history->timebase.stretches;
+	uint32_t sampled_events = ~event_list_of_waits(events);
 	uint64_t kept_at = MAX(from_at, history->begin_at), second;
 	const struct stretch *stretch = &stretches->items[VEC_PARTITION(each, stretches, each->end_at <= kept_at)];
 	struct batch_head head = { .times = { MAX(kept_at, stretch->begin_at), 0, stretch->wall_offset_s, 1 },
@@ -58,13 +60,14 @@ struct batch_head batch_plan(const struct history *history, uint64_t from_at, ui
 
 	until_at = MIN(MIN(until_at, stretch->end_at),
 		       grid_floor(head.times.begin_at, stretch->wall_offset_s, BATCH_GRID_S) + BATCH_GRID_S * NS_PER_S);
-	*ret_is_empty = true;
+	/* Threads that only sleep on are no reason to wake the disk. */
+	*ret_is_empty = history->last_wait_at < head.times.begin_at / NS_PER_S * NS_PER_S;
 	for (second = head.times.begin_at / NS_PER_S; second * NS_PER_S < until_at && head.n_samples < BATCH_SAMPLES;
 	     second++) {
-		struct tally tally = history_tally(history, (uint32_t)second, ALL_EVENTS);
+		struct tally tally = history_tally(history, (uint32_t)second, sampled_events);
 
 		head.n_samples += tally.taken;
-		if (tally.taken + tally.lost + tally.throttled > 0)
+		if (!tally_is_empty(&tally))
 			*ret_is_empty = false;
 	}
 	head.times.end_at = MIN(until_at, second * NS_PER_S);
@@ -98,12 +101,18 @@ static uint32_t extend_stack(void *userdata, uint32_t caller, const struct stack
 			       (struct frame){ segment_image(packer->segment, node->image), node->site });
 }
 
-static int add_row(struct packer *packer, const struct row *row, uint16_t step, uint64_t suspended_ns)
+/* Some of the row's seconds are in the block. */
+static int add_row(struct packer *packer, const struct row *row, uint64_t suspended_ns)
 {
+	const struct task *original = &packer->segment->tasks.items[row->key.task];
+	uint32_t block_first = (uint32_t)(packer->block.times.begin_at / NS_PER_S);
+	uint32_t first = MAX(row->key.second, block_first);
+	uint32_t last = MIN(row->key.second + row->n_repeats, (uint32_t)((packer->block.times.end_at - 1) / NS_PER_S));
 	struct written_task *task = &packer->tasks.items[row->key.task];
 	struct block_row added = {
 		.stack = stack_map_get(packer->stacks, row->key.stack),
-		.step = step,
+		.step = (uint16_t)(first - block_first),
+		.n_repeats = (uint16_t)(last - first),
 		.cpu = row->key.cpu,
 		.samples = row->samples,
 		.weight = row->weight,
@@ -112,11 +121,13 @@ static int add_row(struct packer *packer, const struct row *row, uint16_t step, 
 	int r;
 
 	if (task->task == 0)
-		*task = task_writer_add(&packer->batcher->tasks, &packer->segment->tasks.items[row->key.task],
-					suspended_ns);
+		*task = task_writer_add(&packer->batcher->tasks, original, suspended_ns);
 	if (task->task == 0 || added.stack == 0)
 		return -ENOMEM;
-	key = (struct member_key){ .event = row->key.event, .program = task->program, .task = task->task };
+	key = (struct member_key){ .event = row->key.event,
+				   .wait_reason = original->wait_reason,
+				   .program = task->program,
+				   .task = task->task };
 	r = block_writer_add_member(&packer->block, key, &added.member);
 	if (r < 0)
 		return r;
@@ -143,11 +154,27 @@ static bool has_any_of(const struct block_times *times, uint32_t first_second, u
 	return last_second >= times->begin_at / NS_PER_S && first_second <= (times->end_at - 1) / NS_PER_S;
 }
 
+static int add_tallies(struct packer *packer, const struct segment *segment, enum tally_kind kind)
+{
+	uint32_t events = tallied_events(packer->batcher->events, kind);
+	const struct block_times *times = &packer->block.times;
+
+	HASH_FOREACH(slot, &segment->tallies) {
+		uint32_t second = slot->key.second;
+
+		if (!has_any_of(times, second, second) || !(events >> slot->key.event & 1))
+			continue;
+		if (block_writer_add_tally(&packer->block, second - (uint32_t)(times->begin_at / NS_PER_S), kind,
+					   &slot->value) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int add_segment(struct packer *packer, const struct history *history, const struct segment *segment)
 {
-	uint32_t tallied_events = event_list_of_source(packer->batcher->events, TALLIED_SOURCE);
+
 	const struct block_times times = packer->block.times;
-	uint32_t first = (uint32_t)(times.begin_at / NS_PER_S);
 	int r;
 
 	if (!has_any_of(&times, segment->first_second, segment->last_second))
@@ -159,19 +186,15 @@ static int add_segment(struct packer *packer, const struct history *history, con
 	if (written_task_vec_extend_to(&packer->tasks, segment->tasks.n) < 0)
 		return -ENOMEM;
 
-	HASH_FOREACH(slot, &segment->tallies) {
-		uint32_t second = slot->key.second;
-
-		if (!has_any_of(&times, second, second) || !(tallied_events >> slot->key.event & 1))
-			continue;
-		r = block_writer_add_tally(&packer->block, second - first, &slot->value);
+	for (enum tally_kind kind = 0; kind < N_TALLY_KINDS; kind++) {
+		r = add_tallies(packer, segment, kind);
 		if (r < 0)
 			return r;
 	}
 	VEC_FOREACH(row, &segment->rows) {
-		if (!has_any_of(&times, row->key.second, row->key.second))
+		if (!has_any_of(&times, row->key.second, row->key.second + row->n_repeats))
 			continue;
-		r = add_row(packer, row, (uint16_t)(row->key.second - first), history->timebase.suspended_ns);
+		r = add_row(packer, row, history->timebase.suspended_ns);
 		if (r < 0)
 			return r;
 	}
@@ -259,7 +282,7 @@ static bool epoch_is_over(const struct batcher *batcher, const struct block_time
 			 MAX(cpuset_count(&cpus) / CPUS_PER_EPOCH_SIZE, 1U);
 
 	return 2 * batcher->code.stacks.nodes.n > slack * EPOCH_NODES_MAX ||
-	       2 * batcher->tasks.n_tasks > slack * EPOCH_TASKS_MAX ||
+	       2 * (batcher->tasks.n_tasks - batcher->n_waiting_tasks) > slack * EPOCH_TASKS_MAX ||
 	       2 * batcher->unpacked_bytes > slack * EPOCH_UNPACKED_BYTES_MAX ||
 	       batcher->dictionary_bytes > batcher->store_bytes_max / EPOCHS_PER_STORE ||
 	       (batcher->n_batches > 0 && next->begin_at / EPOCH_NS != batcher->epoch_begin_at / EPOCH_NS);
@@ -291,7 +314,7 @@ bool batcher_work_ahead(struct batcher *batcher, const struct history *history, 
 		    map_stacks(&packer, history, segment) < 0)
 			continue;
 		VEC_FOREACH(row, &segment->rows)
-			if (has_any_of(&head.times, row->key.second, row->key.second) &&
+			if (has_any_of(&head.times, row->key.second, row->key.second + row->n_repeats) &&
 			    stack_map_get(packer.stacks, row->key.stack) != 0 &&
 			    batcher->code.stacks.nodes.n > n_nodes_max)
 				return true;
@@ -309,6 +332,7 @@ static int pack(struct batcher *batcher, const struct history *history, struct b
 	if (r < 0)
 		return r;
 
+	batcher->n_waiting_tasks = (uint32_t)MIN(history->n_waiters, batcher->tasks.n_tasks);
 	head.epoch_number = batcher->epoch_number;
 	head.number = batcher->n_batches++;
 	for (size_t i = 0; i < N_PARTS; i++)

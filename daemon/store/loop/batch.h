@@ -21,6 +21,7 @@ struct batcher {
 	uint64_t epoch_begin_at, dictionary_bytes, unpacked_bytes;
 	struct code_writer code, earlier_code;
 	struct task_writer tasks;
+	uint32_t n_waiting_tasks; /* the next epoch would have them too, so they do not count towards its end */
 
 	/* Of the last two segments that were packed. The next batch has mostly the same stacks. */
 	struct segment_stacks recent[2];
@@ -35,7 +36,8 @@ void batcher_start_over(struct batcher *batcher);
 
 /* The times of the next batch from `from_at` on, whose end is not after its beginning if there is none. `until_at` is a
  * whole second, or the end of the run. */
-struct batch_head batch_plan(const struct history *history, uint64_t from_at, uint64_t until_at, bool *ret_is_empty);
+struct batch_head batch_plan(const struct history *history, const struct event_list *events, uint64_t from_at,
+			     uint64_t until_at, bool *ret_is_empty);
 
 /* Does a slice of the slowest part of batcher_pack(), and returns whether more is left. A batch of new stacks from a
  * large machine would otherwise take longer than the rings last. */

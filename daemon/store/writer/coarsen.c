@@ -67,7 +67,10 @@ int coarsener_decide(struct coarsener *coarsener, uint64_t boot_at, uint64_t end
 
 		if (process->serial == 0)
 			who = ~(uint64_t)process->pid;
-		id = digest_hash_ensure(&ids, (struct digest){ pair_key(slot->key.event, slot->key.program), who });
+		id = digest_hash_ensure(
+			&ids, (struct digest){ pair_key((uint32_t)slot->key.wait_reason << 16 | slot->key.event,
+							slot->key.program),
+					       who });
 		if (!id)
 			return -ENOMEM;
 		if (*id != 0) {

@@ -132,15 +132,31 @@ static int open_block(struct joiner *joiner, const struct stored_block *block)
 	return block_reader_open(&joiner->in, block->times, members, n_tasks);
 }
 
+/* A row that repeats becomes one for each of the writer's steps, which the writer joins again. */
 static int copy_row(void *userdata, const struct block_row *row)
 {
 	struct joiner *joiner = userdata;
+	const uint32_t *steps = joiner->steps.items;
+	uint32_t end = row->step + row->n_repeats + 1U;
+	struct block_row copy = {
+		.member = joiner->members.items[row->member],
+		.stack = row->stack,
+		.cpu = joiner->tier->merges_tasks ? CPU_UNKNOWN : row->cpu,
+	};
 
-	return block_writer_add_row(&joiner->out,
-				    &(struct block_row){ joiner->members.items[row->member], row->stack,
-							 (uint16_t)joiner->steps.items[row->step],
-							 joiner->tier->merges_tasks ? CPU_UNKNOWN : row->cpu,
-							 row->samples, row->weight });
+	for (uint32_t first = row->step, next; first < end; first = next) {
+		int r;
+
+		for (next = first + 1; next < end && steps[next] == steps[first];)
+			next++;
+		copy.step = (uint16_t)steps[first];
+		copy.samples = row->samples * (next - first);
+		copy.weight = row->weight * (next - first);
+		r = block_writer_add_row(&joiner->out, &copy);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }
 
 static int copy_block(struct joiner *joiner, const struct stored_block *block)
@@ -157,7 +173,9 @@ static int copy_block(struct joiner *joiner, const struct stored_block *block)
 
 	for (uint32_t step = 0; r == 0 && step < in->tallies.n; step++) {
 		joiner->steps.items[step] = block_step_of(&joiner->out.times, block_step_begin(&in->times, step));
-		r = block_writer_add_tally(&joiner->out, joiner->steps.items[step], &in->tallies.items[step]);
+		for (enum tally_kind kind = 0; r == 0 && kind < N_TALLY_KINDS; kind++)
+			r = block_writer_add_tally(&joiner->out, joiner->steps.items[step], kind,
+						   &in->tallies.items[step].of[kind]);
 	}
 	for (size_t i = 0; r == 0 && i < in->members.n; i++)
 		r = block_writer_add_member(&joiner->out,

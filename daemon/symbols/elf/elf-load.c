@@ -49,7 +49,8 @@ static bool is_program_or_loader(const struct elf_file *file)
 		return true;
 	entries = elf_getdata_rawchunk(file->elf, (int64_t)segment.p_offset, segment.p_filesz, ELF_T_DYN);
 	for (int i = 0; gelf_getdyn(entries, i, &entry) && entry.d_tag != DT_NULL; i++) {
-		if (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE)
+		/* An old linker sets no flag, but leaves room for a debugger in programs alone. */
+		if (entry.d_tag == DT_DEBUG || (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE))
 			return true;
 		needs_libraries |= entry.d_tag == DT_NEEDED;
 	}

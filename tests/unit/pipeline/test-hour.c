@@ -214,7 +214,9 @@ static void on_session_started(void *userdata, int error)
 
 static void begin_session(void)
 {
-	struct session_settings settings = { &(struct filter){}, 999, 1, on_session_started, NULL };
+	struct session_settings settings = {
+		.filter = &(struct filter){}, .frequency = 999, .client = 1, .on_started = on_session_started
+	};
 	struct complaint why;
 
 	world.n_fired_for_session = 0;

@@ -6,5 +6,6 @@ tests = {
   'store-faults': ['station'],
   'store-damage': ['station'],
   'store-random': ['station'],
+  'store-waits': ['station'],
   'store-kills': ['station'],
 }

@@ -12,8 +12,10 @@ static void a_batch_that_is_sent_twice_counts_once_and_one_that_skips_is_refused
 	at = station->history->begin_at;
 	run(PID, 3);
 	for (size_t i = 0; i < ARRAY_SIZE(batches); i++, at += NS_PER_S)
-		assert_ok(batcher_pack(&batcher, station->history,
-				       batch_plan(station->history, at, at + NS_PER_S, &(bool){ false }), batches[i]));
+		assert_ok(batcher_pack(
+			&batcher, station->history,
+			batch_plan(station->history, &station->events.all, at, at + NS_PER_S, &(bool){ false }),
+			batches[i]));
 	assert_ok(writer_write(&station->writer, cursor_over(first.items, first.n)));
 	assert_ok(writer_write(&station->writer, cursor_over(first.items, first.n)));
 	assert_int_equal(writer_write(&station->writer, cursor_over(third.items, third.n)), -STORE_OUT_OF_STEP);

@@ -117,7 +117,7 @@ static void a_batch_of_new_stacks_is_packed_in_slices_and_loses_none(void **stat
 		station_wait(station, i % 4000 == 3999);
 	}
 	batcher_init(&batcher, &station->events.all, station->limits.bytes);
-	head = batch_plan(station->history, station->history->begin_at + 27 * NS_PER_S,
+	head = batch_plan(station->history, &station->events.all, station->history->begin_at + 27 * NS_PER_S,
 			  station->history->begin_at + 37 * NS_PER_S, &(bool){ false });
 	while (batcher_work_ahead(&batcher, station->history, head))
 		n_slices++;

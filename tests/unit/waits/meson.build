@@ -1,0 +1,4 @@
+uses = ['common', 'daemon/waits']
+tests = {
+  'reason': [],
+}
