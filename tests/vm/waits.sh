@@ -30,7 +30,7 @@ systemd-run --unit limited -p CPUQuota=10% sh -c "sleep 1000 | $PWD/waits spin 1
 systemd-run --unit frozen sleep 1000
 systemctl freeze frozen
 truncate -s 8M disk.img
-insmod /loop.ko
+insmod loop.ko
 disk=$(losetup --find --show disk.img)
 systemd-run --unit saving -p "IOWriteIOPSMax=$disk 1" sh -c "sleep 1000 | $PWD/waits fsync $disk"
 sleep 5
