@@ -73,7 +73,7 @@ struct wait_finding {
 
 	/* The rest only comes with a copy. */
 	uint8_t flags, files, n_files;
-	uint32_t n_switches;
+	uint32_t n_switches, identity;
 	uint32_t futex_value; /* that the thread expects, if it waits for a futex */
 };
 

@@ -40,6 +40,7 @@ static void give_copy(const struct visit_decoder *decoder, const struct visit_co
 	record.finding.files = copy->files;
 	record.finding.n_files = copy->n_files;
 	record.finding.n_switches = copy->n_switches;
+	record.finding.identity = copy->identity;
 	*sample = (struct sample){
 		.cpu = copy->head.cpu,
 		.in_kernel = true,

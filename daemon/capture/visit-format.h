@@ -92,6 +92,7 @@ struct visit_copy {
 	__u64 time_ns, cgroup_id;
 	__u32 pid;
 	__u32 n_switches; /* times that it has left a CPU */
+	__u32 identity;   /* it changes with the thread's name, user or cgroup */
 	__u32 kernel_size, stack_size, frames_size;
 	__u8 flags, files, n_files;
 	__u64 registers[VISIT_REGISTERS];
@@ -108,6 +109,9 @@ struct visit_end {
 
 #define VISIT_PARTS_MAX 4
 
+/* A finding stands until the thread's next visit, which should not be more than about a minute away. */
+#define VISIT_SLOWDOWN_MAX 6
+
 /* A pool's threads have tids in a row, and each part should have its share of them. */
 static inline int visit_part_has(__u32 n_parts, __u32 part, __u32 tid)
 {
@@ -123,7 +127,8 @@ struct visit_schedule {
 
 struct visit_order {
 	__u32 tid;
-	__u32 is_unwanted; /* it is not reported until it has another name, user or cgroup. Otherwise, copy it again. */
+	__u32 identity;    /* for the next; a thread that has another by now is not affected */
+	__u32 is_unwanted; /* it is not reported while it has that identity. Otherwise, copy it again. */
 };
 
 /* What visits get on this machine. */

@@ -192,7 +192,7 @@ struct wait_period history_wait_period(const struct history *history, const stru
 	/* The middle is in the right second even if the visitor's idea of seconds is a little off. */
 	uint32_t second = second_of(history, visit->begin_ns + visit->period_ns / 2);
 
-	return (struct wait_period){ second, (uint16_t)visit->event, visit->period_ns };
+	return (struct wait_period){ second, (uint16_t)visit->event, 1, visit->period_ns };
 }
 
 void history_tally_waits(struct history *history, struct wait_period period, struct tally tally)
@@ -243,7 +243,7 @@ struct row_mark history_add_wait(struct history *history, struct wait_period per
 {
 	uint32_t second = MAX(period.second, (uint32_t)(history->closed_at / NS_PER_S));
 	struct row row = { .key = { .second = second, .cpu = cpu, .event = period.event },
-			   .samples = 1,
+			   .samples = period.samples,
 			   .weight = period.weight };
 	struct segment *segment = open_segment(history, second);
 

@@ -53,6 +53,7 @@ struct row_mark {
 struct wait_period {
 	uint32_t second;
 	uint16_t event;
+	uint32_t samples; /* 1, unless several periods of that second have been put together */
 	uint64_t weight;
 };
 

@@ -3,9 +3,11 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "common/clock.h"
 #include "daemon/opener/copier-load.h"
 #include "daemon/opener/visit-method.h"
 
@@ -13,12 +15,18 @@ static const _Alignas(uint64_t) unsigned char compiled[] = {
 #include "daemon/visitor.inc"
 };
 
+/* An owner whose memory has held up a visit for so long is shunned for a while. */
+#define SLOW_READ_NS NS_PER_S
+#define SHUNNED_NS (60 * NS_PER_S)
+
 struct bpf_visitor {
 	struct visitor visitor;
 	struct visitor_memory *memory;
 	int memory_fd;
 	int link_fd;
 	bool has_tried_recipes;
+	uint64_t shunned_until_ns[SLOW_OWNERS_MAX]; /* for the last of the memory's `shunned` */
+	size_t n_slow_owners;
 };
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close);
@@ -26,7 +34,8 @@ DEFINE_CLEANUP(struct bpf_object *, bpf_object__close);
 static int fill_settings(struct bpf_object *object)
 {
 	struct visitor_settings settings = {
-		.poll_calls = { SYS_ppoll, SYS_ppoll },
+		/* A poll() that a stop has interrupted goes on under the last. */
+		.poll_calls = { SYS_ppoll, SYS_ppoll, SYS_restart_syscall },
 		.select_calls = { SYS_pselect6, SYS_pselect6 },
 	};
 	struct stat status;
@@ -123,6 +132,36 @@ static int take_records(struct visitor_memory *memory, struct visit_output *outp
 	return output->flush_if_full(output);
 }
 
+static long count_sleeps(void)
+{
+	struct rusage usage = {};
+
+	(void)getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
+/* Up to the next copy. Returns a positive error number, or 0 at the end. */
+static int visit_some(struct bpf_visitor *self, int fd)
+{
+	uint64_t begin_ns = monotonic_ns();
+	long n_sleeps = count_sleeps();
+	char nothing;
+	int error;
+
+	self->memory->last_owner = 0;
+	error = read(fd, &nothing, sizeof(nothing)) < 0 ? errno : 0;
+	if (monotonic_ns() < begin_ns + SLOW_READ_NS || self->memory->last_owner == 0)
+		return error;
+	/* On an overloaded machine, it may only have lacked a CPU. */
+	if (count_sleeps() > n_sleeps) {
+		size_t index = self->n_slow_owners++ % SLOW_OWNERS_MAX;
+
+		self->memory->shunned[VISITORS_MAX + index] = self->memory->last_owner;
+		self->shunned_until_ns[index] = monotonic_ns() + SHUNNED_NS;
+	}
+	return error;
+}
+
 static int visit(struct visitor *visitor, const struct visit_plan *plan, struct visit_output *output)
 {
 	struct bpf_visitor *self = (struct bpf_visitor *)visitor;
@@ -142,14 +181,16 @@ static int visit(struct visitor *visitor, const struct visit_plan *plan, struct 
 	memory->bounded_stack_size = plan->stack_size < 63 * KIB ? plan->stack_size : VISITOR_STACK_SIZE;
 	memory->visit++;
 	memory->arrival_ns = memory->last_cgroup_id = 0;
-	memcpy(memory->shunned, plan->shunned, sizeof(memory->shunned));
+	memcpy(memory->shunned, plan->shunned, sizeof(plan->shunned));
+	for (size_t i = 0; i < SLOW_OWNERS_MAX; i++)
+		if (self->shunned_until_ns[i] != 0 && self->shunned_until_ns[i] < monotonic_ns())
+			memory->shunned[VISITORS_MAX + i] = 0;
 
 	fd = bpf_iter_create(self->link_fd);
 	if (fd < 0)
 		return fd;
 	for (;;) {
-		char nothing;
-		int error = read(fd, &nothing, sizeof(nothing)) < 0 ? errno : 0;
+		int error = visit_some(self, fd);
 		int r = take_records(memory, output);
 
 		if (r < 0)
@@ -166,7 +207,7 @@ static void obey(struct visitor *visitor, struct visit_order order)
 	for (uint32_t i = 0; i < VISITOR_PROBES; i++) {
 		struct known_thread *known = &self->memory->known[visitor_slot(order.tid, i)];
 
-		if (known->tid == order.tid) {
+		if (known->tid == order.tid && (!order.is_unwanted || known->identity == order.identity)) {
 			known->is_unwanted = order.is_unwanted;
 			known->wants_copy = true;
 		}

@@ -157,6 +157,7 @@ static int visit_thread(struct proc_visitor *self, int task_fd, uint32_t pid, ui
 	if (!known)
 		return -ENOMEM;
 	known->visit = self->visit;
+	copy.identity = identity;
 	if (known->is_unwanted && known->identity == identity)
 		return 0;
 	copy.n_switches = number_in(field_of(status, "\nvoluntary_ctxt_switches:")) +
@@ -236,7 +237,7 @@ static void obey(struct visitor *visitor, struct visit_order order)
 {
 	struct known_thread *known = known_thread_hash_get(&((struct proc_visitor *)visitor)->known, order.tid);
 
-	if (!known)
+	if (!known || (order.is_unwanted && known->identity != order.identity))
 		return;
 	known->is_unwanted = order.is_unwanted;
 	known->wants_copy = true;

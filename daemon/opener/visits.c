@@ -17,7 +17,6 @@
 /* A visit goes on without waiting for the loop until it has so much. */
 #define FLUSH_SIZE MIB
 
-#define SLOWDOWN_MAX 10
 #define ORDERS_MAX 2048
 
 /* The shortest that the kernel allows. */
@@ -156,7 +155,7 @@ static uint64_t period_around(const struct visit_schedule *schedule, uint64_t ti
 /* Parts alone would not do, since it takes the kernel half a microsecond to offer each thread. */
 static void choose_part(struct visits *self, struct visit_plan *plan)
 {
-	uint64_t cycle = UINT64_C(1) << MIN(self->schedule.slowdown, SLOWDOWN_MAX),
+	uint64_t cycle = UINT64_C(1) << MIN(self->schedule.slowdown, VISIT_SLOWDOWN_MAX),
 		 n_parts = MIN(cycle, VISIT_PARTS_MAX);
 
 	if (self->n_periods++ % (cycle / n_parts) != 0)

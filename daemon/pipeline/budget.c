@@ -21,6 +21,8 @@
 #define SHEDDING_INTERVAL_NS (30 * NS_PER_S)
 #define WARNING_INTERVAL_NS (3600 * NS_PER_S)
 
+#define FIRST_WAITS_NS (30 * NS_PER_S)
+
 static uint64_t cpu_ns_charged_to(const struct source *charged)
 {
 	const struct pipeline *pipeline = charged->pipeline;
@@ -32,6 +34,12 @@ static uint64_t cpu_ns_charged_to(const struct source *charged)
 	SOURCE_FOREACH(source, pipeline)
 		cpu_ns = ns_minus(cpu_ns, source->cpu_ns);
 	return cpu_ns;
+}
+
+/* The first visits have the helpers read every program on the machine, which no lower rate would spare them. */
+static bool is_naming_first_waits(const struct wait_table *waits, uint64_t now_ns)
+{
+	return waits->n_pending > 0 && now_ns < waits->since_ns + FIRST_WAITS_NS;
 }
 
 static void check_source(struct source *source, uint64_t now_ns)
@@ -58,8 +66,8 @@ static void check_source(struct source *source, uint64_t now_ns)
 	/* Someone has asked for what a session costs. */
 	if (last.span_ns == 0 || !LIST_EMPTY(&pipeline->sessions))
 		return;
-	/* The first visits have the helpers read every program on the machine, which no lower rate would spare them. */
-	if (source->number == 0 && now_ns < pipeline->recorder.waits.busy_until_ns)
+
+	if (source->number == 0 && is_naming_first_waits(&pipeline->recorder.waits, now_ns))
 		return;
 	window = (struct budget_window){
 		.span_ns = now_ns - last.span_ns,

@@ -84,7 +84,7 @@ static void take_record(void *userdata, const struct record *record)
 	if (is_wanted_record(session, record))
 		recorder_take(&session->recorder, record);
 	else if (record->type == RECORD_WAIT)
-		wait_table_ignore(&session->recorder.waits, record->tid);
+		wait_table_ignore(&session->recorder.waits, record);
 	else
 		history_pass_over(&session->recorder.history, record);
 }

@@ -11,9 +11,6 @@
 #define COPIES_MAX 8
 #define RECOPY_DELAY_NS (200 * NS_PER_MS)
 
-#define MANY_PENDING 16
-#define BUSY_NS (4 * NS_PER_S)
-
 struct uncounted {
 	struct wait_period period;
 	uint16_t cpu;
@@ -93,7 +90,7 @@ static void leave(struct wait_table *table, struct stay *stay)
 		stay_free(table, stay);
 }
 
-void wait_table_forget_threads(struct wait_table *table)
+static void forget_threads(struct wait_table *table)
 {
 	HASH_FOREACH(slot, &table->waiters)
 		leave(table, slot->value.stay);
@@ -106,7 +103,7 @@ void wait_table_forget_threads(struct wait_table *table)
 
 void wait_table_done(struct wait_table *table)
 {
-	wait_table_forget_threads(table);
+	forget_threads(table);
 	for (struct stay *stay = TAILQ_FIRST(&table->pending), *next; stay; stay = next) {
 		next = TAILQ_NEXT(stay, entry);
 		stay_free(table, stay);
@@ -115,10 +112,15 @@ void wait_table_done(struct wait_table *table)
 	reason_cache_done(&table->reasons);
 }
 
-static void order(struct wait_table *table, uint32_t tid, bool is_unwanted)
+static void give_order(struct wait_table *table, struct visit_order order)
 {
 	if (table->orders.n < ORDERS_MAX)
-		(void)visit_order_vec_push(&table->orders, (struct visit_order){ tid, is_unwanted });
+		(void)visit_order_vec_push(&table->orders, order);
+}
+
+static void order_copy(struct wait_table *table, uint32_t tid)
+{
+	give_order(table, (struct visit_order){ .tid = tid });
 }
 
 /* Counting */
@@ -136,6 +138,17 @@ static struct row_mark add_to_history(struct wait_table *table, const struct sta
 	return history_add_wait(table->history, visit.period, &task, stack, visit.cpu);
 }
 
+static int note_uncounted(struct stay *stay, struct uncounted visit)
+{
+	struct uncounted *last = stay->uncounted.n > 0 ? &VEC_LAST(&stay->uncounted) : NULL;
+
+	if (!last || last->period.second != visit.period.second || last->state != visit.state)
+		return uncounted_vec_push(&stay->uncounted, visit);
+	last->period.samples++;
+	last->period.weight += visit.period.weight;
+	return 0;
+}
+
 static void count_waiter(struct wait_table *table, struct waiter *waiter, struct wait_period period, uint64_t now_ns)
 {
 	struct uncounted visit = { period, waiter->cpu, waiter->state };
@@ -144,11 +157,11 @@ static void count_waiter(struct wait_table *table, struct waiter *waiter, struct
 	/* Most waiters get by without a look at their stay, which is in no cache. */
 	if (waiter->needs_care) {
 		if (stay->is_pending) {
-			table->tally.lost += uncounted_vec_push(&stay->uncounted, visit) < 0;
+			table->tally.lost += note_uncounted(stay, visit) < 0;
 			return;
 		}
 		if (stay->recopy_ns != 0 && stay->recopy_ns <= now_ns) {
-			order(table, stay->tid, false);
+			order_copy(table, stay->tid);
 			stay->recopy_ns = 0;
 		}
 		waiter->needs_care = stay->recopy_ns != 0;
@@ -163,7 +176,9 @@ static void count_period(struct wait_table *table, const struct thread_visit *vi
 {
 	struct wait_period period = history_wait_period(table->history, visit);
 
-	period.weight = MIN(period.weight, ns_minus(visit->begin_ns + visit->period_ns, table->since_ns));
+	/* A new visitor begins with a period that the last may have had. */
+	period.weight =
+		MIN(period.weight, ns_minus(visit->begin_ns + visit->period_ns, MAX(table->since_ns, table->until_ns)));
 	if (period.weight == 0)
 		return;
 
@@ -233,10 +248,9 @@ static void take_visit(struct wait_table *table, const struct record *record)
 	else
 		count_missed_periods(table, *visit, record->time_ns);
 	count_period(table, visit, n_found, record->time_ns);
-	table->until_ns = visit->begin_ns + visit->period_ns;
+	table->until_ns = MAX(table->until_ns, visit->begin_ns + visit->period_ns);
+	table->last_visit = *visit;
 	table->visit++;
-	if (table->n_pending > MANY_PENDING)
-		table->busy_until_ns = record->time_ns + BUSY_NS;
 }
 
 /* From a copy to a reason */
@@ -288,7 +302,7 @@ static bool unwind_stay(struct wait_table *table, struct stay *stay, const struc
 	stay->may_improve = !can_wait;
 	note_what_is_missing(stay, record, resolved.process, stack);
 	if (stay->awaits_language && stay->is_current)
-		order(table, stay->tid, false);
+		order_copy(table, stay->tid);
 	return true;
 }
 
@@ -433,11 +447,13 @@ static void take_same(struct wait_table *table, const struct record *record)
 {
 	struct waiter *waiter = waiter_hash_get(&table->waiters, record->tid);
 
-	if (!waiter) {
+	/* The visitor goes on reporting a thread until it hears that nobody wants it. */
+	if (!waiter && !table->ignores_some) {
 		table->tally.lost++;
-		order(table, record->tid, false);
-		return;
+		order_copy(table, record->tid);
 	}
+	if (!waiter)
+		return;
 	waiter->visit = table->visit;
 	if (waiter->state == record->finding.state)
 		return;
@@ -456,7 +472,21 @@ void wait_table_take(struct wait_table *table, const struct record *record)
 		take_visit(table, record);
 }
 
-void wait_table_ignore(struct wait_table *table, uint32_t tid)
+void wait_table_ignore(struct wait_table *table, const struct record *record)
 {
-	order(table, tid, true);
+	table->ignores_some = true;
+	give_order(table, (struct visit_order){ record->tid, record->finding.identity, true });
+}
+
+void wait_table_end_visits(struct wait_table *table, uint64_t now_ns)
+{
+	struct thread_visit visit = table->last_visit;
+
+	if (table->until_ns != 0 && now_ns > table->until_ns + HELD_MAX_NS) {
+		struct tally tally = { .lost = (now_ns - table->until_ns) / visit.period_ns * table->waiters.n };
+
+		visit.begin_ns = now_ns - visit.period_ns;
+		history_tally_waits(table->history, history_wait_period(table->history, &visit), tally);
+	}
+	forget_threads(table);
 }

@@ -39,10 +39,11 @@ struct wait_table {
 	struct reason_cache reasons;
 
 	uint32_t visit;
-	uint64_t since_ns;      /* nothing is counted for earlier times */
-	uint64_t until_ns;      /* the end of the last period that was counted, or 0 */
-	uint64_t busy_until_ns; /* a little after many stays were last pending at once */
-	struct tally tally;     /* of the visit that is coming in */
+	uint64_t since_ns; /* nothing is counted for earlier times */
+	uint64_t until_ns; /* the end of the last period that was counted, or 0 */
+	struct thread_visit last_visit;
+	bool ignores_some;
+	struct tally tally; /* of the visit that is coming in */
 
 	struct visit_order_vec orders; /* for the source to pass on to the visitor */
 };
@@ -56,10 +57,10 @@ void wait_table_done(struct wait_table *table);
 void wait_table_take(struct wait_table *table, const struct record *record);
 
 /* In the place of a RECORD_WAIT that nobody wants. */
-void wait_table_ignore(struct wait_table *table, uint32_t tid);
+void wait_table_ignore(struct wait_table *table, const struct record *record);
 
 /* No more visits are to come. Pending stays are still counted. */
-void wait_table_forget_threads(struct wait_table *table);
+void wait_table_end_visits(struct wait_table *table, uint64_t now_ns);
 
 /* Counts the pending stays that are ready now, and those from before `give_up_ns` whether they are or not. */
 void wait_table_retry(struct wait_table *table, uint64_t give_up_ns);

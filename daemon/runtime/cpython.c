@@ -45,8 +45,8 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 
 /* Its own locks are semaphores. Before 3.11 a method's name lacks its class. */
 static const struct wait_rule wait_rules[] = {
-	{ IN_RUNTIME, CLUE_FUTEX, "_queue_SimpleQueue_get*", .reason = WAIT_IDLE },
-	{ IN_NATIVE, CLUE_FUTEX, "*", .reason = WAIT_IDLE, .file = "*/_queue.*" },
+	{ IN_RUNTIME, CLUE_FUTEX, "_queue_SimpleQueue_get*", .next_clue = CLUE_QUEUE },
+	{ IN_NATIVE, CLUE_FUTEX, "*", .next_clue = CLUE_QUEUE, .file = "*/_queue.*" },
 	{ IN_RUNTIME, CLUE_CONDITION, "*", .reason = WAIT_LOCK }, /* the GIL */
 	{ IN_LANGUAGE, CLUE_FUTEX, "*wait", .next_clue = CLUE_SIGNAL, .file = "*/threading.py" },
 	{ IN_LANGUAGE, CLUE_FUTEX, "*_wait_for_tstate_lock", .reason = WAIT_CHILD, .file = "*/threading.py" },
@@ -57,7 +57,7 @@ static const struct wait_rule wait_rules[] = {
 	{ IN_LANGUAGE, CLUE_FUTEX, "*", .reason = WAIT_LOCK },
 	{ IN_LANGUAGE, CLUE_SIGNAL, "*acquire", .reason = WAIT_LOCK, .file = "*/threading.py" },
 	{ IN_LANGUAGE, CLUE_SIGNAL, "*put", .reason = WAIT_LOCK, .file = "*/queue.py" },
-	{ IN_LANGUAGE, CLUE_SIGNAL, "*get", .reason = WAIT_IDLE, .file = "*/queue.py" },
+	{ IN_LANGUAGE, CLUE_SIGNAL, "*get", .next_clue = CLUE_QUEUE, .file = "*/queue.py" },
 	{ IN_LANGUAGE, CLUE_SIGNAL, "*", .reason = WAIT_OTHER, .file = "*/futures/_base.py" },
 	{ IN_LANGUAGE, CLUE_LOCK, "*get", .reason = WAIT_IDLE, .file = "*/multiprocessing/queues.py" },
 	{},

@@ -16,6 +16,11 @@
 #define HASTY_NS (500 * NS_PER_MS)
 #define HASTE_LASTS_NS (10 * NS_PER_S)
 
+/* A census takes about a microsecond for each blob. */
+#define CENSUS_INTERVAL_NS (2 * NS_PER_S)
+#define CENSUS_READS_MAX 16384
+#define CENSUS_PIECE_SIZE 4096
+
 /* Returns the start of the block, or 0. */
 static uint64_t find_block(const struct hotspot_jvm *jvm, const struct hotspot_heap *heap, uint64_t address)
 {
@@ -113,6 +118,24 @@ static void take_name(struct hotspot_jvm *jvm, struct hotspot_blob *blob)
 		blob->function = function_texts_add(&jvm->functions, shown, "");
 }
 
+/* No two compilations have one id. */
+static uint64_t identity_of(const struct hotspot_offsets *at, struct cursor copy)
+{
+	uint64_t fields[] = { hotspot_field(copy, at->blob_name, 8), hotspot_field(copy, at->nmethod_method, 8),
+			      (uint64_t)int_field(copy, at->nmethod_id) };
+
+	return digest_of(fields, sizeof(fields)).low;
+}
+
+static uint64_t first_seen_ns(const struct hotspot_jvm *jvm, uint64_t start, struct cursor copy)
+{
+	const struct counted_blob *counted = counted_blob_hash_get(&jvm->census, start);
+
+	if (counted && counted->identity == identity_of(&jvm->layout.at, copy))
+		return counted->since_ns;
+	return hotspot_now_ns(jvm);
+}
+
 static struct hotspot_blob take_blob(struct hotspot_jvm *jvm, uint64_t start, struct cursor copy)
 {
 	const struct hotspot_layout *layout = &jvm->layout;
@@ -134,7 +157,7 @@ static struct hotspot_blob take_blob(struct hotspot_jvm *jvm, uint64_t start, st
 	take_name(jvm, &blob);
 	if (blob_is_nmethod(&blob))
 		take_nmethod(layout, copy, &blob);
-	blob.first_seen_ns = hotspot_now_ns(jvm);
+	blob.first_seen_ns = first_seen_ns(jvm, start, copy);
 	return blob;
 }
 
@@ -161,22 +184,87 @@ static void forget(struct hotspot_jvm *jvm, const struct hotspot_blob *gone)
 	hotspot_blob_hash_remove(&jvm->blobs, gone->start);
 }
 
-bool hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t start, struct hotspot_blob *ret)
+/* False unless its block is in use. One that is freed keeps its bytes, but for a flag. */
+static bool read_header(const struct hotspot_jvm *jvm, uint64_t start, uint8_t bytes[static HOTSPOT_HEADER_SIZE_MAX],
+			struct cursor *ret)
 {
 	const struct hotspot_offsets *at = &jvm->layout.at;
+	struct cursor copy = cursor_over(bytes, HOTSPOT_HEADER_SIZE_MAX);
+
+	if (!jvm->memory->read(jvm->memory, start - at->block_size, bytes, copy.left) ||
+	    hotspot_field(copy, at->block_used, 1) == 0)
+		return false;
+	cursor_take(&copy, at->block_size);
+	*ret = copy;
+	return true;
+}
+
+static void count_blob(const struct hotspot_jvm *jvm, uint64_t start, struct counted_blob_hash *census)
+{
+	uint8_t bytes[HOTSPOT_HEADER_SIZE_MAX];
+	struct cursor copy;
+
+	if (read_header(jvm, start, bytes, &copy))
+		(void)counted_blob_hash_put(
+			census, start,
+			(struct counted_blob){ identity_of(&jvm->layout.at, copy), first_seen_ns(jvm, start, copy) });
+}
+
+/* The map can be read only as far as the heap has grown. */
+static void count_heap(const struct hotspot_jvm *jvm, const struct hotspot_heap *heap, size_t *n_reads,
+		       struct counted_blob_hash *census)
+{
+	uint64_t n_segments = (heap->end - heap->start) >> heap->segment_shift;
+
+	for (uint64_t first = 0; first < n_segments && ++*n_reads < CENSUS_READS_MAX; first += CENSUS_PIECE_SIZE) {
+		size_t size = MIN(n_segments - first, CENSUS_PIECE_SIZE), n_used = 0;
+		uint8_t piece[CENSUS_PIECE_SIZE];
+
+		if (!jvm->memory->read(jvm->memory, heap->segment_map + first, piece, size))
+			return;
+		/* Through /proc, what is only reserved reads as zeroes. */
+		for (size_t i = 0; i < size; i++)
+			n_used += piece[i] != 0;
+		if (n_used == 0)
+			return;
+		for (size_t i = 0; i < size; i++)
+			if (piece[i] == 0 && ++*n_reads < CENSUS_READS_MAX)
+				count_blob(jvm,
+					   heap->start + ((first + i) << heap->segment_shift) +
+						   jvm->layout.at.block_size,
+					   census);
+	}
+}
+
+void hotspot_take_census_if_due(struct hotspot_jvm *jvm)
+{
+	struct counted_blob_hash census = {};
+	uint64_t now_ns = hotspot_now_ns(jvm);
+	size_t n_reads = 0;
+
+	if (now_ns < jvm->next_census_ns)
+		return;
+	if (now_ns < jvm->hasty_until_ns) {
+		jvm->next_census_ns = now_ns + CENSUS_INTERVAL_NS;
+		for (size_t i = 0; i < jvm->layout.n_heaps; i++)
+			count_heap(jvm, &jvm->layout.heaps[i], &n_reads, &census);
+	}
+	counted_blob_hash_done(&jvm->census);
+	jvm->census = census;
+}
+
+bool hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t start, struct hotspot_blob *ret)
+{
 	struct hotspot_blob *known = hotspot_blob_hash_get(&jvm->blobs, start);
 	uint8_t bytes[HOTSPOT_HEADER_SIZE_MAX];
-	struct cursor copy = cursor_over(bytes, sizeof(bytes));
+	struct cursor copy = {};
 	bool is_used;
 
 	if (known && (known->job == jvm->job || known->kind == BLOB_INTERPRETER)) {
 		*ret = *known;
 		return true;
 	}
-	/* A block that is freed keeps its bytes, but for this flag. */
-	is_used = jvm->memory->read(jvm->memory, start - at->block_size, bytes, sizeof(bytes)) &&
-		  hotspot_field(copy, at->block_used, 1) != 0;
-	cursor_take(&copy, at->block_size);
+	is_used = read_header(jvm, start, bytes, &copy);
 	if (known && !(is_used && is_same_blob(&jvm->layout, known, copy))) {
 		forget(jvm, known);
 		known = NULL;

@@ -81,6 +81,14 @@ DEFINE_HASH(hotspot_blob_hash, uint64_t, struct hotspot_blob);
 DEFINE_HASH(hotspot_return_hash, uint64_t, struct hotspot_return);
 DEFINE_VEC(hotspot_scope_vec, struct hotspot_scope);
 
+/* A blob as a census has found it. */
+struct counted_blob {
+	uint64_t identity;
+	uint64_t since_ns; /* the first census that has */
+};
+
+DEFINE_HASH(counted_blob_hash, uint64_t, struct counted_blob);
+
 struct hotspot_jvm {
 	struct hotspot_layout layout;
 	const struct walk_context *context;
@@ -90,7 +98,9 @@ struct hotspot_jvm {
 	/* An era lasts while the count of unloadings stays the same. */
 	uint32_t era, n_unloadings;
 	uint64_t era_begin_ns;
-	uint64_t hasty_until_ns; /* until then, blobs are taken to be freed soon after their use */
+	uint64_t hasty_until_ns;         /* until then, blobs are taken to be freed soon after their use */
+	struct counted_blob_hash census; /* meanwhile: all of them, by their starts */
+	uint64_t next_census_ns;
 
 	struct function_texts functions;
 	struct hotspot_method_hash methods;
@@ -158,6 +168,10 @@ struct walked_frame hotspot_method_frame(const struct hotspot_jvm *jvm, const st
 
 bool hotspot_blob_around(struct hotspot_jvm *jvm, uint64_t address, struct hotspot_blob *ret);
 bool hotspot_blob_at(struct hotspot_jvm *jvm, uint64_t start, struct hotspot_blob *ret);
+
+/* At the beginning of a job. While code is freed in haste, only a blob that was seen before a sample is proved for it.
+ * So this then looks at all of them now and then, and not just at those that have run. */
+void hotspot_take_census_if_due(struct hotspot_jvm *jvm);
 
 /* For a blob that the sample has on its stack. Whether it is known to have been there then. */
 bool hotspot_prove_blob(struct hotspot_jvm *jvm, const struct hotspot_blob *blob, uint64_t sample_ns);

@@ -228,6 +228,7 @@ static void jvm_free(void *state)
 	hotspot_method_hash_done(&jvm->methods);
 	line_range_vec_done(&jvm->lines);
 	hotspot_blob_hash_done(&jvm->blobs);
+	counted_blob_hash_done(&jvm->census);
 	hotspot_return_hash_done(&jvm->returns);
 	hotspot_scope_vec_done(&jvm->scopes);
 	index_hash_done(&jvm->scope_ids);
@@ -240,9 +241,9 @@ static size_t jvm_bytes(const void *state)
 	const struct hotspot_jvm *jvm = state;
 
 	return hotspot_method_hash_bytes(&jvm->methods) + jvm->lines.n * sizeof(struct line_range) +
-	       hotspot_blob_hash_bytes(&jvm->blobs) + hotspot_return_hash_bytes(&jvm->returns) +
-	       jvm->scopes.n * sizeof(struct hotspot_scope) + index_hash_bytes(&jvm->scope_ids) +
-	       function_texts_bytes(&jvm->functions);
+	       hotspot_blob_hash_bytes(&jvm->blobs) + counted_blob_hash_bytes(&jvm->census) +
+	       hotspot_return_hash_bytes(&jvm->returns) + jvm->scopes.n * sizeof(struct hotspot_scope) +
+	       index_hash_bytes(&jvm->scope_ids) + function_texts_bytes(&jvm->functions);
 }
 
 /* False if a new era has begun. A count that cannot be read, as when the process has ended, begins one too. */
@@ -268,6 +269,7 @@ static void begin_job(void *state, const struct walk_context *context)
 	jvm->memory = context->memory;
 	jvm->job++;
 	(void)read_unloadings(jvm);
+	hotspot_take_census_if_due(jvm);
 }
 
 /* Scopes are never read again, so none may keep a name from a Method that was being freed. */

@@ -12,9 +12,10 @@ enum wait_clue {
 	CLUE_CONDITION = 1 << 1, /* a condition variable of the C library's, that only a runtime has called so far */
 	CLUE_SIGNAL = 1 << 2,    /* any other wait for a word from another thread */
 	CLUE_LOCK = 1 << 3,      /* a lock, unless it only guards a queue of work */
-	CLUE_EPOLL = 1 << 4,
-	CLUE_POLL = 1 << 5, /* or select() */
-	CLUE_RECEIVE = 1 << 6,
+	CLUE_QUEUE = 1 << 4,     /* an empty one: of work, or of connections to borrow */
+	CLUE_EPOLL = 1 << 5,
+	CLUE_POLL = 1 << 6, /* or select() */
+	CLUE_RECEIVE = 1 << 7,
 };
 
 #define CLUES_OF_FUTEX (CLUE_FUTEX | CLUE_CONDITION | CLUE_SIGNAL | CLUE_LOCK)

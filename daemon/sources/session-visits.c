@@ -18,7 +18,7 @@ static void free_source(struct source *source)
 	struct session_visits *self = self_of(source);
 
 	visit_link_close(&self->link);
-	wait_table_forget_threads(&self->session->recorder.waits);
+	wait_table_end_visits(&self->session->recorder.waits, source->pipeline->until_ns);
 	free(self);
 }
 
@@ -38,6 +38,8 @@ static const struct source_kind kind = { .start = start, .free = free_source, .r
 
 static void on_opened(struct source *source, int error)
 {
+	if (self_of(source)->session->state != SESSION_OPENING)
+		return;
 	if (error < 0)
 		session_fail(self_of(source)->session, error);
 	else

@@ -11,6 +11,11 @@
 /* The visitor has room for so many in a message. */
 #define ORDERS_PER_MESSAGE 2048
 
+/* A visitor that says nothing for so long is stuck in some process's memory, unless all of profd has stood still. One
+ * that has failed is replaced after as long. */
+#define SILENCE_MAX_NS (6 * NS_PER_S)
+#define SILENT_READS_MIN 3
+
 struct event_spec visit_event(uint64_t frequency)
 {
 	return (struct event_spec){
@@ -21,7 +26,9 @@ struct event_spec visit_event(uint64_t frequency)
 void visit_link_init(struct visit_link *link, struct source *source, struct recorder *recorder,
 		     void (*on_opened)(struct source *source, int error))
 {
-	*link = (struct visit_link){ .source = source, .recorder = recorder, .on_opened = on_opened, .fd = -1 };
+	*link = (struct visit_link){
+		.source = source, .recorder = recorder, .on_opened = on_opened, .is_stopped = true, .fd = -1
+	};
 }
 
 void visit_link_close(struct visit_link *link)
@@ -62,6 +69,7 @@ static void on_reply(void *owner, struct reply *reply)
 	struct visit_link *link = owner;
 
 	link->is_opening = false;
+	link->heard_ns = loop_now_ns(link->source->pipeline->loop);
 	link->error = adopt(link, reply);
 	pass_request(link->source->pipeline);
 	link->on_opened(link->source, link->error);
@@ -81,6 +89,8 @@ int visit_link_open(struct visit_link *link)
 	};
 
 	visit_link_close(link);
+	link->is_stopped = false;
+	link->heard_ns = loop_now_ns(pipeline->loop);
 	link->error = requests_send(pipeline->requests, &request, NULL);
 	link->is_opening = link->error == 0;
 	return link->error;
@@ -172,11 +182,26 @@ static void watch_if_large(struct visit_link *link, size_t n_bytes, bool has_end
 		link->is_watching = should_watch;
 }
 
+static void replace_if_silent(struct visit_link *link, uint64_t now_ns)
+{
+	if (link->is_stopped || link->is_opening || now_ns < link->heard_ns + SILENCE_MAX_NS) {
+		link->n_silent_reads = 0;
+		return;
+	}
+	if (++link->n_silent_reads <= SILENT_READS_MIN)
+		return;
+	if (link->fd >= 0)
+		log_warning("A visit of the threads is stuck in some process's memory. Until that answers, the waits "
+			    "of its user lack their user frames.");
+	(void)visit_link_open(link);
+}
+
 void visit_link_read(struct visit_link *link, uint64_t until_ns)
 {
 	uint64_t n_visits = link->decoder.n_visits;
 	ssize_t n_bytes;
 
+	replace_if_silent(link, until_ns);
 	if (link->fd < 0)
 		return;
 	n_bytes = receive(link, until_ns);
@@ -185,7 +210,8 @@ void visit_link_read(struct visit_link *link, uint64_t until_ns)
 		link->error = (int)n_bytes;
 		return;
 	}
-	link->n_reads += n_bytes > 0;
+	if (n_bytes > 0)
+		link->heard_ns = until_ns;
 	watch_if_large(link, (size_t)n_bytes, link->decoder.n_visits > n_visits);
 	if (!link->is_stopped)
 		send_orders(link, until_ns);

@@ -15,17 +15,18 @@ struct visit_link {
 	uint64_t frequency;
 	unsigned slowdown;
 
-	bool is_opening, is_stopped;
-	int fd;                     /* negative unless it is open */
-	int error;                  /* why it is not */
-	struct visits_reply opened; /* the last answer */
+	bool is_opening, is_stopped; /* the second also while it is closed on purpose */
+	int fd;                      /* negative unless it is open */
+	int error;                   /* why it is not */
+	struct visits_reply opened;  /* the last answer */
 	struct visit_schedule sent;
 	struct event *watch;
 	bool is_watching;
 
 	struct byte_vec bytes; /* that have yet to be decoded */
-	uint64_t n_reads;      /* that have brought any */
-	size_t n_visit_bytes;  /* since the last visit ended */
+	uint64_t heard_ns;     /* when some last came, or the visitor was asked for */
+	unsigned n_silent_reads;
+	size_t n_visit_bytes; /* since the last visit ended */
 	struct visit_decoder decoder;
 };
 
@@ -40,7 +41,7 @@ void visit_link_close(struct visit_link *link);
 /* No more visits are made. What has been sent can still be read. */
 void visit_link_stop(struct visit_link *link);
 
-/* In each pass. A visitor that has failed is closed. */
+/* In each pass. A visitor that has failed or is stuck is replaced. */
 void visit_link_read(struct visit_link *link, uint64_t until_ns);
 
 /* The event for that rate. */

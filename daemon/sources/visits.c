@@ -4,19 +4,11 @@
 #include "daemon/sources/session-visits.h"
 #include "daemon/sources/visit-link.h"
 
-/* Checks without a word from it, after which the visitor counts as stuck in some process's memory. */
-#define SILENT_CHECKS_MAX 6
-
-#define RETRY_NS (10 * NS_PER_S)
-
 struct visit_source {
 	struct source source;
 	struct visit_link link;
 	struct event_list events; /* none while the visits are off */
 
-	uint64_t n_reads_seen;
-	unsigned n_silent_checks;
-	uint64_t retry_ns;
 	bool has_told_method, has_told_failure;
 };
 
@@ -81,13 +73,6 @@ static int open_source(struct pipeline *pipeline)
 	return EXIT_SUCCESS;
 }
 
-static void open_visitor(struct visit_source *self)
-{
-	self->n_silent_checks = 0;
-	self->retry_ns = loop_now_ns(self->source.pipeline->loop) + RETRY_NS;
-	(void)visit_link_open(&self->link);
-}
-
 static void reconfigure(struct source *source)
 {
 	struct visit_source *self = self_of(source);
@@ -104,14 +89,15 @@ static void reconfigure(struct source *source)
 	}
 	source_enter_events(source, &self->events, numbers);
 	if (self->events.n == 0) {
+		visit_link_stop(&self->link);
 		visit_link_close(&self->link);
-		wait_table_forget_threads(&pipeline->recorder.waits);
+		wait_table_end_visits(&pipeline->recorder.waits, loop_now_ns(pipeline->loop));
 		return;
 	}
 	self->link.frequency = frequency;
 	self->link.slowdown = 0;
 	self->link.decoder.event = numbers[0];
-	open_visitor(self);
+	(void)visit_link_open(&self->link);
 }
 
 static int start(struct source *source)
@@ -131,29 +117,13 @@ static void read_samples(struct source *source, uint64_t until_ns)
 
 	visit_link_read(link, until_ns);
 	if (link->is_stopped && link->fd < 0)
-		wait_table_forget_threads(&source->pipeline->recorder.waits);
+		wait_table_end_visits(&source->pipeline->recorder.waits, until_ns);
 }
 
 static void check(struct source *source, uint64_t now_ns, bool is_sweep)
 {
-	struct visit_source *self = self_of(source);
-	struct visit_link *link = &self->link;
-
-	if (self->events.n == 0 || link->is_opening || link->is_stopped)
-		return;
-	if (link->fd < 0) {
-		tell_problem(self);
-		if (now_ns >= self->retry_ns)
-			open_visitor(self);
-		return;
-	}
-	self->n_silent_checks = link->n_reads == self->n_reads_seen ? self->n_silent_checks + 1 : 0;
-	self->n_reads_seen = link->n_reads;
-	if (self->n_silent_checks < SILENT_CHECKS_MAX)
-		return;
-	log_warning("A visit of the threads is stuck in some process's memory. Until that answers, the waits of its "
-		    "user lack their user frames.");
-	open_visitor(self);
+	if (!self_of(source)->link.is_stopped)
+		tell_problem(self_of(source));
 }
 
 static double cpu_budget(const struct source *source)
@@ -167,9 +137,9 @@ static double cpu_budget(const struct source *source)
 
 static void slow_down(struct source *source, struct budget_window window, unsigned slowdown_before)
 {
-	unsigned slowdown = source->governor.slowdown;
+	unsigned slowdown = MIN(source->governor.slowdown, VISIT_SLOWDOWN_MAX);
 
-	self_of(source)->link.slowdown = slowdown;
+	self_of(source)->link.slowdown = source->governor.slowdown = slowdown;
 	if (slowdown > slowdown_before)
 		log_notice("Visiting threads has taken %.1f%% of one core, and its budget is %.1f%%. profd now visits "
 			   "1/%u of them each time. Raise WaitBudget= to visit all.",

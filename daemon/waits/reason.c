@@ -17,6 +17,9 @@
  * work, and may wait for anything. */
 #define POOL_DEPTH_MAX 4
 
+/* The same where it is known to wait for a queue. That is further in only when a request borrows from a pool. */
+#define QUEUE_DEPTH_MAX 10
+
 enum call_kind {
 	CALL_KERNEL,
 	CALL_NATIVE,
@@ -148,13 +151,13 @@ static bool is_programs_own(const struct calls *calls, const struct call *call)
 	return call->kind == CALL_LANGUAGE && !runtime_is_standard_library(call->runtime, call->file);
 }
 
-static bool is_in_main_loop(const struct calls *calls)
+static bool is_in_main_loop(const struct calls *calls, size_t depth_max)
 {
 	size_t depth = 0;
 
 	for (size_t level = 0; level < calls->n; level++)
 		depth += is_programs_own(calls, &calls->items[level]);
-	return depth <= POOL_DEPTH_MAX && calls->n < CALLS_MAX;
+	return depth <= depth_max && calls->n < CALLS_MAX;
 }
 
 static enum wait_reason reason_for_futex(const struct calls *calls, const struct wait_evidence *evidence,
@@ -169,7 +172,9 @@ static enum wait_reason reason_for_futex(const struct calls *calls, const struct
 		return WAIT_OTHER;
 	if (calls->runtime && !calls->has_language && calls->runtime->has_idle_helpers)
 		return WAIT_IDLE;
-	return clue != CLUE_FUTEX && is_in_main_loop(calls) ? WAIT_IDLE : WAIT_OTHER;
+	if (clue == CLUE_FUTEX)
+		return WAIT_OTHER;
+	return is_in_main_loop(calls, clue == CLUE_QUEUE ? QUEUE_DEPTH_MAX : POOL_DEPTH_MAX) ? WAIT_IDLE : WAIT_OTHER;
 }
 
 /* A thread that polls many files, or one that others connect to, is an event loop. One that polls a connection, perhaps

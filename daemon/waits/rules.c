@@ -54,7 +54,7 @@ const struct wait_rule kernel_rules[] = {
 	{ .function = "pipe_wait*", .reason = WAIT_PIPE },
 	{ .function = "fifo_open*", .reason = WAIT_PIPE },
 	{ .function = "n_tty_write*", .reason = WAIT_PIPE },
-	{ .function = "do_wait*", .reason = WAIT_CHILD },
+	{ .function = "do_wait", .reason = WAIT_CHILD },
 	{ .function = "kernel_wait*", .reason = WAIT_CHILD },
 	{ .function = "wait_for_vfork_done*", .reason = WAIT_CHILD },
 	{ .function = "*nanosleep*", .reason = WAIT_SLEEP },
@@ -80,7 +80,7 @@ const struct wait_rule kernel_rules[] = {
 	{ .function = "wait_transaction_locked*", .reason = WAIT_DISK },
 	{ .function = "xlog_*wait*", .reason = WAIT_DISK },
 	{ .function = "request_wait_answer*", .reason = WAIT_DISK },
-	{ .function = "read_events*", .reason = WAIT_DISK },
+
 	{ .function = "*_sys_f*sync", .reason = WAIT_DISK },
 	{ .function = "*_sys_sync*", .reason = WAIT_DISK },
 	{ .function = "do_fsync*", .reason = WAIT_DISK },
@@ -115,7 +115,10 @@ const struct wait_rule native_rules[] = {
 	{ IN_NATIVE, CLUE_FUTEX, "std::__atomic_futex_unsigned_base::*", .reason = WAIT_OTHER }, /* a future */
 	{ IN_NATIVE, CLUES_OF_FUTEX, "absl::*Mutex::*Lock*", .reason = WAIT_LOCK },
 	{ IN_NATIVE, CLUE_FUTEX, "gomp_thread_start*", .reason = WAIT_IDLE },
-	{ IN_CALLER, CLUE_CONDITION, "*[Qq]ueue*", .reason = WAIT_IDLE },
+	{ IN_NATIVE, CLUES_OF_FILES, "getaddrinfo", .reason = WAIT_NETWORK },
+	{ IN_CALLER, CLUE_CONDITION, "*[Ee]nqueue*", .reason = WAIT_OTHER },
+	{ IN_CALLER, CLUE_CONDITION, "*[Qq]ueue*[Pp]u[st]*", .reason = WAIT_OTHER },
+	{ IN_CALLER, CLUE_CONDITION, "*[Qq]ueue*", .next_clue = CLUE_QUEUE },
 	{ IN_CALLER, CLUE_POLL, "*", .reason = WAIT_IDLE, .file = "*/libglib-*" },
 
 	/* Rust. */
@@ -123,7 +126,7 @@ const struct wait_rule native_rules[] = {
 	{ IN_NATIVE, CLUE_FUTEX, "parking_lot::raw_*", .reason = WAIT_LOCK },
 	{ IN_NATIVE, CLUE_FUTEX, "*::Condvar::wait*", .next_clue = CLUE_SIGNAL },
 	{ IN_NATIVE, CLUE_FUTEX, "std::*::park*", .next_clue = CLUE_SIGNAL },
-	{ IN_NATIVE, CLUE_FUTEX | CLUE_SIGNAL, "std::sync::mp?c::*recv*", .reason = WAIT_IDLE },
+	{ IN_NATIVE, CLUE_FUTEX | CLUE_SIGNAL, "std::sync::mp?c::*recv*", .next_clue = CLUE_QUEUE },
 	{ IN_NATIVE, CLUE_FUTEX | CLUE_SIGNAL, "tokio::runtime::*::park*", .reason = WAIT_IDLE },
 
 	/* Go's threads. Its goroutines wait without one. */

@@ -74,6 +74,10 @@ def assert_near(share, expected, n_samples):
 def test_threads_that_were_stuck_before_the_start_show_whole_with_their_reasons(start_waits, cgroup, daemons):
     process = start_waits("every")
     time.sleep(0.2)
+    # Its system calls are then ones that have been restarted.
+    with stopped(process.pid):
+        time.sleep(0.1)
+    time.sleep(0.1)
     profd = daemons("--cgroup", cgroup.path)
     wait_for_seconds(profd, 2)
 
@@ -180,7 +184,7 @@ def test_record_explains_a_commands_wall_time(cgroup, default_profd, start_waits
     by_name = collections.defaultdict(collections.Counter)
     for (name, _), reasons in seconds_by_thread(profile).items():
         by_name[name] += reasons
-    assert not any("-" in name for name in by_name)
+    assert not any("-" in name for name in by_name) and profile["samples_lost"] == 0
     with counting_samples():
         assert by_name["sleep"]["sleep"] == pytest.approx(0.6, abs=0.06)
         assert by_name["sh"]["child"] == pytest.approx(1.2, abs=0.15)

@@ -274,7 +274,7 @@ static __always_inline void note_files(struct context *context)
 	if (call < 0 || VISIT_IS_32_BIT(registers[VISIT_MODE]))
 		return;
 	copy->flags |= COPY_KNOWS_FILES;
-	if (call == settings.poll_calls[0] || call == settings.poll_calls[1]) {
+	if (call == settings.poll_calls[0] || call == settings.poll_calls[1] || call == settings.poll_calls[2]) {
 		if ((__u32)registers[VISIT_ARGUMENT_1] > VISIT_FILES_MAX)
 			copy->n_files = VISIT_FILES_MAX + 1;
 		else
@@ -443,7 +443,7 @@ static __always_inline int may_read_memory(const struct visitor_memory *memory, 
 
 	if (bpf_core_field_exists(mm->mmap_lock.count) && (mm->mmap_lock.count.counter & RWSEM_WRITER_LOCKED))
 		return 0;
-	for (int i = 0; i < VISITORS_MAX; i++)
+	for (int i = 0; i < VISITORS_MAX + SLOW_OWNERS_MAX; i++)
 		if (memory->shunned[i] == owner)
 			return 0;
 	return 1;
@@ -466,7 +466,7 @@ static __always_inline void copy_user_side(struct visitor_memory *memory, struct
 	if (!may_read_memory(memory, task, owner))
 		return;
 
-	memory->owner_being_read = owner;
+	memory->owner_being_read = memory->last_owner = owner;
 	note_files(&context);
 	memory->wanted_stack_size = count_stack_bytes(memory, task);
 	bpf_loop(VISITOR_STACK_SIZE / VISITOR_PAGE_SIZE + 1, copy_stack_page, &context, 0);
@@ -545,6 +545,7 @@ static __always_inline int visit(struct task_struct *task, enum reach reach)
 	memory->copy.head = head;
 	memory->copy.cgroup_id = cgroup_id;
 	memory->copy.n_switches = n_switches;
+	memory->copy.identity = identity;
 	copy_thread(memory, task, reach);
 	return NEXT_THREAD;
 }

@@ -20,6 +20,9 @@
 /* For history, for each recording session, and for those that are stuck in some process's memory. */
 #define VISITORS_MAX 16
 
+/* Of memory that has answered, but slowly. */
+#define SLOW_OWNERS_MAX 8
+
 /* Tids come in order, so this keeps the memory that a visit touches in order too. */
 static inline __u32 visitor_slot(__u32 tid, __u32 probe)
 {
@@ -41,10 +44,11 @@ struct visitor_memory {
 	__u32 n_parts, part;
 	__u32 stack_size, bounded_stack_size; /* the second is for a stack whose end is known */
 	__u16 visit;
-	__u64 shunned[VISITORS_MAX]; /* owners whose memory is not read, or zeroes */
+	__u64 shunned[VISITORS_MAX + SLOW_OWNERS_MAX]; /* owners whose memory is not read, or zeroes */
 
 	/* A read of memory can block for as long as its owner likes. That is a user, or one of root's processes. */
 	__u64 owner_being_read; /* or 0 */
+	__u64 last_owner;
 
 	/* The program's notes. The opener zeroes the first two before each visit. */
 	__u64 arrival_ns; /* when the visitor got its CPU, on the scheduler's clock for tasks */
@@ -65,5 +69,5 @@ struct visitor_memory {
 
 struct visitor_settings {
 	__u32 has_pid_namespace; /* profd is not in the first one */
-	__s32 poll_calls[2], select_calls[2];
+	__s32 poll_calls[3], select_calls[2];
 };

@@ -114,6 +114,26 @@ static void code_that_was_freed_ends_the_walk(void **state)
 	assert_string_equal(walked(sample()), "lost");
 }
 
+static void while_code_is_freed_in_haste_only_what_a_census_has_seen_is_named(void **state)
+{
+	struct code_walk *walk;
+
+	assert_string_equal(walked(sample()), WHOLE);
+	made_jvm_free_code(&jvm);
+	assert_string_equal(walked(sample()), "lost");
+
+	/* This job takes a census, and its sample is of no code. */
+	walk = sample_at(0, 0);
+	walk->start.pc = MADE_JVM_NATIVE_PC;
+	made_jvm_compile(&jvm, 77);
+	assert_string_equal(walked(walk), "lost");
+	assert_string_equal(walked(sample()), WHOLE);
+
+	walk = sample();
+	made_jvm_compile(&jvm, 78);
+	assert_true(startswith(walked(walk), "? "));
+}
+
 static void after_an_unloading_only_code_that_was_seen_before_and_after_keeps_its_names(void **state)
 {
 	struct code_walk *walk;
@@ -181,6 +201,7 @@ RUN_TESTS(TEST(inlined_compiled_and_interpreted_frames_have_their_lines),
 	  TEST(a_frame_is_left_rightly_at_each_step_of_its_prologue),
 	  TEST(an_instruction_before_an_inlined_call_is_not_given_to_its_callee),
 	  TEST(code_that_was_replaced_after_the_sample_is_not_named), TEST(code_that_was_freed_ends_the_walk),
+	  TEST(while_code_is_freed_in_haste_only_what_a_census_has_seen_is_named),
 	  TEST(after_an_unloading_only_code_that_was_seen_before_and_after_keeps_its_names),
 	  TEST(a_method_that_was_read_after_it_was_freed_is_read_again),
 	  TEST(a_method_that_has_outlived_many_unloadings_is_named_through_the_next),

@@ -242,6 +242,27 @@ static void a_long_silence_of_the_visitor_counts_as_lost(void **state)
 	station_free(station);
 }
 
-RUN_TESTS(TEST(waits_are_conserved_through_parts_storing_coarsening_and_a_restart),
+static void a_second_that_a_new_visitor_visits_again_counts_once(void **state)
+{
+	struct query query;
+
+	create_station(1);
+	start_run();
+	threads[0] = (struct thread_truth){ .state = THREAD_ASLEEP };
+	for (int i = 0; i < 2; i++) {
+		report(0, true);
+		put((struct record){ .type = RECORD_VISIT,
+				     .time_ns = ++station->sim->now_ns,
+				     .visit = { station->monotonic_ns, NS_PER_S, 1, 0, WAIT_EVENT } });
+	}
+	station_wait(station, 1);
+	query = station_query(station, NULL, NULL);
+	STRING_SET(query.filter.event, WAIT_EVENT_NAME);
+	assert_int_equal(station_ask(station, &query), 1);
+	station_free(station);
+}
+
+RUN_TESTS(TEST(a_second_that_a_new_visitor_visits_again_counts_once),
+	  TEST(waits_are_conserved_through_parts_storing_coarsening_and_a_restart),
 	  TEST(a_thread_that_sleeps_on_has_one_row_in_each_segment),
 	  TEST(a_long_silence_of_the_visitor_counts_as_lost));

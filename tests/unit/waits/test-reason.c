@@ -95,6 +95,25 @@ static void what_cannot_be_told_is_other(void **state)
 	assert_int_equal(reason_of("k: c:read", in_state(THREAD_ASLEEP)), WAIT_OTHER);
 }
 
+static void a_queue_is_idle_only_near_the_threads_root(void **state)
+{
+	assert_int_equal(
+		reason_of(FUTEX "c:pthread_cond_wait p:Queue::pop p:b p:c p:d p:e p:f", in_state(THREAD_ASLEEP)),
+		WAIT_IDLE);
+	assert_int_equal(reason_of(FUTEX "c:pthread_cond_wait p:Queue::pop p:b p:c p:d p:e p:f p:g p:h p:i p:j p:k",
+				   in_state(THREAD_ASLEEP)),
+			 WAIT_OTHER);
+	assert_int_equal(reason_of(FUTEX "c:pthread_cond_wait p:Queue::push p:main", in_state(THREAD_ASLEEP)),
+			 WAIT_OTHER);
+}
+
+static void names_that_only_look_alike_are_told_apart(void **state)
+{
+	assert_int_equal(reason_of("k:do_wait_intr_irq k:eventfd_read", in_state(THREAD_ASLEEP)), WAIT_IDLE);
+	assert_int_equal(reason_of("k:do_sys_poll c:poll c: c:getaddrinfo p:main", polling(1, FILES_LISTENER)),
+			 WAIT_NETWORK);
+}
+
 static void only_pythons_own_condition_variable_is_the_gil(void **state)
 {
 	assert_int_equal(
@@ -126,5 +145,6 @@ static void postgresql_waits_for_a_row_in_epoll(void **state)
 
 RUN_TESTS(TEST(reclaim_and_swap_are_memory_though_they_wait_for_the_disk),
 	  TEST(a_kernel_thread_is_idle_unless_it_is_blocked), TEST(only_the_innermost_frame_tells_of_a_kernels_lock),
-	  TEST(what_cannot_be_told_is_other), TEST(only_pythons_own_condition_variable_is_the_gil),
+	  TEST(what_cannot_be_told_is_other), TEST(a_queue_is_idle_only_near_the_threads_root),
+	  TEST(names_that_only_look_alike_are_told_apart), TEST(only_pythons_own_condition_variable_is_the_gil),
 	  TEST(a_poll_goes_by_its_files_and_its_caller), TEST(postgresql_waits_for_a_row_in_epoll));
