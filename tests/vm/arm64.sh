@@ -29,6 +29,7 @@ kill $daemon
 wait $daemon
 
 # These threads are stuck before the second daemon starts.
+ip link set lo up
 # shellcheck disable=SC2016 # the inner shell expands these
 sh -c 'echo $$ >"$0"; sleep 2000 | waits every >/ready & python3.11 -c "$1"' $cgroup/cgroup.procs '
 import _thread

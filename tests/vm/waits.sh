@@ -28,11 +28,8 @@ done
 
 systemd-run --unit limited -p CPUQuota=10% sh -c "sleep 1000 | $PWD/waits spin 1"
 systemd-run --unit frozen sleep 1000
-systemctl freeze frozen
-truncate -s 8M disk.img
-insmod loop.ko
-disk=$(losetup --find --show disk.img)
-systemd-run --unit saving -p "IOWriteIOPSMax=$disk 1" sh -c "sleep 1000 | $PWD/waits fsync $disk"
+echo 1 >/sys/fs/cgroup/system.slice/frozen.service/cgroup.freeze
+systemd-run --unit saving -p "IOWriteIOPSMax=$PWD 1" sh -c "sleep 1000 | $PWD/waits fsync $PWD/journal"
 sleep 5
 first=$(($(date +%s) + 1))
 sleep 12
@@ -46,3 +43,4 @@ period="--since @$first --until @$((first + 10))"
 	profctl top $period --unit limited >out/top.txt
 }
 profctl status --json >out/status.json
+systemctl kill --signal KILL saving

@@ -67,7 +67,7 @@ static __always_inline long run_digest(void *task, struct recipe_scratch *scratc
 
 static __always_inline __u32 number_in_namespace(struct task_struct *task)
 {
-	const char *numbers = (const char *)task->thread_pid + bpf_core_field_offset(struct pid, numbers);
+	const char *numbers = (const char *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers);
 	__u32 level = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid, level), number = 0;
 
 	bpf_probe_read_kernel(&number, sizeof(number), numbers + (__u64)level * bpf_core_type_size(struct upid));
@@ -506,12 +506,11 @@ static __always_inline int visit(struct task_struct *task, enum reach reach)
 	struct visit_head head = {};
 	struct cgroup *cgroup;
 	__u32 n_switches, identity;
-	__u64 cgroup_id, n_heads;
+	__u64 cgroup_id;
 
 	if (!task || !memory)
 		return NEXT_THREAD;
-	n_heads = OPAQUE(memory->n_heads);
-	if (memory->has_copy || n_heads >= VISITOR_HEADS)
+	if (memory->has_copy || memory->n_heads >= VISITOR_HEADS)
 		return SAME_THREAD_LATER;
 	head.tid = settings.has_pid_namespace ? number_in_namespace(task) : task->pid;
 	if (!visit_part_has(memory->n_parts, memory->part, head.tid))
@@ -534,7 +533,7 @@ static __always_inline int visit(struct task_struct *task, enum reach reach)
 	if (head.state == THREAD_RUNNING)
 		return NEXT_THREAD;
 	if (known && !known->wants_copy && known->identity == identity && known->n_switches == n_switches) {
-		memory->heads[n_heads] = head;
+		memory->heads[OPAQUE(memory->n_heads) % VISITOR_HEADS] = head;
 		memory->n_heads++;
 		return NEXT_THREAD;
 	}
