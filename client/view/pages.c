@@ -18,7 +18,6 @@ static const char help[] = "Up Down PgUp PgDn   Move; also j and k, Home and End
 			   "[ ]                 Step back and forward through history\n"
 			   "- +                 Show a shorter or a longer period\n"
 			   "t                   Go to a time\n"
-			   "\n"
 			   "w                   Save: .txt is this table, and .html, .folded, .json or .pb.gz\n"
 			   "                    the profile of what is open\n"
 			   "q, Ctrl-C           Quit\n"

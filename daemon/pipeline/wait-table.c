@@ -48,9 +48,11 @@ struct stay {
 void wait_table_init(struct wait_table *table, const struct model *model, struct history *history, struct stack *stack,
 		     size_t held_bytes_max)
 {
-	*table = (struct wait_table){
-		.model = model, .history = history, .stack = stack, .held_bytes_max = held_bytes_max
-	};
+	*table = (struct wait_table){ .model = model,
+				      .history = history,
+				      .stack = stack,
+				      .held_bytes_max = held_bytes_max,
+				      .own_pid = (uint32_t)getpid() };
 	TAILQ_INIT(&table->pending);
 }
 
@@ -326,6 +328,18 @@ static bool has_unnamed_function(const struct stay *stay)
 	return false;
 }
 
+/* Our helpers wait for work on a socket, which no rule can tell from waiting for a reply. */
+static bool is_idle_helper(const struct wait_table *table, const struct stay *stay)
+{
+	const struct identity *identity = stay->task.identity;
+	bool is_child = identity && identity->ancestors.n > 0 && identity->ancestors.items[0].pid == table->own_pid;
+
+	if (!is_child && stay->task.pid != table->own_pid)
+		return false;
+	return stay->finding.state == THREAD_ASLEEP && !(stay->finding.files & FILES_INTERNET) &&
+	       (stay->reason == WAIT_NETWORK || stay->reason == WAIT_OTHER);
+}
+
 static void conclude(struct wait_table *table, struct stay *stay)
 {
 	bool is_unnamed = has_unnamed_function(stay);
@@ -338,6 +352,8 @@ static void conclude(struct wait_table *table, struct stay *stay)
 	};
 
 	stay->reason = reason_for_sleep(&table->reasons, &evidence);
+	if (is_idle_helper(table, stay))
+		stay->reason = WAIT_IDLE;
 	if ((stay->may_improve || is_unnamed) && stay->n_copies < COPIES_MAX)
 		stay->recopy_ns = stay->since_ns + (RECOPY_DELAY_NS << stay->n_copies);
 	VEC_FOREACH(visit, &stay->uncounted)

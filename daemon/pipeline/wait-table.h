@@ -32,6 +32,7 @@ struct wait_table {
 	const struct model *model;
 	struct history *history;
 	struct stack *stack; /* scratch space */
+	uint32_t own_pid;
 
 	struct waiter_hash waiters; /* by tid */
 	struct stay_list pending;   /* in order of arrival */

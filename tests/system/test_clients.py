@@ -73,6 +73,8 @@ def test_many_users_cannot_take_roots_room(profd, connect):
 
 @pytest.mark.waits
 def test_a_request_that_trickles_in_is_cut_off(profd, connect):
+    # The socket of the visits is the last that the daemon opens for itself.
+    wait_until(lambda: profd.status()["waits"]["stacks"], "the first visit")
     before, idle, slow, began = descriptors(profd), connect(ALICE), connect(ALICE), time.monotonic()
     slow.sendall(b"GET /v1/status HTTP/1.1\r\n")
     with pytest.raises(BrokenPipeError):

@@ -285,7 +285,9 @@ def test_samples_that_the_kernel_drops_during_other_bpf_work_are_counted(cgroup,
         assert n_taken + n_dropped > 930 * process.cpu_seconds
 
 
-def test_a_machine_without_an_interpreter_has_no_copier(cgroup, profd, chain):
+def test_a_machine_without_an_interpreter_has_no_copier(cgroup, start_profd, chain):
+    # The visits have a BPF program of their own.
+    profd = start_profd("--wait-frequency", "off")
     cgroup.run(chain("alpha"), 200)
     assert profd.status()["copier"] == {"is_attached": False, "processes": 0, "samples_dropped": 0, "problem": None}
     assert "profd-reader" not in profd.helpers().values()
@@ -307,7 +309,7 @@ def test_without_bpf_there_are_c_frames_and_explain_says_why(cgroup, start_profd
     assert profd.profile().count(r"_\[j\]") == 0 and profd.profile().count("_PyEval_EvalFrameDefault") > 300
     advice = profd.ask("explain", "--pid", script.pid).stdout
     assert "Python's own functions are not shown. The kernel refuses the BPF program" in advice
-    assert profd.log().count("The kernel refuses the BPF program") == 1
+    assert profd.log().count("The kernel refuses the BPF program that reads their frames") == 1
 
 
 def test_a_version_that_is_not_known_has_c_frames_and_explain_says_so(cgroup, profd, scratch):

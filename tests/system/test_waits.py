@@ -10,7 +10,18 @@ import signal
 import time
 
 import pytest
-from rig import ALICE, BOB, IN_KERNEL, TO_THREAD, Profile, as_user, assert_one_message, counting_samples, stopped, wait_until
+from rig import (
+    ALICE,
+    BOB,
+    IN_KERNEL,
+    TO_THREAD,
+    Profile,
+    as_user,
+    assert_one_message,
+    counting_samples,
+    stopped,
+    wait_until,
+)
 
 WAIT = ["--event", "wait"]
 N_EVERY = 19  # threads of that shape, with its child
@@ -34,7 +45,9 @@ def start_waits(cgroup, waits):
 
 @pytest.fixture
 def eager_profd(start_profd):
-    return lambda *options, **keywords: start_profd("--wait-frequency", 200, "--wait-budget", "off", *options, **keywords)
+    return lambda *options, **keywords: start_profd(
+        "--wait-frequency", 200, "--wait-budget", "off", *options, **keywords
+    )
 
 
 def dump(daemon, *options):
@@ -158,7 +171,9 @@ def test_eight_threads_on_one_cpu_each_wait_for_it_seven_eighths_of_the_time(sta
         assert 6.95 < profile["weight"] / profile["coverage"]["duration_ns"] < 7.25
     profd.profile(*WAIT, "--comm", "spin", *period).unmarked().assert_all(rf";spin_on{IN_KERNEL};\[wait: cpu\]$")
 
-    note = re.search(r"waits had 7\.\d threads waiting for a CPU. See: profctl (top .*)", profd.ask("top", *period).stdout)
+    note = re.search(
+        r"waits had 7\.\d threads waiting for a CPU. See: profctl (top .*)", profd.ask("top", *period).stdout
+    )
     assert rows(profd.ask(*shlex.split(note[1])).stdout)[0][3] == "[wait: cpu]"
 
 
@@ -230,7 +245,9 @@ def test_a_user_sees_only_their_own_waits_and_no_kernel_frames(start_waits, defa
     profile = json.loads(ask("dump", *WAIT, "--format", "json").stdout)
     assert {thread["uid"] for thread in profile["threads"]} == {ALICE}
     assert mine.pid in {thread["pid"] for thread in profile["threads"]}
-    Profile(ask("dump", *WAIT, "--format", "folded").stdout).assert_all(r"[^\]];\[kernel\]_\[k\];\[wait: \w+\]$|_\[i\];\[kernel\]")
+    Profile(ask("dump", *WAIT, "--format", "folded").stdout).assert_all(
+        r"[^\]];\[kernel\]_\[k\];\[wait: \w+\]$|_\[i\];\[kernel\]"
+    )
     assert "Left out: 6.00 threads idle" in ask("top", *WAIT).stdout
     note = ask("top")
     assert "had 3.0 threads waiting for a lock" in note.stdout + note.stderr
@@ -314,7 +331,10 @@ def test_many_threads_are_visited_in_parts_and_cost_no_samples(start_waits, star
     wait_until(lambda: profd.status()["waits"]["rate_divisor"] > 1, "the budget to take effect", 40, pause=0.5)
     period = wait_for_seconds(profd, 3)
     asleep = dump(profd, *WAIT, "--comm", "asleep", *period)
-    assert asleep["weight"] == 3600 * asleep["coverage"]["duration_ns"] and asleep["samples_throttled"] >= asleep["samples_taken"]
+    assert (
+        asleep["weight"] == 3600 * asleep["coverage"]["duration_ns"]
+        and asleep["samples_throttled"] >= asleep["samples_taken"]
+    )
     active = dump(profd, *WAIT, "--comm", "active", *period)
     assert 390 < active["weight"] / active["coverage"]["duration_ns"] <= 400
     status = profd.status()
@@ -330,7 +350,10 @@ def test_the_periods_in_which_profd_stands_still_are_accounted_for(start_waits, 
         time.sleep(1)
     wait_for_seconds(profd, 1)
     profile = dump(profd, *WAIT)
-    assert profile["weight"] == pytest.approx(N_EVERY * profile["coverage"]["duration_ns"]) and profile["samples_throttled"] > 0
+    assert (
+        profile["weight"] == pytest.approx(N_EVERY * profile["coverage"]["duration_ns"])
+        and profile["samples_throttled"] > 0
+    )
 
 
 @pytest.mark.waits

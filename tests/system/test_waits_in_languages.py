@@ -22,7 +22,9 @@ def stuck_profile(cgroup, daemons, *command):
     cgroup.start(*command).reached()
     time.sleep(0.3)
     profd = daemons("--cgroup", cgroup.path, "--wait-frequency", 4)
-    wait_until(lambda: re.search(r"_\[j\]", profd.ask("dump", "-e", "wait", "-f", "folded", check=False).stdout), "names")
+    wait_until(
+        lambda: re.search(r"_\[j\]", profd.ask("dump", "-e", "wait", "-f", "folded", check=False).stdout), "names"
+    )
     time.sleep(2)
     return profd, profd.profile("--event", "wait", "--since", "1s")
 

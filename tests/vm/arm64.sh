@@ -42,7 +42,7 @@ charge(lock)' &
 until [ -s /ready ] && [ -e /python-ready ]; do sleep 1; done
 profd --config /dev/null --socket $PROFD_SOCKET --history-age off --cgroup $cgroup --wait-budget off 2>waits.log &
 daemon=$!
-until profctl top --event wait 2>&1 | grep -q 'in charge'; do
+until profctl top --event wait --comm python3.11 2>&1 | grep -q 'in charge'; do
 	sleep 2
 	kill -0 $daemon
 done

@@ -49,7 +49,9 @@ def test_each_kernel_gives_what_it_can(out, has_whole_stacks):
     waits = json.loads((out / "status.json").read_text())["waits"]
     assert waits["stacks"] == ("whole" if has_whole_stacks else "kernel")
     assert has_whole_stacks or "Linux 5.18" in waits["problem"]
-    assert ("Waits have whole stacks" if has_whole_stacks else "only the kernel's frames") in (out / "check").read_text()
+    assert ("Waits have whole stacks" if has_whole_stacks else "only the kernel's frames") in (
+        out / "check"
+    ).read_text()
 
 
 def test_threads_have_the_reasons_that_they_are_named_after(out, shares, has_whole_stacks):
@@ -64,7 +66,9 @@ def test_threads_have_the_reasons_that_they_are_named_after(out, shares, has_who
             expected = "network"
         assert set(shares(lambda thread: thread["pid"] == pid and thread["thread"] == name)) == {expected}, name
     stacks = Profile((out / "every.folded").read_text())
-    stacks.assert_all(r"^waits;[^[].*_\[k\];\[wait" if has_whole_stacks else r"^waits;\[truncated\];.*_\[k\];\[wait", 100)
+    stacks.assert_all(
+        r"^waits;[^[].*_\[k\];\[wait" if has_whole_stacks else r"^waits;\[truncated\];.*_\[k\];\[wait", 100
+    )
 
 
 def test_a_python_thread_that_never_ran_under_profds_eyes_has_its_functions(out, has_whole_stacks):
@@ -80,6 +84,6 @@ def test_a_quota_a_slow_device_and_a_frozen_unit(out, shares):
 
 
 def test_the_kernels_threads_and_the_idle_daemons_are_idle(shares):
-    for name in "kthreadd", "kswapd0", "systemd-journal":
+    for name in "kthreadd", "kswapd0", "systemd-journal", "profd-store":
         found = shares(lambda thread: thread["thread"] == name)
         assert found["idle"] > 0.5, (name, found)

@@ -28,8 +28,11 @@ done
 
 systemd-run --unit limited -p CPUQuota=10% sh -c "sleep 1000 | $PWD/waits spin 1"
 systemd-run --unit frozen sleep 1000
-echo 1 >/sys/fs/cgroup/system.slice/frozen.service/cgroup.freeze
-systemd-run --unit saving -p "IOWriteIOPSMax=$PWD 1" sh -c "sleep 1000 | $PWD/waits fsync $PWD/journal"
+until [ "$(systemctl is-active frozen)" = active ]; do sleep 1; done
+sleep 1
+systemctl freeze frozen
+systemd-run --unit saving -p IOAccounting=yes sh -c "sleep 1000 | $PWD/waits fsync $PWD/journal"
+until echo "$(cat /sys/block/nvme0n1/dev) wiops=2" >/sys/fs/cgroup/system.slice/saving.service/io.max; do sleep 1; done
 sleep 5
 first=$(($(date +%s) + 1))
 sleep 12

@@ -7,8 +7,10 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.locks.ReentrantLock;
 
 /** Threads whose waits are known. Each method is named after its reason. */
-public class Waits {
-	interface Body {
+public class Waits
+{
+	interface Body
+	{
 		void run() throws Exception;
 	}
 

@@ -67,7 +67,8 @@ static __always_inline long run_digest(void *task, struct recipe_scratch *scratc
 
 static __always_inline __u32 number_in_namespace(struct task_struct *task)
 {
-	const char *numbers = (const char *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers);
+	const char *numbers =
+		(const char *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers);
 	__u32 level = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid, level), number = 0;
 
 	bpf_probe_read_kernel(&number, sizeof(number), numbers + (__u64)level * bpf_core_type_size(struct upid));
