@@ -42,10 +42,10 @@ struct view {
 	const struct client *client;
 	struct profile_request asked; /* by the command, but for the event that a key has switched to */
 	struct filter other_event;    /* the one that the key goes back to, with its reasons */
-	bool has_switched;
-	size_t max_rows; /* or 0 */
+	size_t max_rows;              /* or 0 */
 
 	struct window window;
+	bool has_switched;     /* to the other event */
 	bool has_window_moved; /* since the last fetch began */
 	bool is_paused;        /* at what was the present */
 	struct snapshot *snapshot;

@@ -23,7 +23,9 @@ FAST_HZ = 100
 # The usual way: note each switch out, and add the time to the stack at the switch back in.
 OFF_CPU_SCRIPT = """
 tracepoint:sched:sched_switch {
-    if (cgroup == %d) { @since[args->prev_pid] = nsecs; @user[args->prev_pid] = ustack; @kernel[args->prev_pid] = kstack; }
+    if (cgroup == %d) {
+        @since[args->prev_pid] = nsecs; @user[args->prev_pid] = ustack; @kernel[args->prev_pid] = kstack;
+    }
     if (@since[args->next_pid]) {
         @waited[@user[args->next_pid], @kernel[args->next_pid]] = sum(nsecs - @since[args->next_pid]);
         delete(@since[args->next_pid]);

@@ -97,7 +97,11 @@ def test_ruby(cgroup, daemons, version):
 
 @only_x86_64
 def test_node(cgroup, daemons):
-    script = "function child_command() { require('child_process').execFileSync('sleep', ['3600']); } console.log(0); child_command();"
+    script = """
+        function child_command() { require('child_process').execFileSync('sleep', ['3600']); }
+        console.log(0);
+        child_command();
+    """
     _, profile = stuck_profile(cgroup, daemons, "node", "-e", script)
     assert_reasons(profile.having("^node"), 1)
     profile.having("^node").lacking(NAMED_BY_REASON).assert_all(r"\[wait: idle\]$")

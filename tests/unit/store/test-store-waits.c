@@ -180,6 +180,7 @@ static void waits_are_conserved_through_parts_storing_coarsening_and_a_restart(v
 		print_message("# Seed %u\n", life);
 		create_station(life);
 		n_seconds = 600 + random_below(seed, SECONDS_MAX - 600);
+		assert(n_seconds > 0);
 		start_run();
 		for (uint32_t second = 0; second < n_seconds; second++) {
 			if (second > 0 && random_below(seed, 50) == 0)
