@@ -316,8 +316,8 @@ static void allow_retry_if_due(struct code_file *file, uint64_t now_ns)
 		drop_dso(file);
 		return;
 	}
-	dso_set_stalled(file->dso, JOB_NAME, false);
-	dso_set_stalled(file->dso, JOB_LOCATE, false);
+	for (enum job_kind kind = 0; kind < N_JOB_KINDS; kind++)
+		dso_set_stalled(file->dso, kind, false);
 }
 
 static bool has_been_held_enough(const struct code_file *file, uint64_t now_ns)

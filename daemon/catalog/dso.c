@@ -3,6 +3,9 @@
 #include "daemon/roles/job-answers.h"
 #include "daemon/unwind/rules/cfi.h"
 
+#define LATE_RULES_MAX (256 * 1024)
+#define WANTED_RULES_MAX 1024
+
 static void destroy(void *userdata)
 {
 	struct dso *dso = userdata;
@@ -11,6 +14,8 @@ static void destroy(void *userdata)
 		dso_hash_remove(dso->table, dso->key);
 	cfi_free(dso->cfi);
 	u32_vec_done(&dso->rule_ids);
+	late_rules_done(&dso->late_rules);
+	u64_vec_done(&dso->wanted_rules);
 	site_hash_done(&dso->site_entries);
 	free(dso);
 }
@@ -49,6 +54,7 @@ void dso_set_layout(struct dso *dso, const struct elf_layout *layout)
 void dso_set_cfi(struct dso *dso, struct cfi *cfi)
 {
 	u32_vec_done(&dso->rule_ids);
+	late_rules_done(&dso->late_rules);
 	HASH_FOREACH(slot, &dso->site_entries)
 		slot->value.rule.kind = SHORT_UNKNOWN;
 	cfi_free(dso->cfi);
@@ -146,6 +152,37 @@ void dso_retire_sites_outside(struct dso *dso, struct address_range range)
 		site_hash_remove(&dso->site_entries, split_address(site->address));
 		site->address = 0;
 	}
+}
+
+bool dso_want_rule(struct dso *dso, uint64_t address)
+{
+	if (!dso->layout.has_late_rules || !dso->file || dso->progress[JOB_LOAD].is_stalled)
+		return false;
+	VEC_FOREACH(wanted, &dso->wanted_rules)
+		if (*wanted == address)
+			return true;
+	/* Its sample asks again after the next answer. */
+	return dso->wanted_rules.n == WANTED_RULES_MAX || u64_vec_push(&dso->wanted_rules, address) == 0;
+}
+
+void dso_take_rules(struct dso *dso, struct cursor answer)
+{
+	size_t n_answered = 0;
+
+	for (; answer.left > 0; n_answered++) {
+		uint64_t address = cursor_u64(&answer);
+		struct late_rule rule;
+
+		cursor_copy(&answer, &rule, sizeof(rule));
+		if (answer.failed || late_rules_put(&dso->late_rules, address, &rule, LATE_RULES_MAX) < 0)
+			break;
+	}
+	if (n_answered == 0)
+		dso->progress[JOB_LOAD].is_stalled = true;
+	if (n_answered == 0 || n_answered >= dso->wanted_rules.n)
+		u64_vec_done(&dso->wanted_rules);
+	else
+		u64_vec_splice(&dso->wanted_rules, 0, n_answered, NULL, 0);
 }
 
 static bool takes_jobs(const struct dso *dso, enum job_kind kind)

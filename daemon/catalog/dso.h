@@ -10,6 +10,7 @@
 
 #include "daemon/code/image.h"
 #include "daemon/roles/protocol.h"
+#include "daemon/unwind/rules/late-rules.h"
 
 struct cfi;
 struct cfi_rule;
@@ -57,6 +58,8 @@ struct dso {
 
 	struct cfi *cfi;         /* NULL if there is none, or no file of this content is in use */
 	struct u32_vec rule_ids; /* by site: the id in the CFI plus one, or 0 until it is needed */
+	struct late_rules late_rules;
+	struct u64_vec wanted_rules; /* the addresses that wait for late ones */
 
 	struct digest key;      /* in the table, and of the workers' tables */
 	struct dso_hash *table; /* which it leaves when it is freed; may be NULL */
@@ -113,6 +116,12 @@ void dso_retire_sites_outside(struct dso *dso, struct address_range range);
 void dso_set_file(struct dso *dso, struct code_file *file);
 void dso_set_stalled(struct dso *dso, enum job_kind kind, bool is_stalled);
 void dso_give_up_dwarf(struct dso *dso);
+
+/* Adds to the addresses that wait for late rules. False if none can be had. */
+bool dso_want_rule(struct dso *dso, uint64_t address);
+
+/* Takes a worker's answer about the first of those addresses. Without one, all that wait are given up. */
+void dso_take_rules(struct dso *dso, struct cursor answer);
 
 /* The sites that wait for JOB_NAME or for JOB_LOCATE. */
 size_t dso_count_unanswered(const struct dso *dso, enum job_kind kind);

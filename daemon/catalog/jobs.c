@@ -131,6 +131,17 @@ static void finish_load(struct jobs *jobs, struct code_file *file, struct cursor
 		dso_set_cfi(file->dso, cfi);
 }
 
+static void finish_rules(struct jobs *jobs, struct code_file *file, size_t n_addresses, struct cursor answer)
+{
+	if (n_addresses == 0)
+		return;
+	dso_take_rules(file->dso, answer);
+	if (file->dso->wanted_rules.n > 0)
+		enqueue(jobs, JOB_LOAD, file);
+	if (file->dso->progress[JOB_LOAD].is_stalled && file->retry_ns == 0)
+		file->retry_ns = jobs->context->tick_ns + FIRST_RETRY_NS;
+}
+
 static void fetch(struct jobs *jobs, struct code_file *file, const struct build_id *id)
 {
 	if (fetcher_ask(&jobs->fetcher, id))
@@ -167,8 +178,10 @@ static void finish(struct jobs *jobs, enum job_kind kind, struct cursor answer, 
 		if (file->stamp.device == jobs->slow_device)
 			jobs->slow_device = NO_DEVICE;
 	}
-	if (kind == JOB_LOAD) {
+	if (kind == JOB_LOAD && file->state == FILE_LOADING) {
 		finish_load(jobs, file, answer, fd);
+	} else if (kind == JOB_LOAD) {
+		finish_rules(jobs, file, n_sites, answer);
 	} else if (kind == JOB_NAME) {
 		finish_names(jobs, file, n_sites, answer);
 	} else {
@@ -189,6 +202,13 @@ static void stall(struct jobs *jobs, enum job_kind kind)
 	jobs->queues[kind].n_sites = 0;
 }
 
+static const char *word_loss(const struct code_file *file, enum job_kind kind)
+{
+	if (kind == JOB_LOCATE)
+		return "has no lines or inlined frames";
+	return kind == JOB_LOAD && file->state != FILE_LOADING ? "may lack its callers" : "is unnamed";
+}
+
 /* `fate` completes "The symbol worker ...". */
 static void lose_job(struct jobs *jobs, enum job_kind kind, const char *fate)
 {
@@ -197,7 +217,7 @@ static void lose_job(struct jobs *jobs, enum job_kind kind, const char *fate)
 	if (file->n_lost_jobs == 0)
 		log_warning(
 			"The symbol worker %s while reading %s. That file's code %s until a later attempt succeeds.",
-			fate, file->path, kind == JOB_LOCATE ? "has no lines or inlined frames" : "is unnamed");
+			fate, file->path, word_loss(file, kind));
 	file->retry_ns = jobs->context->tick_ns + (FIRST_RETRY_NS << MIN(file->n_lost_jobs, RETRY_DOUBLINGS_MAX));
 	file->n_lost_jobs++;
 	if (kind != JOB_LOAD)
@@ -259,7 +279,7 @@ static void take_answer(struct jobs *jobs, enum job_kind kind, struct cursor ans
 		if (reply.has_local_debug_files)
 			dso->has_local_names = true;
 		dso->progress[kind].has_table = reply.error == 0 || reply.error == -ENODATA;
-		/* The worker has dropped the table, so the job goes again, with the files. */
+		/* The worker has dropped the table, or must read code, so the job goes again, with the files. */
 		if (had_table && reply.error == -EAGAIN)
 			return;
 	}
@@ -313,6 +333,14 @@ static int prepare_naming(struct code_file *file, struct job *job, struct u64_ve
 	return 0;
 }
 
+static int prepare_rules(const struct dso *dso, struct job *job, struct u64_vec *addresses)
+{
+	if (dso->wanted_rules.n == 0)
+		return -ENODATA;
+	job->image_key = dso->key;
+	return u64_vec_append(addresses, dso->wanted_rules.items, dso->wanted_rules.n);
+}
+
 /* For the queue's first file. */
 static int start_job(struct jobs *jobs, enum job_kind kind)
 {
@@ -337,14 +365,15 @@ static int start_job(struct jobs *jobs, enum job_kind kind)
 		.owner = jobs,
 		.tag = kind,
 	};
-	int r;
+	int r = 0;
 
 	jobs->queues[kind].n_sites = 0;
-	if (kind != JOB_LOAD) {
+	if (kind != JOB_LOAD)
 		r = prepare_naming(file, &job, &addresses);
-		if (r < 0)
-			return r;
-	}
+	else if (file->state != FILE_LOADING)
+		r = prepare_rules(file->dso, &job, &addresses);
+	if (r < 0)
+		return r;
 	request.tail = addresses.items;
 	request.tail_size = addresses.n * sizeof(*addresses.items);
 	r = requests_send(context->requests, &request, NULL);
@@ -379,6 +408,15 @@ void jobs_load(struct jobs *jobs, struct code_file *file)
 	file->state = FILE_LOADING;
 	enqueue(jobs, JOB_LOAD, file);
 	keep_busy(jobs);
+}
+
+bool jobs_request_rule(struct jobs *jobs, struct dso *dso, uint64_t address)
+{
+	if (jobs->context->is_frozen || !dso_want_rule(dso, address))
+		return false;
+	enqueue(jobs, JOB_LOAD, dso->file);
+	keep_busy(jobs);
+	return jobs_are_busy(jobs, JOB_LOAD);
 }
 
 void jobs_request_names(struct jobs *jobs)

@@ -32,6 +32,9 @@ void jobs_done(struct jobs *jobs);
 /* For a file that is held and unread. */
 void jobs_load(struct jobs *jobs, struct code_file *file);
 
+/* For a late rule (late-rule.h) that the dso lacks. False if none will come. */
+bool jobs_request_rule(struct jobs *jobs, struct dso *dso, uint64_t address);
+
 /* Sends the addresses that want names or lines to the workers. Each job has its price, so call it only when those will
  * soon be needed. */
 void jobs_request_names(struct jobs *jobs);

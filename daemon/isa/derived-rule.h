@@ -1,5 +1,5 @@
 /* derived-rule: an unwind rule for code that has no CFI, worked out from Go's own table or from the instructions.
- * It is small, because the symbol worker derives those of a whole file at once. The unwinder spells one out as a
+ * It is small, because the symbol worker derives those of a whole table at once. The unwinder spells one out as a
  * struct cfi_rule when it needs it. The CFA is the caller's stack pointer from just before the call. */
 #pragma once
 
@@ -16,6 +16,7 @@ enum derived_kind {
 	DERIVED_ROOT,
 	DERIVED_SIGNAL,       /* the trampoline that a signal handler returns to */
 	DERIVED_PROLOGUE,     /* arm64: the registers are still the caller's, but the stack pointer may have moved */
+	DERIVED_EXIT,         /* only in a struct cfi_rule, which is from exit-rule.h */
 	DERIVED_GO,           /* by the stack pointer; the frame pointer is saved if it points into the frame */
 	DERIVED_GO_INTERRUPT, /* the same, and the "return address" is where the caller was interrupted */
 	DERIVED_GO_SWITCH,    /* on another stack, with its caller's frame pointer, or on arm64 with no way back */
@@ -59,6 +60,14 @@ static inline int derived_table_add(struct derived_table *table, uint64_t addres
 	if (offset > UINT32_MAX)
 		return 0;
 	return derived_row_vec_push(&table->rows, (struct derived_row){ rule, (uint32_t)offset });
+}
+
+/* The rows must be in order. */
+static inline struct derived_rule derived_table_find(const struct derived_table *table, uint64_t address)
+{
+	size_t n_before = VEC_PARTITION(row, &table->rows, table->base + row->offset <= address);
+
+	return n_before > 0 ? table->rows.items[n_before - 1].rule : (struct derived_rule){};
 }
 
 static inline void derived_table_done(struct derived_table *table)

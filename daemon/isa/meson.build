@@ -4,6 +4,8 @@ sources = files(
   'arm64-look-ahead.c',
   'arm64-rule.c',
   'code-flow.c',
+  'exit-rule.c',
+  'x86-blocks.c',
   'x86-decode.c',
   'x86-flow.c',
 )

@@ -1,13 +1,7 @@
 #include "daemon/isa/x86-decode.h"
 
-#define LENGTH_MAX 15
-
-enum {
-	SP = 4,
-	FP = 5,
-	NO_BASE = 16,
-	NEXT_INSTRUCTION,
-};
+/* Without prefixes, which change nothing for x86_ends_with_call(). */
+#define CALL_LENGTH_MAX 7
 
 /* What follows each opcode:
  *   .  nothing          m  ModRM               b  a byte       B  ModRM and a byte
@@ -27,15 +21,6 @@ static const char second_map[] =
 	"mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm";
 // clang-format on
 
-struct fields {
-	unsigned map; /* 0 for the first, then as VEX numbers them */
-	uint8_t opcode, rex;
-	bool is_vector, is_narrow, has_narrow_address;
-	bool is_direct;     /* `base` is the operand itself, not an address */
-	unsigned reg, base; /* with REX's extensions */
-	int64_t displacement, immediate;
-};
-
 static int64_t take_signed(struct cursor *code, unsigned size)
 {
 	switch (size) {
@@ -51,23 +36,26 @@ static int64_t take_signed(struct cursor *code, unsigned size)
 }
 
 /* Returns the opcode's letter. */
-static char take_opcode(struct cursor *code, unsigned word_size, struct fields *fields)
+static char take_opcode(struct cursor *code, unsigned word_size, struct x86_fields *fields)
 {
 	uint8_t byte = cursor_u8(code);
 
 	for (; first_map[byte] == 'p' || (word_size == 8 && byte >> 4 == 4); byte = cursor_u8(code)) {
 		fields->rex = byte >> 4 == 4 ? byte : 0;
 		fields->is_narrow |= byte == 0x66;
+		fields->has_repeat |= byte == 0xf3;
 		fields->has_narrow_address |= byte == 0x67;
 	}
 	if (first_map[byte] == 'V') {
-		uint8_t first = cursor_u8(code);
+		uint8_t first = cursor_u8(code), last = byte == 0xc5 ? first : cursor_u8(code);
 
 		fields->is_vector = true;
 		fields->map = byte == 0xc5 ? 1 : first & 7;
-		/* The rest of a three-byte VEX prefix, or of an EVEX one. */
-		if (byte != 0xc5)
-			cursor_take(code, byte == 0xc4 ? 1 : 2);
+		/* It has REX's bits and a further register, inverted. EVEX has one byte more than the longer VEX. */
+		fields->rex = (uint8_t)(~first >> 5 & (byte == 0xc5 ? 4 : 7));
+		fields->third = ~last >> 3 & 15;
+		fields->has_repeat = (last & 3) == 2;
+		cursor_take(code, byte == 0x62);
 		byte = cursor_u8(code);
 	} else if (byte == 0x0f) {
 		byte = cursor_u8(code);
@@ -83,27 +71,27 @@ static char take_opcode(struct cursor *code, unsigned word_size, struct fields *
 	return (fields->map == 0 ? first_map : second_map)[byte];
 }
 
-static void take_modrm(struct cursor *code, unsigned word_size, struct fields *fields)
+static void take_modrm(struct cursor *code, unsigned word_size, struct x86_fields *fields)
 {
 	uint8_t modrm = cursor_u8(code), mode = modrm >> 6, base = modrm & 7;
-	bool has_sib = mode != 3 && base == SP, has_index = false;
+	bool has_sib = mode != 3 && base == X86_RSP, has_index = false;
 
 	if (has_sib) {
 		uint8_t sib = cursor_u8(code);
 
 		base = sib & 7;
-		has_index = (sib >> 3 & 7) != SP || fields->rex & 2;
+		has_index = (sib >> 3 & 7) != X86_RSP || fields->rex & 2;
 	}
 	fields->is_direct = mode == 3;
 	fields->reg = (modrm >> 3 & 7) | (fields->rex & 4) << 1;
-	fields->base = has_index ? NO_BASE : base | (fields->rex & 1) << 3;
-	if (mode == 0 && base == FP)
-		fields->base = !has_sib && word_size == 8 ? NEXT_INSTRUCTION : NO_BASE;
-	if (mode == 1 || mode == 2 || (mode == 0 && base == FP))
+	fields->base = has_index ? X86_NO_BASE : base | (fields->rex & 1) << 3;
+	if (mode == 0 && base == X86_RBP)
+		fields->base = !has_sib && word_size == 8 ? X86_NEXT_INSTRUCTION : X86_NO_BASE;
+	if (mode == 1 || mode == 2 || (mode == 0 && base == X86_RBP))
 		fields->displacement = take_signed(code, mode == 1 ? 1 : 4);
 }
 
-static unsigned immediate_size(char letter, unsigned word_size, const struct fields *fields)
+static unsigned immediate_size(char letter, unsigned word_size, const struct x86_fields *fields)
 {
 	unsigned usual = fields->is_narrow && !(fields->rex & 8) ? 2 : 4;
 
@@ -136,7 +124,7 @@ static struct x86_instruction does(enum x86_effect effect, int64_t operand)
 	return (struct x86_instruction){ .effect = effect, .operand = operand };
 }
 
-static struct x86_instruction classify_second_map(const struct fields *fields)
+static struct x86_instruction classify_second_map(const struct x86_fields *fields)
 {
 	switch (fields->opcode) {
 	case 0x05:
@@ -155,38 +143,38 @@ static struct x86_instruction classify_second_map(const struct fields *fields)
 }
 
 /* mov, lea, xchg, and the arithmetic between a register and another operand. */
-static struct x86_instruction classify_two_operands(const struct fields *fields)
+static struct x86_instruction classify_two_operands(const struct x86_fields *fields)
 {
 	bool writes_reg = fields->opcode & 2 || fields->opcode == 0x8d;
-	unsigned other = fields->is_direct ? fields->base : NO_BASE;
+	unsigned other = fields->is_direct ? fields->base : X86_NO_BASE;
 	unsigned target = writes_reg ? fields->reg : other, source = writes_reg ? other : fields->reg;
 
-	if (fields->opcode == 0x8d && fields->base == NEXT_INSTRUCTION)
+	if (fields->opcode == 0x8d && fields->base == X86_NEXT_INSTRUCTION)
 		return does(X86_TAKE_ADDRESS, fields->displacement);
-	if (fields->opcode == 0x8d && target == SP && fields->base == SP)
+	if (fields->opcode == 0x8d && target == X86_RSP && fields->base == X86_RSP)
 		return does(X86_GROW, -fields->displacement);
-	if (target == SP)
+	if (target == X86_RSP)
 		return does(X86_SET_SP, 0);
-	if ((fields->opcode | 2) == 0x8b && target == FP && source == SP)
+	if ((fields->opcode | 2) == 0x8b && target == X86_RBP && source == X86_RSP)
 		return does(X86_SET_FRAME, 0);
-	if (fields->opcode == 0x8b && target == FP)
+	if (fields->opcode == 0x8b && target == X86_RBP)
 		return does(X86_LOAD_FP, 0);
-	if (fields->opcode == 0x89 && source == FP && !fields->is_direct && fields->base == SP)
+	if (fields->opcode == 0x89 && source == X86_RBP && !fields->is_direct && fields->base == X86_RSP)
 		return does(X86_STORE_FP, fields->displacement);
-	return does((fields->opcode | 2) == 0x33 && target == FP && source == FP ? X86_CLEAR_FP : X86_OTHER, 0);
+	return does((fields->opcode | 2) == 0x33 && target == X86_RBP && source == X86_RBP ? X86_CLEAR_FP : X86_OTHER, 0);
 }
 
-static struct x86_instruction classify(const struct fields *fields, int64_t word)
+static struct x86_instruction classify(const struct x86_fields *fields, int64_t word)
 {
 	unsigned named = (fields->opcode & 7) | (fields->rex & 1) << 3, group = fields->reg & 7;
 
 	switch (fields->opcode) {
 	case 0x50 ... 0x57:
-		return does(named == FP ? X86_PUSH_FP : X86_GROW, word);
+		return does(named == X86_RBP ? X86_PUSH_FP : X86_GROW, word);
 	case 0x58 ... 0x5f:
-		if (named == FP)
+		if (named == X86_RBP)
 			return does(X86_POP_FP, -word);
-		return does(named == SP ? X86_SET_SP : X86_GROW, -word);
+		return does(named == X86_RSP ? X86_SET_SP : X86_GROW, -word);
 	case 0x68:
 	case 0x6a:
 	case 0x9c:
@@ -199,7 +187,7 @@ static struct x86_instruction classify(const struct fields *fields, int64_t word
 		return does(X86_BRANCH, fields->immediate);
 	case 0x81:
 	case 0x83:
-		if (!fields->is_direct || fields->base != SP || group == 7)
+		if (!fields->is_direct || fields->base != X86_RSP || group == 7)
 			return does(X86_OTHER, 0);
 		if (group == 0)
 			return does(X86_GROW, -fields->immediate);
@@ -238,11 +226,11 @@ static struct x86_instruction classify(const struct fields *fields, int64_t word
 	}
 }
 
-struct x86_instruction x86_decode(struct cursor code, unsigned word_size)
+struct x86_instruction x86_decode_fields(struct cursor code, unsigned word_size, struct x86_fields *ret)
 {
-	size_t available = code.left = MIN(code.left, LENGTH_MAX);
+	size_t available = code.left = MIN(code.left, X86_LENGTH_MAX);
 	struct x86_instruction instruction = {};
-	struct fields fields = {};
+	struct x86_fields fields = {};
 	char letter = take_opcode(&code, word_size, &fields);
 	unsigned size;
 
@@ -256,5 +244,166 @@ struct x86_instruction x86_decode(struct cursor code, unsigned word_size)
 	if (!fields.is_vector && fields.map <= 1)
 		instruction = fields.map == 0 ? classify(&fields, word_size) : classify_second_map(&fields);
 	instruction.length = (unsigned)(available - code.left);
+	*ret = fields;
 	return instruction;
+}
+
+bool x86_ends_with_call(struct cursor code, unsigned word_size)
+{
+	for (size_t length = 2; length <= MIN(code.left, CALL_LENGTH_MAX); length++) {
+		struct x86_instruction instruction =
+			x86_decode(cursor_slice(code, code.left - length, length), word_size);
+
+		if (instruction.length == length && x86_is_call(instruction))
+			return true;
+	}
+	return false;
+}
+
+static uint16_t written_in_first_map(const struct x86_fields *fields, uint16_t reg, uint16_t operand)
+{
+	const uint16_t rax = 1 << X86_RAX, rcx = 1 << X86_RCX, rdx = 1 << X86_RDX;
+	unsigned opcode = fields->opcode, group = fields->reg & 7;
+	uint16_t named = (uint16_t)(1 << ((opcode & 7) | (fields->rex & 1) << 3));
+
+	/* Without REX, the numbers of the pointer and index registers are those of ah to bh. */
+	if (fields->rex == 0 && (opcode % 2 == 0 || (opcode & 0xf8) == 0xb0)) {
+		reg = (reg | reg >> 4) & 15;
+		operand = (operand | operand >> 4) & 15;
+		if (opcode >= 0xb0 && opcode < 0xb8)
+			named = (named | named >> 4) & 15;
+	}
+	switch (opcode) {
+	case 0x00 ... 0x37:
+		if (opcode & 4)
+			return rax;
+		return opcode & 2 ? reg : operand;
+	case 0x63:
+	case 0x69:
+	case 0x6b:
+	case 0x8a:
+	case 0x8b:
+	case 0x8d:
+		return reg;
+	case 0x80 ... 0x83:
+		return group == 7 ? 0 : operand;
+	case 0x86:
+	case 0x87:
+		return reg | operand;
+	case 0x88:
+	case 0x89:
+	case 0x8c:
+	case 0xc0:
+	case 0xc1:
+	case 0xc6:
+	case 0xc7:
+	case 0xd0 ... 0xd3:
+		return operand;
+	case 0x90 ... 0x97:
+		return named == rax ? 0 : named | rax;
+	case 0x98:
+	case 0x99:
+	case 0x9f ... 0xa1:
+	case 0xdf:
+		return rax | rdx;
+	case 0xa4 ... 0xa7:
+	case 0xaa ... 0xaf:
+		return rax | rcx | 1 << X86_RSI | 1 << X86_RDI;
+	case 0xb0 ... 0xbf:
+		return named;
+	case 0xe0 ... 0xe2:
+		return rcx;
+	case 0xf6:
+	case 0xf7:
+		if (group >= 4)
+			return rax | rdx;
+		return group >= 2 ? operand : 0;
+	case 0xfe:
+	case 0xff:
+		return group <= 1 ? operand : 0;
+	default:
+		return 0;
+	}
+}
+
+static uint16_t written_in_second_map(const struct x86_fields *fields, uint16_t reg, uint16_t operand)
+{
+	const uint16_t rax_and_rdx = 1 << X86_RAX | 1 << X86_RDX;
+
+	switch (fields->opcode) {
+	case 0x2c:
+	case 0x2d:
+	case 0x50:
+	case 0xc5:
+	case 0xd7:
+		return reg;
+	case 0x7e:
+		return fields->has_repeat ? 0 : operand;
+	default:
+		break;
+	}
+	/* There, the rest are about vectors and masks, but for one kmov. */
+	if (fields->is_vector)
+		return fields->opcode == 0x93 ? reg : 0;
+	switch (fields->opcode) {
+	case 0x01:
+	case 0x05:
+	case 0x31:
+		return rax_and_rdx | 1 << X86_RCX;
+	case 0x40 ... 0x4f:
+	case 0xaf:
+	case 0xb6 ... 0xb8:
+	case 0xbc ... 0xbf:
+		return reg;
+	case 0x90 ... 0x9f:
+		return fields->rex ? operand : (operand | operand >> 4) & 15;
+	case 0xa2:
+		return rax_and_rdx | 1 << X86_RCX | 1 << X86_RBX;
+	case 0xba:
+		return (fields->reg & 7) == 4 ? 0 : operand;
+	case 0xa4:
+	case 0xa5:
+	case 0xab ... 0xad:
+	case 0xb3:
+	case 0xbb:
+		return operand;
+	case 0xb0:
+	case 0xb1:
+	case 0xc7:
+		return operand | rax_and_rdx;
+	case 0xc0:
+	case 0xc1:
+		return reg | operand;
+	case 0xc8 ... 0xcf:
+		return (uint16_t)(1 << ((fields->opcode & 7) | (fields->rex & 1) << 3));
+	default:
+		return 0;
+	}
+}
+
+uint16_t x86_written_registers(const struct x86_fields *fields)
+{
+	uint16_t reg = (uint16_t)(1 << fields->reg), third = fields->is_vector ? (uint16_t)(1 << fields->third) : 0;
+	uint16_t operand = fields->is_direct ? (uint16_t)(1 << fields->base) : 0;
+
+	switch (fields->map) {
+	case 0:
+		return written_in_first_map(fields, reg, operand);
+	case 1:
+		return written_in_second_map(fields, reg, operand);
+	case 2:
+		/* blsr and its like, mulx, and then crc32, movbe, adcx and the rest of BMI. */
+		if (fields->opcode == 0xf3)
+			return third;
+		if (fields->opcode == 0xf6)
+			return reg | third;
+		return fields->opcode >= 0xf0 ? reg : 0;
+	case 3:
+		/* pextr, and rorx. */
+		if (fields->opcode >= 0x14 && fields->opcode <= 0x17)
+			return operand;
+		return fields->opcode == 0xf0 ? reg : 0;
+	default:
+		return 0;
+	}
 }

@@ -35,10 +35,64 @@ struct x86_instruction {
 	int64_t operand;
 };
 
-/* `word_size` is 8 or 4. */
-struct x86_instruction x86_decode(struct cursor code, unsigned word_size);
+#define X86_LENGTH_MAX 15
+
+/* mov $rt_sigreturn, %rax; syscall */
+#define X86_SIGNAL_TRAMPOLINE "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
+
+/* As instructions number them. */
+enum {
+	X86_RAX,
+	X86_RCX,
+	X86_RDX,
+	X86_RBX,
+	X86_RSP,
+	X86_RBP,
+	X86_RSI,
+	X86_RDI,
+	X86_N_REGISTERS = 16,
+	X86_NO_BASE = X86_N_REGISTERS, /* or the address has an index too */
+	X86_NEXT_INSTRUCTION,
+};
+
+struct x86_fields {
+	unsigned map; /* 0 for the first, then as VEX numbers them */
+	uint8_t opcode, rex;
+	bool is_vector, is_narrow, has_narrow_address, has_repeat;
+	bool is_direct;            /* `base` is the operand itself, not an address */
+	unsigned reg, base, third; /* with REX's extensions. Only VEX has the third. */
+	int64_t displacement, immediate;
+};
+
+/* `word_size` is 8 or 4. What is not an instruction leaves the fields untouched. */
+struct x86_instruction x86_decode_fields(struct cursor code, unsigned word_size, struct x86_fields *ret);
+
+static inline struct x86_instruction x86_decode(struct cursor code, unsigned word_size)
+{
+	struct x86_fields unused;
+
+	return x86_decode_fields(code, word_size, &unused);
+}
+
+/* A bit for each general register that a 64-bit instruction may change, other than by a push, a pop or a call. */
+uint16_t x86_written_registers(const struct x86_fields *fields);
+
+/* Whether the last of these bytes can be read as a call. */
+bool x86_ends_with_call(struct cursor code, unsigned word_size);
+
+static inline bool x86_is_call(struct x86_instruction instruction)
+{
+	return instruction.effect == X86_CALL || instruction.effect == X86_CALL_INDIRECT;
+}
 
 static inline bool x86_ends_flow(struct x86_instruction instruction)
 {
 	return instruction.effect >= X86_JUMP;
+}
+
+static inline bool x86_is_signal_trampoline(struct cursor code)
+{
+	const size_t size = sizeof(X86_SIGNAL_TRAMPOLINE) - 1;
+
+	return code.left >= size && memcmp(code.at, X86_SIGNAL_TRAMPOLINE, size) == 0;
 }

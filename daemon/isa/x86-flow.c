@@ -196,7 +196,7 @@ static void follow(struct flow *flow, struct path path)
 			*(same_depth(path.state, at_entry) ? &flow->has_returned : &flow->is_refuted) = true;
 		}
 		after_system_call |= instruction.effect == X86_SYSTEM_CALL;
-		after_call = instruction.effect == X86_CALL || instruction.effect == X86_CALL_INDIRECT ||
+		after_call = x86_is_call(instruction) ||
 			     (after_call && instruction.effect == X86_PADDING);
 		/* Compilers align the stack for a call. */
 		flow->is_doubtful |= after_call && same_depth(path.state, at_entry);
@@ -290,7 +290,7 @@ static void trace_the_rest(struct flow *flow)
 /* A return address is looked up one byte early, so the byte before counts too. */
 static void mark_signal_trampoline(struct flow *flow)
 {
-	static const char trampoline[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"; /* mov $rt_sigreturn, %rax; syscall */
+	static const char trampoline[] = X86_SIGNAL_TRAMPOLINE;
 	struct cursor bytes = flow->piece.bytes;
 	const uint8_t *found = memmem(bytes.at, bytes.left, trampoline, sizeof(trampoline) - 1);
 

@@ -157,8 +157,9 @@ struct snapshot_thread {
 
 #define COMMAND_LINE_MAX 4096
 
-/* How many bytes of a process's code are read at an address. */
-#define MEMORY_READ_SIZE 256
+/* A process's code is read in blocks, and a little beyond, since an instruction may straddle two. */
+#define MEMORY_BLOCK_SIZE (16 * KIB)
+#define MEMORY_READ_SIZE (MEMORY_BLOCK_SIZE + 256)
 
 struct memory_request {
 	uint32_t pid, tid;
@@ -264,7 +265,8 @@ struct shared_clues {
  * slow DWARF the names. In an answer, a text is a 32-bit index among the answer's texts, followed by the string the
  * first time. */
 enum job_kind {
-	/* An elf_layout, and the descriptor of the unwind tables. */
+	/* An elf_layout, and the descriptor of the unwind tables. With addresses, which are as late-rule.h has them,
+	 * it is instead each address again and its late_rule. That answer may end early. */
 	JOB_LOAD,
 	/* A name_summary. Then, for each address, its 32-bit distance from its function's start, and its name as a
 	 * text. */
@@ -279,7 +281,7 @@ struct job {
 	enum job_kind kind;
 	enum file_source source;
 	bool is_for_recording;
-	bool is_without_files;       /* it skips the opener, and gets -EAGAIN unless the worker has the table */
+	bool is_without_files;       /* it skips the opener, and gets -EAGAIN if the worker needs them */
 	bool may_use_fetched;        /* they are on history's disk, which otherwise cannot hold up names */
 	bool is_for_several_devices; /* so no debug file will do that is only for the file of this job */
 	bool has_local_debug_files;  /* such ones come with it; set by the opener */
@@ -344,7 +346,8 @@ struct elf_layout {
 	struct address_range entry; /* empty unless it is a program or a loader */
 	struct debug_clues clues;
 	uint32_t runtimes;                                  /* that it holds, as a set (see runtime.h) */
-	uint32_t has_stale_frame_pointers;                  /* in its Go code, as go-table.h describes */
+	uint16_t has_stale_frame_pointers;                  /* in its Go code, as go-table.h describes */
+	uint16_t has_late_rules;                            /* its instructions can be read */
 	struct runtime_symbol symbols[RUNTIME_SYMBOLS_MAX]; /* that its interpreter_kind lists, if it holds one */
 };
 

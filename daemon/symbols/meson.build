@@ -1,5 +1,6 @@
 sources = files(
   'answer-texts.c',
+  'loader.c',
   'locator.c',
   'namer.c',
   'table-cache.c',

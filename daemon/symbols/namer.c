@@ -40,19 +40,27 @@ static int read_symtab(const struct job *job, int fd, const struct debug_files *
 	return job_check_file(job, fd);
 }
 
-static int put_names(const struct symtab *symtab, struct cursor addresses, struct byte_vec *out)
+static bool needs_file(const struct symtab *symtab, struct cursor addresses)
+{
+	while (addresses.left > 0)
+		if (symtab_needs_file(symtab, cursor_u64(&addresses)))
+			return true;
+	return false;
+}
+
+static int put_names(const struct symtab *symtab, int fd, struct cursor addresses, struct byte_vec *out)
 {
 	_cleanup_(index_hash_done) struct index_hash indexes = {};
 	int r = byte_vec_append(out, (const char *)&symtab->summary, sizeof(symtab->summary));
 
 	while (r == 0 && addresses.left > 0) {
 		uint64_t address = cursor_u64(&addresses), start;
-		const char *symbol = symtab_find(symtab, address, &start);
+		const struct symbol *symbol = symtab_find(symtab, fd, address, &start);
 
 		r = answer_put_u32((uint32_t)MIN(address - start, UINT32_MAX), out);
 		if (r < 0)
 			return r;
-		r = answer_put_symbol(&indexes, symbol, out);
+		r = answer_put_symbol(&indexes, symbol ? symtab_name(symtab, symbol) : NULL, out);
 	}
 	return r;
 }
@@ -85,7 +93,10 @@ int namer_answer(struct table_cache *cache, const struct job *job, int fd, const
 	}
 	if (!job->is_without_files)
 		names->candidates = candidates;
-	r = put_names(&names->symtab, addresses, out);
+	if (job->is_without_files && needs_file(&names->symtab, addresses))
+		r = -EAGAIN;
+	else
+		r = put_names(&names->symtab, fd, addresses, out);
 	table_cache_put(cache, job->image_key, names, symtab_bytes(&names->symtab));
 	return r;
 }

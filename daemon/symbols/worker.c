@@ -5,29 +5,15 @@
 
 #include "common/clock.h"
 #include "common/heap.h"
-#include "daemon/files/regular-file.h"
 #include "daemon/roles/child.h"
 #include "daemon/roles/message.h"
 #include "daemon/roles/protocol.h"
-#include "daemon/symbols/elf/elf-load.h"
+#include "daemon/symbols/loader.h"
 #include "daemon/symbols/locator.h"
 #include "daemon/symbols/namer.h"
 
 #define IDLE_MS 200
 #define EXPIRY_INTERVAL_MS 10000
-
-static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_tables_fd)
-{
-	struct elf_layout layout;
-	int r = elf_load(fd, job, &layout, ret_tables_fd);
-
-	if (r < 0)
-		return r;
-	r = job_check_file(job, fd);
-	if (r < 0)
-		return r;
-	return byte_vec_append(out, (const char *)&layout, sizeof(layout));
-}
 
 static int serve(struct table_cache *cache, struct message *message, struct debug_files *debug_files)
 {
@@ -45,7 +31,8 @@ static int serve(struct table_cache *cache, struct message *message, struct debu
 
 	/* A worker only ever gets jobs of one kind, so its cache has one kind of table. */
 	if (job.kind == JOB_LOAD) {
-		reply.error = load(&job, message->fd, &result, &tables_fd);
+		cache->free_table = loader_free_table;
+		reply.error = loader_answer(cache, &job, message->fd, body, &result, &tables_fd);
 	} else if (job.kind == JOB_NAME) {
 		cache->free_table = namer_free_table;
 		reply.error = namer_answer(cache, &job, message->fd, debug_files, body, &result);

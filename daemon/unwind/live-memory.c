@@ -1,13 +1,13 @@
 #include "daemon/unwind/live-memory.h"
 
-#define VIEWS_MAX 1024
+#define VIEWS_MAX 256
 #define KEEP_NS NS_PER_S
 
 /* Between a sample and a reading. */
 #define DISTANCE_MAX_NS NS_PER_S
 #define ASK_WITHIN_NS (DISTANCE_MAX_NS / 2)
 
-/* An address is read no more often than this, however often it is sampled. */
+/* A block is read no more often than this, however often it is sampled. */
 #define INTERVAL_NS (50 * NS_PER_MS)
 
 /* A process can make a read block for ever, and each takes one of the opener's threads. */
@@ -20,17 +20,25 @@ void live_memory_init(struct live_memory *memory, struct requests *requests, con
 	*memory = (struct live_memory){ .requests = requests, .clock = clock };
 }
 
+static void view_done(struct memory_view *view)
+{
+	byte_vec_done(&view->bytes);
+	late_rules_done(&view->rules);
+}
+
 void live_memory_done(struct live_memory *memory)
 {
 	if (memory->requests)
 		requests_cancel_all(memory->requests, memory);
+	VEC_FOREACH(view, &memory->views)
+		view_done(view);
 	memory_view_vec_done(&memory->views);
 }
 
 static struct memory_view *find_view(const struct live_memory *memory, const struct memory_request *request)
 {
 	VEC_FOREACH(view, &memory->views)
-		if (view->request.tid == request->tid && view->request.address == request->address)
+		if (view->request.pid == request->pid && view->request.address == request->address)
 			return view;
 	return NULL;
 }
@@ -45,8 +53,10 @@ static void take_answer(struct memory_view *view, struct cursor answer)
 	if (answer.left == 0)
 		return;
 	view->read_ns = reply.read_ns;
-	view->size = MIN(answer.left, sizeof(view->bytes));
-	cursor_copy(&answer, view->bytes, view->size);
+	if (answer.left == view->bytes.n && memcmp(answer.at, view->bytes.items, answer.left) == 0)
+		return;
+	view_done(view);
+	(void)byte_vec_append(&view->bytes, (const char *)answer.at, MIN(answer.left, MEMORY_READ_SIZE));
 }
 
 static void on_reply(void *owner, struct reply *reply)
@@ -115,14 +125,14 @@ bool live_memory_ask(struct live_memory *memory, const struct memory_request *re
 	return send_request(memory, view);
 }
 
-struct cursor live_memory_get(const struct live_memory *memory, const struct memory_request *request,
-			      uint64_t sample_ns)
+struct memory_view *live_memory_get(const struct live_memory *memory, const struct memory_request *request,
+				    uint64_t sample_ns)
 {
-	const struct memory_view *view = find_view(memory, request);
+	struct memory_view *view = find_view(memory, request);
 
-	if (!view || MAX(view->read_ns, sample_ns) - MIN(view->read_ns, sample_ns) >= DISTANCE_MAX_NS)
-		return (struct cursor){};
-	return cursor_over(view->bytes, view->size);
+	if (!view || view->bytes.n == 0 || MAX(view->read_ns, sample_ns) - MIN(view->read_ns, sample_ns) >= DISTANCE_MAX_NS)
+		return NULL;
+	return view;
 }
 
 void live_memory_expire(struct live_memory *memory, uint64_t now_ns)
@@ -132,5 +142,7 @@ void live_memory_expire(struct live_memory *memory, uint64_t now_ns)
 	VEC_FOREACH(view, &memory->views)
 		if (view->request_id != 0 || now_ns < view->asked_ns + KEEP_NS)
 			memory->views.items[n_kept++] = *view;
+		else
+			view_done(view);
 	memory->views.n = n_kept;
 }

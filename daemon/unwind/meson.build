@@ -6,6 +6,7 @@ sources = files(
   'unwind.c',
   'walk-across.c',
   'walk-chain.c',
+  'walk-code.c',
   'walk-copy.c',
   'walk-generated.c',
   'walk-plain.c',

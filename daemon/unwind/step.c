@@ -41,7 +41,7 @@ static bool evaluate(const struct cfi_value *value, const struct frame_state *st
 {
 	uint64_t result;
 
-	if (value->place == CFI_IS_REGISTER_PLUS) {
+	if (value->place == CFI_IS_REGISTER_PLUS || value->place == CFI_AT_REGISTER_PLUS) {
 		if (!frame_register(state, value->source, &result))
 			return false;
 		result += (uint64_t)value->offset;
@@ -53,7 +53,8 @@ static bool evaluate(const struct cfi_value *value, const struct frame_state *st
 		return false;
 	}
 	result &= word_mask(state->arch);
-	if (value->place != CFI_AT_CFA_PLUS && value->place != CFI_AT_EXPRESSION) {
+	if (value->place != CFI_AT_CFA_PLUS && value->place != CFI_AT_REGISTER_PLUS &&
+	    value->place != CFI_AT_EXPRESSION) {
 		*ret = result;
 		return true;
 	}
@@ -62,7 +63,11 @@ static bool evaluate(const struct cfi_value *value, const struct frame_state *st
 	if (result < state->stack_start && state->registers[state->arch->sp] == state->stack_start &&
 	    BIT(value->target) & state->arch->callee_saved)
 		return frame_register(state, value->target, ret);
-	return frame_memory(state, result, state->arch->word_size, ret);
+	if (!frame_memory(state, result, state->arch->word_size, ret))
+		return false;
+	if (value->place == CFI_AT_REGISTER_PLUS)
+		*ret += (uint64_t)(int64_t)value->addend;
+	return true;
 }
 
 static bool find_cfa(const struct frame_state *state, const struct cfi_rule *rule, uint64_t *ret)
@@ -113,6 +118,18 @@ bool frame_state_settle_sp(struct frame_state *state, const struct cfi_rule *rul
 	return !state->sp_is_lower_bound;
 }
 
+/* Assembly may leave any register to a helper of its own, and then rely on it. A function that has pushed nothing has
+ * saved nothing, and so has changed nothing that its caller needs. */
+static uint64_t kept_registers(const struct arch *arch, const struct cfi_rule *rule)
+{
+	if (rule->derived_kind == DERIVED_NONE)
+		return arch->callee_saved;
+	if (rule->derived_kind == DERIVED_EXIT ||
+	    (rule->derived_kind == DERIVED_BY_SP && !arch->link && rule->cfa.offset == arch->word_size))
+		return UINT64_MAX;
+	return BIT(arch->fp);
+}
+
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 {
 	const struct arch *arch = state->arch;
@@ -132,7 +149,7 @@ bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)
 			found |= BIT(saved->target);
 	}
 
-	state->known &= (rule->derived_kind == DERIVED_NONE ? arch->callee_saved : BIT(arch->fp)) & ~listed;
+	state->known &= kept_registers(arch, rule) & ~listed;
 	state->known |= found | (BIT(arch->sp) & ~listed);
 	state->registers[arch->sp] = cfa;
 	for (; found; found &= found - 1)

@@ -1,5 +1,6 @@
 #include "daemon/unwind/walk-chain.h"
 
+#include "daemon/unwind/walk-code.h"
 #include "daemon/unwind/walk-rules.h"
 
 enum frame_pointer_use {
@@ -49,6 +50,19 @@ static enum frame_pointer_use use_of_frame_pointer(const struct walk *walk, cons
 	return cfi_rule_find(rule, arch->fp) ? FP_UNKNOWN : FP_UNTOUCHED;
 }
 
+/* NULL if there is none, or not yet. */
+static const struct cfi_rule *find_rule(struct walk *walk, const struct arch *arch, struct frame frame,
+					bool was_interrupted)
+{
+	const struct cfi_rule *rule = walk_file_rule(walk, arch, frame);
+	const struct late_rule *late;
+
+	if (rule || frame_is_root(frame, NULL))
+		return rule;
+	late = walk_late_rule(walk, frame, was_interrupted);
+	return late && late_rule_expand(late, arch->isa, &walk->made_rule) ? &walk->made_rule : NULL;
+}
+
 /* `chain` holds the callers of the frame last pushed, and `rule` is that frame's or NULL. */
 static bool follow(struct walk *walk, const struct arch *arch, struct cursor chain, const struct cfi_rule *rule,
 		   bool is_leaf)
@@ -70,7 +84,7 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 			frame = walk_locate(walk, cursor_u64(&chain) - 1);
 		if (!frame.image)
 			return false;
-		rule = walk_file_rule(walk, arch, frame);
+		rule = find_rule(walk, arch, frame, was_interrupted);
 
 		/* The chain has skipped a caller. Outside Go, only code that keeps frame pointers makes
 		 * that credible. */
@@ -96,7 +110,7 @@ bool walk_whole_chain(struct walk *walk, struct cursor chain)
 
 	if (!walk_push(walk, leaf) || !leaf.image)
 		return false;
-	rule = walk_file_rule(walk, arch, leaf);
+	rule = find_rule(walk, arch, leaf, true);
 	return frame_is_root(leaf, rule) || follow(walk, arch, chain, rule, true);
 }
 

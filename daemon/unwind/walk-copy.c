@@ -2,6 +2,7 @@
 
 #include "daemon/machine/process-interpreter.h"
 #include "daemon/unwind/walk-across.h"
+#include "daemon/unwind/walk-code.h"
 #include "daemon/unwind/walk-generated.h"
 #include "daemon/unwind/walk-plain.h"
 #include "daemon/unwind/walk-rules.h"
@@ -59,6 +60,7 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 	bool was_interrupted = position->was_interrupted;
 	/* A return address may be past the end of a function that never returns. */
 	struct frame frame = walk_locate(walk, was_interrupted ? state->pc : state->pc - 1);
+	const struct late_rule *late = NULL;
 	struct frame shown = frame;
 	const struct cfi_rule *rule;
 
@@ -82,6 +84,17 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 	if (position->callee_has_cfi && (!rule || returns_through_link(state->arch, rule)) &&
 	    is_coroutine_start(walk, state, frame))
 		return push_at(walk, walk_locate(walk, state->pc), state) ? ENTERED_ROOT : ENTERED_CODE;
+
+	if (!rule && !frame_is_root(frame, NULL))
+		late = walk_late_rule(walk, frame, was_interrupted);
+	/* A library of fibers plants such a return address. A guess has only met with some pointer to code. */
+	if (late && late->lacks_call) {
+		if (!position->callee_has_cfi)
+			return ENTERED_NOTHING;
+		return push_at(walk, frame, state) ? ENTERED_ROOT : ENTERED_CODE;
+	}
+	if (late)
+		rule = walk_try_late_rule(walk, state, late);
 
 	/* A signal handler "returns" to the first instruction of its trampoline. */
 	if (rule && rule->is_signal_frame && !was_interrupted)
@@ -146,7 +159,7 @@ static bool is_above_outermost(const struct frame_state *state)
 static bool is_guess(const struct cfi_rule *rule)
 {
 	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP ||
-	       rule->derived_kind == DERIVED_PROLOGUE;
+	       rule->derived_kind == DERIVED_PROLOGUE || rule->derived_kind == DERIVED_EXIT;
 }
 
 /* Turns the position into that of the caller, by the walk's rule. False if the caller cannot be known. */

@@ -1,12 +1,9 @@
 #include "daemon/unwind/walk-rules.h"
 
 #include "daemon/isa/arm64-rule.h"
-#include "daemon/isa/code-flow.h"
+#include "daemon/unwind/walk-code.h"
 
 #define FRAME_SIZE_MAX (8 * MIB)
-
-/* A JIT's site keeps what its instructions showed. This rule says that they showed nothing. */
-static const struct derived_rule nothing_ahead = { .kind = DERIVED_NONE, .cfa_words = 1 };
 
 const struct cfi_rule *walk_file_rule(struct walk *walk, const struct arch *arch, struct frame frame)
 {
@@ -102,32 +99,6 @@ static bool has_code_address(const struct walk *walk, const struct frame_state *
 	return false;
 }
 
-/* False if the instructions cannot be had, or not yet. Only announced code is known to stay as it is. */
-static bool look_ahead(struct walk *walk, const struct frame_state *state, struct frame frame, struct derived_rule *ret)
-{
-	const struct unwind_request *request = walk->request;
-	const struct record *record = request->record;
-	struct memory_request wanted = { record->pid, record->tid, state->pc };
-	struct derived_rule *cached = jit_rule_cache(request->process->jit, frame);
-	struct cursor code;
-
-	if (cached && !derived_rules_equal(*cached, (struct derived_rule){})) {
-		*ret = *cached;
-		return true;
-	}
-	if (request->can_wait && live_memory_ask(request->memory, &wanted, record->time_ns)) {
-		walk->must_wait = true;
-		return false;
-	}
-	code = live_memory_get(request->memory, &wanted, record->time_ns);
-	if (code.left == 0)
-		return false;
-	*ret = code_flow_look_ahead(code, state->arch->isa);
-	if (cached && frame_site(frame)->name != 0)
-		*cached = ret->kind == DERIVED_NONE ? nothing_ahead : *ret;
-	return true;
-}
-
 /* An interrupted function may have its return address in the link register alone. It has not if the frame record holds
  * the same, or if the register is in use for something else. */
 static bool link_may_be_unsaved(const struct walk *walk, const struct frame_state *state, uint64_t fp)
@@ -187,6 +158,23 @@ static bool skips_no_caller(const struct walk *walk, const struct frame_state *s
 	       !has_code_address(walk, state, state->registers[state->arch->sp], check->searched_end);
 }
 
+const struct cfi_rule *walk_try_late_rule(struct walk *walk, const struct frame_state *state,
+					  const struct late_rule *late)
+{
+	struct cfi_rule *rule = &walk->made_rule;
+	struct frame_state caller;
+
+	if (!late_rule_expand(late, state->arch->isa, rule))
+		return NULL;
+	if (rule->derived_kind != DERIVED_EXIT)
+		return rule;
+	/* The stack may go on beyond the copy. */
+	caller = *state;
+	if (!frame_state_step(&caller, rule))
+		return frame_return_slot(state, rule, &(uint64_t){ 0 }) ? rule : NULL;
+	return walk_map_at(walk, caller.pc - 1) ? rule : NULL;
+}
+
 static const struct cfi_rule *make_rule_by_fp(struct walk *walk, const struct arch *arch)
 {
 	return make_rule(walk, arch, (struct derived_rule){ .kind = DERIVED_BY_FP });
@@ -205,9 +193,15 @@ static const struct cfi_rule *guess_in_generated_code(struct walk *walk, const s
 	/* An arm64 record does not tell its frame's size, which a caller without a record needs. */
 	if (passes && (!arch->link || habit == FRAME_POINTERS_KEPT))
 		return make_rule_by_fp(walk, arch);
-	has_looked = look_ahead(walk, state, frame, &ahead);
+	has_looked = walk_look_ahead(walk, state, frame, &ahead);
 	if (has_looked && ahead.kind != DERIVED_NONE)
 		return make_rule(walk, arch, ahead);
+	if (habit != FRAME_POINTERS_KEPT && !walk->must_wait) {
+		struct late_rule late = walk_find_exit(walk, state, was_interrupted);
+
+		if (walk_try_late_rule(walk, state, &late))
+			return &walk->made_rule;
+	}
 
 	if (check.link_is_in_doubt && check.points_at_stack && link_leads_into(walk, state, frame))
 		passes = skips_no_caller(walk, state, &check);

@@ -14,6 +14,10 @@ const struct cfi_rule *walk_rule_in_clone(struct walk *walk, const struct frame_
 const struct cfi_rule *walk_mend_resolver_rule(struct walk *walk, const struct frame_state *state,
 					       const struct cfi_rule *rule);
 
+/* NULL also if the rule leads to something that is not code. */
+const struct cfi_rule *walk_try_late_rule(struct walk *walk, const struct frame_state *state,
+					  const struct late_rule *late);
+
 /* For code of which nothing is known: its frame pointer if that passes the checks, or a JIT's instructions. It pushes
  * an unknown frame where the rule may skip a caller. */
 const struct cfi_rule *walk_guess_rule(struct walk *walk, const struct frame_state *state, struct frame frame,

@@ -15,21 +15,9 @@
 /* Every file has a little start-up code without CFI, which is not worth reading its symbols for. */
 #define SYMBOLS_WORTH_READING_FROM (4 * KIB)
 
-/* Samples wait for this work, which takes about 0.1 s a megabyte. */
-#define CODE_BYTES_MAX (8 * MIB)
 #define PIECES_MAX 4096
 
 DEFINE_VEC(piece_vec, struct code_piece);
-
-struct gaps {
-	struct piece_vec pieces;
-	size_t n_bytes;
-};
-
-static void gaps_done(struct gaps *gaps)
-{
-	piece_vec_done(&gaps->pieces);
-}
 
 void bare_code_lay_out(const struct elf_file *file, struct elf_layout *layout)
 {
@@ -79,101 +67,92 @@ static int add_go_rules(const struct elf_file *file, const struct elf_layout *la
 	return r;
 }
 
-static int add_gaps_in(struct gaps *gaps, const struct elf_file *file, const struct elf_layout *layout,
-		       const struct range_vec *covered, struct address_range code)
+static int add_gaps_in(const struct range_vec *covered, struct address_range code, size_t size_min,
+		       struct range_vec *gaps)
 {
-	bool may_be_vdso = elf_file_isa(file) == ISA_ARM64 && layout->segments[0].size <= VDSO_CODE_MAX;
-
 	for (size_t next = VEC_PARTITION(range, covered, range->end <= code.start); code.start < code.end; next++) {
 		struct address_range after =
 			next < covered->n ? covered->items[next] : (struct address_range){ code.end, code.end };
-		uint64_t size =
-			MIN(MIN(after.start, code.end) - MIN(after.start, code.start), CODE_BYTES_MAX - gaps->n_bytes);
+		struct address_range gap = { code.start, MIN(after.start, code.end) };
 
-		if (size >= (may_be_vdso ? TRAMPOLINE_SIZE : PIECE_SIZE_MIN) && gaps->pieces.n < PIECES_MAX) {
-			struct code_piece piece = {
-				code.start,
-				bare_code_read(file, layout, (struct address_range){ code.start, code.start + size })
-			};
-
-			gaps->n_bytes += piece.bytes.left;
-			if (piece.bytes.left > 0 && piece_vec_push(&gaps->pieces, piece) < 0)
-				return -ENOMEM;
-		}
+		if (gap.end >= gap.start + size_min && range_vec_push(gaps, gap) < 0)
+			return -ENOMEM;
 		code.start = MAX(code.start, after.end);
 	}
 	return 0;
 }
 
 /* A code segment may hold data too, so sections are the better guide where there are any. */
-static int find_gaps(struct gaps *gaps, const struct elf_file *file, const struct elf_layout *layout,
-		     const struct range_vec *covered)
+int bare_code_list_gaps(const struct elf_file *file, const struct elf_layout *layout, const struct range_vec *covered,
+			struct range_vec *out)
 {
+	bool may_be_vdso = elf_file_isa(file) == ISA_ARM64 && layout->segments[0].size <= VDSO_CODE_MAX;
+	size_t size_min = may_be_vdso ? TRAMPOLINE_SIZE : PIECE_SIZE_MIN;
 	bool has_sections = false;
 	GElf_Shdr header;
-	int r;
 
 	ELF_FOREACH_SECTION(section, file) {
 		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR))
 			continue;
 		has_sections = true;
-		r = add_gaps_in(gaps, file, layout, covered,
-				(struct address_range){ header.sh_addr, header.sh_addr + header.sh_size });
-		if (r < 0)
-			return r;
+		if (add_gaps_in(covered, (struct address_range){ header.sh_addr, header.sh_addr + header.sh_size },
+				size_min, out) < 0)
+			return -ENOMEM;
 	}
-	if (has_sections)
-		return 0;
-	ARRAY_FOREACH(segment, layout->segments) {
-		r = add_gaps_in(gaps, file, layout, covered,
-				(struct address_range){ segment->address, segment->address + segment->size });
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	ARRAY_FOREACH(segment, layout->segments)
+		if (!has_sections &&
+		    add_gaps_in(covered, (struct address_range){ segment->address, segment->address + segment->size },
+				size_min, out) < 0)
+			return -ENOMEM;
+	return VEC_SORT_BY_KEY(out);
 }
 
 /* A function's cold part has a symbol too, but is entered with the frame already built. */
+bool bare_code_symbol_is_start(const GElf_Sym *symbol, const char *name)
+{
+	return GELF_ST_TYPE(symbol->st_info) != STT_NOTYPE && !strstr(name, ".cold");
+}
+
 static int add_start(void *starts, const GElf_Sym *symbol, const char *name)
 {
-	if (GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE || strstr(name, ".cold"))
-		return 0;
-	return function_starts_add(starts, symbol->st_value);
+	return bare_code_symbol_is_start(symbol, name) ? function_starts_add(starts, symbol->st_value) : 0;
 }
 
 /* A call in one gap can show where a function begins in another, so all starts are found first. */
-static int derive_in_gaps(const struct elf_file *file, const struct gaps *gaps, struct derived_table *out)
+static int derive_in_gaps(const struct elf_file *file, const struct elf_layout *layout, const struct range_vec *gaps,
+			  size_t n_bytes_max, struct derived_table *out)
 {
 	_cleanup_(function_starts_done) struct function_starts starts = {};
+	_cleanup_(piece_vec_done) struct piece_vec pieces = {};
 	enum isa isa = elf_file_isa(file);
-	int r;
+	uint64_t n_bytes = 0;
+	int r = 0;
 
-	if (gaps->n_bytes >= SYMBOLS_WORTH_READING_FROM) {
+	VEC_FOREACH(gap, gaps)
+		n_bytes += MIN(gap->end - gap->start, UINT32_MAX);
+	if (n_bytes > n_bytes_max || gaps->n > PIECES_MAX)
+		return 0;
+	if (n_bytes >= SYMBOLS_WORTH_READING_FROM)
 		r = elf_file_visit_code_symbols(file, add_start, &starts);
-		if (r < 0)
-			return r;
+	for (size_t i = 0; i < gaps->n && r == 0; i++) {
+		struct code_piece piece = { gaps->items[i].start, bare_code_read(file, layout, gaps->items[i]) };
+
+		r = piece_vec_push(&pieces, piece);
+		if (r == 0)
+			r = code_flow_find_starts(piece, isa, &starts);
 	}
-	VEC_FOREACH(piece, &gaps->pieces) {
-		r = code_flow_find_starts(*piece, isa, &starts);
-		if (r < 0)
-			return r;
-	}
-	VEC_FOREACH(piece, &gaps->pieces) {
-		r = code_flow_derive(*piece, isa, &starts, out);
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	for (size_t i = 0; i < pieces.n && r == 0; i++)
+		r = code_flow_derive(pieces.items[i], isa, &starts, out);
+	return r;
 }
 
-int bare_code_derive(const struct elf_file *file, const struct elf_layout *layout, struct range_vec *covered,
-		     struct derived_table *out)
+int bare_code_derive(const struct elf_file *file, const struct elf_layout *layout, size_t n_bytes_max,
+		     struct range_vec *covered, struct derived_table *out)
 {
-	_cleanup_(gaps_done) struct gaps gaps = {};
-	enum isa isa = elf_file_isa(file);
+	_cleanup_(range_vec_done) struct range_vec gaps = {};
 	int r;
 
-	if (isa == ISA_OTHER)
+	if (elf_file_isa(file) == ISA_OTHER)
 		return 0;
 	out->base = layout->segments[0].address;
 	r = add_go_rules(file, layout, covered, out);
@@ -185,10 +164,10 @@ int bare_code_derive(const struct elf_file *file, const struct elf_layout *layou
 	r = VEC_SORT_BY_KEY(covered);
 	if (r < 0)
 		return r;
-	r = find_gaps(&gaps, file, layout, covered);
+	r = bare_code_list_gaps(file, layout, covered, &gaps);
 	if (r < 0)
 		return r;
-	r = derive_in_gaps(file, &gaps, out);
+	r = derive_in_gaps(file, layout, &gaps, n_bytes_max, out);
 	if (r < 0)
 		return r;
 	return VEC_SORT_BY_KEY(&out->rows);

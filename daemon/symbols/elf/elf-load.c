@@ -137,9 +137,10 @@ int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *
 	r = unwind_tables_list_functions(&tables, &functions);
 	if (r < 0)
 		return r;
-	r = bare_code_derive(&file, &layout, &functions, &derived);
+	r = bare_code_derive(&file, &layout, BARE_CODE_AT_ONCE_MAX, &functions, &derived);
 	if (r < 0)
 		return r;
+	layout.has_late_rules = elf_file_isa(&file) != ISA_OTHER;
 	layout.has_stale_frame_pointers = derived.has_stale_frame_pointers;
 	if (job->source != FILE_VDSO && job->source != FILE_VDSO_32)
 		layout.entry = elf_entry_code(&file, &layout, &functions);

@@ -6,6 +6,7 @@ sources = files(
   'elf-load.c',
   'go-table.c',
   'plt.c',
+  'sampled-code.c',
   'symtab-elf.c',
   'symtab-kernel.c',
   'symtab.c',

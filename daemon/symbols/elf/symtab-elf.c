@@ -108,11 +108,14 @@ static int add_function_extents(struct symtab *symtab, const struct elf_file *fi
 	r = range_vec_append(&covered, functions->items, functions->n);
 	if (r < 0)
 		return r;
-	r = bare_code_derive(file, &layout, &covered, &derived);
+	r = bare_code_derive(file, &layout, BARE_CODE_AT_ONCE_MAX, &covered, &derived);
 	if (r < 0)
 		return r;
 	r = range_vec_append(functions, derived.functions.items, derived.functions.n);
 	if (r < 0)
+		return r;
+	r = sampled_code_new(file, &covered, &symtab->bare);
+	if (r < 0 && r != -ENOEXEC)
 		return r;
 	return range_vec_push(functions, elf_entry_code(file, &layout, &covered));
 }

@@ -11,12 +11,13 @@ void symtab_done(struct symtab *symtab)
 	symbol_vec_done(&symtab->symbols);
 	byte_vec_done(&symtab->names);
 	range_vec_done(&symtab->functions);
+	sampled_code_free(TAKE_PTR(symtab->bare));
 }
 
 size_t symtab_bytes(const struct symtab *symtab)
 {
 	return symbol_vec_bytes(&symtab->symbols) + byte_vec_bytes(&symtab->names) +
-	       range_vec_bytes(&symtab->functions);
+	       range_vec_bytes(&symtab->functions) + (symtab->bare ? sampled_code_bytes(symtab->bare) : 0);
 }
 
 int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name)
@@ -69,26 +70,49 @@ int symtab_finish(struct symtab *symtab)
 	return 0;
 }
 
-const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start)
+static const struct address_range *find_function(const struct symtab *symtab, uint64_t address)
+{
+	size_t n_before = VEC_PARTITION(range, &symtab->functions, range->start <= address);
+
+	if (n_before == 0 || !range_has(symtab->functions.items[n_before - 1], address))
+		return NULL;
+	return &symtab->functions.items[n_before - 1];
+}
+
+/* `function_start` is NULL if that is not known. */
+static const struct symbol *find_symbol(const struct symtab *symtab, uint64_t address, const uint64_t *function_start)
 {
 	size_t n_symbols = VEC_PARTITION(symbol, &symtab->symbols, symbol->start <= address);
-	size_t n_functions = VEC_PARTITION(range, &symtab->functions, range->start <= address);
-	bool in_function = n_functions > 0 && range_has(symtab->functions.items[n_functions - 1], address);
 
-	*ret_start = in_function ? symtab->functions.items[n_functions - 1].start : address;
 	for (size_t back = 1; back <= MIN(n_symbols, NESTING_MAX); back++) {
 		const struct symbol *symbol = &symtab->symbols.items[n_symbols - back];
 
 		/* A label without a size names the function that the unwind tables say begins there, or for a signal's
 		 * trampoline, a byte earlier. */
 		if (address - symbol->start < symbol->size ||
-		    (symbol->size == 0 && in_function && symbol->start - *ret_start <= 1)) {
-			*ret_start = symbol->start;
-			return symtab->names.items + symbol->name;
-		}
+		    (symbol->size == 0 && function_start && symbol->start - *function_start <= 1))
+			return symbol;
 	}
 	/* Nothing bounds the C runtime's _init and _fini, but it is their first instruction that takes a page fault. */
-	if (!in_function && n_symbols > 0 && symtab->symbols.items[n_symbols - 1].start == address)
-		return symtab->names.items + symtab->symbols.items[n_symbols - 1].name;
+	if (!function_start && n_symbols > 0 && symtab->symbols.items[n_symbols - 1].start == address)
+		return &symtab->symbols.items[n_symbols - 1];
 	return NULL;
+}
+
+bool symtab_needs_file(const struct symtab *symtab, uint64_t address)
+{
+	return symtab->bare && sampled_code_is_bare(symtab->bare, address) && !find_function(symtab, address) &&
+	       !find_symbol(symtab, address, NULL);
+}
+
+const struct symbol *symtab_find(const struct symtab *symtab, int fd, uint64_t address, uint64_t *ret_start)
+{
+	const struct address_range *function = find_function(symtab, address);
+	uint64_t start = function ? function->start : address;
+	bool has_start = function || (fd >= 0 && symtab_needs_file(symtab, address) &&
+				      sampled_code_find_start(symtab->bare, fd, address, &start));
+	const struct symbol *symbol = find_symbol(symtab, address, has_start ? &start : NULL);
+
+	*ret_start = symbol ? symbol->start : start;
+	return symbol;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/files/debug-file.h"
+#include "daemon/symbols/elf/sampled-code.h"
 #include "daemon/symbols/elf/unwind-tables.h"
 
 struct symbol {
@@ -18,6 +19,7 @@ struct symtab {
 	struct symbol_vec symbols;
 	struct byte_vec names;
 	struct range_vec functions; /* from the unwind tables or the instructions, for code that has no symbol */
+	struct sampled_code *bare;  /* finds the other functions, once they are asked about; may be NULL */
 	struct name_summary summary;
 };
 
@@ -33,8 +35,16 @@ int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol
 /* Sorts, and keeps one name for each address. Lookups need this. */
 int symtab_finish(struct symtab *symtab);
 
-/* The raw name, or NULL. `ret_start` gets the function's start, or else the address. */
-const char *symtab_find(const struct symtab *symtab, uint64_t address, uint64_t *ret_start);
+/* NULL if it has none. `ret_start` gets the function's start, or else the address. `fd` is the file's, or -1. */
+const struct symbol *symtab_find(const struct symtab *symtab, int fd, uint64_t address, uint64_t *ret_start);
+
+/* Whether only the file's instructions can tell the address's function. */
+bool symtab_needs_file(const struct symtab *symtab, uint64_t address);
+
+static inline const char *symtab_name(const struct symtab *symtab, const struct symbol *symbol)
+{
+	return symtab->names.items + symbol->name;
+}
 
 size_t symtab_bytes(const struct symtab *symtab);
 

@@ -122,3 +122,42 @@ bool derived_rule_expand(struct derived_rule rule, enum isa isa, struct cfi_rule
 		expand_x86(rule, isa, ret);
 	return rule.kind != DERIVED_NONE;
 }
+
+static struct cfi_value expand_exit_value(struct exit_value value)
+{
+	switch (value.place) {
+	case EXIT_IS_REGISTER:
+		return (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS, .source = value.source, .offset = value.addend };
+	case EXIT_AT_REGISTER:
+		return (struct cfi_value){
+			.place = CFI_AT_REGISTER_PLUS,
+			.source = value.source,
+			.addend = value.addend,
+			.offset = value.offset,
+		};
+	case EXIT_AT_CFA:
+		return (struct cfi_value){ .place = CFI_AT_CFA_PLUS, .offset = value.offset };
+	default:
+		return (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS, .source = CFI_REGISTERS_MAX };
+	}
+}
+
+bool late_rule_expand(const struct late_rule *rule, enum isa isa, struct cfi_rule *ret)
+{
+	static const uint8_t numbers[N_EXIT_SAVED] = EXIT_SAVED_REGISTERS;
+
+	if (rule->exit.proof == EXIT_NOT_FOUND || isa != ISA_X86_64)
+		return derived_rule_expand(rule->derived, isa, ret);
+	cfi_rule_init(ret);
+	ret->cfa = expand_exit_value(rule->exit.cfa);
+	ret->return_register = X86_64_PC;
+	ret->derived_kind = DERIVED_EXIT;
+	for (size_t i = 0; i < N_EXIT_SAVED; i++) {
+		struct exit_value value = rule->exit.saved[i];
+
+		if (value.place != EXIT_IS_REGISTER || value.source != numbers[i] || value.addend != 0)
+			cfi_rule_add(ret, numbers[i], expand_exit_value(value));
+	}
+	cfi_rule_add(ret, X86_64_PC, expand_exit_value(rule->exit.pc));
+	return true;
+}

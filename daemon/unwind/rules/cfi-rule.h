@@ -7,13 +7,14 @@
 #include <elfutils/libdw.h>
 #include <stddef.h>
 
-#include "daemon/isa/derived-rule.h"
+#include "daemon/isa/late-rule.h"
 
 #define CFI_REGISTERS_MAX 33
 
 /* With IS, the result is the value. With AT, it is the address of the value. */
 enum cfi_place {
 	CFI_IS_REGISTER_PLUS, /* `source` plus `offset` */
+	CFI_AT_REGISTER_PLUS, /* `addend` is added to the value */
 	CFI_IS_CFA_PLUS,
 	CFI_AT_CFA_PLUS,
 	CFI_IS_EXPRESSION,
@@ -24,7 +25,10 @@ struct cfi_value {
 	uint8_t target; /* the register that gets the value */
 	uint8_t place;
 	uint16_t source;
-	uint32_t n_ops;
+	union {
+		uint32_t n_ops;
+		int32_t addend;
+	};
 	union {
 		int64_t offset;
 		const Dwarf_Op *ops;
@@ -86,3 +90,6 @@ static inline const struct cfi_value *cfi_rule_find(const struct cfi_rule *rule,
 
 /* Spells a derived rule out. False for DERIVED_NONE. */
 bool derived_rule_expand(struct derived_rule rule, enum isa isa, struct cfi_rule *ret);
+
+/* The same for a late rule. False if it has neither kind. */
+bool late_rule_expand(const struct late_rule *rule, enum isa isa, struct cfi_rule *ret);

@@ -222,12 +222,11 @@ static uint32_t intern_rule(struct cfi *cfi, const struct cfi_rule *rule)
 uint32_t cfi_evaluate(struct cfi *cfi, uint64_t address)
 {
 	_cleanup_free_ Dwarf_Frame *frame = NULL;
-	const struct derived_row_vec *rows = &cfi->derived.rows;
-	size_t n_before = VEC_PARTITION(row, rows, cfi->derived.base + row->offset <= address);
+	struct derived_rule derived = derived_table_find(&cfi->derived, address);
 	struct cfi_rule rule;
 
 	/* Go's CFI, where it has any, knows nothing of its switches between stacks. */
-	if (n_before > 0 && derived_rule_expand(rows->items[n_before - 1].rule, cfi->isa, &rule))
+	if (derived.kind != DERIVED_NONE && derived_rule_expand(derived, cfi->isa, &rule))
 		return intern_rule(cfi, &rule);
 	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) != 0 &&
 	    dwarf_cfi_addrframe(cfi->debug_frame, address, &frame) != 0)

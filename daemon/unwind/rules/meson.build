@@ -1,6 +1,7 @@
 sources = files(
   'cfi-rule.c',
   'cfi.c',
+  'late-rules.c',
 )
 uses = ['common', 'daemon/isa']
 libraries = [libdw, libelf]

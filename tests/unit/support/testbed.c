@@ -3,6 +3,7 @@
 #include "daemon/files/regular-file.h"
 #include "daemon/store/writer/writer-role.h"
 #include "daemon/symbols/elf/elf-load.h"
+#include "daemon/symbols/loader.h"
 #include "daemon/symbols/namer.h"
 #include "tests/unit/support/test.h"
 
@@ -147,6 +148,13 @@ static int load(const struct testbed *bed, const struct job *job, const int *fd,
 	return byte_vec_append(out, (const char *)&layout, sizeof(layout));
 }
 
+static int find_rules(const struct job *job, int fd, struct cursor addresses, struct byte_vec *out)
+{
+	_cleanup_(table_cache_done) struct table_cache cache = { .free_table = loader_free_table };
+
+	return loader_answer(&cache, job, fd, addresses, out, NULL);
+}
+
 static int name(const struct job *job, const int *fd, struct cursor addresses, struct byte_vec *out)
 {
 	_cleanup_(table_cache_done) struct table_cache cache = { .free_table = namer_free_table };
@@ -169,7 +177,9 @@ static void answer_job(struct testbed *bed, const struct letter *letter)
 
 	cursor_copy(&body, &job, sizeof(job));
 	fd = fd_by_inode_get(&bed->files, job.stamp.inode);
-	if (job.kind == JOB_LOAD)
+	if (job.kind == JOB_LOAD && body.left > 0)
+		reply.error = find_rules(&job, *(const int *)must(fd), body, &result);
+	else if (job.kind == JOB_LOAD)
 		reply.error = load(bed, &job, fd, &result, &tables_fd);
 	else if (job.kind == JOB_NAME)
 		reply.error = name(&job, fd, body, &result);

@@ -57,7 +57,7 @@ static struct agreement compare_with_cfi(const char *path)
 	assert_ok(elf_file_open(&file, fd));
 	tables = unwind_tables_find(&file);
 	assert_ok(unwind_tables_list_functions(&tables, &functions));
-	assert_ok(bare_code_derive(&file, &layout, &none, &table));
+	assert_ok(bare_code_derive(&file, &layout, SIZE_MAX, &none, &table));
 	derived_fd = unwind_tables_copy(&(struct unwind_tables){ .file = &file }, &table);
 	assert_ok(cfi_new(tables_fd, &truth));
 	assert_ok(cfi_new(derived_fd, &derived));

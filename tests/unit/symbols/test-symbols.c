@@ -11,8 +11,9 @@
 static const char *name_at(const struct symtab *symtab, uint64_t address)
 {
 	uint64_t start;
+	const struct symbol *symbol = symtab_find(symtab, -1, address, &start);
 
-	return symtab_find(symtab, address, &start) ?: "";
+	return symbol ? symtab_name(symtab, symbol) : "";
 }
 
 static void a_symbol_covers_only_its_size(void **state)
@@ -31,7 +32,7 @@ static void a_symbol_covers_only_its_size(void **state)
 	assert_string_equal(name_at(&symtab, 0x180), "");
 	assert_string_equal(name_at(&symtab, 0x200), "label");
 	assert_string_equal(name_at(&symtab, 0x204), "");
-	assert_null(symtab_find(&symtab, 0x250, &start));
+	assert_null(symtab_find(&symtab, -1, 0x250, &start));
 	assert_int_equal(start, 0x210);
 }
 
