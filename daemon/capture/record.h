@@ -17,6 +17,9 @@ struct inode_id {
 	uint64_t generation; /* 0 if unknown */
 };
 
+/* Stands for the offset of the page in which a file's code begins, where that is not known. */
+#define FILE_OFFSET_OF_TEXT (UINT64_C(1) << 62)
+
 struct map_record {
 	uint64_t start, end, file_offset;
 	const char *path;
@@ -62,6 +65,9 @@ struct sample {
 	uint64_t registers_mask;
 	struct cursor registers; /* of the user side: 64 bits for each bit of the mask */
 	struct cursor stack;     /* from the user stack pointer up */
+	bool is_stack_extended;  /* the copier has added to it. Pages that it could not read are filled with ones. */
+	uint64_t other_start;
+	struct cursor other_stack; /* that the thread has switched from, from that address up; mostly empty */
 	struct cursor weights;   /* of struct sample_weight */
 	struct cursor copy;      /* of an interpreter's frames, as recipe.h describes; mostly empty */
 };

@@ -26,6 +26,7 @@ int catalog_new(const struct catalog_settings *settings, struct catalog **ret)
 	mappings_init(&catalog->mappings, context, &catalog->files, &catalog->jobs);
 	jits_init(&catalog->jits, context);
 	interpreters_init(&catalog->interpreters, context);
+	stack_orders_init(&catalog->stack_orders, &catalog->interpreters);
 	r = kernel_code_init(&catalog->kernel, context, &catalog->files, &catalog->jobs);
 	if (r < 0) {
 		catalog_free(catalog);
@@ -39,6 +40,7 @@ void catalog_free(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
+	stack_orders_done(&catalog->stack_orders);
 	interpreters_done(&catalog->interpreters);
 	jits_done(&catalog->jits);
 	kernel_code_done(&catalog->kernel);
@@ -51,6 +53,9 @@ void catalog_free(struct catalog *catalog)
 void catalog_freeze(struct catalog *catalog)
 {
 	catalog->context.is_frozen = true;
+	/* The book is shared with the loop. */
+	stack_orders_done(&catalog->stack_orders);
+	catalog->stack_orders.is_allowed = false;
 }
 
 bool catalog_await_name(struct catalog *catalog, struct frame frame)
@@ -76,6 +81,7 @@ void catalog_expire(struct catalog *catalog, uint64_t now_ns)
 {
 	catalog->context.tick_ns = now_ns;
 	jits_expire(&catalog->jits);
+	stack_orders_expire(&catalog->stack_orders, now_ns);
 	code_files_expire(&catalog->files);
 	kernel_code_expire(&catalog->kernel);
 }

@@ -7,6 +7,7 @@
 #include "daemon/catalog/jit.h"
 #include "daemon/catalog/kernel-code.h"
 #include "daemon/catalog/mapping.h"
+#include "daemon/catalog/stack-orders.h"
 
 struct catalog {
 	struct catalog_context context;
@@ -16,6 +17,7 @@ struct catalog {
 	struct kernel_code kernel;
 	struct jits jits;
 	struct interpreters interpreters;
+	struct stack_orders stack_orders;
 };
 
 struct catalog_settings {

@@ -23,6 +23,7 @@ struct code_file {
 	enum file_source source;
 	enum file_state state;
 	struct dso *dso;
+	bool is_managed; /* it is .NET's, whose runtime announces the precompiled code in it as generated */
 
 	unsigned n_mappings;
 	uint64_t n_holds;                 /* 0 once the opener has let it go */

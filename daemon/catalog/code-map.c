@@ -139,6 +139,15 @@ bool code_map_covers(const struct code_map *code, uint64_t address)
 	return pieces_cover(&code->pieces, address);
 }
 
+void code_map_inherit(struct code_map *code, const struct code_map *from, uint64_t address, uint64_t time_ns)
+{
+	const struct piece *piece = pieces_at(&from->pieces, address, time_ns);
+
+	if (piece && !piece->is_forgotten && piece->earliest_ns <= time_ns && !code_map_is_searching(code) &&
+	    !pieces_overlapping(&code->pieces, piece->range))
+		code_map_add(code, &(struct code_load){ .range = piece->range, .name = piece->name });
+}
+
 static uint64_t address_of(const struct sighted_image *sighted, const struct sighting *sighting)
 {
 	return sighted->image->sites.items[sighting->site].address;

@@ -34,6 +34,9 @@ const char *code_map_name_at(const struct code_map *code, uint64_t address);
 /* Whether anything was announced there lately, or still is. */
 bool code_map_covers(const struct code_map *code, uint64_t address);
 
+/* Takes over the piece that another map had announced at the address by that time, if it has none of its own there. */
+void code_map_inherit(struct code_map *code, const struct code_map *from, uint64_t address, uint64_t time_ns);
+
 /* Unnamed code is shown by `region_start`. */
 struct frame code_map_frame(struct code_map *code, uint64_t address, uint64_t time_ns, uint64_t region_start);
 

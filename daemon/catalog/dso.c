@@ -91,6 +91,8 @@ struct dso *dso_renew(struct dso *old)
 
 bool dso_address_of(const struct dso *dso, uint64_t file_offset, uint64_t *ret_address)
 {
+	if (file_offset & FILE_OFFSET_OF_TEXT)
+		file_offset += (dso->layout.segments[0].file_offset & -(uint64_t)getpagesize()) - FILE_OFFSET_OF_TEXT;
 	if (dso->image->kind != IMAGE_ELF) {
 		*ret_address = file_offset;
 		return true;

@@ -45,6 +45,13 @@ static void open_book(struct interpreters *all)
 	all->is_opening_book = requests_send(all->context->requests, &request, NULL) == 0;
 }
 
+bool interpreters_ensure_book(struct interpreters *all)
+{
+	if (!all->book.shared && !all->context->is_frozen)
+		open_book(all);
+	return all->book.shared != NULL;
+}
+
 static void finish_inspection(struct interpreter *interpreter, int error, struct cursor answer)
 {
 	struct interpreter_facts *facts = &interpreter->facts;

@@ -86,6 +86,9 @@ void interpreters_done(struct interpreters *all);
 /* Gives the reader a job if there is one. It may free images, so no stack may be in the making. */
 void interpreters_work(struct interpreters *all);
 
+/* False until the book is open, which this sees to. */
+bool interpreters_ensure_book(struct interpreters *all);
+
 /* The interpreters that wait for names. */
 size_t interpreters_count_pending(const struct interpreters *all);
 

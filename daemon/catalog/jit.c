@@ -16,6 +16,9 @@
 /* Searches that no question has asked for are spaced so as to read no more than this. */
 #define SEARCHED_BYTES_PER_S (256 * KIB)
 
+/* A chain of forks would otherwise keep them all. */
+#define ANCESTORS_MAX 8
+
 /* What the log tells of a process, once each. */
 enum notice {
 	NOTICE_OLD_LINES,
@@ -41,6 +44,10 @@ struct jit {
 	uint64_t asked_ns;    /* 0 unless an answer is due */
 	uint64_t wanted_ns;
 	uint64_t review_ns; /* when the samples that lack names are next gone through; 0 for a question */
+
+	struct jit *parent; /* or NULL */
+	uint64_t fork_ns;
+	unsigned n_ancestors, n_heirs;
 
 	uint32_t runtimes;
 	uint32_t told_to_keep_frame_pointers;
@@ -224,6 +231,7 @@ void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete)
 	jit->runtimes |= runtimes;
 	jit->knows_runtimes = is_complete;
 	code_map_set_runtimes(jit->names.code, jit->runtimes);
+	jit->request.prefers_dump = runtimes_have_fuller_dump(jit->runtimes);
 	log_old_lines(jit);
 	if (runtimes_truncate_map(jit->runtimes) && !jit->request.truncates_map) {
 		jit->request.truncates_map = true;
@@ -256,6 +264,27 @@ void jit_release(struct jit *jit)
 		jit->is_released = true;
 }
 
+struct jit *jit_add_heir(struct jit *jit)
+{
+	if (jit->n_ancestors == ANCESTORS_MAX)
+		return NULL;
+	jit->n_heirs++;
+	return jit;
+}
+
+void jit_drop_heir(struct jit *jit)
+{
+	if (jit)
+		jit->n_heirs--;
+}
+
+void jit_set_parent(struct jit *jit, struct jit *parent, uint64_t fork_ns)
+{
+	jit->parent = parent;
+	jit->fork_ns = fork_ns;
+	jit->n_ancestors = parent->n_ancestors + 1;
+}
+
 bool jit_is_reading(const struct jit *jit)
 {
 	return jit->asked_ns != 0 && (is_recording(jit) || now_ns(jit) < jit->asked_ns + PATIENCE_NS);
@@ -268,8 +297,17 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 
 bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns)
 {
+	if (jit->parent && jit_keeps_waiting(jit->parent, jit->fork_ns))
+		return true;
 	/* Searches recur, and all processes share the room for samples that wait. */
 	return jit_is_behind(jit, time_ns) && jit_is_reading(jit) && !code_map_is_searching(jit->names.code);
+}
+
+void jit_inherit_name(struct jit *jit, uint64_t address)
+{
+	for (const struct jit *heir = jit; heir->parent; heir = heir->parent)
+		if (!code_map_covers(jit->names.code, address))
+			code_map_inherit(jit->names.code, heir->parent->names.code, address, heir->fork_ns);
 }
 
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start)
@@ -448,7 +486,8 @@ void jits_expire(struct jits *jits)
 		if (jit->is_released)
 			review_last_samples(jit);
 
-		if (jit->is_released && !jit_is_reading(jit)) {
+		if (jit->is_released && !jit_is_reading(jit) && jit->n_heirs == 0) {
+			jit_drop_heir(jit->parent);
 			requests_notify(jits->context->requests, MESSAGE_RELEASE_JIT, &jit->request.serial,
 					sizeof(jit->request.serial));
 			jit_free(jit);

@@ -48,6 +48,15 @@ void jit_end(struct jit *jit, uint64_t time_ns);
 /* It is freed once no answer is due. */
 void jit_release(struct jit *jit);
 
+/* A forked child has the code that its parent had. The parent's is kept for as long as it has heirs. The first
+ * returns it, or NULL if it can have none. The second accepts NULL, and the third takes the heir's hold over. */
+struct jit *jit_add_heir(struct jit *jit);
+void jit_drop_heir(struct jit *jit);
+void jit_set_parent(struct jit *jit, struct jit *parent, uint64_t fork_ns);
+
+/* Before jit_frame(), for an address in memory that the process has had since its fork. */
+void jit_inherit_name(struct jit *jit, uint64_t address);
+
 /* Adds to the set of runtimes that the process has. It is not complete while any of its files is being read. */
 void jit_set_runtimes(struct jit *jit, uint32_t runtimes, bool is_complete);
 uint32_t jit_runtimes(const struct jit *jit);

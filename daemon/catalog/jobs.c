@@ -248,7 +248,9 @@ static void take_error(struct jobs *jobs, enum job_kind kind, int error)
 		lose_job(jobs, kind, "reached its memory limit");
 		return;
 	}
-	if (error == -EPERM && kind == JOB_NAME && file->source == FILE_KALLSYMS) {
+	if (error == -EMEDIUMTYPE && kind == JOB_LOAD) {
+		file->is_managed = true;
+	} else if (error == -EPERM && kind == JOB_NAME && file->source == FILE_KALLSYMS) {
 		log_warning(KALLSYMS_HIDDEN_MESSAGE);
 		stall(jobs, kind);
 	} else if (error == -ENOENT && kind == JOB_LOCATE) {

@@ -330,14 +330,13 @@ struct dso *mapping_dso(struct mapping *mapping)
 	if (mapping->request_id != 0 || (file && file->state == FILE_LOADING))
 		return NULL;
 
-	if (file && file->dso) {
-		/* A memfd may hold a program. More often it is a JIT's, which maps it twice so as never to write to
-		 * code. */
-		if (file->dso->image->kind == IMAGE_UNREAD && startswith(mapping->path, "/memfd:"))
-			mapping->is_anonymous = true;
-		else if (has_expected_build_id(mapping, file->dso))
-			return file->dso;
-	}
+	/* A memfd may hold a program. More often it is a JIT's, which maps it twice so as never to write to code. */
+	if (startswith(mapping->path, "/memfd:") && !(file && file->dso && file->dso->image->kind == IMAGE_ELF))
+		mapping->is_anonymous = true;
+	else if (file && file->is_managed)
+		mapping->is_anonymous = true;
+	else if (file && file->dso && has_expected_build_id(mapping, file->dso))
+		return file->dso;
 	if (mapping->source == FILE_RECORDED && !mapping->unread_dso && !mapping->is_anonymous && *mapping->path == '/')
 		log_notice("%s is missing, unreadable, or not the file that was recorded. Its code has no names or "
 			   "callers.",

@@ -15,6 +15,7 @@ sources = files(
   'kernel-code.c',
   'mapping.c',
   'pieces.c',
+  'stack-orders.c',
 )
 uses = [
   'common',

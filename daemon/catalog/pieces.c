@@ -112,7 +112,7 @@ static bool is_repeated_by(const struct piece *piece, const struct code_load *an
 bool pieces_add(struct pieces *pieces, const struct code_load *announcement)
 {
 	struct piece *old = pieces_overlapping(pieces, announcement->range);
-	struct piece added = { .until_ns = FOREVER_NS };
+	struct piece added = { .until_ns = FOREVER_NS, .earliest_ns = announcement->earliest_ns };
 
 	if (old && is_repeated_by(old, announcement))
 		return false;

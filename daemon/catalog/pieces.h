@@ -19,6 +19,7 @@ struct code_load {
 struct piece {
 	struct address_range range;
 	uint64_t since_ns, until_ns; /* when it was certainly there */
+	uint64_t earliest_ns;        /* of its announcement */
 	uint32_t generation;         /* counts announcements; of a forgotten piece, the latest that it stands for */
 	bool is_forgotten;
 	bool was_sampled; /* set by the caller, to have it forgotten last */

@@ -10,7 +10,9 @@
 #define FORKS_MAX 128
 #define STORES_MAX 20
 #define CALLS_MAX 3
+#define NEAR_BRANCH_MAX (16 * KIB)
 #define LOADS_MAX 2
+#define FUNCTION_ALIGNMENT 16
 #define OFFSET_MAX (1 << 30)
 
 /* A tail call comes within so many instructions of the last pop. */
@@ -44,7 +46,8 @@ struct path {
 	struct call calls[CALLS_MAX];
 	uint8_t n_stores, n_calls;
 	uint8_t epilogue_steps_left;
-	bool follows_call; /* directly */
+	bool follows_call, follows_padded_call; /* with nothing else between */
+	bool has_leapt; /* by a far branch */
 	bool is_presumed;
 };
 
@@ -54,6 +57,7 @@ DEFINE_VEC(path_vec, struct path);
 enum fork_kind {
 	FORK_AT_BRANCH,
 	FORK_AFTER_CALL,
+	FORK_AFTER_SUSPECT_CALL, /* another function may follow it */
 	FORK_AFTER_INDIRECT_JUMP,
 	N_FORK_KINDS,
 };
@@ -296,12 +300,18 @@ static void note_call(const struct search *search, struct path *path)
 	path->calls[path->n_calls - 1] = (struct call){ .sp = sp };
 }
 
-static void note_what_follows_call(struct path *path, struct x86_instruction instruction)
+/* Functions are aligned. False if another clearly begins here. */
+static bool check_what_follows_call(struct path *path, struct x86_instruction instruction)
 {
-	if (path->follows_call && (instruction.effect == X86_PADDING || instruction.effect == X86_LANDING))
+	bool is_padded = path->follows_padded_call;
+
+	if (!path->follows_call)
+		return true;
+	if (instruction.effect == X86_PADDING || instruction.effect == X86_LANDING)
 		for (unsigned i = 0; i < path->n_calls; i++)
 			path->calls[i].may_end_function |= are_equal(path->calls[i].sp, path->registers[X86_RSP]);
-	path->follows_call = false;
+	path->follows_call = path->follows_padded_call = instruction.effect == X86_PADDING;
+	return !is_padded || path->address % FUNCTION_ALIGNMENT != 0 || !x86_may_begin_prologue(instruction);
 }
 
 /* Returns */
@@ -398,7 +408,34 @@ static struct x86_instruction fetch(struct search *search, uint64_t address, str
 	return x86_decode_fields(cursor_slice(search->code, offset, search->code.left - offset), WORD, ret_fields);
 }
 
-/* A return mostly lies ahead, so of a branch's two ways the later is taken first. */
+/* For a path that has just made a call. A compiler also sets the rare parts of many functions one after the other, far
+ * from their own. */
+static bool may_end_function(struct search *search, const struct path *path)
+{
+	struct x86_fields unused;
+
+	return path->has_leapt || path->address % FUNCTION_ALIGNMENT == 0 ||
+	       fetch(search, path->address, &unused).effect == X86_PADDING;
+}
+
+/* A return mostly lies ahead, so of the two ways the later is taken first, unless it is far. False if the path has been
+ * there. */
+static bool take_branch(struct search *search, struct path *path, uint64_t target)
+{
+	uint64_t next = path->address;
+
+	if (MAX(next, target) - MIN(next, target) > NEAR_BRANCH_MAX) {
+		bool has_leapt = TAKE(path->has_leapt, true);
+
+		fork_path(search, FORK_AT_BRANCH, path, target);
+		path->has_leapt = has_leapt;
+	} else if (target != next) {
+		fork_path(search, FORK_AT_BRANCH, path, MIN(next, target));
+		path->address = MAX(next, target);
+	}
+	return is_first_visit(search, path->address);
+}
+
 static void follow(struct search *search, struct path *path)
 {
 	for (bool goes_on = true; goes_on && search->n_steps++ < STEPS_MAX;) {
@@ -406,14 +443,13 @@ static void follow(struct search *search, struct path *path)
 		struct x86_instruction instruction = fetch(search, path->address, &fields);
 		uint64_t next = path->address + instruction.length, target = next + (uint64_t)instruction.operand;
 
-		note_what_follows_call(path, instruction);
+		if (!check_what_follows_call(path, instruction))
+			return;
 		path->epilogue_steps_left -= path->epilogue_steps_left > 0;
 		path->address = next;
 		switch (instruction.effect) {
 		case X86_BRANCH:
-			fork_path(search, FORK_AT_BRANCH, path, MIN(next, target));
-			path->address = MAX(next, target);
-			goes_on = next == target || is_first_visit(search, path->address);
+			goes_on = take_branch(search, path, target);
 			break;
 		case X86_JUMP:
 			path->address = target;
@@ -422,7 +458,7 @@ static void follow(struct search *search, struct path *path)
 		case X86_CALL:
 		case X86_CALL_INDIRECT:
 			note_call(search, path);
-			fork_path(search, FORK_AFTER_CALL, path, next);
+			fork_path(search, may_end_function(search, path) ? FORK_AFTER_SUSPECT_CALL : FORK_AFTER_CALL, path, next);
 			return;
 		case X86_JUMP_INDIRECT:
 			take_indirect_jump(search, path, &fields);

@@ -62,14 +62,6 @@ int x86_list_blocks(struct code_piece piece, uint64_t address, struct range_vec 
 	return range_vec_push(out, (struct address_range){ start, piece.address });
 }
 
-bool x86_begins_with_prologue(struct cursor code)
-{
-	struct x86_instruction first = x86_decode(code, WORD);
-
-	return first.effect == X86_LANDING || first.effect == X86_PUSH_FP ||
-	       (first.effect == X86_GROW && first.operand > 0);
-}
-
 bool x86_sets_frame_pointer(struct cursor code)
 {
 	for (bool has_pushed = false; code.left > 0;) {
@@ -80,6 +72,20 @@ bool x86_sets_frame_pointer(struct cursor code)
 		if (instruction.effect == X86_GROW)
 			return false;
 		has_pushed |= instruction.effect == X86_PUSH_FP;
+		cursor_take(&code, instruction.length);
+	}
+	return false;
+}
+
+/* The callee that does the writing is followed by one more, which is a hook for debuggers. */
+bool x86_is_entering_handler(struct cursor code)
+{
+	for (unsigned n_calls = 0; n_calls <= 1;) {
+		struct x86_instruction instruction = x86_decode(code, WORD);
+
+		if (x86_ends_flow(instruction))
+			return instruction.effect == X86_JUMP_INDIRECT;
+		n_calls += x86_is_call(instruction);
 		cursor_take(&code, instruction.length);
 	}
 	return false;

@@ -80,6 +80,12 @@ uint16_t x86_written_registers(const struct x86_fields *fields);
 /* Whether the last of these bytes can be read as a call. */
 bool x86_ends_with_call(struct cursor code, unsigned word_size);
 
+static inline bool x86_may_begin_prologue(struct x86_instruction instruction)
+{
+	return instruction.effect == X86_LANDING || instruction.effect == X86_PUSH_FP ||
+	       (instruction.effect == X86_GROW && instruction.operand > 0);
+}
+
 static inline bool x86_is_call(struct x86_instruction instruction)
 {
 	return instruction.effect == X86_CALL || instruction.effect == X86_CALL_INDIRECT;

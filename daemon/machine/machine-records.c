@@ -82,7 +82,7 @@ static void apply_fork(struct machine *machine, const struct record *record)
 	if (parent->identity->debuggable == DEBUGGABLE_YES)
 		identity_set_debuggable(child->identity, DEBUGGABLE_YES, parent->identity->gid);
 	child->maps = maps_share(parent->maps);
-	child->generated = parent->generated;
+	process_inherit_jit(child, parent, machine->catalog);
 	process_inherit_interpreter(child, parent);
 	if (parent->is_untidy)
 		machine_mark_untidy(machine, child);
@@ -189,6 +189,27 @@ void machine_apply_backlog(struct machine *machine, struct process *process)
 	map_backlog_done(&process->backlog);
 }
 
+/* A program may put anonymous memory with the same bytes in the place of its text, to have huge pages. Only a library
+ * can have gone from there, and then a JIT would hardly get the very same range. */
+static bool is_moved_text(struct machine *machine, struct process *process, const struct record *record)
+{
+	const char *executable, *path;
+	const struct map *old;
+
+	if (!map_path_is_anonymous(record->map.path) && !startswith(record->map.path, "/memfd:"))
+		return false;
+	machine_apply_backlog(machine, process);
+	old = maps_find(process->maps, record->map.start, record->time_ns);
+	if (!old || record->map.end > old->end)
+		return false;
+	path = mapping_path(old->mapping);
+	if (map_path_is_anonymous(path) || startswith(path, "/memfd:"))
+		return false;
+	executable = process->identity->executable;
+	return (executable && streq(path, executable)) ||
+	       (record->map.start == old->start && record->map.end == old->end && old->file_offset != 0);
+}
+
 static void apply_map(struct machine *machine, const struct record *record)
 {
 	struct process *process = machine_ensure_running(machine, record->pid, record->time_ns);
@@ -196,6 +217,8 @@ static void apply_map(struct machine *machine, const struct record *record)
 	if (!process)
 		return;
 	machine_mark_fresh(machine, process);
+	if (is_moved_text(machine, process, record))
+		return;
 	process_note_map(process, &record->map);
 	if (process->began_with_exec && !process->is_wanted && !process->maps &&
 	    map_backlog_add(&process->backlog, &machine->slab, record))

@@ -14,6 +14,8 @@ struct jit *process_jit(struct process *process, struct catalog *catalog)
 {
 	if (!process->jit) {
 		process->jit = jit_new(&catalog->jits);
+		if (process->jit && process->parents_jit)
+			jit_set_parent(process->jit, TAKE_PTR(process->parents_jit), process->begin_ns);
 		if (!process_is_running(process))
 			process_end_jit(process);
 	}
@@ -111,4 +113,14 @@ bool process_prepare_jit(const struct process *process, uint64_t time_ns)
 	if (needs_reading)
 		read_jit(process);
 	return !jit_knows_runtimes(jit) || jit_keeps_waiting(jit, time_ns);
+}
+
+/* The parent's file is read now, since nothing tells later which of its lines were there at the fork. */
+void process_inherit_jit(struct process *child, struct process *parent, struct catalog *catalog)
+{
+	child->generated = parent->generated;
+	if (parent->generated.end == 0 || !parent->maps || !process_jit(parent, catalog))
+		return;
+	(void)process_prepare_jit(parent, child->begin_ns);
+	child->parents_jit = jit_add_heir(parent->jit);
 }

@@ -16,3 +16,6 @@ bool process_prepare_jit(const struct process *process, uint64_t time_ns);
 
 /* For a process that has ended. */
 void process_end_jit(const struct process *process);
+
+/* At a fork. */
+void process_inherit_jit(struct process *child, struct process *parent, struct catalog *catalog);

@@ -65,6 +65,7 @@ void machine_end_process(struct machine *machine, struct process *process, uint6
 	if (process->knowledge == KNOWN_IN_PART)
 		process->knowledge = KNOWN_NO_BETTER;
 	process_end_jit(process);
+	stack_orders_forget(&machine->catalog->stack_orders, process->pid);
 	if (process->interpreter)
 		interpreter_leave(process->interpreter, process->pid);
 	if (!process->has_successor)

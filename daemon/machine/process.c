@@ -30,6 +30,7 @@ void process_free(struct process *process)
 	threads_done(&process->threads);
 	owner_vec_done(&process->owners);
 	jit_release(process->jit);
+	jit_drop_heir(process->parents_jit);
 	if (process->interpreter && process_is_running(process))
 		interpreter_leave(process->interpreter, process->pid);
 	interpreter_unref(process->interpreter);

@@ -31,6 +31,7 @@ struct process {
 	struct threads threads;
 	struct owner_vec owners;
 	struct jit *jit;                        /* NULL until generated code is sampled */
+	struct jit *parents_jit;                /* until then, if it was forked from a process that has such code */
 	struct interpreter *interpreter;        /* NULL until one is sampled; a forked child has its parent's */
 	struct address_range generated;         /* spans all its maps that can have generated code */
 	struct address_range generated_earlier; /* the same, of the programs before its exec */

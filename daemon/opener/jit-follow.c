@@ -22,6 +22,8 @@
 #define ALLOWANCE_MAX (2 * BACKLOG_MAX)
 #define ALLOWANCE_PER_S (4 * MIB)
 
+#define DUMP_LAG_MAX_NS (10 * NS_PER_MS)
+
 #define PROC_FILE_MAX MIB
 #define TAIL_SIZE 256
 
@@ -263,17 +265,34 @@ static bool consider(struct jit_follower *follower, const struct jit_request *re
 	return true;
 }
 
-/* A runtime that writes both flushes its perf map sooner. A file that has been deleted is still followed. */
+static int open_dump(const struct jit_follower *follower, const char *path)
+{
+	if (!streq(path_name(path), jit_dump_name(follower->own_pid).text))
+		return -ENOENT;
+	return file_open_under_root(follower->root_fd, path);
+}
+
+/* A jitdump has the code as well as the names. .NET gives up writing it at code that it cannot read. */
+static bool dump_keeps_up(int dump_fd, int map_fd)
+{
+	struct stat dump, map;
+
+	return fstat(dump_fd, &dump) == 0 && fstat(map_fd, &map) == 0 && dump.st_size > map.st_size &&
+	       timespec_to_ns(dump.st_mtim) + DUMP_LAG_MAX_NS >= timespec_to_ns(map.st_mtim);
+}
+
+/* Most runtimes that write both flush their perf map sooner. A file that has been deleted is still followed. */
 static void choose_file(struct jit_follower *follower, const struct jit_request *request, const char *dump_path)
 {
-	int fd = file_open_in_directory(follower->tmp_fd, jit_map_name(follower->own_pid).text);
+	_cleanup_close_ int map_fd = file_open_in_directory(follower->tmp_fd, jit_map_name(follower->own_pid).text);
+	_cleanup_close_ int dump_fd = request->prefers_dump ? open_dump(follower, dump_path) : -1;
 
-	if (fd == -ENOENT)
+	if (map_fd == -ENOENT)
 		follower->has_lacked_map = true;
-	if (consider(follower, request, fd, false) || follower->fd >= 0)
+	if (dump_keeps_up(dump_fd, map_fd) && consider(follower, request, TAKE_FD(dump_fd), true))
 		return;
-	if (streq(path_name(dump_path), jit_dump_name(follower->own_pid).text))
-		consider(follower, request, file_open_under_root(follower->root_fd, dump_path), true);
+	if (!consider(follower, request, TAKE_FD(map_fd), false) && follower->fd < 0)
+		consider(follower, request, open_dump(follower, dump_path), true);
 }
 
 static bool was_rewritten(const struct jit_follower *follower, const struct stat *status)

@@ -29,7 +29,7 @@ struct held_sample *held_sample_new(const struct record *record, const struct un
 	struct record copy = *record;
 	struct cursor *parts[] = {
 		&copy.sample.kernel_chain, &copy.sample.user_chain, &copy.sample.registers,    &copy.sample.stack,
-		&copy.sample.weights,      &copy.sample.copy,       &copy.sample.kernel_names,
+		&copy.sample.weights,      &copy.sample.copy,       &copy.sample.kernel_names, &copy.sample.other_stack,
 	};
 	size_t size = sizeof(struct held_sample);
 	struct held_sample *held;

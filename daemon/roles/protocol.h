@@ -234,6 +234,7 @@ struct jit_request {
 	bool reuses_addresses; /* of generated code that an earlier program of the process had */
 	bool is_search;     /* for the next of the bytes that have been read before, to find forgotten names in them */
 	bool truncates_map; /* so all of the map is the program's own once it has been written to */
+	bool prefers_dump;
 };
 
 struct jit_reply {
@@ -266,7 +267,8 @@ struct shared_clues {
  * first time. */
 enum job_kind {
 	/* An elf_layout, and the descriptor of the unwind tables. With addresses, which are as late-rule.h has them,
-	 * it is instead each address again and its late_rule. That answer may end early. */
+	 * it is instead each address again and its late_rule. That answer may end early.
+	 * -EMEDIUMTYPE for an assembly of .NET. */
 	JOB_LOAD,
 	/* A name_summary. Then, for each address, its 32-bit distance from its function's start, and its name as a
 	 * text. */

@@ -8,7 +8,9 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 {
 	if (flaw != RUNTIME_LACKS_NAMES)
 		return false;
-	STRING_SET(ret->text, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1.");
+	/* Otherwise .NET 10 can give up its jitdump, which alone names precompiled code. */
+	STRING_SET(ret->text, ".NET methods lack names. Start it with DOTNET_PerfMapEnabled=1 and "
+			      "DOTNET_PerfMapStubGranularity=2.");
 	return true;
 }
 
@@ -16,6 +18,7 @@ const struct runtime runtime_dotnet = {
 	.bit = 1 << 2,
 	.exports = exports,
 	.truncates_map = true,
+	.has_fuller_dump = true,
 	.frame_pointers = FRAME_POINTERS_KEPT,
 	.advise = advise,
 	.map_hint = ".NET with DOTNET_PerfMapEnabled=1",

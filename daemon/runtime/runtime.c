@@ -25,6 +25,17 @@ bool runtimes_truncate_map(uint32_t runtimes)
 	return false;
 }
 
+bool runtimes_have_fuller_dump(uint32_t runtimes)
+{
+	for (size_t i = 0; runtime_table[i]; i++) {
+		const struct runtime *runtime = runtime_table[i];
+
+		if ((runtimes & runtime->bit) && runtime->has_fuller_dump)
+			return true;
+	}
+	return false;
+}
+
 uint32_t runtimes_told_to_keep_frame_pointers(struct cursor arguments, struct cursor environment)
 {
 	uint32_t told = 0;

@@ -131,6 +131,9 @@ struct runtime {
 	/* It empties a perf map that it finds under its pid, so no line in the map is an earlier program's. */
 	bool truncates_map;
 
+	/* It writes both files at once, and only its jitdump has all the names. */
+	bool has_fuller_dump;
+
 	/* What its generated code does by default. */
 	enum frame_pointer_habit frame_pointers;
 
@@ -176,8 +179,9 @@ extern const struct runtime *const runtime_table[];
 /* The bit of the runtime that a file holds if it exports this symbol, or 0. */
 uint32_t runtime_by_export(const char *symbol);
 
-/* Whether any of the set empties an old perf map. */
+/* Whether any of the set has that member. */
 bool runtimes_truncate_map(uint32_t runtimes);
+bool runtimes_have_fuller_dump(uint32_t runtimes);
 
 /* The runtimes that would keep frame pointers because of these options. A process's options must be read while it is
  * still there, which may be before its runtimes are known, so this asks them all. */

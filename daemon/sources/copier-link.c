@@ -3,6 +3,8 @@
 /* Scripts come and go, and each change takes a new set of counters. */
 #define LINGER_NS (30 * NS_PER_S)
 
+#define SAMPLES_IN_RING_MIN 4
+
 static struct interpreters *interpreters_of(const struct copier_link *link)
 {
 	return &link->pipeline->model.catalog->interpreters;
@@ -87,12 +89,30 @@ static void on_reply(void *owner, struct reply *reply)
 		finish(link);
 }
 
+/* One sample must not crowd the others out of the smallest ring that the copier writes to. */
+static void limit_depth(const struct copier_link *link)
+{
+	struct recipe_book *book = interpreters_of(link)->book.shared;
+	size_t depth_max = link->pipeline->copier_instances == 0 ? ORDER_DEPTH_MAX : book->depth_max;
+
+	VEC_FOREACH(cpu, &link->counters->cpus)
+		if (cpu->samples.control)
+			depth_max = MIN(depth_max, cpu->samples.size / SAMPLES_IN_RING_MIN);
+	book->depth_max = (uint32_t)depth_max;
+}
+
 void copier_link_progress(struct copier_link *link)
 {
 	struct pipeline *pipeline = link->pipeline;
 
-	if (!link->counters || link->state != COPIER_DETACHED || interpreters_of(link)->book.n_processes == 0)
+	if (!link->counters)
 		return;
+	/* Whoever has made the kernel's copy smaller wants no more than that. */
+	pipeline->model.catalog->stack_orders.is_allowed = link->counters->settings.stack_size > KERNEL_COPY_MIN;
+	stack_orders_progress(&pipeline->model.catalog->stack_orders);
+	if (link->state != COPIER_DETACHED || !book_is_in_use(&interpreters_of(link)->book))
+		return;
+	limit_depth(link);
 	link->instance = (uint32_t)__builtin_ctz(~pipeline->copier_instances);
 	assert(link->instance < COPIER_INSTANCES);
 	pipeline->copier_instances |= 1U << link->instance;
@@ -107,7 +127,7 @@ void copier_link_progress(struct copier_link *link)
 
 bool copier_link_is_stale(struct copier_link *link, uint64_t now_ns)
 {
-	if (link->state == COPIER_ATTACHED && interpreters_of(link)->book.n_processes > 0)
+	if (link->state == COPIER_ATTACHED && book_is_in_use(&interpreters_of(link)->book))
 		link->needed_ns = now_ns;
 	return link->state >= COPIER_ATTACHED && now_ns > link->needed_ns + LINGER_NS;
 }

@@ -1,4 +1,4 @@
-/* copier-link: attaches the copier (copier.h) to one set of counters, once some process has a recipe.
+/* copier-link: attaches the copier (copier.h) to one set of counters, once some process has a recipe or an order.
  * The kernel cannot take a program off a counter, so the set keeps it until it is replaced. */
 #pragma once
 

@@ -8,8 +8,10 @@
  * answer. NULL is the empty one. */
 int answer_put_text(struct index_hash *indexes, const char *text, struct byte_vec *out);
 
-/* The same, demangled. */
-int answer_put_symbol(struct index_hash *indexes, const char *symbol, struct byte_vec *out);
+/* For a text that must be made first. If the answer has the one for this key already, the first refers to it and
+ * returns 1. If it returns 0, the second must follow, and frees the text. NULL is a lack of memory there. */
+int answer_put_known(struct index_hash *indexes, const void *key, struct byte_vec *out);
+int answer_put_made(char *text, struct byte_vec *out);
 
 static inline int answer_put_u32(uint32_t value, struct byte_vec *out)
 {

@@ -15,11 +15,30 @@ void loader_free_table(void *table)
 	sampled_code_free(table);
 }
 
+/* A PE file, with a 64-bit header whose directory has an entry for .NET. */
+static bool is_managed(int fd)
+{
+	const size_t header_pointer = 0x3c, magic = 24, managed_entry = magic + 112 + 14 * 8;
+	uint8_t bytes[KIB] = {};
+	struct cursor file = cursor_over(bytes, sizeof(bytes)), field;
+
+	if (pread(fd, bytes, sizeof(bytes), 0) < 0 || memcmp(bytes, "MZ", 2) != 0)
+		return false;
+	field = cursor_slice(file, header_pointer, 4);
+	field = cursor_slice(file, cursor_u32(&field), managed_entry + 4);
+	if (field.failed || memcmp(field.at, "PE\0", 4) != 0 || memcmp(field.at + magic, "\x0b\x02", 2) != 0)
+		return false;
+	cursor_take(&field, managed_entry);
+	return cursor_u32(&field) != 0;
+}
+
 static int load(const struct job *job, int fd, struct byte_vec *out, int *ret_tables_fd)
 {
 	struct elf_layout layout;
 	int r = elf_load(fd, job, &layout, ret_tables_fd);
 
+	if (r == -ENOEXEC && is_managed(fd))
+		return -EMEDIUMTYPE;
 	if (r < 0)
 		return r;
 	return byte_vec_append(out, (const char *)&layout, sizeof(layout));

@@ -53,8 +53,10 @@ static int read_index(const struct job *job, int fd, const struct debug_files *d
 
 static int put_level(struct index_hash *indexes, const struct source_level *level, struct byte_vec *out)
 {
-	int r = answer_put_symbol(indexes, level->function, out);
+	int r = answer_put_known(indexes, level->function, out);
 
+	if (r == 0)
+		r = answer_put_made(source_level_show(level), out);
 	if (r < 0)
 		return r;
 	r = answer_put_text(indexes, level->file, out);

@@ -2,6 +2,7 @@
 
 #include "daemon/files/regular-file.h"
 #include "daemon/symbols/answer-texts.h"
+#include "daemon/symbols/elf/symtab-show.h"
 
 struct names {
 	struct symtab symtab;
@@ -48,7 +49,16 @@ static bool needs_file(const struct symtab *symtab, struct cursor addresses)
 	return false;
 }
 
-static int put_names(const struct symtab *symtab, int fd, struct cursor addresses, struct byte_vec *out)
+static int put_name(struct symtab *symtab, const struct symbol *symbol, struct index_hash *indexes, struct byte_vec *out)
+{
+	int r = answer_put_known(indexes, symbol, out);
+
+	if (r != 0)
+		return MIN(r, 0);
+	return answer_put_made(symbol ? symtab_show(symtab, symbol) : strdup(""), out);
+}
+
+static int put_names(struct symtab *symtab, int fd, struct cursor addresses, struct byte_vec *out)
 {
 	_cleanup_(index_hash_done) struct index_hash indexes = {};
 	int r = byte_vec_append(out, (const char *)&symtab->summary, sizeof(symtab->summary));
@@ -60,7 +70,7 @@ static int put_names(const struct symtab *symtab, int fd, struct cursor addresse
 		r = answer_put_u32((uint32_t)MIN(address - start, UINT32_MAX), out);
 		if (r < 0)
 			return r;
-		r = answer_put_symbol(&indexes, symbol ? symtab_name(symtab, symbol) : NULL, out);
+		r = put_name(symtab, symbol, &indexes, out);
 	}
 	return r;
 }

@@ -11,6 +11,7 @@ struct frame_state {
 	uint64_t registers[CFI_REGISTERS_MAX];
 	uint64_t known; /* a bit for each register */
 	bool sp_is_lower_bound;
+	bool is_on_other_stack; /* the bytes are those of the stack that the thread has switched from */
 	uint64_t stack_start;
 	struct cursor stack;
 };

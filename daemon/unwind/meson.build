@@ -5,6 +5,7 @@ sources = files(
   'step.c',
   'unwind.c',
   'walk-across.c',
+  'walk-beyond.c',
   'walk-chain.c',
   'walk-code.c',
   'walk-copy.c',

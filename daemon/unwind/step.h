@@ -11,6 +11,12 @@ static inline bool rule_is_go(const struct cfi_rule *rule)
 	return rule->derived_kind == DERIVED_GO || rule->derived_kind == DERIVED_GO_INTERRUPT;
 }
 
+/* Only an exception's unwinder saves the first two registers, in which it passes the exception to a handler. */
+static inline bool rule_is_of_unwinder(const struct cfi_rule *rule)
+{
+	return rule->n_saved > 2 && rule->saved[0].target == 0 && rule->saved[1].target == 1 && !rule->is_signal_frame;
+}
+
 /* False, with the state undefined, if the caller cannot be known from what was captured. */
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule);
 

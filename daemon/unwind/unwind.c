@@ -2,6 +2,7 @@
 
 #include "daemon/machine/process-interpreter.h"
 #include "daemon/unwind/walk-across.h"
+#include "daemon/unwind/walk-beyond.h"
 #include "daemon/unwind/walk-chain.h"
 #include "daemon/unwind/walk-copy.h"
 #include "daemon/unwind/walk-runtimes.h"
@@ -162,10 +163,16 @@ static void add_kernel_frames(struct walk *walk)
 static void finish_user_frames(struct walk *walk, const struct frame_state *leaf, const struct walk_position *position,
 			       enum walk_end end)
 {
-	if (end == END_OF_BYTES)
-		walk->stack->is_truncated = !walk_rest_of_chain(walk, leaf, &position->state);
-	else
+	const struct frame_state *last = &position->state;
+
+	if (end == END_OF_BYTES) {
+		walk_note_end_of_bytes(walk, last);
+		walk->stack->is_truncated = !walk_rest_of_chain(walk, leaf, last);
+	} else {
 		walk->stack->is_truncated = end != END_ROOT;
+	}
+	if (!walk->must_wait)
+		walk_report_reach(walk);
 }
 
 /* For a sample without user registers. */

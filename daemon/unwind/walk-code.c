@@ -22,6 +22,8 @@ const struct late_rule *walk_late_rule(struct walk *walk, struct frame frame, bo
 
 	if (!dso)
 		return NULL;
+	if (frame_rule(frame))
+		address |= LATE_RULE_HAS_CFI;
 	rule = late_rules_get(&dso->late_rules, address);
 	if (!rule && request->can_wait && jobs_request_rule(&request->catalog->jobs, dso, address))
 		walk->must_wait = true;

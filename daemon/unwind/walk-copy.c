@@ -2,6 +2,7 @@
 
 #include "daemon/machine/process-interpreter.h"
 #include "daemon/unwind/walk-across.h"
+#include "daemon/unwind/walk-beyond.h"
 #include "daemon/unwind/walk-code.h"
 #include "daemon/unwind/walk-generated.h"
 #include "daemon/unwind/walk-plain.h"
@@ -85,15 +86,12 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 	    is_coroutine_start(walk, state, frame))
 		return push_at(walk, walk_locate(walk, state->pc), state) ? ENTERED_ROOT : ENTERED_CODE;
 
-	if (!rule && !frame_is_root(frame, NULL))
+	if ((!rule || rule_is_of_unwinder(rule)) && !frame_is_root(frame, NULL))
 		late = walk_late_rule(walk, frame, was_interrupted);
-	/* A library of fibers plants such a return address. A guess has only met with some pointer to code. */
-	if (late && late->lacks_call) {
-		if (!position->callee_has_cfi)
-			return ENTERED_NOTHING;
-		return push_at(walk, frame, state) ? ENTERED_ROOT : ENTERED_CODE;
-	}
-	if (late)
+	/* A guess has only met with some pointer to code. */
+	if (late && late->lacks_call && !position->callee_has_cfi)
+		return ENTERED_NOTHING;
+	if (late && !rule)
 		rule = walk_try_late_rule(walk, state, late);
 
 	/* A signal handler "returns" to the first instruction of its trampoline. */
@@ -103,6 +101,8 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 		return ENTERED_CODE;
 	if (frame_is_root(frame, rule))
 		return ENTERED_ROOT;
+	if (late && (late->is_entering_handler || late->lacks_call))
+		return ENTERED_CODE;
 	if (!rule)
 		rule = walk_guess_rule(walk, state, frame, was_interrupted);
 	walk->rule = rule;
@@ -147,19 +147,24 @@ static bool caller_is_beyond_bytes(const struct walk *walk, const struct frame_s
 	return frame_return_slot(state, rule, &slot) && !frame_memory(state, slot, arch->word_size, &return_address);
 }
 
-/* musl's entry code clears both registers, and jumps instead of calling. */
-static bool is_above_outermost(const struct frame_state *state)
+/* Many libraries of fibers give a function no return address. On arm64, musl's entry code clears both registers, and
+ * jumps instead of calling. */
+static bool is_above_outermost(const struct walk_position *position)
 {
+	const struct frame_state *state = &position->state;
 	uint64_t fp;
 
-	return state->arch->link && state->pc == 0 && !state->sp_is_lower_bound &&
-	       frame_register(state, state->arch->fp, &fp) && fp == 0;
+	if (state->pc != 0 || state->sp_is_lower_bound)
+		return false;
+	if (position->callee_has_cfi && position->callee_has_called && position->certain_depth == SIZE_MAX)
+		return true;
+	return state->arch->link && frame_register(state, state->arch->fp, &fp) && fp == 0;
 }
 
 static bool is_guess(const struct cfi_rule *rule)
 {
 	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP ||
-	       rule->derived_kind == DERIVED_PROLOGUE || rule->derived_kind == DERIVED_EXIT;
+	       rule->derived_kind == DERIVED_PROLOGUE || rule->derived_kind == DERIVED_EXIT || rule_is_of_unwinder(rule);
 }
 
 /* Turns the position into that of the caller, by the walk's rule. False if the caller cannot be known. */
@@ -171,6 +176,9 @@ static bool step(struct walk *walk, struct walk_position *position)
 		position->certain_depth = MIN(position->certain_depth, walk->stack->depth);
 	if (rule_is_go(rule))
 		restore_go_frame_pointer(walk, &position->state, rule);
+	if (rule->is_signal_frame)
+		walk_note_signal_frame(walk, &position->state);
+	position->callee_has_called = !position->was_interrupted;
 	position->was_interrupted = rule_interrupts_caller(rule);
 	position->callee_has_cfi = rule->derived_kind == DERIVED_NONE && !position->was_interrupted;
 	if (!frame_state_step(&position->state, rule))
@@ -203,7 +211,7 @@ static enum entry enter_caller(struct walk *walk, struct walk_position *position
 	size_t depth = walk->stack->depth;
 	enum entry entry;
 
-	if (is_above_outermost(&position->state))
+	if (is_above_outermost(position))
 		return ENTERED_ROOT;
 	if (!position->was_interrupted && !*has_tried_short_rules) {
 		*has_tried_short_rules = true;
@@ -214,6 +222,8 @@ static enum entry enter_caller(struct walk *walk, struct walk_position *position
 	if (walk->must_wait) {
 		walk->stack->depth = depth;
 		position->is_resumable = true;
+	} else if (position->callee_has_cfi && position->certain_depth == SIZE_MAX && walk->stack->depth > depth) {
+		position->called_depth = walk->stack->depth;
 	}
 	return entry;
 }
@@ -238,6 +248,18 @@ static bool is_end_of_fiber(const struct walk *walk, const struct walk_position 
 	return true;
 }
 
+/* A library of fibers plants a return address, which no call precedes. Any rule that it has leads nowhere. */
+static bool ends_at_planted_address(struct walk *walk, const struct walk_position *position)
+{
+	const struct stack *stack = walk->stack;
+	const struct late_rule *late;
+
+	if (stack->depth == 0 || stack->depth != position->called_depth || !stack->frames[stack->depth - 1].image)
+		return false;
+	late = walk_late_rule(walk, stack->frames[stack->depth - 1], false);
+	return late && late->lacks_call;
+}
+
 /* Pushes the callers of the frame last pushed, which `entry` tells of. */
 static enum walk_end walk_callers(struct walk *walk, struct walk_position *position, enum entry entry)
 {
@@ -253,7 +275,14 @@ static enum walk_end walk_callers(struct walk *walk, struct walk_position *posit
 		}
 		if (!frame_state_settle_sp(&position->state, walk->rule))
 			break;
-		if (caller_is_beyond_bytes(walk, &position->state, walk->rule))
+		walk->has_go_frames |= walk->rule->derived_kind >= DERIVED_GO;
+		if (walk->rule->derived_kind == DERIVED_GO_SWITCH && walk_over_go_switch(walk, &position->state)) {
+			position->was_interrupted = position->callee_has_cfi = false;
+			entry = enter_caller(walk, position, &has_tried_short_rules);
+			continue;
+		}
+		if (caller_is_beyond_bytes(walk, &position->state, walk->rule) &&
+		    !walk_switch_stacks(walk, &position->state, walk->rule))
 			return END_OF_BYTES;
 		if (step(walk, position))
 			entry = enter_caller(walk, position, &has_tried_short_rules);
@@ -265,7 +294,7 @@ static enum walk_end walk_callers(struct walk *walk, struct walk_position *posit
 	/* A wrong guess soon leads to something that is not code, and all that came of it is then taken back. */
 	if (entry == ENTERED_NOTHING && !is_end_of_fiber(walk, position))
 		walk->stack->depth = MIN(walk->stack->depth, position->certain_depth);
-	return entry == ENTERED_ROOT ? END_ROOT : END_LOST;
+	return entry == ENTERED_ROOT || ends_at_planted_address(walk, position) ? END_ROOT : END_LOST;
 }
 
 /* OpenSSL's SHA-2 code keeps a pointer to its return address just below the stack pointer, where the kernel does not
@@ -357,6 +386,6 @@ enum walk_end walk_resume(struct walk *walk, struct walk_position *position)
 	assert(position->is_resumable);
 	position->is_resumable = false;
 	/* The sample has been copied since. */
-	position->state.stack = walk->request->record->sample.stack;
+	walk_restore_bytes(walk, &position->state);
 	return walk_callers(walk, position, enter_caller(walk, position, &has_tried_short_rules));
 }

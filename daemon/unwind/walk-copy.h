@@ -13,8 +13,10 @@ enum walk_end {
 struct walk_position {
 	struct frame_state state;
 	size_t certain_depth; /* of the stack before the first rule that was a guess, or SIZE_MAX */
+	size_t called_depth;  /* of the stack when a certain return address had last been pushed, or 0 */
 	bool was_interrupted; /* the state's address is exact, rather than after a call */
 	bool callee_has_cfi;
+	bool callee_has_called; /* so its CFI is a compiler's, or as careful */
 	bool is_resumable; /* the walk must wait, and the state is that of the next frame to push */
 };
 

@@ -28,7 +28,7 @@ struct short_rule rule_shorten(const struct arch *arch, const struct cfi_rule *r
 	/* The field may be too narrow for the offset. */
 	if (shortened.cfa_words == 0 || rule->cfa.offset != (int64_t)shortened.cfa_words * WORD_SIZE)
 		return no_short_rule;
-	if (cfi_rule_find(rule, arch->sp))
+	if (cfi_rule_find(rule, arch->sp) || rule_is_of_unwinder(rule))
 		return no_short_rule;
 	if (!link || !find_saved_word(link, &shortened.return_words))
 		return no_short_rule;

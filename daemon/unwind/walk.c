@@ -63,6 +63,8 @@ static struct frame locate_generated(struct walk *walk, const struct map *map, u
 		walk->must_wait = true;
 	if (walk->must_wait)
 		return (struct frame){};
+	if (map->begin_ns <= request->process->begin_ns)
+		jit_inherit_name(jit, address);
 	return jit_frame(jit, address, time_ns, map->start);
 }
 

@@ -29,6 +29,9 @@ struct walk {
 	struct code_walk *code_walks; /* the latest that the sample has asked for, or NULL */
 	size_t n_stack_bytes;         /* that it can need, or 0 for all */
 
+	struct stack_lack lack; /* as far as the frames so far tell */
+	bool has_go_frames, lacks_go_caller;
+
 	/* Callers are mostly in the same map as their callees. */
 	const struct map *last_map;
 	struct dso *last_dso;

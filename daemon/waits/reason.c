@@ -76,9 +76,22 @@ static void push_frame(struct calls *calls, struct frame frame)
 	}
 }
 
+/* A name that has namesakes goes on with its parameters or its file. */
+static bool function_matches(const char *pattern, const char *function)
+{
+	char longer[256];
+
+	if (fnmatch(pattern, function, 0) == 0)
+		return true;
+	if (!strpbrk(function, "(|"))
+		return false;
+	snprintf(longer, sizeof(longer), "%s[( ]*", pattern);
+	return fnmatch(longer, function, 0) == 0;
+}
+
 static bool names_match(const struct wait_rule *rule, const struct call *call)
 {
-	return fnmatch(rule->function, call->function, 0) == 0 &&
+	return function_matches(rule->function, call->function) &&
 	       (!rule->file || fnmatch(rule->file, call->file, 0) == 0);
 }
 

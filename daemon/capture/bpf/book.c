@@ -78,3 +78,23 @@ bool book_remove_process(struct book *book, uint32_t pid)
 	book->n_processes--;
 	return true;
 }
+
+struct stack_order *book_add_order(struct book *book, uint32_t pid)
+{
+	for (uint32_t i = 0; i < BOOK_PROBES; i++) {
+		struct stack_order *order = &book->shared->orders[book_slot(pid, i) % BOOK_ORDERS];
+
+		if (order->pid != 0)
+			continue;
+		*order = (struct stack_order){ .pid = pid };
+		book->shared->n_orders++;
+		return order;
+	}
+	return NULL;
+}
+
+void book_remove_order(struct book *book, struct stack_order *order)
+{
+	order->pid = 0;
+	book->shared->n_orders--;
+}

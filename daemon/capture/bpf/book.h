@@ -28,3 +28,13 @@ bool book_has_process(const struct book *book, uint32_t pid);
 
 /* False if it was not there. */
 bool book_remove_process(struct book *book, uint32_t pid);
+
+/* It is zeroed apart from the pid, and the caller changes it in place. NULL if the pid's slots are all taken. */
+struct stack_order *book_add_order(struct book *book, uint32_t pid);
+void book_remove_order(struct book *book, struct stack_order *order);
+
+/* Whether the copier has any work. */
+static inline bool book_is_in_use(const struct book *book)
+{
+	return book->n_processes > 0 || (book->shared && book->shared->n_orders > 0);
+}

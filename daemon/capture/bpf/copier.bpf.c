@@ -22,6 +22,9 @@
 /* A frame pointer is searched for in so many pieces of the stack. */
 #define STACK_PIECES 32
 
+/* An end that is further above the stack pointer is another stack's. */
+#define STACK_SIZE_MAX (64 * 1024 * 1024)
+
 #define TAKE_SAMPLE 1
 #define DROP_SAMPLE 0
 
@@ -203,6 +206,138 @@ __noinline int find_recipe(__u32 pid)
 	return look_up_recipe(pid);
 }
 
+/* Returns the index, or -1. */
+__noinline int find_order(__u32 pid)
+{
+	const struct recipe_book *book = only_value(&profd_recipes);
+
+	for (__u32 i = 0; book && book->n_orders > 0 && i < BOOK_PROBES; i++) {
+		__u64 index = OPAQUE(book_slot(pid, i)) % BOOK_ORDERS;
+
+		if (book->orders[index].pid == pid)
+			return (int)index;
+	}
+	return -1;
+}
+
+static __always_inline int lies_above(__u64 end, __u64 start)
+{
+	return end > start && end - start < STACK_SIZE_MAX;
+}
+
+/* `told` is what the order's reads have found, or 0. It returns `start` if nothing tells. */
+static __always_inline __u64 find_stack_end(const struct recipe_scratch *scratch, const struct stack_order *order,
+					    __u64 start, __u64 told)
+{
+	if (lies_above(told, start))
+		return told;
+	if (lies_above(order->main_end, start))
+		return order->main_end;
+	return lies_above(scratch->words[WORD_THREAD_POINTER], start) ? scratch->words[WORD_THREAD_POINTER] : start;
+}
+
+__noinline int run_order_read(__u32 index, __u32 read)
+{
+	struct recipe_scratch *scratch = only_value(&profd_scratch);
+	const struct recipe_book *book = only_value(&profd_recipes);
+
+	if (scratch && book)
+		run_read(NULL, scratch, &book->orders[OPAQUE(index) % BOOK_ORDERS].reads[OPAQUE(read) % ORDER_READS_MAX]);
+	return 0;
+}
+
+__noinline int try_switch_slot(__u64 slot)
+{
+	struct recipe_scratch *scratch = only_value(&profd_scratch);
+
+	if (!scratch || slot == 0 || slot - scratch->words[WORD_USER_SP] >= KERNEL_COPY_MIN)
+		return 0;
+	read_user(NULL, &scratch->words[WORD_OTHER_START], 8, slot);
+	scratch->words[WORD_OTHER_END] = 0;
+	return 0;
+}
+
+/* Leaves the bounds of the two stacks in the words. */
+__noinline int measure_stacks(__u32 index)
+{
+	struct recipe_scratch *scratch = only_value(&profd_scratch);
+	const struct recipe_book *book = only_value(&profd_recipes);
+	const char *task = (const char *)bpf_get_current_task();
+	const struct stack_order *order;
+	__u64 *words, sp, other, end;
+
+	if (!scratch || !book)
+		return 0;
+	order = &book->orders[OPAQUE(index) % BOOK_ORDERS];
+	words = scratch->words;
+	__builtin_memset(words, 0, 8 * RECIPE_WORDS);
+	bpf_probe_read_kernel(&words[WORD_THREAD_POINTER], 8, task + settings.thread_pointer_offset);
+	read_user_registers(scratch, task);
+	sp = words[WORD_USER_SP];
+	for (int i = 0; i < ORDER_READS_MAX && i < order->n_reads; i++)
+		run_order_read(index, i);
+	for (int i = 0; i < ORDER_SLOTS_MAX; i++)
+		try_switch_slot(order->switch_slots[i]);
+
+	/* A goroutine that runs is its thread's other stack too. */
+	other = words[WORD_OTHER_START];
+	end = find_stack_end(scratch, order, other, words[WORD_OTHER_END]);
+	if (other == 0 || book->depth_max == 0 || end == words[WORD_STACK_END])
+		end = 0;
+	else if (end == other || end > other + OTHER_DEPTH_MAX)
+		end = other + OTHER_DEPTH_MAX;
+	words[WORD_OTHER_END] = end;
+
+	end = find_stack_end(scratch, order, sp, words[WORD_STACK_END]);
+	if (end == sp || end > sp + book->depth_max)
+		end = sp + book->depth_max;
+	words[WORD_STACK_END] = order->is_deep && sp != 0 ? end : 0;
+	return 0;
+}
+
+/* Returns how many bytes of the record are to be written, or 0. The kernel's copy ends at a page that was never
+ * touched, so all pages after one are needed. */
+__noinline int read_piece(__u64 start, __u64 address, __u32 is_of_other)
+{
+	struct recipe_scratch *scratch = only_value(&profd_scratch);
+	__u64 size = STACK_PAGE_SIZE - OPAQUE(address) % STACK_PAGE_SIZE;
+	struct stack_piece *piece;
+	int is_needed;
+
+	if (!scratch)
+		return 0;
+	piece = (struct stack_piece *)scratch->kept;
+	is_needed = is_of_other || scratch->words[WORD_HAS_MET_HOLE] || address + size - start > KERNEL_COPY_MIN;
+	size = OPAQUE(is_needed ? size : 1);
+	if (size > STACK_PAGE_SIZE)
+		return 0;
+	if (bpf_probe_read_user(piece + 1, size, (const void *)address) < 0) {
+		scratch->words[WORD_HAS_MET_HOLE] = 1;
+		return 0;
+	}
+	*piece = (struct stack_piece){ STACK_PIECE_MARK, start, address - start, size, is_of_other };
+	return is_needed ? (int)(sizeof(*piece) + size) : 0;
+}
+
+/* False if the ring is full. */
+static __always_inline int write_stack(struct bpf_perf_event_data *event, struct recipe_scratch *scratch, __u64 start,
+				       __u64 end, __u32 is_of_other)
+{
+	const __u64 n_pages = (is_of_other ? OTHER_DEPTH_MAX : ORDER_DEPTH_MAX) / STACK_PAGE_SIZE;
+	__u64 address = start;
+
+	scratch->words[WORD_HAS_MET_HOLE] = 0;
+	for (__u64 i = 0; i < n_pages && address < end; i++) {
+		__u64 size = OPAQUE((__u32)read_piece(start, address, is_of_other));
+
+		if (size > 0 && size <= sizeof(struct stack_piece) + STACK_PAGE_SIZE &&
+		    bpf_perf_event_output(event, &profd_outputs, BPF_F_CURRENT_CPU, scratch->kept, size) == -ENOSPC)
+			return 0;
+		address = OPAQUE((address | (STACK_PAGE_SIZE - 1)) + 1);
+	}
+	return 1;
+}
+
 SEC("perf_event")
 int profd_copier(struct bpf_perf_event_data *event)
 {
@@ -216,6 +351,16 @@ int profd_copier(struct bpf_perf_event_data *event)
 		return TAKE_SAMPLE;
 	bpf_perf_prog_read_value(event, &value, sizeof(value));
 	scratch->record = (struct copier_record){ .count = value.counter, .period = event->sample_period };
+
+	index = find_order(pid);
+	if (index >= 0) {
+		const __u64 *words = scratch->words;
+
+		measure_stacks(index);
+		if (!write_stack(event, scratch, words[WORD_USER_SP], words[WORD_STACK_END], 0) ||
+		    !write_stack(event, scratch, words[WORD_OTHER_START], words[WORD_OTHER_END], 1))
+			return DROP_SAMPLE;
+	}
 
 	index = find_recipe(pid);
 	if (index >= 0)

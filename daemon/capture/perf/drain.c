@@ -175,8 +175,7 @@ static void put_lost(struct drain *drain, const struct counter *counter, uint64_
 	record_sink_put(&drain->sink, &record);
 }
 
-/* Returns the sample's copy, which may be empty. */
-static struct cursor pair_sample(struct drain *drain, struct cpu_counters *cpu, struct counter *counter,
+static struct pair pair_sample(struct drain *drain, struct cpu_counters *cpu, struct counter *counter,
 				 const struct sample_head *head)
 {
 	struct pair pair = pairing_take(pairing_of(drain, cpu), counter, head->tid);
@@ -186,12 +185,12 @@ static struct cursor pair_sample(struct drain *drain, struct cpu_counters *cpu, 
 		decoder_note_loss(&drain->counters->decoder, counter->id);
 		put_lost(drain, counter, pair.n_dropped, head->time_ns);
 	}
-	return pair.copy;
+	return pair;
 }
 
 struct copy_adder {
 	const struct drain *drain;
-	struct cursor copy;
+	struct pair pair;
 };
 
 static void pass_on_with_copy(void *userdata, const struct record *record)
@@ -200,7 +199,9 @@ static void pass_on_with_copy(void *userdata, const struct record *record)
 	struct record with_copy = *record;
 
 	if (record->type == RECORD_SAMPLE)
-		with_copy.sample.copy = adder->copy;
+		with_copy.sample.copy = adder->pair.copy;
+	if (record->type == RECORD_SAMPLE && adder->pair.pieces)
+		stack_pieces_extend(adder->pair.pieces, &with_copy.sample);
 	record_sink_put(&adder->drain->sink, &with_copy);
 }
 
@@ -231,13 +232,15 @@ static bool feed_sample(struct drain *drain, struct cpu_counters *cpu, struct cu
 	cursor_copy(&start, &head, sizeof(head));
 	counter = find_counter(cpu, head.id);
 	if (counter && cpu->copier.fd >= 0)
-		adder.copy = pair_sample(drain, cpu, counter, &head);
+		adder.pair = pair_sample(drain, cpu, counter, &head);
 	if (counter && is_in_dropped_mode(counter, &head))
 		return false;
 	if (head.pid != 0) {
 		cpu->turn.n_samples++;
-		feed(drain, record,
-		     adder.copy.left > 0 ? &(struct record_sink){ pass_on_with_copy, &adder } : &drain->sink);
+		if (adder.pair.copy.left > 0 || adder.pair.pieces)
+			feed(drain, record, &(struct record_sink){ pass_on_with_copy, &adder });
+		else
+			feed(drain, record, &drain->sink);
 		return false;
 	}
 	feed(drain, record, &(struct record_sink){ pass_on_unless_idle, &screen });

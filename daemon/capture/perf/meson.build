@@ -12,6 +12,7 @@ sources = files(
   'ring-size.c',
   'ring.c',
   'sample-format.c',
+  'stack-pieces.c',
   'skid.c',
   'turns.c',
 )

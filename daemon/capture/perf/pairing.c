@@ -17,20 +17,27 @@ struct output_head {
 void pairing_done(struct pairing *pairing)
 {
 	byte_vec_done(&pairing->held);
+	stack_pieces_done(&pairing->pieces);
 }
 
 bool pairing_hold(struct pairing *pairing, const struct cpu_counters *cpu, struct cursor record)
 {
 	struct output_head head;
-	struct cursor raw;
+	struct cursor raw, first_word;
 
 	cursor_copy(&record, &head, sizeof(head));
 	if (cpu->copier.fd < 0 || head.header.type != PERF_RECORD_SAMPLE || head.id != cpu->copier.id)
 		return false;
 	raw = cursor_take(&record, cursor_u32(&record));
+	if (!pairing->is_among_pieces || head.tid != pairing->tid)
+		stack_pieces_clear(&pairing->pieces);
 	pairing->tid = head.tid;
 	pairing->held.n = 0;
-	if (!raw.failed)
+	first_word = raw;
+	pairing->is_among_pieces = cursor_u64(&first_word) == STACK_PIECE_MARK;
+	if (pairing->is_among_pieces)
+		stack_pieces_add(&pairing->pieces, raw);
+	else if (!raw.failed)
 		(void)byte_vec_append(&pairing->held, (const char *)raw.at, raw.left);
 	return true;
 }
@@ -38,6 +45,7 @@ bool pairing_hold(struct pairing *pairing, const struct cpu_counters *cpu, struc
 void pairing_break(struct pairing *pairing, struct cpu_counters *cpu)
 {
 	pairing->held.n = 0;
+	pairing->is_among_pieces = false;
 	VEC_FOREACH(counter, &cpu->counters)
 		counter->count_at_sample = 0;
 }
@@ -62,6 +70,7 @@ struct pair pairing_take(struct pairing *pairing, struct counter *counter, uint3
 	struct copier_record record;
 
 	pairing->held.n = 0;
+	pairing->is_among_pieces = false;
 	cursor_copy(&pair.copy, &record, sizeof(record));
 	if (pair.copy.failed || tid != pairing->tid) {
 		counter->count_at_sample = 0;
@@ -69,6 +78,8 @@ struct pair pairing_take(struct pairing *pairing, struct counter *counter, uint3
 	}
 	pair.n_dropped = count_dropped(counter, record);
 	counter->count_at_sample = record.count;
+	if (!stack_pieces_are_empty(&pairing->pieces))
+		pair.pieces = &pairing->pieces;
 	/* The kernel pads a record. */
 	if (pair.copy.left < sizeof(struct copy_header))
 		pair.copy = (struct cursor){};

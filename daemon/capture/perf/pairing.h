@@ -8,11 +8,14 @@
 #pragma once
 
 #include "daemon/capture/perf/counters.h"
+#include "daemon/capture/perf/stack-pieces.h"
 
 /* For one ring. A zeroed one holds no record. */
 struct pairing {
 	struct byte_vec held; /* the last record, from its copier_record on */
 	uint32_t tid;
+	struct stack_pieces pieces; /* that came before it */
+	bool is_among_pieces;       /* the last record was one of those */
 };
 
 void pairing_done(struct pairing *pairing);
@@ -25,6 +28,7 @@ void pairing_break(struct pairing *pairing, struct cpu_counters *cpu);
 
 struct pair {
 	struct cursor copy; /* empty if there is none; valid until the next record */
+	struct stack_pieces *pieces; /* NULL if there are none; likewise */
 	uint64_t n_dropped; /* samples of this counter since its last one */
 };
 

@@ -120,11 +120,48 @@ int snapshot_parse(char *bytes, size_t size, struct snapshot *ret)
 	return 0;
 }
 
+static bool are_of_one_file(const struct map_record *a, const struct map_record *b)
+{
+	return a->inode.number != 0 && memcmp(&a->inode, &b->inode, sizeof(a->inode)) == 0;
+}
+
+/* Anonymous code in the midst of a file's maps is that file's text, which the program has moved to huge pages. */
+static void restore_moved_text(const struct snapshot *snapshot, struct map_record *map)
+{
+	const struct map_record *last = &snapshot->last_map;
+	struct map_record next;
+	int is_next_executable;
+
+	if (!snapshot->maps || last->end != map->start || !map_path_is_anonymous(map->path))
+		return;
+	is_next_executable = maps_parse_line(snapshot->maps, &next);
+	if (is_next_executable < 0 || next.start != map->end || !are_of_one_file(last, &next) ||
+	    next.file_offset <= last->file_offset)
+		return;
+	map->path = last->path;
+	map->inode = last->inode;
+	if (snapshot->is_last_executable)
+		map->file_offset = last->file_offset + (last->end - last->start);
+	else if (is_next_executable)
+		map->file_offset = next.file_offset - (map->end - map->start);
+	else
+		map->file_offset = FILE_OFFSET_OF_TEXT;
+}
+
 bool snapshot_next_map(struct snapshot *snapshot, struct map_record *ret)
 {
-	while (snapshot->maps)
-		if (maps_parse_line(strsep(&snapshot->maps, "\n"), ret) > 0)
+	while (snapshot->maps) {
+		int is_executable = maps_parse_line(strsep(&snapshot->maps, "\n"), ret);
+
+		if (is_executable < 0)
+			continue;
+		if (is_executable)
+			restore_moved_text(snapshot, ret);
+		snapshot->last_map = *ret;
+		snapshot->is_last_executable = is_executable;
+		if (is_executable)
 			return true;
+	}
 	return false;
 }
 

@@ -15,6 +15,8 @@ struct snapshot {
 	const char *executable;  /* empty for kernel threads */
 	struct cursor arguments; /* likewise; NULs separate them */
 	char *maps;
+	struct map_record last_map; /* of the line before those */
+	bool is_last_executable;
 	struct cursor threads;
 };
 

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "common/profile.h"
 #include "daemon/symbols/elf/demangle.h"
 
 void dwarf_names_seal(struct dwarf_names *names)
@@ -75,6 +76,29 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
 	return die;
 }
 
+static bool is_lambda(Dwarf_Die *type)
+{
+	Dwarf_Die member;
+
+	for (int end = dwarf_child(type, &member); end == 0; end = dwarf_siblingof(&member, &member))
+		if (startswith(string_of(&member, DW_AT_name) ?: "", "operator()"))
+			return true;
+	return false;
+}
+
+/* Nothing but its place tells one from the next. */
+static void print_unnamed_type(Dwarf_Die *type, FILE *out)
+{
+	const char *file = dwarf_decl_file(type);
+	int line, column = 0;
+
+	fputs(is_lambda(type) ? "{lambda" : "{unnamed type", out);
+	(void)dwarf_decl_column(type, &column);
+	if (file && dwarf_decl_line(type, &line) == 0)
+		fprintf(out, " at %s:%d:%d", path_name(file), line, column);
+	fputs("}", out);
+}
+
 static void print_scope(const struct dwarf_names *names, Dwarf_Die scope, unsigned nesting, FILE *out)
 {
 	const char *mangled = mangled_name_of(&scope), *name = string_of(&scope, DW_AT_name);
@@ -89,9 +113,14 @@ static void print_scope(const struct dwarf_names *names, Dwarf_Die scope, unsign
 		print_scope(names, parent, nesting + 1, out);
 	if (dwarf_tag(&scope) == DW_TAG_lexical_block)
 		return;
-	if (!name)
-		name = dwarf_tag(&scope) == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}";
-	fprintf(out, "%s%s", demangled ?: name, nesting > 0 ? "::" : "");
+	if (demangled || name)
+		fputs(demangled ?: name, out);
+	else if (dwarf_tag(&scope) == DW_TAG_namespace)
+		fputs("(anonymous namespace)", out);
+	else
+		print_unnamed_type(&scope, out);
+	if (nesting > 0)
+		fputs("::", out);
 }
 
 /* gcc gives no mangled name to a function that only one unit can see, and a lambda would be just "operator()". */

@@ -26,12 +26,13 @@ void dwarf_unit_done(struct dwarf_unit *unit)
 	scope_vec_done(&unit->scopes);
 	code_span_vec_done(&unit->inlined);
 	line_row_vec_done(&unit->rows);
+	namesakes_done(&unit->namesakes);
 }
 
 size_t dwarf_unit_bytes(const struct dwarf_unit *unit)
 {
 	return code_span_vec_bytes(&unit->functions) + scope_vec_bytes(&unit->scopes) +
-	       code_span_vec_bytes(&unit->inlined) + line_row_vec_bytes(&unit->rows);
+	       code_span_vec_bytes(&unit->inlined) + line_row_vec_bytes(&unit->rows) + u64_vec_bytes(&unit->namesakes.entries);
 }
 
 /* A linker leaves the functions that it has dropped at address 0 or 1. */
@@ -169,6 +170,34 @@ static int add_row(struct unit_reader *reader, Dwarf_Line *source)
 	return line_row_vec_push(rows, row);
 }
 
+static int list_namesakes(struct dwarf_unit *unit, const struct dwarf_names *names)
+{
+	_cleanup_(index_hash_done) struct index_hash seen = {};
+
+	VEC_FOREACH(scope, &unit->scopes) {
+		const char *name = dwarf_names_get(names, scope->name);
+
+		if (!name || !startswith(name, "_Z") || index_hash_get(&seen, scope->name))
+			continue;
+		if (index_hash_put(&seen, scope->name, true) < 0 ||
+		    (symbol_is_cpp(name) && namesakes_add(&unit->namesakes, scope->name, name) < 0))
+			return -ENOMEM;
+	}
+	return namesakes_finish(&unit->namesakes);
+}
+
+static const char *symbol_of(const void *names, uint32_t id)
+{
+	return dwarf_names_get(names, id);
+}
+
+char *source_level_show(const struct source_level *level)
+{
+	if (!level->function)
+		return strdup("");
+	return namesakes_show(level->namesakes, (struct namesake_owner){ symbol_of, level->names }, level->function, NULL);
+}
+
 size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names)
 {
 	_cleanup_(unit_reader_done) struct unit_reader reader = {
@@ -188,7 +217,7 @@ size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_nam
 			reader.last_entry = function.addr;
 			r = add_scope(&reader, &function, 0);
 		}
-	if (r < 0 || VEC_SORT_BY_KEY(&unit->functions) < 0)
+	if (r < 0 || VEC_SORT_BY_KEY(&unit->functions) < 0 || list_namesakes(unit, names) < 0)
 		dwarf_unit_done(unit);
 	code_span_vec_fit(&unit->functions);
 	scope_vec_fit(&unit->scopes);
@@ -220,7 +249,7 @@ static const struct source_scope *find_inlined(const struct dwarf_unit *unit, co
 	return NULL;
 }
 
-size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,
+size_t dwarf_unit_find(struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,
 		       struct source_level out[INLINE_DEPTH_MAX])
 {
 	const struct code_span *function = code_span_at(&unit->functions, address);
@@ -229,6 +258,7 @@ size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *
 	struct line_row row = n_rows > 0 ? unit->rows.items[n_rows - 1] : (struct line_row){};
 	size_t n = 1;
 
+	out[0] = (struct source_level){ .namesakes = &unit->namesakes, .names = names };
 	out[0].function = scope ? dwarf_names_get(names, scope->name) : NULL;
 	while (scope) {
 		scope = find_inlined(unit, scope, address);
@@ -239,6 +269,7 @@ size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *
 		/* The line would be of a function that is not shown. */
 		if (scope->name == 0 || n + 1 == INLINE_DEPTH_MAX)
 			return n;
+		out[n] = out[0];
 		out[n++].function = dwarf_names_get(names, scope->name);
 	}
 	out[n - 1].file = dwarf_names_get(names, row.file);

@@ -5,11 +5,19 @@
 #include "common/profile.h"
 #include "daemon/symbols/dwarf/dwarf-names.h"
 #include "daemon/symbols/elf/elf-file.h"
+#include "daemon/symbols/elf/namesakes.h"
 
 struct source_level {
 	const char *function, *file; /* NULL if unknown */
 	uint32_t line;               /* of the call to the next level, or of the address */
+
+	/* Where the function's overloads are. */
+	struct namesakes *namesakes;
+	const struct dwarf_names *names;
 };
+
+/* The function's name as people should see it. Allocated; NULL without memory. */
+char *source_level_show(const struct source_level *level);
 
 struct code_span {
 	struct address_range range;
@@ -39,6 +47,7 @@ struct dwarf_unit {
 	struct scope_vec scopes;        /* each is followed by those inside it */
 	struct code_span_vec inlined;
 	struct line_row_vec rows;
+	struct namesakes namesakes; /* of its C++ functions, by their ids in the names */
 };
 
 void dwarf_unit_done(struct dwarf_unit *unit);
@@ -54,5 +63,5 @@ const struct code_span *code_span_at(const struct code_span_vec *spans, uint64_t
 size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names);
 
 /* Returns how many levels there are, outermost first. */
-size_t dwarf_unit_find(const struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,
+size_t dwarf_unit_find(struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,
 		       struct source_level out[INLINE_DEPTH_MAX]);

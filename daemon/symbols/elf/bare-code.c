@@ -110,7 +110,9 @@ int bare_code_list_gaps(const struct elf_file *file, const struct elf_layout *la
 /* A function's cold part has a symbol too, but is entered with the frame already built. */
 bool bare_code_symbol_is_start(const GElf_Sym *symbol, const char *name)
 {
-	return GELF_ST_TYPE(symbol->st_info) != STT_NOTYPE && !strstr(name, ".cold");
+	int type = GELF_ST_TYPE(symbol->st_info);
+
+	return type != STT_NOTYPE && type != STT_FILE && !strstr(name, ".cold");
 }
 
 static int add_start(void *starts, const GElf_Sym *symbol, const char *name)

@@ -23,3 +23,15 @@ char *demangle(const char *symbol)
 		readable = cplus_demangle(bare, DMGL_AUTO | DMGL_NO_RECURSE_LIMIT);
 	return asprintf(&name, "%.*s%s", NAME_LENGTH_MAX, readable ?: bare, suffix) < 0 ? NULL : name;
 }
+
+char *demangle_with_parameters(const char *symbol)
+{
+	_cleanup_free_ char *bare = strndup(symbol, strcspn(symbol, ".@"));
+	char *readable = NULL;
+
+	if (bare && strlen(bare) <= NAME_LENGTH_MAX)
+		readable = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT);
+	if (readable && strlen(readable) > NAME_LENGTH_MAX)
+		readable[NAME_LENGTH_MAX] = '\0';
+	return readable ?: demangle(symbol);
+}

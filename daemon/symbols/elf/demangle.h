@@ -4,3 +4,6 @@
 
 /* Allocated; NULL without memory. */
 char *demangle(const char *symbol);
+
+/* The same for C++, with the parameters and without what marks a compiler's copy of the function. */
+char *demangle_with_parameters(const char *symbol);

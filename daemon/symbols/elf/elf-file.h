@@ -36,9 +36,11 @@ struct elf_section elf_file_read_section(const struct elf_file *file, const char
 bool elf_file_find_segment(const struct elf_file *file, uint32_t type, GElf_Phdr *ret);
 struct build_id elf_file_build_id(const struct elf_file *file);
 
-/* Goes through .symtab and .dynsym until the visitor fails. */
+/* These go through the symbols that the file defines until the visitor fails. The first has .symtab and .dynsym, and
+ * includes the names of source files, which may be empty. */
 typedef int (*elf_symbol_visitor)(void *userdata, const GElf_Sym *symbol, const char *name);
 int elf_file_visit_code_symbols(const struct elf_file *file, elf_symbol_visitor visit, void *userdata);
+int elf_file_visit_exports(const struct elf_file *file, elf_symbol_visitor visit, void *userdata);
 
 static inline unsigned elf_file_word_size(const struct elf_file *file)
 {

@@ -74,46 +74,31 @@ struct address_range elf_entry_code(const struct elf_file *file, const struct el
 	return entry;
 }
 
-static void visit_exports(const struct elf_file *file, struct elf_layout *layout,
-			  void (*visit)(const char *name, const GElf_Sym *symbol, struct elf_layout *layout))
+static int note_runtime(void *userdata, const GElf_Sym *symbol, const char *name)
 {
-	ELF_FOREACH_SECTION(section, file) {
-		GElf_Shdr header;
-		Elf_Data *entries;
-		GElf_Sym symbol;
+	struct elf_layout *layout = userdata;
 
-		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
-			continue;
-		entries = elf_getdata(section, NULL);
-		for (int i = 0; gelf_getsym(entries, i, &symbol); i++) {
-			const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-
-			if (name && symbol.st_shndx != SHN_UNDEF)
-				visit(name, &symbol, layout);
-		}
-	}
-}
-
-static void note_runtime(const char *name, const GElf_Sym *symbol, struct elf_layout *layout)
-{
 	layout->runtimes |= runtime_by_export(name);
+	return 0;
 }
 
-static void note_interpreters_symbol(const char *name, const GElf_Sym *symbol, struct elf_layout *layout)
+static int note_interpreters_symbol(void *userdata, const GElf_Sym *symbol, const char *name)
 {
+	struct elf_layout *layout = userdata;
 	const struct interpreter_kind *kind = runtimes_find_interpreter(layout->runtimes)->interpreter;
 
 	for (size_t i = 0; i < RUNTIME_SYMBOLS_MAX && kind->symbols[i]; i++)
 		if (streq(name, kind->symbols[i]))
 			layout->symbols[i] = (struct runtime_symbol){ symbol->st_value, symbol->st_size };
+	return 0;
 }
 
 static void find_runtimes(const struct elf_file *file, struct elf_layout *layout)
 {
-	visit_exports(file, layout, note_runtime);
+	elf_file_visit_exports(file, note_runtime, layout);
 	/* The layouts that profd knows are those of 64-bit programs. */
 	if (runtimes_find_interpreter(layout->runtimes) && file->header.e_ident[EI_CLASS] == ELFCLASS64)
-		visit_exports(file, layout, note_interpreters_symbol);
+		elf_file_visit_exports(file, note_interpreters_symbol, layout);
 }
 
 int elf_load(int fd, const struct job *job, struct elf_layout *ret_layout, int *ret_tables_fd)

@@ -5,10 +5,12 @@ sources = files(
   'elf-file.c',
   'elf-load.c',
   'go-table.c',
+  'namesakes.c',
   'plt.c',
   'sampled-code.c',
   'symtab-elf.c',
   'symtab-kernel.c',
+  'symtab-show.c',
   'symtab.c',
   'unwind-tables.c',
 )

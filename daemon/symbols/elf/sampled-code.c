@@ -244,7 +244,7 @@ static bool begins_function(struct sampled_code *code, uint64_t address)
 	struct exit_rule rule = find_exit(code, address, false);
 
 	if (rule.proof == EXIT_NOT_FOUND)
-		return x86_begins_with_prologue(read_page(code, address));
+		return x86_may_begin_prologue(x86_decode(read_page(code, address), isa_word_size(code->isa)));
 	return exit_rule_is_at_entry(&rule);
 }
 
@@ -317,17 +317,19 @@ static bool keeps_frame_pointer(struct sampled_code *code, uint64_t address)
 
 struct late_rule sampled_code_find_rule(struct sampled_code *code, int fd, uint64_t address)
 {
-	bool follows_call = address & LATE_RULE_FOLLOWS_CALL;
+	bool follows_call = address & LATE_RULE_FOLLOWS_CALL, has_cfi = address & LATE_RULE_HAS_CFI;
 	struct exit_rule exit = {};
 	struct derived_rule derived;
 
 	code->fd = fd;
-	address &= ~LATE_RULE_FOLLOWS_CALL;
+	address &= ~(LATE_RULE_FOLLOWS_CALL | LATE_RULE_HAS_CFI);
 	/* A signal handler "returns" to its trampoline, whose system call seems to go on into the next function. */
 	if (code->isa == ISA_X86_64 && x86_is_signal_trampoline(read_page(code, address)))
 		return (struct late_rule){ .derived.kind = DERIVED_SIGNAL };
 	if (code->isa == ISA_X86_64 && follows_call && lacks_call(code, address))
 		return (struct late_rule){ .lacks_call = true };
+	if (code->isa == ISA_X86_64 && has_cfi)
+		return (struct late_rule){ .is_entering_handler = x86_is_entering_handler(read_page(code, address)) };
 	if (code->isa == ISA_X86_64)
 		exit = find_exit(code, address, follows_call);
 	/* At a call, such a function has its frame whether it ever returns or not. */

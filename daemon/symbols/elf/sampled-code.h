@@ -16,7 +16,7 @@ size_t sampled_code_bytes(const struct sampled_code *code);
 /* Whether the address is in code that has no CFI. */
 bool sampled_code_is_bare(const struct sampled_code *code, uint64_t address);
 
-/* The address may have LATE_RULE_FOLLOWS_CALL. */
+/* The address may have the bits of late-rule.h. */
 struct late_rule sampled_code_find_rule(struct sampled_code *code, int fd, uint64_t address);
 
 /* False if it cannot be told where the address's function begins. */

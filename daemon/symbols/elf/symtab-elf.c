@@ -26,12 +26,18 @@ static enum symbol_binding binding_of(const GElf_Sym *symbol)
 
 static int add_symbol(void *symtab, const GElf_Sym *symbol, const char *name)
 {
+	if (GELF_ST_TYPE(symbol->st_info) == STT_FILE)
+		return symtab_add_source(symtab, name);
 	return symtab_add(symtab, symbol->st_value, symbol->st_size, binding_of(symbol), name);
 }
 
 static int add_symbol_sections(struct symtab *symtab, const struct elf_file *file)
 {
-	return elf_file_visit_code_symbols(file, add_symbol, symtab);
+	int r = elf_file_visit_code_symbols(file, add_symbol, symtab);
+
+	if (r < 0)
+		return r;
+	return symtab_add_source(symtab, "");
 }
 
 static int add_go_functions(struct symtab *symtab, const struct elf_file *file)

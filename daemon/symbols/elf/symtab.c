@@ -9,14 +9,17 @@
 void symtab_done(struct symtab *symtab)
 {
 	symbol_vec_done(&symtab->symbols);
+	symbol_vec_done(&symtab->aliases);
 	byte_vec_done(&symtab->names);
+	u32_vec_done(&symtab->sources);
+	namesakes_done(&symtab->namesakes);
 	range_vec_done(&symtab->functions);
 	sampled_code_free(TAKE_PTR(symtab->bare));
 }
 
 size_t symtab_bytes(const struct symtab *symtab)
 {
-	return symbol_vec_bytes(&symtab->symbols) + byte_vec_bytes(&symtab->names) +
+	return symbol_vec_bytes(&symtab->symbols) + symbol_vec_bytes(&symtab->aliases) + u64_vec_bytes(&symtab->namesakes.entries) + byte_vec_bytes(&symtab->names) +
 	       range_vec_bytes(&symtab->functions) + (symtab->bare ? sampled_code_bytes(symtab->bare) : 0);
 }
 
@@ -28,7 +31,7 @@ int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol
 		.start = start,
 		.size = (uint32_t)MIN(size, UINT32_MAX),
 		.name = (uint32_t)symtab->names.n,
-		.rank = MIN(underscores, 3) * 4 + binding,
+		.rank = MIN(underscores, 3) * N_BINDING_RANKS + binding,
 	};
 
 	if (symtab->names.n >= NAME_BYTES_MAX)
@@ -36,6 +39,15 @@ int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol
 	if (byte_vec_append(&symtab->names, name, strlen(name) + 1) < 0)
 		return -ENOMEM;
 	return symbol_vec_push(&symtab->symbols, symbol);
+}
+
+int symtab_add_source(struct symtab *symtab, const char *file)
+{
+	if (symtab->names.n >= NAME_BYTES_MAX)
+		return -E2BIG;
+	if (u32_vec_push(&symtab->sources, (uint32_t)symtab->names.n) < 0)
+		return -ENOMEM;
+	return byte_vec_append(&symtab->names, file, strlen(file) + 1);
 }
 
 static bool is_better_alias(const struct symtab *symtab, const struct symbol *a, const struct symbol *b)
@@ -58,11 +70,19 @@ int symtab_finish(struct symtab *symtab)
 
 	if (VEC_SORT_BY_KEY(symbols) < 0 || VEC_SORT_BY_KEY(&symtab->functions) < 0)
 		return -ENOMEM;
-	VEC_FOREACH(symbol, symbols)
-		if (n_kept == 0 || symbols->items[n_kept - 1].start != symbol->start)
+	VEC_FOREACH(symbol, symbols) {
+		struct symbol *kept = n_kept > 0 ? &symbols->items[n_kept - 1] : NULL, alias = *symbol;
+
+		if (!kept || kept->start != symbol->start) {
 			symbols->items[n_kept++] = *symbol;
-		else if (is_better_alias(symtab, symbol, &symbols->items[n_kept - 1]))
-			symbols->items[n_kept - 1] = *symbol;
+			continue;
+		}
+		if (is_better_alias(symtab, symbol, kept))
+			alias = TAKE(*kept, *symbol);
+		if (!streq(symtab_name(symtab, &alias), symtab_name(symtab, kept)) &&
+		    symbol_vec_push(&symtab->aliases, alias) < 0)
+			return -ENOMEM;
+	}
 	symbols->n = n_kept;
 	symbol_vec_fit(symbols);
 	byte_vec_fit(&symtab->names);

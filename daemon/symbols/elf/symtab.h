@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/files/debug-file.h"
+#include "daemon/symbols/elf/namesakes.h"
 #include "daemon/symbols/elf/sampled-code.h"
 #include "daemon/symbols/elf/unwind-tables.h"
 
@@ -17,7 +18,10 @@ DEFINE_VEC(symbol_vec, struct symbol);
 
 struct symtab {
 	struct symbol_vec symbols;
+	struct symbol_vec aliases; /* the other names of those addresses, in the same order */
 	struct byte_vec names;
+	struct u32_vec sources;     /* among the names, those of files. The local symbols of each follow it. */
+	struct namesakes namesakes; /* empty until it is needed */
 	struct range_vec functions; /* from the unwind tables or the instructions, for code that has no symbol */
 	struct sampled_code *bare;  /* finds the other functions, once they are asked about; may be NULL */
 	struct name_summary summary;
@@ -29,8 +33,16 @@ enum symbol_binding {
 	SYMBOL_LOCAL
 };
 
+#define N_BINDING_RANKS 4
+
+static inline enum symbol_binding symbol_binding(const struct symbol *symbol)
+{
+	return (enum symbol_binding)(symbol->rank % N_BINDING_RANKS);
+}
+
 void symtab_done(struct symtab *symtab);
 int symtab_add(struct symtab *symtab, uint64_t start, uint64_t size, enum symbol_binding binding, const char *name);
+int symtab_add_source(struct symtab *symtab, const char *file);
 
 /* Sorts, and keeps one name for each address. Lookups need this. */
 int symtab_finish(struct symtab *symtab);

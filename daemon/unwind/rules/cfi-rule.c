@@ -4,12 +4,7 @@
 
 #include "daemon/isa/arm64-rule.h"
 
-/* In the ucontext_t that the kernel puts on an x86-64 stack for a signal handler. */
-#define X86_SIGNAL_FP_OFFSET 120
-#define X86_SIGNAL_SP_OFFSET 160
-#define X86_SIGNAL_PC_OFFSET 168
-
-/* On arm64 it puts a siginfo_t and a ucontext_t there. The registers are in DWARF's order. */
+/* On arm64 the kernel puts a siginfo_t and a ucontext_t on the stack. The registers are in DWARF's order. */
 #define ARM64_SIGNAL_REGISTERS_OFFSET 312
 
 #ifdef __x86_64__

@@ -11,6 +11,11 @@
 
 #define CFI_REGISTERS_MAX 33
 
+/* In the ucontext_t that the kernel puts on an x86-64 stack for a signal handler. */
+#define X86_SIGNAL_FP_OFFSET 120
+#define X86_SIGNAL_SP_OFFSET 160
+#define X86_SIGNAL_PC_OFFSET 168
+
 /* With IS, the result is the value. With AT, it is the address of the value. */
 enum cfi_place {
 	CFI_IS_REGISTER_PLUS, /* `source` plus `offset` */

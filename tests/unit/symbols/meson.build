@@ -10,4 +10,5 @@ tests = {
   'symbols': [],
   'dwarf-index': [],
   'code-flow': [],
+  'exit-rule': [],
 }
