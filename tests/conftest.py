@@ -88,6 +88,12 @@ def ask_as(public_profctl):
 
 
 @pytest.fixture
+def x86_64():
+    if os.uname().machine != "x86_64":
+        pytest.skip("needs x86-64")
+
+
+@pytest.fixture
 def two_cpus():
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
@@ -128,6 +134,11 @@ def start_profd(cgroup, daemons):
 @pytest.fixture
 def profd(start_profd):
     return start_profd()
+
+
+@pytest.fixture
+def profd_without_bpf(start_profd, build):
+    return start_profd(prefix=[build("without-bpf.c", "without-bpf", "-lseccomp")])
 
 
 @pytest.fixture

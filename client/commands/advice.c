@@ -163,15 +163,15 @@ static void advise_on_cuts(struct adviser *adviser, const struct image_quality *
 		advise_on_runtime(adviser, RUNTIME_CUTS_OWN_STACKS);
 	else if (is_go(adviser, image))
 		advise(adviser,
-		       "Stacks end in %s. Go's switches between stacks are crossed by frame pointers, which 32-bit Go "
-		       "lacks, and which all the C code in between must keep: CGO_CFLAGS='-O2 "
-		       "-fno-omit-frame-pointer'.",
+		       "Stacks end in %s, where Go switches stacks. Sampling live on x86-64, profd crosses from C to "
+		       "Go after a process's first few samples. Otherwise all the C code in between must keep frame "
+		       "pointers: CGO_CFLAGS='-O2 -fno-omit-frame-pointer'.",
 		       path);
 	else
 		advise(adviser,
-		       "Stacks end in %s. They are deeper than the copy of the stack, continue on another stack, or "
-		       "meet code without unwind tables. Building with -fno-omit-frame-pointer and "
-		       "-fasynchronous-unwind-tables helps with each.",
+		       "Stacks end in %s. They are deeper than the copy of the stack, meet code that does not tell "
+		       "its caller, or go on in another stack. A language with stacks of its own, such as Haskell, "
+		       "Erlang or OCaml 5, has its callers there, which profd does not read.",
 		       path);
 }
 

@@ -7,4 +7,4 @@ sources = files(
   'wait-notes.c',
 )
 uses = ['client/analysis', 'client/connection', 'client/formats', 'common']
-libraries = []
+libraries = [libm]

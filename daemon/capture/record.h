@@ -68,8 +68,8 @@ struct sample {
 	bool is_stack_extended;  /* the copier has added to it. Pages that it could not read are filled with ones. */
 	uint64_t other_start;
 	struct cursor other_stack; /* that the thread has switched from, from that address up; mostly empty */
-	struct cursor weights;   /* of struct sample_weight */
-	struct cursor copy;      /* of an interpreter's frames, as recipe.h describes; mostly empty */
+	struct cursor weights;     /* of struct sample_weight */
+	struct cursor copy;        /* of an interpreter's frames, as recipe.h describes; mostly empty */
 };
 
 /* What a visit has found of a thread that is off the CPU. visit-format.h has the values. */

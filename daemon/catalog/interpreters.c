@@ -176,7 +176,8 @@ void interpreters_set_copier_error(struct interpreters *all, int error)
 
 	if (error < 0 && error != all->copier_error) {
 		copier_word_error(error, &why);
-		log_notice("Interpreters show as their C functions, and stacks end where the kernel's copy does. %s", why.text);
+		log_notice("Interpreters show as their C functions, and stacks end where the kernel's copy does. %s",
+			   why.text);
 	}
 	all->copier_error = error;
 }

@@ -47,7 +47,7 @@ struct path {
 	uint8_t n_stores, n_calls;
 	uint8_t epilogue_steps_left;
 	bool follows_call, follows_padded_call; /* with nothing else between */
-	bool has_leapt; /* by a far branch */
+	bool has_leapt;                         /* by a far branch */
 	bool is_presumed;
 };
 
@@ -458,7 +458,8 @@ static void follow(struct search *search, struct path *path)
 		case X86_CALL:
 		case X86_CALL_INDIRECT:
 			note_call(search, path);
-			fork_path(search, may_end_function(search, path) ? FORK_AFTER_SUSPECT_CALL : FORK_AFTER_CALL, path, next);
+			fork_path(search, may_end_function(search, path) ? FORK_AFTER_SUSPECT_CALL : FORK_AFTER_CALL,
+				  path, next);
 			return;
 		case X86_JUMP_INDIRECT:
 			take_indirect_jump(search, path, &fields);

@@ -28,7 +28,10 @@ enum exit_proof {
 };
 
 /* DWARF's numbers of the registers that a function must preserve. */
-#define EXIT_SAVED_REGISTERS { 3, 6, 12, 13, 14, 15 }
+#define EXIT_SAVED_REGISTERS                                                                                           \
+	{                                                                                                              \
+		3, 6, 12, 13, 14, 15                                                                                   \
+	}
 #define N_EXIT_SAVED 6
 #define EXIT_SAVED_FP 1
 

@@ -161,7 +161,8 @@ static struct x86_instruction classify_two_operands(const struct x86_fields *fie
 		return does(X86_LOAD_FP, 0);
 	if (fields->opcode == 0x89 && source == X86_RBP && !fields->is_direct && fields->base == X86_RSP)
 		return does(X86_STORE_FP, fields->displacement);
-	return does((fields->opcode | 2) == 0x33 && target == X86_RBP && source == X86_RBP ? X86_CLEAR_FP : X86_OTHER, 0);
+	return does((fields->opcode | 2) == 0x33 && target == X86_RBP && source == X86_RBP ? X86_CLEAR_FP : X86_OTHER,
+		    0);
 }
 
 static struct x86_instruction classify(const struct x86_fields *fields, int64_t word)

@@ -32,7 +32,7 @@ struct flow {
 	struct path_vec paths;
 	struct u32_vec visited;
 	bool stops_at_aligned_code; /* after a call, since functions are aligned and that one may not return */
-	bool is_refuted, has_returned, has_joined, is_doubtful;
+	bool is_refuted, has_returned, has_joined, has_called, is_doubtful;
 };
 
 static void flow_done(struct flow *flow)
@@ -180,8 +180,11 @@ static void follow(struct flow *flow, struct path path)
 		visit(flow, path, instruction.length);
 		path.offset += instruction.length;
 		path.state = apply(path.state, instruction, flow->word_size);
+		/* The path may have begun at a label within a function. exit-rule.h copes with both cases. After a
+		 * call, it may only have gone on where that never returns. */
 		if (path.state.kind == DERIVED_NONE) {
 			flow->is_doubtful = true;
+			flow->is_refuted |= flow->word_size == 8 && !flow->has_called;
 			return;
 		}
 
@@ -196,8 +199,8 @@ static void follow(struct flow *flow, struct path path)
 			*(same_depth(path.state, at_entry) ? &flow->has_returned : &flow->is_refuted) = true;
 		}
 		after_system_call |= instruction.effect == X86_SYSTEM_CALL;
-		after_call = x86_is_call(instruction) ||
-			     (after_call && instruction.effect == X86_PADDING);
+		after_call = x86_is_call(instruction) || (after_call && instruction.effect == X86_PADDING);
+		flow->has_called |= after_call;
 		/* Compilers align the stack for a call. */
 		flow->is_doubtful |= after_call && same_depth(path.state, at_entry);
 		if (x86_ends_flow(instruction))
@@ -218,7 +221,7 @@ enum claim {
 static bool trace_once(struct flow *flow, struct path first, enum claim claim)
 {
 	flow->visited.n = flow->paths.n = 0;
-	flow->is_refuted = flow->has_returned = flow->has_joined = flow->is_doubtful = false;
+	flow->is_refuted = flow->has_returned = flow->has_joined = flow->has_called = flow->is_doubtful = false;
 	follow(flow, first);
 	for (size_t i = 0; i < flow->paths.n && !flow->is_refuted; i++)
 		follow(flow, flow->paths.items[i]);

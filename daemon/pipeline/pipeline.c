@@ -281,11 +281,6 @@ static void end_with_visit(const struct pipeline *pipeline, struct query *query)
 	query->ends_with_visit = true;
 }
 
-struct history_totals pipeline_sample_totals(const struct pipeline *pipeline)
-{
-	return history_totals(&pipeline->recorder.history, ~event_list_of_waits(&pipeline->events.all));
-}
-
 void pipeline_fill_query(const struct pipeline *pipeline, const struct session *session, struct query *query)
 {
 	query->command_lines = machine_command_lines(pipeline->model.machine);

@@ -109,7 +109,10 @@ void pipeline_fill_query(const struct pipeline *pipeline, const struct session *
 void pipeline_freeze(struct pipeline *pipeline);
 
 /* Of all events but the waits. */
-struct history_totals pipeline_sample_totals(const struct pipeline *pipeline);
+static inline struct history_totals pipeline_sample_totals(const struct pipeline *pipeline)
+{
+	return history_totals(&pipeline->recorder.history, ~event_list_of_waits(&pipeline->events.all));
+}
 
 /* The sites, JITs and cgroups whose names are on their way. */
 size_t pipeline_names_pending(const struct pipeline *pipeline);

@@ -17,6 +17,7 @@ sources = files(
   'hotspot-tables.c',
   'hotspot-walker.c',
   'hotspot.c',
+  'luajit.c',
   'php-frames.c',
   'php-inspect.c',
   'php-layouts.c',

@@ -14,7 +14,7 @@
 #include "daemon/runtime/wait-rule.h"
 
 /* Every runtime has more code than this, so smaller files need not be read to find a process's runtimes. */
-#define RUNTIME_CODE_MIN MIB
+#define RUNTIME_CODE_MIN (256 * KIB)
 
 /* What a runtime's generated code does with the frame pointer. Such code has no unwind tables, so this decides how the
  * unwinder steps over it. */
@@ -140,6 +140,10 @@ struct runtime {
 	/* Whether a process's options make that FRAME_POINTERS_KEPT. Each argument is a run of strings that end in
 	 * '\0', as in /proc/PID/cmdline and /proc/PID/environ. */
 	bool (*is_told_to_keep_frame_pointers)(struct cursor arguments, struct cursor environment);
+
+	/* For x86-64 code whose instructions do not tell its frame's size: whether the frame could end at `cfa`, with
+	 * the frame pointer saved below the return address. The lowest such place that has one of those is taken. */
+	bool (*may_end_generated_frame)(const struct stack_copy *stack, uint64_t sp, uint64_t cfa);
 
 	/* Lists the frames to splice into a sample's native stack. The list comes empty. It is called when the stack
 	 * has code of the runtime or the sample has a copy, and again if the sample has to wait. */

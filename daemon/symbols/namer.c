@@ -49,7 +49,8 @@ static bool needs_file(const struct symtab *symtab, struct cursor addresses)
 	return false;
 }
 
-static int put_name(struct symtab *symtab, const struct symbol *symbol, struct index_hash *indexes, struct byte_vec *out)
+static int put_name(struct symtab *symtab, const struct symbol *symbol, struct index_hash *indexes,
+		    struct byte_vec *out)
 {
 	int r = answer_put_known(indexes, symbol, out);
 

@@ -130,7 +130,8 @@ struct memory_view *live_memory_get(const struct live_memory *memory, const stru
 {
 	struct memory_view *view = find_view(memory, request);
 
-	if (!view || view->bytes.n == 0 || MAX(view->read_ns, sample_ns) - MIN(view->read_ns, sample_ns) >= DISTANCE_MAX_NS)
+	if (!view || view->bytes.n == 0 ||
+	    MAX(view->read_ns, sample_ns) - MIN(view->read_ns, sample_ns) >= DISTANCE_MAX_NS)
 		return NULL;
 	return view;
 }

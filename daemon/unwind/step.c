@@ -122,12 +122,11 @@ bool frame_state_settle_sp(struct frame_state *state, const struct cfi_rule *rul
  * saved nothing, and so has changed nothing that its caller needs. */
 static uint64_t kept_registers(const struct arch *arch, const struct cfi_rule *rule)
 {
-	if (rule->derived_kind == DERIVED_NONE)
-		return arch->callee_saved;
-	if (rule->derived_kind == DERIVED_EXIT ||
-	    (rule->derived_kind == DERIVED_BY_SP && !arch->link && rule->cfa.offset == arch->word_size))
+	bool has_no_frame = !arch->link && rule->cfa.source == arch->sp && rule->cfa.offset == arch->word_size;
+
+	if (rule->derived_kind == DERIVED_EXIT || has_no_frame)
 		return UINT64_MAX;
-	return BIT(arch->fp);
+	return rule->derived_kind == DERIVED_NONE ? arch->callee_saved : BIT(arch->fp);
 }
 
 bool frame_state_step(struct frame_state *state, const struct cfi_rule *rule)

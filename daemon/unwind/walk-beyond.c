@@ -81,8 +81,8 @@ void walk_note_signal_frame(struct walk *walk, const struct frame_state *state)
 	uint64_t slot = state->registers[state->arch->sp] + X86_SIGNAL_SP_OFFSET, old_sp;
 
 	/* On one stack, the kernel's frame lies just below the old stack pointer. */
-	if (state->arch->isa == ISA_X86_64 && !state->is_on_other_stack &&
-	    frame_memory(state, slot, WORD, &old_sp) && old_sp - state->stack_start >= state->stack.left)
+	if (state->arch->isa == ISA_X86_64 && !state->is_on_other_stack && frame_memory(state, slot, WORD, &old_sp) &&
+	    old_sp - state->stack_start >= state->stack.left)
 		walk->lack.switch_slot = slot;
 }
 

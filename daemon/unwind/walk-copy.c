@@ -164,7 +164,8 @@ static bool is_above_outermost(const struct walk_position *position)
 static bool is_guess(const struct cfi_rule *rule)
 {
 	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP ||
-	       rule->derived_kind == DERIVED_PROLOGUE || rule->derived_kind == DERIVED_EXIT || rule_is_of_unwinder(rule);
+	       rule->derived_kind == DERIVED_PROLOGUE || rule->derived_kind == DERIVED_EXIT ||
+	       rule_is_of_unwinder(rule);
 }
 
 /* Turns the position into that of the caller, by the walk's rule. False if the caller cannot be known. */

@@ -17,7 +17,7 @@ struct walk_position {
 	bool was_interrupted; /* the state's address is exact, rather than after a call */
 	bool callee_has_cfi;
 	bool callee_has_called; /* so its CFI is a compiler's, or as careful */
-	bool is_resumable; /* the walk must wait, and the state is that of the next frame to push */
+	bool is_resumable;      /* the walk must wait, and the state is that of the next frame to push */
 };
 
 /* Pushes the leaf and its callers. After END_OF_BYTES, the position is that of the last frame. */

@@ -2,6 +2,8 @@
 
 #include "daemon/catalog/interpreters.h"
 
+#define SEARCHED_WORDS_MAX 256
+
 static bool returns_into_runtime(struct walk *walk, const struct frame_state *state, const struct cfi_rule *rule)
 {
 	uint64_t slot, return_address;
@@ -60,5 +62,33 @@ const struct cfi_rule *walk_rule_of_interpreter(struct walk *walk, const struct 
 		if (derived_rule_expand(*shape, ISA_X86_64, &walk->made_rule) &&
 		    returns_into_runtime(walk, state, &walk->made_rule))
 			return &walk->made_rule;
+	return NULL;
+}
+
+static const struct cfi_rule *search_frame_end(struct walk *walk, const struct frame_state *state,
+					       const struct runtime *runtime)
+{
+	const struct stack_copy stack = { state->stack_start, state->stack };
+	uint64_t sp = state->registers[state->arch->sp], word = state->arch->word_size, return_address;
+
+	/* The stack is aligned to two words. */
+	for (unsigned n_words = 2; n_words <= SEARCHED_WORDS_MAX; n_words += 2) {
+		struct derived_rule rule = { .kind = DERIVED_BY_SP, .cfa_words = n_words, .fp_words = 2 };
+		uint64_t cfa = sp + n_words * word;
+
+		if (runtime->may_end_generated_frame(&stack, sp, cfa) &&
+		    stack_copy_read(&stack, cfa - word, &return_address) && walk_map_at(walk, return_address))
+			return derived_rule_expand(rule, ISA_X86_64, &walk->made_rule) ? &walk->made_rule : NULL;
+	}
+	return NULL;
+}
+
+const struct cfi_rule *walk_search_frame_end(struct walk *walk, const struct frame_state *state)
+{
+	uint32_t runtimes = jit_runtimes(walk->request->process->jit);
+
+	for (size_t i = 0; runtime_table[i] && state->arch->isa == ISA_X86_64; i++)
+		if ((runtimes & runtime_table[i]->bit) && runtime_table[i]->may_end_generated_frame)
+			return search_frame_end(walk, state, runtime_table[i]);
 	return NULL;
 }

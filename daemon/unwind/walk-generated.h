@@ -7,3 +7,6 @@
  * Code that runs in the evaluator's own frame is shown as the evaluator's first instruction. */
 const struct cfi_rule *walk_rule_of_interpreter(struct walk *walk, const struct frame_state *state,
 						struct frame *shown);
+
+/* The same by the runtime's may_end_generated_frame(), as a last resort. */
+const struct cfi_rule *walk_search_frame_end(struct walk *walk, const struct frame_state *state);

@@ -2,6 +2,7 @@
 
 #include "daemon/isa/arm64-rule.h"
 #include "daemon/unwind/walk-code.h"
+#include "daemon/unwind/walk-generated.h"
 
 #define FRAME_SIZE_MAX (8 * MIB)
 
@@ -199,7 +200,7 @@ static const struct cfi_rule *guess_in_generated_code(struct walk *walk, const s
 	if (habit != FRAME_POINTERS_KEPT && !walk->must_wait) {
 		struct late_rule late = walk_find_exit(walk, state, was_interrupted);
 
-		if (walk_try_late_rule(walk, state, &late))
+		if (walk_try_late_rule(walk, state, &late) || (!walk->must_wait && walk_search_frame_end(walk, state)))
 			return &walk->made_rule;
 	}
 

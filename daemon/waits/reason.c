@@ -224,6 +224,15 @@ static enum wait_reason reason_by_user_frames(const struct calls *calls, const s
 	return WAIT_IDLE;
 }
 
+/* After a stop, the kernel goes on with a sleep in a function that it leaves out of the stack. */
+static bool is_in_restarted_sleep(const struct calls *calls)
+{
+	for (size_t level = calls->n_kernel; level < calls->n && is_system_library(&calls->items[level]); level++)
+		if (strstr(calls->items[level].function, "nanosleep"))
+			return true;
+	return false;
+}
+
 static enum wait_reason find_reason(const struct calls *calls, const struct wait_evidence *evidence)
 {
 	enum thread_state state = evidence->finding.state;
@@ -241,7 +250,7 @@ static enum wait_reason find_reason(const struct calls *calls, const struct wait
 	if (state == THREAD_BLOCKED)
 		rule = find_kernel_rule(kernel_lock_rules, calls, 1) ?: rule;
 	if (!rule)
-		return WAIT_OTHER;
+		return is_in_restarted_sleep(calls) ? WAIT_SLEEP : WAIT_OTHER;
 	return rule->reason ?: reason_by_user_frames(calls, evidence, rule->next_clue);
 }
 

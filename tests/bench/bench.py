@@ -21,6 +21,7 @@ from regressions import bench_regressions
 from replay import bench_replay
 from rig import run
 from soak import bench_soak
+from sweep import bench_large_library, bench_sweep
 from targets import missed
 from waits import bench_waits
 from workloads import WORKLOADS
@@ -40,6 +41,8 @@ PARTS = {
     "crowd": lambda it: bench_crowd(it.seconds),
     "replay": lambda it: bench_replay(it.seconds),
     "stacks": lambda it: stacks.bench_stacks(choose(WORKLOADS, it), it.seconds or stacks.SECONDS),
+    "sweep": lambda it: bench_sweep(it.seconds),
+    "library": lambda it: bench_large_library(),
     "python": lambda it: bench_python(it.seconds),
     "java": lambda it: bench_java(),
     "node": lambda it: bench_node(),

@@ -62,7 +62,8 @@ def measure(load, kind, seconds):
 
 def report_targets(name, costs):
     cpu, memory = statistics.median(cost.steady for cost in costs), max(max(cost.memories) for cost in costs)
-    if limit := {"gcc": 0.0025, "idle": 0.0002}.get(name):
+    # The second part of the idle one is for the visits.
+    if limit := {"gcc": 0.0025, "idle": 0.0002 + 0.0004}.get(name):
         report("profd's CPU", f"{cpu:.3%}", f"{limit:.2%}", cpu <= limit)
     if limit := {"gcc": 48, "execs": 64}.get(name):
         report("profd's memory at its highest, MiB", f"{memory:.1f}", limit, memory <= limit)

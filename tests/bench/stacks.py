@@ -7,7 +7,7 @@ import re
 import statistics
 import subprocess
 
-from rig import TRUNCATED, Cgroup, Daemon, cgroup_root, perf_script_stacks, run, strings
+from rig import Cgroup, Daemon, cgroup_root, perf_script_stacks, run, strings
 from targets import report
 from workloads import WORKLOADS
 
@@ -20,6 +20,7 @@ PERF_ROOT = re.compile(
     r"|runtime\.(main|goexit|mstart[01]?|mcall|morestack|rt0_go|clone)"
 )
 PROFD_UNNAMED = re.compile(r"(.*\+0x[0-9a-f]+|\[unknown\]|\[kernel\])(_\[[jk]\])?")
+BROKEN = r";\[(truncated|unknown)\]"
 
 Frame = collections.namedtuple("Frame", "user named")
 
@@ -40,14 +41,24 @@ def whole_share(status):
     return 1 - status["samples_truncated"] / status["samples_with_user_frames"]
 
 
-def profd_figures(profile, status):
+def has_user_frames(line):
+    return any(not name.endswith("_[k]") for name in line.split(";")[1:])
+
+
+def unbroken_share(profile):
+    """The same, without those that have an unknown caller."""
+    counts = {line: count for line, count in profile.lines.items() if has_user_frames(line)}
+    return 1 - sum(count for line, count in counts.items() if re.search(BROKEN, line)) / sum(counts.values())
+
+
+def profd_figures(profile):
     stacks = []
     for line, count in profile.lines.items():
         names = [name for name in line.split(";")[1:] if name != "[truncated]" and not name.endswith("_[i]")]
         stack = [Frame(not name.endswith("_[k]"), not PROFD_UNNAMED.fullmatch(name)) for name in names]
         if any(frame.user for frame in stack):
             stacks += [stack] * count
-    return Figures(stacks, whole_share(status))
+    return Figures(stacks, unbroken_share(profile))
 
 
 def in_kernel(frame):
@@ -108,19 +119,19 @@ def measure(load, seconds):
             samplers.enter_context(perf_recording(cgroup, options, recordings[mode]))
         load.run(cgroup, seconds)
         profile = daemon.profile("--native")
-        figures = {"profd": profd_figures(profile, daemon.status())}
+        figures = {"profd": profd_figures(profile)}
     nameless_functions = list(load.nameless_functions())
     return figures | {mode: perf_figures(path, nameless_functions) for mode, path in recordings.items()}, profile
 
 
 def print_row(workload, profiler, *cells):
-    print(f"  {workload:<12}{profiler:<24}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+    print(f"  {workload:<15}{profiler:<24}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
 
 
 def print_truncated(profile):
     """Grouped by the outermost frames, since that is where unwinding stopped."""
     ends = collections.Counter()
-    for line, count in profile.having(TRUNCATED).lines.items():
+    for line, count in profile.having(BROKEN).lines.items():
         names = [name for name in line.split(";") if not name.endswith(("_[i]", "_[k]"))]
         ends[";".join(name[:70] for name in names[:4]) + (";..." if names[4:] else "")] += count
     for end, count in ends.most_common(8):
@@ -131,8 +142,10 @@ def check_targets(name, figures, profile):
     ours = figures["profd"]
     theirs = max((figures[mode] for mode in PERF_MODES), key=lambda perf: perf.names)
     noise = STANDARD_ERRORS_ALLOWED * math.hypot(ours.names_error, theirs.names_error)
+    perfs = max(figures[mode].whole for mode in PERF_MODES)
     whole, named = ours.whole >= 0.99, ours.names >= theirs.names - noise
     report(f"{name}: whole stacks", f"{ours.whole:.2%}", "99%", whole)
+    report(f"{name}: the same against perf's better mode", f"{ours.whole:.2%}", f"{perfs:.2%}", ours.whole >= perfs)
     report(f"{name}: names a sample", f"{ours.names:.2f}", f"{theirs.names:.2f} less {noise:.2f}", named)
     if not (whole and named):
         print_truncated(profile)

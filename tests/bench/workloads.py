@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 
+import dotnet
 from rig import NOBODY, TOP, reap, run, strings, wait_until
 
 PROGRAMS = pathlib.Path(__file__).resolve().parent / "programs"
@@ -137,17 +138,19 @@ class Python(Load):
 
 
 class Go(Load):
+    SOURCE = "orders.go"
+
     def go(self, *arguments):
-        environment = {"PATH": "/usr/bin", "GOCACHE": self.directory / "cache", "GOPATH": self.directory / "path"}
+        environment = {"PATH": "/usr/bin:/bin", "GOCACHE": self.directory / "cache", "GOPATH": self.directory / "path"}
         return run("/usr/bin/go", *arguments, cwd=self.directory, env=environment).stdout
 
     def prepare(self):
         self.command = [self.directory / "orders"]
-        self.go("build", "-ldflags=-s -w", "-o", "orders", PROGRAMS / "orders.go")
+        self.go("build", "-ldflags=-s -w", "-o", "orders", PROGRAMS / self.SOURCE)
 
     def nameless_functions(self):
         """From a second link that keeps its symbols. The code lies at the same addresses in both."""
-        self.go("build", "-o", "twin", PROGRAMS / "orders.go")
+        self.go("build", "-o", "twin", PROGRAMS / self.SOURCE)
         segment, twin_segment = (self.code_segment(name) for name in ("orders", "twin"))
         assert segment == twin_segment
         offset, address, _ = segment
@@ -187,4 +190,59 @@ class Java(Jit):
         self.command = ["java", *flags, "-cp", self.directory, "Orders"]
 
 
-WORKLOADS = {load.__name__.lower(): load for load in (Gcc, PostgreSQL, Redis, Python, Go, Rust, Node, Java)}
+class Chromium(Load):
+    def run(self, cgroup, seconds):
+        offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+        options = ["--headless", "--disable-gpu", f"--user-data-dir={self.directory}", *offline]
+        # With a port for a debugger, it stays. It refuses to run as root in its sandbox.
+        options += ["--remote-debugging-port=0"] + ["--no-sandbox"] * (os.geteuid() == 0)
+        quietly = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]
+        run_for(cgroup, seconds, [*quietly, "chromium", *options, PROGRAMS / "page.html"])
+
+
+class Numpy(Load):
+    command = ["env", "OPENBLAS_NUM_THREADS=1", "/usr/bin/python3", PROGRAMS / "matrices.py"]
+
+
+class X264(Load):
+    def prepare(self):
+        source = ["-f", "lavfi", "-i", "testsrc2=size=640x360:duration=4,noise=alls=12:allf=t"]
+        run("ffmpeg", *source, "-pix_fmt", "yuv420p", self.directory / "video.y4m")
+
+    def run(self, cgroup, seconds):
+        script = f"cd {self.directory}; (cat video.y4m; while tail -n +2 video.y4m; do :; done) | "
+        script += "x264 --quiet --no-progress --threads 1 --demuxer y4m -o /dev/null -"
+        run_for(cgroup, seconds, ["sh", "-c", script])
+
+
+class PostgreSQLJit(PostgreSQL):
+    QUERY = """set jit_above_cost = 0; set jit_inline_above_cost = 0; set jit_optimize_above_cost = 0;
+        set max_parallel_workers_per_gather = 0;
+        select sum((aid * 3 + tid) % 7 + (abalance + aid) % 11), count(*) filter (where (aid + tid) % 13 > 4)
+        from pgbench_accounts, pgbench_tellers where tid <= 10"""
+
+    def run(self, cgroup, seconds):
+        with self.server(cgroup.start):
+            repeat_for(seconds, lambda: run(*self.tool("psql", "-c", self.QUERY), cwd=self.directory))
+
+
+class Cgo(Go):
+    SOURCE = "archive.go"
+
+
+class Dotnet(Load):
+    def prepare(self):
+        self.command = dotnet.with_names(dotnet.compile_phases(self.directory))
+
+    def run(self, cgroup, seconds):
+        process = cgroup.start("env", *self.command, seconds)
+        for path in dotnet.files_of(process.pid):
+            self.cleanup.callback(pathlib.Path(path).unlink, missing_ok=True)
+        process.finish()
+
+
+WORKLOADS = {
+    load.__name__.lower(): load
+    for load in (Gcc, PostgreSQL, Redis, Python, Go, Rust, Node, Java)
+    + (Chromium, Numpy, X264, PostgreSQLJit, Cgo, Dotnet)
+}

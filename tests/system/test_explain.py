@@ -38,9 +38,9 @@ def test_a_stripped_program_is_told_where_its_debug_file_goes(cgroup, profd, cha
     ],
     ids=["package", "node"],
 )
-def test_it_names_the_package_or_the_flag(cgroup, start_profd, build, command, advice):
+def test_it_names_the_package_or_the_flag(cgroup, profd_without_bpf, command, advice):
     # node needs its flag only where there is no copier.
-    profd = start_profd(prefix=[build("without-bpf.c", "without-bpf", "-lseccomp")])
+    profd = profd_without_bpf
     text = explain(profd, cgroup.run(*command))
     assert re.search(advice, text), text
 

@@ -4,7 +4,7 @@ import functools
 import os
 
 import pytest
-from rig import BUILD, IN_KERNEL, TOP, TRUNCATED, run
+from rig import BUILD, IN_KERNEL, TOP, TRUNCATED, counting_samples, run, wait_until
 
 TO_REPEAT = r"^app;runtime\.goexit;main\.main\.func1;[^;]+(;main\.repeat(_\[i\])?)?"
 
@@ -59,9 +59,22 @@ def test_a_deep_goroutine_is_followed_along_the_kernels_chain(cgroup, profd, go)
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
-def test_c_code_has_its_go_callers_or_a_marked_stop_at_the_switch(cgroup, profd, go, flag):
+def test_c_code_has_its_go_callers_or_a_marked_stop_without_bpf(cgroup, profd_without_bpf, go, flag):
+    profd = profd_without_bpf
     cgroup.run(go(CGO_ENABLED="1", CGO_CFLAGS=f"-O2 {flag}"), "cgo")
     profile = profd.profile().having("c_inner")
     through = rf"{TO_REPEAT};main\.callC;main\._Cfunc_c_outer;(\[unknown\]|runtime\.cgocall)"
     callers = through if flag == "-fno-omit-frame-pointer" else rf"({through}|^app{TRUNCATED})"
     profile.assert_all(rf"{callers};runtime\.asmcgocall;([^;]+;)*c_outer;c_inner", 400)
+
+
+def test_c_code_has_all_its_go_callers_after_the_first_samples(cgroup, start_profd, go):
+    profd, program = start_profd("--frequency", 199), go(CGO_ENABLED="1")
+    # The copier is then attached already, however long that takes.
+    wait_until(lambda: cgroup.run(program, "cgo") and profd.status()["copier"]["is_attached"], "the copier")
+    profile = profd.profile("--pid", cgroup.run(program, "cgo").pid).having("c_inner")
+    through = rf"{TO_REPEAT};main\.callC;main\._Cfunc_c_outer;runtime\.cgocall"
+    at_first = rf"^app{TRUNCATED}|;main\._Cfunc_c_outer;\[unknown\]"
+    profile.assert_all(rf"({through}|{at_first});runtime\.asmcgocall;([^;]+;)*c_outer;c_inner", 50)
+    with counting_samples():
+        assert profile.count(through) > 20, profile

@@ -110,8 +110,13 @@ def test_native_methods_callbacks_threads_stubs_and_handles_have_their_callers(p
 
 @pytest.mark.parametrize("mode", ["interpreted", "c1", "c2", "mixed"])
 def test_no_caller_is_wrong_or_missing_while_frames_are_built_and_taken_down(profd, start_jvm, version, mode):
-    start_jvm(profd, *MODES[mode], version=version).repeat("tiny", 1.5)
-    profile = running(profd)
+    jvm = start_jvm(profd, *MODES[mode], version=version)
+    # How many samples the few instructions of an inlined method get depends on the CPU.
+    for _ in range(10):
+        jvm.repeat("tiny", 1.5)
+        profile = running(profd)
+        if min(profile.count(calls(leaf)) for leaf in ("leafA", "leafB")) >= 5:
+            break
     for letter in "AB":
         methods = f"{letter}.applyAsInt", f"leaf{letter}"
         profile.having(calls(methods[0])).assert_all(TO_ONCE + calls("tiny", methods[0]), 30)

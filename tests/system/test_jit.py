@@ -25,7 +25,7 @@ def isolated(program, *arguments):
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
-@pytest.mark.parametrize("kind", ["framed", "trampoline", "frameless", "memfd"])
+@pytest.mark.parametrize("kind", ["framed", "trampoline", "frameless", "pushing", "realigning", "memfd"])
 def test_a_stack_crosses_a_stub(profd, rounds, build, kind, flag):
     jit = rounds(kind, build("toy-jit.c", "toy", flag))
     jit.announce("{:x} 10 a stub\n")
@@ -59,6 +59,23 @@ def test_a_runtime_is_known_by_what_it_exports_though_no_frame_is_in_it(profd, r
     jit = rounds("opaque", build("toy-jit.c", "toy", "-fno-omit-frame-pointer"), ["env", f"LD_PRELOAD={library}"])
     jit.run()
     profd.profile().having("even_inner").assert_all(rf"^toy;{callers};{UNNAMED};even_outer", 150)
+
+
+def test_a_forked_child_has_the_names_that_its_parent_had_at_the_fork(cgroup, profd, toy):
+    parent = cgroup.start(toy, "forked")
+    path = pathlib.Path(f"/tmp/perf-{parent.pid}.map")
+    try:
+        path.write_text(f"{parent.reached():x} 10 early\n")
+        parent.go_on()
+        late = parent.reached()
+        profd.profile().having("even_inner").assert_all(r";run_stub;early_\[j\];even_outer", 150)
+        with path.open("a") as file:
+            file.write(f"{late:x} 10 the parent's own\n")
+        parent.go_on()
+        parent.finish()
+        profd.profile().having("odd_inner").assert_all(rf";run_stub;{UNNAMED};odd_outer", 150)
+    finally:
+        path.unlink()
 
 
 def test_a_map_that_grows_without_bound_is_given_up_on(profd, rounds):
@@ -379,12 +396,6 @@ def in_container(directory, *command):
 def run_phase(process):
     process.go_on()
     process.reached()
-
-
-@pytest.fixture
-def profd_without_bpf(start_profd, build):
-    """It then has only node's map to go by."""
-    return start_profd(prefix=[build("without-bpf.c", "without-bpf", "-lseccomp")])
 
 
 def start_node(cgroup, *flags):

@@ -1,9 +1,11 @@
 """Names that are hard to demangle, or that could break the folded format."""
 
 import re
+import shutil
 
 import pytest
-from rig import TO_MAIN, TOP, run
+from rig import TO_MAIN, TOP, counting_samples, run
+from runtimes import line_of
 
 
 def is_frame(name):
@@ -81,3 +83,46 @@ def test_odd_process_names_keep_their_own_lines_and_the_total(cgroup, profd, liv
     for shown in names.values():
         assert profile.count(rf"^{re.escape(shown)};{TO_MAIN};named;first_outer;first_inner") > 100
     assert profile.total == profd.periods()
+
+
+def test_functions_of_one_name_are_told_apart_and_no_others_are_lengthened(cgroup, profd, build, scratch):
+    shutil.copy(TOP / "tests/workloads/namesakes.cc", scratch / "second.cc")
+    run("g++", "-O2", "-DSECOND", f"-I{TOP}/tests/workloads", "-c", "second.cc", cwd=scratch)
+    cgroup.run(build("namesakes.cc", "namesakes", "-g", scratch / "second.o"))
+    profile = profd.profile("--comm", "namesakes")
+
+    first, second = (
+        line_of(TOP / "tests/workloads/namesakes.cc", f"{name} = []() INLINED {{ spin(MS); }};")
+        for name in ("first", "second")
+    )
+    for frames in [
+        is_frame("parse(double, ...);parse(int, ...)"),
+        is_frame("parse(double, ...);spin_[i]"),
+        is_frame("unique"),
+        is_frame("Shape::area()"),
+        is_frame("Shape::area() const"),
+        is_frame("helper (namesakes.cc)"),
+        is_frame("second_file;helper (second.cc)"),
+        is_frame("scale(int)_[i]"),
+        is_frame("scale(float)_[i]"),
+        rf";with_lambdas;with_lambdas::{{lambda at namesakes\.cc:{first}:\d+}}::operator\(\)_\[i\]",
+        rf";with_lambdas;with_lambdas::{{lambda at namesakes\.cc:{second}:\d+}}::operator\(\)_\[i\]",
+    ]:
+        with counting_samples():
+            assert 40 < profile.count(rf"^namesakes;{TO_MAIN}{frames}") < 80, (frames, profile)
+
+
+def test_folded_code_shows_its_names(cgroup, profd, build):
+    cgroup.run(build("folded.c", "folded", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all"))
+    profd.profile().having("count_").assert_all(rf"^folded;{TO_MAIN}" + is_frame("count_pears | count_apples"), 150)
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_a_file_without_section_headers_has_its_dynamic_symbols(cgroup, profd, chain, lives, scratch, linker):
+    library = scratch / "headless.so"
+    content = bytearray(chain("headless.so", f"-fuse-ld={linker}", "-s").read_bytes())
+    # Where the section headers lie, their number, and which has their names.
+    content[40:48], content[60:64] = bytes(8), bytes(4)
+    library.write_bytes(content)
+    cgroup.run(lives, "take_turns", 1, 150, library)
+    profd.profile().having(r";headless\.so").assert_all(rf"{TO_MAIN};take_turns;even_turn;enter;headless\.so\+", 100)

@@ -301,8 +301,8 @@ def test_the_copier_goes_some_time_after_the_last_interpreter(profd, debians_scr
     wait_until(lambda: not profd.status()["copier"]["is_attached"], "new counters", 60, pause=1)
 
 
-def test_without_bpf_there_are_c_frames_and_explain_says_why(cgroup, start_profd, build):
-    profd = start_profd(prefix=[build("without-bpf.c", "without-bpf", "-lseccomp")])
+def test_without_bpf_there_are_c_frames_and_explain_says_why(cgroup, profd_without_bpf):
+    profd = profd_without_bpf
     script = Script(cgroup, DEBIANS)
     script.repeat("shares", 0.5)
     wait_until(lambda: profd.status()["copier"]["problem"], "the refusal")

@@ -118,13 +118,31 @@ def test_stripped_code_is_one_row_at_its_functions_start(cgroup, profd, chain):
     assert re.fullmatch(r"bare;bare\+0x\w+;__libc_start_main\w*;[^;]+(;bare\+0x\w+){3}", stack) and count > 250
 
 
-@FRAME_POINTERS
-@pytest.mark.parametrize("leaf", ["plain", "pushing", "framed", "opaque"])
-def test_assembly_without_cfi_has_its_true_callers_or_a_marked_stop(cgroup, profd, build, flag, leaf):
-    cgroup.run(build("bare.c", "bare", flag), leaf)
+@pytest.mark.parametrize("flags", [["-fomit-frame-pointer"], ["-fno-omit-frame-pointer"], ["-DFAR"]], ids=str)
+@pytest.mark.parametrize("leaf", ["plain", "pushing", "framed", "moved", "spilled", "tabled", "helped", "opaque"])
+def test_assembly_without_cfi_has_its_true_callers_or_a_marked_stop(cgroup, profd, build, flags, leaf):
+    cgroup.run(build("bare.c", "bare", *flags), leaf)
     profile, whole = profd.profile().having(";leaf_"), rf"{TO_MAIN};{leaf};middle"
     callers = rf"({whole}|\[truncated\])" if leaf == "opaque" else whole
-    profile.assert_all(rf"^bare;{callers};leaf_{leaf}{IN_KERNEL}$", 150)
+    helper = "(;leaf_plain)?" if leaf == "helped" else ""
+    profile.assert_all(rf"^bare;{callers};leaf_{leaf}{helper}{IN_KERNEL}$", 150)
+
+
+@pytest.mark.parametrize("flags", [[], ["-DFAR"]], ids=str)
+@pytest.mark.parametrize("leaf", ["moved", "spilled", "tabled"])
+def test_assembly_without_a_symbol_is_one_row_at_its_start(cgroup, profd, build, scratch, flags, leaf):
+    program = build("bare.c", "bare", *flags)
+    start = re.search(rf"0*(\w+) t leaf_{leaf}$", run("nm", program).stdout, re.M)[1]
+    run("strip", "-o", scratch / "bare", program)
+    cgroup.run(scratch / "bare", leaf)
+    assert profd.profile().count(rf"^bare;[^[].*;bare\+0x{start}{IN_KERNEL}$") > 170
+
+
+@FRAME_POINTERS
+def test_a_large_program_without_cfi_is_unwound_wherever_its_code_lies(cgroup, profd, build, flag):
+    flags = ["-DFAR", "-fno-asynchronous-unwind-tables", "-fno-toplevel-reorder", flag]
+    cgroup.run(build("bare.c", "bare", *flags), "littered")
+    profd.profile().having(";over_litter").assert_all(rf"^bare;{TO_MAIN};littered;over_litter", 150)
 
 
 @pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"], ["-s"]], ids=str)
@@ -168,7 +186,8 @@ def test_a_deep_stack_within_the_copy_reaches_its_root(cgroup, profd, build, fla
 
 
 @FRAME_POINTERS
-def test_a_stack_deeper_than_the_copy_is_cut_marked_and_counted(cgroup, profd, build, flag):
+def test_a_stack_deeper_than_the_copy_is_cut_marked_and_counted(cgroup, profd_without_bpf, build, flag):
+    profd = profd_without_bpf
     cgroup.run(build("shapes.c", "shapes", flag), "deep", 2000)
     profile, status = profd.profile(), profd.status()
     profile.having("shapes_inner").assert_all(rf"^shapes{TRUNCATED}(;recurse){{200,}};shapes_outer", 200)
@@ -178,7 +197,10 @@ def test_a_stack_deeper_than_the_copy_is_cut_marked_and_counted(cgroup, profd, b
 
 @FRAME_POINTERS
 @pytest.mark.parametrize("kind", ["touched", "untouched", "leaf"])
-def test_a_frame_larger_than_the_copy_has_the_callers_that_the_kernels_chain_proves(cgroup, profd, build, flag, kind):
+def test_a_frame_larger_than_the_copy_has_the_callers_that_the_kernels_chain_proves(
+    cgroup, profd_without_bpf, build, flag, kind
+):
+    profd = profd_without_bpf
     cgroup.run(build("shapes.c", "shapes", flag), "large_frame", kind)
     profile = profd.profile().having(";large_frame$" if kind == "leaf" else ";large_frame;shapes_outer;shapes_inner$")
     callers = f";{LIBC};main" if flag == "-fno-omit-frame-pointer" else ""
@@ -190,7 +212,9 @@ def test_a_deep_stack_under_two_callers_in_turn_never_has_the_wrong_one(cgroup, 
     profd = start_profd("--frequency", 199)
     cgroup.run(shapes, "taking_turns", turn_ms)
     profile = profd.profile().having(r";shared;\w+_outer")
-    profile.assert_all(rf"^shapes{TRUNCATED}(;shared)+;(left|right)_outer", 150)
+    whole = rf"{TO_MAIN};taking_turns;(left|right)_top(;shared){{400}};\1_outer"
+    profile.assert_all(rf"^shapes(?:;{whole}|{TRUNCATED}(;shared)+;(left|right)_outer)", 150)
+    assert profile.share(TRUNCATED) < 0.6
 
 
 def test_a_coroutine_has_a_root_of_its_own(cgroup, profd, shapes):

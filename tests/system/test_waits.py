@@ -96,7 +96,7 @@ def test_threads_that_were_stuck_before_the_start_show_whole_with_their_reasons(
 
     profile = dump(profd, *WAIT)
     found = seconds_by_thread(profile)
-    assert len(found) == N_EVERY
+    assert len(found) == N_EVERY, list(found)
     for (name, tid), reasons in found.items():
         assert list(reasons) == ["pipe" if tid == process.pid else name.split("-")[0]], name
         assert sum(reasons.values()) == pytest.approx(profile["coverage"]["duration_ns"] / 1e9, abs=0.001)

@@ -63,9 +63,12 @@ def test_pythons_threads_wait_for_the_gil_as_for_a_lock(cgroup, start_profd, ver
     profd = start_profd("--wait-frequency", 50, "--wait-budget", "off", "--frequency", 99)
     cgroup.start(python_of(version), WORKLOADS / "waits.py", "spin").reached()
     time.sleep(4)
-    profile = profd.profile("--event", "wait", "--since", "2s").having(r";spin_\[j\]").lacking(r"\[wait: cpu\]")
+    profile = profd.profile("--event", "wait", "--since", "2s").having(r";spin_\[j\]")
+    # How long a thread waits for a CPU once it is woken depends on what else runs.
+    asleep = profile.lacking(r"\[wait: cpu\]")
+    assert asleep.share(r"\[wait: lock\]$") > 0.95 and asleep.total <= 300, asleep
     with counting_samples():
-        assert profile.share(r"\[wait: lock\]$") > 0.95 and 150 < profile.total <= 300, profile
+        assert profile.total > 150 and asleep.total > 30, profile
 
 
 @pytest.fixture(scope="module")

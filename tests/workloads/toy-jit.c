@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "workload.h"
 
@@ -27,19 +28,38 @@ static const char trampoline[] = "\x48\x83\xec\x08\xff\xd6\x48\x83\xc4\x08\xc3";
 static const char frameless[] = "\xb9\x40\x0d\x03\x01\xff\xc9\x75\xfc\xc3";
 
 /* push %rbx; push %r12; push %r13; call *%rsi; lea 24(%rsp), %rdx; mov %rdx, %rsp; ret */
-static const char opaque[] = "\x53\x41\x54\x41\x55\xff\xd6\x48\x8d\x54\x24\x18\x48\x89\xd4\xc3";
+static const char pushing[] = "\x53\x41\x54\x41\x55\xff\xd6\x48\x8d\x54\x24\x18\x48\x89\xd4\xc3";
+/* push %rbx; mov %rsp, %rbx; and $-64, %rsp; push %rbp; push %rbp; mov %rsi, %rbp; call *%rbp; pop %rbp;
+ * mov %rbx, %rsp; pop %rbx; ret */
+static const char realigning[] = "\x53\x48\x89\xe3\x48\x83\xe4\xc0\x55\x55\x48\x89\xf5\xff\xd5\x5d\x48\x89\xdc\x5b\xc3";
+/* push %rbx; push %r12; push %r13; call *%rsi; push $12; pop %rdx; lea (%rsp, %rdx, 2), %rsp; ret */
+static const char opaque[] = "\x53\x41\x54\x41\x55\xff\xd6\x6a\x0c\x5a\x48\x8d\x24\x54\xc3";
+
+static const char *bytes_of(const char *kind)
+{
+	const char *const stubs[][2] = { { "trampoline", trampoline },
+					 { "frameless", frameless },
+					 { "pushing", pushing },
+					 { "realigning", realigning },
+					 { "opaque", opaque } };
+
+	for (size_t i = 0; i < sizeof(stubs) / sizeof(*stubs); i++)
+		if (strcmp(kind, stubs[i][0]) == 0)
+			return stubs[i][1];
+	return framed;
+}
 
 static stub generate(const char *kind, int fd)
 {
 	char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
-	const char *bytes = strcmp(kind, "trampoline") == 0  ? trampoline
-			    : strcmp(kind, "frameless") == 0 ? frameless
-			    : strcmp(kind, "opaque") == 0    ? opaque
-							     : framed;
+	const char *bytes = bytes_of(kind);
 
 	if (code == MAP_FAILED)
 		err(EXIT_FAILURE, "mmap");
+	/* The file is then newer than its mapping, by more than a tick of the clock that stamps it. */
+	if (fd >= 0)
+		usleep(20000);
 	return (stub)memcpy(code, bytes, strlen(bytes) + 1);
 }
 
@@ -150,4 +170,19 @@ SCENARIO(reborn)
 	run_stub((stub)place, MS, odd_outer);
 }
 
-DEFINE_MAIN(ENTRY(rounds), ENTRY(churn), ENTRY(reborn));
+/* Tells the addresses of two stubs and forks. The child runs the first at once, and the second at the test's word. */
+SCENARIO(forked)
+{
+	stub early = generate("framed", -1), late = generate("framed", -1);
+
+	rendezvous((long)early);
+	if (fork() != 0) {
+		wait(NULL);
+		return;
+	}
+	run_stub(early, MS, even_outer);
+	rendezvous((long)late);
+	run_stub(late, MS, odd_outer);
+}
+
+DEFINE_MAIN(ENTRY(forked), ENTRY(rounds), ENTRY(churn), ENTRY(reborn));

@@ -161,7 +161,11 @@ static FRAME void *receive_query(void *unused)
 
 static FRAME void *run_event_loop(void *unused)
 {
-	return (void *)(long)epoll_wait(epoll_create1(0), &(struct epoll_event){}, 1, -1);
+	int fd = epoll_create1(0);
+
+	/* A stop interrupts it. */
+	for (;;)
+		epoll_wait(fd, &(struct epoll_event){}, 1, -1);
 }
 
 /* As a pool's thread does with a depth of 0. */

@@ -242,7 +242,8 @@ __noinline int run_order_read(__u32 index, __u32 read)
 	const struct recipe_book *book = only_value(&profd_recipes);
 
 	if (scratch && book)
-		run_read(NULL, scratch, &book->orders[OPAQUE(index) % BOOK_ORDERS].reads[OPAQUE(read) % ORDER_READS_MAX]);
+		run_read(NULL, scratch,
+			 &book->orders[OPAQUE(index) % BOOK_ORDERS].reads[OPAQUE(read) % ORDER_READS_MAX]);
 	return 0;
 }
 

@@ -176,7 +176,7 @@ static void put_lost(struct drain *drain, const struct counter *counter, uint64_
 }
 
 static struct pair pair_sample(struct drain *drain, struct cpu_counters *cpu, struct counter *counter,
-				 const struct sample_head *head)
+			       const struct sample_head *head)
 {
 	struct pair pair = pairing_take(pairing_of(drain, cpu), counter, head->tid);
 

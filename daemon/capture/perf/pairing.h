@@ -27,9 +27,9 @@ bool pairing_hold(struct pairing *pairing, const struct cpu_counters *cpu, struc
 void pairing_break(struct pairing *pairing, struct cpu_counters *cpu);
 
 struct pair {
-	struct cursor copy; /* empty if there is none; valid until the next record */
+	struct cursor copy;          /* empty if there is none; valid until the next record */
 	struct stack_pieces *pieces; /* NULL if there are none; likewise */
-	uint64_t n_dropped; /* samples of this counter since its last one */
+	uint64_t n_dropped;          /* samples of this counter since its last one */
 };
 
 struct pair pairing_take(struct pairing *pairing, struct counter *counter, uint32_t tid);

@@ -32,7 +32,8 @@ void dwarf_unit_done(struct dwarf_unit *unit)
 size_t dwarf_unit_bytes(const struct dwarf_unit *unit)
 {
 	return code_span_vec_bytes(&unit->functions) + scope_vec_bytes(&unit->scopes) +
-	       code_span_vec_bytes(&unit->inlined) + line_row_vec_bytes(&unit->rows) + u64_vec_bytes(&unit->namesakes.entries);
+	       code_span_vec_bytes(&unit->inlined) + line_row_vec_bytes(&unit->rows) +
+	       u64_vec_bytes(&unit->namesakes.entries);
 }
 
 /* A linker leaves the functions that it has dropped at address 0 or 1. */
@@ -195,7 +196,8 @@ char *source_level_show(const struct source_level *level)
 {
 	if (!level->function)
 		return strdup("");
-	return namesakes_show(level->namesakes, (struct namesake_owner){ symbol_of, level->names }, level->function, NULL);
+	return namesakes_show(level->namesakes, (struct namesake_owner){ symbol_of, level->names }, level->function,
+			      NULL);
 }
 
 size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names)

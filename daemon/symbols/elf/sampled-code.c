@@ -122,7 +122,8 @@ static struct cursor read_code(const struct sampled_code *code, uint64_t address
 
 		if (skipped >= segment->size)
 			continue;
-		n_read = pread(code->fd, out, MIN(size, segment->size - skipped), (off_t)(segment->file_offset + skipped));
+		n_read = pread(code->fd, out, MIN(size, segment->size - skipped),
+			       (off_t)(segment->file_offset + skipped));
 		return cursor_over(out, (size_t)MAX(n_read, 0));
 	}
 	return (struct cursor){};
@@ -225,8 +226,8 @@ static bool derive_around(struct sampled_code *code, uint64_t address)
 	    code_flow_derive(piece, code->isa, &starts, &code->derived) < 0 || VEC_SORT_BY_KEY(&code->derived.rows) < 0)
 		return false;
 	address -= address % TILE_SIZE;
-	code->derived_range = overlap((struct address_range){ piece.address, piece.address + piece.bytes.left }, address,
-				      address + TILE_SIZE);
+	code->derived_range = overlap((struct address_range){ piece.address, piece.address + piece.bytes.left },
+				      address, address + TILE_SIZE);
 	return true;
 }
 

@@ -19,7 +19,8 @@ void symtab_done(struct symtab *symtab)
 
 size_t symtab_bytes(const struct symtab *symtab)
 {
-	return symbol_vec_bytes(&symtab->symbols) + symbol_vec_bytes(&symtab->aliases) + u64_vec_bytes(&symtab->namesakes.entries) + byte_vec_bytes(&symtab->names) +
+	return symbol_vec_bytes(&symtab->symbols) + symbol_vec_bytes(&symtab->aliases) +
+	       u64_vec_bytes(&symtab->namesakes.entries) + byte_vec_bytes(&symtab->names) +
 	       range_vec_bytes(&symtab->functions) + (symtab->bare ? sampled_code_bytes(symtab->bare) : 0);
 }
 

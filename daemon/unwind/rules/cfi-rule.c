@@ -122,7 +122,9 @@ static struct cfi_value expand_exit_value(struct exit_value value)
 {
 	switch (value.place) {
 	case EXIT_IS_REGISTER:
-		return (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS, .source = value.source, .offset = value.addend };
+		return (struct cfi_value){ .place = CFI_IS_REGISTER_PLUS,
+					   .source = value.source,
+					   .offset = value.addend };
 	case EXIT_AT_REGISTER:
 		return (struct cfi_value){
 			.place = CFI_AT_REGISTER_PLUS,

@@ -139,10 +139,7 @@ static void compare_function(struct code_piece *text, struct address_range funct
 		rule = exit_rule_find((struct code_source){ read_piece, text }, address, follows_call);
 		agreement->n_instructions++;
 		agreement->n_followed += rule.proof == EXIT_FOLLOWED;
-		if (rule.proof == EXIT_FOLLOWED && contradicts(truth, &rule)) {
-			agreement->n_wrong++;
-			if (getenv("V")) printf("%lx in %lx: %d+%ld vs %d+%d\n", address, function.start, truth->cfa.source, truth->cfa.offset, rule.cfa.source, rule.cfa.addend);
-		}
+		agreement->n_wrong += rule.proof == EXIT_FOLLOWED && contradicts(truth, &rule);
 	}
 }
 
@@ -181,11 +178,11 @@ static void exit_rules_agree_with_the_compilers(void **state)
 		Dl_info library;
 
 		assert_true(dladdr(*function, &library));
-		agreement = compare_with_cfi(getenv("L") ?: library.dli_fname);
-		printf("%s %zu %zu %zu\n", library.dli_fname, agreement.n_instructions, agreement.n_followed, agreement.n_wrong);
+		agreement = compare_with_cfi(library.dli_fname);
 		assert_true(agreement.n_instructions > 1000);
 		assert_true(agreement.n_followed > agreement.n_instructions / 100 * 95);
-		assert_true(agreement.n_wrong <= agreement.n_followed / 200);
+		/* Those are behind calls that never return, or in assembly whose CFI is wrong. */
+		assert_true(agreement.n_wrong <= agreement.n_followed / 300);
 	}
 }
 
