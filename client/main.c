@@ -2,6 +2,7 @@
 
 #include "client/commands/commands.h"
 #include "client/commands/launch.h"
+#include "client/connection/private-daemon.h"
 #include "common/filter.h"
 #include "common/text.h"
 
@@ -10,9 +11,11 @@ static const struct command {
 	int (*run)(struct client *client, int argc, char **argv);
 } commands[] = {
 	{ "top", "Show what is using the CPU now, or was at any time", command_top },
+	{ "why", "Tell what has changed, in CPU time or in waits, and since when", command_why },
 	{ "dump", "Write the profile of the last 5 minutes, or of any period", command_dump },
 	{ "timeline", "Chart CPU use over time, and tell what caused each peak", command_timeline },
-	{ "diff", "Compare two periods in cores used", command_diff },
+	{ "diff", "Compare two periods, or two files", command_diff },
+	{ "export", "Save a part of history in a file that others can explore", command_export },
 	{ "record", "Take a close look at a command or a service, at a higher rate", command_record },
 	{ "serve", "Offer profiles to Parca and Alloy, and metrics to Prometheus", command_serve },
 	{ "push", "Send profiles to Pyroscope", command_push },
@@ -48,6 +51,7 @@ static int run(int argc, char **argv)
 		.synopsis = "[--socket PATH] COMMAND [OPTION]...",
 		.summary = "Asks profd what the machine's CPUs have been doing.",
 		.examples = "profctl top\n"
+			    "profctl why --since 03:10 --until 03:15\n"
 			    "profctl dump --pid 1234 -o flame.html\n"
 			    "profctl timeline --since 12h\n",
 		.print_more = print_commands,
@@ -87,6 +91,7 @@ int main(int argc, char **argv)
 	text_setup();
 	filter_takes_user_names = true;
 	status = run(argc, argv);
+	private_daemons_stop();
 	if (fflush(stdout) != 0 || ferror(stdout)) {
 		log_error_errno(errno, "Cannot write the output: %m");
 		return EXIT_FAILURE;

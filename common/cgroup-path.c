@@ -1,5 +1,7 @@
 #include "common/cgroup-path.h"
 
+#include "common/pattern.h"
+
 #include <ctype.h>
 
 #define CONTAINER_ID_LENGTH 64
@@ -222,11 +224,22 @@ struct cgroup_name cgroup_path_container(const char *path)
 	return walk.container;
 }
 
-static bool unit_name_matches(const char *name, const char *wanted)
+static bool is_unit(const char *name, const char *wanted)
 {
 	const char *rest = startswith(name, wanted);
+	struct cgroup_name stem;
 
-	return rest && (!*rest || streq(rest, ".service"));
+	if (rest && (!*rest || streq(rest, ".service") || (*rest == '@' && endswith(rest, ".service"))))
+		return true;
+	STRING_SET(stem.text, name);
+	if (endswith(name, ".service"))
+		stem.text[strlen(stem.text) - strlen(".service")] = '\0';
+	return name_matches_glob(name, wanted) || name_matches_glob(stem.text, wanted);
+}
+
+static bool unit_name_matches(const char *name, const char *wanted)
+{
+	return name_list_any(wanted, is_unit, name);
 }
 
 bool cgroup_path_is_in_unit(const char *path, const char *unit)

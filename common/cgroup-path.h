@@ -19,7 +19,8 @@ struct cgroup_name cgroup_path_unit(const char *path);
 /* The innermost container's id or name. */
 struct cgroup_name cgroup_path_container(const char *path);
 
-/* At any level, so a slice matches what is in it. As in systemctl, ".service" may be left out. */
+/* At any level, so a slice matches what is in it. `unit` is a list of names and globs. As in systemctl,
+ * ".service" may be left out, and a template's name stands for all its instances. */
 bool cgroup_path_is_in_unit(const char *path, const char *unit);
 
 /* Whether a container at any level has an id or name with this beginning. Unless `unit` is empty, the path must be in

@@ -28,6 +28,27 @@ static const struct {
 	{ "gap_count", offsetof(struct coverage, n_gaps) },
 };
 
+static const struct {
+	const char *key;
+	size_t offset;
+} flags[] = {
+	{ "ends_now", offsetof(struct coverage, ends_now) },
+	{ "is_restricted", offsetof(struct coverage, is_restricted) },
+	{ "is_repeated", offsetof(struct coverage, is_repeated) },
+	{ "is_saved", offsetof(struct coverage, is_saved) },
+	{ "is_whole_run", offsetof(struct coverage, is_whole_run) },
+	{ "has_no_duration", offsetof(struct coverage, has_no_duration) },
+};
+
+static const struct {
+	const char *key;
+	size_t offset, size;
+} texts[] = {
+	{ "problem", offsetof(struct coverage, problem), sizeof(((struct coverage *)NULL)->problem) },
+	{ "host", offsetof(struct coverage, host), sizeof(((struct coverage *)NULL)->host) },
+	{ "selection", offsetof(struct coverage, selection), sizeof(((struct coverage *)NULL)->selection) },
+};
+
 static int64_t length_of(const struct gap *gap)
 {
 	return llabs((int64_t)(gap->end_wall_ns - gap->begin_wall_ns));
@@ -52,7 +73,6 @@ void coverage_add_gap(struct coverage *coverage, struct gap gap)
 json_t *coverage_to_json(const struct coverage *coverage)
 {
 	json_t *gaps = json_array(), *merged = json_array(), *json;
-	char problem[TEXT_ESCAPED_SIZE(sizeof(coverage->problem))];
 
 	for (const struct gap *gap = coverage->gaps; gap < coverage->gaps + MIN(coverage->n_gaps, GAPS_LISTED_MAX);
 	     gap++)
@@ -62,10 +82,14 @@ json_t *coverage_to_json(const struct coverage *coverage)
 	for (size_t bit = 0; bit < ARRAY_SIZE(merged_names); bit++)
 		if (coverage->merged >> bit & 1)
 			json_array_append_new(merged, json_string(merged_names[bit]));
-	text_escape(coverage->problem, problem);
-	json = json_pack("{s:b, s:b, s:b, s:o, s:o, s:s?}", "ends_now", coverage->ends_now, "is_restricted",
-			 coverage->is_restricted, "is_repeated", coverage->is_repeated, "gaps", gaps, "merged", merged,
-			 "problem", *problem ? problem : NULL);
+	json = json_pack("{s:o, s:o}", "gaps", gaps, "merged", merged);
+	ARRAY_FOREACH(flag, flags)
+		json_object_set_new(json, flag->key, json_boolean(*((const bool *)coverage + flag->offset)));
+	ARRAY_FOREACH(text, texts) {
+		_cleanup_free_ char *escaped = text_escaped((const char *)coverage + text->offset);
+
+		json_object_set_new(json, text->key, escaped && *escaped ? json_string(escaped) : json_null());
+	}
 	ARRAY_FOREACH(number, numbers)
 		json_object_set_new(json, number->key,
 				    json_integer(*(const json_int_t *)((const char *)coverage + number->offset)));
@@ -86,9 +110,9 @@ void coverage_from_json(const json_t *json, struct coverage *ret)
 	const json_t *entry;
 	size_t index;
 
-	*ret = (struct coverage){ .ends_now = json_is_true(json_object_get(json, "ends_now")),
-				  .is_restricted = json_is_true(json_object_get(json, "is_restricted")),
-				  .is_repeated = json_is_true(json_object_get(json, "is_repeated")) };
+	*ret = (struct coverage){};
+	ARRAY_FOREACH(flag, flags)
+		*((bool *)ret + flag->offset) = json_is_true(json_object_get(json, flag->key));
 	json_array_foreach(json_object_get(json, "gaps"), index, entry)
 		coverage_add_gap(ret,
 				 (struct gap){ json_unsigned_at(entry, "begin_ns"), json_unsigned_at(entry, "end_ns"),
@@ -96,7 +120,11 @@ void coverage_from_json(const json_t *json, struct coverage *ret)
 							ARRAY_SIZE(cause_names)) });
 	json_array_foreach(json_object_get(json, "merged"), index, entry)
 		ret->merged |= 1U << index_of(entry, merged_names, ARRAY_SIZE(merged_names));
-	STRING_SET(ret->problem, json_string_value(json_object_get(json, "problem")) ?: "");
+	ARRAY_FOREACH(text, texts) {
+		_cleanup_free_ char *escaped = text_escaped(json_string_value(json_object_get(json, text->key)) ?: "");
+
+		string_set((char *)ret + text->offset, text->size, escaped ?: "");
+	}
 	ARRAY_FOREACH(number, numbers)
 		*(uint64_t *)((char *)ret + number->offset) = json_unsigned_at(json, number->key);
 }

@@ -6,6 +6,7 @@
 #include "common/macro.h"
 
 #define GAPS_LISTED_MAX 64
+#define HOST_NAME_SIZE 65
 
 enum gap_cause {
 	GAP_NOT_RUNNING,
@@ -43,6 +44,12 @@ struct coverage {
 	uint64_t n_gaps; /* only the longest are listed. One may adjoin the period, if the question reached into it. */
 	struct gap gaps[GAPS_LISTED_MAX];
 	char problem[256]; /* why the history on disk is left out, or "" */
+
+	char host[HOST_NAME_SIZE]; /* whose samples they are, or "" if that is not known */
+	char selection[512];       /* the options of the filter with which a file was exported, or "" */
+	bool is_saved;             /* the answer is from a file */
+	bool is_whole_run;         /* of a command, so that its totals say more than its rates */
+	bool has_no_duration;      /* the file does not tell, and 1 s stands in */
 };
 
 void coverage_add_gap(struct coverage *coverage, struct gap gap);

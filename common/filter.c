@@ -80,11 +80,46 @@ static int set_native(void *target, const char *value, struct complaint *why)
 	}                                                                                                              \
 	struct filter
 
-DEFINE_NAME_SETTER(comm);
 DEFINE_NAME_SETTER(event);
-DEFINE_NAME_SETTER(unit);
 DEFINE_NAME_SETTER(cgroup);
 DEFINE_NAME_SETTER(container);
+
+static int add_names(char *list, const char *value, struct complaint *why)
+{
+	size_t used = strlen(list);
+
+	if (!value[strspn(value, ",")])
+		return complain(why, "The value is empty. Give a name, a list such as a,b or a glob such as 'a*'.");
+	if (used + 1 + strlen(value) >= PATTERN_SIZE)
+		return complain(why, "The names may have %d bytes in all. Use a glob, such as 'a*'.", PATTERN_SIZE - 2);
+	snprintf(list + used, PATTERN_SIZE - used, "%s%s", used > 0 ? "," : "", value);
+	return 0;
+}
+
+static int set_comm(void *target, const char *value, struct complaint *why)
+{
+	return add_names(((struct filter *)target)->comm, value, why);
+}
+
+static int set_unit(void *target, const char *value, struct complaint *why)
+{
+	return add_names(((struct filter *)target)->unit, value, why);
+}
+
+static int set_focus(void *target, const char *value, struct complaint *why)
+{
+	return pattern_add(((struct filter *)target)->focus, value, why);
+}
+
+static int set_ignore(void *target, const char *value, struct complaint *why)
+{
+	return pattern_add(((struct filter *)target)->ignore, value, why);
+}
+
+static int set_hide(void *target, const char *value, struct complaint *why)
+{
+	return pattern_add(((struct filter *)target)->hide, value, why);
+}
 
 static int set_cpu(void *target, const char *value, struct complaint *why)
 {
@@ -130,8 +165,9 @@ const struct opt filter_opts[] = {
 	{ "pid", 'p', "N[,N]", "These processes", filter_set_pid },
 	{ "children", 0, NULL, "With --pid: also all that they started", set_children },
 	{ "tid", 't', "N[,N]", "These threads", set_tid },
-	{ "comm", 0, "NAME", "Processes or threads of this name", set_comm },
-	{ "unit", 'u', "NAME", "This systemd unit or slice; CONTAINER/NAME for a container's", set_unit },
+	{ "comm", 0, "NAME[,...]", "Processes or threads of these names, which may be globs", set_comm },
+	{ "unit", 'u', "NAME[,...]", "These systemd units, slices or globs; CONTAINER/NAME for a container's",
+	  set_unit },
 	{ "cgroup", 0, "PATH", "This cgroup and what is below it", set_cgroup },
 	{ "container", 0, "ID", "The container whose id or name begins like this", set_container },
 	{ "user", 0, "NAME", "Processes that ran as this user, by name or number", set_user },
@@ -140,6 +176,13 @@ const struct opt filter_opts[] = {
 	  set_event },
 	{ "wait", 'w', "REASON", "Only these waits, such as lock,disk,throttled; or all", set_wait },
 	{ "native", 0, NULL, "Show an interpreter's own C functions too", set_native },
+	{ "focus", 0, "REGEX", "Only the stacks that have such a function", set_focus },
+	{ "ignore", 0, "REGEX", "Only the stacks that have no such function", set_ignore },
+	{},
+};
+
+const struct opt hide_opts[] = {
+	{ "hide", 0, "REGEX", "Leave such functions out, and give their time to their callers", set_hide },
 	{},
 };
 
@@ -189,7 +232,7 @@ const struct opt period_opts[] = {
 bool filter_selects_more_than_ids(const struct filter *filter)
 {
 	return *filter->comm || *filter->unit || *filter->cgroup || *filter->container || filter->has_cpus ||
-	       filter->has_uid;
+	       filter->has_uid || filter_selects_stacks(filter);
 }
 
 int filter_validate(struct filter *filter, struct complaint *why)
@@ -229,6 +272,8 @@ void filter_write_query(const struct filter *filter, FILE *out)
 	write_name(out, "cgroup", filter->cgroup);
 	write_name(out, "container", filter->container);
 	write_name(out, "event", filter->event);
+	write_name(out, "focus", filter->focus);
+	write_name(out, "ignore", filter->ignore);
 	if (filter->waits != 0)
 		fprintf(out, "wait=%s&", wait_reasons_format(filter->waits).text);
 	if (filter->since.kind != MOMENT_UNSET)
@@ -250,4 +295,52 @@ void filter_write_query(const struct filter *filter, FILE *out)
 		}
 		fputc('&', out);
 	}
+}
+
+static void print_id_option(const char *option, const struct id_list *list, FILE *out)
+{
+	for (size_t i = 0; i < list->n; i++)
+		fprintf(out, "%s%s%u", i == 0 ? option : "", i == 0 ? " " : ",", list->ids[i]);
+}
+
+void print_shell_option(const char *option, const char *value, FILE *out)
+{
+	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@%_+:,./-";
+
+	if (!*value)
+		return;
+	if (value[strspn(value, plain)] == '\0') {
+		fprintf(out, "%s %s", option, value);
+		return;
+	}
+	fprintf(out, "%s '", option);
+	for (; *value; value++)
+		fprintf(out, *value == '\'' ? "'\\''" : "%c", *value);
+	fputc('\'', out);
+}
+
+char *filter_format_options(const struct filter *filter)
+{
+	_cleanup_free_ char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return NULL;
+	print_id_option(" --pid", &filter->pids, out);
+	if (filter->children)
+		fputs(" --children", out);
+	print_id_option(" --tid", &filter->tids, out);
+	print_shell_option(" --comm", filter->comm, out);
+	print_shell_option(" --unit", filter->unit, out);
+	print_shell_option(" --cgroup", filter->cgroup, out);
+	print_shell_option(" --container", filter->container, out);
+	print_id_option(" --user", &(struct id_list){ { filter->uid }, filter->has_uid }, out);
+	print_shell_option(" --cpu", filter->has_cpus ? cpuset_format(&filter->cpus).text : "", out);
+	print_shell_option(" --focus", filter->focus, out);
+	print_shell_option(" --ignore", filter->ignore, out);
+	print_shell_option(" --hide", filter->hide, out);
+	if (fclose(out) != 0)
+		return NULL;
+	return TAKE_PTR(text);
 }

@@ -12,6 +12,12 @@ enum measure {
 	MEASURE_CPU_TIME = 1,  /* nanoseconds on a CPU */
 	MEASURE_WAIT_TIME = 2, /* nanoseconds that a thread spends off the CPU */
 	MEASURE_WALL_TIME = 3, /* those two together. Only an answer has it. */
+	N_STORED_MEASURES,
+
+	/* For a profile that profctl takes as a total: its whole period counts as one second. */
+	MEASURE_TOTAL_COUNT = N_STORED_MEASURES,
+	MEASURE_TOTAL_TIME,
+	MEASURE_TOTAL_WAIT_TIME,
 	N_MEASURES,
 };
 
@@ -20,6 +26,8 @@ struct measure_info {
 	 * number of things that spend the time. Otherwise a rate is shown as a count, such as 12.3k. */
 	bool is_time;
 	bool has_waits;
+	bool is_total;
+	enum measure total; /* the same weights, taken as a total */
 	double scale;
 
 	const char *unit;       /* of a weight, in pprof and in JSON */

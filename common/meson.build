@@ -6,6 +6,7 @@ pprof_schema = custom_target(
 )
 
 common_sources = files(
+  'buckets.c',
   'calendar.c',
   'cgroup-path.c',
   'clock.c',
@@ -20,6 +21,7 @@ common_sources = files(
   'measure.c',
   'options.c',
   'parse.c',
+  'pattern.c',
   'pprof-decode.c',
   'pprof-encode.c',
   'pprof-fields.c',

@@ -72,11 +72,12 @@ static void print_help(const struct usage *usage, const struct opt_group *groups
 		printf("  %.*s\n", (int)strcspn(line, "\n"), line);
 }
 
-/* Letters added, dropped, changed or swapped. */
-static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
+size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
 	size_t costs[GUESSED_LENGTH_MAX + 1][GUESSED_LENGTH_MAX + 1] = {};
 
+	a_length = MIN(a_length, GUESSED_LENGTH_MAX);
+	b_length = MIN(b_length, GUESSED_LENGTH_MAX);
 	for (size_t i = 0; i <= a_length; i++)
 		for (size_t k = 0; k <= b_length; k++) {
 			size_t cost = i + k;
@@ -117,7 +118,17 @@ static int refuse_unknown(const struct parser *parser, const struct usage *usage
 	return log_error_errno(EINVAL, "Unknown option '%s'. See '%s --help'.", word, usage->command);
 }
 
-int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups)
+static int take_operand(struct operands *operands, const char *word, const struct usage *usage)
+{
+	if (operands->n == operands->n_max)
+		return log_error_errno(EINVAL, "Unexpected argument '%s'. See '%s --help'.", word, usage->command);
+	operands->items[operands->n++] = word;
+	return 0;
+}
+
+/* With `operands`, it goes on past those that come before any "--". */
+static int parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups,
+		 struct operands *operands)
 {
 	struct parser parser = {};
 
@@ -129,8 +140,13 @@ int options_parse(int argc, char **argv, const struct usage *usage, const struct
 		int row = find_row(&parser, code);
 		struct complaint why = { "Out of memory." };
 
-		if (code == -1)
-			break;
+		if (code == -1 && (!operands || !word || streq(word, "--")))
+			return optind;
+		if (code == -1) {
+			if (take_operand(operands, argv[optind++], usage) < 0)
+				return -EINVAL;
+			continue;
+		}
 		if (code == 'h') {
 			print_help(usage, groups);
 			exit(EXIT_SUCCESS);
@@ -147,10 +163,26 @@ int options_parse(int argc, char **argv, const struct usage *usage, const struct
 		if (parser.opts[row]->set(parser.targets[row], optarg, &why) < 0)
 			return log_error_errno(EINVAL, "--%s: %s", parser.opts[row]->name, why.text);
 	}
-	if (optind < argc && !usage->takes_operands)
-		return log_error_errno(EINVAL, "Unexpected argument '%s'. See '%s --help'.", argv[optind],
-				       usage->command);
-	return optind;
+}
+
+int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups)
+{
+	int first = parse(argc, argv, usage, groups, NULL);
+
+	if (first >= 0 && first < argc && !usage->takes_operands)
+		return take_operand(&(struct operands){}, argv[first], usage);
+	return first;
+}
+
+int options_parse_with_operands(int argc, char **argv, const struct usage *usage, const struct opt_group *groups,
+				struct operands *operands)
+{
+	int next = parse(argc, argv, usage, groups, operands);
+
+	for (; next >= 0 && next < argc; next++)
+		if (take_operand(operands, argv[next], usage) < 0)
+			return -EINVAL;
+	return MIN(next, 0);
 }
 
 static int apply_parameter(const struct opt_group *groups, const char *key, const char *value, struct complaint *why)

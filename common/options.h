@@ -31,6 +31,15 @@ struct usage {
  * usage it logs one line and returns -EINVAL. */
 int options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *groups);
 
+struct operands {
+	size_t n_max, n;
+	const char *items[2];
+};
+
+/* The same for a command whose operands may stand anywhere among its options. Returns 0 or -EINVAL. */
+int options_parse_with_operands(int argc, char **argv, const struct usage *usage, const struct opt_group *groups,
+				struct operands *operands);
+
 /* Applies a URL's query as if its parameters were options. `query` may be NULL. -ENOENT for an unknown one. */
 int options_apply_query(const char *query, const struct opt_group *groups, struct complaint *why);
 
@@ -42,3 +51,6 @@ struct guess {
 };
 
 void guess_consider(struct guess *guess, const char *candidate);
+
+/* Letters added, dropped, changed or swapped. Only the first 32 of each count. */
+size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length);

@@ -256,11 +256,33 @@ static int note_labels(struct decoder *decoder, const Pprof__Sample *sample, uin
 	return 0;
 }
 
+static int note_counts(struct profile *profile, const Pprof__Sample *sample, struct profile_stack *stack)
+{
+	if (sample->n_counts % 3 != 0)
+		return -EBADMSG;
+	if (profile->counts.n + sample->n_counts / 3 > PROFILE_COUNTS_MAX)
+		return -E2BIG;
+	for (size_t i = 0; i < sample->n_counts; i += 3) {
+		struct profile_count count = {
+			.bucket = narrow(sample->counts[i]),
+			.next = stack->counts,
+			.samples = sample->counts[i + 1],
+			.weight = sample->counts[i + 2],
+		};
+
+		if (profile_count_vec_push(&profile->counts, count) < 0)
+			return -ENOMEM;
+		stack->counts = (uint32_t)profile->counts.n;
+	}
+	return 0;
+}
+
 static int note_sample(struct decoder *decoder, const Pprof__Sample *sample)
 {
 	struct profile *profile = decoder->profile;
 	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n,
 				       .depth = (uint32_t)sample->n_location_ids };
+	int r;
 
 	if (sample->n_values != 2)
 		return -EBADMSG;
@@ -273,6 +295,9 @@ static int note_sample(struct decoder *decoder, const Pprof__Sample *sample)
 		return -ENOMEM;
 	if (stack.depth == 0)
 		return profile_stack_vec_push(&profile->task_totals, stack);
+	r = note_counts(profile, sample, &stack);
+	if (r < 0)
+		return r;
 	if (u32_vec_reserve(&profile->stack_frames, stack.depth) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < stack.depth; i++)
@@ -366,6 +391,15 @@ static void decode_coverage(struct decoder *decoder, const char *text)
 	coverage_from_json(json, &decoder->profile->coverage);
 }
 
+static void decode_buckets(struct decoder *decoder, const char *text)
+{
+	_cleanup_(json_decrefp) json_t *json = json_loads(text, 0, NULL);
+
+	if (!json)
+		check(decoder, -EBADMSG);
+	check(decoder, buckets_from_json(json, &decoder->profile->buckets));
+}
+
 static void decode_field(struct decoder *decoder, const struct pprof_field *field, const char *text)
 {
 	uint64_t value = 0;
@@ -388,6 +422,9 @@ static void decode_comment(struct decoder *decoder, const char *comment)
 
 	if (rest)
 		decode_coverage(decoder, rest);
+	rest = startswith(comment, PPROF_BUCKETS);
+	if (rest)
+		decode_buckets(decoder, rest);
 	ARRAY_FOREACH(field, pprof_comments) {
 		rest = startswith(comment, field->key);
 		if (rest && *rest == '=')
@@ -547,6 +584,9 @@ static int translate(struct decoder *decoder)
 	VEC_FOREACH(location, &decoder->locations)
 		translate_location(decoder, location);
 	translate_tasks(decoder);
+	VEC_FOREACH(count, &decoder->profile->counts)
+		if (count->bucket >= decoder->profile->buckets.n)
+			return -EBADMSG;
 	if (decoder->error)
 		return decoder->error;
 	return translate_stacks(decoder);

@@ -100,7 +100,8 @@ static void emit_header(struct encoder *encoder)
 	header.period_type = &weight;
 	header.period = (int64_t)profile->period;
 	header.begin_wall_ns = (int64_t)profile->coverage.begin_wall_ns;
-	header.duration_ns = (int64_t)profile->coverage.duration_ns;
+	if (!profile->coverage.has_no_duration)
+		header.duration_ns = (int64_t)profile->coverage.duration_ns;
 	emit(encoder, &header);
 }
 
@@ -121,13 +122,14 @@ static void emit_counts(struct encoder *encoder)
 	}
 }
 
-static void emit_coverage(struct encoder *encoder)
+/* Takes the reference. */
+static void emit_json(struct encoder *encoder, const char *prefix, json_t *json)
 {
-	_cleanup_(json_decrefp) json_t *json = coverage_to_json(&encoder->profile->coverage);
 	_cleanup_free_ char *text = json_dumps(json, JSON_COMPACT);
 	_cleanup_free_ char *comment = NULL;
 
-	if (!text || asprintf(&comment, PPROF_COVERAGE "%s", text) < 0) {
+	json_decref(json);
+	if (!text || asprintf(&comment, "%s%s", prefix, text) < 0) {
 		encoder->failed = true;
 		return;
 	}
@@ -269,7 +271,7 @@ struct labels {
 
 /* A task's total has no locations, and values of 0 so that no reader counts its samples twice. */
 static void emit_sample(struct encoder *encoder, const struct profile_stack *stack, struct labels *labels,
-			struct u64_vec *location_ids)
+			struct u64_vec *numbers)
 {
 	const struct profile *profile = encoder->profile;
 	int64_t counts[] = { (int64_t)stack->samples, (int64_t)stack->weight }, zeroes[ARRAY_SIZE(counts)] = {};
@@ -277,14 +279,18 @@ static void emit_sample(struct encoder *encoder, const struct profile_stack *sta
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	Pprof__Profile part = PPROF__PROFILE__INIT;
 
-	location_ids->n = 0;
+	numbers->n = 0;
 	for (uint32_t level = 0; level < stack->depth; level++) {
 		/* The location of an inlined frame already has the frames that it is in. */
 		if (level > 0 && profile_frame_at(profile, stack, level - 1)->inlined_into)
 			continue;
-		if (u64_vec_push(location_ids, profile->stack_frames.items[stack->first + level] + 1) < 0)
+		if (u64_vec_push(numbers, profile->stack_frames.items[stack->first + level] + 1) < 0)
 			encoder->failed = true;
 	}
+	sample.n_location_ids = numbers->n;
+	COUNT_FOREACH(count, profile, stack)
+		if (u64_vec_append(numbers, (uint64_t[]){ count->bucket, count->samples, count->weight }, 3) < 0)
+			encoder->failed = true;
 	for (size_t i = 0; i < PPROF_N_LABELS; i++) {
 		int64_t value = (int64_t)pprof_field_get(&pprof_labels[i], &profile->tasks.items[stack->task]);
 
@@ -300,19 +306,21 @@ static void emit_sample(struct encoder *encoder, const struct profile_stack *sta
 		used_labels[sample.n_labels++] = &labels->all[PPROF_N_LABELS + i];
 	}
 	sample.labels = used_labels;
-	sample.n_location_ids = location_ids->n;
-	sample.location_ids = location_ids->items;
+	sample.location_ids = numbers->items;
+	sample.n_counts = numbers->n - sample.n_location_ids;
+	if (sample.n_counts > 0)
+		sample.counts = numbers->items + sample.n_location_ids;
 	sample.n_values = ARRAY_SIZE(counts);
 	sample.values = stack->depth == 0 ? zeroes : counts;
 	part.n_samples = 1;
 	part.samples = (Pprof__Sample *[]){ &sample };
 	/* Measuring it would take as long as packing it. */
-	emit_within(encoder, &part, NUMBER_SIZE_MAX * (location_ids->n + 4 * sample.n_labels + 8));
+	emit_within(encoder, &part, NUMBER_SIZE_MAX * (numbers->n + 4 * sample.n_labels + 10));
 }
 
 static void emit_stacks(struct encoder *encoder)
 {
-	_cleanup_(u64_vec_done) struct u64_vec location_ids = {};
+	_cleanup_(u64_vec_done) struct u64_vec numbers = {};
 	struct labels labels;
 
 	ARRAY_FOREACH(label, labels.all)
@@ -322,9 +330,9 @@ static void emit_stacks(struct encoder *encoder)
 	labels.all[PPROF_N_LABELS].key = string_id(encoder, PPROF_TASK_SAMPLES);
 	labels.all[PPROF_N_LABELS + 1].key = string_id(encoder, PPROF_TASK_WEIGHT);
 	VEC_FOREACH(stack, &encoder->profile->stacks)
-		emit_sample(encoder, stack, &labels, &location_ids);
+		emit_sample(encoder, stack, &labels, &numbers);
 	VEC_FOREACH(total, &encoder->profile->task_totals)
-		emit_sample(encoder, total, &labels, &location_ids);
+		emit_sample(encoder, total, &labels, &numbers);
 }
 
 static int emit_profile(struct encoder *encoder)
@@ -344,7 +352,9 @@ int pprof_encode(struct profile *profile, struct byte_vec *out)
 	struct encoder encoder = { .profile = profile, .out = out };
 
 	emit_counts(&encoder);
-	emit_coverage(&encoder);
+	emit_json(&encoder, PPROF_COVERAGE, coverage_to_json(&profile->coverage));
+	if (profile->buckets.n > 0)
+		emit_json(&encoder, PPROF_BUCKETS, buckets_to_json(&profile->buckets));
 	return emit_profile(&encoder);
 }
 

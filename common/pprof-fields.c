@@ -10,6 +10,9 @@ const struct pprof_field pprof_labels[] = {
 	{ "command_line", offsetof(struct profile_task, command_line), PPROF_STRING },
 	{ "unit", offsetof(struct profile_task, unit), PPROF_STRING },
 	{ "container", offsetof(struct profile_task, container), PPROF_STRING },
+	{ "cgroup", offsetof(struct profile_task, cgroup), PPROF_STRING },
+	{ "parents", offsetof(struct profile_task, parents), PPROF_STRING },
+	{ "cpu", offsetof(struct profile_task, cpu), PPROF_STRING },
 	{ "uid", offsetof(struct profile_task, uid), PPROF_STRING },
 	{ "wait", offsetof(struct profile_task, wait), PPROF_STRING },
 	{ "merged", offsetof(struct profile_task, merged), PPROF_U32 },
@@ -25,4 +28,5 @@ const struct pprof_field pprof_comments[] = {
 	{ "frames_pending", offsetof(struct profile, frames_pending), PPROF_U64 },
 	{ "samples_pending", offsetof(struct profile, samples_pending), PPROF_U64 },
 	{ "runtimes", offsetof(struct profile, runtimes), PPROF_U32 },
+	{ "bucket_ns", offsetof(struct profile, bucket_ns), PPROF_U64 },
 };

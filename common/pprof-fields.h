@@ -16,15 +16,20 @@ struct pprof_field {
 	} type;
 };
 
-/* The comment that has the coverage as JSON begins with this. */
+/* The comments that have the coverage and the buckets as JSON begin with these. */
 #define PPROF_COVERAGE "coverage="
+#define PPROF_BUCKETS "buckets="
+
+/* In a file for other programs, these two notes are read back. The first is followed by the name. */
+#define PPROF_HOST_NOTE "Host: "
+#define PPROF_WHOLE_RUN_NOTE "This is the whole run of a command."
 
 /* The labels that have the counts of a task's total. */
 #define PPROF_TASK_SAMPLES "task_samples"
 #define PPROF_TASK_WEIGHT "task_weight"
 
-#define PPROF_N_LABELS 13
-#define PPROF_N_COMMENTS 8
+#define PPROF_N_LABELS 16
+#define PPROF_N_COMMENTS 9
 
 extern const struct pprof_field pprof_labels[PPROF_N_LABELS];     /* of struct profile_task */
 extern const struct pprof_field pprof_comments[PPROF_N_COMMENTS]; /* of struct profile, as "key=value" */

@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 
-const char *const detail_names[] = { "names", "threads", "addresses" };
+const char *const detail_names[] = { "names", "programs", "threads", "addresses" };
 
 void profile_done(struct profile *profile)
 {
@@ -14,6 +14,8 @@ void profile_done(struct profile *profile)
 	profile_stack_vec_done(&profile->stacks);
 	u32_vec_done(&profile->stack_frames);
 	profile_stack_vec_done(&profile->task_totals);
+	time_bucket_vec_done(&profile->buckets);
+	profile_count_vec_done(&profile->counts);
 	digest_hash_done(&profile->image_ids);
 	digest_hash_done(&profile->function_ids);
 	digest_hash_done(&profile->task_ids);
@@ -35,6 +37,20 @@ int profile_push_frame(struct profile *profile, uint32_t frame)
 		if (u32_vec_push(&profile->stack_frames, next - 1) < 0)
 			return -ENOMEM;
 	return 0;
+}
+
+const char *function_suffix(const struct profile *profile, const struct profile_function *function)
+{
+	const char *path;
+
+	if (function->image == PROFILE_NO_IMAGE)
+		return "";
+	if (function->inlined)
+		return "_[i]";
+	path = profile_string(profile, profile->images.items[function->image].path);
+	if (streq(path, KERNEL_IMAGE_PATH))
+		return "_[k]";
+	return streq(path, JIT_IMAGE_PATH) || image_path_is_language(path) ? "_[j]" : "";
 }
 
 /* Defines profile_add_KIND(). Entries have no padding, so equal ones have equal digests. */

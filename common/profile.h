@@ -5,6 +5,7 @@
  * indexes one of its vectors. A zeroed profile is empty. */
 #pragma once
 
+#include "common/buckets.h"
 #include "common/coverage.h"
 #include "common/measure.h"
 #include "common/strtab.h"
@@ -30,6 +31,7 @@
 #define TRUNCATED_NAME "[truncated]"
 #define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"
+#define HIDDEN_NAME "[hidden]"   /* a stack that --hide has left nothing of */
 #define OUTSIDE_NAME "[outside]" /* the processes outside profd's pid namespace */
 
 /* The name of the threads that old history has merged. */
@@ -38,6 +40,7 @@
 /* How finely an answer tells stacks apart. Each step makes it larger. */
 enum detail {
 	DETAIL_NAMES,     /* by process name and functions, as folded lines do */
+	DETAIL_PROGRAMS,  /* also by unit and container */
 	DETAIL_THREADS,   /* also by process and thread */
 	DETAIL_ADDRESSES, /* also by the address and the line in each function */
 };
@@ -67,7 +70,10 @@ struct profile_task {
 	uint64_t process_serial; /* tells apart processes that had the same pid */
 	uint32_t pid, tid;
 	uint32_t process_name, thread_name, executable, command_line;
-	uint32_t unit, container;
+	uint32_t unit, container, cgroup;
+	uint32_t parents;     /* as in "sh[80] < cron[7] < systemd[1]" */
+	uint32_t cpu;         /* in decimal, if the answer tells CPUs apart */
+	uint32_t unused;      /* in place of padding */
 	uint32_t uid;         /* in decimal */
 	uint32_t wait;        /* the name of the reason for which it waits, or "" while it runs */
 	uint32_t merged;      /* MERGED_THREADS and MERGED_PROCESSES */
@@ -77,14 +83,28 @@ struct profile_task {
 struct profile_stack {
 	uint32_t task;
 	uint32_t first, depth; /* a run of stack_frames, innermost first */
+	uint32_t counts;       /* the first in its list, plus one; 0 unless the profile has buckets */
 	uint64_t samples, weight;
 };
+
+/* A stack's part in one bucket of time. Its counts are a list, in any order. */
+struct profile_count {
+	uint32_t bucket;
+	uint32_t next; /* plus one, or 0 */
+	uint64_t samples, weight;
+};
+
+#define PROFILE_BUCKETS_MAX 2000
+#define PROFILE_COUNTS_MAX (8 * 1024 * 1024)
+
+#define PARENTS_SEPARATOR " < "
 
 DEFINE_VEC(profile_image_vec, struct profile_image);
 DEFINE_VEC(profile_function_vec, struct profile_function);
 DEFINE_VEC(profile_frame_vec, struct profile_frame);
 DEFINE_VEC(profile_task_vec, struct profile_task);
 DEFINE_VEC(profile_stack_vec, struct profile_stack);
+DEFINE_VEC(profile_count_vec, struct profile_count);
 
 struct profile {
 	uint32_t event;       /* its name */
@@ -108,6 +128,11 @@ struct profile {
 	struct u32_vec stack_frames;
 	/* Without frames. Only in a brief answer, whose stacks no longer tell processes of one name apart. */
 	struct profile_stack_vec task_totals;
+
+	/* Only if they were asked for, and the samples have times. */
+	uint64_t bucket_ns;
+	struct time_bucket_vec buckets;
+	struct profile_count_vec counts;
 
 	struct digest_hash image_ids, function_ids, task_ids; /* each id plus one, by its entry's digest */
 };
@@ -146,9 +171,20 @@ static inline uint32_t profile_function_at(const struct profile *profile, const 
 	return profile_frame_at(profile, stack, level)->function;
 }
 
-/* The time that was recorded in the period, which leaves out its gaps. */
+static inline const struct profile_count *profile_count_of(const struct profile *profile, uint32_t id)
+{
+	return id == 0 ? NULL : &profile->counts.items[id - 1];
+}
+
+#define COUNT_FOREACH(count, profile, stack)                                                                           \
+	for (const struct profile_count *count = profile_count_of(profile, (stack)->counts); count;                    \
+	     count = profile_count_of(profile, count->next))
+
+/* The time that rates are over: what was recorded in the period, which leaves out its gaps. */
 static inline double profile_seconds(const struct profile *profile)
 {
+	if (measure_info(profile->measure)->is_total)
+		return 1;
 	return coverage_recorded_seconds(&profile->coverage);
 }
 
@@ -185,3 +221,6 @@ static inline const char *path_name(const char *path)
 
 	return slash ? slash + 1 : path;
 }
+
+/* As in folded lines: "_[k]", "_[j]", "_[i]" or "". */
+const char *function_suffix(const struct profile *profile, const struct profile_function *function);

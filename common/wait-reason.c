@@ -58,3 +58,16 @@ struct wait_reasons_text wait_reasons_format(uint32_t set)
 			end = stpcpy(stpcpy(end, end == out.text ? "" : ","), names[reason]);
 	return out;
 }
+
+const char *wait_reason_words(enum wait_reason reason)
+{
+	static const char *const words[N_WAIT_REASONS] = {
+		[WAIT_CPU] = "waiting for a CPU",     [WAIT_THROTTLED] = "throttled by a CPU quota",
+		[WAIT_DISK] = "waiting for the disk", [WAIT_MEMORY] = "waiting for memory",
+		[WAIT_LOCK] = "waiting for a lock",   [WAIT_NETWORK] = "waiting for the network",
+		[WAIT_PIPE] = "waiting for a pipe",   [WAIT_CHILD] = "waiting for a child",
+		[WAIT_STOPPED] = "stopped",
+	};
+
+	return words[reason] ?: "waiting";
+}

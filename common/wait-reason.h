@@ -42,6 +42,9 @@ enum wait_reason {
 /* "running" for WAIT_NONE. */
 const char *wait_reason_name(enum wait_reason reason);
 
+/* What follows "2 threads", such as "waiting for a lock". */
+const char *wait_reason_words(enum wait_reason reason);
+
 /* WAIT_NONE if no wait has that name. */
 enum wait_reason wait_reason_from_name(const char *name);
 

@@ -48,6 +48,7 @@ foreach folder : [
   'store/database',
   'store/writer',
   'store/loop',
+  'import',
   'query',
   'renamer',
   'catalog',

@@ -5,3 +5,4 @@ if cmocka.found()
   subdir('fuzz')
 endif
 subdir('bench')
+executable('shop', 'demo/shop.c', override_options: ['debug=true', 'b_sanitize=none'], build_by_default: false)

@@ -55,6 +55,8 @@ double asked_seconds(const struct profile *profile)
 	const struct coverage *coverage = &profile->coverage;
 	uint64_t left_out_ns = coverage->missing_ns + coverage->early_ns + coverage->late_ns;
 
+	if (measure_info(profile->measure)->is_total)
+		return profile_seconds(profile);
 	return (double)MAX(ns_minus(coverage->duration_ns, left_out_ns), 1) / NS_PER_S;
 }
 

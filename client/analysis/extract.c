@@ -101,6 +101,9 @@ static uint32_t copy_task(struct extractor *extractor, uint32_t id)
 		task.executable = copy_string(extractor, from->executable);
 		task.command_line = copy_string(extractor, from->command_line);
 		task.uid = copy_string(extractor, from->uid);
+		task.cgroup = copy_string(extractor, from->cgroup);
+		task.parents = copy_string(extractor, from->parents);
+		task.cpu = copy_string(extractor, from->cpu);
 	}
 	if (extractor->extraction.tasks != TASKS_AS_FRAMES) {
 		task.pid = from->pid;

@@ -114,6 +114,7 @@ const char *const grouping_names[] = {
 	[BY_FUNCTION] = "function", [BY_PROCESS] = "process", [BY_THREAD] = "thread",
 	[BY_IMAGE] = "image",       [BY_UNIT] = "unit",       [BY_CONTAINER] = "container",
 	[BY_USER] = "user",         [BY_LINE] = "line",       [BY_REASON] = "reason",
+	[BY_CPU] = "cpu",           [BY_CGROUP] = "cgroup",   [BY_PARENT] = "parent",
 };
 
 int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
@@ -129,8 +130,15 @@ int grouping_parse(const char *text, enum grouping *ret, struct complaint *why)
 const char *task_label(const struct profile *profile, enum grouping grouping, const struct profile_task *task)
 {
 	const uint32_t labels[] = {
-		[BY_PROCESS] = task->process_name, [BY_THREAD] = task->thread_name, [BY_UNIT] = task->unit,
-		[BY_CONTAINER] = task->container,  [BY_USER] = task->uid,           [BY_REASON] = task->wait
+		[BY_PROCESS] = task->process_name,
+		[BY_THREAD] = task->thread_name,
+		[BY_UNIT] = task->unit,
+		[BY_CONTAINER] = task->container,
+		[BY_USER] = task->uid,
+		[BY_REASON] = task->wait,
+		[BY_CPU] = task->cpu,
+		[BY_CGROUP] = task->cgroup,
+		[BY_PARENT] = task->parents,
 	};
 	const char *label = profile_string(profile, labels[grouping]);
 	const struct passwd *user;
@@ -188,6 +196,12 @@ static struct row_key key_of(const struct ranker *ranker, const struct profile_t
 		return (struct row_key){ .subject = task->uid };
 	case BY_REASON:
 		return (struct row_key){ .subject = task->wait };
+	case BY_CPU:
+		return (struct row_key){ .subject = task->cpu };
+	case BY_CGROUP:
+		return (struct row_key){ .subject = task->cgroup };
+	case BY_PARENT:
+		return (struct row_key){ .subject = task->parents };
 	case BY_FUNCTION:
 		return (struct row_key){ .subject = function, .name = task->process_name };
 	case BY_IMAGE:
@@ -306,4 +320,51 @@ int profile_rank(const struct profile *profile, enum grouping grouping, struct r
 	}
 	ranking_sort(out, compare_rows);
 	return r;
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct ranked_row *a = left, *b = right;
+
+	return CMP(b->total, a->total) ?: compare_rows(a, b);
+}
+
+void ranking_sort_by_total(struct ranking *ranking)
+{
+	ranking_sort(ranking, compare_totals);
+}
+
+bool profile_is_too_small(const struct profile *profile)
+{
+	uint64_t samples = 0;
+
+	VEC_FOREACH(stack, &profile->stacks)
+		samples += stack->samples;
+	return samples > 0 && samples < JUDGED_SAMPLES_MIN;
+}
+
+const struct profile_task *profile_only_process(const struct profile *profile)
+{
+	const struct profile_task *only = NULL;
+
+	VEC_FOREACH(stack, stacks_for(profile, BY_PROCESS)) {
+		const struct profile_task *task = &profile->tasks.items[stack->task];
+
+		if (task->pid == 0 || (only && process_key(only) != process_key(task)))
+			return NULL;
+		only = task;
+	}
+	return only;
+}
+
+uint32_t profile_add_mark(struct profile *profile, const char *name)
+{
+	struct profile_function function = { .image = PROFILE_NO_IMAGE };
+	struct profile_frame frame = {};
+
+	if (profile_add_string(profile, name, &function.name) < 0 ||
+	    profile_add_function(profile, function, &frame.function) < 0 ||
+	    profile_frame_vec_push(&profile->frames, frame) < 0)
+		return 0;
+	return (uint32_t)profile->frames.n;
 }

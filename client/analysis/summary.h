@@ -62,10 +62,13 @@ enum grouping {
 	BY_CONTAINER,
 	BY_USER,
 	BY_REASON,
+	BY_CPU,
+	BY_CGROUP,
+	BY_PARENT,
 	BY_LINE
 };
 
-#define GROUPING_NAMES "function, line, process, thread, image, unit, container, user or reason"
+#define GROUPING_NAMES "function, line, process, thread, image, unit, container, user, reason, cpu, cgroup or parent"
 
 extern const char *const grouping_names[BY_LINE + 1];
 
@@ -104,5 +107,25 @@ struct ranked_row {
 
 DEFINE_VEC(ranking, struct ranked_row);
 
+struct ranking_choice {
+	enum grouping grouping;
+	bool is_by_total;
+	uint64_t max_rows; /* 0 until it is given or chosen */
+};
+
 /* Heaviest first. */
 int profile_rank(const struct profile *profile, enum grouping grouping, struct ranking *out);
+
+void ranking_sort_by_total(struct ranking *ranking);
+
+/* Below this, one sample more or less changes a share by over five points. */
+#define JUDGED_SAMPLES_MIN 20
+
+/* Whether the samples are only a handful. */
+bool profile_is_too_small(const struct profile *profile);
+
+/* A task of the profile's one process, or NULL if it has several. */
+const struct profile_task *profile_only_process(const struct profile *profile);
+
+/* Gives the frame of a stand-in such as [hidden], plus one; 0 without memory. */
+uint32_t profile_add_mark(struct profile *profile, const char *name);

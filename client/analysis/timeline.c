@@ -5,7 +5,7 @@
 /* Of the highest rate. A smaller rise is no peak, however many samples show it. */
 #define PROMINENCE_MIN 0.1
 
-#define USUAL_CANDIDATES 3
+#define USUAL_BUCKETS_MAX 12
 
 void timeline_done(struct timeline *timeline)
 {
@@ -14,25 +14,21 @@ void timeline_done(struct timeline *timeline)
 
 int timeline_from_json(const json_t *json, struct timeline *ret)
 {
-	const json_t *entry;
-	size_t index;
+	_cleanup_(time_bucket_vec_done) struct time_bucket_vec sent = {};
 
 	coverage_from_json(json_object_get(json, "coverage"), &ret->coverage);
-	/* The route tells only these two measures apart. */
+	/* The route tells only these measures apart. */
 	ret->measure = json_is_true(json_object_get(json, "weighs_time")) ? MEASURE_CPU_TIME : MEASURE_COUNT;
 	if (json_is_true(json_object_get(json, "has_waits")))
 		ret->measure = MEASURE_WAIT_TIME;
 	ret->bucket_ns = json_unsigned_at(json, "bucket_ns");
-	json_array_foreach(json_object_get(json, "buckets"), index, entry) {
-		struct bucket bucket = { .begin_wall_ns = json_unsigned_at(entry, "begin_ns"),
-					 .seconds = (double)json_unsigned_at(entry, "recorded_ns") / 1e9,
-					 .samples = json_unsigned_at(entry, "samples") };
-		char *rest;
+	if (buckets_from_json(json_object_get(json, "buckets"), &sent) < 0)
+		return -ENOMEM;
+	VEC_FOREACH(each, &sent) {
+		struct bucket bucket = { each->begin_wall_ns, each->begin_position, each->end_position,
+					 (double)each->recorded_ns / 1e9, .samples = each->samples };
 
-		bucket.begin_position =
-			strtoull(json_string_value(json_object_get(entry, "position")) ?: "", &rest, 10);
-		bucket.end_position = strtoull(rest + (*rest == '-'), NULL, 10);
-		bucket.rate = bucket.seconds > 0 ? (double)json_unsigned_at(entry, "weight") / bucket.seconds : 0;
+		bucket.rate = bucket.seconds > 0 ? (double)each->weight / bucket.seconds : 0;
 		if (bucket_vec_push(&ret->buckets, bucket) < 0)
 			return -ENOMEM;
 	}
@@ -85,49 +81,62 @@ static size_t find_base(const struct finder *finder, size_t top, bool *ret_is_hi
 	return is_higher(finder, left, right) == has_left ? left : right;
 }
 
-/* The median of the nearest buckets that are not above the level, since the very next may hold some of the peak. */
-static size_t find_usual(const struct finder *finder, size_t edge, int direction, double level)
+/* The last bucket on the way from `from` that is above the level, if that is 1, or not above it, if it is -1. */
+static size_t find_edge(const struct finder *finder, size_t from, int direction, double level, int side, size_t n_max)
 {
-	size_t nearest[USUAL_CANDIDATES], n = 0;
+	size_t edge = from;
 
-	for (size_t i = edge + (size_t)direction; i < finder->n && n < USUAL_CANDIDATES; i += (size_t)direction)
-		if (is_sound(finder, i) && finder->buckets[i].rate <= level)
-			nearest[n++] = i;
-	for (size_t i = 0; i < n; i++) {
-		size_t n_lower = 0;
-
-		for (size_t k = 0; k < n; k++)
-			n_lower += is_higher(finder, nearest[i], nearest[k]);
-		if (n_lower == (n - 1) / 2)
-			return nearest[i];
+	for (size_t next = from + (size_t)direction; next < finder->n && n_max > 0;
+	     next += (size_t)direction, n_max--) {
+		if ((finder->buckets[next].rate > level) != (side > 0))
+			break;
+		edge = next;
 	}
-	return SIZE_MAX;
+	return edge;
+}
+
+/* The low buckets beside the rise, without the very next, which may hold some of it. False if none was recorded. */
+static bool find_usual(const struct finder *finder, size_t foot, int direction, double level, struct peak *peak)
+{
+	size_t far = find_edge(finder, foot, direction, level, -1, USUAL_BUCKETS_MAX + 1),
+	       near = foot + (size_t)direction;
+	bool has_time = false;
+
+	if (far == foot)
+		return false;
+	if (far != near && is_sound(finder, far))
+		near += (size_t)direction;
+	peak->usual_first = MIN(near, far);
+	peak->usual_last = MAX(near, far);
+	for (size_t i = peak->usual_first; i <= peak->usual_last; i++)
+		has_time |= is_sound(finder, i);
+	return has_time;
 }
 
 static bool describe_peak(const struct finder *finder, size_t top, double highest_rate, struct peak *ret)
 {
-	bool is_highest, stands_out;
-	const struct bucket *summit = &finder->buckets[top],
-			    *base = &finder->buckets[find_base(finder, top, &is_highest)];
-	double level;
+	const struct bucket *summit = &finder->buckets[top], *base;
+	double prominence, shoulder, foot;
+	bool is_highest;
 
-	*ret = (struct peak){ top, top, top, SIZE_MAX, summit->rate - base->rate };
-	stands_out = ret->prominence > PROMINENCE_MIN * highest_rate &&
-		     !is_within_noise((double[]){ base->rate, summit->rate },
-				      (double[]){ base->seconds, summit->seconds }, base->samples + summit->samples);
-	if (!stands_out) {
-		*ret = (struct peak){ top, top, top, SIZE_MAX, summit->rate };
+	base = &finder->buckets[find_base(finder, top, &is_highest)];
+	prominence = summit->rate - base->rate;
+	*ret = (struct peak){ .first = top, .last = top, .top = top, .prominence = summit->rate };
+	if (prominence <= PROMINENCE_MIN * highest_rate ||
+	    is_within_noise((double[]){ base->rate, summit->rate }, (double[]){ base->seconds, summit->seconds },
+			    base->samples + summit->samples))
 		return is_highest;
-	}
-	level = summit->rate - ret->prominence / 3;
-	while (ret->first > 0 && finder->buckets[ret->first - 1].rate > level)
-		ret->first--;
-	while (ret->last + 1 < finder->n && finder->buckets[ret->last + 1].rate > level)
-		ret->last++;
-	ret->usual = find_usual(finder, ret->first, -1, level);
-	if (ret->usual == SIZE_MAX)
-		ret->usual = find_usual(finder, ret->last, 1, level);
-	return true;
+
+	shoulder = summit->rate - prominence / 3;
+	foot = base->rate + prominence / 2;
+	ret->prominence = prominence;
+	ret->first = find_edge(finder, top, -1, shoulder, 1, SIZE_MAX);
+	ret->last = find_edge(finder, top, 1, shoulder, 1, SIZE_MAX);
+	ret->foot_first = find_edge(finder, top, -1, foot, 1, SIZE_MAX);
+	ret->foot_last = find_edge(finder, top, 1, foot, 1, SIZE_MAX);
+	ret->stands_out =
+		find_usual(finder, ret->foot_first, -1, foot, ret) || find_usual(finder, ret->foot_last, 1, foot, ret);
+	return ret->stands_out || is_highest;
 }
 
 static void keep_if_prominent(struct timeline *timeline, struct peak peak)

@@ -18,8 +18,11 @@ DEFINE_VEC(bucket_vec, struct bucket);
 
 struct peak {
 	size_t first, last, top; /* buckets */
-	size_t usual;            /* a bucket to compare it with, or SIZE_MAX if the load is steady */
 	double prominence;
+	/* Unless the load is steady: all of the rise that it is the summit of, and the buckets to compare it with. */
+	size_t foot_first, foot_last;
+	size_t usual_first, usual_last;
+	bool stands_out;
 };
 
 struct timeline {

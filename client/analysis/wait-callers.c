@@ -42,27 +42,45 @@ static enum standing standing_of(const struct profile *profile, const struct pro
 	return function->named ? STANDING_NATIVE : STANDING_UNNAMED;
 }
 
+/* Goes through a stack from the inside out. */
+struct contest {
+	enum standing best;
+	size_t best_level;
+};
+
+static void consider(struct contest *contest, size_t level, enum standing standing)
+{
+	if (standing == STANDING_NATIVE && contest->best == STANDING_UNNAMED &&
+	    level > contest->best_level + UNNAMED_FRAMES_MAX)
+		return;
+	if (standing > contest->best)
+		*contest = (struct contest){ standing, level };
+}
+
+size_t find_own_function(const struct profile *profile, const uint32_t *functions, size_t n)
+{
+	struct contest contest = { STANDING_PLUMBING, n };
+
+	for (size_t level = 0; level < n; level++)
+		consider(&contest, level, standing_of(profile, &profile->functions.items[functions[level]]));
+	return contest.best_level;
+}
+
 /* `standings` caches them by function. NULL if the stack has only plumbing. */
 static const struct profile_frame *find_caller(const struct profile *profile, const struct profile_stack *stack,
 					       struct byte_vec *standings)
 {
-	enum standing best = STANDING_PLUMBING;
-	uint32_t best_level = 0;
+	struct contest contest = { STANDING_PLUMBING, 0 };
 
-	for (uint32_t level = 1; level < stack->depth && best != STANDING_LANGUAGE; level++) {
+	for (uint32_t level = 1; level < stack->depth && contest.best != STANDING_LANGUAGE; level++) {
 		uint32_t function = profile_function_at(profile, stack, level);
 		char *standing = &standings->items[function];
 
 		if (*standing == STANDING_UNKNOWN)
 			*standing = (char)standing_of(profile, &profile->functions.items[function]);
-		if (*standing == STANDING_NATIVE && best == STANDING_UNNAMED && level > best_level + UNNAMED_FRAMES_MAX)
-			continue;
-		if (*standing > (char)best) {
-			best = (enum standing) * standing;
-			best_level = level;
-		}
+		consider(&contest, level, (enum standing)standing[0]);
 	}
-	return best_level > 0 ? profile_frame_at(profile, stack, best_level) : NULL;
+	return contest.best_level > 0 ? profile_frame_at(profile, stack, (uint32_t)contest.best_level) : NULL;
 }
 
 /* Returns the frame plus one, or 0 without memory. */

@@ -8,3 +8,6 @@
  * is not the kernel's or of a standard library. Waits for a CPU stay as they are, since the function is not their
  * cause. */
 int profile_name_wait_callers(struct profile *profile);
+
+/* The same choice among `n` functions, innermost first. Returns its index, or `n` if none is the program's own. */
+size_t find_own_function(const struct profile *profile, const uint32_t *functions, size_t n);

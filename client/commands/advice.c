@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "client/commands/debug-package.h"
+#include "client/commands/debug-sources.h"
 #include "common/io.h"
 #include "common/parse.h"
 #include "daemon/runtime/runtime-advice.h"
@@ -18,8 +18,9 @@ struct adviser {
 	const struct profile *profile;
 	const struct quality *quality;
 	const struct profile_task *task;
-	const char *problem;
+	struct daemon_facts facts;
 	bool has_language_frames;
+	const char *server; /* that has been advised */
 	unsigned n_given;
 	FILE *out;
 };
@@ -44,7 +45,7 @@ static void advise_on_runtime(struct adviser *adviser, enum runtime_flaw flaw)
 		.pid = adviser->task->pid,
 		.is_recording = coverage_is_recording(&adviser->profile->coverage),
 		.has_language_frames = adviser->has_language_frames,
-		.problem = adviser->problem,
+		.problem = adviser->facts.interpreter_problem,
 	};
 	struct runtime_advice advice;
 
@@ -75,21 +76,52 @@ static bool is_in_container(const struct adviser *adviser)
 		stat(root, &theirs) == 0 && (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino));
 }
 
+static void advise_server(struct adviser *adviser, const char *path, const char *lack, struct debug_sources sources)
+{
+	const char *urls = adviser->facts.debuginfod_urls;
+
+	if (urls && strstr(urls, sources.server))
+		advise(adviser, "%s lacks %s, and %s has not sent them. profd's log says why.", path, lack,
+		       sources.server);
+	else if (adviser->server == sources.server)
+		advise(adviser, "%s lacks %s, which the same server has.", path, lack);
+	else if (coverage_is_recording(&adviser->profile->coverage))
+		advise(adviser, "%s lacks %s. Replay with --debuginfod %s.", path, lack, sources.server);
+	else
+		advise(adviser,
+		       "%s lacks %s. profd can fetch them from the distribution, which then learns what runs here:\n%s"
+		       "    printf '\\nDebuginfodURLs=%s%s%s\\n' | sudo tee -a " PROFD_CONFIG_PATH "\n"
+		       "    sudo systemctl reload profd",
+		       path, lack, sources.lacks_library ? "    sudo apt install libdebuginfod1\n" : "",
+		       urls && !strpbrk(urls, "'%\\") ? urls : "", urls ? " " : "", sources.server);
+	adviser->server = sources.server;
+}
+
 static void advise_debug_file(struct adviser *adviser, const struct profile_image *image, const char *lack)
 {
-	const char *path = profile_string(adviser->profile, image->path),
-		   *id = profile_string(adviser->profile, image->build_id);
-	_cleanup_free_ char *package = is_in_container(adviser) ? NULL : debug_package_of(path);
+	const char *path = profile_string(adviser->profile, image->path);
+	const char *id = profile_string(adviser->profile, image->build_id);
+	struct debug_sources sources;
+	char root[32];
 
-	if (is_go(adviser, image))
+	if (is_go(adviser, image)) {
 		advise(adviser, "%s lacks %s. Build it without -ldflags='-s -w'.", path, lack);
-	else if (package)
-		advise(adviser, "%s lacks %s. Install %s, or set DebuginfodURLs= for profd.", path, lack, package);
+		return;
+	}
+	snprintf(root, sizeof(root), "/proc/%u/root", adviser->task->pid);
+	sources = debug_sources_of(path, id, is_in_container(adviser) ? root : NULL);
+	if (*sources.package)
+		advise(adviser, "%s lacks %s. This package has them for the installed build:\n    sudo apt install %s",
+		       path, lack, sources.package);
+	else if (sources.server)
+		advise_server(adviser, path, lack, sources);
 	else if (strlen(id) > 2)
 		advise(adviser,
-		       "%s lacks %s. Build it with -g and do not strip it, or install its debug package%s. profd looks "
-		       "for /usr/lib/debug/.build-id/%.2s/%s.debug, and logs debug information that it cannot use.",
-		       path, lack, is_in_container(adviser) ? " in the container or on the host" : "", id, id + 2);
+		       "%s lacks %s. Build it with -g and do not strip it, or get its debug file from whoever built "
+		       "it. profd "
+		       "looks for /usr/lib/debug/.build-id/%.2s/%s.debug%s, and logs debug information that it cannot "
+		       "use.",
+		       path, lack, id, id + 2, is_in_container(adviser) ? " in the container and on the host" : "");
 	else
 		advise(adviser, "%s lacks %s. Build it with -g and do not strip it.", path, lack);
 }
@@ -227,13 +259,13 @@ static void advise_on_image(struct adviser *adviser, const struct image_quality 
 		advise_on_cuts(adviser, quality, image);
 }
 
-void print_advice(const struct profile *profile, const struct quality *quality, const char *problem, FILE *out)
+void print_advice(const struct profile *profile, const struct quality *quality, struct daemon_facts facts, FILE *out)
 {
 	struct adviser adviser = {
 		.profile = profile,
 		.quality = quality,
 		.task = &profile->tasks.items[quality->task],
-		.problem = problem,
+		.facts = facts,
 		.out = out,
 	};
 	bool has_generated_code = false;

@@ -3,5 +3,9 @@
 
 #include "client/analysis/quality.h"
 
-/* `problem` is why the daemon cannot show the functions of the process's interpreter, or NULL. */
-void print_advice(const struct profile *profile, const struct quality *quality, const char *problem, FILE *out);
+struct daemon_facts {
+	const char *interpreter_problem; /* why it cannot show the functions of the process's language, or NULL */
+	const char *debuginfod_urls;     /* that it asks, or NULL */
+};
+
+void print_advice(const struct profile *profile, const struct quality *quality, struct daemon_facts facts, FILE *out);

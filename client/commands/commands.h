@@ -7,6 +7,8 @@ int command_top(struct client *client, int argc, char **argv);
 int command_dump(struct client *client, int argc, char **argv);
 int command_timeline(struct client *client, int argc, char **argv);
 int command_diff(struct client *client, int argc, char **argv);
+int command_why(struct client *client, int argc, char **argv);
+int command_export(struct client *client, int argc, char **argv);
 int command_record(struct client *client, int argc, char **argv);
 int command_serve(struct client *client, int argc, char **argv);
 int command_push(struct client *client, int argc, char **argv);

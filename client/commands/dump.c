@@ -7,21 +7,26 @@ int command_dump(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl dump",
-		.synopsis = "[FILTER] [--since TIME] [--until TIME] [--format FORMAT] [-o FILE]",
+		.synopsis = "[FILE] [FILTER] [--since TIME] [--until TIME] [--format FORMAT] [-o FILE]",
 		.summary = "Writes the profile of the last 5 minutes, or of any other period.",
 		.examples = "profctl dump --pid 1234 > out.txt\n"
 			    "profctl dump --unit nginx -o flame.html\n"
-			    "profctl dump --since 03:10 --until 03:15 -o night.pb.gz\n",
+			    "profctl dump --since 03:10 --until 03:15 -o night.pb.gz\n"
+			    "profctl dump perf.data -o flame.html\n",
 	};
 	struct profile_request request = { .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS };
 	_cleanup_(profile_done) struct profile profile = {};
 	struct filter *filter = &request.filter;
 	struct output output = {};
 	const struct opt_group groups[] = { { "Output", output_opts, &output }, { "Period", period_opts, filter }, {} };
+	struct operands files = { .n_max = 1 };
 	struct complaint why;
 
-	if (query_options_parse(argc, argv, &usage, groups, filter, client) < 0 || output_choose_format(&output) < 0)
+	if (query_options_parse_with_files(argc, argv, &usage, groups, filter, client, &files) < 0 ||
+	    output_choose_format(&output) < 0)
 		return EXIT_USAGE;
+	if (query_open_file(client, &files) < 0)
+		return EXIT_FAILURE;
 	heap_favour_speed();
 	dump_set_detail(&request, output.format);
 	if (request_finished_samples(client, &request, &profile, &why) < 0) {

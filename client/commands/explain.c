@@ -64,7 +64,7 @@ static void print_wait_caveat(const struct profile *profile)
 		printf("\nIts waits (--event wait) are those of its threads. %s\n", caveat);
 }
 
-static int print_explanation(const struct profile *profile, const struct filter *filter, const char *problem)
+static int print_explanation(const struct profile *profile, const struct filter *filter, struct daemon_facts facts)
 {
 	_cleanup_(quality_done) struct quality quality = {};
 	const struct totals *totals = &quality.totals;
@@ -97,7 +97,7 @@ static int print_explanation(const struct profile *profile, const struct filter 
 	if (print_images(profile, &quality) < 0)
 		return -ENOMEM;
 	printf("\nSTACKS pass through the image, and CUT end in it short of their root.\n\n");
-	print_advice(profile, &quality, problem, stdout);
+	print_advice(profile, &quality, facts, stdout);
 	print_wait_caveat(profile);
 	return 0;
 }
@@ -105,13 +105,16 @@ static int print_explanation(const struct profile *profile, const struct filter 
 static int explain(const struct client *client, const struct profile *profile, const struct filter *filter)
 {
 	json_auto_t *process = NULL;
+	struct daemon_facts facts;
 	struct complaint why;
 	char target[64];
 
 	/* The advice is still good without this answer. */
 	snprintf(target, sizeof(target), "/v1/process?pid=%u", filter->pids.ids[0]);
 	(void)request_json(client, target, &process, &why);
-	return print_explanation(profile, filter, json_string_value(json_object_get(process, "interpreter_problem")));
+	facts.interpreter_problem = json_string_value(json_object_get(process, "interpreter_problem"));
+	facts.debuginfod_urls = json_string_value(json_object_get(process, "debuginfod"));
+	return print_explanation(profile, filter, facts);
 }
 
 /* A process that has only waited still has stacks to judge. */

@@ -1,9 +1,10 @@
 sources = files(
   'advice.c',
-  'debug-package.c',
+  'debug-sources.c',
   'diff.c',
   'dump.c',
   'explain.c',
+  'export.c',
   'launch.c',
   'push.c',
   'record.c',
@@ -13,6 +14,7 @@ sources = files(
   'targets.c',
   'timeline.c',
   'top.c',
+  'why.c',
 )
 uses = [
   'client/analysis',

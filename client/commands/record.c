@@ -5,6 +5,7 @@
 #include "client/commands/commands.h"
 #include "client/commands/launch.h"
 #include "client/commands/targets.h"
+#include "client/connection/private-daemon.h"
 #include "client/formats/quantity.h"
 #include "client/query/dump-output.h"
 #include "client/query/no-samples.h"
@@ -121,7 +122,8 @@ static int open_session(struct recording *recording)
 /* The session's entry in the status, or NULL. */
 static json_t *ask_how_it_goes(const struct recording *recording)
 {
-	const struct client client = { recording->client->socket_path, recording->signal_fd };
+	const struct client client = { .socket_path = recording->client->socket_path,
+				       .interrupt_fd = recording->signal_fd };
 	_cleanup_(json_decrefp) json_t *status = NULL;
 	struct complaint why;
 	json_t *session;
@@ -244,6 +246,7 @@ static int write_profile(struct recording *recording)
 	r = request_finished_profile(recording->client, &recording->request, recording->is_quiet, &profile, &why);
 	if (r < 0)
 		return log_error_errno(r, "%s", why.text);
+	profile.coverage.is_whole_run = recording->command != NULL;
 	session = ask_how_it_goes(recording);
 	closep(&recording->session_fd);
 	if (profile.stacks.n == 0 && !recording->command) {
@@ -355,5 +358,7 @@ int command_record(struct client *client, int argc, char **argv)
 	if (check_usage(&recording) < 0 || output_choose_format(&recording.output) < 0)
 		return EXIT_USAGE;
 	choose_frequencies(&recording);
+	if (geteuid() == 0 && client_lacks_service(client) && client_start_sampler(client) < 0)
+		return EXIT_FAILURE;
 	return record(&recording);
 }

@@ -1,12 +1,12 @@
 #include <inttypes.h>
 
-#include "client/analysis/comparison.h"
 #include "client/analysis/timeline.h"
-#include "client/analysis/wait-callers.h"
 #include "client/commands/commands.h"
+#include "client/formats/format.h"
 #include "client/formats/quantity.h"
 #include "client/formats/timeline-chart.h"
 #include "client/query/no-samples.h"
+#include "client/query/peak-causes.h"
 #include "client/query/query.h"
 #include "client/query/wait-notes.h"
 #include "client/terminal/screen.h"
@@ -14,73 +14,10 @@
 #include "common/clock.h"
 
 #define SPAN_S 3600
-#define NAMES_WAIT_MS 1000
+#define SHAPE_VERSION 1
 #define PRINTED_WIDTH 80
 #define WIDTH_MIN 30
 #define WIDTH_MAX 400
-
-/* What rose most, or NULL. */
-static const struct change *largest_rise(const struct comparison *comparison)
-{
-	const struct change *best = NULL;
-
-	VEC_FOREACH(change, &comparison->changes)
-		if (change->self.rates[AFTER] > 0 &&
-		    (!best || change_of(change->self.rates) > change_of(best->self.rates)))
-			best = change;
-	return best;
-}
-
-/* A steady service is not to blame for a peak, however large it is. So this goes by what rose over the usual. */
-static int add_culprits(struct table *table, const struct profile *usual, const struct profile *peak)
-{
-	_cleanup_(comparison_done) struct comparison names = { { usual, peak }, .grouping = BY_PROCESS },
-						     pids = { { usual, peak }, BY_PROCESS, .tells_pids_apart = true },
-						     functions = { { usual, peak }, .grouping = BY_FUNCTION };
-	const struct change *name, *process, *function;
-	size_t n_pids = 0;
-
-	if (comparison_make(&names) < 0)
-		return -ENOMEM;
-	name = largest_rise(&names);
-	pids.only_process = functions.only_process = name ? strtab_get(&names.texts, name->label) : "";
-	if (comparison_make(&pids) < 0)
-		return -ENOMEM;
-	VEC_FOREACH(change, &pids.changes)
-		n_pids += change->self.rates[AFTER] > 0;
-	process = largest_rise(&pids);
-	if (name && process && change_of(process->self.rates) > 0.6 * change_of(name->self.rates))
-		functions.only_pid = process->pid;
-	if (comparison_make(&functions) < 0)
-		return -ENOMEM;
-	function = largest_rise(&functions);
-
-	if (functions.only_pid)
-		table_add(table, "%s[%u]", pids.only_process, functions.only_pid);
-	else
-		table_add(table, n_pids > 1 ? "%s (%zu pids)" : "%s", pids.only_process, n_pids);
-	table_add(table, "%s", function ? strtab_get(&functions.texts, function->label) : "");
-	return 0;
-}
-
-static int request_buckets(const struct client *client, const struct filter *filter, const struct bucket *first,
-			   const struct bucket *last, struct profile *profile, struct complaint *why)
-{
-	struct profile_request request = { *filter,
-					   DETAIL_THREADS,
-					   true,
-					   SPAN_S,
-					   NAMES_WAIT_MS,
-					   first->begin_position,
-					   .end_position = last->end_position };
-	int r;
-
-	request.filter.since = request.filter.until = (struct moment){};
-	r = request_profile(client, &request, profile, why);
-	if (r == 0 && profile_name_wait_callers(profile) < 0)
-		return complain(why, "Out of memory.");
-	return r;
-}
 
 struct wall_range {
 	uint64_t begin_ns, end_ns;
@@ -99,23 +36,54 @@ static struct wall_range range_of(const struct timeline *timeline, const struct 
 	return range;
 }
 
-static int add_peak(const struct client *client, const struct filter *filter, const struct timeline *timeline,
-		    const struct peak *peak, struct table *table, struct complaint *why)
+static void add_peak(const struct timeline *timeline, size_t index, const struct peak_cause *cause, struct table *table)
 {
-	const struct bucket *buckets = timeline->buckets.items;
-	_cleanup_(profile_done) struct profile usual = {}, during = {};
+	const struct peak *peak = &timeline->peaks[index];
 	struct wall_range range = range_of(timeline, peak);
-	int r = request_buckets(client, filter, &buckets[peak->first], &buckets[peak->last], &during, why);
 
-	if (r == 0 && peak->usual != SIZE_MAX && buckets[peak->usual].samples > 0)
-		r = request_buckets(client, filter, &buckets[peak->usual], &buckets[peak->usual], &usual, why);
-	if (r < 0)
-		return r;
-	table_add(table, peak->usual == SIZE_MAX ? "-" : "%zu", (size_t)(peak - timeline->peaks) + 1);
+	table_add(table, peak->stands_out ? "%zu" : "-", index + 1);
 	table_add(table, "%s", timeline_format_time(timeline, range.begin_ns).text);
 	table_add(table, "%s", timeline_format_time(timeline, range.end_ns).text);
-	table_add(table, "%s", format_rate(timeline->measure, buckets[peak->top].rate).text);
-	return add_culprits(table, &usual, &during) < 0 ? complain(why, "Out of memory.") : 0;
+	table_add(table, "%s", format_rate(timeline->measure, timeline->buckets.items[peak->top].rate).text);
+	if (cause->pid != 0)
+		table_add(table, "%s[%u]", cause->process, cause->pid);
+	else
+		table_add(table, cause->n_processes > 1 ? "%s (%zu pids)" : "%s", cause->process, cause->n_processes);
+	table_add(table, "%s", cause->function);
+}
+
+static json_t *describe_peak(const struct timeline *timeline, const struct peak *peak, const struct peak_cause *cause)
+{
+	struct wall_range range = range_of(timeline, peak);
+
+	return json_pack("{s:I, s:I, s:f, s:s?, s:s?, s:o?, s:I, s:s?}", "begin_ns", (json_int_t)range.begin_ns,
+			 "end_ns", (json_int_t)range.end_ns, "rate",
+			 timeline->buckets.items[peak->top].rate / measure_info(timeline->measure)->scale, "unit",
+			 *cause->unit ? cause->unit : NULL, "process", *cause->process ? cause->process : NULL, "pid",
+			 cause->pid ? json_integer(cause->pid) : NULL, "processes", (json_int_t)cause->n_processes,
+			 "function", *cause->function ? cause->function : NULL);
+}
+
+/* It is the socket's answer, with each bucket's rate and the peaks. */
+static int print_as_json(const struct timeline *timeline, const struct peak_cause *causes, json_t *json)
+{
+	json_t *peaks = json_array(), *entry;
+	size_t index;
+
+	json_array_foreach(json_object_get(json, "buckets"), index, entry) {
+		const struct bucket *bucket = &timeline->buckets.items[index];
+
+		json_object_set_new(entry, "rate",
+				    bucket->seconds > 0
+					    ? json_real(bucket->rate / measure_info(timeline->measure)->scale)
+					    : json_null());
+	}
+	for (size_t i = 0; i < timeline->n_peaks; i++)
+		if (timeline->peaks[i].stands_out)
+			json_array_append_new(peaks, describe_peak(timeline, &timeline->peaks[i], &causes[i]));
+	json_object_set_new(json, "version", json_integer(SHAPE_VERSION));
+	json_object_set_new(json, "peaks", peaks);
+	return print_json_document(json_incref(json), stdout);
 }
 
 static void print_header(const struct timeline *timeline, const json_t *json, const struct filter *filter,
@@ -135,27 +103,28 @@ static void print_header(const struct timeline *timeline, const json_t *json, co
 	       format_round_duration(timeline->bucket_ns / NS_PER_S).text);
 }
 
-static void print_next_step(const struct timeline *timeline, const struct filter *filter)
+static void print_next_step(const struct client *client, const struct timeline *timeline, const struct filter *filter)
 {
 	bool is_filtered = *filter->event || !filter_selects_all(filter);
 	const struct peak *highest = timeline->peaks;
+	_cleanup_free_ char *file = client_format_options(client, &(struct filter){});
 	struct wall_range range;
 
 	for (const struct peak *peak = timeline->peaks; peak < timeline->peaks + timeline->n_peaks; peak++)
 		if (timeline->buckets.items[peak->top].rate > timeline->buckets.items[highest->top].rate)
 			highest = peak;
 	range = range_of(timeline, highest);
-	if (highest->usual == SIZE_MAX)
+	if (!highest->stands_out)
 		printf("\nNo peak stands out.\n");
 	else if (!coverage_is_recording(&timeline->coverage))
-		printf("\nFor peak %zu%s: profctl top %s\n", (size_t)(highest - timeline->peaks) + 1,
-		       is_filtered ? ", add your filter to" : "",
+		printf("\nFor peak %zu%s: profctl top%s %s\n", (size_t)(highest - timeline->peaks) + 1,
+		       is_filtered ? ", add your filter to" : "", file ?: "",
 		       format_period_options(range.begin_ns, range.end_ns).text);
 }
 
-static int print_timeline(const struct client *client, const struct filter *filter, struct complaint *why)
+static int print_timeline(const struct client *client, const struct filter *filter, bool is_json, struct complaint *why)
 {
-	size_t width = MIN(MAX(screen_width() ?: PRINTED_WIDTH, WIDTH_MIN), WIDTH_MAX);
+	size_t width = MIN(MAX((is_json ? 0 : screen_width()) ?: PRINTED_WIDTH, WIDTH_MIN), WIDTH_MAX);
 	struct column columns[] = { { "PEAK", true },
 				    { "FROM", true },
 				    { "TO", true },
@@ -166,6 +135,7 @@ static int print_timeline(const struct client *client, const struct filter *filt
 	_cleanup_(table_done) struct table table = { .columns = columns };
 	_cleanup_(timeline_done) struct timeline timeline = {};
 	_cleanup_(json_decrefp) json_t *json = NULL;
+	struct peak_cause causes[PEAKS_MAX];
 	struct wait_note note = {};
 	char parameters[64];
 	int r;
@@ -185,18 +155,21 @@ static int print_timeline(const struct client *client, const struct filter *filt
 		complaint_add_note(why, &note);
 		return -ENODATA;
 	}
-	for (size_t i = 0; i < timeline.n_peaks; i++) {
-		r = add_peak(client, filter, &timeline, &timeline.peaks[i], &table, why);
-		if (r < 0)
-			return r;
-	}
+	r = request_peak_causes(client, filter, &timeline, causes, why);
+	if (r < 0)
+		return r;
+	if (is_json)
+		return print_as_json(&timeline, causes, json) < 0 ? complain(why, "Out of memory.") : 0;
+
+	for (size_t i = 0; i < timeline.n_peaks; i++)
+		add_peak(&timeline, i, &causes[i], &table);
 	print_header(&timeline, json, filter, &note);
 	timeline_print_chart(&timeline, width, stdout);
 	putchar('\n');
 	columns[3].title = measure_info(timeline.measure)->column_title;
 	if (table_print(&table, screen_width(), stdout) < 0)
 		return complain(why, "Out of memory.");
-	print_next_step(&timeline, filter);
+	print_next_step(client, &timeline, filter);
 	return 0;
 }
 
@@ -204,19 +177,25 @@ int command_timeline(struct client *client, int argc, char **argv)
 {
 	static const struct usage usage = {
 		.command = "profctl timeline",
-		.synopsis = "[FILTER] [--since TIME] [--until TIME]",
+		.synopsis = "[FILE] [FILTER] [--since TIME] [--until TIME] [--format text|json]",
 		.summary = "Charts the CPU use or the waits of the last hour, and tells what caused each peak.",
 		.examples = "profctl timeline --since 12h\n"
 			    "profctl timeline --unit nginx --since yesterday\n",
 	};
 	struct filter filter = {};
+	bool is_json = false;
+	const struct opt_group groups[] = { { "Period", period_opts, &filter },
+					    { "Output", text_or_json_opts, &is_json },
+					    {} };
+	struct operands files = { .n_max = 1 };
 	struct complaint why;
 
-	if (query_options_parse(argc, argv, &usage, (struct opt_group[]){ { "Period", period_opts, &filter }, {} },
-				&filter, client) < 0)
+	if (query_options_parse_with_files(argc, argv, &usage, groups, &filter, client, &files) < 0)
 		return EXIT_USAGE;
+	if (query_open_file(client, &files) < 0)
+		return EXIT_FAILURE;
 	filter_choose_waits(&filter, BY_FUNCTION);
-	if (print_timeline(client, &filter, &why) < 0) {
+	if (print_timeline(client, &filter, is_json, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}

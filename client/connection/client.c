@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/socket-path.h"
+#include "common/text.h"
 
 static int set_socket(void *target, const char *value, struct complaint *why)
 {
@@ -83,4 +84,28 @@ int client_connect(const struct client *client, struct complaint *why)
 	if (connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0)
 		return explain_connect_failure(errno, path, why);
 	return TAKE_FD(fd);
+}
+
+bool client_lacks_service(const struct client *client)
+{
+	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address = { AF_UNIX, DEFAULT_SOCKET_PATH };
+
+	return streq(client->socket_path, DEFAULT_SOCKET_PATH) &&
+	       connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 &&
+	       (errno == ENOENT || errno == ECONNREFUSED);
+}
+
+char *client_format_options(const struct client *client, const struct filter *filter)
+{
+	_cleanup_free_ char *options = filter_format_options(filter), *text = NULL;
+	size_t size;
+	FILE *out = options ? open_memstream(&text, &size) : NULL;
+
+	if (!out)
+		return NULL;
+	if (client->file)
+		print_shell_option("", client->file, out);
+	fputs(options, out);
+	return fclose(out) == 0 ? text_escaped(text) : NULL;
 }

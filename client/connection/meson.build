@@ -1,7 +1,8 @@
 sources = files(
   'client.c',
   'exchange.c',
+  'private-daemon.c',
   'request.c',
 )
-uses = ['common']
+uses = ['client/analysis', 'common']
 libraries = []

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "client/analysis/hide.h"
 #include "client/connection/exchange.h"
 #include "common/pprof-decode.h"
 
@@ -97,16 +98,19 @@ static int explain_bad_profile(const struct client *client, int error, struct co
 /* NULL without memory. */
 static char *make_profile_target(const struct profile_request *wanted)
 {
-	char parameters[160], period[80] = "";
+	char parameters[240], period[80] = "", buckets[32] = "";
 
 	if (wanted->end_position != 0)
 		snprintf(period, sizeof(period), "&position=%" PRIu64 "-%" PRIu64, wanted->begin_position,
 			 wanted->end_position);
 	else if (wanted->session != 0)
 		snprintf(period, sizeof(period), "&closeup=%" PRIu64, wanted->session);
-	snprintf(parameters, sizeof(parameters), "detail=%s&last=%u&wait_ms=%u%s%s%s", detail_names[wanted->detail],
+	if (wanted->n_buckets_max != 0)
+		snprintf(buckets, sizeof(buckets), "&buckets=%u", wanted->n_buckets_max);
+	snprintf(parameters, sizeof(parameters), "detail=%s&last=%u&wait_ms=%u%s%s%s%s%s", detail_names[wanted->detail],
 		 wanted->span_s, wanted->wait_ms, wanted->is_brief ? "&brief=1" : "",
-		 wanted->has_no_stacks ? "&totals=1" : "", period);
+		 wanted->has_no_stacks ? "&totals=1" : "", wanted->tells_cpus_apart ? "&by_cpu=1" : "", buckets,
+		 period);
 	return make_target("/v1/profile", &wanted->filter, parameters);
 }
 
@@ -137,5 +141,29 @@ int request_profile(const struct client *client, const struct profile_request *w
 		profile_done(profile);
 		return explain_bad_profile(client, -r, why);
 	}
+	if (profile->coverage.has_no_duration)
+		profile->measure = measure_info(profile->measure)->total;
+	return profile_hide(profile, wanted->filter.hide, why);
+}
+
+int request_export(const struct client *client, const struct filter *filter, struct byte_vec *out,
+		   struct complaint *why)
+{
+	_cleanup_free_ char *target = make_target("/v1/export", filter, "");
+	_cleanup_(answer_done) struct answer answer = {};
+	int r;
+
+	if (!target)
+		return complain(why, "Out of memory.");
+	r = exchange_begin(client, &(struct exchange){ .method = "GET", .target = target }, &answer, why);
+	if (r < 0)
+		return r;
+	if (answer.length > PPROF_SIZE_MAX)
+		return complain_of_foreign_answer(client, why);
+	if (byte_vec_reserve(out, answer.length) < 0)
+		return complain(why, "Out of memory.");
+	if (fread(out->items + out->n, 1, answer.length, answer.body) != answer.length)
+		return complain_of_broken_answer(client, why);
+	out->n += answer.length;
 	return 0;
 }

@@ -35,9 +35,15 @@ struct profile_request {
 	void *userdata;
 
 	bool has_no_stacks; /* only the tasks' totals are wanted */
+	bool tells_cpus_apart;
+	unsigned n_buckets_max; /* unless 0, each stack's samples are also divided by time */
 };
 
 /* `profile` is the caller's to free, also after a failure. What it holds is dropped once an answer begins, and a
  * failure from then on leaves it empty. */
 int request_profile(const struct client *client, const struct profile_request *wanted, struct profile *profile,
 		    struct complaint *why);
+
+/* Appends a slice of history to `out`. */
+int request_export(const struct client *client, const struct filter *filter, struct byte_vec *out,
+		   struct complaint *why);

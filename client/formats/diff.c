@@ -8,6 +8,7 @@
 #include "client/formats/quantity.h"
 #include "client/terminal/table.h"
 #include "common/clock.h"
+#include "common/text.h"
 
 #define NOISE_MARK "~"
 #define UNDECIDED_MARK "?"
@@ -59,6 +60,8 @@ uint64_t diff_shared_ns(const struct diff *diff)
 {
 	const struct coverage *a = &diff->profiles[BEFORE].coverage, *b = &diff->profiles[AFTER].coverage;
 
+	if (diff->files[AFTER])
+		return 0;
 	return ns_minus(MIN(a->end_wall_ns, b->end_wall_ns), MAX(a->begin_wall_ns, b->begin_wall_ns));
 }
 
@@ -77,8 +80,14 @@ void print_diff_periods(const struct diff *diff, FILE *out)
 {
 	for (enum side side = BEFORE; side < N_SIDES; side++) {
 		const struct profile *profile = &diff->profiles[side];
+		_cleanup_free_ char *file = diff->files[side] ? text_escaped(diff->files[side]) : NULL;
+		const char *host = profile->coverage.host;
 
-		fprintf(out, "%-8s%s\n", side == BEFORE ? "Before:" : "After:", format_period(&profile->coverage).text);
+		fprintf(out, "%-8s", side == BEFORE ? "Before:" : "After:");
+		if (file)
+			fprintf(out, "%s%s%s%s", file, *host ? " from " : "", host,
+				profile->coverage.has_no_duration ? "" : ", ");
+		fprintf(out, "%s\n", profile->coverage.has_no_duration ? "" : format_period(&profile->coverage).text);
 		if (diff->edges[side].n_steps > 0)
 			fprintf(out, "        Whole steps add %s to the %s that were asked for.\n",
 				format_duration(profile_seconds(profile) - asked_seconds(profile)).text,
@@ -155,6 +164,7 @@ int format_diff_text(const void *what, FILE *out)
 		[BY_FUNCTION] = "FUNCTION", [BY_PROCESS] = "PROCESS", [BY_THREAD] = "THREAD",
 		[BY_IMAGE] = "IMAGE",       [BY_UNIT] = "UNIT",       [BY_CONTAINER] = "CONTAINER",
 		[BY_USER] = "USER",         [BY_LINE] = "LINE",       [BY_REASON] = "REASON",
+		[BY_CPU] = "CPU",           [BY_CGROUP] = "CGROUP",   [BY_PARENT] = "PARENTS",
 	};
 	const struct diff *diff = what;
 	const struct profile *profile = &diff->profiles[AFTER];

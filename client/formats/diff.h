@@ -10,6 +10,7 @@ struct diff {
 	struct profile profiles[N_SIDES]; /* both cover some time */
 	struct edges edges[N_SIDES];      /* their steps are among `edge_steps` and `profiles` */
 	struct profile edge_steps[N_SIDES][2];
+	const char *files[N_SIDES]; /* NULL unless each side has its own */
 	enum grouping grouping;
 	char wait_note[WAIT_NOTE_SIZE]; /* a line on waits that the profiles lack, or "" */
 	size_t max_rows, width;         /* a width of 0 cuts nothing */

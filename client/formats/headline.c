@@ -22,6 +22,8 @@ struct headline headline_of(const struct profile *profile)
 
 	snprintf(headline.span, sizeof(headline.span), "%s %s", span_words(coverage),
 		 format_duration((double)coverage->duration_ns / NS_PER_S).text);
+	if (coverage->has_no_duration)
+		STRING_SET(headline.span, "The file");
 	snprintf(headline.load, sizeof(headline.load), "%s %s, %s of %s", load.text,
 		 measure_info(profile->measure)->load_unit, format_samples(totals.samples).text,
 		 profile_string(profile, profile->event));
@@ -39,13 +41,19 @@ struct headline headline_of(const struct profile *profile)
 void print_headline(const struct profile *profile, const struct filter *filter, enum grouping grouping,
 		    const char *wait_note, FILE *out)
 {
+	const struct profile_task *process = profile_only_process(profile);
 	struct headline headline = headline_of(profile);
 
-	if (filter_has_period(filter) && !coverage_is_recording(&profile->coverage))
+	if ((filter_has_period(filter) || profile->coverage.is_saved) && !coverage_is_recording(&profile->coverage))
 		fprintf(out, "Period: %s\n", format_period(&profile->coverage).text);
 	fprintf(out, "%s: %s\n%s\n", headline.span, headline.load, headline.quality);
 	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES | (grouping == BY_THREAD ? MERGED_THREADS : 0),
 			   "", out);
 	print_map_caveat(profile, "", out);
+	if (process && process->parents != 0 && (grouping == BY_PROCESS || !filter_selects_all(filter)))
+		fprintf(out, "Parents: %s\n", profile_string(profile, process->parents));
+	if (profile_is_too_small(profile))
+		fprintf(out, "These are too few samples to judge by.%s\n",
+			profile->coverage.is_saved ? "" : " Ask about a longer period, or use 'profctl record'.");
 	fprintf(out, "%s%s\n", wait_note, *wait_note ? "\n" : "");
 }

@@ -1,9 +1,10 @@
-/* docs/formats.md describes both shapes. A profile is written entry by entry, since a tree of it all would be large. */
+/* docs/formats.md describes the shapes. A profile is written entry by entry, since a tree of it all would be large. */
 
 #include <inttypes.h>
 
 #include "client/formats/diff.h"
 #include "client/formats/format.h"
+#include "client/formats/ranking-table.h"
 #include "common/clock.h"
 
 #define SHAPE_VERSION 1
@@ -68,14 +69,15 @@ static json_t *describe_thread(const struct profile *profile, size_t index)
 {
 	const struct profile_task *task = &profile->tasks.items[index];
 
-	return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "pid", number_or_null(task->pid), "tid",
-			 number_or_null(task->tid), "process", string_or_null(profile, task->process_name), "thread",
-			 string_or_null(profile, task->thread_name), "executable",
-			 string_or_null(profile, task->executable), "command_line",
-			 string_or_null(profile, task->command_line), "unit", string_or_null(profile, task->unit),
-			 "container", string_or_null(profile, task->container), "wait",
-			 string_or_null(profile, task->wait), "uid",
-			 task->uid ? json_integer(strtoll(profile_string(profile, task->uid), NULL, 10)) : json_null());
+	return json_pack(
+		"{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "cgroup",
+		string_or_null(profile, task->cgroup), "parents", string_or_null(profile, task->parents), "pid",
+		number_or_null(task->pid), "tid", number_or_null(task->tid), "process",
+		string_or_null(profile, task->process_name), "thread", string_or_null(profile, task->thread_name),
+		"executable", string_or_null(profile, task->executable), "command_line",
+		string_or_null(profile, task->command_line), "unit", string_or_null(profile, task->unit), "container",
+		string_or_null(profile, task->container), "wait", string_or_null(profile, task->wait), "uid",
+		task->uid ? json_integer(strtoll(profile_string(profile, task->uid), NULL, 10)) : json_null());
 }
 
 static json_t *describe_stack(const struct profile *profile, size_t index)
@@ -199,4 +201,68 @@ int format_diff_json(const void *what, FILE *out)
 	r = print_json(TAKE_PTR(json), JSON_INDENT(2), out);
 	fputc('\n', out);
 	return r;
+}
+
+int print_json_document(json_t *json, FILE *out)
+{
+	int r = print_json(json, JSON_INDENT(2) | DIGITS, out);
+
+	fputc('\n', out);
+	return r;
+}
+
+static json_t *describe_row_code(const struct profile *profile, enum grouping grouping, const struct ranked_row *row)
+{
+	const struct profile_function *function = &profile->functions.items[row->function];
+	const char *image = function_image_path(profile, function);
+
+	if (grouping == BY_IMAGE)
+		return json_pack("{s:s}", "name", image);
+	return json_pack("{s:s, s:s, s:b, s:o, s:o}", "name", profile_string(profile, function->name), "image", image,
+			 "inlined", function->inlined, "file", string_or_null(profile, function->file), "line",
+			 number_or_null(grouping == BY_LINE ? row->line : 0));
+}
+
+static json_t *describe_row(const struct profile *profile, enum grouping grouping, const struct ranked_row *row)
+{
+	const struct profile_task *task = &profile->tasks.items[row->task];
+	double scale = measure_info(profile->measure)->scale;
+	bool is_one_process = row->n_processes == 1 && !row->has_merged_processes;
+	bool is_of_task = grouping == BY_PROCESS || grouping == BY_THREAD;
+	json_t *json = grouping_is_by_code(grouping) ? describe_row_code(profile, grouping, row)
+						     : json_pack("{s:s}", "name", task_label(profile, grouping, task));
+
+	json_object_update_new(
+		json, json_pack("{s:f, s:f, s:I, s:I, s:I}", "self", profile_rate(profile, row->self) / scale, "total",
+				profile_rate(profile, row->total) / scale, "self_weight", (json_int_t)row->self,
+				"total_weight", (json_int_t)row->total, "processes", (json_int_t)row->n_processes));
+	if (is_of_task || grouping_is_by_code(grouping))
+		json_object_update_new(json,
+				       json_pack("{s:o, s:o}", "process", string_or_null(profile, task->process_name),
+						 "pid", number_or_null(is_one_process ? task->pid : 0)));
+	if (is_of_task)
+		json_object_update_new(json, json_pack("{s:o, s:o, s:o, s:o}", "tid",
+						       number_or_null(grouping == BY_THREAD ? task->tid : 0), "unit",
+						       string_or_null(profile, task->unit), "command_line",
+						       string_or_null(profile, task->command_line), "parents",
+						       string_or_null(profile, task->parents)));
+	return json;
+}
+
+int format_ranking_json(const struct profile *profile, struct ranking_choice choice, FILE *out)
+{
+	_cleanup_(ranking_done) struct ranking ranking = {};
+	json_t *json, *rows;
+	uint64_t whole;
+
+	if (rank_for_display(profile, choice, &ranking, &whole) < 0)
+		return -ENOMEM;
+	rows = json_array();
+	VEC_FOREACH(row, &ranking)
+		json_array_append_new(rows, describe_row(profile, choice.grouping, row));
+	json = describe_event(profile);
+	json_object_update_new(json, describe_period(profile));
+	json_object_update_new(json, json_pack("{s:s, s:b, s:o}", "by", grouping_names[choice.grouping],
+					       "too_few_samples", profile_is_too_small(profile), "rows", rows));
+	return print_json_document(json, out);
 }

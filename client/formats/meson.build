@@ -10,6 +10,7 @@ sources = files(
   'pprof.c',
   'quantity.c',
   'ranking-table.c',
+  'report.c',
   'subject.c',
   'text.c',
   'timeline-chart.c',

@@ -65,6 +65,10 @@ int output_choose_format(struct output *output)
 	if (!output->format && endswith(path, ".svg"))
 		return log_error_errno(EINVAL,
 				       "profctl cannot write .svg files. For a flame graph, end the name in .html.");
+	if (!output->format && endswith(path, ".profd"))
+		return log_error_errno(EINVAL,
+				       "A .profd file is a part of history, which 'profctl export' writes. Here, end "
+				       "the name in " FORMAT_EXTENSIONS ".");
 	if (!output->format)
 		output->format = format_of(path);
 	if (output->format->is_binary && !output->path && isatty(STDOUT_FILENO))

@@ -48,6 +48,8 @@ struct time_text format_period(const struct coverage *coverage)
 	char remark[64] = "";
 	struct time_text out;
 
+	if (coverage->has_no_duration)
+		return (struct time_text){ "not known" };
 	if (coverage_is_recording(coverage)) {
 		snprintf(out.text, sizeof(out.text), "the recording (%s)",
 			 format_duration(coverage_recorded_seconds(coverage)).text);
@@ -75,6 +77,15 @@ struct time_text format_period_options(uint64_t begin_wall_ns, uint64_t end_wall
 
 	snprintf(out.text, sizeof(out.text), "--since %.40s --until %.40s", format_unambiguous(begin_wall_ns).text,
 		 format_unambiguous(end_wall_ns + NS_PER_S - 1).text);
+	return out;
+}
+
+struct time_text format_range_option(uint64_t begin_wall_ns, uint64_t end_wall_ns)
+{
+	struct time_text out;
+
+	snprintf(out.text, sizeof(out.text), "%.40s..%.40s", format_unambiguous(begin_wall_ns).text,
+		 format_unambiguous(end_wall_ns).text);
 	return out;
 }
 
@@ -130,12 +141,17 @@ void print_period_notes(const struct coverage *coverage, const struct filter *fi
 		selected |= MERGED_PROCESSES;
 	merged = coverage->merged & (shown | selected);
 
-	if (coverage->is_restricted)
+	if (*coverage->selection)
+		fprintf(out, "%sThe file was exported with %s.\n", prefix, coverage->selection);
+	if (coverage->is_restricted && coverage->is_saved)
+		fprintf(out, "%sThe file has only one user's processes, without the kernel's functions.\n", prefix);
+	else if (coverage->is_restricted)
 		fprintf(out, "%sOnly your own processes are shown, without the kernel's functions.\n", prefix);
 	if (*coverage->problem)
 		fprintf(out, "%sThe history on disk is left out: %s.\n", prefix, coverage->problem);
 	else if (coverage->oldest_wall_ns != 0 && filter_has_period(filter))
-		fprintf(out, "%sHistory begins at %s.\n", prefix, format_moment(coverage->oldest_wall_ns).text);
+		fprintf(out, "%s%s begins at %s.\n", prefix, coverage->is_saved ? "The file" : "History",
+			format_moment(coverage->oldest_wall_ns).text);
 	if (coverage->is_repeated)
 		fprintf(out,
 			"%sThe clock was set back, so that time came twice. For the first, count back, as in '2h "

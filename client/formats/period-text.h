@@ -21,6 +21,9 @@ struct time_text format_period(const struct coverage *coverage);
 /* The options that select just that period, whatever daylight saving has done. */
 struct time_text format_period_options(uint64_t begin_wall_ns, uint64_t end_wall_ns);
 
+/* The same as FROM..TO. */
+struct time_text format_range_option(uint64_t begin_wall_ns, uint64_t end_wall_ns);
+
 /* A line for each thing that the reader should know: gaps, and what is left out or merged. `shown` has the MERGED_ bits
  * of what the output would tell apart. */
 void print_period_notes(const struct coverage *coverage, const struct filter *filter, unsigned shown,

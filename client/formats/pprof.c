@@ -4,6 +4,7 @@
 #include "client/analysis/extract.h"
 #include "client/formats/format.h"
 #include "client/formats/period-text.h"
+#include "common/pprof-fields.h"
 #include "common/pprof.h"
 
 /* Added to the window's size, this asks zlib for gzip's framing. */
@@ -28,12 +29,25 @@ int gzip(const struct byte_vec *bytes, struct byte_vec *out)
 	return r;
 }
 
+/* NULL without memory. */
+static char *list_notes(const struct profile *profile, const struct filter *filter)
+{
+	_cleanup_free_ char *of_period = profile_notes(profile, filter, MERGED_PROCESSES | MERGED_THREADS);
+	const struct coverage *coverage = &profile->coverage;
+	char *notes;
+
+	if (!of_period || asprintf(&notes, "%s%s%s\n%s", of_period, *coverage->host ? PPROF_HOST_NOTE : "",
+				   coverage->host, coverage->is_whole_run ? PPROF_WHOLE_RUN_NOTE : "") < 0)
+		return NULL;
+	return notes;
+}
+
 int format_pprof(const struct profile *profile, const struct filter *filter, FILE *out)
 {
 	struct extraction all = { .stacks = profile->stacks.items,
 				  .n_stacks = profile->stacks.n,
 				  .tasks = TASKS_BY_NAME_AND_ID };
-	_cleanup_free_ char *notes = profile_notes(profile, filter, MERGED_PROCESSES | MERGED_THREADS);
+	_cleanup_free_ char *notes = list_notes(profile, filter);
 	_cleanup_(byte_vec_done) struct byte_vec plain = {}, packed = {};
 	_cleanup_(profile_done) struct profile shown = {};
 

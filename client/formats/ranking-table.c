@@ -16,6 +16,9 @@ static const struct column layouts[][TABLE_COLUMNS_MAX] = {
 	[BY_CONTAINER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "CONTAINER", false } },
 	[BY_USER] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "USER", false } },
 	[BY_REASON] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "REASON", false } },
+	[BY_CPU] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "CPU", false } },
+	[BY_CGROUP] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "CGROUP", false } },
+	[BY_PARENT] = { { "", true }, { "SHARE", true }, { "PIDS", true }, { "PARENTS", false } },
 	[BY_LINE] = { { "", true },
 		      { "SELF", true },
 		      { "TOTAL", true },
@@ -39,6 +42,8 @@ static void add_process(struct table *table, const struct profile *profile, cons
 		table_add(table, "%s (many pids)", profile_string(profile, task->process_name));
 	else if (row->n_processes > 1)
 		table_add(table, "%s (%u pids)", profile_string(profile, task->process_name), row->n_processes);
+	else if (task->pid == 0 && profile->coverage.is_saved)
+		table_add(table, "%s", profile_string(profile, task->process_name));
 	else
 		table_add(table, "%s[%u]", profile_string(profile, task->process_name), task->pid);
 }
@@ -103,11 +108,14 @@ void ranking_add_row(struct table *table, const struct profile *profile, enum gr
 	case BY_CONTAINER:
 	case BY_USER:
 	case BY_REASON:
+	case BY_CPU:
+	case BY_CGROUP:
+	case BY_PARENT:
 		table_add(table, "%u%s", row->n_processes, row->has_merged_processes ? "+" : "");
 		table_add(table, "%s", task_label(profile, grouping, task));
 		return;
 	case BY_PROCESS:
-		add_id(table, task->pid, row->has_merged_processes);
+		add_id(table, task->pid, row->has_merged_processes || (task->pid == 0 && profile->coverage.is_saved));
 		table_add(table, "%s", profile_string(profile, task->process_name));
 		add_command(table, profile, task);
 		return;
@@ -115,19 +123,34 @@ void ranking_add_row(struct table *table, const struct profile *profile, enum gr
 	add_process(table, profile, row);
 }
 
-int print_ranking(const struct profile *profile, enum grouping grouping, size_t max_rows, size_t width, FILE *out)
+int rank_for_display(const struct profile *profile, struct ranking_choice choice, struct ranking *out,
+		     uint64_t *ret_whole)
+{
+	if (profile_rank(profile, choice.grouping, out) < 0)
+		return -ENOMEM;
+	*ret_whole = 0;
+	VEC_FOREACH(row, out)
+		*ret_whole += row->self;
+	/* Among a handful of samples, every caller up to main would have a row. */
+	if (profile_is_too_small(profile) && !choice.is_by_total)
+		out->n = VEC_PARTITION(row, out, row->self > 0);
+	if (choice.is_by_total)
+		ranking_sort_by_total(out);
+	out->n = MIN(out->n, choice.max_rows);
+	return 0;
+}
+
+int print_ranking(const struct profile *profile, struct ranking_choice choice, size_t width, FILE *out)
 {
 	struct column columns[TABLE_COLUMNS_MAX];
 	_cleanup_(table_done) struct table table = { .columns = columns };
 	_cleanup_(ranking_done) struct ranking ranking = {};
-	uint64_t whole = 0;
+	uint64_t whole;
 
-	ranking_columns(profile, grouping, columns);
-	if (profile_rank(profile, grouping, &ranking) < 0)
+	ranking_columns(profile, choice.grouping, columns);
+	if (rank_for_display(profile, choice, &ranking, &whole) < 0)
 		return -ENOMEM;
 	VEC_FOREACH(row, &ranking)
-		whole += row->self;
-	for (size_t i = 0; i < MIN(ranking.n, max_rows); i++)
-		ranking_add_row(&table, profile, grouping, &ranking.items[i], whole);
+		ranking_add_row(&table, profile, choice.grouping, row, whole);
 	return table_print(&table, width, out);
 }

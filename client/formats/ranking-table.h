@@ -12,4 +12,8 @@ void ranking_add_row(struct table *table, const struct profile *profile, enum gr
 void ranking_add_function(struct table *table, const struct profile *profile, const struct profile_function *function);
 
 /* `width` is as for table_print(). */
-int print_ranking(const struct profile *profile, enum grouping grouping, size_t max_rows, size_t width, FILE *out);
+int print_ranking(const struct profile *profile, struct ranking_choice choice, size_t width, FILE *out);
+
+/* The rows that such a table has, and the weight that their shares are of. */
+int rank_for_display(const struct profile *profile, struct ranking_choice choice, struct ranking *out,
+		     uint64_t *ret_whole);

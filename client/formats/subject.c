@@ -40,55 +40,13 @@ char *subject_of(const struct filter *filter)
 	print_name("container", filter->container, out);
 	print_ids("user", &(struct id_list){ { filter->uid }, filter->has_uid }, out);
 	print_name("CPU", filter->has_cpus ? cpuset_format(&filter->cpus).text : "", out);
+	print_name("stacks with", filter->focus, out);
+	print_name("stacks without", filter->ignore, out);
+	print_name("hiding", filter->hide, out);
 	if (filter->waits != 0 && filter->waits != WAITS_ALL)
 		print_name("waits for", wait_reasons_format(filter->waits).text, out);
 	if (fclose(out) != 0)
 		return NULL;
 	text[first] = (char)toupper(text[first]);
 	return text_escaped(text + first);
-}
-
-static void print_id_option(const char *option, const struct id_list *list, FILE *out)
-{
-	for (size_t i = 0; i < list->n; i++)
-		fprintf(out, "%s%s%u", i == 0 ? option : "", i == 0 ? " " : ",", list->ids[i]);
-}
-
-static void print_name_option(const char *option, const char *name, FILE *out)
-{
-	static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@%_+:,./-";
-
-	if (!*name)
-		return;
-	if (name[strspn(name, plain)] == '\0') {
-		fprintf(out, "%s %s", option, name);
-		return;
-	}
-	fprintf(out, "%s '", option);
-	for (; *name; name++)
-		fprintf(out, *name == '\'' ? "'\\''" : "%c", *name);
-	fputc('\'', out);
-}
-
-char *options_of(const struct filter *filter)
-{
-	_cleanup_free_ char *text = NULL;
-	size_t size;
-	FILE *out = open_memstream(&text, &size);
-
-	if (!out)
-		return NULL;
-	print_id_option(" --pid", &filter->pids, out);
-	if (filter->children)
-		fputs(" --children", out);
-	print_id_option(" --tid", &filter->tids, out);
-	print_name_option(" --comm", filter->comm, out);
-	print_name_option(" --unit", filter->unit, out);
-	print_name_option(" --cgroup", filter->cgroup, out);
-	print_name_option(" --container", filter->container, out);
-	print_id_option(" --user", &(struct id_list){ { filter->uid }, filter->has_uid }, out);
-	print_name_option(" --cpu", filter->has_cpus ? cpuset_format(&filter->cpus).text : "", out);
-	if (fclose(out) != 0)
-		return NULL;
-	return TAKE_PTR(text);
 }

@@ -5,7 +5,3 @@
 
 /* Such as "All processes" or "Unit nginx, CPU 0-3", safe to show. Allocated; NULL without memory. */
 char *subject_of(const struct filter *filter);
-
-/* The options that select the same threads, each after a space and quoted for a shell. Allocated; NULL without memory.
- */
-char *options_of(const struct filter *filter);

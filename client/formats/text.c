@@ -5,6 +5,7 @@
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
 #include "client/formats/ranking-table.h"
+#include "client/formats/subject.h"
 
 #define PROCESS_ROWS 10
 #define FUNCTION_ROWS 30
@@ -17,15 +18,24 @@ static void print_header(const struct profile *profile, const struct filter *fil
 	double due = profile_samples_due(profile);
 	struct totals totals = profile_totals(profile);
 	const struct measure_info *measure = measure_info(profile->measure);
+	const struct profile_task *process = profile_only_process(profile);
+	_cleanup_free_ char *subject = subject_of(filter);
 	char amount_label[32];
 
 	fprintf(out, "Period:     %s\n", format_period(&profile->coverage).text);
 	print_period_notes(&profile->coverage, filter, MERGED_PROCESSES, "            ", out);
 	print_map_caveat(profile, "            ", out);
-	fprintf(out, "Samples:    %" PRIu64 " of %s\n", totals.samples, profile_string(profile, profile->event));
+	fprintf(out, "Host:       %s\n", *profile->coverage.host ? profile->coverage.host : "not known");
+	fprintf(out, "Filter:     %s\n", subject ?: "");
+	if (process && process->parents != 0)
+		fprintf(out, "Parents:    %s\n", profile_string(profile, process->parents));
+	fprintf(out, "Samples:    %" PRIu64 " of %s%s\n", totals.samples, profile_string(profile, profile->event),
+		profile_is_too_small(profile) ? ", which are too few to judge by" : "");
 	snprintf(amount_label, sizeof(amount_label), "%s:", measure->amount_title);
-	fprintf(out, "%-11s %s (%s %s)\n", amount_label, format_amount(profile->measure, totals.weight).text,
-		format_rate_of(profile, totals.weight).text, measure->mean_unit);
+	fprintf(out, "%-11s %s", amount_label, format_amount(profile->measure, totals.weight).text);
+	if (!measure->is_total)
+		fprintf(out, " (%s %s)", format_rate_of(profile, totals.weight).text, measure->mean_unit);
+	fputc('\n', out);
 	fprintf(out, "Lost:       %s of all samples in the period\n",
 		format_share((double)profile->samples_lost, due).text);
 	if (profile->samples_throttled > 0)
@@ -105,14 +115,14 @@ int format_text(const struct profile *profile, const struct filter *filter, FILE
 	print_header(profile, filter, out);
 	if (has_waits) {
 		fputs("\nReasons\n", out);
-		if (print_ranking(profile, BY_REASON, SIZE_MAX, 0, out) < 0)
+		if (print_ranking(profile, (struct ranking_choice){ BY_REASON, .max_rows = SIZE_MAX }, 0, out) < 0)
 			return -ENOMEM;
 	}
 	fputs(has_waits ? "\nProcesses\n" : "\nBusiest processes\n", out);
-	if (print_ranking(profile, BY_PROCESS, PROCESS_ROWS, 0, out) < 0)
+	if (print_ranking(profile, (struct ranking_choice){ BY_PROCESS, .max_rows = PROCESS_ROWS }, 0, out) < 0)
 		return -ENOMEM;
 	fputs(has_waits ? "\nFunctions\n" : "\nHottest functions\n", out);
-	if (print_ranking(profile, BY_FUNCTION, FUNCTION_ROWS, 0, out) < 0)
+	if (print_ranking(profile, (struct ranking_choice){ BY_FUNCTION, .max_rows = FUNCTION_ROWS }, 0, out) < 0)
 		return -ENOMEM;
 	return print_tree(profile, out);
 }

@@ -88,7 +88,7 @@ static void print_peak_numbers(const struct chart *chart)
 	const struct timeline *timeline = chart->timeline;
 	int column = fprintf(chart->out, "%*s", CHART_MARGIN - 2, measure_info(timeline->measure)->axis_title);
 
-	for (size_t i = 0; i < timeline->n_peaks && timeline->peaks[i].usual != SIZE_MAX; i++)
+	for (size_t i = 0; i < timeline->n_peaks && timeline->peaks[i].stands_out; i++)
 		column += fprintf(
 			chart->out, "%*zu",
 			(int)(CHART_MARGIN + timeline->peaks[i].top * chart->bar_width + (chart->bar_width + 1) / 2) -

@@ -1,6 +1,9 @@
 sources = files(
   'dump-output.c',
+  'inquest.c',
+  'nearest-names.c',
   'no-samples.c',
+  'peak-causes.c',
   'pending.c',
   'progress.c',
   'query.c',

@@ -5,6 +5,7 @@
 
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
+#include "client/query/nearest-names.h"
 
 #define SIGHTINGS_TOLD 3
 
@@ -131,6 +132,8 @@ static void explain_filter(const struct inquiry *inquiry, struct complaint *why)
 		grouping = "user";
 	else if (*filter->unit || *filter->cgroup)
 		grouping = "unit";
+	else if (filter_selects_stacks(filter) && !*filter->comm)
+		grouping = "function";
 	complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.", inquiry->period,
 		      grouping);
 	if (filter->has_cpus && inquiry->is_recording)
@@ -154,6 +157,8 @@ static void explain(const struct inquiry *inquiry, const struct coverage *covera
 		 !samples_any_of(inquiry->status, &filter->cpus))
 		complaint_set(why, "profd does not sample CPU %s. 'profctl status' lists those that it does.",
 			      cpuset_format(&filter->cpus).text);
+	else if (suggest_names(inquiry->client, filter, coverage, inquiry->period, why))
+		return;
 	else if (filter_has_waits(filter) && filter->waits != 0 && filter->waits != WAITS_ALL)
 		complaint_set(why, "No visit %s has found such a wait.", inquiry->period);
 	else if (has_one_id && selects_only_ids)
@@ -197,7 +202,9 @@ void explain_no_samples(const struct client *client, const struct filter *filter
 		client, filter, NULL, coverage_is_recording(coverage), !coverage->ends_now, "in the recording"
 	};
 
-	if (inquiry.is_recording && filter_has_period(filter))
+	if (client->file && !filter_has_period(filter))
+		STRING_SET(inquiry.period, "in the file");
+	else if (inquiry.is_recording && filter_has_period(filter))
 		STRING_SET(inquiry.period, "in that part of the recording");
 	else if (!inquiry.is_recording && inquiry.is_past)
 		snprintf(inquiry.period, sizeof(inquiry.period), "from %s",

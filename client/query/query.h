@@ -7,17 +7,22 @@
 #define DUMP_SPAN_S 300
 #define DUMP_NAMES_WAIT_MS 5000
 
-struct ranking_choice {
-	enum grouping grouping;
-	uint64_t max_rows; /* 0 unless it is given */
-};
-
 /* Their target is a struct ranking_choice. */
 extern const struct opt ranking_opts[];
 
 /* Parses the command's own options, the filter and the client's. Returns as options_parse() does. */
 int query_options_parse(int argc, char **argv, const struct usage *usage, const struct opt_group *own_groups,
 			struct filter *filter, struct client *client);
+
+/* The same for a command that takes files. Returns 0 or -EINVAL. */
+int query_options_parse_with_files(int argc, char **argv, const struct usage *usage, const struct opt_group *own_groups,
+				   struct filter *filter, struct client *client, struct operands *files);
+
+/* Has a private daemon answer from the file, if one was given. It logs its failures. */
+int query_open_file(struct client *client, const struct operands *files);
+
+/* Its target is a bool, which is set for JSON. */
+extern const struct opt text_or_json_opts[];
 
 /* Like request_profile(), but an empty answer is -ENODATA, and the complaint tells why it is empty. */
 int request_samples(const struct client *client, const struct profile_request *request, struct profile *profile,

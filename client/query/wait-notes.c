@@ -4,9 +4,7 @@
 
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
-#include "client/formats/subject.h"
 #include "common/clock.h"
-#include "common/text.h"
 
 #define WAITS_HELD_UP (WAITS_ALL & ~WAITS_BY_CHOICE)
 
@@ -144,39 +142,27 @@ static const struct service_wait *find_largest(const struct survey *survey, uint
 	return largest;
 }
 
-static const char *words_for(enum wait_reason reason)
-{
-	static const char *const words[N_WAIT_REASONS] = {
-		[WAIT_CPU] = "waiting for a CPU",     [WAIT_THROTTLED] = "throttled by a CPU quota",
-		[WAIT_DISK] = "waiting for the disk", [WAIT_MEMORY] = "waiting for memory",
-		[WAIT_LOCK] = "waiting for a lock",   [WAIT_NETWORK] = "waiting for the network",
-		[WAIT_PIPE] = "waiting for a pipe",   [WAIT_CHILD] = "waiting for a child",
-		[WAIT_STOPPED] = "stopped",
-	};
-
-	return words[reason] ?: "waiting";
-}
-
 /* `command` and `period` go around the filter's options. */
-static struct wait_note point_to(const struct survey *survey, const struct service_wait *wait, struct filter filter,
-				 const char *command, const char *period)
+static struct wait_note point_to(const struct client *client, const struct survey *survey,
+				 const struct service_wait *wait, struct filter filter, const char *command,
+				 const char *period)
 {
 	const char *name = strtab_get(&survey->names, wait->name);
-	_cleanup_free_ char *options = NULL, *shown = NULL;
+	_cleanup_free_ char *shown = NULL;
 	struct wait_note note = {};
 	char before[48] = "";
 
 	if (filter_selects_all(&filter))
 		string_set(wait->is_unit ? filter.unit : filter.comm, sizeof(filter.unit), name);
-	options = options_of(&filter);
-	shown = options ? text_escaped(options) : NULL;
+	shown = client_format_options(client, &filter);
 	if (!shown)
 		return note;
 	if (survey->seconds[BEFORE] > 0)
 		snprintf(before, sizeof(before), ", and %.1f before", wait->threads[BEFORE]);
 	snprintf(note.text, sizeof(note.text), "%s had %.1f threads %s%s. See: profctl %s --event wait%s%s%s", name,
-		 wait->threads[AFTER], words_for(wait->reason), before, command, shown, *period ? " " : "", period);
-	snprintf(note.brief, sizeof(note.brief), "e: %.1f %s", wait->threads[AFTER], words_for(wait->reason));
+		 wait->threads[AFTER], wait_reason_words(wait->reason), before, command, shown, *period ? " " : "",
+		 period);
+	snprintf(note.brief, sizeof(note.brief), "e: %.1f %s", wait->threads[AFTER], wait_reason_words(wait->reason));
 	return note;
 }
 
@@ -195,7 +181,7 @@ struct wait_note request_wait_note(const struct client *client, const struct pro
 	wait = find_largest(&survey, waits, false);
 	if (!wait)
 		return (struct wait_note){};
-	return point_to(&survey, wait, request->filter, "top",
+	return point_to(client, &survey, wait, request->filter, "top",
 			filter_has_period(&request->filter)
 				? format_period_options(coverage->begin_wall_ns, coverage->end_wall_ns).text
 				: "");
@@ -228,6 +214,6 @@ struct wait_note request_wait_change_note(const struct client *client, const str
 		       ?: find_largest(&survey, waits_worth_telling(&filters[AFTER]), false);
 	if (!wait)
 		return (struct wait_note){};
-	return point_to(&survey, wait, filters[AFTER], "diff",
+	return point_to(client, &survey, wait, filters[AFTER], "diff",
 			format_side_options(&profiles[BEFORE].coverage, &profiles[AFTER].coverage).text);
 }

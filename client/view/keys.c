@@ -162,7 +162,7 @@ static void pause_or_resume(struct view *view)
 	if (view->window.end_ns != 0) {
 		view->window.end_ns = 0;
 		note_window_moved(view);
-	} else if (!view->window.is_recording && !view->is_loading) {
+	} else if (!view->window.is_saved && !view->is_loading) {
 		window_fix(&view->window, (struct time_range){ shown->begin_wall_ns, shown->end_wall_ns });
 		view->window.span_ns = span_ns;
 		view->is_paused = true;

@@ -44,7 +44,7 @@ static void loop_done(struct loop *loop)
 
 static void note_present(struct view *view)
 {
-	if (!view->window.is_recording)
+	if (!view->window.is_saved)
 		view->window.present_ns = clock_ns(CLOCK_REALTIME);
 }
 
@@ -73,7 +73,10 @@ static void follow_snapshot(struct view *view)
 	window->is_recording = coverage_is_recording(coverage) && snapshot->timeline.coverage.duration_ns > 0;
 	if (window->is_recording)
 		window->present_ns = snapshot->timeline.coverage.duration_ns;
-	if (window->is_as_asked && (window->is_recording || view->asked.filter.since.kind == MOMENT_WALL))
+	else if (coverage->is_saved)
+		window->present_ns = snapshot->timeline.coverage.end_wall_ns ?: coverage->end_wall_ns;
+	window->is_saved = window->is_recording || coverage->is_saved;
+	if (window->is_as_asked && (window->is_saved || view->asked.filter.since.kind == MOMENT_WALL))
 		window->span_ns = MAX(coverage->duration_ns, NS_PER_S);
 }
 
@@ -82,7 +85,7 @@ static int accept_snapshot(struct loop *loop, struct snapshot *snapshot)
 {
 	struct view *view = &loop->view;
 	bool has_failed = snapshot->error < 0 && snapshot->error != -ENODATA;
-	bool is_settled = view->window.end_ns != 0 || view->window.is_recording;
+	bool is_settled = view->window.end_ns != 0 || view->window.is_saved;
 	/* It was on its way when the user paused or moved on. */
 	bool is_stale = view->has_window_moved || (view->is_paused && view->has_rows);
 	uint64_t pause_ns =

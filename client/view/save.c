@@ -31,7 +31,7 @@ static int write_listing(const void *what, FILE *out)
 static int fetch_more_detail(struct view *view, struct profile_request *request, struct profile *ret)
 {
 	const struct coverage *shown = &view->snapshot->profile.coverage;
-	const struct client client = { view->client->socket_path, view->signal_fd };
+	const struct client client = { .socket_path = view->client->socket_path, .interrupt_fd = view->signal_fd };
 	struct complaint why;
 
 	if (!coverage_is_recording(shown) && shown->begin_wall_ns < shown->end_wall_ns) {

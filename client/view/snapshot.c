@@ -21,7 +21,7 @@ static void fetch_timeline(struct snapshot *snapshot)
 	struct complaint ignored;
 	char parameters[32];
 
-	if (coverage_is_recording(&snapshot->profile.coverage))
+	if (coverage_is_recording(&snapshot->profile.coverage) || snapshot->profile.coverage.is_saved)
 		snapshot->surroundings.since = snapshot->surroundings.until = (struct moment){};
 	snprintf(parameters, sizeof(parameters), "buckets=%u", snapshot->n_buckets);
 	if (request_filtered_json(&snapshot->client, "/v1/timeline", &snapshot->surroundings, parameters, &json,

@@ -8,7 +8,8 @@ struct window {
 	uint64_t span_ns;
 	uint64_t end_ns;     /* 0 while it follows the present */
 	uint64_t present_ns; /* the caller keeps it current */
-	bool is_recording;   /* whose present is its end */
+	bool is_saved;       /* it is over a file, whose present is its end */
+	bool is_recording;   /* such a file without dates */
 	bool is_as_asked;    /* the command's own period still holds */
 };
 

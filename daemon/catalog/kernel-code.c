@@ -87,8 +87,9 @@ int kernel_code_init(struct kernel_code *kernel, const struct catalog_context *c
 	if (context->is_same_kernel)
 		return open_kallsyms(kernel);
 
-	log_notice("The recording is of another kernel (%s), so kernel and vDSO frames have no names.",
-		   context->origin.kernel_release);
+	if (!context->origin.has_names)
+		log_notice("The recording is of another kernel (%s), so kernel and vDSO frames have no names.",
+			   context->origin.kernel_release);
 	dso_set_stalled(kernel->dso, JOB_NAME, true);
 	return 0;
 }

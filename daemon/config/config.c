@@ -277,8 +277,7 @@ static const struct opt opts[] = {
 	  set_wait_budget },
 	{ "memory-budget", 0, "SIZE", "Drop caches above this much memory (256M, and 2M a CPU)", set_memory_budget },
 	{ "debuginfod", 0, "URLS", "Fetch missing debug files from these servers", set_debuginfod_urls },
-	{ "replay", 0, "PERF.DATA", "Read a recording (- for a pipe) instead of the kernel, then serve it",
-	  set_replay },
+	{ "replay", 0, "FILE", "Serve perf.data (- for a pipe) or a saved profile, and sample nothing", set_replay },
 	{ "check", 0, NULL, "Tell whether this machine and configuration will work, and exit", set_check },
 	{},
 };

@@ -65,7 +65,7 @@ static void apply_fork(struct machine *machine, const struct record *record)
 		return;
 	if (parent && parent->end_ns < record->time_ns)
 		parent = NULL;
-	identity_set_parent(child->identity, record->fork.parent_pid, parent ? parent->identity : NULL);
+	process_set_parent(child, record->fork.parent_pid, parent, record->time_ns);
 	machine->ancestors_changed |= record->fork.predates_recording;
 	machine_mark_fresh(machine, child);
 	if (!parent || record->fork.predates_recording) {

@@ -78,8 +78,9 @@ void machine_prepare(struct machine *machine, struct process *process)
 	(void)machine->host.read_process(machine->host.userdata, process->pid, depth_needed(machine, process), true);
 }
 
-static void link_ancestors(struct machine *machine, struct identity *identity, unsigned depth)
+static void link_ancestors(struct machine *machine, struct process *process, unsigned depth)
 {
+	const struct identity *identity = process->identity;
 	struct process *parent;
 
 	if (identity->ancestors_complete || identity->ancestors.n == 0 || depth == LINEAGE_DEPTH_MAX)
@@ -89,8 +90,8 @@ static void link_ancestors(struct machine *machine, struct identity *identity, u
 	if (!parent || parent->identity == identity ||
 	    parent->identity->seen_ns > identity->seen_ns + START_TIME_ERROR_NS)
 		return;
-	link_ancestors(machine, parent->identity, depth + 1);
-	identity_set_parent(identity, parent->pid, parent->identity);
+	link_ancestors(machine, parent, depth + 1);
+	process_set_parent(process, parent->pid, parent, FOREVER_NS);
 }
 
 void machine_link_ancestors(struct machine *machine)
@@ -100,7 +101,7 @@ void machine_link_ancestors(struct machine *machine)
 	machine->ancestors_changed = false;
 	HASH_FOREACH(slot, &machine->latest)
 		for (struct process *process = slot->value; process; process = process->earlier)
-			link_ancestors(machine, process->identity, 0);
+			link_ancestors(machine, process, 0);
 }
 
 static void apply_owner(struct process *process, const struct snapshot *snapshot)
@@ -160,9 +161,9 @@ static void apply_identity(struct machine *machine, struct process *process, con
 	}
 	if (identity->ancestors.n == 0) {
 		identity->seen_ns = MIN(snapshot->started_ns, process->begin_ns);
-		identity_set_parent(identity, snapshot->parent_pid, NULL);
+		process_set_parent(process, snapshot->parent_pid, NULL, FOREVER_NS);
 		machine->ancestors_changed = true;
-		link_ancestors(machine, identity, 0);
+		link_ancestors(machine, process, 0);
 	}
 	apply_owner(process, snapshot);
 	apply_debuggable(process, snapshot);

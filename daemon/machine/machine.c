@@ -242,13 +242,13 @@ int machine_list_holders(const struct machine *machine, uint32_t pid, uint64_t s
 	const struct process *latest = machine_latest(machine, pid);
 
 	if (process_is_running(latest) && latest->identity->seen_ns <= until_ns) {
-		if (ancestor_vec_push(out, (struct ancestor){ pid, latest->identity->serial }) < 0)
+		if (ancestor_vec_push(out, (struct ancestor){ .pid = pid, .serial = latest->identity->serial }) < 0)
 			return -ENOMEM;
 	}
 	VEC_FOREACH(exit_note, &machine->exit_notes) {
 		if (exit_note->pid != pid || exit_note->exit_ns < since_ns || exit_note->seen_ns > until_ns)
 			continue;
-		if (ancestor_vec_push(out, (struct ancestor){ pid, exit_note->serial }) < 0)
+		if (ancestor_vec_push(out, (struct ancestor){ .pid = pid, .serial = exit_note->serial }) < 0)
 			return -ENOMEM;
 	}
 	return 0;

@@ -83,3 +83,16 @@ struct task task_of_sample(const struct record *sample, const struct process *pr
 	}
 	return task;
 }
+
+void process_set_parent(struct process *process, uint32_t parent_pid, const struct process *parent, uint64_t time_ns)
+{
+	struct ancestor ancestor = { .pid = parent_pid, .uid = UID_UNKNOWN };
+
+	if (parent) {
+		ancestor.serial = parent->identity->serial;
+		STRING_SET(ancestor.name, threads_name_at(&parent->threads, parent->pid, time_ns));
+		if (parent->identity->debuggable != DEBUGGABLE_NO)
+			ancestor.uid = process_uid_at(parent, time_ns);
+	}
+	identity_set_parent(process->identity, ancestor, parent ? parent->identity : NULL);
+}

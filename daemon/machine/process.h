@@ -70,3 +70,6 @@ void process_open_mapping(const struct process *process, struct mapping *mapping
 
 /* Who took a sample that has been resolved. `process` and `cgroup` are NULL if they are not known. */
 struct task task_of_sample(const struct record *sample, const struct process *process, struct cgroup *cgroup);
+
+/* `parent` is NULL if it is not known. */
+void process_set_parent(struct process *process, uint32_t parent_pid, const struct process *parent, uint64_t time_ns);

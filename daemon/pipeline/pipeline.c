@@ -149,6 +149,8 @@ int pipeline_create_model(struct pipeline *pipeline, const struct recording_orig
 	if (catalog_new(&catalog_settings, &model->catalog) < 0)
 		return log_oom();
 	if (origin)
+		STRING_SET(pipeline->recorded_host, origin->host);
+	if (origin)
 		r = machine_new(model->catalog, NULL, 0, &model->machine);
 	else
 		r = machine_new(model->catalog, &machine_host, begin_ns, &model->machine);
@@ -294,6 +296,11 @@ void pipeline_fill_query(const struct pipeline *pipeline, const struct session *
 		query->events = &pipeline->events;
 		query->history = &pipeline->recorder.history;
 		query->now_ns = pipeline->until_ns;
+		query->slice = pipeline->slice;
+		if (pipeline->slice)
+			query->command_lines = COMMAND_LINES_FULL;
+		if (pipeline_has_own_time(pipeline))
+			query->host = pipeline->recorded_host;
 		query->archive = pipeline->archive ? archive_state(pipeline->archive) : NULL;
 		if (filter_has_waits(&query->filter) && !pipeline_has_own_time(pipeline))
 			end_with_visit(pipeline, query);

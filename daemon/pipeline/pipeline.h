@@ -64,7 +64,9 @@ struct pipeline {
 	struct live_memory memory;
 	struct scanner scanner;
 	struct recorder recorder;
-	struct archive *archive; /* NULL if history is only in memory */
+	struct archive *archive;            /* NULL if history is only in memory */
+	const struct slice *slice;          /* a source's. Unless NULL, it answers instead of history. */
+	char recorded_host[HOST_NAME_SIZE]; /* of a recording */
 	struct session_list sessions;
 	uint32_t last_session_id;
 	uint32_t copier_instances; /* that sources have, as bits */

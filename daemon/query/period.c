@@ -1,5 +1,7 @@
 #include "daemon/query/period.h"
 
+#include <sys/utsname.h>
+
 #include "daemon/query/stored-spans.h"
 
 struct interval {
@@ -22,11 +24,15 @@ static uint64_t whole_second(uint64_t at)
 
 static uint64_t now_at(const struct query *query)
 {
+	if (query->slice)
+		return VEC_LAST(&query->slice->blocks).times.end_at;
 	return timebase_at(&query->history->timebase, query->now_ns);
 }
 
 static bool is_recording(const struct query *query)
 {
+	if (query->slice)
+		return !query->slice->head.has_dates;
 	return query->history->timebase.stretches.n == 0;
 }
 
@@ -41,6 +47,31 @@ static uint64_t memory_begin_at(const struct query *query)
 	uint64_t stored_until_at = may_read_store(query) ? query->archive->stored_until_at : 0;
 
 	return MAX(query->history->begin_at, MIN(stored_until_at, whole_second(ns_minus(now_at(query), HISTORY_NS))));
+}
+
+static int choose_slice_events(struct period *period, struct complaint *why)
+{
+	const struct slice_head *head = &period->query->slice->head;
+	const char *name = *period->query->filter.event ? period->query->filter.event : head->first_event;
+	int event = slice_find_event(head, name), waits = slice_find_event(head, WAIT_EVENT_NAME);
+	char names[256] = "";
+
+	for (size_t i = 0; event < 0 && waits >= 0 && streq(name, WALL_EVENT_NAME) && i < head->n_events; i++)
+		if (head->events[i].measure == MEASURE_CPU_TIME) {
+			period->event = head->events[i];
+			period->event.measure = MEASURE_WALL_TIME;
+			STRING_SET(period->event.name, WALL_EVENT_NAME);
+			period->events = UINT32_C(1) << i | UINT32_C(1) << waits;
+			return 0;
+		}
+	if (event >= 0) {
+		period->event = head->events[event];
+		period->events = UINT32_C(1) << event;
+		return 0;
+	}
+	for (size_t i = 0, used = 0; i < head->n_events; i++, used = strlen(names))
+		snprintf(names + used, sizeof(names) - used, "%s%s", used > 0 ? ", " : "", head->events[i].name);
+	return complain(why, "The file has no event named '%s'. It has %s.", name, names);
 }
 
 static int choose_events(struct period *period, struct complaint *why)
@@ -78,6 +109,8 @@ static int complain_of_event(const struct query *query, struct complaint *why)
 	const struct event_list *events = &query->events->all;
 	char names[256] = "";
 
+	if (query->slice)
+		return complain(why, "The file has no time in which that event was sampled.");
 	if (filter_has_waits(&query->filter) && is_recording(query))
 		return complain(why, "A recording has no waits, only what perf has sampled.");
 	if (filter_has_waits(&query->filter))
@@ -109,7 +142,35 @@ static int add_memory_spans(const struct query *query, uint32_t events, struct s
 				     .n_sleeps = stretch->n_sleeps,
 				     .events = stretch->absent_events & events ? 0 : events };
 
+		if (query->has_all_events)
+			span.events = ~stretch->absent_events;
 		if (stretch->end_at > first_at && span_vec_push(spans, span) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_slice_spans(struct period *period)
+{
+	const struct slice *slice = period->query->slice;
+
+	VEC_FOREACH(block, &slice->blocks) {
+		struct span span = {
+			.begin_at = block->times.begin_at,
+			.end_at = block->times.end_at,
+			.times = block->times,
+			.epoch = block->part,
+			.counts_key = block - slice->blocks.items,
+			.run = block->run,
+			.n_sleeps = block->n_sleeps,
+			.events = period->events & ~block->events ? 0 : period->events,
+			.is_lost = block->is_lost,
+			.run_ends_cleanly = block->run_ends_cleanly,
+		};
+
+		if (period->query->has_all_events)
+			span.events = block->events;
+		if (span_vec_push(&period->spans, span) < 0)
 			return -ENOMEM;
 	}
 	return 0;
@@ -194,7 +255,9 @@ static struct interval resolve(const struct query *query, const struct span_vec 
 	if (filter->since.kind != MOMENT_UNSET)
 		asked.begin_at = resolve_moment(query, spans, filter->since, 0);
 	asked.end_at = MIN(resolve_moment(query, spans, filter->until, asked.begin_at), now_at(query));
-	if (filter->since.kind == MOMENT_UNSET && !is_recording(query))
+	if (filter->since.kind == MOMENT_UNSET && query->slice)
+		asked.begin_at = spans->items[0].begin_at;
+	else if (filter->since.kind == MOMENT_UNSET && !is_recording(query))
 		asked.begin_at = whole_second(ns_minus(asked.end_at, query->span_ns));
 	return asked;
 }
@@ -206,6 +269,8 @@ struct query_reach query_reach_of(const struct query *query)
 	struct moment first = filter->since.kind != MOMENT_UNSET ? filter->since : filter->until;
 	struct interval asked;
 
+	if (query->slice)
+		return (struct query_reach){};
 	if (add_memory_spans(query, 0, &spans) < 0 || spans.n == 0)
 		return (struct query_reach){ true, true, FOREVER_NS };
 	asked = resolve(query, &spans);
@@ -223,9 +288,14 @@ static int check_times(const struct period *period, struct interval asked, struc
 	const struct query *query = period->query;
 	const struct filter *filter = &query->filter;
 
+	if (query->slice && query->slice->head.is_total && (filter_has_period(filter) || query->end_at != 0))
+		return complain(why, NO_TIMES_MESSAGE);
 	if (is_recording(query) && (filter->since.kind == MOMENT_WALL || filter->until.kind == MOMENT_WALL))
 		return complain(why,
 				"A recording has no dates. Count back from its end, as in --since 20s --until 10s.");
+	if (query->slice && filter->since.kind == MOMENT_WALL && asked.begin_at >= now_at(query))
+		return complain(why, "The period begins after the file ends. A time of day alone means today, so give "
+				     "the date too. 'profctl timeline FILE' shows what the file covers.");
 	if (filter->since.kind == MOMENT_WALL && asked.begin_at > now_at(query) + NS_PER_S)
 		return complain(why,
 				"The period begins in the future. A time of day alone means today: for the day before, "
@@ -378,6 +448,58 @@ static int open_store(struct period *period, bool is_needed)
 				       period->events == 0 && !period->parts[1]);
 }
 
+static int list_spans(struct period *period, struct complaint *why)
+{
+	const struct query *query = period->query;
+	int r = query->slice ? choose_slice_events(period, why) : choose_events(period, why);
+
+	if (r < 0)
+		return r;
+	if (query->slice)
+		return add_slice_spans(period);
+	r = open_store(period, query_reach_of(query).needs_store);
+	if (r < 0)
+		return r;
+	return add_memory_spans(query, period->events, &period->spans);
+}
+
+static void describe_origin(const struct query *query, struct coverage *coverage)
+{
+	const struct coverage *saved = query->slice ? &query->slice->head.coverage : NULL;
+	struct utsname system;
+
+	if (saved) {
+		STRING_SET(coverage->host, saved->host);
+		STRING_SET(coverage->selection, saved->selection);
+		coverage->is_restricted = saved->is_restricted;
+		coverage->is_whole_run = saved->is_whole_run;
+		coverage->has_no_duration = saved->has_no_duration;
+		coverage->is_saved = true;
+	} else if (query->host) {
+		STRING_SET(coverage->host, query->host);
+		coverage->is_whole_run = true;
+		coverage->is_saved = true;
+	} else if (uname(&system) == 0) {
+		STRING_SET(coverage->host, system.nodename);
+	}
+}
+
+uint32_t period_list_events(struct period *period, const struct span *span, struct stored_event ret[EVENTS_MAX])
+{
+	const struct query *query = period->query;
+	struct stored_epoch epoch;
+	size_t n;
+
+	if (!query->slice && span->epoch != 0) {
+		store_read_epoch(&period->store, span->epoch, &epoch);
+		return store_list_events(&period->store, &epoch, ret);
+	}
+	n = query->slice ? query->slice->head.n_events : query->events->all.n;
+	for (size_t i = 0; i < n; i++)
+		ret[i] = query->slice ? query->slice->head.events[i] : stored_event_of(&query->events->all, i);
+	return (uint32_t)((UINT64_C(1) << n) - 1);
+}
+
 int period_open(struct period *period, const struct query *query, struct complaint *why)
 {
 	struct coverage *coverage = &period->coverage;
@@ -388,13 +510,11 @@ int period_open(struct period *period, const struct query *query, struct complai
 
 	period->query = query;
 	coverage->is_restricted = query->viewer.is_restricted;
-	r = choose_events(period, why);
+	describe_origin(query, coverage);
+	r = list_spans(period, why);
 	if (r < 0)
 		return r;
-	r = open_store(period, query_reach_of(query).needs_store);
-	if (r < 0)
-		return r;
-	if (add_memory_spans(query, period->events, spans) < 0 || spans->n == 0)
+	if (spans->n == 0)
 		return -ENOMEM;
 	asked = resolve(query, spans);
 	r = check_times(period, asked, why);
@@ -423,5 +543,9 @@ int period_open(struct period *period, const struct query *query, struct complai
 	coverage->ends_now = spans->n > 0 ? VEC_LAST(spans).end_at >= now_at(query) : asked.end_at >= now_at(query);
 	if (is_recording(query))
 		coverage->begin_wall_ns = coverage->end_wall_ns = coverage->oldest_wall_ns = 0;
+	else if (query->slice)
+		coverage->ends_now = false;
+	if (query->slice && query->slice->head.is_total)
+		coverage->resolution_ns = NS_PER_S;
 	return 0;
 }

@@ -5,13 +5,16 @@
 #include "daemon/query/query.h"
 #include "daemon/store/database/store.h"
 
+#define NO_TIMES_MESSAGE                                                                                               \
+	"The file has only totals, and not the times of its samples. 'profctl export' writes one that has those."
+
 /* A stored block, or a stretch in memory. */
 struct span {
 	uint64_t begin_at, end_at; /* the whole steps that count */
 	struct block_times times;
-	int64_t epoch; /* 0 for memory */
-	int64_t counts_key;
-	int64_t run; /* 0 if damage has made it unknown */
+	int64_t epoch;      /* 0 for memory. In a slice it is the part, */
+	int64_t counts_key; /* and this is the block's index. */
+	int64_t run;        /* 0 if damage has made it unknown */
 	uint32_t n_sleeps;
 	uint32_t events; /* the set of the numbers that the query's have there; empty unless it has them all */
 	bool is_lost;    /* to damage, so that it is a gap */
@@ -44,10 +47,18 @@ struct period {
 int period_open(struct period *period, const struct query *query, struct complaint *why);
 void period_done(struct period *period);
 
+/* The events that have those numbers in the span's counts. Returns the set that it has filled in. */
+uint32_t period_list_events(struct period *period, const struct span *span, struct stored_event ret[EVENTS_MAX]);
+
 /* Brings the coverage up to date, after more spans have turned out to be lost. */
 void period_count_gaps(struct period *period);
 
 static inline uint64_t span_wall_ns(const struct span *span, uint64_t at)
 {
 	return shifted(at, span->times.wall_offset_s);
+}
+
+static inline bool period_has_late_names(const struct period *period)
+{
+	return period->store.db && period->query->archive->report.has_late_names;
 }

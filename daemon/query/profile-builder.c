@@ -1,13 +1,13 @@
-#include "common/cgroup-path.h"
-#include "daemon/query/folding.h"
-#include "daemon/query/frame-table.h"
+#include "daemon/query/buckets.h"
+#include "daemon/query/paths.h"
 #include "daemon/query/scan.h"
+#include "daemon/query/task-labels.h"
 
 /* profctl accepts this much. The frames are summed over all distinct stacks, and include the inlined ones. */
 #define STACK_FRAMES_MAX (64 * 1024 * 1024)
 #define STACKS_MAX (2 * 1024 * 1024)
 
-#define SLICE_FRAMES (64 * 1024)
+#define BATCH_FRAMES (64 * 1024)
 
 /* A brief answer merges processes of one name beyond this many stacks, or samples in one block. */
 #define BRIEF_STACKS_MAX 16384
@@ -24,7 +24,6 @@ struct subtotal {
 	uint64_t samples, weight;
 };
 
-DEFINE_VEC(fold_state_vec, struct fold_state);
 DEFINE_VEC(subtotal_vec, struct subtotal);
 DEFINE_VEC(task_total_vec, struct task_total);
 
@@ -33,160 +32,101 @@ DEFINE_VEC(task_total_vec, struct task_total);
 struct builder {
 	const struct query *query;
 	struct profile *profile;
-	struct late_names late_names;
-	struct frame_table frames;
-	struct stack_tree paths;           /* a node's site is the profile's frame, and its image is the path's depth */
-	struct u32_vec last_uses;          /* by path, its latest stack: most paths are only ever seen under one task */
-	struct fold_state_vec fold_states; /* by path. It ends where the rest are zeroed, so mostly it is empty. */
+	struct paths paths;
+	struct u32_vec last_uses; /* by path, its latest stack: most paths are only ever seen under one task */
 	size_t n_stack_frames;
 	struct index_hash stack_ids;
 	struct task_total_vec totals; /* by task */
-	struct digest_hash command_line_ids;
+	struct task_labeller labeller;
+	struct index_hash cpu_task_ids;
+	struct bucket_grid grid;
+	struct index_hash count_ids; /* by stack and bucket */
 	bool merges;
 	int error; /* where it could not be returned */
 
 	const struct segment *segment;
-	struct u32_vec task_ids, image_ids;
-	struct stack_map stacks;
-	bool has_begun_stacks;         /* a part that has no stack of the query's is spared that */
+	struct u32_vec task_ids;
 	struct subtotal_vec subtotals; /* once processes are merged */
 	struct u32_vec subtotal_ids;   /* by the segment's stack; most of those are only callers, and have none */
 };
 
 static void builder_done(struct builder *builder)
 {
-	frame_table_done(&builder->frames);
-	late_names_done(&builder->late_names);
-	stack_tree_done(&builder->paths);
+	paths_done(&builder->paths);
 	u32_vec_done(&builder->last_uses);
-	fold_state_vec_done(&builder->fold_states);
 	index_hash_done(&builder->stack_ids);
 	task_total_vec_done(&builder->totals);
-	digest_hash_done(&builder->command_line_ids);
+	task_labeller_done(&builder->labeller);
+	index_hash_done(&builder->cpu_task_ids);
+	bucket_grid_done(&builder->grid);
+	index_hash_done(&builder->count_ids);
 	u32_vec_done(&builder->task_ids);
-	u32_vec_done(&builder->image_ids);
-	stack_map_done(&builder->stacks);
 	subtotal_vec_done(&builder->subtotals);
 	u32_vec_done(&builder->subtotal_ids);
 }
 
-static void begin_part(void *userdata, const struct segment *segment, bool is_stored)
+static void begin_part(void *userdata, const struct scan_part *part)
 {
 	struct builder *builder = userdata;
 
-	builder->segment = segment;
-	builder->has_begun_stacks = false;
+	builder->segment = part->segment;
 	builder->task_ids.n = 0;
-	builder->image_ids.n = 0;
 	builder->subtotals.n = 0;
 	builder->subtotal_ids.n = 0;
-	if (is_stored)
-		frame_table_forget_images(&builder->frames);
+	paths_begin_part(&builder->paths, part->segment, part->is_stored);
 }
 
-/* Stored history may have whole ones. Each is masked once, since all of a process's threads have it. */
-static int add_command_line(struct builder *builder, const char *text, uint32_t *ret_index)
-{
-	uint32_t *id = digest_hash_ensure(&builder->command_line_ids, digest_of(text, strlen(text)));
-	_cleanup_free_ char *shown = NULL;
-	int r;
+/* These return an id, or 0 without memory. */
 
-	if (!id)
-		return -ENOMEM;
-	if (*id != 0) {
-		*ret_index = *id - 1;
+static uint32_t intern_task(struct builder *builder, struct profile_task task)
+{
+	uint32_t index;
+
+	if (profile_add_task(builder->profile, task, &index) < 0 ||
+	    task_total_vec_extend_to(&builder->totals, index + 1) < 0)
 		return 0;
-	}
-	shown = command_line_reformat(text, builder->query->command_lines);
-	if (!shown)
-		return -ENOMEM;
-	r = profile_add_string(builder->profile, shown, ret_index);
-	if (r < 0)
-		return r;
-	*id = *ret_index + 1;
-	return 0;
+	return index + 1;
 }
 
-static const char *name_or_unknown(const char *name)
-{
-	return *name ? name : UNKNOWN_NAME;
-}
-
-static int describe_task(struct builder *builder, const struct task *task, struct profile_task *out)
-{
-	const struct identity *identity = task->identity ?: &(struct identity){};
-	struct cgroup_name unit = cgroup_path_unit(task_cgroup_path(task));
-	struct cgroup_name container = cgroup_path_container(task_cgroup_path(task));
-	uint32_t uid = identity_uid(identity, task->uid);
-	char uid_text[16] = "";
-	const struct {
-		const char *text;
-		uint32_t *index;
-	} texts[] = {
-		{ uid_text, &out->uid },
-		{ task->merged ? MERGED_NAME : name_or_unknown(task->thread_name), &out->thread_name },
-		{ identity->executable ?: "", &out->executable },
-		{ unit.text, &out->unit },
-		{ container.text, &out->container },
-	};
-
-	out->merged = task->merged;
-	if ((int32_t)task->pid > 0) {
-		out->pid = task->pid;
-		out->tid = task->tid;
-	}
-	if (uid != UID_UNKNOWN)
-		snprintf(uid_text, sizeof(uid_text), "%u", uid);
-	ARRAY_FOREACH(each, texts) {
-		int r = profile_add_string(builder->profile, each->text, each->index);
-
-		if (r < 0)
-			return r;
-	}
-	return add_command_line(builder, identity->command_line ?: "", &out->command_line);
-}
-
-static int add_reason(struct builder *builder, enum wait_reason reason, struct profile_task *out)
-{
-	int r = frame_table_add_wait(&builder->frames, reason);
-
-	if (r < 0)
-		return r;
-	return profile_add_string(builder->profile, wait_reason_name(reason), &out->wait);
-}
-
-/* This and the next two return an id, or 0 without memory. */
 static uint32_t add_task(struct builder *builder, struct scan *scan, uint32_t index)
 {
 	const struct task *task = scan_task(scan, index);
-	struct profile *profile = builder->profile;
 	struct profile_task added = {};
-	uint32_t added_index;
 
-	if (u32_vec_extend_to(&builder->task_ids, index + 1) < 0)
+	if (u32_vec_extend_to(&builder->task_ids, index + 1) < 0 ||
+	    task_labeller_fill(&builder->labeller, task, &added) < 0)
 		return 0;
-	if (profile_add_string(profile, name_or_unknown(task->process_name), &added.process_name) < 0)
+	if (task->wait_reason != WAIT_NONE && frame_table_add_wait(&builder->paths.frames, task->wait_reason) < 0)
 		return 0;
-	if (task->wait_reason != WAIT_NONE && add_reason(builder, task->wait_reason, &added) < 0)
-		return 0;
-	if (builder->query->detail != DETAIL_NAMES) {
+	if (builder->query->detail >= DETAIL_THREADS)
 		added.process_serial = scan_process_serial(scan, index);
-		if (describe_task(builder, task, &added) < 0)
-			return 0;
-	}
-	if (profile_add_task(profile, added, &added_index) < 0)
-		return 0;
-	if (task_total_vec_extend_to(&builder->totals, added_index + 1) < 0)
-		return 0;
-	builder->task_ids.items[index] = added_index + 1;
-	return added_index + 1;
+	builder->task_ids.items[index] = intern_task(builder, added);
+	return builder->task_ids.items[index];
+}
+
+static uint32_t task_id_on_cpu(struct builder *builder, uint32_t task_id, uint16_t cpu)
+{
+	uint32_t *id = index_hash_ensure(&builder->cpu_task_ids, pair_key(task_id, cpu));
+	struct profile_task task = builder->profile->tasks.items[task_id - 1];
+	char number[8];
+
+	if (!id || *id != 0)
+		return id ? *id : 0;
+	snprintf(number, sizeof(number), "%u", cpu);
+	if (profile_add_string(builder->profile, number, &task.cpu) == 0)
+		*id = intern_task(builder, task);
+	return *id;
 }
 
 static uint32_t task_id_of(struct builder *builder, struct scan *scan, uint32_t index)
 {
-	if (index < builder->task_ids.n && builder->task_ids.items[index] != 0)
-		return builder->task_ids.items[index];
-	return add_task(builder, scan, index);
+	uint32_t id = index < builder->task_ids.n ? builder->task_ids.items[index] : 0;
+
+	if (id == 0)
+		id = add_task(builder, scan, index);
+	if (id != 0 && builder->query->tells_cpus_apart && scan_place(scan)->cpu != CPU_UNKNOWN)
+		return task_id_on_cpu(builder, id, scan_place(scan)->cpu);
+	return id;
 }
 
 static uint32_t program_id_of(struct builder *builder, uint32_t task)
@@ -202,94 +142,6 @@ static uint32_t program_id_of(struct builder *builder, uint32_t task)
 	if (*id == 0 && profile_add_task(profile, program, &index) == 0)
 		*id = index + 1;
 	return *id;
-}
-
-static uint32_t depth_of(const struct builder *builder, uint32_t path)
-{
-	return path == 0 ? 0 : stack_tree_node(&builder->paths, path)->image;
-}
-
-static uint32_t intern_path(struct builder *builder, uint32_t caller, uint32_t frame)
-{
-	uint32_t depth = depth_of(builder, caller);
-
-	for (uint32_t next = frame + 1; next != 0; next = builder->profile->frames.items[next - 1].inlined_into)
-		depth++;
-	return stack_tree_intern(&builder->paths, (struct stack_node){ caller, depth, frame });
-}
-
-/* Even the depth of a kernel stack says where the kernel was. */
-static uint32_t extend_into_hidden_kernel(struct builder *builder, uint32_t caller)
-{
-	uint32_t frame;
-
-	if (frame_table_hide_kernel(&builder->frames, &frame) < 0)
-		return 0;
-	if (caller != 0 && stack_tree_node(&builder->paths, caller)->site == frame)
-		return caller;
-	return intern_path(builder, caller, frame);
-}
-
-static uint32_t extend_by_calls(struct builder *builder, uint32_t caller, const struct image *image, uint32_t image_id,
-				uint32_t place_id)
-{
-	struct place place = image->places.items[place_id - 1];
-	uint32_t frame = frame_table_add_call(&builder->frames, image_id, place);
-
-	if (place.caller != 0) {
-		caller = extend_by_calls(builder, caller, image, image_id, place.caller);
-		if (caller == 0)
-			return 0;
-	}
-	return frame == 0 ? 0 : intern_path(builder, caller, frame - 1);
-}
-
-/* The site's place if a language's function is inlined there, or 0. */
-static uint32_t inlined_call_at(const struct image *image, uint32_t site)
-{
-	uint32_t place = image && image->kind == IMAGE_LANGUAGE ? image->sites.items[site].place : 0;
-
-	return place != 0 && image->places.items[place - 1].caller != 0 ? place : 0;
-}
-
-static uint32_t extend_by_frame(struct builder *builder, uint32_t caller, const struct stack_node *node, enum fold fold)
-{
-	const struct image *image = segment_image(builder->segment, node->image);
-	uint32_t *image_id = &builder->image_ids.items[node->image], frame;
-
-	if (builder->query->viewer.is_restricted && image && image->kind == IMAGE_KERNEL)
-		return extend_into_hidden_kernel(builder, caller);
-	if (*image_id == 0)
-		*image_id = frame_table_add_image(&builder->frames, image);
-	if (*image_id != 0 && inlined_call_at(image, node->site) != 0)
-		return extend_by_calls(builder, caller, image, *image_id, inlined_call_at(image, node->site));
-	if (*image_id == 0 || frame_table_translate(&builder->frames, *image_id, node->site, &frame) < 0)
-		return 0;
-	while (fold == FOLD_INLINED && builder->profile->frames.items[frame].inlined_into != 0)
-		frame = builder->profile->frames.items[frame].inlined_into - 1;
-	return intern_path(builder, caller, frame);
-}
-
-static uint32_t extend_path(void *userdata, uint32_t caller, const struct stack_node *node)
-{
-	struct builder *builder = userdata;
-	const struct image *image = segment_image(builder->segment, node->image);
-	struct fold_state_vec *states = &builder->fold_states;
-	struct fold_state state = caller < states->n ? states->items[caller] : (struct fold_state){};
-	enum fold fold = FOLD_NOTHING;
-	uint32_t path;
-
-	if (!builder->query->filter.is_native)
-		fold = fold_step(&state, image, node->site);
-	if (fold == FOLD_ALL)
-		return caller;
-	path = extend_by_frame(builder, caller, node, fold);
-	if (path == 0 || state.runtime == 0)
-		return path;
-	if (fold_state_vec_extend_to(states, path + 1) < 0)
-		return 0;
-	states->items[path] = state;
-	return path;
 }
 
 static int count_task(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count)
@@ -309,7 +161,7 @@ static int add_stack(struct builder *builder, uint32_t task, uint32_t path, uint
 {
 	struct profile_stack_vec *stacks = &builder->profile->stacks;
 
-	builder->n_stack_frames += depth_of(builder, path) + (builder->profile->tasks.items[task].wait != 0);
+	builder->n_stack_frames += paths_depth(&builder->paths, path) + (builder->profile->tasks.items[task].wait != 0);
 	if (stacks->n == STACKS_MAX || builder->n_stack_frames > STACK_FRAMES_MAX)
 		return -E2BIG;
 	if (profile_stack_vec_push(stacks, (struct profile_stack){ .task = task, .first = path }) < 0)
@@ -342,7 +194,33 @@ static int find_stack(struct builder *builder, uint32_t task, uint32_t path)
 	return 0;
 }
 
-static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path, uint64_t samples, uint64_t weight)
+/* Rows mostly come in the order of time, so a stack's latest count is tried first. */
+static int add_to_bucket(struct builder *builder, uint32_t stack_id, struct profile_count count)
+{
+	struct profile_count_vec *counts = &builder->profile->counts;
+	struct profile_stack *stack = &builder->profile->stacks.items[stack_id - 1];
+	uint32_t *id = &stack->counts;
+
+	if (*id == 0 || counts->items[*id - 1].bucket != count.bucket)
+		id = index_hash_ensure(&builder->count_ids, pair_key(stack_id, count.bucket));
+	if (!id)
+		return -ENOMEM;
+	if (*id != 0) {
+		counts->items[*id - 1].samples += count.samples;
+		counts->items[*id - 1].weight += count.weight;
+		return 0;
+	}
+	if (counts->n == PROFILE_COUNTS_MAX)
+		return -E2BIG;
+	count.next = stack->counts;
+	if (profile_count_vec_push(counts, count) < 0)
+		return -ENOMEM;
+	stack->counts = (uint32_t)counts->n;
+	*id = stack->counts;
+	return 0;
+}
+
+static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path, struct profile_count count)
 {
 	struct profile_stack *stack;
 	int r;
@@ -353,29 +231,39 @@ static int add_to_stack(struct builder *builder, uint32_t task_id, uint32_t path
 	if (r < 0)
 		return r;
 	stack = &builder->profile->stacks.items[builder->last_uses.items[path] - 1];
-	stack->samples += samples;
-	stack->weight += weight;
-	return 0;
+	stack->samples += count.samples;
+	stack->weight += count.weight;
+	if (builder->grid.buckets.n == 0)
+		return 0;
+	return add_to_bucket(builder, builder->last_uses.items[path], count);
 }
 
 static bool may_merge(const struct builder *builder)
 {
-	return builder->query->is_brief && builder->query->detail != DETAIL_NAMES;
+	return builder->query->is_brief && builder->query->detail >= DETAIL_THREADS;
 }
 
 static int begin_merging(struct builder *builder)
 {
 	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks =
 		TAKE(builder->profile->stacks, (struct profile_stack_vec){});
+	_cleanup_(profile_count_vec_done) struct profile_count_vec counts =
+		TAKE(builder->profile->counts, (struct profile_count_vec){});
+	int r = 0;
 
 	builder->merges = true;
 	builder->last_uses.n = 0;
 	builder->n_stack_frames = 0;
 	index_hash_done(&builder->stack_ids);
+	index_hash_done(&builder->count_ids);
 	VEC_FOREACH(stack, &stacks) {
 		uint32_t program_id = program_id_of(builder, stack->task);
-		int r = add_to_stack(builder, program_id, stack->first, stack->samples, stack->weight);
+		struct profile_count whole = { .samples = stack->samples, .weight = stack->weight };
 
+		if (stack->counts == 0)
+			r = add_to_stack(builder, program_id, stack->first, whole);
+		for (uint32_t id = stack->counts; id != 0 && r == 0; id = counts.items[id - 1].next)
+			r = add_to_stack(builder, program_id, stack->first, counts.items[id - 1]);
 		if (r < 0)
 			return r;
 	}
@@ -395,8 +283,9 @@ static int add_subtotal(struct builder *builder, uint32_t stack)
 	if (subtotal.samples == 0)
 		return 0;
 	*kept = (struct subtotal){};
-	path = stack_map_get(&builder->stacks, stack);
-	return add_to_stack(builder, subtotal.task_id, path, subtotal.samples, subtotal.weight);
+	path = paths_get(&builder->paths, stack);
+	return add_to_stack(builder, subtotal.task_id, path,
+			    (struct profile_count){ .samples = subtotal.samples, .weight = subtotal.weight });
 }
 
 static int count_by_program(struct builder *builder, uint32_t task, uint32_t stack, uint64_t samples, uint64_t weight)
@@ -419,34 +308,27 @@ static int count_by_program(struct builder *builder, uint32_t task, uint32_t sta
 	return r;
 }
 
-static int begin_stacks(struct builder *builder)
-{
-	int r = u32_vec_extend_to(&builder->image_ids, builder->segment->images.n + 1);
-
-	if (r < 0)
-		return r;
-	builder->has_begun_stacks = true;
-	return stack_map_begin(&builder->stacks, &builder->segment->stacks);
-}
-
 static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples,
 		       uint64_t weight)
 {
 	struct builder *builder = userdata;
+	struct profile_count count = { .samples = samples, .weight = weight };
 	uint32_t task_id = task_id_of(builder, scan, task);
 	int r;
 
 	if (task_id == 0)
 		return -ENOMEM;
-	if (!builder->has_begun_stacks) {
-		r = begin_stacks(builder);
-		if (r < 0)
-			return r;
+	if (builder->grid.buckets.n > 0) {
+		count.bucket = bucket_grid_index(&builder->grid, scan_place(scan)->begin_at);
+		builder->grid.buckets.items[count.bucket].samples += samples;
+		builder->grid.buckets.items[count.bucket].weight += weight;
+	} else if (builder->merges) {
+		return count_by_program(builder, task_id - 1, stack, samples, weight);
 	}
 	if (builder->merges)
-		return count_by_program(builder, task_id - 1, stack, samples, weight);
-	r = add_to_stack(builder, task_id, stack_map_get(&builder->stacks, stack), samples, weight);
-	if (r == 0 && builder->profile->stacks.n > BRIEF_STACKS_MAX && may_merge(builder))
+		task_id = program_id_of(builder, task_id - 1);
+	r = add_to_stack(builder, task_id, paths_get(&builder->paths, stack), count);
+	if (r == 0 && !builder->merges && builder->profile->stacks.n > BRIEF_STACKS_MAX && may_merge(builder))
 		return begin_merging(builder);
 	return r;
 }
@@ -467,10 +349,13 @@ static bool needs_rows(void *userdata, const struct span *span, uint64_t n_sampl
 	struct builder *builder = userdata;
 
 	if (builder->query->has_no_stacks)
-		return false;
+		return builder->query->tells_cpus_apart;
 	if (!builder->merges && n_samples > BRIEF_SAMPLES_MAX && may_merge(builder))
 		builder->error = begin_merging(builder);
-	return !builder->merges && builder->query->detail != DETAIL_NAMES;
+	if (builder->query->tells_cpus_apart ||
+	    (builder->grid.buckets.n > 0 && bucket_grid_divides(&builder->grid, span)))
+		return true;
+	return !builder->merges && builder->query->detail >= DETAIL_THREADS;
 }
 
 /* Lists the tasks' totals, and tells each program how many processes it stands for, or which one. */
@@ -516,21 +401,21 @@ static int spell_out_stack(struct builder *builder, struct profile_stack stack)
 	uint32_t path = stack.first;
 
 	stack.first = (uint32_t)profile->stack_frames.n;
-	stack.depth = depth_of(builder, path);
+	stack.depth = paths_depth(&builder->paths, path);
 	if (reason != WAIT_NONE) {
-		if (profile_push_frame(profile, builder->frames.wait_frames[reason] - 1) < 0)
+		if (profile_push_frame(profile, builder->paths.frames.wait_frames[reason] - 1) < 0)
 			return -ENOMEM;
 		stack.depth++;
 	}
-	for (; path != 0; path = stack_tree_node(&builder->paths, path)->caller)
-		if (profile_push_frame(profile, stack_tree_node(&builder->paths, path)->site) < 0)
+	for (; path != 0; path = stack_tree_node(&builder->paths.tree, path)->caller)
+		if (profile_push_frame(profile, stack_tree_node(&builder->paths.tree, path)->site) < 0)
 			return -ENOMEM;
 	assert(profile->stack_frames.n == stack.first + stack.depth);
 	return profile_stack_vec_push(&profile->stacks, stack);
 }
 
 /* A sink without a function leaves all of them in the profile. */
-static int spell_out_stacks(struct builder *builder, struct slice_sink sink)
+static int spell_out_stacks(struct builder *builder, struct stack_sink sink)
 {
 	struct profile *profile = builder->profile;
 	_cleanup_(profile_stack_vec_done) struct profile_stack_vec stacks =
@@ -540,7 +425,7 @@ static int spell_out_stacks(struct builder *builder, struct slice_sink sink)
 	int r;
 
 	VEC_FOREACH(stack, &stacks) {
-		if (sink.take && profile->stack_frames.n >= SLICE_FRAMES) {
+		if (sink.take && profile->stack_frames.n >= BATCH_FRAMES) {
 			r = sink.take(profile, sink.userdata);
 			if (r < 0)
 				return r;
@@ -567,7 +452,15 @@ static uint64_t mean_period(const struct profile *profile)
 	return samples > 0 ? MAX(weight / samples, 1) : 1;
 }
 
-static int count_all(struct builder *builder, struct period *period, struct tally *tally)
+static bool has_buckets(const struct period *period)
+{
+	const struct query *query = period->query;
+
+	return query->has_buckets && !query->has_no_stacks && period->spans.n > 0 &&
+	       !(query->slice && query->slice->head.is_total);
+}
+
+static int count_all(struct builder *builder, struct period *period, struct tally *tally, struct complaint *why)
 {
 	bool has_stacks = !builder->query->has_no_stacks;
 	const struct scan_visitor visitor = {
@@ -577,39 +470,41 @@ static int count_all(struct builder *builder, struct period *period, struct tall
 		.count_stack = has_stacks ? count_stack : NULL,
 		.needs_rows = needs_rows,
 		.userdata = builder,
+		.needs_steps = has_buckets(period),
 	};
 	int r = profile_add_string(builder->profile, period->event.name, &builder->profile->event);
 
 	if (r < 0)
 		return r;
-	if (period->store.db && builder->query->archive->report.has_late_names)
-		builder->frames.late_names = &builder->late_names;
-	r = scan_period(period, &visitor, tally);
+	if (has_buckets(period) && bucket_grid_lay_out(&builder->grid, period) < 0)
+		return -ENOMEM;
+	r = scan_period(period, &visitor, tally, why);
 	if (r < 0)
 		return r;
+	if (has_buckets(period))
+		bucket_grid_finish(&builder->grid, period);
 	if (builder->error < 0 || (has_stacks && !builder->merges))
 		return builder->error;
 	return finish_merging(builder);
 }
 
-int query_profile_in_slices(const struct query *query, struct profile *profile, struct slice_sink sink,
-			    struct complaint *why)
+int query_profile_in_batches(const struct query *query, struct profile *profile, struct stack_sink sink,
+			     struct complaint *why)
 {
 	_cleanup_(period_done) struct period period = {};
 	_cleanup_(builder_done) struct builder builder = {
 		.query = query,
 		.profile = profile,
-		.late_names.store = &period.store,
-		.frames = { .profile = profile, .with_addresses = query->detail == DETAIL_ADDRESSES },
+		.labeller = { .query = query, .profile = profile },
 	};
 	struct tally tally = {};
 	int r;
 
-	stack_map_init(&builder.stacks, extend_path, &builder);
 	r = period_open(&period, query, why);
 	if (r < 0)
 		return r;
-	r = count_all(&builder, &period, &tally);
+	paths_init(&builder.paths, &period, profile, query->detail == DETAIL_ADDRESSES);
+	r = count_all(&builder, &period, &tally, why);
 	if (r < 0)
 		return r;
 
@@ -621,10 +516,12 @@ int query_profile_in_slices(const struct query *query, struct profile *profile, 
 	profile->samples_throttled = tally.throttled;
 	profile->names_pending = query->n_names_pending;
 	profile->samples_pending = query->n_samples_pending;
+	profile->bucket_ns = builder.grid.width_ns;
+	profile->buckets = TAKE(builder.grid.buckets, (struct time_bucket_vec){});
 	return spell_out_stacks(&builder, sink);
 }
 
 int query_profile(const struct query *query, struct profile *profile, struct complaint *why)
 {
-	return query_profile_in_slices(query, profile, (struct slice_sink){}, why);
+	return query_profile_in_batches(query, profile, (struct stack_sink){}, why);
 }

@@ -8,6 +8,7 @@
 #include "daemon/history/history.h"
 #include "daemon/machine/identity/command-line.h"
 #include "daemon/query/viewer.h"
+#include "daemon/store/slice.h"
 #include "daemon/store/state.h"
 
 /* Lists the processes that have had a pid at any time in a period. `list` may be NULL. */
@@ -24,8 +25,13 @@ struct query {
 	enum detail detail;
 	bool is_brief;      /* the stacks of a large answer need not tell processes of one name apart */
 	bool has_no_stacks; /* the answer has the totals of the tasks alone */
+	bool tells_cpus_apart;
+	bool has_all_events; /* instead of the filter's */
+	bool has_buckets;    /* a profile too, and not only a timeline */
 	uint64_t n_buckets_max;
 
+	const char *host;          /* NULL for this one */
+	const struct slice *slice; /* unless NULL, it answers instead of memory and the store */
 	const struct event_roster *events;
 	const struct history *history;
 	enum command_lines command_lines;
@@ -39,6 +45,12 @@ struct query {
 	bool *met_damage; /* unless NULL, set if the answer left out damage that the writer has yet to repair */
 };
 
+/* The run of the daemon that answers, or that has exported the slice. */
+static inline int64_t query_run(const struct query *query)
+{
+	return query->slice ? query->slice->head.run : query->history->timebase.run.id;
+}
+
 /* These fail with -EINVAL and a complaint, with -E2BIG if the answer would be too large, with -ENOMEM, or else for the
  * store's sake. docs/socket.md describes the answers. */
 
@@ -46,20 +58,23 @@ struct query {
 int query_profile(const struct query *query, struct profile *profile, struct complaint *why);
 
 /* Stacks share most of their frames, so spelled out they take many times the memory. This hands them to the sink a
- * slice at a time, as the profile's only stacks, and leaves the last slice and the tasks' totals in the profile. All
- * else is complete before the first slice. */
-struct slice_sink {
+ * batch at a time, as the profile's only stacks, and leaves the last batch and the tasks' totals in the profile. All
+ * else is complete before the first batch. */
+struct stack_sink {
 	int (*take)(struct profile *profile, void *userdata);
 	void *userdata;
 };
 
-int query_profile_in_slices(const struct query *query, struct profile *profile, struct slice_sink sink,
-			    struct complaint *why);
+int query_profile_in_batches(const struct query *query, struct profile *profile, struct stack_sink sink,
+			     struct complaint *why);
 
 int query_timeline(const struct query *query, json_t **ret, struct complaint *why);
 
 /* When each process was first and last sampled. */
 int query_sightings(const struct query *query, json_t **ret, struct complaint *why);
+
+/* Writes a slice that has nothing but what the filter selects and the viewer may see. */
+int query_export(const struct query *query, struct slice_writer *writer, struct complaint *why);
 
 /* What a query will need, found without waiting. */
 struct query_reach {

@@ -1,6 +1,8 @@
 #include "daemon/query/scan.h"
 
 #include "daemon/query/selection.h"
+#include "daemon/query/span-source.h"
+#include "daemon/query/stack-filter.h"
 
 /* /proc and a fork's record disagree a little on when a process started. */
 #define START_TOLERANCE_NS (100 * NS_PER_MS)
@@ -29,6 +31,9 @@ struct scan {
 	struct period *period;
 	const struct scan_visitor *visitor;
 	struct selection selection;
+	struct stack_filter stack_filter;
+	bool selects_stacks;
+	struct scan_place place;
 	struct birth_hash processes;
 	struct tally tally;
 	uint32_t tallied_events;        /* in memory */
@@ -42,6 +47,7 @@ struct scan {
 
 	/* If it is stored. */
 	int64_t epoch;
+	struct boot_id epoch_boot;
 	struct segment dictionaries;
 	size_t n_stored_tasks;
 	bool has_stacks, has_damaged_dictionary;
@@ -60,6 +66,7 @@ struct scan {
 static void scan_done(struct scan *scan)
 {
 	selection_done(&scan->selection);
+	stack_filter_done(&scan->stack_filter);
 	birth_hash_done(&scan->processes);
 	byte_vec_done(&scan->verdicts);
 	segment_done(&scan->dictionaries);
@@ -72,6 +79,11 @@ static void scan_done(struct scan *scan)
 	u64_vec_done(&scan->step_begins);
 }
 
+const struct scan_place *scan_place(const struct scan *scan)
+{
+	return &scan->place;
+}
+
 const struct task *scan_task(const struct scan *scan, uint32_t task)
 {
 	return &scan->segment->tasks.items[task];
@@ -79,7 +91,7 @@ const struct task *scan_task(const struct scan *scan, uint32_t task)
 
 static bool is_this_run(const struct scan *scan)
 {
-	return scan->run == scan->period->query->history->timebase.run.id;
+	return scan->run == query_run(scan->period->query);
 }
 
 uint64_t scan_process_serial(struct scan *scan, uint32_t task)
@@ -94,7 +106,7 @@ uint64_t scan_process_serial(struct scan *scan, uint32_t task)
 	/* Each run counts its processes from 1. */
 	if (!is_this_run(scan))
 		process.shown_serial += (uint64_t)scan->run % (1 << 20) << 32;
-	if (!scan->period->store.db)
+	if (!scan->period->store.db && !scan->period->query->slice)
 		return process.shown_serial;
 	birth = (struct birth){ scan->boot, identity->pid,
 				(identity->seen_ns + scan->suspended_ns) / START_TOLERANCE_NS };
@@ -116,13 +128,17 @@ uint64_t scan_process_serial(struct scan *scan, uint32_t task)
 static int begin_part(struct scan *scan, const struct segment *segment, int64_t run, const char *boot,
 		      uint64_t suspended_ns)
 {
+	struct scan_part part = { segment, segment == &scan->dictionaries, run, boot, suspended_ns };
+
 	scan->segment = segment;
 	scan->run = run;
 	scan->boot = digest_of(boot, strlen(boot)).low;
 	scan->suspended_ns = suspended_ns;
 	scan->verdicts.n = 0;
+	if (scan->selects_stacks)
+		paths_begin_part(&scan->stack_filter.paths, segment, part.is_stored);
 	if (scan->visitor->begin_part)
-		scan->visitor->begin_part(scan->visitor->userdata, segment, segment == &scan->dictionaries);
+		scan->visitor->begin_part(scan->visitor->userdata, &part);
 	return byte_vec_extend_to(&scan->verdicts, segment->tasks.n);
 }
 
@@ -153,6 +169,14 @@ static bool is_on_wanted_cpu(const struct scan *scan, uint16_t cpu)
 	return !scan->selection.filter->has_cpus || cpuset_has(&scan->selection.filter->cpus, cpu);
 }
 
+/* 1, 0 or an error. */
+static int selects_stack(struct scan *scan, uint32_t task, uint32_t stack)
+{
+	if (!scan->selects_stacks)
+		return 1;
+	return stack_filter_selects(&scan->stack_filter, stack, scan_task(scan, task)->wait_reason);
+}
+
 static int count_stack(struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples, uint64_t weight)
 {
 	const struct scan_visitor *visitor = scan->visitor;
@@ -171,8 +195,10 @@ static int count_seconds(struct scan *scan, const struct span *span, const struc
 		.samples = n * row->samples,
 		.weight = n * row->weight,
 	};
-	int r = scan->visitor->count_task(scan->visitor->userdata, scan, row->key.task, &count);
+	int r;
 
+	scan->place = (struct scan_place){ span, count.begin_at, (uint32_t)n, row->key.cpu, row->key.event };
+	r = scan->visitor->count_task(scan->visitor->userdata, scan, row->key.task, &count);
 	if (r < 0)
 		return r;
 	return count_stack(scan, row->key.task, row->key.stack, count.samples, count.weight);
@@ -181,8 +207,11 @@ static int count_seconds(struct scan *scan, const struct span *span, const struc
 static int count_row(struct scan *scan, const struct span *span, const struct row *row, uint64_t first, uint64_t last)
 {
 	uint64_t n = scan->visitor->needs_steps ? 1 : last - first + 1;
-	int r = 0;
+	int r = selects_stack(scan, row->key.task, row->key.stack);
 
+	if (r <= 0)
+		return r;
+	r = 0;
 	for (uint64_t second = first; second <= last && r == 0; second += n)
 		r = count_seconds(scan, span, row, second, n);
 	return r;
@@ -199,11 +228,21 @@ static uint32_t events_of_same_sources(const struct event_list *list, uint32_t e
 	return set | (events & waits);
 }
 
+static int count_tally(struct scan *scan, const struct span *span, uint64_t at, enum tally_kind kind,
+		       const struct tally *tally)
+{
+	tally_add(&scan->tally, tally);
+	if (!scan->visitor->count_tally)
+		return 0;
+	at = MIN(MAX(at, span->begin_at), span->end_at - 1);
+	return scan->visitor->count_tally(scan->visitor->userdata, span, at, kind, tally);
+}
+
 static int scan_segment(struct scan *scan, const struct segment *segment, const struct span *span)
 {
 	const struct period *period = scan->period;
 	const struct timebase *timebase = &period->query->history->timebase;
-
+	uint32_t waits = event_list_of_waits(&period->query->events->all);
 	bool ends_now =
 		span == &VEC_LAST(&period->spans) && period->coverage.ends_now && !period->query->ends_with_visit;
 	uint64_t first = span->begin_at / NS_PER_S, last = ends_now ? UINT32_MAX : (span->end_at - 1) / NS_PER_S;
@@ -214,10 +253,16 @@ static int scan_segment(struct scan *scan, const struct segment *segment, const 
 	r = begin_part(scan, segment, timebase->run.id, timebase->run.boot, timebase->suspended_ns);
 	if (r < 0)
 		return r;
-	HASH_FOREACH(slot, &segment->tallies)
-		if (slot->key.second >= first && slot->key.second <= last &&
-		    (scan->tallied_events >> slot->key.event & 1))
-			tally_add(&scan->tally, &slot->value);
+	HASH_FOREACH(slot, &segment->tallies) {
+		struct tally_key key = slot->key;
+
+		if (key.second < first || key.second > last || !(scan->tallied_events >> key.event & 1))
+			continue;
+		r = count_tally(scan, span, key.second * NS_PER_S, waits >> key.event & 1 ? TALLY_WAITS : TALLY_SAMPLES,
+				&slot->value);
+		if (r < 0)
+			return r;
+	}
 	VEC_FOREACH(row, &segment->rows) {
 		const struct row_key *key = &row->key;
 
@@ -234,8 +279,6 @@ static int scan_segment(struct scan *scan, const struct segment *segment, const 
 
 static int begin_epoch(struct scan *scan, const struct span *span)
 {
-	struct sql *store = &scan->period->store;
-	struct stored_epoch epoch;
 	int r;
 
 	r = end_part(scan);
@@ -245,13 +288,13 @@ static int begin_epoch(struct scan *scan, const struct span *span)
 	member_hash_done(&scan->derived_tasks);
 	scan->epoch = span->epoch;
 	scan->has_stacks = false;
-	store_read_epoch(store, span->epoch, &epoch);
-	r = store_read_dictionary(store, span->epoch, DICTIONARY_TASKS, &scan->dictionaries);
+	scan->epoch_boot = span_read_boot(scan->period, span);
+	r = span_read_dictionary(scan->period, span, DICTIONARY_TASKS, &scan->dictionaries);
 	scan->has_damaged_dictionary = r == -EBADMSG;
 	scan->n_stored_tasks = scan->dictionaries.tasks.n;
 	if (r < 0)
 		return r;
-	return begin_part(scan, &scan->dictionaries, span->run, epoch.boot, 0);
+	return begin_part(scan, &scan->dictionaries, span->run, scan->epoch_boot.text, 0);
 }
 
 /* A merged task has only what those that it stands for have in common. */
@@ -328,6 +371,7 @@ static int take_row(void *userdata, const struct block_row *whole)
 	uint32_t task = scan->member_tasks.items[whole->member];
 	struct block_row row = block_row_clip(*whole, scan->steps);
 	uint32_t n_steps = row.n_repeats + 1U, n = scan->visitor->needs_steps ? 1 : n_steps;
+	int r;
 
 	if (task == NO_TASK || row.samples == 0)
 		return 0;
@@ -335,18 +379,28 @@ static int take_row(void *userdata, const struct block_row *whole)
 		scan->selection.merged |= row.cpu == CPU_UNKNOWN ? MERGED_CPUS : 0;
 		return 0;
 	}
-	for (uint32_t step = row.step; step < row.step + n_steps; step += n) {
-		int r = count_steps(scan, task, step, step + n - 1, n * row.samples, n * row.weight);
+	r = selects_stack(scan, task, row.stack);
+	if (r <= 0)
+		return r;
 
+	scan->place.n_steps = n;
+	scan->place.cpu = row.cpu;
+	scan->place.event = scan->block.members.items[row.member].key.event;
+	for (uint32_t step = row.step; step < row.step + n_steps; step += n) {
+		scan->place.begin_at = scan->step_begins.items[step];
+		r = count_steps(scan, task, step, step + n - 1, n * row.samples, n * row.weight);
+		if (r < 0)
+			return r;
+		r = count_stack(scan, task, row.stack, n * row.samples, n * row.weight);
 		if (r < 0)
 			return r;
 	}
-	return count_stack(scan, task, row.stack, n_steps * row.samples, n_steps * row.weight);
+	return 0;
 }
 
 static struct cursor read_blob(struct scan *scan, const struct span *span, enum block_blob kind)
 {
-	return store_read_blob(&scan->period->store, span->counts_key, kind, &scan->blobs[kind]);
+	return span_read_blob(scan->period, span, kind, &scan->blobs[kind]);
 }
 
 static int open_block(struct scan *scan, const struct span *span)
@@ -426,12 +480,15 @@ static int visit_block(struct scan *scan, const struct span *span, bool by_row)
 	size_t n_stacks;
 	int r;
 
+	scan->place = (struct scan_place){ .span = span, .begin_at = span->begin_at, .cpu = CPU_UNKNOWN };
 	if (!by_row && is_whole && !scan->visitor->count_stack)
 		return count_members(scan);
-	if (scan->visitor->count_stack && !scan->has_stacks) {
+	if ((scan->visitor->count_stack || scan->selects_stacks) && !scan->has_stacks) {
 		scan->has_stacks = true;
-		scan->has_damaged_dictionary =
-			store_read_dictionary(store, span->epoch, DICTIONARY_CODE, &scan->dictionaries) == -EBADMSG;
+		r = span_read_dictionary(scan->period, span, DICTIONARY_CODE, &scan->dictionaries);
+		scan->has_damaged_dictionary = r == -EBADMSG;
+		if (r < 0)
+			return r;
 	}
 	n_stacks = scan->has_stacks ? scan->dictionaries.stacks.nodes.n : UINT32_MAX;
 	stacks = read_blob(scan, span, BLOB_STACKS);
@@ -470,8 +527,8 @@ static int scan_block(struct scan *scan, const struct span *span)
 	if (r < 0 || choice.n_samples == 0)
 		return r;
 
-	by_row = scan->selection.filter->has_cpus || visitor->needs_rows(visitor->userdata, span, choice.n_samples) ||
-		 (choice.divides_a_group && visitor->count_stack);
+	by_row = visitor->needs_rows(visitor->userdata, span, choice.n_samples) || scan->selection.filter->has_cpus ||
+		 scan->selects_stacks || (choice.divides_a_group && visitor->count_stack);
 	return visit_block(scan, span, by_row);
 }
 
@@ -485,16 +542,20 @@ static int scan_or_lose_block(struct scan *scan, struct span *span)
 	if (scan->epoch != span->epoch || !scan->has_damaged_dictionary)
 		r = scan_block(scan, span);
 	if (r == -EBADMSG && !scan->has_counted) {
+		if (scan->period->query->slice) {
+			span->is_lost = true;
+			return 0;
+		}
 		sql_note_errno(store, r);
 		span->is_lost = sql_skip_damage(store);
 		return store->error;
 	}
-	if (r < 0)
-		return r;
 	for (enum tally_kind kind = 0; kind < N_TALLY_KINDS; kind++)
-		for (uint32_t step = scan->steps.first; scan->is_tallied[kind] && step <= scan->steps.last; step++)
-			tally_add(&scan->tally, &scan->block.tallies.items[step].of[kind]);
-	return 0;
+		for (uint32_t step = scan->steps.first; r == 0 && scan->is_tallied[kind] && step <= scan->steps.last;
+		     step++)
+			r = count_tally(scan, span, scan->step_begins.items[step], kind,
+					&scan->block.tallies.items[step].of[kind]);
+	return r;
 }
 
 /* A filter's children are those of any process that had one of its pids in the period. */
@@ -502,11 +563,11 @@ static int list_holders(struct scan *scan)
 {
 	const struct query *query = scan->period->query;
 	const struct span_vec *spans = &scan->period->spans;
-	uint64_t now_at = timebase_at(&query->history->timebase, query->now_ns);
-	uint64_t since_ns, until_ns;
+	uint64_t now_at, since_ns, until_ns;
 
-	if (!query->holders.list || !query->filter.children || spans->n == 0)
+	if (!query->holders.list || !query->filter.children || spans->n == 0 || query->slice)
 		return 0;
+	now_at = timebase_at(&query->history->timebase, query->now_ns);
 	since_ns = ns_minus(query->now_ns, ns_minus(now_at, spans->items[0].begin_at));
 	until_ns = ns_minus(query->now_ns, ns_minus(now_at, VEC_LAST(spans).end_at));
 	for (size_t i = 0; i < query->filter.pids.n; i++) {
@@ -547,31 +608,45 @@ static int scan_spans(struct scan *scan)
 static void choose_tallies(struct scan *scan)
 {
 	const struct period *period = scan->period;
-	const struct event_list *events = &period->query->events->all;
+	const struct query *query = period->query;
 	enum measure measure = period->event.measure;
+	const struct event_list *events;
 
+	scan->is_tallied[TALLY_WAITS] = query->has_all_events || measure_info(measure)->has_waits;
+	scan->is_tallied[TALLY_SAMPLES] = query->has_all_events || measure != MEASURE_WAIT_TIME;
+	if (query->slice)
+		return;
+	events = &query->events->all;
+	if (query->has_all_events) {
+		scan->tallied_events = tallied_events(events, TALLY_SAMPLES) | tallied_events(events, TALLY_WAITS);
+		return;
+	}
 	scan->tallied_events = events_of_same_sources(events, period->events);
-	scan->is_tallied[TALLY_WAITS] = measure_info(measure)->has_waits;
 	/* An event that only earlier runs had was a counter's. */
-	scan->is_tallied[TALLY_SAMPLES] =
-		measure != MEASURE_WAIT_TIME &&
-		(period->events == 0 || (period->events & tallied_events(events, TALLY_SAMPLES)));
+	if (period->events != 0 && !(period->events & tallied_events(events, TALLY_SAMPLES)))
+		scan->is_tallied[TALLY_SAMPLES] = false;
 }
 
-int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally)
+int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally,
+		struct complaint *why)
 {
 	_cleanup_(scan_done) struct scan scan = {
 		.period = period,
 		.visitor = visitor,
 		.selection = { .filter = &period->query->filter, .viewer = &period->query->viewer },
+		.selects_stacks = filter_selects_stacks(&period->query->filter),
 	};
 	int r;
 
+	if (scan.selects_stacks && stack_filter_init(&scan.stack_filter, period, why) < 0)
+		return -EINVAL;
 	choose_tallies(&scan);
 	r = list_holders(&scan);
 	if (r < 0)
 		return r;
 	r = scan_spans(&scan);
+	if (r == -EBADMSG && period->query->slice)
+		return complain(why, "The file is damaged. Export it again.");
 	if (r < 0)
 		return r;
 

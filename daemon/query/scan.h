@@ -13,11 +13,27 @@ struct scan_count {
 	uint64_t samples, weight;
 };
 
+struct scan_part {
+	const struct segment *segment;
+	bool is_stored; /* the segment and its images are then gone after the part's end */
+	int64_t run;
+	const char *boot;
+	uint64_t suspended_ns; /* what its processes' times lack of CLOCK_BOOTTIME */
+};
+
+/* Where the samples that are being counted lie. Unless the visitor needs rows there, only the first two are known. */
+struct scan_place {
+	const struct span *span;
+	uint64_t begin_at;
+	uint32_t n_steps; /* over which they are spread evenly */
+	uint16_t cpu, event;
+};
+
 /* Each sample is counted once by its task and once by its stack. A task is an index in the part's segment, which may
  * gain more; its stacks are there by the time that the first is counted. */
 struct scan_visitor {
-	/* Both may be NULL. The segment of a stored part, and its images, are gone after its end. */
-	void (*begin_part)(void *userdata, const struct segment *segment, bool is_stored);
+	/* Both may be NULL. */
+	void (*begin_part)(void *userdata, const struct scan_part *part);
 	int (*end_part)(void *userdata);
 	int (*count_task)(void *userdata, struct scan *scan, uint32_t task, const struct scan_count *count);
 	/* NULL if stacks are of no interest. */
@@ -26,13 +42,19 @@ struct scan_visitor {
 	/* False if it will do that a block's tasks are counted over all its time, and its stacks under any one task of
 	 * their program, which is far quicker. It is told about how many samples there are. */
 	bool (*needs_rows)(void *userdata, const struct span *span, uint64_t n_samples);
+	/* May be NULL. It gets the tallies of each step, whatever the filter. */
+	int (*count_tally)(void *userdata, const struct span *span, uint64_t at, enum tally_kind kind,
+			   const struct tally *tally);
 	void *userdata;
 	bool needs_steps; /* a row that repeats is counted for each step by itself */
 };
 
 /* Also notes what is merged or damaged in the period's spans and coverage. `ret_tally` is of the whole period, whatever
  * the filter. */
-int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally);
+int scan_period(struct period *period, const struct scan_visitor *visitor, struct tally *ret_tally,
+		struct complaint *why);
+
+const struct scan_place *scan_place(const struct scan *scan);
 
 const struct task *scan_task(const struct scan *scan, uint32_t task);
 

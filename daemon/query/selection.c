@@ -38,12 +38,18 @@ static bool process_matches(const struct selection *selection, const struct task
 }
 
 /* The kernel cuts names short, so a longer one matches what is left of it. So does a name as profctl shows it. */
-static bool name_matches(const char *name, const char *wanted)
+static bool is_name(const char *name, const char *wanted)
 {
 	char shown[TEXT_ESCAPED_SIZE(TASK_NAME_SIZE)];
 
 	text_escape(name, shown);
-	return strncmp(name, wanted, TASK_NAME_SIZE - 1) == 0 || streq(shown, wanted);
+	return strncmp(name, wanted, TASK_NAME_SIZE - 1) == 0 || streq(shown, wanted) ||
+	       name_matches_glob(shown, wanted);
+}
+
+static bool name_matches(const char *name, const char *wanted)
+{
+	return name_list_any(wanted, is_name, name);
 }
 
 static bool thread_matches(const struct filter *filter, const struct task *task)

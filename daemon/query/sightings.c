@@ -68,7 +68,7 @@ int query_sightings(const struct query *query, json_t **ret, struct complaint *w
 
 	if (r < 0)
 		return r;
-	r = scan_period(&period, &visitor, &(struct tally){});
+	r = scan_period(&period, &visitor, &(struct tally){}, why);
 	if (r < 0)
 		return r;
 	processes = json_array();

@@ -44,6 +44,8 @@ static uint64_t describe_epoch(struct period *period, int64_t id, bool learns_ev
 		}
 		span->events |= UINT32_C(1) << number;
 	}
+	if (period->query->has_all_events)
+		span->events = UINT32_MAX;
 	/* Lost blocks outlive their epoch, so it takes one that is not lost to show new damage. */
 	span->is_lost = store->error == -EBADMSG;
 	if (span->is_lost)

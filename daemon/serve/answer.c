@@ -24,6 +24,12 @@ int answer_append(struct answer *answer, const void *bytes, size_t size)
 	return 0;
 }
 
+void answer_clear(struct answer *answer)
+{
+	if (ftruncate(answer->fd, 0) == 0 && lseek(answer->fd, 0, SEEK_SET) == 0)
+		answer->size = 0;
+}
+
 /* The size of the private mappings, which is what RLIMIT_DATA limits, and of the stack. */
 static int read_data_bytes(size_t *ret)
 {

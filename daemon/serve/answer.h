@@ -11,5 +11,8 @@ struct answer {
 /* -E2BIG if the answer would pass its limit, and -ENOMEM for any other failure. */
 int answer_append(struct answer *answer, const void *bytes, size_t size);
 
+/* Takes back all that has been appended. */
+void answer_clear(struct answer *answer);
+
 /* From here on, allocations fail once this process has grown by a query's allowance. */
 void answer_bound_memory(void);

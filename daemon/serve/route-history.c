@@ -46,7 +46,7 @@ static int set_detail(void *target, const char *value, struct complaint *why)
 			((struct parameters *)target)->query.detail = (enum detail)(name - detail_names);
 			return 0;
 		}
-	return complain(why, "Unknown detail '%s'. Use names, threads or addresses.", value);
+	return complain(why, "Unknown detail '%s'. Use names, programs, threads or addresses.", value);
 }
 
 static int set_session(void *target, const char *value, struct complaint *why)
@@ -73,6 +73,20 @@ static int set_buckets(void *target, const char *value, struct complaint *why)
 {
 	return parse_bounded(value, "a number of buckets", 2, BUCKETS_MAX,
 			     &((struct parameters *)target)->query.n_buckets_max, why);
+}
+
+static int set_profile_buckets(void *target, const char *value, struct complaint *why)
+{
+	struct query *query = &((struct parameters *)target)->query;
+
+	query->has_buckets = true;
+	return parse_bounded(value, "a number of buckets", 2, PROFILE_BUCKETS_MAX, &query->n_buckets_max, why);
+}
+
+static int set_cpus(void *target, const char *value, struct complaint *why)
+{
+	((struct parameters *)target)->query.tells_cpus_apart = true;
+	return 0;
 }
 
 static void ask(const struct route_call *call, const struct answer_form *form, const struct opt *own_opts,
@@ -106,7 +120,7 @@ static void ask(const struct route_call *call, const struct answer_form *form, c
 
 /* These run in a child that is about to exit, and free only what it could still miss. */
 
-static int write_slice(struct profile *profile, void *out)
+static int write_stacks(struct profile *profile, void *out)
 {
 	_cleanup_(byte_vec_done) struct byte_vec bytes = {};
 	int r = pprof_encode_stacks(profile, &bytes);
@@ -120,7 +134,7 @@ static int write_profile(const struct query *query, struct answer *out, struct c
 {
 	struct profile profile = {};
 	struct byte_vec bytes = {};
-	int r = query_profile_in_slices(query, &profile, (struct slice_sink){ write_slice, out }, why);
+	int r = query_profile_in_batches(query, &profile, (struct stack_sink){ write_stacks, out }, why);
 
 	if (r < 0) {
 		profile_done(&profile);
@@ -165,6 +179,31 @@ static int write_sightings(const struct query *query, struct answer *out, struct
 	return write_json(json, out);
 }
 
+static int write_bytes(void *out, const void *bytes, size_t size)
+{
+	return answer_append(out, bytes, size);
+}
+
+static int write_export(const struct query *asked, struct answer *out, struct complaint *why)
+{
+	_cleanup_(slice_writer_done) struct slice_writer writer = { .write = write_bytes, .userdata = out };
+	struct query query = *asked;
+	int r;
+
+	query.has_all_events = !*query.filter.event;
+	r = query_export(&query, &writer, why);
+	if (r < 0)
+		answer_clear(out);
+	return r;
+}
+
+void route_export(const struct route_call *call)
+{
+	static const struct answer_form form = { "application/octet-stream", true, write_export };
+
+	ask(call, &form, &(struct opt){}, &(struct parameters){ .span_s = 3600, .wait_ms = WAIT_MAX_MS });
+}
+
 void route_profile(const struct route_call *call)
 {
 	static const struct answer_form form = { "application/octet-stream", true, write_profile };
@@ -173,6 +212,8 @@ void route_profile(const struct route_call *call)
 		{ .name = "closeup", .value_name = "ID", .set = set_session },
 		{ .name = "brief", .set = set_brief },
 		{ .name = "totals", .set = set_totals },
+		{ .name = "buckets", .value_name = "N", .set = set_profile_buckets },
+		{ .name = "by_cpu", .set = set_cpus },
 		{},
 	};
 

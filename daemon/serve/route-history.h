@@ -4,5 +4,6 @@
 #include "daemon/serve/route.h"
 
 void route_profile(const struct route_call *call);
+void route_export(const struct route_call *call);
 void route_timeline(const struct route_call *call);
 void route_sightings(const struct route_call *call);

@@ -235,6 +235,8 @@ void route_process(const struct route_call *call)
 	set(answer, "name", json_text_or_null(report.name));
 	set(answer, "process", json_count_or_null(report.process_pid));
 	set(answer, "exited_seconds_ago", exited_ago);
+	/* A URL can have a password. */
+	set(answer, "debuginfod", json_text(call->viewer->is_restricted ? NULL : pipeline->config->debuginfod_urls));
 	set(answer, "interpreter_problem", json_text_or_null(problem.text));
 	http_send_json(call->request, HTTP_OK, answer);
 }

@@ -19,6 +19,7 @@ static const struct route {
 	{ "/v1/profile", EVHTTP_REQ_GET, route_profile, NULL },
 	{ "/v1/timeline", EVHTTP_REQ_GET, route_timeline, NULL },
 	{ "/v1/sightings", EVHTTP_REQ_GET, route_sightings, NULL },
+	{ "/v1/export", EVHTTP_REQ_GET, route_export, NULL },
 	{ "/v1/closeup", EVHTTP_REQ_GET, route_session, "record at a higher rate" },
 	{ "/v1/process", EVHTTP_REQ_GET, route_process, NULL },
 	{ "/v1/reload", EVHTTP_REQ_POST, route_reload, "reload profd" },

@@ -24,6 +24,7 @@ uses = [
   'daemon/catalog',
   'daemon/config',
   'daemon/history',
+  'daemon/import',
   'daemon/loop',
   'daemon/machine',
   'daemon/pipeline',

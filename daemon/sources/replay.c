@@ -1,14 +1,16 @@
 /* The source for --replay. Unlike the kernel, a file can wait: playing pauses while any sample does, so none is ever
- * cut short for lack of time, and clients are served only once all names are in. */
+ * cut short for lack of time, and clients are served only once all names are in. A saved profile needs no playing. */
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "common/clock.h"
 #include "common/heap.h"
 #include "daemon/capture/recording/recording.h"
+#include "daemon/import/import.h"
 #include "daemon/pipeline/pipeline.h"
 
 #define RECORDS_PER_TURN 4096
@@ -23,6 +25,9 @@ struct replay {
 	struct event *arrival; /* while a pipe is read */
 	struct timer turn;     /* between turns, the loop takes the helpers' answers */
 	bool has_played;
+
+	struct cursor saved; /* the mapping of a file that is not perf's */
+	struct import import;
 };
 
 extern const struct source_kind source_replay;
@@ -36,6 +41,9 @@ static void replay_free(struct source *source)
 		event_free(replay->arrival);
 	closep(&replay->fd);
 	recording_done(&replay->recording);
+	import_done(&replay->import);
+	if (replay->saved.at)
+		munmap((void *)replay->saved.at, replay->saved.left);
 	free(replay);
 }
 
@@ -95,6 +103,8 @@ static void announce_once_named(struct source *source)
 		return;
 	snprintf(line.text, sizeof(line.text), "Read %" PRIu64 " samples.",
 		 history_totals(&pipeline->recorder.history, ALL_EVENTS).samples);
+	if (pipeline->slice)
+		STRING_SET(line.text, "Read the profile.");
 	source_announce(source, line);
 }
 
@@ -203,7 +213,7 @@ static int open_input(struct replay *replay, const char *path, struct complaint 
 	else
 		replay->fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (replay->fd < 0 || fstat(replay->fd, &status) < 0)
-		return complain(why, "%m. Give a file that 'perf record' wrote and that you may read.");
+		return complain(why, "%m. Give a profile that you may read.");
 	if (S_ISDIR(status.st_mode))
 		return complain(why, "It is a directory. Give a file that 'perf record' wrote, without --threads.");
 	if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode) && !S_ISSOCK(status.st_mode))
@@ -242,6 +252,35 @@ static int open_source(struct pipeline *pipeline)
 	return EXIT_SUCCESS;
 }
 
+static bool is_of_perf(int fd)
+{
+	char magic[9] = "";
+
+	return pread(fd, magic, sizeof(magic) - 1, 0) < 0 || streq(magic, "PERFILE2") || streq(magic, "2ELIFREP");
+}
+
+static int read_saved(struct replay *replay, struct complaint *why)
+{
+	struct pipeline *pipeline = replay->source.pipeline;
+	off_t size = lseek(replay->fd, 0, SEEK_END);
+	int r;
+
+	if (size > 0) {
+		void *bytes = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, replay->fd, 0);
+
+		if (bytes == MAP_FAILED)
+			return complain(why, "%m. Copy it to a local disk.");
+		replay->saved = cursor_over(bytes, (size_t)size);
+	}
+	r = import_read(&replay->import, replay->saved, why);
+	if (r < 0)
+		return r;
+	pipeline->slice = &replay->import.slice;
+	replay->recording.header.origin.has_names = true;
+	replay->has_played = true;
+	return 0;
+}
+
 /* A recording may be anybody's, so it is read only now that the capabilities are gone. */
 static int start(struct source *source)
 {
@@ -253,7 +292,10 @@ static int start(struct source *source)
 		return log_oom();
 	if (replay->is_pipe)
 		return watch_pipe(replay);
-	r = recording_read_file(&replay->recording, replay->fd, &why);
+	if (is_of_perf(replay->fd))
+		r = recording_read_file(&replay->recording, replay->fd, &why);
+	else
+		r = read_saved(replay, &why);
 	if (r < 0)
 		return refuse(replay, r, &why);
 	return begin_playing(replay);

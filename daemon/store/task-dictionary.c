@@ -12,6 +12,7 @@ enum {
 	COLUMN_STARTED,
 	COLUMN_COMMAND,
 	COLUMN_LINEAGE,
+	COLUMN_ANCESTOR, /* version 1 wrote none */
 };
 
 /* Whether a process's own user could have debugged it is stored as its enum debuggable, but a yes as this plus the
@@ -46,7 +47,7 @@ static struct digest digest_of_lineage(const struct ancestor_vec *ancestors, siz
 	struct digest digest = {};
 
 	for (size_t i = first; i < ancestors->n; i++)
-		digest = with_numbers(digest, ancestors->items[i].pid, ancestors->items[i].serial);
+		digest = digest_extend(digest, &ancestors->items[i], sizeof(struct ancestor));
 	return digest;
 }
 
@@ -62,6 +63,8 @@ static void put_lineage(struct task_writer *writer, const struct ancestor_vec *a
 			return;
 		columns_put_difference(columns, COLUMN_PID, ancestors->items[i].pid, writer->last.pid);
 		columns_put_difference(columns, COLUMN_SERIAL, ancestors->items[i].serial, writer->last.serial);
+		columns_put_text(columns, COLUMN_ANCESTOR, ancestors->items[i].name);
+		columns_put(columns, COLUMN_ANCESTOR, ancestors->items[i].uid + 1);
 	}
 	columns_put(columns, COLUMN_LINEAGE, REFERENCE_NONE);
 }
@@ -196,10 +199,14 @@ static void read_lineage(struct task_reader *reader, struct ancestor_vec *ancest
 
 	/* First the definitions that follow. */
 	for (uint32_t id = first; id > lineages->n && in->error == 0;) {
-		struct lineage lineage;
+		struct lineage lineage = { .ancestor.uid = UID_UNKNOWN };
 
 		lineage.ancestor.pid = (uint32_t)column_read_difference(in, COLUMN_PID, reader->last.pid);
 		lineage.ancestor.serial = column_read_difference(in, COLUMN_SERIAL, reader->last.serial);
+		if (column_has_more(in, COLUMN_ANCESTOR)) {
+			STRING_SET(lineage.ancestor.name, column_read_text(in, COLUMN_ANCESTOR));
+			lineage.ancestor.uid = (uint32_t)column_read(in, COLUMN_ANCESTOR) - 1;
+		}
 		lineage.further = column_read_reference(in, COLUMN_LINEAGE, lineages->n + 1);
 		column_reader_note(in, lineage_vec_push(lineages, lineage));
 		id = lineage.further;

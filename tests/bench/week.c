@@ -154,7 +154,7 @@ static void start_backend(struct task *task, uint64_t since_boot_s)
 	snprintf(title, sizeof(title), "postgres: shop orders 10.0.3.%u(%u) idle", random_below(200),
 		 30000 + random_below(30000));
 	identity_describe(task->identity, "/usr/lib/postgresql/15/bin/postgres", title);
-	identity_set_parent(task->identity, 1000, NULL);
+	identity_set_parent(task->identity, (struct ancestor){ .pid = 1000, .name = "postgres" }, NULL);
 }
 
 /* Backends move between CPUs at random, which is the worst case for the store. */

@@ -2,13 +2,14 @@
 
 import os
 import pathlib
+import re
 import shutil
 import signal
 import socket
 import subprocess
 
 import pytest
-from rig import BUILD, NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, assert_one_message, run, wait_until
+from rig import BUILD, NOBODY, PROFCTL, PROFD, TO_MAIN, TOP, assert_one_message, counting_samples, run, wait_until
 from stalls import frozen
 
 CLEAN = "[Daemon]\nFrequency=250\nEvent=cpu-clock\nEvent=page-faults/period=50/\n"
@@ -265,11 +266,20 @@ def test_silent_rude_and_vanishing_clients_do_no_harm(cgroup, profd, chain):
 def test_dev_run_shows_top_and_cleans_up(cgroup, chain):
     cgroup.start(chain("alpha"), 60000)
     before = set(os.listdir("/tmp"))
-    result = run(TOP / "dev", "run", "--cgroup", cgroup.path, stdin=subprocess.DEVNULL)
-    assert "alpha_inner" in result.stdout
+    result = run(TOP / "dev", "run", "--no-demo", "--cgroup", cgroup.path, stdin=subprocess.DEVNULL)
+    assert "alpha_inner" in result.stdout and "shop" not in result.stdout
     assert not [name for name in set(os.listdir("/tmp")) - before if os.path.exists(f"/tmp/{name}/socket")]
     assert run("pgrep", "-f", f"{PROFD}.*{cgroup.path}", check=False).stdout == ""
     assert run(TOP / "dev", "run", "--colour", check=False).returncode == 2
+
+
+@pytest.mark.waits
+def test_dev_run_plants_an_incident_that_why_finds(cgroup):
+    why = run(TOP / "dev", "run", "--cgroup", cgroup.path, stdin=subprocess.DEVNULL).stdout
+    with counting_samples():
+        assert re.search(r"\n1\. shop: CPU use.* in find_coupon", why), why
+    assert re.search(r"price_cart > find_coupon \(shop\.c:\d+\)", why), why
+    assert (cgroup.path / "cgroup.procs").read_text() == ""
 
 
 def test_a_second_install_keeps_the_configuration(scratch):

@@ -5,6 +5,7 @@
 /* Bit numbers of the optional sections that follow the data. */
 enum {
 	FEATURE_BUILD_IDS = 2,
+	FEATURE_HOST = 3,
 	FEATURE_KERNEL_RELEASE = 4,
 	FEATURE_ARCHITECTURE = 6,
 	FEATURE_CPU_ID = 9,
@@ -198,6 +199,9 @@ static int read_feature(struct recording_header *header, uint64_t feature, struc
 	switch (feature) {
 	case FEATURE_BUILD_IDS:
 		return read_build_ids(header, section);
+	case FEATURE_HOST:
+		STRING_SET(header->origin.host, take_padded_string(&section));
+		return 0;
 	case FEATURE_KERNEL_RELEASE:
 		STRING_SET(header->origin.kernel_release, take_padded_string(&section));
 		return 0;

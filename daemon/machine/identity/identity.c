@@ -51,16 +51,15 @@ void identity_copy_ancestors(struct identity *identity, const struct identity *f
 		from->ancestors_complete;
 }
 
-void identity_set_parent(struct identity *identity, uint32_t parent_pid, const struct identity *parent)
+void identity_set_parent(struct identity *identity, struct ancestor ancestor, const struct identity *parent)
 {
 	identity->ancestors.n = 0;
-	identity->ancestors_complete = parent_pid == 0;
-	if (parent_pid == 0)
+	identity->ancestors_complete = ancestor.pid == 0;
+	if (ancestor.pid == 0)
 		return;
 	if (parent)
 		identity_copy_ancestors(identity, parent);
 	if (identity->ancestors.n == ANCESTORS_MAX)
 		ancestor_vec_splice(&identity->ancestors, ANCESTORS_MAX / 2, 1, NULL, 0);
-	(void)ancestor_vec_splice(&identity->ancestors, 0, 0,
-				  &(struct ancestor){ parent_pid, parent ? parent->serial : 0 }, 1);
+	(void)ancestor_vec_splice(&identity->ancestors, 0, 0, &ancestor, 1);
 }

@@ -2,6 +2,7 @@
  * so what /proc tells a moment after the first sample still reaches that sample. */
 #pragma once
 
+#include "daemon/capture/record.h"
 #include "daemon/machine/identity/owners.h"
 
 /* A program that keeps forking and exiting has endless ancestors. Those in the middle are forgotten. */
@@ -9,7 +10,9 @@
 
 struct ancestor {
 	uint32_t pid;
-	uint64_t serial; /* 0 if it is not known */
+	uint32_t uid;              /* who may see its name besides root, or UID_UNKNOWN */
+	uint64_t serial;           /* 0 if it is not known */
+	char name[TASK_NAME_SIZE]; /* when it forked; empty if it is not known */
 };
 
 DEFINE_VEC(ancestor_vec, struct ancestor);
@@ -69,5 +72,5 @@ void identity_set_debuggable(struct identity *identity, enum debuggable debuggab
 
 /* Without memory, these leave things unknown. An empty or NULL string changes nothing. */
 void identity_describe(struct identity *identity, const char *executable, const char *command_line);
-void identity_set_parent(struct identity *identity, uint32_t parent_pid, const struct identity *parent);
+void identity_set_parent(struct identity *identity, struct ancestor ancestor, const struct identity *parent);
 void identity_copy_ancestors(struct identity *identity, const struct identity *from);

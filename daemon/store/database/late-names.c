@@ -90,7 +90,7 @@ const struct image *late_names_find(struct late_names *names, const struct image
 {
 	int64_t build = find_named_build(names->store, image);
 	uint32_t *id = build ? index_hash_ensure(&names->ids, (uint64_t)build) : NULL;
-	const struct image *late = NULL;
+	struct image *late = NULL;
 
 	if (id && *id == 0)
 		SQL_FOREACH(row, names->store, "SELECT names FROM builds WHERE rowid = ?", SQL_INT(build))
@@ -101,6 +101,8 @@ const struct image *late_names_find(struct late_names *names, const struct image
 	/* The row's key has no checksum, but the names say whose they are. */
 	if (late && !is_for(late, image))
 		sql_note_errno(names->store, -EBADMSG);
+	else if (late)
+		late->runtimes = image->runtimes;
 	return sql_skip_damage(names->store) ? NULL : late;
 }
 

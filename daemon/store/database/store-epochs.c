@@ -43,30 +43,38 @@ void store_write_epoch(struct sql *store, const struct stored_epoch *epoch)
 		SQL_INT(epoch->sums[DICTIONARY_CODE]));
 }
 
-int store_find_event(struct sql *store, const struct stored_epoch *epoch, const char *name, struct stored_event *ret)
+uint32_t store_list_events(struct sql *store, const struct stored_epoch *epoch, struct stored_event ret[EVENTS_MAX])
 {
-	int found = -1, last_number = -1;
-	int64_t n_events = 0;
+	uint32_t set = 0;
 
 	SQL_FOREACH(row, store,
-		    "SELECT number, name = ?, is_clock, period FROM events WHERE epoch = ? AND " IS_SOUND(EVENT_FIELDS),
-		    SQL_TEXT(name), SQL_INT(epoch->id)) {
-		int number = sqlite3_column_int(row, 0);
+		    "SELECT number, name, is_clock, period FROM events WHERE epoch = ? AND " IS_SOUND(EVENT_FIELDS),
+		    SQL_INT(epoch->id)) {
+		uint64_t number = sql_unsigned(row, 0), measure = sql_unsigned(row, 2);
 
-		if (number <= last_number)
+		if (number >= EVENTS_MAX)
 			continue;
-		last_number = number;
-		n_events++;
-		if (!sql_unsigned(row, 1))
-			continue;
-		found = number;
-		STRING_SET(ret->name, name);
-		ret->measure = sql_unsigned(row, 2) < N_MEASURES ? (enum measure)sql_unsigned(row, 2) : MEASURE_COUNT;
-		ret->period = sql_unsigned(row, 3);
+		set |= UINT32_C(1) << number;
+		STRING_SET(ret[number].name, (const char *)sqlite3_column_text(row, 1) ?: "");
+		ret[number].measure = measure < N_STORED_MEASURES ? (enum measure)measure : MEASURE_COUNT;
+		ret[number].period = sql_unsigned(row, 3);
 	}
-	if (n_events != epoch->n_events)
+	if (__builtin_popcount(set) != epoch->n_events)
 		sql_note_errno(store, -EBADMSG);
-	return found;
+	return set;
+}
+
+int store_find_event(struct sql *store, const struct stored_epoch *epoch, const char *name, struct stored_event *ret)
+{
+	struct stored_event events[EVENTS_MAX];
+	uint32_t set = store_list_events(store, epoch, events);
+
+	for (int number = EVENTS_MAX - 1; number >= 0; number--)
+		if ((set >> number & 1) && streq(events[number].name, name)) {
+			*ret = events[number];
+			return number;
+		}
+	return -1;
 }
 
 void store_write_event(struct sql *store, int64_t epoch, int number, const struct stored_event *event)

@@ -50,6 +50,9 @@ struct stored_epoch {
 int store_read_epoch(struct sql *store, int64_t id, struct stored_epoch *ret);
 void store_write_epoch(struct sql *store, const struct stored_epoch *epoch);
 
+/* Returns the set of the numbers that it has filled in. */
+uint32_t store_list_events(struct sql *store, const struct stored_epoch *epoch, struct stored_event ret[EVENTS_MAX]);
+
 /* The event's number in the epoch, or -1 if it has none of that name. */
 int store_find_event(struct sql *store, const struct stored_epoch *epoch, const char *name, struct stored_event *ret);
 void store_write_event(struct sql *store, int64_t epoch, int number, const struct stored_event *event);

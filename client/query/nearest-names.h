@@ -1,0 +1,9 @@
+/* nearest-names: for a --unit or a --comm that matches nothing, the names that were most likely meant. */
+#pragma once
+
+#include "client/connection/request.h"
+
+/* False if the filter has no such name, or if it does match something, as a service that only waits. `period` is in
+ * words, such as "in the last 10 s". */
+bool suggest_names(const struct client *client, const struct filter *filter, const struct coverage *coverage,
+		   const char *period, struct complaint *why);

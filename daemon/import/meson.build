@@ -1,0 +1,8 @@
+sources = [files(
+  'folded.c',
+  'import.c',
+  'importer.c',
+  'pprof.c',
+), pprof_schema[1]]
+uses = ['common', 'daemon/code', 'daemon/machine/identity', 'daemon/store']
+libraries = [libm, libz]
