@@ -38,12 +38,14 @@ int timeline_from_json(const json_t *json, struct timeline *ret)
 struct finder {
 	const struct bucket *buckets;
 	size_t n;
-	double seconds_min; /* a bucket with less is too short to judge */
+	double seconds_min; /* a bucket with less is too short to judge, unless it has many samples */
 };
 
 static bool is_sound(const struct finder *finder, size_t i)
 {
-	return finder->buckets[i].seconds > 0 && finder->buckets[i].seconds >= finder->seconds_min;
+	const struct bucket *bucket = &finder->buckets[i];
+
+	return bucket->seconds > 0 && (bucket->seconds >= finder->seconds_min || bucket->samples >= JUDGED_SAMPLES_MIN);
 }
 
 /* Of equal buckets, the first counts as the higher. */

@@ -316,16 +316,23 @@ static bool check_what_follows_call(struct path *path, struct x86_instruction in
 
 /* Returns */
 
+/* For a term that is a word from memory. */
+static struct term address_of_word(struct term word)
+{
+	word.offset = word.slots[--word.n_loads];
+	word.slots[word.n_loads] = 0;
+	return word;
+}
+
 static struct exit_value value_of(struct term term, const struct term *cfa)
 {
-	struct term address = term;
+	struct term address;
 
 	if (term.n_loads == 0)
 		return (struct exit_value){ EXIT_IS_REGISTER, dwarf_numbers[term.source], .addend = term.offset };
 	if (term.n_loads == OPAQUE)
 		return (struct exit_value){};
-	address.offset = address.slots[--address.n_loads];
-	address.slots[address.n_loads] = 0;
+	address = address_of_word(term);
 	if (cfa && term.offset == 0 && have_same_base(address, *cfa))
 		return (struct exit_value){ EXIT_AT_CFA, .offset = (int32_t)((int64_t)address.offset - cfa->offset) };
 	if (address.n_loads == 0)
@@ -333,12 +340,25 @@ static struct exit_value value_of(struct term term, const struct term *cfa)
 	return (struct exit_value){};
 }
 
+/* A function may drop its arguments as it returns, as V8's do. Its caller's stack pointer during the call is then still
+ * the one above the frame record. */
+static struct term find_cfa(const struct search *search, const struct path *path, struct term pc,
+			    int64_t n_argument_bytes)
+{
+	struct term fp = path->registers[X86_RBP];
+
+	if (pc.n_loads == 1 && fp.n_loads == 1 && pc.offset == 0 && fp.offset == 0 &&
+	    are_equal(plus(search, address_of_word(fp), WORD), address_of_word(pc)))
+		return plus(search, address_of_word(pc), WORD);
+	return plus(search, path->registers[X86_RSP], n_argument_bytes);
+}
+
 /* The path has just taken the return address from the stack. */
 static void take_return(struct search *search, const struct path *path, struct term pc, int64_t n_argument_bytes)
 {
 	static const uint8_t saved[N_EXIT_SAVED] = { X86_RBX, X86_RBP, 12, 13, 14, 15 };
 	struct term slot = plus(search, path->registers[X86_RSP], -WORD);
-	struct term cfa = plus(search, path->registers[X86_RSP], n_argument_bytes);
+	struct term cfa = find_cfa(search, path, pc, n_argument_bytes);
 	struct exit_rule rule = {
 		.proof = path->is_presumed ? EXIT_PRESUMED : EXIT_FOLLOWED,
 		.cfa = value_of(cfa, NULL),

@@ -186,7 +186,8 @@ def test_a_jvm_that_was_there_first_is_followed_and_keeps_its_names_in_history(s
     assert after.lines == before.lines
 
 
-def test_a_jvm_in_a_container_is_followed_with_no_copier(profd, start_jvm):
+def test_a_jvm_in_a_container_is_followed_with_no_copier(profd_without_bpf, start_jvm):
+    profd = profd_without_bpf
     start_jvm(profd, prefix=["unshare", "--mount", "--pid", "--fork", "--mount-proc"]).repeat("shares", 0.7)
     running(profd).having(calls("Cart.total", "spin")).assert_all(TO_ONCE, 200)
     assert not profd.status()["copier"]["is_attached"]

@@ -84,8 +84,8 @@ def lines
   a = ((((a * 3 + 1) * 5 + 2) * 7 + 3) * 9 + 4) * 11 + round
   b = ((((b * 3 + 1) * 5 + 2) * 7 + 3) * 9 + 4) * 11 + round
   while (round += 1) < 2000
-    a = (((((((a * 3 + 1) * 5 + 2) * 7 + 3) * 9 + 4) * 11 + 5) * 13 + 6) * 15 + round) & 0xffff # the heavy line
-    b = (((b * 3 + 1) * 5 + 2) * 7 + 3) & 0xffff # the light line
+    a = a + 1 + 2 + 3 + 4 + 5 + 6 + 7 + 8 + 9 + 1 + 2 + 3 + 4 + 5 + 6 + 7 + 8 + 9 + 1 + 2 + 3 # the heavy line
+    b = b + 1 + 2 + 3 + 4 + 5 + 6 + 7 + 8 + 9 + 1 + 2 # the light line
     if round < 0
       b += 1 # the line that never runs
     end

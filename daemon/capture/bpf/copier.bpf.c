@@ -331,7 +331,7 @@ static __always_inline int write_stack(struct bpf_perf_event_data *event, struct
 	for (__u64 i = 0; i < n_pages && address < end; i++) {
 		__u64 size = OPAQUE((__u32)read_piece(start, address, is_of_other));
 
-		if (size > 0 && size <= sizeof(struct stack_piece) + STACK_PAGE_SIZE &&
+		if (OPAQUE(size) > 0 && size <= sizeof(struct stack_piece) + STACK_PAGE_SIZE &&
 		    bpf_perf_event_output(event, &profd_outputs, BPF_F_CURRENT_CPU, scratch->kept, size) == -ENOSPC)
 			return 0;
 		address = OPAQUE((address | (STACK_PAGE_SIZE - 1)) + 1);

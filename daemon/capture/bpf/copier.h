@@ -10,7 +10,7 @@
 /* Powers of two. */
 #define BOOK_SLOTS 32768
 #define BOOK_RECIPES 4096
-#define BOOK_ORDERS 2048
+#define BOOK_ORDERS 512
 
 /* A process is in one of so many slots. */
 #define BOOK_PROBES 8
@@ -70,6 +70,8 @@ struct recipe_book {
 	__u32 depth_max; /* that the rings have room for */
 	struct stack_order orders[BOOK_ORDERS];
 };
+
+_Static_assert(sizeof(struct recipe_book) <= 4 * 1024 * 1024, "Linux 5.10 allows a map's value no more");
 
 /* A copy follows, if the process has a recipe. */
 struct copier_record {

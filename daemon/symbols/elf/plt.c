@@ -107,16 +107,16 @@ static const char *target_of(struct cursor stub, uint64_t address, const struct 
 	return name ? *name : NULL;
 }
 
-static int add_stub(struct symtab *symtab, uint64_t address, size_t size, const char *target)
+static int add_stub(struct stub_sink sink, uint64_t address, size_t size, const char *target)
 {
 	_cleanup_free_ char *name = NULL;
 
 	if (target && asprintf(&name, "%s@plt", target) < 0)
 		return -ENOMEM;
-	return symtab_add(symtab, address, size, SYMBOL_LOCAL, name ?: "[plt]");
+	return sink.add(sink.userdata, address, size, name ?: "[plt]");
 }
 
-static int add_x86_stubs(struct symtab *symtab, struct elf_section section, const struct slot_hash *slots)
+static int add_x86_stubs(struct stub_sink sink, struct elf_section section, const struct slot_hash *slots)
 {
 	struct cursor code = elf_section_cursor(section), first = code;
 	/* Without an endbr, stubs that only jump are packed in half the room, padded by a two-byte no-op. */
@@ -125,12 +125,12 @@ static int add_x86_stubs(struct symtab *symtab, struct elf_section section, cons
 	int r = 0;
 
 	for (uint64_t address = section.address; r == 0 && code.left >= stub_size; address += stub_size)
-		r = add_stub(symtab, address, stub_size, target_of(cursor_take(&code, stub_size), address, slots));
+		r = add_stub(sink, address, stub_size, target_of(cursor_take(&code, stub_size), address, slots));
 	return r;
 }
 
 /* An arm64 stub is: [bti c] adrp; ldr; add; [autia1716] br; [nop]... */
-static int add_arm64_stubs(struct symtab *symtab, struct elf_section section, const struct slot_hash *slots)
+static int add_arm64_stubs(struct stub_sink sink, struct elf_section section, const struct slot_hash *slots)
 {
 	struct cursor code = elf_section_cursor(section);
 	int r = 0;
@@ -146,12 +146,12 @@ static int add_arm64_stubs(struct symtab *symtab, struct elf_section section, co
 		do
 			end += ARM64_INSTRUCTION_SIZE;
 		while (arm64_decode(code, end).effect == ARM64_PADDING);
-		r = add_stub(symtab, section.address + start, MIN(end, code.left) - start, target ? *target : NULL);
+		r = add_stub(sink, section.address + start, MIN(end, code.left) - start, target ? *target : NULL);
 	}
 	return r;
 }
 
-int plt_add_symbols(const struct elf_file *file, struct symtab *symtab)
+int plt_name_stubs(const struct elf_file *file, struct stub_sink sink)
 {
 	_cleanup_(slot_hash_done) struct slot_hash slots = {};
 	bool is_arm64 = elf_file_isa(file) == ISA_ARM64;
@@ -163,9 +163,9 @@ int plt_add_symbols(const struct elf_file *file, struct symtab *symtab)
 		struct elf_section section = elf_file_read_section(file, *name);
 
 		if (is_arm64)
-			r = add_arm64_stubs(symtab, section, &slots);
+			r = add_arm64_stubs(sink, section, &slots);
 		else
-			r = add_x86_stubs(symtab, section, &slots);
+			r = add_x86_stubs(sink, section, &slots);
 		if (r < 0)
 			return r;
 	}

@@ -12,6 +12,11 @@
 /* In a large program that has its symbols, following the instructions takes long and adds little. */
 #define WELL_NAMED_FROM 10000
 
+static int add_stub(void *symtab, uint64_t address, size_t size, const char *name)
+{
+	return symtab_add(symtab, address, size, SYMBOL_LOCAL, name);
+}
+
 static enum symbol_binding binding_of(const GElf_Sym *symbol)
 {
 	switch (GELF_ST_BIND(symbol->st_info)) {
@@ -148,7 +153,7 @@ int symtab_read_elf(struct symtab *symtab, int fd, const struct debug_files *deb
 	r = add_function_extents(symtab, &file);
 	if (r < 0)
 		return r;
-	r = plt_add_symbols(&file, symtab);
+	r = plt_name_stubs(&file, (struct stub_sink){ add_stub, symtab });
 	if (r < 0)
 		return r;
 	return symtab_finish(symtab);

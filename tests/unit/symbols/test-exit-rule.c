@@ -62,6 +62,15 @@ static void an_old_stack_pointer_is_found_in_the_frame(void **state)
 	assert_true(exit_rule_has_frame_record(&rule));
 }
 
+static void a_function_that_drops_its_arguments_ends_at_its_frame_record(void **state)
+{
+	/* mov 8(%rbp), %rcx; mov (%rbp), %rbp; lea 8(%r15), %rsp; push %rcx; ret */
+	struct exit_rule rule = find(CODE("\x48\x8b\x4d\x08\x48\x8b\x6d\x00\x49\x8d\x67\x08\x51\xc3"), false);
+
+	assert_value(rule.cfa, EXIT_IS_REGISTER, X86_64_FP, 0, 16);
+	assert_true(exit_rule_has_frame_record(&rule));
+}
+
 static void a_prologue_that_realigns_is_followed_through_its_own_stores(void **state)
 {
 	/* mov %rsp, %rax; and $-64, %rsp; mov %rax, 8(%rsp); xor %eax, %eax; mov 8(%rsp), %rsp; ret */
@@ -203,6 +212,7 @@ static void blocks_end_where_no_branch_crosses(void **state)
 }
 
 RUN_TESTS(TEST(an_old_stack_pointer_is_found_in_a_register), TEST(an_old_stack_pointer_is_found_in_the_frame),
+	  TEST(a_function_that_drops_its_arguments_ends_at_its_frame_record),
 	  TEST(a_prologue_that_realigns_is_followed_through_its_own_stores),
 	  TEST(a_register_that_is_overwritten_on_the_way_gives_no_rule),
 	  TEST(the_function_after_a_call_that_never_returns_gives_no_rule), TEST(a_return_address_may_be_in_a_register),
