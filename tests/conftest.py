@@ -11,7 +11,19 @@ import pytest
 pytest.register_assert_rewrite("rig", "terminal", "mock_pyroscope", "readers")
 
 from files import Mounts, in_namespace, require_filesystem  # noqa: E402
-from rig import PROFCTL, TOP, Cgroup, Daemon, cgroup_root, moved_pages, run, serials, strings, wait_until  # noqa: E402
+from rig import (  # noqa: E402
+    PROFCTL,
+    PROFD,
+    TOP,
+    Cgroup,
+    Daemon,
+    cgroup_root,
+    moved_pages,
+    run,
+    serials,
+    strings,
+    wait_until,
+)
 from steal import pytest_runtest_makereport, pytest_runtest_protocol, pytest_terminal_summary  # noqa: E402, F401
 from terminal import Terminal  # noqa: E402
 from toy_jit import Rounds  # noqa: E402
@@ -74,6 +86,7 @@ def shapes(build):
 def public_profctl():
     """The build directory may be closed to other users."""
     with open_directory() as directory:
+        shutil.copy(PROFD, directory)
         yield shutil.copy(PROFCTL, directory)
 
 

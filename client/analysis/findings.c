@@ -95,8 +95,9 @@ static bool matters(const struct trend *trend, const struct trend_line *line, co
 	return shift->load_factor >= 1 || shift->after - shift->before >= size / 3;
 }
 
-static bool can_follow_program(const struct trend *trend, const struct trend_line *line, size_t end)
+static bool can_follow_program(const struct trend *trend, const struct trend_line *line, struct window_limits limits)
 {
+	size_t end = MIN(MAX(limits.earliest, limits.baseline + BASELINE_MIN), trend->buckets.n);
 	const double *program = trend->lines.items[line->whole].weights;
 	double own = 0, whole = 0;
 
@@ -106,6 +107,16 @@ static bool can_follow_program(const struct trend *trend, const struct trend_lin
 	}
 	return line->subject.function != 0 && line->subject.reason == WAIT_NONE && own > 0 &&
 	       whole - own >= REST_SHARE_MIN * whole;
+}
+
+/* A window that begins before the period may have all its change there. */
+static bool lasts_into_period(const struct series *series, const struct shift *shift, size_t period)
+{
+	struct bucket_window part = { shift->window.baseline, period, shift->window.end };
+
+	if (shift->window.first >= period)
+		return true;
+	return (series_judge(series, part).after - shift->before * shift->load_factor) / shift->change >= 0.5;
 }
 
 static int try_line(const struct trend *trend, const struct trend_line *line, struct window_limits limits,
@@ -119,7 +130,7 @@ static int try_line(const struct trend *trend, const struct trend_line *line, st
 	if (!series_find_window(&series, limits, direction, &window))
 		return 0;
 	shift = series_judge(&series, window);
-	if (!matters(trend, line, &shift))
+	if (!matters(trend, line, &shift) || !lasts_into_period(&series, &shift, limits.period))
 		return 0;
 	effect = effect_of(trend, line, shift);
 	if (fabs(shift.change) < SERVICE_SHARE_MIN * effect.service_rates[BEFORE])
@@ -162,10 +173,8 @@ static int try_line_in_all_ways(const struct trend *trend, const struct trend_li
 
 	if (started_earlier || trend->n_before < BASELINE_MIN)
 		running.baseline = start;
-	r = try_line(trend, line, running, 1, false, out);
-	if (r == 0 &&
-	    can_follow_program(trend, line, MIN(MAX(limits.period, running.baseline + BASELINE_MIN), trend->buckets.n)))
-		r = try_line(trend, line, running, 1, true, out);
+	/* A function that has only risen with its program's load is left to the program's own line. */
+	r = try_line(trend, line, running, 1, can_follow_program(trend, line, running), out);
 	if (r < 0 || line->subject.function != 0)
 		return r;
 	if (started_earlier || running.baseline == 0)

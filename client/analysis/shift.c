@@ -13,7 +13,8 @@
 /* The baseline is cut into at least so many stretches, so that their variance means something. */
 #define STRETCHES_MIN 6
 
-/* A load's bursts have a long tail, so a change must go this many times as far as any stretch of the baseline has. */
+/* A change must go this many times as far as any stretch of the baseline has. Bursts have a long tail, so for a single
+ * bucket it is twice that again. */
 #define EXTREME_FACTOR 2
 
 struct sums {
@@ -123,23 +124,26 @@ static double sampling_variance(const struct series *series, struct sums stretch
 }
 
 static double margin_of(const struct series *series, struct bucket_window window, struct sums during,
-			struct sums baseline, double direction)
+			struct sums baseline, double direction, double load_factor)
 {
 	size_t n = window.first - window.baseline;
 	double bucket_s = baseline.seconds / (double)n, usual = sampling_variance(series, baseline, baseline);
 	double noise =
 		(usual + sampling_variance(series, during, baseline)) / 2 * (1 / during.seconds + 1 / baseline.seconds);
 	size_t n_during = (size_t)MAX(during.seconds / bucket_s + 0.5, 1), length = MIN(n_during, n / STRETCHES_MIN);
-	double stretch_s = (double)length * bucket_s, variation, limit;
+	double stretch_s = (double)length * bucket_s, variation, limit, furthest;
 
 	if (length == 0)
 		return SAMPLING_LIMIT * sqrt(noise);
 	variation = MAX(spread_of(series, window, baseline, length, direction).variance - usual / stretch_s, 0);
 	/* A load drifts, so a mean's variance falls only with the root of its length, and not with the length. */
 	variation *= sqrt(MIN(stretch_s / during.seconds, 1)) + sqrt(stretch_s / baseline.seconds);
-	limit = widen(VARIATION_LIMIT, 1.5 * ((double)n / (double)length - 1));
+	furthest = spread_of(series, window, baseline, MIN(n_during, n / 2), direction).furthest;
+	/* A part varies about its share, and so by more when the whole is larger. */
+	load_factor = MAX(load_factor, 1);
+	limit = load_factor * widen(VARIATION_LIMIT, 1.5 * ((double)n / (double)length - 1));
 	return MAX(sqrt(SAMPLING_LIMIT * SAMPLING_LIMIT * noise + limit * limit * variation),
-		   EXTREME_FACTOR * spread_of(series, window, baseline, MIN(n_during, n / 2), direction).furthest);
+		   EXTREME_FACTOR * (1 + 1 / (double)n_during) * load_factor * furthest);
 }
 
 struct shift series_judge(const struct series *series, struct bucket_window window)
@@ -164,6 +168,6 @@ struct shift series_judge(const struct series *series, struct bucket_window wind
 	if (baseline.rest > 0)
 		shift.load_factor = during.rest / during.seconds / (baseline.rest / baseline.seconds);
 	shift.change = excess_of(during, baseline);
-	shift.margin = margin_of(series, window, during, baseline, shift.change < 0 ? -1 : 1);
+	shift.margin = margin_of(series, window, during, baseline, shift.change < 0 ? -1 : 1, shift.load_factor);
 	return shift;
 }

@@ -11,9 +11,20 @@ struct candidate {
 
 DEFINE_VEC(candidate_vec, struct candidate);
 
-/* Waits know of every thread, so they come first. */
-static int request_tasks(const struct client *client, struct filter filter, const struct coverage *coverage,
-			 struct profile *profile)
+/* The threads that have run, and those that have only waited. */
+struct tasks {
+	struct profile profiles[2];
+};
+
+static void tasks_done(struct tasks *tasks)
+{
+	ARRAY_FOREACH(profile, tasks->profiles)
+		profile_done(profile);
+}
+
+/* Returns whether there are any. */
+static bool request_tasks(const struct client *client, struct filter filter, const struct coverage *coverage,
+			  struct tasks *tasks)
 {
 	struct profile_request request = {
 		.filter = filter,
@@ -22,11 +33,12 @@ static int request_tasks(const struct client *client, struct filter filter, cons
 		.has_no_stacks = true,
 	};
 
-	STRING_SET(request.filter.event, WALL_EVENT_NAME);
-	if (request_profile(client, &request, profile, &(struct complaint){}) == 0)
-		return 0;
-	STRING_SET(request.filter.event, filter.event);
-	return request_profile(client, &request, profile, &(struct complaint){});
+	if (filter_has_waits(&filter))
+		STRING_SET(request.filter.event, "");
+	(void)request_profile(client, &request, &tasks->profiles[0], &(struct complaint){});
+	STRING_SET(request.filter.event, WAIT_EVENT_NAME);
+	(void)request_profile(client, &request, &tasks->profiles[1], &(struct complaint){});
+	return tasks->profiles[0].task_totals.n + tasks->profiles[1].task_totals.n > 0;
 }
 
 /* A name that has the typed one in it, or is in it, is the nearest. */
@@ -56,23 +68,28 @@ static int compare_candidates(const void *left, const void *right)
 	return CMP(a->distance, b->distance) ?: strcmp(a->name, b->name);
 }
 
-static int list_candidates(const struct profile *all, bool is_unit, const char *typed, struct candidate_vec *out)
+static int add_candidate(const char *name, const char *typed, struct digest_hash *seen, struct candidate_vec *out)
 {
-	_cleanup_(index_hash_done) struct index_hash seen = {};
+	uint32_t *is_listed = digest_hash_ensure(seen, digest_of(name, strlen(name)));
 
-	VEC_FOREACH(task, &all->tasks) {
-		const uint32_t names[] = { is_unit ? task->unit : task->process_name, is_unit ? 0 : task->thread_name };
+	if (!is_listed)
+		return -ENOMEM;
+	if (!*name || streq(name, MERGED_NAME) || TAKE(*is_listed, true))
+		return 0;
+	return candidate_vec_push(out, (struct candidate){ name, distance_to(name, typed) });
+}
 
-		ARRAY_FOREACH(id, names) {
-			const char *name = profile_string(all, *id);
+static int list_candidates(const struct tasks *tasks, bool is_unit, const char *typed, struct candidate_vec *out)
+{
+	_cleanup_(digest_hash_done) struct digest_hash seen = {};
 
-			if (*id == 0 || index_hash_get(&seen, *id) || streq(name, MERGED_NAME))
-				continue;
-			if (index_hash_put(&seen, *id, 1) < 0 ||
-			    candidate_vec_push(out, (struct candidate){ name, distance_to(name, typed) }) < 0)
+	ARRAY_FOREACH(profile, tasks->profiles)
+		VEC_FOREACH(task, &profile->tasks)
+			if (add_candidate(profile_string(profile, is_unit ? task->unit : task->process_name), typed,
+					  &seen, out) < 0 ||
+			    (!is_unit &&
+			     add_candidate(profile_string(profile, task->thread_name), typed, &seen, out) < 0))
 				return -ENOMEM;
-		}
-	}
 	candidate_vec_sort(out, compare_candidates);
 	return 0;
 }
@@ -83,17 +100,17 @@ static bool suggest(const struct client *client, const struct filter *filter, bo
 	struct filter everything = { .since = filter->since, .until = filter->until }, named;
 	const char *typed = is_unit ? filter->unit : filter->comm;
 	_cleanup_(candidate_vec_done) struct candidate_vec candidates = {};
-	_cleanup_(profile_done) struct profile profile = {};
+	_cleanup_(tasks_done) struct tasks tasks = {};
 	char names[512] = "";
 
 	STRING_SET(everything.event, filter->event);
 	STRING_SET(everything.container, filter->container);
 	named = everything;
 	string_set(is_unit ? named.unit : named.comm, PATTERN_SIZE, typed);
-	if (!*typed || request_tasks(client, named, coverage, &profile) < 0 || profile.task_totals.n > 0)
+	if (!*typed || request_tasks(client, named, coverage, &tasks))
 		return false;
-	if (request_tasks(client, everything, coverage, &profile) < 0 ||
-	    list_candidates(&profile, is_unit, typed, &candidates) < 0 || candidates.n == 0)
+	if (!request_tasks(client, everything, coverage, &tasks) ||
+	    list_candidates(&tasks, is_unit, typed, &candidates) < 0 || candidates.n == 0)
 		return false;
 	for (size_t i = 0, used = 0; i < MIN(candidates.n, SUGGESTED_MAX); i++, used = strlen(names))
 		snprintf(names + used, sizeof(names) - used, "%s%s", i > 0 ? ", " : "", candidates.items[i].name);

@@ -30,15 +30,15 @@ static int gunzip(struct cursor packed, struct byte_vec *out, struct complaint *
 	int r = inflateInit2(&stream, MAX_WBITS + WITH_GZIP_HEADER);
 
 	while (r == Z_OK) {
-		if (out->n > IMPORT_SIZE_MAX)
-			return complain(why, "Unpacked, it is over the limit of %zu MiB. Profile a shorter period.",
-					IMPORT_SIZE_MAX / MIB);
 		if (byte_vec_reserve(out, PIECE_SIZE) < 0)
 			return -ENOMEM;
 		stream.next_out = (Bytef *)out->items + out->n;
 		stream.avail_out = PIECE_SIZE;
 		r = inflate(&stream, Z_NO_FLUSH);
 		out->n += PIECE_SIZE - stream.avail_out;
+		if (out->n > IMPORT_SIZE_MAX)
+			return complain(why, "Unpacked, it is over the limit of %zu MiB. Profile a shorter period.",
+					IMPORT_SIZE_MAX / MIB);
 		/* Several that were joined by cat are one. */
 		if (r == Z_STREAM_END && stream.avail_in > 0)
 			r = inflateReset(&stream);

@@ -124,7 +124,9 @@ static struct recorder *recorder_of(const struct question *question)
 
 static bool wants_renaming(const struct question *question)
 {
-	return question->query.archive && question->form->has_names && question->reach.age_ns > RENAMED_FROM_NS;
+	bool needs_names = question->form->has_names || filter_selects_stacks(&question->query.filter);
+
+	return question->query.archive && needs_names && question->reach.age_ns > RENAMED_FROM_NS;
 }
 
 /* Spans count back from when the question was asked, however long it has waited since. */

@@ -112,6 +112,9 @@ static void ask(const struct route_call *call, const struct answer_form *form, c
 		return;
 	query->viewer = *call->viewer;
 	query->span_ns = parameters->span_s * NS_PER_S;
+	/* Which stacks it selects depends on their names. */
+	if (!form->has_names && filter_selects_stacks(&query->filter) && parameters->wait_ms == 0)
+		parameters->wait_ms = WAIT_MAX_MS;
 	if (filter_validate(&query->filter, &why) < 0)
 		http_send_error(call->request, HTTP_BADREQUEST, "%s", why.text);
 	else

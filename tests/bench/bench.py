@@ -24,6 +24,7 @@ from soak import bench_soak
 from sweep import bench_large_library, bench_sweep
 from targets import missed
 from waits import bench_waits
+from why import bench_why
 from workloads import WORKLOADS
 
 
@@ -51,6 +52,7 @@ PARTS = {
     "regressions": lambda it: bench_regressions(it.seconds),
     "waits": lambda it: bench_waits(it.seconds),
     "incidents": lambda it: bench_incidents(it.seconds),
+    "why": lambda it: bench_why(it.seconds),
     "history": lambda it: bench_history(it.seconds),
     "page": lambda it: bench_page(),
     "soak": lambda it: bench_soak(it.seconds),

@@ -75,6 +75,12 @@ def bench_queries(daemon, end):
     report(
         "top --cpu 3 for the last day, which reads every row, ms", f"{time_top(daemon, end - DAY, DAY, '--cpu', 3):.0f}"
     )
+    times = []
+    for begin in end - 3600, end - 6 * 3600, end - 3 * DAY:
+        start = time.monotonic()
+        daemon.ask("why", "--since", f"@{begin}", "--until", f"@{begin + 3600}")
+        times.append(1000 * (time.monotonic() - start))
+    report("why for an hour, ms: the worst of three", f"{max(times):.0f}", "1000", max(times) <= 1000)
     for since in "1d", "7d":
         start = time.monotonic()
         daemon.ask("timeline", "--since", since)

@@ -127,6 +127,7 @@ def quota(cgroup, share):
     if (cgroup.path / "cpu.max").exists():
         (cgroup.path / "cpu.max").write_text(f"{share * 100000:.0f} 100000")
         yield
+        (cgroup.path / "cpu.max").write_text("max")
         return
     home = pathlib.Path("/sys/fs/cgroup/cpu")
     limited = home / cgroup.path.name

@@ -14,6 +14,7 @@ fuzz_targets = {
   'hotspot': [3000, ['made-jvm']],
   'blocks': [1000, ['station']],
   'pages': [1000, ['station']],
+  'imports': [3000, []],
   'requests': [1000, ['station']],
   'expressions': [10000, ['sysfs']],
 }

@@ -33,7 +33,7 @@ def test_a_stripped_program_is_told_where_its_debug_file_goes(cgroup, profd, cha
 @pytest.mark.parametrize(
     "command, advice",
     [
-        (["sh", "-c", "exec gzip -9 </usr/bin/python3 >/dev/null"], "Install gzip-dbgsym"),
+        (["sh", "-c", "exec gzip -9 </usr/bin/python3 >/dev/null"], r"DebuginfodURLs=https://|install gzip-dbgsym=\d"),
         (["node", "-e", "for (let i = 0, s = 0; i < 2e8; i++) s = (s + i) % 7"], "--perf-basic-prof"),
     ],
     ids=["package", "node"],
@@ -43,6 +43,38 @@ def test_it_names_the_package_or_the_flag(cgroup, profd_without_bpf, command, ad
     profd = profd_without_bpf
     text = explain(profd, cgroup.run(*command))
     assert re.search(advice, text), text
+
+
+@pytest.fixture
+def apt_says(scratch):
+    """apt_says(madison, list) gives an environment in which apt has those answers."""
+
+    def answer(**outputs):
+        for tool, output in ("apt-cache", outputs.get("madison", "")), ("apt", outputs.get("list", "")):
+            (scratch / tool).write_text(f"#!/bin/sh\necho '{output}'\n")
+            (scratch / tool).chmod(0o755)
+        return {**os.environ, "PATH": f"{scratch}:{os.environ['PATH']}"}
+
+    return answer
+
+
+def test_advice_on_a_package_is_for_just_the_build_that_ran(cgroup, profd, apt_says, scratch):
+    pid = cgroup.run("sh", "-c", "exec gzip -9 </usr/bin/python3 >/dev/null").pid
+    version = run("dpkg-query", "-W", "-f", "${Version}", "gzip").stdout
+
+    def advice(**outputs):
+        return profd.ask("explain", "--pid", pid, env=apt_says(**outputs)).stdout
+
+    assert f"\n    sudo apt install gzip-dbgsym={version}\n" in advice(madison=f"gzip-dbgsym | {version} | main")
+    foreign = advice(list="gzip/stable 9.9 amd64 [installed]")
+    assert "debuginfod" not in foreign and "dbgsym" not in foreign and "whoever built it" in foreign
+    newer = advice(madison=f"gzip-dbgsym | {version}+1 | main")
+    assert "dbgsym" not in newer
+
+    (scratch / "profd.conf").write_text("[Daemon]\nFrequency=49")
+    line = re.search(r"(printf .*) \| sudo tee -a /etc/profd/profd.conf\n +sudo systemctl reload profd", newer)[1]
+    run("sh", "-c", f"{line} >>profd.conf", cwd=scratch)
+    assert re.fullmatch(r"\[Daemon\]\nFrequency=49\nDebuginfodURLs=https://\S+\n", (scratch / "profd.conf").read_text())
 
 
 def test_a_files_name_does_not_make_it_a_runtime(cgroup, profd, chain):

@@ -1,6 +1,7 @@
 uses = ['client/fleet', 'client/formats', 'client/view', 'common']
 tests = {
   'comparison': [],
+  'findings': [],
   'timeline': [],
   'rendering': [],
   'series': [],

@@ -30,7 +30,7 @@ static const char *ranked(const struct profile *profile, enum grouping grouping,
 {
 	_cleanup_(fclosep) FILE *out = open_output();
 
-	assert_ok(print_ranking(profile, grouping, 3, width, out));
+	assert_ok(print_ranking(profile, (struct ranking_choice){ grouping, .max_rows = 3 }, width, out));
 	return output;
 }
 

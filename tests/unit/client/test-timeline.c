@@ -27,16 +27,16 @@ static const char *peaks_of(const char *cores, double seconds)
 	*end = '\0';
 	for (const struct peak *peak = timeline.peaks; peak < timeline.peaks + timeline.n_peaks; peak++)
 		end += sprintf(end, "%s%zu-%zu%s", end > text ? " " : "", peak->first, peak->last,
-			       peak->usual == SIZE_MAX ? " steady" : "");
+			       peak->stands_out ? "" : " steady");
 	return text;
 }
 
 static void peaks_are_what_stands_out_from_its_surroundings(void **state)
 {
 	assert_string_equal(peaks_of("1118811131", 60), "3-4 8-8");
-	assert_int_equal(timeline.buckets.items[timeline.peaks[0].usual].rate, 1e9);
+	assert_int_equal(timeline.buckets.items[timeline.peaks[0].usual_last].rate, 1e9);
 	assert_string_equal(peaks_of("000000222590000", 60), "10-10");
-	assert_int_equal(timeline.buckets.items[timeline.peaks[0].usual].rate, 2e9);
+	assert_int_equal(timeline.buckets.items[timeline.peaks[0].usual_last].rate, 2e9);
 	assert_string_equal(peaks_of("900002", 60), "0-0 5-5");
 	assert_string_equal(peaks_of("0444884440", 60), "4-5");
 	assert_string_equal(peaks_of("33..333", 60), "0-0 steady");

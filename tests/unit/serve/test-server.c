@@ -101,9 +101,8 @@ static struct profile profile_in_reply(void)
 
 static void a_wrong_path_or_method_is_told_the_right_ones(void **state)
 {
-	assert_contains(
-		ask("GET /v2/status"),
-		"Try /v1/status, /v1/profile, /v1/timeline, /v1/sightings, /v1/closeup, /v1/process or /v1/reload.");
+	assert_contains(ask("GET /v2/status"), "Try /v1/status, /v1/profile, /v1/timeline, /v1/sightings, /v1/export, "
+					       "/v1/closeup, /v1/process or /v1/reload.");
 	assert_contains(ask("GET /v1/reload"), " 405 ");
 	assert_contains(ask("POST /v1/status"), " 405 ");
 }

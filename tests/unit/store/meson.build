@@ -8,4 +8,5 @@ tests = {
   'store-random': ['station'],
   'store-waits': ['station'],
   'store-kills': ['station'],
+  'export': ['station'],
 }

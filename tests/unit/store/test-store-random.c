@@ -146,7 +146,7 @@ static void check_period(uint64_t since_s, uint64_t until_s)
 		 end_s;
 
 	choose_filter(&query.filter);
-	query.detail = random_below(seed, 3);
+	query.detail = (enum detail[]){ DETAIL_NAMES, DETAIL_THREADS, DETAIL_ADDRESSES }[random_below(seed, 3)];
 	n_answered = station_ask(station, &query);
 	begin_s = coverage->begin_wall_ns / NS_PER_S - FIRST_WALL_S;
 	end_s = coverage->end_wall_ns / NS_PER_S - FIRST_WALL_S;
