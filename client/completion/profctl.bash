@@ -14,7 +14,9 @@ _profctl_offer() {
 
 _profctl_values() {
 	case $1 in
-	--by) printf '%s\n' function line process thread image unit container user reason ;;
+	--by) printf '%s\n' function line process thread image unit container user reason cpu cgroup parent ;;
+	--sort) printf '%s\n' self total ;;
+	--compare) printf '%s\n' rates totals ;;
 	--wait | -w) printf '%s\n' cpu throttled disk memory lock network pipe child sleep idle stopped other all ;;
 	--event | -e) printf '%s\n' wait wall ;;
 	--format | -f) sed -nE '/ --format /{s/.* FORMAT +//; s/, | or /\n/gp}' <<<"$help" ;;
@@ -52,6 +54,8 @@ _profctl() {
 	*)
 		if [[ $prev =~ ^-[-a-zA-Z]+$ ]] && grep -qE -- " $prev(, --[-a-z]+)? [[A-Z]\S+ " <<<"$help"; then
 			_profctl_offer < <(_profctl_values "$prev")
+		elif [[ $cur == [!-]* && ${command[*]} =~ ^(top|why|dump|timeline|diff|export)$ ]]; then
+			_filedir
 		elif [[ $cur == -* || ${#command[@]} != 0 ]]; then
 			_profctl_offer < <(echo --help && sed -nE 's/^  (-.,|   ) (--[-a-z]+).*/\2/p' <<<"$help")
 		else

@@ -21,7 +21,9 @@ _profctl_options() {
 		[[ $line =~ '^  (-(.),|   ) --([-a-z]+)( ([[A-Z][^ a-z]+))? +(.*)' ]] || continue
 		help=${match[6]//(#m)[\]:]/\\$MATCH}
 		case $match[3] in
-		by) action='(function line process thread image unit container user reason)' ;;
+		by) action='(function line process thread image unit container user reason cpu cgroup parent)' ;;
+		sort) action='(self total)' ;;
+		compare) action='(rates totals)' ;;
 		wait) action='(cpu throttled disk memory lock network pipe child sleep idle stopped other all)' ;;
 		event) action='(wait wall)' ;;
 		format) action="(${${help//,/}/ or / })" ;;
@@ -51,5 +53,6 @@ if [[ $state == command ]]; then
 elif [[ $state == options ]]; then
 	_profctl_options $program $words[1]
 	[[ $words[1] != record ]] || specs+=('(-)1: :_command_names -e' '*:: :_normal')
+	[[ $words[1] != (top|why|dump|timeline|diff|export) ]] || specs+=('*:file:_files')
 	_arguments -S $specs
 fi

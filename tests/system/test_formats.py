@@ -64,7 +64,7 @@ def test_json_has_the_documented_shape(profd, unit, build):
     assert keys == {
         "images": {"path", "build_id"},
         "frames": {"function", "kind", "named", "image", "address", "file", "line"},
-        "threads": set("pid tid process thread executable command_line unit container uid wait".split()),
+        "threads": set("pid tid process thread executable command_line unit container cgroup parents uid wait".split()),
         "stacks": {"thread", "samples", "weight", "frames"},
     }
     manual = (TOP / "docs/formats.md").read_text()

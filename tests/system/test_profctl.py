@@ -141,7 +141,7 @@ def test_samples_know_their_unit_and_container_after_those_have_gone(cgroup, pro
     assert profd.profile("--cgroup", cgroup.path.name).total == profd.profile().total
     assert re.search(r"UNIT\n(.*\n)*.*% +1  web\.service\n", profd.ask("top", "--by", "unit").stdout)
     assert re.search(rf"% +1  {container}\n", profd.ask("top", "--by", "container").stdout)
-    assert "top --by unit" in profd.ask("dump", "--unit", "db", check=False).stderr
+    assert "The nearest are: web.service" in profd.ask("dump", "--unit", "db", check=False).stderr
 
 
 def test_children_of_a_process_older_than_profd_are_found(cgroup, start_profd, chain, lives):

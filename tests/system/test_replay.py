@@ -274,7 +274,7 @@ def test_a_precise_kernel_sample_has_the_events_leaf_and_only_its_callers(record
 
     plain = stacks(lambda in_kernel, chain: None)
     # The interrupt came in a function that was called after the event.
-    before_call = stacks(lambda in_kernel, chain: in_kernel and len(chain) > 1 and chain[1] - 1)
+    before_call = stacks(lambda in_kernel, chain: in_kernel and len(chain) > 1 and max(chain[1] - 1, 0))
     assert reading(before_call, 0) == reading(plain, 1) != reading(plain, 0)
     # The event's function had returned.
     moved = stacks(lambda in_kernel, chain: in_kernel and elsewhere + 1)
@@ -291,7 +291,7 @@ def test_a_precise_user_sample_has_the_events_leaf_and_only_its_callers(record, 
     uncalled = int(re.search(r"(\w+) T enter\n", run("nm", program).stdout)[1], 16)
     n_inner = daemons("--replay", path).profile().count("kept_inner$")
 
-    before_call = replay_precise(daemons, path, ZEN_3, lambda in_kernel, chain: len(chain) > 1 and chain[1] - 1)
+    before_call = replay_precise(daemons, path, ZEN_3, lambda in_kernel, chain: len(chain) > 1 and max(chain[1] - 1, 0))
     assert (
         sum(
             s.count
@@ -509,7 +509,7 @@ def test_an_unsupported_recording_is_refused(record, chain, scratch):
     (scratch / "text").write_text("alpha 1234 cpu-clock\n")
     (scratch / "empty").touch()
     assert "--threads" in refusal(record("--threads", "--", alpha, 10), scratch)
-    assert "not a perf.data file" in refusal(scratch / "text", scratch)
+    assert "not a profile" in refusal(scratch / "text", scratch)
     assert "empty" in refusal(scratch / "empty", scratch)
     assert "neither a file nor a pipe" in refusal("/dev/null", scratch)
     assert "No such file" in refusal(scratch / "missing", scratch)
