@@ -3,7 +3,21 @@ page = []
 foreach part, sources : {
   'markup': files('page/page.html'),
   'style': files('page/page.css'),
-  'script': files('page/tree.js', 'page/words.js', 'page/flame.js', 'page/table.js', 'page/page.js'),
+  'script': files(
+    'page/profile.js',
+    'page/tree.js',
+    'page/boxes.js',
+    'page/words.js',
+    'page/state.js',
+    'page/search.js',
+    'page/flame.js',
+    'page/table.js',
+    'page/details.js',
+    'page/choosers.js',
+    'page/time-axis.js',
+    'page/header.js',
+    'page/page.js',
+  ),
 }
   page += custom_target(
     input: sources,

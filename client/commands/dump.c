@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/query/dump-output.h"
+#include "client/query/no-samples.h"
 #include "client/query/query.h"
 #include "common/heap.h"
 
@@ -15,7 +16,8 @@ int command_dump(struct client *client, int argc, char **argv)
 			    "profctl dump perf.data -o flame.html\n",
 	};
 	struct profile_request request = { .span_s = DUMP_SPAN_S, .wait_ms = DUMP_NAMES_WAIT_MS };
-	_cleanup_(profile_done) struct profile profile = {};
+	_cleanup_(dump_answers_done) struct dump_answers answers = {};
+	const struct profile *profile = &answers.profile;
 	struct filter *filter = &request.filter;
 	struct output output = {};
 	const struct opt_group groups[] = { { "Output", output_opts, &output }, { "Period", period_opts, filter }, {} };
@@ -28,11 +30,17 @@ int command_dump(struct client *client, int argc, char **argv)
 	if (query_open_file(client, &files) < 0)
 		return EXIT_FAILURE;
 	heap_favour_speed();
-	dump_set_detail(&request, output.format);
-	if (request_finished_samples(client, &request, &profile, &why) < 0) {
+	if (dump_request((struct dump_source){ .client = client }, &request, output.format, &answers, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}
-	dump_tell_notes(&output, &profile, filter);
-	return dump_write(&output, &profile, filter, "") < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (profile->stacks.n == 0) {
+		explain_no_samples(client, filter, &profile->coverage, profile->samples_lost, &why);
+		log_error("%s", why.text);
+		return EXIT_FAILURE;
+	}
+	dump_tell_notes(&output, profile, filter);
+	if (dump_name_waits(output.format, &answers) < 0 || dump_write(&output, dump_of(&answers, client, filter)) < 0)
+		return EXIT_FAILURE;
+	return EXIT_SUCCESS;
 }

@@ -236,34 +236,38 @@ static void point_to_wall_time(const struct profile *profile)
 static int write_profile(struct recording *recording)
 {
 	const struct filter *filter = &recording->request.filter;
-	_cleanup_(profile_done) struct profile profile = {};
+	struct dump_source source = { .client = recording->client, .is_quiet = recording->is_quiet };
+	_cleanup_(dump_answers_done) struct dump_answers answers = {};
+	struct profile *profile = &answers.profile;
 	_cleanup_(json_decrefp) json_t *session = NULL;
 	struct complaint why;
 	int r;
 
 	heap_favour_speed();
-	dump_set_detail(&recording->request, recording->output.format);
-	r = request_finished_profile(recording->client, &recording->request, recording->is_quiet, &profile, &why);
+	r = dump_request(source, &recording->request, recording->output.format, &answers, &why);
 	if (r < 0)
 		return log_error_errno(r, "%s", why.text);
-	profile.coverage.is_whole_run = recording->command != NULL;
+	profile->coverage.is_whole_run = recording->command != NULL;
 	session = ask_how_it_goes(recording);
 	closep(&recording->session_fd);
-	if (profile.stacks.n == 0 && !recording->command) {
-		explain_no_samples(recording->client, filter, &profile.coverage, profile.samples_lost, &why);
+	if (profile->stacks.n == 0 && !recording->command) {
+		explain_no_samples(recording->client, filter, &profile->coverage, profile->samples_lost, &why);
 		return log_error_errno(ENODATA, "%s", why.text);
 	}
-	if (profile.stacks.n == 0)
+	if (profile->stacks.n == 0)
 		explain_idle_command(recording);
 	if (recording->command && !recording->is_quiet)
-		point_to_wall_time(&profile);
+		point_to_wall_time(profile);
 	if (json_is_true(json_object_get(session, "is_cut")))
 		log_warning("Only the last %s fitted in memory. Lower --frequency to keep more.",
-			    format_duration(profile_seconds(&profile)).text);
-	dump_tell_notes(&recording->output, &profile, filter);
-	r = dump_write(&recording->output, &profile, filter, "");
+			    format_duration(profile_seconds(profile)).text);
+	dump_tell_notes(&recording->output, profile, filter);
+	r = dump_name_waits(recording->output.format, &answers);
+	if (r < 0)
+		return r;
+	r = dump_write(&recording->output, dump_of(&answers, recording->client, filter));
 	if (r == 0 && recording->output.path && !recording->is_quiet)
-		log_info("Wrote %s to %s.", format_samples(profile_totals(&profile).samples).text,
+		log_info("Wrote %s to %s.", format_samples(profile_totals(profile).samples).text,
 			 recording->output.path);
 	return r;
 }

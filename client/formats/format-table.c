@@ -22,11 +22,6 @@ static int write_pprof(const struct dump *dump, FILE *out)
 	return format_pprof(dump->profile, dump->filter, out);
 }
 
-static int write_html(const struct dump *dump, FILE *out)
-{
-	return format_html(dump->profile, dump->filter, dump->within, out);
-}
-
 const struct format format_table[] = {
 	{
 		.name = "text",
@@ -65,9 +60,9 @@ const struct format format_table[] = {
 		.name = "html",
 		.ranks_functions = true,
 		.extensions = { ".html", ".htm" },
-		.detail = DETAIL_NAMES,
-		.is_brief = true,
-		.write = write_html,
+		.detail = DETAIL_ADDRESSES,
+		.is_explorable = true,
+		.write = format_page,
 		.write_diff = format_diff_html,
 	},
 	{},

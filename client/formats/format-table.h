@@ -12,7 +12,14 @@ struct dump {
 	const struct profile *profile;
 	const struct filter *filter;
 	const char *within;
+
+	/* Only an explorable format shows these. */
+	const char *file;            /* that the samples were read from, or NULL */
+	const struct profile *other; /* the same period's waits, or its CPU time if `profile` has waits; or NULL */
+	bool is_reduced, is_other_reduced; /* the full answer was too large */
 };
+
+int format_page(const struct dump *dump, FILE *out);
 
 struct format {
 	const char *name;
@@ -25,6 +32,7 @@ struct format {
 	bool is_report;   /* tables for people, under a header that tells what the profile lacks */
 	bool lacks_notes; /* it has no place for its period or for what is missing, so stderr is told */
 	bool is_binary;
+	bool is_explorable;   /* its reader chooses a time, and between CPU time and waits */
 	bool ranks_functions; /* so the innermost frames of waits name their callers */
 
 	int (*write)(const struct dump *dump, FILE *out);

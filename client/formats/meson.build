@@ -3,6 +3,7 @@ sources = files(
   'folded.c',
   'format-table.c',
   'headline.c',
+  'html-stacks.c',
   'html.c',
   'json.c',
   'output.c',

@@ -1,7 +1,7 @@
 
 // The graph, with its root at the top. The canvas is as large as the window, and shows the rows that are scrolled to.
 
-const ROW_HEIGHT = 19, BOX_WIDTH_MIN = 0.6, LABEL_WIDTH_MIN = 26, LABEL_LENGTH_MAX = 400;
+const ROW_HEIGHT = 19, BOX_WIDTH_MIN = 0.6, LABEL_WIDTH_MIN = 26, READABLE_WIDTH = 80, LABEL_LENGTH_MAX = 400;
 
 /** @typedef {{box: Box, x: number, width: number}} Placed */
 
@@ -9,15 +9,16 @@ class Flame
 {
 	/**
 	 * @param {Tree} tree
-	 * @param {() => void} onZoom
+	 * @param {(box: Box) => void} onZoom Called when the reader asks for that.
+	 * @param {(box: Box) => void} onSelect
 	 */
-	constructor(tree, onZoom)
+	constructor(tree, onZoom, onSelect)
 	{
 		this.tree = tree;
-		this.onZoom = onZoom;
+		this.onSelect = onSelect;
 		this.pane = element('flame');
 		this.canvas = /** @type {HTMLCanvasElement} */ (element('canvas'));
-		this.root = this.zoomed = this.selected = rootBox(tree, 0, false);
+		this.root = this.zoomed = this.selected = new Box(tree, null, 0);
 		/** @type {Pair} How much each side counts in a width. */
 		this.mix = [ 1, 1 ];
 		/** @type {?boolean[]} By label. */
@@ -28,27 +29,53 @@ class Flame
 		this.pane.addEventListener('scroll', () => this.paint());
 		this.canvas.addEventListener('mousemove', event => this.hover(event));
 		this.canvas.addEventListener('mouseleave', () => element('tooltip').hidden = true);
-		this.canvas.addEventListener('click', event => this.zoom(this.boxAt(event)));
+		this.canvas.addEventListener('click', event => {
+			const box = this.boxAt(event);
+			if (box)
+				onZoom(box);
+		});
 		new ResizeObserver(() => this.layOut()).observe(this.pane);
 	}
 
-	/** @param {Box} root */
-	show(root)
+	/**
+	 * @param {Box} root
+	 * @param {number[]} path To the box that fills the width.
+	 */
+	show(root, path)
 	{
+		this.tree = root.tree;
 		this.root = root;
-		this.zoom(root);
-	}
-
-	/** @param {?Box} box */
-	zoom(box)
-	{
-		if (!box)
-			return;
-		this.zoomed = box;
+		this.zoomed = this.selected = root.descend(path);
 		element('tooltip').hidden = true;
 		this.layOut();
-		this.select(box);
-		this.onZoom();
+	}
+
+	/**
+	 * The zoom at which a box can be read: the present one if that will do, or else the widest.
+	 * @param {Box} box
+	 * @returns {Box}
+	 */
+	zoomFor(box)
+	{
+		if (this.rows[box.depth]?.some(placed => placed.box === box && placed.width >= LABEL_WIDTH_MIN))
+			return this.zoomed;
+		const sizeMax = this.sizeOf(box) * this.pane.clientWidth / READABLE_WIDTH;
+		let outer = box;
+		while (outer.parent && this.sizeOf(outer.parent) <= sizeMax)
+			outer = outer.parent;
+		return outer;
+	}
+
+	/**
+	 * @param {number} label
+	 * @returns {Box | undefined} Of those that are drawn.
+	 */
+	widest(label)
+	{
+		return this.rows.flat()
+			.filter(({ box }) => box.label === label)
+			.sort((a, b) => b.width - a.width)[0]
+			?.box;
 	}
 
 	/** @param {?Box | undefined} box */
@@ -62,6 +89,7 @@ class Flame
 					  Math.max(top - ROW_HEIGHT, 0));
 		describeFrame('detail', this.tree, box.label, box.total, box.self());
 		this.paint();
+		this.onSelect(box);
 	}
 
 	/**
@@ -106,8 +134,7 @@ class Flame
 	{
 		if (this.matches?.[box.label])
 			return shade(MATCH_HUE, 85, 0.9);
-		return this.tree.isDiff ? changeColour(this.tree, box.total)
-					: kindColour(this.tree.about.labels[box.label]);
+		return this.tree.isDiff ? changeColour(this.tree, box.total) : kindColour(this.tree.labels[box.label]);
 	}
 
 	/**
@@ -124,7 +151,7 @@ class Flame
 		context.globalAlpha = isMuted ? 0.75 : 1;
 		context.fillStyle = context.strokeStyle = isDark() ? '#f4f6f9' : '#14171c';
 		if (width >= LABEL_WIDTH_MIN)
-			context.fillText(fitText(context, this.tree.about.labels[box.label][0], width - 8), x + 4,
+			context.fillText(fitText(context, nameInGraph(this.tree.labels[box.label]), width - 8), x + 4,
 					 y + ROW_HEIGHT / 2);
 		if (box === this.selected && box.depth > 0)
 			context.strokeRect(x + 1, y + 1, Math.max(width - 3, 1), ROW_HEIGHT - 3);
@@ -184,16 +211,6 @@ class Flame
 		const below =
 			(this.rows[this.selected.depth + 1] ?? []).filter(({ box }) => box.parent === this.selected);
 		this.select(below.sort((a, b) => b.width - a.width)[0]?.box);
-	}
-
-	/** @param {number} direction */
-	moveToMatch(direction)
-	{
-		const found = this.rows.flat()
-				      .filter(({ box }) => this.matches?.[box.label])
-				      .sort((a, b) => b.width - a.width);
-		const current = found.findIndex(({ box }) => box === this.selected);
-		this.select(found[current < 0 ? 0 : (current + direction + found.length) % found.length]?.box);
 	}
 }
 

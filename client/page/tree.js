@@ -1,20 +1,15 @@
-'use strict';
-// The profile: a call tree in flat arrays, and the boxes that a graph makes of it.
-// The element "nodes" lists the tree depth first: a label, a depth, and for each side the node's own weight in steps.
+
+// A subject's call tree in flat arrays, with its nodes in depth-first order. Its shape is fixed, and its weights are
+// those of what the reader has chosen.
 // A plain profile has one side, and a comparison two. Pairs are [before, after], and equal for a plain profile.
-// Where the periods were widened to whole steps, two more weights follow, in a node and in a pair: the part of each
-// side's that is in its edges, the steps which lie partly outside the period that was asked for.
+// Where the periods were widened to whole steps, a pair has two more weights: the part of each side's that is in its
+// edges, the steps which lie partly outside the period that was asked for.
 
 /**
- * @typedef {{period: string, notes: string, seconds: number, askedSeconds: number, samples: number,
- *     noiseSamples: number, truncated: string, unnamed: string}} Side
- * @typedef {[name: string, kind: string, image: string]} Label
- * @typedef {{isTime: boolean, scale: number, rateUnit: string, loadUnit: string, columnTitle: string}} Measure
- * @typedef {{subject: string, widening: string, event: string, measure: Measure, step: number, sides: Side[],
- *     labels: Label[]}} About
  * @typedef {number[]} Pair
  * @typedef {'noise' | 'grew' | 'shrank' | 'undecided'} Verdict
  * @typedef {{label: number, self: Pair, total: Pair}} FunctionRow
+ * @typedef {{file: string, line: number, self: Pair, total: Pair}} LineRow
  */
 
 /** The share of a row that the edges may hide while its change is still called noise, as in comparison.c. */
@@ -23,40 +18,204 @@ const HIDDEN_SHARE_MAX = 0.05;
 class Tree
 {
 	/**
-	 * @param {About} about
+	 * @param {Profile} profile
+	 * @param {Subject} about
+	 * @param {Task[]} tasks
 	 * @param {number[]} numbers
 	 */
-	constructor(about, numbers)
+	constructor(profile, about, tasks, numbers)
 	{
-		const columns = about.widening ? 4 : about.sides.length, stride = 2 + columns,
-		      count = numbers.length / stride;
+		this.profile = profile;
+		this.labels = profile.labels;
 		this.about = about;
+		this.tasks = tasks;
+		this.numbers = numbers;
 		this.isDiff = about.sides.length > 1;
-		this.label = new Int32Array(count);
-		this.parent = new Int32Array(count);
+		/** By stack: where it begins in the numbers, its innermost node, and its chosen weight. */
+		this.stackAt = new Int32Array(numbers[0]);
+		this.stackNode = new Int32Array(numbers[0]);
+		this.stackWeight = new Float64Array(numbers[0]);
+		this.label = new Int32Array(numbers.length);
+		this.parent = new Int32Array(numbers.length);
+
+		const count = this.readStacks(), nColumns = about.widening ? 4 : about.sides.length;
+		this.label = this.label.subarray(0, count);
 		/** The node after the last one below it. */
 		this.end = new Int32Array(count);
-		this.self = Array.from({ length : columns }, () => new Float64Array(count));
+		for (let node = count - 1; node >= 0; node--) {
+			this.end[node] = this.end[node] || node + 1;
+			this.end[this.parent[node]] = this.end[this.parent[node]] || this.end[node];
+		}
+		this.self = Array.from({ length : nColumns }, () => new Float64Array(count));
+		this.total = this.self.map(() => new Float64Array(count));
 		/** For each member of a pair, its column. */
 		this.columns = this.isDiff ? this.self.map((_, column) => column) : [ 0, 0 ];
 
-		const path = [ -1 ];
-		for (let node = 0, at = 0; node < count; node++, at += stride) {
-			this.label[node] = numbers[at];
-			this.parent[node] = path[numbers[at + 1]];
-			path[numbers[at + 1] + 1] = node;
-			this.end[node] = node + 1;
-			for (let side = 0; side < this.self.length; side++)
-				this.self[side][node] = numbers[at + 2 + side];
+		/** Of the chosen tasks and time, whatever the zoom. Shares are of this. */
+		this.whole = [ 0, 0 ];
+		this.seconds = [ 1, 1 ];
+		this.sideSamples = [ 0, 0 ];
+		/** The chosen tasks' weight in each bucket, and each task's in the chosen time. */
+		this.bucketWeights = new Float64Array(about.buckets.length);
+		this.taskWeights = new Float64Array(tasks.length);
+	}
+
+	/** @returns {number} How many nodes there are. */
+	readStacks()
+	{
+		const { numbers, label, parent } = this, siteLabel = this.profile.siteLabel;
+		// Of the latest stack, by depth. The root is at 0 and the process at 1.
+		const path = [ 0 ], labels = [ 0 ];
+		let count = 1, length = 1;
+		for (let stack = 0, at = 1; stack < numbers[0]; stack++) {
+			const process = this.tasks[numbers[at]].label, nShared = numbers[at + 1],
+			      nNew = numbers[at + 2];
+			const newLength = 2 + nShared + nNew, nBoth = Math.min(length, newLength);
+			let depth = length > 1 && labels[1] === process ? 2 + nShared : 1;
+			labels[1] = process;
+			for (let i = 0; i < nNew; i++)
+				labels[2 + nShared + i] = siteLabel[numbers[at + 3 + i]];
+			// Another line of the same function is the same node.
+			while (depth < nBoth && label[path[depth]] === labels[depth])
+				depth++;
+			for (; depth < newLength; depth++) {
+				label[count] = labels[depth];
+				parent[count] = path[depth - 1];
+				path[depth] = count++;
+			}
+			length = newLength;
+			this.stackAt[stack] = at;
+			this.stackNode[stack] = path[length - 1];
+			at += 3 + nNew;
+			at += 1 + 3 * numbers[at];
 		}
-		this.total = this.self.map(weights => weights.slice());
-		for (let node = count - 1; node > 0; node--) {
-			const parent = this.parent[node];
-			this.end[parent] = Math.max(this.end[parent], this.end[node]);
-			for (let side = 0; side < this.total.length; side++)
-				this.total[side][parent] += this.total[side][node];
+		return count;
+	}
+
+	/**
+	 * Weighs the tree anew, which undoes keep().
+	 * @param {boolean[]} isTaskChosen
+	 * @param {?boolean[]} isBucketChosen Null for the whole period.
+	 */
+	choose(isTaskChosen, isBucketChosen)
+	{
+		const { numbers } = this, { sides, buckets, measure } = this.about, samples = this.self.map(() => 0);
+		for (const weights of [...this.self, this.stackWeight, this.bucketWeights, this.taskWeights])
+			weights.fill(0);
+		for (let stack = 0; stack < this.stackAt.length; stack++) {
+			const task = numbers[this.stackAt[stack]], column = this.tasks[task].column;
+			const first = this.stackAt[stack] + 4 + numbers[this.stackAt[stack] + 2];
+			for (let at = first; at < first + 3 * numbers[first - 1]; at += 3) {
+				const bucket = numbers[at], weight = numbers[at + 2];
+				if (isTaskChosen[task] && bucket < buckets.length)
+					this.bucketWeights[bucket] += weight;
+				if (isBucketChosen && !isBucketChosen[bucket])
+					continue;
+				if (column < sides.length)
+					this.taskWeights[task] += weight;
+				if (isTaskChosen[task]) {
+					this.stackWeight[stack] += weight;
+					samples[column] += numbers[at + 1];
+				}
+			}
+			this.self[column][this.stackNode[stack]] += this.stackWeight[stack];
 		}
+		this.addUp();
 		this.whole = this.sum(this.total, [ 0 ]);
+		this.sideSamples = samples;
+		this.seconds = [ sides[0].seconds, sides[sides.length - 1].seconds ];
+		if (isBucketChosen && !measure.isTotal)
+			this.seconds.fill(
+				buckets.reduce((sum, bucket, i) => sum + (isBucketChosen[i] ? bucket.seconds : 0), 0));
+		this.namePids(isTaskChosen);
+	}
+
+	/**
+	 * Gives each process's box the pid of what is now in it, or the number of those.
+	 * @param {boolean[]} isTaskChosen
+	 */
+	namePids(isTaskChosen)
+	{
+		/** @type {Map<number, Set<number>>} */
+		const pids = new Map();
+		this.tasks.forEach(({ label, pid }, task) => {
+			if (pid && isTaskChosen[task] && this.taskWeights[task] > 0 && !this.isDiff)
+				pids.set(label, (pids.get(label) ?? new Set()).add(pid));
+		});
+		for (const [label, set] of pids)
+			this.labels[label][2] =
+				set.size > 1 ? `${formatCount(set.size)} processes` : `pid ${[...set][0]}`;
+	}
+
+	addUp()
+	{
+		const parent = this.parent;
+		this.total.forEach((total, column) => {
+			total.set(this.self[column]);
+			for (let node = total.length - 1; node > 0; node--)
+				total[parent[node]] += total[node];
+		});
+	}
+
+	/**
+	 * Leaves only the stacks that end in these nodes. Boxes that were made before are then out of date.
+	 * @param {Uint8Array} isKept By node.
+	 */
+	keep(isKept)
+	{
+		for (const weights of this.self)
+			for (let node = 0; node < weights.length; node++)
+				weights[node] *= isKept[node];
+		this.stackNode.forEach((node, stack) => this.stackWeight[stack] *= isKept[node]);
+		this.addUp();
+	}
+
+	/**
+	 * @param {number} node
+	 * @returns {boolean}
+	 */
+	hasWeight(node)
+	{
+		return this.total[0][node] + this.total[this.columns[1]][node] > 0;
+	}
+
+	/**
+	 * A line's total has what is called from it. In a recursion each line counts once.
+	 * @param {number} label
+	 * @returns {LineRow[]}
+	 */
+	lines(label)
+	{
+		const { numbers, columns } = this, { siteLabel, siteFile, siteLine, files } = this.profile;
+		const zeroes = () => columns.map(() => 0), sites = [ 0 ];
+		/** @type {Map<number, LineRow & {stack: number}>} */
+		const rows = new Map();
+		this.stackAt.forEach((at, stack) => {
+			const nShared = numbers[at + 1], depth = nShared + numbers[at + 2],
+			      weight = this.stackWeight[stack];
+			for (let i = nShared; i < depth; i++)
+				sites[i] = numbers[at + 3 + i - nShared];
+			for (let i = depth - 1; i >= 0 && weight > 0; i--) {
+				const site = sites[i];
+				if (siteLabel[site] !== label || rows.get(site)?.stack === stack)
+					continue;
+				const row = rows.get(site) ?? {
+					file : files[siteFile[site]],
+					line : siteLine[site],
+					self : zeroes(),
+					total : zeroes(),
+					stack
+				};
+				rows.set(site, row);
+				row.stack = stack;
+				columns.forEach((column, member) => {
+					const part = column === this.tasks[numbers[at]].column ? weight : 0;
+					row.total[member] += part;
+					row.self[member] += i === depth - 1 ? part : 0;
+				});
+			}
+		});
+		return [...rows.values() ];
 	}
 
 	/**
@@ -72,16 +231,19 @@ class Tree
 	/**
 	 * Leaves out those below another, so that a recursion counts once.
 	 * @param {(label: number) => boolean} isWanted
+	 * @param {number[]} tops The nodes to look in and below.
 	 * @returns {number[]}
 	 */
-	outermost(isWanted)
+	outermost(isWanted, tops = [ 0 ])
 	{
 		const nodes = [];
-		for (let node = 1; node < this.label.length;) {
-			const isFound = isWanted(this.label[node]);
-			if (isFound)
-				nodes.push(node);
-			node = isFound ? this.end[node] : node + 1;
+		for (const top of tops) {
+			for (let node = top; node < this.end[top];) {
+				const isEmpty = !this.hasWeight(node), isFound = !isEmpty && isWanted(this.label[node]);
+				if (isFound)
+					nodes.push(node);
+				node = isFound || isEmpty ? this.end[node] : node + 1;
+			}
 		}
 		return nodes;
 	}
@@ -91,7 +253,7 @@ class Tree
 	{
 		const { columns } = this, zeroes = () => columns.map(() => 0);
 		/** @type {FunctionRow[]} */
-		const rows = this.about.labels.map((_, label) => ({ label, self : zeroes(), total : zeroes() }));
+		const rows = this.labels.map((_, label) => ({ label, self : zeroes(), total : zeroes() }));
 		const countedUntil = new Int32Array(rows.length);
 		for (let node = 1; node < this.label.length; node++) {
 			const row = rows[this.label[node]], isOutermost = node >= countedUntil[row.label];
@@ -103,7 +265,7 @@ class Tree
 			if (isOutermost)
 				countedUntil[row.label] = this.end[node];
 		}
-		return rows.filter(row => row.total[0] + row.total[1] > 0 && this.about.labels[row.label][1] !== 'p');
+		return rows.filter(row => row.total[0] + row.total[1] > 0 && this.labels[row.label][1] !== 'p');
 	}
 
 	/**
@@ -113,12 +275,18 @@ class Tree
 	 */
 	rates(weights)
 	{
-		const { sides, step, measure } = this.about;
-		const scale = step / measure.scale;
-		return [
-			weights[0] * scale / (sides[0].seconds || 1),
-			weights[1] * scale / (sides[sides.length - 1].seconds || 1)
-		];
+		return this.amounts(weights).map((amount, side) => amount / (this.seconds[side] || 1));
+	}
+
+	/**
+	 * In seconds, or in events.
+	 * @param {Pair} weights
+	 * @returns {Pair}
+	 */
+	amounts(weights)
+	{
+		const scale = this.about.step / this.about.measure.scale;
+		return [ weights[0] * scale, weights[1] * scale ];
 	}
 
 	/**
@@ -128,7 +296,10 @@ class Tree
 	 */
 	samples(weights, kind = 'samples')
 	{
-		return this.about.sides.reduce((n, side, i) => n + weights[i] * side[kind] / (this.whole[i] || 1), 0);
+		return this.about.sides.reduce((n, side, i) => {
+			const samples = this.sideSamples[i] * weights[i] / (this.whole[i] || 1);
+			return n + samples * side[kind] / (side.samples || 1);
+		}, 0);
 	}
 
 	/**
@@ -182,133 +353,4 @@ function verdictOn([ before, after ], [ first, second ], sampleWeight)
 	if (!(error > 0) || Math.abs(after - before) < 3 * error)
 		return 'noise';
 	return after > before ? 'grew' : 'shrank';
-}
-
-/** A frame of the graph, which stands for some nodes of one label. Its children are found when it is first drawn. */
-class Box
-{
-	/**
-	 * @param {Tree} tree
-	 * @param {?Box} parent
-	 * @param {number} label
-	 */
-	constructor(tree, parent, label)
-	{
-		this.tree = tree;
-		this.parent = parent;
-		this.label = label;
-		/** @type {number} */
-		this.depth = parent ? parent.depth + 1 : 0;
-		/** @type {number[]} */
-		this.nodes = [];
-		/** @type {Pair} */
-		this.total = [ 0, 0 ];
-		/** @type {?Box[]} */
-		this.found = null;
-	}
-
-	/** @returns {Box[]} */
-	children()
-	{
-		if (!this.found) {
-			const labels = this.tree.about.labels;
-			this.found =
-				this.findChildren().sort((a, b) => labels[a.label][0] < labels[b.label][0] ? -1 : 1);
-		}
-		return this.found;
-	}
-
-	/** @returns {Box[]} */
-	findChildren()
-	{
-		const tree = this.tree;
-		/** @type {Map<number, Box>} */
-		const boxes = new Map();
-		for (const node of this.nodes) {
-			for (let child = node + 1; child < tree.end[node]; child = tree.end[child]) {
-				const label = tree.label[child], box = boxes.get(label) ?? new Box(tree, this, label);
-				if (box.nodes.push(child) === 1)
-					boxes.set(label, box);
-			}
-		}
-		for (const box of boxes.values())
-			box.total = tree.sum(tree.total, box.nodes);
-		return [...boxes.values() ];
-	}
-
-	/** @returns {?Pair} What is in the function itself, where that means something. */
-	self()
-	{
-		return this.tree.sum(this.tree.self, this.nodes);
-	}
-}
-
-/** Its children are its callers. Each of its nodes carries the weight of the node that the walk began at. */
-class InvertedBox extends Box
-{
-	/**
-	 * @param {Tree} tree
-	 * @param {?Box} parent
-	 * @param {number} label
-	 * @param {Float64Array[]} weights
-	 */
-	constructor(tree, parent, label, weights)
-	{
-		super(tree, parent, label);
-		this.weights = weights;
-		/** @type {number[]} */
-		this.origins = [];
-	}
-
-	/** @returns {Box[]} */
-	findChildren()
-	{
-		const tree = this.tree;
-		/** @type {Map<number, InvertedBox>} */
-		const boxes = new Map();
-		for (let i = 0; i < this.nodes.length; i++) {
-			const next = this.label === 0 ? this.nodes[i] : tree.parent[this.nodes[i]];
-			if (next === 0)
-				continue;
-			const label = tree.label[next],
-			      box = boxes.get(label) ?? new InvertedBox(tree, this, label, this.weights);
-			box.origins.push(this.origins[i]);
-			if (box.nodes.push(next) === 1)
-				boxes.set(label, box);
-		}
-		for (const box of boxes.values())
-			box.total = tree.sum(this.weights, box.origins);
-		return [...boxes.values() ];
-	}
-
-	/** @returns {?Pair} */
-	self()
-	{
-		return null;
-	}
-}
-
-/**
- * @param {Tree} tree
- * @param {number} label The function whose calls are merged, or 0 for everything.
- * @param {boolean} isInverted
- * @returns {Box}
- */
-function rootBox(tree, label, isInverted)
-{
-	const nodes = label === 0 ? [ 0 ] : tree.outermost(other => other === label);
-	const box = isInverted ? new InvertedBox(tree, null, label, label === 0 ? tree.self : tree.total)
-			       : new Box(tree, null, label);
-	box.nodes = nodes;
-	box.total = tree.sum(tree.total, nodes);
-	if (box instanceof InvertedBox && label === 0) {
-		const before = tree.self[0], after = tree.self[tree.columns[1]];
-		box.nodes = [];
-		for (let node = 1; node < before.length; node++)
-			if (before[node] + after[node] > 0)
-				box.nodes.push(node);
-	}
-	if (box instanceof InvertedBox)
-		box.origins = box.nodes;
-	return box;
 }

@@ -11,6 +11,8 @@ const KINDS = {
 	m : { name : 'unknown', hue : 0, saturation : 45 },
 };
 const GREW_HUE = 4, SHRANK_HUE = 214, UNDECIDED_HUE = 48, MATCH_HUE = 295;
+const UNFOLDED_LENGTH_MAX = 70;
+const NOISE_MARK = '~', UNDECIDED_MARK = '?';
 
 /**
  * @param {string} id
@@ -19,6 +21,22 @@ const GREW_HUE = 4, SHRANK_HUE = 214, UNDECIDED_HUE = 48, MATCH_HUE = 295;
 function element(id)
 {
 	return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * Appends an element. Its content is only ever text, whatever a name holds.
+ * @param {HTMLElement} parent
+ * @param {string} tag
+ * @param {string} text
+ * @param {string} style
+ * @returns {HTMLElement}
+ */
+function addChild(parent, tag, text = '', style = '')
+{
+	const child = parent.appendChild(document.createElement(tag));
+	child.textContent = text;
+	child.className = style;
+	return child;
 }
 
 /** @returns {boolean} */
@@ -92,6 +110,25 @@ function foldTemplates(name)
 }
 
 /**
+ * @param {Label} label
+ * @returns {string}
+ */
+function nameInGraph([ name, kind, image ])
+{
+	return kind === 'p' && image ? `${name} [${image.replace('pid ', '')}]` : name;
+}
+
+/**
+ * @param {Label} label
+ * @returns {string}
+ */
+function nameInTable(label)
+{
+	const name = nameInGraph(label), shown = name.length > UNFOLDED_LENGTH_MAX ? foldTemplates(name) : name;
+	return label[1] === 'i' ? `${shown} (inlined)` : shown;
+}
+
+/**
  * Never rounds something to 0.0%, or less than everything to 100.0%.
  * @param {number} part
  * @param {number} whole
@@ -130,7 +167,42 @@ function formatSamples(count)
  */
 function formatRate(tree, rate)
 {
-	return tree.about.measure.isTime || rate < 10 ? rate.toFixed(3) : formatCount(rate);
+	const { isTime, isTotal } = tree.about.measure;
+	return isTime || (rate < 10 && !isTotal) ? rate.toFixed(3) : formatCount(rate);
+}
+
+/**
+ * @param {Tree} tree
+ * @param {number} amount
+ * @returns {string}
+ */
+function formatAmount(tree, amount)
+{
+	return tree.about.measure.isTime ? amount.toFixed(amount < 100 ? 3 : 1) : formatCount(amount);
+}
+
+/**
+ * Such as "1.500 s". It is empty for a total, whose rate says the same.
+ * @param {Tree} tree
+ * @param {Pair} weights
+ * @returns {string}
+ */
+function describeAmount(tree, weights)
+{
+	const { isTime, isTotal } = tree.about.measure;
+	const amounts = tree.amounts(weights).slice(0, tree.about.sides.length);
+	return isTotal ? '' : `${amounts.map(n => formatAmount(tree, n)).join(' → ')} ${isTime ? 's' : 'events'}`;
+}
+
+/**
+ * @param {Pair} rates
+ * @returns {string}
+ */
+function formatFactor([ before, after ])
+{
+	if (before > 0 && after > 0)
+		return `×${(after / before).toFixed(2)}`;
+	return after > 0 ? 'new' : before > 0 ? 'gone' : '';
 }
 
 /**
@@ -169,10 +241,7 @@ function describeWeights(tree, weights)
 	const verdict = tree.verdict(weights);
 	if (verdict === 'undecided')
 		return `${formatChange(tree, weights)} ${rateUnit(tree)} (undecided: the steps are too coarse)`;
-	const factor = before === after ? '×1.00'
-		       : before === 0   ? 'new'
-		       : after === 0    ? 'gone'
-					: `×${(after / before).toFixed(2)}`;
+	const factor = formatFactor([ before, after ]) || '×1.00';
 	const doubt = verdict === 'noise' ? ', within sampling noise' : '';
 	return `${formatChange(tree, weights)} ${rateUnit(tree)} (${factor}${doubt}), ` +
 	       `from ${formatRate(tree, before)} to ${formatRate(tree, after)}`;
@@ -188,12 +257,12 @@ function describeWeights(tree, weights)
  */
 function describeFrame(place, tree, label, total, self)
 {
-	const [name, kind, image] = tree.about.labels[label];
-	const parts = [ describeWeights(tree, total), formatSamples(tree.samples(total)) ];
+	const [name, kind, image] = tree.labels[label];
+	const parts = [ describeWeights(tree, total), describeAmount(tree, total), formatSamples(tree.samples(total)) ];
 	if (self && self[0] + self[1] > 0)
 		parts.push(`self ${tree.isDiff ? formatChange(tree, self) : formatShare(self[0], tree.whole[0])}`);
 	if (label > 0 && kind !== 'm')
-		parts.push(kind === 'n' ? image : kind === 'i' ? `inlined, ${image}` : KINDS[kind].name);
+		parts.push(kind === 'n' ? '' : KINDS[kind].name, image.startsWith('[') ? '' : image);
 	element(`${place}-name`).textContent = name;
-	element(`${place}-figures`).textContent = parts.join(' · ');
+	element(`${place}-figures`).textContent = parts.filter(part => part).join(' · ');
 }

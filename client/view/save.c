@@ -28,11 +28,11 @@ static int write_listing(const void *what, FILE *out)
 }
 
 /* Lines and addresses are not fetched until something shows them. */
-static int fetch_more_detail(struct view *view, struct profile_request *request, struct profile *ret)
+static int fetch_more_detail(struct view *view, struct profile_request *request, const struct format *format,
+			     struct dump_answers *out, struct complaint *why)
 {
 	const struct coverage *shown = &view->snapshot->profile.coverage;
 	const struct client client = { .socket_path = view->client->socket_path, .interrupt_fd = view->signal_fd };
-	struct complaint why;
 
 	if (!coverage_is_recording(shown) && shown->begin_wall_ns < shown->end_wall_ns) {
 		request->filter.since = (struct moment){ MOMENT_WALL, shown->begin_wall_ns };
@@ -40,40 +40,61 @@ static int fetch_more_detail(struct view *view, struct profile_request *request,
 	}
 	view_tell(view, "Saving...");
 	view_draw(view);
-	if (request_profile(&client, request, ret, &why) < 0)
-		return log_error_errno(EIO, "%s For what is shown, save as .html or .txt.", why.text);
-	/* What is open may go by those names. */
-	if (trail_focus(&view->trail) && profile_name_wait_callers(ret) < 0)
+	if (!format->is_explorable)
+		return request_profile(&client, request, &out->profile, why);
+	return dump_request((struct dump_source){ .client = &client, .is_hurried = true }, request, format, out, why);
+}
+
+/* Writes only what the trail leads to. An extract has no names of anything else, and no times. */
+static int save_narrowed(const struct view *view, const struct output *output, struct dump dump)
+{
+	_cleanup_(scope_done) struct scope scope = {};
+	_cleanup_free_ char *trail = trail_describe(&view->trail);
+	_cleanup_(profile_done) struct profile saved = {};
+	struct extraction extraction = { .tasks = TASKS_WHOLE };
+	const struct profile *whole = dump.profile;
+
+	if (!trail || trail_narrow(&view->trail, whole, &scope) < 0)
 		return log_oom();
-	return 0;
+	dump.within = trail;
+	extraction.stacks = scope.profile.stacks.items;
+	extraction.n_stacks = scope.profile.stacks.n;
+	if (profile_extract(whole, extraction, &saved) < 0)
+		return log_oom();
+	dump.profile = &saved;
+	dump.other = NULL;
+	return dump_write(output, dump);
 }
 
 static int save_profile(struct view *view, const struct output *output)
 {
+	const struct format *format = output->format;
 	struct profile_request request = view->snapshot->request;
-	_cleanup_(profile_done) struct profile detailed = {}, saved = {};
-	_cleanup_(scope_done) struct scope scope = {};
-	_cleanup_free_ char *trail = trail_describe(&view->trail);
-	struct profile *profile = &view->snapshot->profile;
+	_cleanup_(dump_answers_done) struct dump_answers answers = {};
+	bool is_fetched = false;
+	struct complaint why;
+	struct dump dump;
 
-	dump_set_detail(&request, output->format);
-	if (output->format->is_report && view->trail.steps.n > 0)
+	dump_set_detail(&request, format);
+	if (format->is_report && view->trail.steps.n > 0)
 		request.is_brief = false;
-	if (!snapshot_has_detail_of(view->snapshot, &request)) {
-		if (fetch_more_detail(view, &request, &detailed) < 0)
-			return -EIO;
-		profile = &detailed;
+	if (format->is_explorable || !snapshot_has_detail_of(view->snapshot, &request)) {
+		is_fetched = fetch_more_detail(view, &request, format, &answers, &why) == 0;
+		/* A page can do with what is shown. */
+		if (!is_fetched && !format->is_explorable)
+			return log_error_errno(EIO, "%s For what is shown, save as .html or .txt.", why.text);
 	}
-	if (view->trail.steps.n == 0)
-		return dump_write(output, profile, &request.filter, "");
-	if (!trail || trail_narrow(&view->trail, profile, &scope) < 0 ||
-	    profile_extract(profile,
-			    (struct extraction){ .stacks = scope.profile.stacks.items,
-						 .n_stacks = scope.profile.stacks.n,
-						 .tasks = TASKS_WHOLE },
-			    &saved) < 0)
+	if (dump_name_waits(format, &answers) < 0)
+		return -ENOMEM;
+	/* What is open may go by those names. */
+	if (!format->ranks_functions && trail_focus(&view->trail) && profile_name_wait_callers(&answers.profile) < 0)
 		return log_oom();
-	return dump_write(output, &saved, &request.filter, trail);
+	dump = dump_of(&answers, view->client, &request.filter);
+	if (!is_fetched)
+		dump.profile = &view->snapshot->profile;
+	if (view->trail.steps.n > 0)
+		return save_narrowed(view, output, dump);
+	return dump_write(output, dump);
 }
 
 int view_save(struct view *view, const char *path)
