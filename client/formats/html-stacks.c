@@ -64,6 +64,7 @@ int stack_table_add(struct stack_table *table, const struct profile *profile, si
 {
 	size_t index = table->walk.n_sources;
 
+	table->has_merged_tasks |= profile->task_totals.n > 0;
 	if (call_walk_add(&table->walk, profile, column) < 0)
 		return -ENOMEM;
 	VEC_FOREACH(frame, &profile->frames)
@@ -81,7 +82,7 @@ static uint32_t box_pid(const struct stack_table *table, const struct call_sourc
 {
 	const uint32_t *n_pids = index_hash_get(&table->n_pids, source->task_labels.items[task]);
 
-	if (table->walk.style.compared || !n_pids || *n_pids > PROCESSES_APART_MAX)
+	if (table->walk.style.compared || table->has_merged_tasks || !n_pids || *n_pids > PROCESSES_APART_MAX)
 		return 0;
 	return source->profile->tasks.items[task].pid;
 }
@@ -116,7 +117,10 @@ static json_t *describe_task(const struct stack_table *table, const struct call_
 {
 	const struct profile *profile = source->profile;
 	const struct profile_task *task = &profile->tasks.items[index];
+	const struct profile_task anonymous = { .wait = task->wait };
 
+	if (table->has_merged_tasks)
+		task = &anonymous;
 	return json_pack("[I, I, I, I, I, I, s, s, s, s]", (json_int_t)source->column,
 			 (json_int_t)source->task_labels.items[index], (json_int_t)box_pid(table, source, index),
 			 (json_int_t)task->pid, (json_int_t)task->process_serial, (json_int_t)task->tid,
@@ -288,6 +292,9 @@ int stack_table_print_stacks(const struct stack_table *table, struct stack_run r
 	VEC_FOREACH(ref, &refs) {
 		struct descent now = descent_of(table, ref);
 
+		/* So the page has no more nodes than numbers, and can size its arrays by those. */
+		if (ref > refs.items && ref[-1].box != ref->box)
+			previous = (struct descent){};
 		print_next(first_tasks[ref->source] + now.stack->task, out);
 		print_frames(now, previous, out);
 		print_counts(now.profile, now.stack, step, out);

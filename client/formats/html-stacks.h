@@ -22,6 +22,9 @@ struct stack_table {
 	struct digest_hash site_ids;                   /* each plus one */
 	struct u32_vec frame_sites[CALL_PROFILES_MAX]; /* by profile and frame */
 	struct index_hash known_pids, n_pids;          /* by a process name's label and a pid, and by that label */
+
+	/* A brief answer has merged processes of one name. Choosing a pid or a unit would then give wrong figures. */
+	bool has_merged_tasks;
 };
 
 /* A run of the table's profiles, in the order in which they were added, that make one call tree. */

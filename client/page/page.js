@@ -31,6 +31,8 @@ class Page
 		this.functions = [];
 		/** @type {?Matches} */
 		this.matches = null;
+		/** The two zooms, as far as what is chosen has samples along them. */
+		this.reached = { zoom : '', callers : '' };
 		this.selected = 0;
 		this.toastTimer = 0;
 
@@ -81,7 +83,7 @@ class Page
 		});
 		element('widths-label').hidden = !this.tree.isDiff;
 		widths.addEventListener('change', () => this.change({ widths : widths.value }));
-		this.search.addEventListener('input', () => this.change({ search : this.search.value }, false));
+		this.search.addEventListener('input', () => this.setSearch(this.search.value));
 		matchMedia('(prefers-color-scheme: dark)')
 			.addEventListener('change', event => this.setDark(event.matches));
 		document.addEventListener('keydown', event => this.press(event));
@@ -135,8 +137,10 @@ class Page
 			flame.show(root, parsePath(tree, ownZoom));
 		else if (this.isStale('table', [ this.done.search, state.sort, state.reverse, isDark() ]))
 			this.table.show(tree, this.functions.filter(row => flame.matches?.[row.label] ?? true), state);
-		if (!isTable)
+		if (!isTable) {
 			this.done.table = '';
+			this.reached[view === 'inverted' ? 'callers' : 'zoom'] = flame.zoomed.path().join('.');
+		}
 		this.showZoom();
 		fillLegend(tree);
 		this.selectLabel(parseLabel(tree, state.at));
@@ -174,28 +178,49 @@ class Page
 			this.choosers.show(tree, state);
 			this.axis.show(tree, isBucketChosen);
 		}
+		const narrow = (/** @type {'zoom' | 'callers'} */ which) => {
+			const box = rootBox(tree, merged, which === 'callers').descend(parsePath(tree, state[which]));
+			this.reached[which] = box.path().join('.');
+			tree.keep(box.stacks());
+		};
+		this.reached = { zoom : '', callers : '' };
 		if (view !== 'flame' && (state.zoom || merged > 0))
-			tree.keep(rootBox(tree, merged, false).descend(parsePath(tree, state.zoom)).stacks());
+			narrow('zoom');
 		if (view !== 'inverted' && state.callers)
-			tree.keep(rootBox(tree, merged, true).descend(parsePath(tree, state.callers)).stacks());
+			narrow('callers');
 		this.functions = view === 'table' ? tree.functions() : [];
 		return rootBox(tree, view === 'table' ? 0 : merged, view === 'inverted');
 	}
 
 	showZoom()
 	{
-		const { tree, state } = this, merged = parseLabel(tree, state.merge);
+		const { tree, state } = this, { zoom, callers } = this.reached;
+		const relation = state.merge || callers.includes('.') ? 'called from' : 'ending in';
 		const lastName = (/** @type {string} */ path) =>
 			parsePath(tree, path).slice(-1).map(label => nameInTable(tree.labels[label]));
 		const parts = [
 			...lastName(state.merge).map(name => `all calls of ${name}`),
-			...lastName(state.zoom).map(name => `within ${name}`),
-			...lastName(state.callers)
-				.map(name => `${merged || state.callers.includes('.') ? 'called from' : 'ending in'} ${
-					     name}`),
+			...lastName(zoom).map(name => `within ${name}`),
+			...lastName(callers).map(name => `${relation} ${name}`),
 		];
 		element('zoomed').textContent = element('zoomed').title = parts.join(', ');
-		element('zoomed').hidden = element('reset').hidden = parts.length === 0;
+		element('zoomed').hidden = parts.length === 0;
+		element('reset').hidden = !(state.merge || state.zoom || state.callers);
+	}
+
+	/**
+	 * The graph keeps its selection and its place.
+	 * @param {string} search
+	 */
+	setSearch(search)
+	{
+		const { selected, pane } = this.flame, top = pane.scrollTop,
+				       wasSelected = selected.label === this.selected;
+		this.change({ search }, false);
+		if (this.view !== 'table' && wasSelected) {
+			this.flame.select(selected);
+			pane.scrollTop = top;
+		}
 	}
 
 	applySearch()
@@ -361,7 +386,7 @@ class Page
 	escape()
 	{
 		if (this.state.search)
-			this.change({ search : '' }, false);
+			this.setSearch('');
 		else if (document.activeElement !== this.search)
 			this.change(UNZOOMED);
 		this.focusView();

@@ -4,7 +4,7 @@
 // - "sites": for each a label, a file and a line.
 // - "stacks-N", for subject N: a task; how many outer frames the stack shares with the one before; how many follow, and
 //   their sites; how many counts follow, and for each its bucket, its samples and its weight in steps.
-// Stacks come in the order of a walk through their call tree.
+// Stacks come in the order of a walk through their call tree. The first of a process's box shares no frames.
 
 /**
  * @typedef {{host: string, file: string, period: string, notes: string, seconds: number, askedSeconds: number,

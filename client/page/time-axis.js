@@ -24,25 +24,33 @@ class TimeAxis
 		this.buckets = [];
 		/** The two ends of the stretch, of which keys and a drag move the second; -1 for the whole period. */
 		this.anchor = this.cursor = -1;
-		this.isDragging = false;
+		/** @type {?number[]} During a drag, the ends from before it. */
+		this.beforeDrag = null;
 
 		this.bars.addEventListener('pointerdown', event => {
 			if (event.button !== 0)
 				return;
 			this.bars.setPointerCapture(event.pointerId);
-			this.isDragging = true;
+			this.beforeDrag = this.ends();
 			this.anchor = this.cursor = this.bucketAt(event);
 			this.mark();
 		});
 		this.bars.addEventListener('pointermove', event => {
-			if (this.isDragging) {
+			if (this.beforeDrag) {
 				this.cursor = this.bucketAt(event);
 				this.mark();
 			}
 		});
-		this.bars.addEventListener('lostpointercapture', () => {
-			this.isDragging = false;
-			this.choose(true);
+		this.bars.addEventListener('pointerup', () => {
+			if (this.beforeDrag)
+				this.choose(true);
+			this.beforeDrag = null;
+		});
+		// A finger that scrolls the page chooses nothing.
+		this.bars.addEventListener('pointercancel', () => {
+			[this.anchor, this.cursor] = this.beforeDrag ?? this.ends();
+			this.beforeDrag = null;
+			this.mark();
 		});
 		element('whole-period').addEventListener('click', () => onChange({ time : '' }, true));
 	}

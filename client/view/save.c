@@ -45,7 +45,7 @@ static int fetch_more_detail(struct view *view, struct profile_request *request,
 	return dump_request((struct dump_source){ .client = &client, .is_hurried = true }, request, format, out, why);
 }
 
-/* Writes only what the trail leads to. An extract has no names of anything else, and no times. */
+/* Writes only what the trail leads to. An extract names nothing else, but has no times. */
 static int save_narrowed(const struct view *view, const struct output *output, struct dump dump)
 {
 	_cleanup_(scope_done) struct scope scope = {};
