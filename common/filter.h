@@ -10,6 +10,9 @@
 
 #define FILTER_IDS_MAX 64
 
+/* Ends each refusal of an answer for its size. */
+#define NARROW_ADVICE "Narrow the query, with --since, --unit or --pid for instance."
+
 struct id_list {
 	uint32_t ids[FILTER_IDS_MAX];
 	size_t n;

@@ -100,8 +100,9 @@ static void emit_header(struct encoder *encoder)
 	header.period_type = &weight;
 	header.period = (int64_t)profile->period;
 	header.begin_wall_ns = (int64_t)profile->coverage.begin_wall_ns;
+	/* Readers divide by it, so it leaves out the gaps. */
 	if (!profile->coverage.has_no_duration)
-		header.duration_ns = (int64_t)profile->coverage.duration_ns;
+		header.duration_ns = (int64_t)(profile->coverage.duration_ns - profile->coverage.missing_ns);
 	emit(encoder, &header);
 }
 

@@ -83,11 +83,10 @@ static int explain_bad_profile(const struct client *client, int error, struct co
 	case E2BIG:
 		return complain(
 			why,
-			"The answer is too large: profctl takes up to %u MiB, %d stacks and %d frames. Narrow the "
-			"query, with --since, --unit or --pid for instance.",
+			"The answer is too large: profctl takes up to %u MiB, %d stacks and %d frames. " NARROW_ADVICE,
 			(unsigned)(PPROF_SIZE_MAX / MIB), PPROF_STACKS_MAX, PPROF_STACK_FRAMES_MAX);
 	case ENOMEM:
-		return complain(why, "Out of memory. Narrow the query, with --since, --unit or --pid for instance.");
+		return complain(why, "Out of memory. " NARROW_ADVICE);
 	case EIO:
 		return complain_of_broken_answer(client, why);
 	default:

@@ -10,7 +10,6 @@ int format_text(const struct profile *profile, const struct filter *filter, FILE
 int format_folded(const struct profile *profile, FILE *out);
 int format_json(const struct profile *profile, FILE *out);
 int format_pprof(const struct profile *profile, const struct filter *filter, FILE *out);
-int format_html(const struct profile *profile, const struct filter *filter, const char *within, FILE *out);
 
 /* The rows of top's table. */
 int format_ranking_json(const struct profile *profile, struct ranking_choice choice, FILE *out);

@@ -6,7 +6,7 @@ const KINDS = {
 	n : { name : 'native', hue : 30, saturation : 90 },
 	i : { name : 'inlined', hue : 56, saturation : 70 },
 	k : { name : 'kernel', hue : 208, saturation : 75 },
-	j : { name : 'JIT', hue : 135, saturation : 50 },
+	j : { name : 'interpreted or JIT', hue : 135, saturation : 50 },
 	p : { name : 'process', hue : 220, saturation : 10 },
 	m : { name : 'unknown', hue : 0, saturation : 45 },
 };

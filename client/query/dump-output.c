@@ -51,7 +51,7 @@ static int ask(struct dump_source source, const struct profile_request *request,
 /* Refusals for size share their status with that of a busy daemon, so only their advice tells them apart. */
 static bool is_too_large(int error, const struct complaint *why)
 {
-	return error == -EINVAL && strcasestr(why->text, "narrow the query");
+	return error == -EINVAL && strstr(why->text, NARROW_ADVICE);
 }
 
 /* Returns 1 if it has settled for less. */

@@ -12,7 +12,6 @@
 #define CHILD_TIME_LIMIT_S 30
 #define CHILD_IDLE_LIMIT_S 10
 
-#define NARROW_ADVICE "Narrow the query, with --since or --pid for instance."
 #define QUEUE_TIME_LIMIT_NS (60 * NS_PER_S) /* profctl has given up by then */
 #define BUSY_MESSAGE "profd is busy with other queries. Try again in a moment."
 #define NO_SESSION_MESSAGE "There is no such closeup. Ask while the request that began it is still open."
