@@ -67,6 +67,8 @@ static void dequeue(struct jobs *jobs, enum job_kind kind, struct code_file *fil
 {
 	assert(file->is_queued[kind]);
 	file->is_queued[kind] = false;
+	if (kind == JOB_LOCATE && jobs->split_file == file)
+		jobs->split_file = NULL;
 	TAILQ_REMOVE(&jobs->queues[kind].files, file, in_queue[kind]);
 }
 
@@ -280,6 +282,11 @@ static void take_answer(struct jobs *jobs, enum job_kind kind, struct cursor ans
 
 		if (reply.has_local_debug_files)
 			dso->has_local_names = true;
+		if (kind == JOB_LOCATE && reply.error == -EINPROGRESS && jobs->split_file != first_in(jobs, kind)) {
+			cursor_copy(&answer, &jobs->split_clues, sizeof(jobs->split_clues));
+			jobs->split_file = first_in(jobs, kind);
+			return;
+		}
 		dso->progress[kind].has_table = reply.error == 0 || reply.error == -ENODATA;
 		/* The worker has dropped the table, or must read code, so the job goes again, with the files. */
 		if (had_table && reply.error == -EAGAIN)
@@ -310,7 +317,7 @@ static void on_reply(void *owner, struct reply *reply)
 }
 
 /* Adds what a job about the next sites needs. -ENODATA if there is nothing to ask. */
-static int prepare_naming(struct code_file *file, struct job *job, struct u64_vec *addresses)
+static int prepare_naming(const struct jobs *jobs, struct code_file *file, struct job *job, struct u64_vec *addresses)
 {
 	const struct dso *dso = file->dso;
 	const struct dso_progress *progress = &dso->progress[job->kind];
@@ -328,6 +335,13 @@ static int prepare_naming(struct code_file *file, struct job *job, struct u64_ve
 	job->is_without_files = progress->has_table && !is_search;
 	job->clues = dso->layout.clues;
 	job->shared_clues = dso->shared_clues;
+	if (job->kind == JOB_LOCATE && jobs->split_file == file) {
+		job->split_clues = jobs->split_clues;
+		job->is_without_files = false;
+		n_sites = MIN(n_sites, MAX(jobs->split_clues.n_addresses, 1));
+	} else {
+		job->may_ask_for_split_files = true;
+	}
 	if (u64_vec_reserve(addresses, n_sites) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < n_sites; i++)
@@ -371,7 +385,7 @@ static int start_job(struct jobs *jobs, enum job_kind kind)
 
 	jobs->queues[kind].n_sites = 0;
 	if (kind != JOB_LOAD)
-		r = prepare_naming(file, &job, &addresses);
+		r = prepare_naming(jobs, file, &job, &addresses);
 	else if (file->state != FILE_LOADING)
 		r = prepare_rules(file->dso, &job, &addresses);
 	if (r < 0)

@@ -21,6 +21,8 @@ struct jobs {
 	struct code_files *files;
 	struct fetcher fetcher;
 	struct job_queue queues[N_JOB_KINDS];
+	struct split_clues split_clues; /* for the next job of the file that needs them */
+	const struct code_file *split_file;
 	uint64_t slow_device; /* of the last job that had to make way, until another there succeeds */
 	bool has_new_dsos;
 };

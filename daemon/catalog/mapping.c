@@ -331,9 +331,8 @@ struct dso *mapping_dso(struct mapping *mapping)
 		return NULL;
 
 	/* A memfd may hold a program. More often it is a JIT's, which maps it twice so as never to write to code. */
-	if (startswith(mapping->path, "/memfd:") && !(file && file->dso && file->dso->image->kind == IMAGE_ELF))
-		mapping->is_anonymous = true;
-	else if (file && file->is_managed)
+	if ((startswith(mapping->path, "/memfd:") && !(file && file->dso && file->dso->image->kind == IMAGE_ELF)) ||
+	    (file && file->is_managed))
 		mapping->is_anonymous = true;
 	else if (file && file->dso && has_expected_build_id(mapping, file->dso))
 		return file->dso;

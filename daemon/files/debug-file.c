@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
+#include "common/profile.h"
 #include "daemon/files/regular-file.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
@@ -89,6 +90,24 @@ static void add_shared(const struct search *search, const struct shared_clues *c
 		add_by_link(search, path, clues->path, length);
 }
 
+/* Each file is where the compiler wrote it, or has been moved along with the program. A package has them all. */
+static void add_split(const struct search *search, const struct split_clues *clues, const char *path)
+{
+	struct cursor paths = cursor_over(clues->paths, sizeof(clues->paths));
+	int directory_length = (int)(path_name(path) - path);
+
+	add_by_format(search, "%s.dwp", path);
+	add_by_format(search, DEBUG_DIRECTORY "%s.dwp", path);
+	for (int i = 0; i < SPLIT_PATHS_MAX; i++) {
+		const char *split = cursor_string(&paths);
+
+		if (!*split)
+			break;
+		add_by_format(search, "%.*s%s", *split == '/' ? 0 : directory_length, path, split);
+		add_by_format(search, "%.*s%s", directory_length, path, path_name(split));
+	}
+}
+
 void debug_files_find(struct debug_files *files, int root_fd, const struct debug_trust *trust, const struct job *job,
 		      const char *path)
 {
@@ -100,6 +119,8 @@ void debug_files_find(struct debug_files *files, int root_fd, const struct debug
 		add_by_link(search, path, job->clues.link, (int)link_length);
 	if (job->kind == JOB_LOCATE)
 		add_shared(search, &job->shared_clues, path);
+	if (job->split_clues.n_addresses > 0)
+		add_split(search, &job->split_clues, path);
 }
 
 void debug_files_find_fetched(struct debug_files *files, int cache_fd, const struct job *job)

@@ -5,7 +5,7 @@
 #include "daemon/files/file-audience.h"
 #include "daemon/roles/protocol.h"
 
-#define DEBUG_FILES_MAX 20
+#define DEBUG_FILES_MAX (24 + 4 * SPLIT_PATHS_MAX)
 
 struct debug_files {
 	int fds[DEBUG_FILES_MAX];

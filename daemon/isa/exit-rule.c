@@ -510,7 +510,7 @@ struct exit_rule exit_rule_find(struct code_source source, uint64_t address, boo
 	_cleanup_(search_done) struct search search = { .source = source };
 	struct path path = { .address = address };
 
-	for (uint8_t number = 0; number < X86_N_REGISTERS; number++)
+	for (uint8_t number = 0; number < (uint8_t)X86_N_REGISTERS; number++)
 		path.registers[number].source = number;
 	if (follows_call)
 		note_call(&search, &path);

@@ -262,6 +262,14 @@ struct shared_clues {
 	char path[235]; /* not always terminated */
 };
 
+#define SPLIT_PATHS_MAX 8
+
+/* The files of split DWARF that a job's first addresses need. */
+struct split_clues {
+	uint32_t n_addresses;
+	char paths[2044]; /* each is terminated, and an empty one ends them */
+};
+
 /* Each kind has a worker of its own, so that a slow symbol table never holds up the samples that wait for a load, nor
  * slow DWARF the names. In an answer, a text is a 32-bit index among the answer's texts, followed by the string the
  * first time. */
@@ -274,7 +282,8 @@ enum job_kind {
 	 * text. */
 	JOB_NAME,
 	/* For each address, a 32-bit count of levels. Each level, outermost first, is a function and a file as texts,
-	 * and a 32-bit line. -ENOENT if the debug file, or the one that it shares, is missing. */
+	 * and a 32-bit line. -ENOENT if the debug file, or the one that it shares, is missing.
+	 * -EINPROGRESS and split_clues, with which the job should come again. */
 	JOB_LOCATE,
 	N_JOB_KINDS,
 };
@@ -287,11 +296,13 @@ struct job {
 	bool may_use_fetched;        /* they are on history's disk, which otherwise cannot hold up names */
 	bool is_for_several_devices; /* so no debug file will do that is only for the file of this job */
 	bool has_local_debug_files;  /* such ones come with it; set by the opener */
+	bool may_ask_for_split_files;
 	struct file_stamp stamp;
 	uint64_t content_seed;
 	struct digest image_key;
 	struct debug_clues clues;
 	struct shared_clues shared_clues;
+	struct split_clues split_clues;
 	uint64_t kernel_text; /* where _text was when the addresses were recorded, or 0 for this boot */
 };
 

@@ -65,14 +65,60 @@ static int put_level(struct index_hash *indexes, const struct source_level *leve
 	return answer_put_u32(level->line, out);
 }
 
-static int put_levels(struct dwarf_index *index, struct cursor addresses, struct byte_vec *out)
+static bool has_path(const struct split_clues *clues, const char *path)
 {
+	for (const char *other = clues->paths; *other; other += strlen(other) + 1)
+		if (streq(other, path))
+			return true;
+	return false;
+}
+
+static int ask_for_split_files(struct dwarf_index *index, struct cursor addresses, struct byte_vec *out)
+{
+	struct split_clues clues = {};
+	size_t n_paths = 0, size = 0;
+
+	for (; addresses.left > 0; clues.n_addresses++) {
+		_cleanup_free_ char *path = dwarf_index_split_path(index, cursor_u64(&addresses));
+
+		if (!path || strlen(path) + 1 >= sizeof(clues.paths) || has_path(&clues, path))
+			continue;
+		if (n_paths == SPLIT_PATHS_MAX || size + strlen(path) + 1 >= sizeof(clues.paths))
+			break;
+		memcpy(clues.paths + size, path, strlen(path) + 1);
+		size += strlen(path) + 1;
+		n_paths++;
+	}
+	if (n_paths == 0)
+		return 0;
+	return byte_vec_append(out, (const char *)&clues, sizeof(clues)) < 0 ? -ENOMEM : -EINPROGRESS;
+}
+
+struct opened_files {
+	struct elf_file items[DEBUG_FILES_MAX];
+	size_t n;
+};
+
+static void opened_files_done(struct opened_files *files)
+{
+	while (files->n > 0)
+		elf_file_done(&files->items[--files->n]);
+}
+
+static int put_levels(struct dwarf_index *index, const struct debug_files *split_files, struct cursor addresses,
+		      struct byte_vec *out)
+{
+	_cleanup_(opened_files_done) struct opened_files files = {};
 	_cleanup_(index_hash_done) struct index_hash indexes = {};
 	struct source_level levels[INLINE_DEPTH_MAX];
 	int r = 0;
 
+	/* They are neither programs nor libraries, which is no matter here. */
+	for (; split_files && files.n < split_files->n; files.n++)
+		(void)elf_file_open(&files.items[files.n], split_files->fds[files.n]);
 	while (r == 0 && addresses.left > 0) {
-		size_t n = dwarf_index_find(index, cursor_u64(&addresses), levels);
+		size_t n = dwarf_index_find(index, cursor_u64(&addresses), (struct split_files){ files.items, files.n },
+					    levels);
 
 		r = answer_put_u32((uint32_t)n, out);
 		for (size_t i = 0; i < n && r == 0; i++)
@@ -101,7 +147,10 @@ int locator_answer(struct table_cache *cache, const struct job *job, int fd, con
 	}
 	if (lines->n_jobs++ == JOBS_OF_A_BRIEF_PROGRAM && !job->is_for_recording)
 		dwarf_index_condense(lines->index);
-	r = put_levels(lines->index, addresses, out);
+	if (job->may_ask_for_split_files)
+		r = ask_for_split_files(lines->index, addresses, out);
+	if (r == 0)
+		r = put_levels(lines->index, job->split_clues.n_addresses > 0 ? debug_files : NULL, addresses, out);
 	table_cache_put(cache, job->image_key, lines, dwarf_index_bytes(lines->index));
 	return r;
 }

@@ -50,7 +50,7 @@ static void take_answer(struct memory_view *view, struct cursor answer)
 	cursor_copy(&answer, &reply, sizeof(reply));
 	view->tried_ns = reply.read_ns;
 	/* Once the thread has gone, the reading before is the only one that can help. */
-	if (answer.left == 0)
+	if (!answer.at || answer.left == 0)
 		return;
 	view->read_ns = reply.read_ns;
 	if (answer.left == view->bytes.n && memcmp(answer.at, view->bytes.items, answer.left) == 0)

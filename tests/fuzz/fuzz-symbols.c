@@ -83,8 +83,11 @@ static void ask_worker(const struct settings *settings, struct cursor file, stru
 	}
 	if (namer_answer(&symtabs, &job, fd, &debug_files, asked, &answers->names) < 0 || settings->form == KALLSYMS)
 		return;
-	/* The third job reads every unit. */
-	for (int i = 0, r = 0; i < 3 && r == 0; i++) {
+	/* The first job may ask for split files, of which the file itself is one. The fourth reads every unit. */
+	debug_files = (struct debug_files){ .fds = { fd }, .n = 1 };
+	for (int i = 0, r = 0; i < 4 && (r == 0 || r == -EINPROGRESS); i++) {
+		job.may_ask_for_split_files = i == 0;
+		job.split_clues.n_addresses = i == 1 ? N_SITES : 0;
 		answers->places.n = 0;
 		r = locator_answer(&indexes, &job, fd, &debug_files, asked, &answers->places);
 	}

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -105,7 +106,24 @@ def libraries(build, directory):
         lzma.compress((directory / "embedded").read_bytes(), check=lzma.CHECK_NONE, preset=0)
     )
     subprocess.run(["objcopy", "-S", "--add-section", ".gnu_debugdata=xz", "embedded"], cwd=directory, check=True)
-    return [directory / name for name in variants]
+    return [directory / name for name in variants] + [with_split_dwarf(directory, small, each) for each in (4, 5)]
+
+
+def with_split_dwarf(directory, options, version):
+    """One file with the sections of a library and of its package."""
+    library, package = directory / f"split-{version}", directory / "package"
+    compile = ["clang++", "-gsplit-dwarf", f"-gdwarf-{version}", "-c", "-w", *options, "-o", directory / "split.o"]
+    subprocess.run(compile, cwd=SEED_SCOPES.parent, check=True)
+    subprocess.run(["clang++", *options[:-1], directory / "split.o", "-o", library], check=True)
+    source = directory / "split.dwo"
+    if version == 4:
+        subprocess.run(["dwp", source, "-o", package], check=True)
+        source = package
+    sections = subprocess.run(["readelf", "-SW", source], check=True, capture_output=True, text=True).stdout
+    for name in re.findall(r"\.debug_\S+", sections):
+        subprocess.run(["objcopy", "--dump-section", f"{name}=section", source, "copy"], cwd=directory, check=True)
+        subprocess.run(["objcopy", "--add-section", f"{name}=section", library], cwd=directory, check=True)
+    return library
 
 
 def go_program(build, directory):

@@ -73,7 +73,9 @@ def test_an_export_gives_the_daemons_answers_and_nothing_else(profd, unit, chain
     assert f"Host:       {socket.gethostname()}\n" in text and "exported with --unit shop." in text
     assert "Gap: profd was not running" in text
     profd.ask("dump", *period, *chosen, "-o", scratch / "shop.pb.gz")
-    assert rows(offline("top", "shop.pb.gz").stdout) == rows(offline("top", "shop.profd").stdout)
+    assert rows(offline("top", "shop.pb.gz", "-n", 1000).stdout) == rows(
+        offline("top", "shop.profd", "-n", 1000).stdout
+    )
     assert all(word in unpacked(scratch / "all.profd") for word in (b"vault", b"secret_inner"))
     assert b"alpha_inner" in unpacked(scratch / "shop.profd")
     assert not re.search(b"vault|secret", unpacked(scratch / "shop.profd") + (scratch / "shop.profd").read_bytes())

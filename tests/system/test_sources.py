@@ -54,8 +54,58 @@ def test_inlined_frames_and_lines_are_the_same_from_every_compiler(cgroup, profd
     assert_has_inlined_frames_and_lines(profd)
 
 
-def test_inlined_cpp_agrees_with_addr2line(cgroup, profd, build):
-    program = build("cpp-names.cc", "app", "-g", "-no-pie")
+@pytest.mark.parametrize(
+    "compiler, version, place",
+    # Neither dwp nor llvm-dwp 14 can package gcc's DWARF 5.
+    [("gcc", 4, "built"), ("gcc", 5, "built"), ("gcc", 5, "moved"), ("gcc", 4, "package")]
+    + [("clang", 4, "built"), ("clang", 5, "built"), ("clang", 4, "package"), ("clang", 5, "package")],
+)
+def test_split_dwarf_is_read(cgroup, profd, scratch, compiler, version, place):
+    (scratch / "objects").mkdir()
+    program = compile_app(scratch / "objects", compiler, compiler, ["-gsplit-dwarf", f"-gdwarf-{version}"])
+    program = program.rename(scratch / "app")
+    parts = list(scratch.glob("objects/*.dwo"))
+    assert len(parts) == 2
+    if place == "package":
+        run("dwp" if version == 4 else "llvm-dwp", *parts, "-o", scratch / "app.dwp")
+    elif place == "moved":
+        run("cp", *parts, scratch)
+    if place != "built":
+        shutil.rmtree(scratch / "objects")
+    cgroup.run(program, 200)
+    assert_has_inlined_frames_and_lines(profd)
+
+
+def test_split_dwarf_of_another_build_is_not_read(cgroup, profd, scratch):
+    program = compile_app(scratch, flags=["-gsplit-dwarf"])
+    compile_app(scratch, flags=["-gsplit-dwarf", "-Dbetween=another"], name="other")
+    cgroup.run(program, 200)
+    assert profd.profile().count(rf"^app;{TO_MAIN};host{IN_KERNEL}$") > 170
+    assert f" inlined.c:{line_of('hot line')} " in profd.ask("top", "--by", "line").stdout
+
+
+@pytest.mark.parametrize("flags", [["g++", "-gdwarf-4"], ["g++", "-gdwarf-5"], ["clang++", "-gdwarf-5"]], ids="".join)
+def test_many_split_units_give_the_frames_of_whole_ones(cgroup, profd, scratch, flags):
+    """Each unit has an inlined function in several pieces, and there are more units than one job gets files for."""
+    units = range(20)
+    for n in units:
+        (scratch / f"{n}.cc").write_text(
+            f"""static volatile int sink;
+            static inline int mix{n}(int x) {{ if (__builtin_expect(x < 0, 0)) sink = x / 7; return sink * x / 3; }}
+            int run{n}() {{ int sum = 0; for (int i = sink; i < 2e7; i++) sum += mix{n}(i); return sum; }}"""
+        )
+    (scratch / "main.cc").write_text("int main() {" + "".join(f"int run{n}(); run{n}();" for n in units) + "}")
+    run(*flags, "-O2", "-gsplit-dwarf", "-c", *scratch.glob("*.cc"), cwd=scratch)
+    run("g++", "-o", scratch / "app", *scratch.glob("*.o"))
+    cgroup.run(scratch / "app")
+    pairs = re.findall(r";run(\d+);mix(\d+)_\[i\]", " ".join(profd.profile().lines))
+    assert set(pairs) == {(str(n), str(n)) for n in units}
+
+
+@pytest.mark.parametrize("flags", [[], ["-gsplit-dwarf"], ["-gsplit-dwarf", "-gdwarf-4"]], ids="".join)
+def test_inlined_cpp_agrees_with_addr2line(cgroup, profd, build, flags):
+    program = build("cpp-names.cc", "app", "-g", "-no-pie", *flags)
+    whole = build("cpp-names.cc", "whole", "-g", "-no-pie")
     cgroup.run(program)
     frames = (frame for sample in pprof.samples(profd.socket) for frame in sample.frames)
     locations = {
@@ -65,7 +115,7 @@ def test_inlined_cpp_agrees_with_addr2line(cgroup, profd, build):
     }
     assert len(locations) > 5 and any(len(lines) > 1 for lines in locations.values())
     for address, lines in locations.items():
-        theirs = run("addr2line", "-i", "-e", program, hex(address)).stdout
+        theirs = run("addr2line", "-i", "-e", whole, hex(address)).stdout
         assert lines == [int(line) for line in re.findall(r":(\d+)", theirs)] or not any(lines) and ":?" in theirs, hex(
             address
         )

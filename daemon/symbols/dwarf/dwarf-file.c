@@ -42,7 +42,7 @@ static void hide_unneeded_sections(const struct elf_file *file)
 }
 
 /* libelf describes a section's bytes twice. libdw 0.188 reads the translated ones, and 0.192 the raw ones. */
-static void replace_bytes(Elf_Scn *section, void *bytes, size_t size)
+void section_replace_bytes(Elf_Scn *section, void *bytes, size_t size)
 {
 	Elf_Data *descriptions[] = { elf_getdata(section, NULL), elf_rawdata(section, NULL) };
 
@@ -77,7 +77,7 @@ static void inflate_zstd(struct dwarf_file *dwarf_file, Elf_Scn *section)
 	if (!bytes || packed.failed ||
 	    ZSTD_decompress(bytes, compression.ch_size, packed.at, packed.left) != compression.ch_size)
 		return;
-	replace_bytes(section, bytes, compression.ch_size);
+	section_replace_bytes(section, bytes, compression.ch_size);
 	header.sh_size = compression.ch_size;
 	header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
 	gelf_update_shdr(section, &header);
@@ -104,7 +104,7 @@ static int end_strings(struct dwarf_file *dwarf_file, Elf_Scn *section)
 	if (!ended)
 		return -ENOMEM;
 	memcpy(ended, bytes.at, bytes.left);
-	replace_bytes(section, ended, bytes.left);
+	section_replace_bytes(section, ended, bytes.left);
 	dwarf_file->n_bytes += bytes.left;
 	return buffer_vec_push(&dwarf_file->buffers, ended);
 }

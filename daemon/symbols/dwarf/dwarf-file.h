@@ -21,3 +21,6 @@ void dwarf_file_done(struct dwarf_file *dwarf_file);
 
 /* libdw keeps all that it has ever parsed. This frees that, so only offsets and the sections' bytes stay valid. */
 int dwarf_file_forget_parsed(struct dwarf_file *dwarf_file);
+
+/* The bytes stay the caller's. */
+void section_replace_bytes(Elf_Scn *section, void *bytes, size_t size);

@@ -13,6 +13,7 @@
 struct unit {
 	struct dwarf_unit tables;
 	uint64_t unread_offset; /* of its entry, or 0 */
+	bool is_split;
 };
 
 DEFINE_VEC(unit_vec, struct unit);
@@ -23,6 +24,7 @@ struct dwarf_index {
 	struct code_span_vec unit_spans;
 	struct dwarf_names names;
 	size_t n_table_bytes, n_parsed_rows;
+	bool has_split_units;
 };
 
 void dwarf_index_free(struct dwarf_index *index)
@@ -52,10 +54,11 @@ static int list_units(struct dwarf_index *index)
 	Dwarf_Die die;
 
 	for (Dwarf_CU *cu = NULL; dwarf_get_units(index->main.dwarf, cu, &cu, NULL, NULL, &die, NULL) == 0;) {
-		struct unit unit = { .unread_offset = dwarf_dieoffset(&die) };
+		struct unit unit = { .unread_offset = dwarf_dieoffset(&die), .is_split = unit_is_skeleton(&die) };
 		size_t n_spans = index->unit_spans.n;
 
-		if (dwarf_unit_add_spans(&unit.tables, &index->unit_spans, &die, index->units.n) < 0 ||
+		index->has_split_units |= unit.is_split;
+		if (dwarf_unit_add_spans(&unit.tables, &index->unit_spans, NULL, &die, index->units.n) < 0 ||
 		    (index->unit_spans.n > n_spans && unit_vec_push(&index->units, unit) < 0))
 			return -ENOMEM;
 	}
@@ -98,15 +101,19 @@ static void forget_parsed(struct dwarf_index *index)
 		dwarf_end(TAKE_PTR(index->main.dwarf));
 }
 
-static void read_unit(struct dwarf_index *index, struct unit *unit)
+static void read_unit(struct dwarf_index *index, struct unit *unit, struct split_files files)
 {
+	_cleanup_(split_unit_done) struct split_unit split = {};
 	Dwarf_Off offset = unit->unread_offset;
+	bool has_split = false;
 	Dwarf_Die die;
 
 	unit->unread_offset = 0;
 	if (offset == 0 || !dwarf_offdie(index->main.dwarf, offset, &die))
 		return;
-	index->n_parsed_rows += dwarf_unit_read(&unit->tables, &die, &index->names);
+	for (size_t i = 0; unit->is_split && !has_split && i < files.n; i++)
+		has_split = split_unit_open(&split, &index->main, &die, &files.items[i]) == 0;
+	index->n_parsed_rows += dwarf_unit_read(&unit->tables, &die, has_split ? &split : NULL, &index->names);
 	index->n_table_bytes += dwarf_unit_bytes(&unit->tables);
 	if (index->n_parsed_rows > MAX(PARSED_ROWS_MIN, PARSED_ROWS_PER_UNIT * index->units.n))
 		forget_parsed(index);
@@ -114,22 +121,41 @@ static void read_unit(struct dwarf_index *index, struct unit *unit)
 
 void dwarf_index_condense(struct dwarf_index *index)
 {
-	if (!index->main.dwarf || index->main.n_bytes + index->shared.n_bytes > CONDENSED_BYTES_MAX)
+	if (!index->main.dwarf || index->has_split_units ||
+	    index->main.n_bytes + index->shared.n_bytes > CONDENSED_BYTES_MAX)
 		return;
 	VEC_FOREACH(unit, &index->units)
-		read_unit(index, unit);
+		read_unit(index, unit, (struct split_files){});
 	dwarf_names_seal(&index->names);
 	dwarf_file_done(&index->main);
 	dwarf_file_done(&index->shared);
 }
 
-size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct source_level out[INLINE_DEPTH_MAX])
+static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 {
 	const struct code_span *span = code_span_at(&index->unit_spans, address);
-	struct unit *unit = span ? &index->units.items[span->subject] : NULL;
+
+	return span ? &index->units.items[span->subject] : NULL;
+}
+
+char *dwarf_index_split_path(struct dwarf_index *index, uint64_t address)
+{
+	const struct unit *unit = index->has_split_units ? unit_at(index, address) : NULL;
+	Dwarf_Die die;
+
+	if (!unit || !unit->is_split || unit->unread_offset == 0 ||
+	    !dwarf_offdie(index->main.dwarf, unit->unread_offset, &die))
+		return NULL;
+	return skeleton_split_path(&die);
+}
+
+size_t dwarf_index_find(struct dwarf_index *index, uint64_t address, struct split_files split_files,
+			struct source_level out[INLINE_DEPTH_MAX])
+{
+	struct unit *unit = unit_at(index, address);
 
 	if (!unit)
 		return 0;
-	read_unit(index, unit);
+	read_unit(index, unit, split_files);
 	return dwarf_unit_find(&unit->tables, &index->names, address, out);
 }

@@ -5,11 +5,17 @@
 #include "common/profile.h"
 #include "daemon/symbols/elf/demangle.h"
 
+void dwarf_names_forget_entries(struct dwarf_names *names)
+{
+	index_hash_done(&names->by_origin);
+	scope_hash_done(&names->parents);
+	names->skeleton_files = NULL;
+}
+
 void dwarf_names_seal(struct dwarf_names *names)
 {
 	digest_hash_done(&names->ids);
-	index_hash_done(&names->by_origin);
-	scope_hash_done(&names->parents);
+	dwarf_names_forget_entries(names);
 	name_vec_fit(&names->texts);
 }
 
@@ -86,10 +92,21 @@ static bool is_lambda(Dwarf_Die *type)
 	return false;
 }
 
-/* Nothing but its place tells one from the next. */
-static void print_unnamed_type(Dwarf_Die *type, FILE *out)
+static const char *file_of(const struct dwarf_names *names, Dwarf_Die *die)
 {
-	const char *file = dwarf_decl_file(type);
+	Dwarf_Word number;
+
+	if (!names->skeleton_files)
+		return dwarf_decl_file(die);
+	if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &(Dwarf_Attribute){}), &number) < 0)
+		return NULL;
+	return dwarf_filesrc(names->skeleton_files, number, NULL, NULL);
+}
+
+/* Nothing but its place tells one from the next. */
+static void print_unnamed_type(const struct dwarf_names *names, Dwarf_Die *type, FILE *out)
+{
+	const char *file = file_of(names, type);
 	int line, column = 0;
 
 	fputs(is_lambda(type) ? "{lambda" : "{unnamed type", out);
@@ -118,7 +135,7 @@ static void print_scope(const struct dwarf_names *names, Dwarf_Die scope, unsign
 	else if (dwarf_tag(&scope) == DW_TAG_namespace)
 		fputs("(anonymous namespace)", out);
 	else
-		print_unnamed_type(&scope, out);
+		print_unnamed_type(names, &scope, out);
 	if (nesting > 0)
 		fputs("::", out);
 }

@@ -19,10 +19,14 @@ struct dwarf_names {
 	struct digest_hash ids;
 	struct index_hash by_origin; /* by where the entry lies in memory */
 	struct scope_hash parents;   /* from there to an offset, for C++ functions that have no mangled name */
+	Dwarf_Files *skeleton_files; /* while a split unit is read, for which libdw finds none */
 };
 
 void dwarf_names_done(struct dwarf_names *names);
 size_t dwarf_names_bytes(const struct dwarf_names *names);
+
+/* For when the memory of the entries is given back. */
+void dwarf_names_forget_entries(struct dwarf_names *names);
 
 /* Frees what only adding names needs. */
 void dwarf_names_seal(struct dwarf_names *names);

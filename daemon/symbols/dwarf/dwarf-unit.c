@@ -7,6 +7,7 @@
 struct unit_reader {
 	struct dwarf_unit *unit;
 	struct dwarf_names *names;
+	const struct split_unit *split;
 	Dwarf_Files *files;
 	struct index_hash file_ids; /* by where libdw has the name */
 	struct u64_vec functions;   /* offsets */
@@ -37,16 +38,21 @@ size_t dwarf_unit_bytes(const struct dwarf_unit *unit)
 }
 
 /* A linker leaves the functions that it has dropped at address 0 or 1. */
-int dwarf_unit_add_spans(struct dwarf_unit *unit, struct code_span_vec *spans, Dwarf_Die *die, uint64_t subject)
+int dwarf_unit_add_spans(struct dwarf_unit *unit, struct code_span_vec *spans, const struct split_unit *split,
+			 Dwarf_Die *die, uint64_t subject)
 {
-	Dwarf_Addr base, start, end;
+	Dwarf_Addr base = 0, start, end;
 
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+	for (ptrdiff_t next = 0;;) {
+		next = split ? split_unit_ranges(split, die, next, &base, &start, &end)
+			     : dwarf_ranges(die, next, &base, &start, &end);
+		if (next <= 0)
+			return 0;
 		if (start <= 1)
 			unit->dropped_end = MAX(unit->dropped_end, end + 1);
 		else if (start < end && code_span_vec_push(spans, (struct code_span){ { start, end }, subject }) < 0)
 			return -ENOMEM;
-	return 0;
+	}
 }
 
 static bool is_scope(int tag)
@@ -140,7 +146,7 @@ static int add_scope(struct unit_reader *reader, Dwarf_Die *die, unsigned depth)
 	r = scope_vec_push(&unit->scopes, scope);
 	if (r < 0)
 		return r;
-	r = dwarf_unit_add_spans(unit, depth == 0 ? &unit->functions : &unit->inlined, die, index);
+	r = dwarf_unit_add_spans(unit, depth == 0 ? &unit->functions : &unit->inlined, reader->split, die, index);
 	if (r < 0)
 		return r;
 	r = add_inlined(reader, die, depth, 0);
@@ -163,7 +169,6 @@ static int add_row(struct unit_reader *reader, Dwarf_Line *source)
 	if (!is_end && dwarf_lineno(source, &line) == 0)
 		row.file = add_file(reader, dwarf_linesrc(source, NULL, NULL));
 	row.line = (uint32_t)line;
-	/* Of several rows for one address, the last counts. */
 	if (rows->n > 0 && VEC_LAST(rows).address == row.address)
 		rows->n--;
 	if (rows->n > 0 && VEC_LAST(rows).file == row.file && VEC_LAST(rows).line == row.line)
@@ -200,25 +205,30 @@ char *source_level_show(const struct source_level *level)
 			      NULL);
 }
 
-size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names)
+size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct split_unit *split, struct dwarf_names *names)
 {
+	Dwarf_Die *root = split ? &split->die : die;
+	int language = dwarf_srclang(root);
 	_cleanup_(unit_reader_done) struct unit_reader reader = {
-		unit, names, .has_scoped_names = dwarf_srclang(die) != DW_LANG_C11 && dwarf_srclang(die) != DW_LANG_C99
+		unit, names, split, .has_scoped_names = language != DW_LANG_C11 && language != DW_LANG_C99
 	};
-	int r = list_functions(&reader, die, 0);
+	int r = list_functions(&reader, root, 0);
 	Dwarf_Lines *lines;
 	Dwarf_Die function;
 	size_t n_lines;
 
 	if (dwarf_getsrclines(die, &lines, &n_lines) < 0 || dwarf_getsrcfiles(die, &reader.files, NULL) < 0)
 		n_lines = 0;
+	names->skeleton_files = split ? reader.files : NULL;
 	for (size_t i = 0; i < n_lines && r == 0; i++)
 		r = add_row(&reader, dwarf_onesrcline(lines, i));
 	VEC_FOREACH(offset, &reader.functions)
-		if (r == 0 && dwarf_offdie(dwarf_cu_getdwarf(die->cu), *offset, &function)) {
+		if (r == 0 && dwarf_offdie(dwarf_cu_getdwarf(root->cu), *offset, &function)) {
 			reader.last_entry = function.addr;
 			r = add_scope(&reader, &function, 0);
 		}
+	if (split)
+		dwarf_names_forget_entries(names);
 	if (r < 0 || VEC_SORT_BY_KEY(&unit->functions) < 0 || list_namesakes(unit, names) < 0)
 		dwarf_unit_done(unit);
 	code_span_vec_fit(&unit->functions);

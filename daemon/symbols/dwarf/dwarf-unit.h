@@ -4,6 +4,7 @@
 
 #include "common/profile.h"
 #include "daemon/symbols/dwarf/dwarf-names.h"
+#include "daemon/symbols/dwarf/split-unit.h"
 #include "daemon/symbols/elf/elf-file.h"
 #include "daemon/symbols/elf/namesakes.h"
 
@@ -53,14 +54,16 @@ struct dwarf_unit {
 void dwarf_unit_done(struct dwarf_unit *unit);
 size_t dwarf_unit_bytes(const struct dwarf_unit *unit);
 
-/* Adds the ranges of an entry of this unit. */
-int dwarf_unit_add_spans(struct dwarf_unit *unit, struct code_span_vec *spans, Dwarf_Die *die, uint64_t subject);
+/* Adds the ranges of an entry of this unit. `split` is where the entry is, or NULL. */
+int dwarf_unit_add_spans(struct dwarf_unit *unit, struct code_span_vec *spans, const struct split_unit *split,
+			 Dwarf_Die *die, uint64_t subject);
 
 /* Of sorted spans; NULL if none has it. */
 const struct code_span *code_span_at(const struct code_span_vec *spans, uint64_t address);
 
-/* Returns how many rows libdw now holds for it. Without memory the unit says nothing. */
-size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct dwarf_names *names);
+/* Returns how many rows libdw now holds for it. Without memory the unit says nothing.
+ * `split` is NULL, or the rest of the unit if `die` is a skeleton. */
+size_t dwarf_unit_read(struct dwarf_unit *unit, Dwarf_Die *die, struct split_unit *split, struct dwarf_names *names);
 
 /* Returns how many levels there are, outermost first. */
 size_t dwarf_unit_find(struct dwarf_unit *unit, const struct dwarf_names *names, uint64_t address,

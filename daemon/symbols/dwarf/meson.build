@@ -3,6 +3,7 @@ sources = files(
   'dwarf-index.c',
   'dwarf-names.c',
   'dwarf-unit.c',
+  'split-unit.c',
 )
 uses = ['common', 'daemon/symbols/elf']
 libraries = [libdw, libzstd]

@@ -72,12 +72,13 @@ int symtab_finish(struct symtab *symtab)
 	if (VEC_SORT_BY_KEY(symbols) < 0 || VEC_SORT_BY_KEY(&symtab->functions) < 0)
 		return -ENOMEM;
 	VEC_FOREACH(symbol, symbols) {
-		struct symbol *kept = n_kept > 0 ? &symbols->items[n_kept - 1] : NULL, alias = *symbol;
+		struct symbol alias = *symbol, *kept;
 
-		if (!kept || kept->start != symbol->start) {
+		if (n_kept == 0 || symbols->items[n_kept - 1].start != symbol->start) {
 			symbols->items[n_kept++] = *symbol;
 			continue;
 		}
+		kept = &symbols->items[n_kept - 1];
 		if (is_better_alias(symtab, symbol, kept))
 			alias = TAKE(*kept, *symbol);
 		if (!streq(symtab_name(symtab, &alias), symtab_name(symtab, kept)) &&

@@ -89,7 +89,7 @@ static void assert_function_is(uint8_t name_form, const char *name)
 	elf_version(EV_CURRENT);
 	write_program(fd, name_form);
 	index = index_of(fd);
-	assert_int_equal(dwarf_index_find(index, 0x1008, levels), 1);
+	assert_int_equal(dwarf_index_find(index, 0x1008, (struct split_files){}, levels), 1);
 	assert_string_equal(levels[0].function ?: "", name);
 	dwarf_index_free(index);
 }
@@ -123,7 +123,7 @@ static void siblings_that_are_also_children_are_read_once(void **state)
 		memcpy(unit + offset, (uint8_t[]){ 3, (uint8_t)(offset + 2) }, 2);
 	write_sections(fd, cursor_over(abbreviations, sizeof(abbreviations)), cursor_over(unit, sizeof(unit)));
 	index = index_of(fd);
-	assert_int_equal(dwarf_index_find(index, 0x1008, levels), 1);
+	assert_int_equal(dwarf_index_find(index, 0x1008, (struct split_files){}, levels), 1);
 	assert_true(dwarf_index_bytes(index) < 4 * KIB);
 	dwarf_index_free(index);
 }
@@ -151,7 +151,7 @@ static size_t assert_agrees_with_libdw(struct dwarf_index *index, Dwarf_Die *uni
 	if (dwarf_lowpc(function, &start) < 0 || dwarf_highpc(function, &end) < 0 || start <= 1)
 		return 0;
 	for (uint64_t address = start; address < end; address += 7) {
-		size_t n = dwarf_index_find(index, address, levels);
+		size_t n = dwarf_index_find(index, address, (struct split_files){}, levels);
 		Dwarf_Line *row = dwarf_getsrc_die(unit, address);
 		int line = 0;
 

@@ -202,9 +202,9 @@ static void blocks_end_where_no_branch_crosses(void **state)
 
 	/* At 0, a branch over a return to 16. At 32 and 48, other functions. */
 	memset(bytes, 0x90, sizeof(bytes));
-	memcpy(bytes, "\x74\x0e\xc3", 3);
+	memcpy(bytes, (uint8_t[]){ 0x74, 0x0e, 0xc3 }, 3);
 	for (size_t offset = 16; offset < sizeof(bytes); offset += 16)
-		memcpy(bytes + offset, "\xff\xc0\xc3", 3);
+		memcpy(bytes + offset, (uint8_t[]){ 0xff, 0xc0, 0xc3 }, 3);
 	assert_ok(x86_list_blocks((struct code_piece){ 0, cursor_over(bytes, sizeof(bytes)) }, 33, &blocks));
 	assert_int_equal(blocks.n, 2);
 	assert_int_equal(blocks.items[1].start, 32);
