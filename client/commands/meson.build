@@ -27,4 +27,4 @@ uses = [
   'common',
   'daemon/runtime',
 ]
-libraries = []
+libraries = [libm]

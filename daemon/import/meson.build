@@ -4,5 +4,5 @@ sources = [files(
   'importer.c',
   'pprof.c',
 ), pprof_schema[1]]
-uses = ['common', 'daemon/code', 'daemon/machine/identity', 'daemon/store']
+uses = ['common', 'daemon/code', 'daemon/store']
 libraries = [libm, libz]

@@ -20,6 +20,7 @@ uses = [
   'daemon/pipeline',
   'daemon/query',
   'daemon/roles',
+  'daemon/store',
   'daemon/store/loop',
 ]
 libraries = []

@@ -126,7 +126,7 @@ def test_bad_flags_for_profd(fail_profd, options, status, part):
         (["dump", "1234"], "Unexpected argument '1234'"),
         (["dump", "--pid", "java"], "'java' is not a process id"),
         (["dump", "--pid", ""], "is empty"),
-        (["dump", "--comm", "a", "--comm", "b"], "given twice"),
+        (["dump", "--since", "1m", "--since", "2m"], "given twice"),
         (["dump", "--children"], "needs --pid"),
         (["dump", "--cpu", "3-1"], "not a list of CPUs"),
         (["dump", "--format", "\033[2J"], "Unknown format '\\x1b[2J'"),

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from rig import PROFCTL, PROFD, TOP, run, strings
 
-COMMANDS = ["top", "dump", "timeline", "diff", "record", "serve", "push", "explain", "status", "reload"]
+COMMANDS = "top why dump timeline diff export record serve push explain status reload".split()
 
 
 def help_of(*command):
