@@ -285,6 +285,13 @@ struct frame code_map_frame_for_later(struct code_map *code, uint64_t address, u
 	return sight(code, address, time_ns, region_start, NULL, UNANNOUNCED);
 }
 
+struct derived_rule code_map_rule_at(const struct code_map *code, uint64_t address, uint64_t time_ns)
+{
+	const struct piece *piece = pieces_at(&code->pieces, address, time_ns);
+
+	return piece ? piece_rule_at(piece, address) : (struct derived_rule){};
+}
+
 struct derived_rule *code_map_rule_cache(struct code_map *code, struct frame frame)
 {
 	if (frame.image != VEC_LAST(&code->images).image)

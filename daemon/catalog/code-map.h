@@ -43,6 +43,9 @@ struct frame code_map_frame(struct code_map *code, uint64_t address, uint64_t ti
 /* For when announcements up to that time are still to come: it has no name until the next renaming. */
 struct frame code_map_frame_for_later(struct code_map *code, uint64_t address, uint64_t time_ns, uint64_t region_start);
 
+/* As jit_announced_rule(). */
+struct derived_rule code_map_rule_at(const struct code_map *code, uint64_t address, uint64_t time_ns);
+
 /* As jit_rule_cache(). */
 struct derived_rule *code_map_rule_cache(struct code_map *code, struct frame frame);
 

@@ -10,7 +10,8 @@
 
 enum {
 	JITDUMP_LOAD,
-	JITDUMP_MOVE
+	JITDUMP_MOVE,
+	JITDUMP_UNWINDING = 4
 };
 
 /* As much of a record as can hold its fields and a name. */
@@ -69,13 +70,25 @@ void jit_parse_perf_map(struct jit_parser *parser, struct cursor bytes, struct j
 	}
 }
 
-static void parse_record(const struct jit_parser *parser, struct cursor record, struct jit_period period,
+/* The table comes before its index, as perf reads it, though the specification has them the other way round. */
+static void parse_unwinding(struct jit_parser *parser, struct cursor record)
+{
+	uint64_t size = cursor_u64(&record), index_size = cursor_u64(&record);
+
+	cursor_u64(&record);
+	jit_rows_parse(cursor_take(&record, size - index_size), &parser->rows);
+	parser->has_had_rows |= parser->rows.n > 0;
+}
+
+static void parse_record(struct jit_parser *parser, struct cursor record, struct jit_period period,
 			 struct code_map *code)
 {
 	struct code_load announcement = { .earliest_ns = period.earliest_ns, .latest_ns = period.latest_ns };
 	uint64_t kind = (uint32_t)cursor_u64(&record), time_ns = cursor_u64(&record), old_start, size;
 	_cleanup_free_ char *name = NULL;
 
+	if (kind == JITDUMP_UNWINDING)
+		parse_unwinding(parser, record);
 	if (kind != JITDUMP_LOAD && kind != JITDUMP_MOVE)
 		return;
 	if (period.is_our_clock && !parser->has_own_clock && time_ns != 0 && time_ns <= period.latest_ns)
@@ -94,7 +107,10 @@ static void parse_record(const struct jit_parser *parser, struct cursor record, 
 	else if (code_map_name_at(code, old_start))
 		name = strdup(code_map_name_at(code, old_start));
 	announcement.name = name;
+	announcement.rows = kind == JITDUMP_LOAD ? &parser->rows : NULL;
 	code_map_add(code, &announcement);
+	if (kind == JITDUMP_LOAD)
+		parser->rows.n = 0;
 }
 
 /* False until that many bytes have come. */

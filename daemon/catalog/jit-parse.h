@@ -8,7 +8,8 @@
 struct jit_parser {
 	struct byte_vec unfinished; /* a line or a record */
 	uint64_t n_to_skip;         /* of a record's code */
-	bool has_header, has_own_clock;
+	struct jit_rows rows;       /* for the next code that is loaded */
+	bool has_header, has_own_clock, has_had_rows;
 	bool is_damaged; /* for a perf map, only up to the next line */
 };
 

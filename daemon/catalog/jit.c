@@ -396,8 +396,9 @@ static void take_news(struct jit *jit, const struct jit_reply *reply, struct cur
 	log_omissions(jit, reply);
 	/* What is not read may replace any of the names so far. */
 	if (reply->is_abandoned)
-		code_map_add(jit->names.code,
-			     &(struct code_load){ { 0, UINT64_MAX }, NULL, jit->read_ns, jit->read_ns });
+		code_map_add(jit->names.code, &(struct code_load){ .range = { 0, UINT64_MAX },
+								   .earliest_ns = jit->read_ns,
+								   .latest_ns = jit->read_ns });
 	parse(jit, &jit->parser, reply, bytes, period_of(jit, reply, modified_ns));
 	if (reply->has_more) {
 		ask(jit);
@@ -496,6 +497,13 @@ void jits_expire(struct jits *jits)
 		}
 	}
 	jit_bounds_enforce(&jits->bounds);
+}
+
+struct derived_rule jit_announced_rule(const struct jit *jit, uint64_t address, uint64_t time_ns)
+{
+	if (!jit->parser.has_had_rows || jit_is_behind(jit, time_ns))
+		return (struct derived_rule){};
+	return code_map_rule_at(jit->names.code, address, time_ns);
 }
 
 struct derived_rule *jit_rule_cache(struct jit *jit, struct frame frame)

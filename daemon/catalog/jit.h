@@ -5,9 +5,9 @@
 
 #include "daemon/catalog/context.h"
 #include "daemon/catalog/jit-bounds.h"
+#include "daemon/isa/derived-rule.h"
 #include "daemon/runtime/runtime.h"
 
-struct derived_rule;
 struct jit;
 
 /* What the model knows of the process just now. */
@@ -72,6 +72,9 @@ void jit_read(struct jit *jit, const struct jit_owner *owner);
 struct frame jit_frame(struct jit *jit, uint64_t address, uint64_t time_ns, uint64_t region_start);
 
 enum frame_pointer_habit jit_frame_pointer_habit(const struct jit *jit);
+
+/* From the unwind records of a jitdump. It says nothing where there were none. */
+struct derived_rule jit_announced_rule(const struct jit *jit, uint64_t address, uint64_t time_ns);
 
 /* Where the unwinder may keep the rule that it has derived for a frame from jit_frame(). It is zeroed at first, and
  * valid until the next call. NULL if there is no room. */

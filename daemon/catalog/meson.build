@@ -10,6 +10,7 @@ sources = files(
   'interpreters.c',
   'jit-bounds.c',
   'jit-parse.c',
+  'jit-unwind.c',
   'jit.c',
   'jobs.c',
   'kernel-code.c',

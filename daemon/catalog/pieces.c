@@ -13,7 +13,24 @@
 
 static size_t size_of(const struct piece *piece)
 {
-	return sizeof(*piece) + strlen(piece->name) + 1 + PIECE_OVERHEAD;
+	return sizeof(*piece) + strlen(piece->name) + 1 + piece->n_rows * sizeof(struct derived_row) + PIECE_OVERHEAD;
+}
+
+/* They are not aligned. */
+static const char *rows_of(const struct piece *piece)
+{
+	return piece->name + strlen(piece->name) + 1;
+}
+
+struct derived_rule piece_rule_at(const struct piece *piece, uint64_t address)
+{
+	struct derived_row rows[JIT_ROWS_MAX];
+	struct derived_table table = { .base = piece->range.start, .rows = { .items = rows, .n = piece->n_rows } };
+
+	if (piece->n_rows == 0)
+		return (struct derived_rule){};
+	memcpy(rows, rows_of(piece), piece->n_rows * sizeof(*rows));
+	return derived_table_find(&table, address);
 }
 
 static void drop_oldest(struct pieces *pieces, size_t n)
@@ -52,19 +69,22 @@ struct piece *pieces_present_at(const struct pieces *pieces, uint64_t address)
 
 /* NULL for an empty range, and without memory. */
 static struct piece *insert(struct pieces *pieces, struct address_range range, const struct piece *like,
-			    const char *name)
+			    const char *name, const struct jit_rows *rows)
 {
-	size_t length = strnlen(name, NAME_LENGTH_MAX);
+	size_t length = strnlen(name, NAME_LENGTH_MAX), n_rows = rows ? rows->n : 0;
 	struct piece *piece;
 
 	if (range.start >= range.end)
 		return NULL;
-	piece = malloc(sizeof(*piece) + length + 1);
+	piece = malloc(sizeof(*piece) + length + 1 + n_rows * sizeof(*rows->items));
 	if (!piece)
 		return NULL;
 	*piece = *like;
 	piece->range = range;
 	string_set(piece->name, length + 1, name);
+	piece->n_rows = (uint8_t)n_rows;
+	if (rows)
+		memcpy(piece->name + length + 1, rows->items, n_rows * sizeof(*rows->items));
 	if (!tsearch(piece, &pieces->tree, compare_ranges)) {
 		free(piece);
 		return NULL;
@@ -82,8 +102,8 @@ static void take_out(struct pieces *pieces, struct piece *piece, struct address_
 {
 	tdelete(piece, &pieces->tree, compare_ranges);
 	pieces->n_bytes -= size_of(piece);
-	insert(pieces, (struct address_range){ piece->range.start, hole.start }, piece, piece->name);
-	insert(pieces, (struct address_range){ hole.end, piece->range.end }, piece, piece->name);
+	insert(pieces, (struct address_range){ piece->range.start, hole.start }, piece, piece->name, NULL);
+	insert(pieces, (struct address_range){ hole.end, piece->range.end }, piece, piece->name, NULL);
 }
 
 static void replace(struct pieces *pieces, struct piece *piece, const struct code_load *successor)
@@ -104,9 +124,14 @@ static uint32_t next_generation(struct pieces *pieces)
 
 static bool is_repeated_by(const struct piece *piece, const struct code_load *announcement)
 {
-	return !piece->is_forgotten && announcement->name && piece->range.start == announcement->range.start &&
-	       piece->range.end == announcement->range.end &&
-	       strncmp(piece->name, announcement->name, NAME_LENGTH_MAX) == 0;
+	const struct jit_rows *rows = announcement->rows;
+
+	if (piece->is_forgotten || !announcement->name || piece->range.start != announcement->range.start ||
+	    piece->range.end != announcement->range.end ||
+	    strncmp(piece->name, announcement->name, NAME_LENGTH_MAX) != 0)
+		return false;
+	return piece->n_rows == (rows ? rows->n : 0) &&
+	       (!rows || memcmp(rows_of(piece), rows->items, rows->n * sizeof(*rows->items)) == 0);
 }
 
 bool pieces_add(struct pieces *pieces, const struct code_load *announcement)
@@ -122,7 +147,7 @@ bool pieces_add(struct pieces *pieces, const struct code_load *announcement)
 		replace(pieces, old, announcement);
 	added.generation = next_generation(pieces);
 	if (announcement->name)
-		insert(pieces, announcement->range, &added, announcement->name);
+		insert(pieces, announcement->range, &added, announcement->name, announcement->rows);
 	return true;
 }
 
@@ -196,7 +221,7 @@ static struct piece *forget(struct pieces *pieces, struct piece *piece, struct p
 	} else {
 		piece->is_forgotten = true;
 		piece->was_sampled = false;
-		forgotten = insert(pieces, piece->range, piece, "");
+		forgotten = insert(pieces, piece->range, piece, "", NULL);
 	}
 	free(piece);
 	return forgotten;
@@ -236,5 +261,5 @@ void pieces_restore(struct pieces *pieces, struct piece *forgotten, const struct
 	assert(forgotten->is_forgotten && !known->is_forgotten && range.start < range.end);
 	take_out(pieces, forgotten, range);
 	free(forgotten);
-	insert(pieces, range, &restored, known->name);
+	insert(pieces, range, &restored, known->name, NULL);
 }

@@ -4,6 +4,7 @@
  * and new code there is not taken for code in a fresh place. A zeroed set is empty. */
 #pragma once
 
+#include "daemon/catalog/jit-unwind.h"
 #include "daemon/code/address-range.h"
 
 struct code_load {
@@ -11,6 +12,7 @@ struct code_load {
 	const char *name; /* NULL if the code has only gone */
 	/* Equal if the time is known. Otherwise code in a fresh place counts as there all along. */
 	uint64_t earliest_ns, latest_ns;
+	const struct jit_rows *rows; /* or NULL */
 };
 
 /* Lower numbers are left to the caller. */
@@ -23,6 +25,7 @@ struct piece {
 	uint32_t generation;         /* counts announcements; of a forgotten piece, the latest that it stands for */
 	bool is_forgotten;
 	bool was_sampled; /* set by the caller, to have it forgotten last */
+	uint8_t n_rows;   /* for unwinding, which follow the name */
 	char name[];
 };
 
@@ -47,6 +50,9 @@ bool pieces_add(struct pieces *pieces, const struct code_load *announcement);
 struct piece *pieces_overlapping(const struct pieces *pieces, struct address_range range);
 struct piece *pieces_present_at(const struct pieces *pieces, uint64_t address);
 struct piece *pieces_at(const struct pieces *pieces, uint64_t address, uint64_t time_ns);
+
+/* What the piece's announcement said of that address in it. */
+struct derived_rule piece_rule_at(const struct piece *piece, uint64_t address);
 
 /* Whether a piece has the address, or had it lately. */
 bool pieces_cover(const struct pieces *pieces, uint64_t address);

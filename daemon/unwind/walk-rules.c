@@ -181,6 +181,21 @@ static const struct cfi_rule *make_rule_by_fp(struct walk *walk, const struct ar
 	return make_rule(walk, arch, (struct derived_rule){ .kind = DERIVED_BY_FP });
 }
 
+/* Few programs read these records, so a JIT's may be wrong. */
+static bool has_announced_rule(struct walk *walk, const struct frame_state *state, bool was_interrupted)
+{
+	const struct unwind_request *request = walk->request;
+	struct derived_rule rule =
+		jit_announced_rule(request->process->jit, state->pc - !was_interrupted, request->record->time_ns);
+	struct frame_state caller;
+
+	if (state->arch->isa != ISA_X86_64 || rule.kind == DERIVED_NONE)
+		return false;
+	caller = *state;
+	return make_rule(walk, state->arch, rule) && frame_state_step(&caller, &walk->made_rule) &&
+	       walk_map_at(walk, caller.pc - 1);
+}
+
 static const struct cfi_rule *guess_in_generated_code(struct walk *walk, const struct frame_state *state,
 						      struct frame frame, bool was_interrupted)
 {
@@ -191,6 +206,8 @@ static const struct cfi_rule *guess_in_generated_code(struct walk *walk, const s
 	struct derived_rule ahead;
 	bool has_looked;
 
+	if (habit != FRAME_POINTERS_KEPT && has_announced_rule(walk, state, was_interrupted))
+		return &walk->made_rule;
 	/* An arm64 record does not tell its frame's size, which a caller without a record needs. */
 	if (passes && (!arch->link || habit == FRAME_POINTERS_KEPT))
 		return make_rule_by_fp(walk, arch);

@@ -121,6 +121,8 @@ bool fuzz_input(struct cursor input)
 		expect(!name == !other && (!name || streq(name, other)));
 		expect(!name || (strlen(name) <= 2 * KIB && code_map_covers(pieced, address)));
 		expect(streq(name_of(code_map_frame(pieced, address, end_ns, CODE_START)), name ?: ""));
+		expect(derived_rules_equal(code_map_rule_at(whole, address, end_ns),
+					   code_map_rule_at(pieced, address, end_ns)));
 		has_names |= name != NULL;
 	}
 	check_search(&settings, BYTES_OF(file), pieced, whole, end_ns);
@@ -135,6 +137,17 @@ static void put_load(uint64_t time_ns, uint64_t offset, uint64_t size, const cha
 	SEED_PUT(uint64_t[6], time_ns, 0, CODE_START + offset, CODE_START + offset, size, 0);
 	seed_put(name, strlen(name) + 1);
 	seed_put(code, sizeof(code));
+}
+
+static void put_unwinding(void)
+{
+	static const char eh_frame[] = "\x14\0\0\0\0\0\0\0\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0"
+				       "\x1c\0\0\0\x1c\0\0\0\0\0\0\0\x40\0\0\0\0"
+				       "\x41\x0e\x10\x86\x02\x43\x0d\x06\x0a\x50\x0c\x07\x08\x41\x0b\0\0\0";
+
+	SEED_PUT(uint32_t[2], 4, 40 + sizeof(eh_frame));
+	SEED_PUT(uint64_t[4], 0, sizeof(eh_frame), 0, 0);
+	seed_put(eh_frame, sizeof(eh_frame));
 }
 
 /* Only its end, where the compiled functions are. */
@@ -180,6 +193,7 @@ void fuzz_make_seeds(char **files)
 
 	SEED_PUT(struct settings, .is_jitdump = true, .is_our_clock = true, .piece_size = 30, .probe_distance = 0x10);
 	SEED_PUT(uint32_t[10], 0x4a695444, 1, JITDUMP_HEADER_SIZE);
+	put_unwinding();
 	put_load(105, 0, 0x40, "first");
 	put_load(130, 0x20, 0x40, "second");
 	/* A move, and a kind that is skipped. */

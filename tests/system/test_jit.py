@@ -35,6 +35,11 @@ def test_a_stack_crosses_a_stub(profd, rounds, build, kind, flag):
     assert profd.profile().having(r"_\[j\]").count(TRUNCATED) == 0
 
 
+def test_the_unwind_records_of_a_jitdump_are_used(cgroup, profd, build, scratch):
+    cgroup.run(build("toy-jit.c", "toy", "-fomit-frame-pointer"), "described", cwd=scratch)
+    profd.profile().having("even_inner").assert_all(rf"^toy;{TO_MAIN};described;run_stub;described_\[j\];even_", 400)
+
+
 @pytest.mark.parametrize("name", ["toy", "node_exporter", "chromatic"])
 def test_a_caller_that_an_unknown_runtime_may_hide_is_marked_whatever_its_name(profd, rounds, build, name):
     jit = rounds("opaque", build("toy-jit.c", name, "-fno-omit-frame-pointer"))

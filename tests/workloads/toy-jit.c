@@ -141,6 +141,32 @@ SCENARIO(churn)
 	fclose(file);
 }
 
+/* Runs the stub whose instructions do not tell its frame, with the unwind record that does. */
+SCENARIO(described)
+{
+	static const char eh_frame[] = "\x14\0\0\0\0\0\0\0\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0"
+				       "\x1c\0\0\0\x1c\0\0\0\0\0\0\0\x0f\0\0\0\0"
+				       "\x41\x0e\x10\x83\x02\x42\x0e\x18\x42\x0e\x20\x49\x0e\x08\0\0\0\0";
+	const uint64_t fields[] = { 4 | (40 + sizeof(eh_frame)) << 32, 0, sizeof(eh_frame), 0, 0 };
+	const uint32_t header[10] = { 0x4a695444, 1, sizeof(header) };
+	stub code = generate("opaque", -1);
+	char path[64];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "jit-%d.dump", getpid());
+	file = fopen(path, "w+");
+	if (!file)
+		err(EXIT_FAILURE, "%s", path);
+	fwrite(header, sizeof(header), 1, file);
+	fwrite(fields, sizeof(fields), 1, file);
+	fwrite(eh_frame, sizeof(eh_frame), 1, file);
+	write_load(file, code, "described");
+	fflush(file);
+	reveal_jitdump(fileno(file));
+	run_stub(code, 3L * MS, even_outer);
+	fclose(file);
+}
+
 /* Usage: APPEND=early|late [UNSEEN=MS] reborn. Announces a stub and runs it, or with UNSEEN only waits. Then it
  * executes itself and runs another at the same address unannounced, appending to the map before or after it
  * first does. */
@@ -185,4 +211,4 @@ SCENARIO(forked)
 	run_stub(late, MS, odd_outer);
 }
 
-DEFINE_MAIN(ENTRY(forked), ENTRY(rounds), ENTRY(churn), ENTRY(reborn));
+DEFINE_MAIN(ENTRY(forked), ENTRY(rounds), ENTRY(churn), ENTRY(described), ENTRY(reborn));

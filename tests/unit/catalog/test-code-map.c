@@ -6,7 +6,7 @@ DEFINE_CLEANUP(struct code_map *, code_map_free);
 static void add(struct code_map *code, uint64_t start, uint64_t end, const char *name, uint64_t earliest_ns,
 		uint64_t latest_ns)
 {
-	code_map_add(code, &(struct code_load){ { start, end }, name, earliest_ns, latest_ns });
+	code_map_add(code, &(struct code_load){ { start, end }, name, earliest_ns, latest_ns, NULL });
 }
 
 static const char *name_of(struct frame frame)
@@ -160,7 +160,7 @@ static void write_line(struct script *script, struct code_map *code, struct addr
 	char *name = script->names[script->n_lines];
 
 	snprintf(name, sizeof(*script->names), "f%u", (uint16_t)script->n_lines);
-	script->lines[script->n_lines] = (struct code_load){ range, name, time_ns - 1, time_ns };
+	script->lines[script->n_lines] = (struct code_load){ range, name, time_ns - 1, time_ns, NULL };
 	code_map_add(code, &script->lines[script->n_lines++]);
 	for (uint64_t address = range.start; address < range.end; address++)
 		script->truth[address] = name;
