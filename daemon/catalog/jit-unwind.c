@@ -146,7 +146,7 @@ static bool run(struct program *program, struct cursor bytes)
 	return !bytes.failed;
 }
 
-/* Leaves the instructions. Every JIT known writes what gcc does: "zR", with addresses of 4 bytes. */
+/* Leaves the instructions. It knows the form that gcc and CPython write: "zR", with addresses of 4 bytes. */
 static bool take_common_header(struct program *program, struct cursor *entry)
 {
 	const uint8_t minus_word = -WORD & 0x7f;
