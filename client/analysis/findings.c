@@ -19,6 +19,9 @@
 #define START_BUCKETS 2
 #define RUNNING_BUCKETS (2 * BASELINE_MIN)
 
+/* A few waits in a window that is already chosen need less of a margin than a search of all series and windows. */
+#define FOLLOW_UP_MARGIN_SHARE 0.5
+
 DEFINE_VEC(effect_vec, struct effect);
 
 static double scale_of(const struct trend *trend)
@@ -287,6 +290,67 @@ int findings_add(struct finding_vec *findings, const struct trend *trend, bool s
 		while (end < effects.n && are_rivals(&effects.items[first], &effects.items[end]))
 			end++;
 		if (add_effect(findings, choose_among_rivals(effects.items + first, effects.items + end)) < 0)
+			return -ENOMEM;
+	}
+	finding_vec_sort(findings, compare_findings);
+	return 0;
+}
+
+/* The first of its buckets that does not lie before that one of the other trend. */
+static size_t match_bucket(const struct trend *trend, const struct trend *other, size_t index)
+{
+	const struct trend_bucket *wanted;
+
+	if (index == other->buckets.n)
+		return trend->buckets.n;
+	wanted = &other->buckets.items[index];
+	return VEC_PARTITION(bucket, &trend->buckets,
+			     (CMP(bucket->side, wanted->side)
+				      ?: CMP(bucket->times->begin_position, wanted->times->begin_position)) < 0);
+}
+
+static bool has_effect_like(const struct finding *finding, const struct effect *effect)
+{
+	for (size_t i = 0; i < finding->n_effects; i++)
+		if (finding->effects[i].line->subject.reason == effect->line->subject.reason)
+			return true;
+	return false;
+}
+
+static int explain_fall(struct finding_vec *findings, const struct finding *finding, const struct trend *waits)
+{
+	const struct effect fall = finding->effects[0];
+	struct bucket_window window = { match_bucket(waits, fall.trend, fall.shift.window.baseline),
+					match_bucket(waits, fall.trend, fall.shift.window.first),
+					match_bucket(waits, fall.trend, fall.shift.window.end) };
+
+	VEC_FOREACH(line, &waits->lines) {
+		struct effect effect = { .trend = waits, .line = line };
+		struct series series;
+		struct shift shift;
+
+		if (!line->weights || line->subject.process != 0 || window.first == window.end ||
+		    !is_of_service(finding, &effect) || has_effect_like(finding, &effect))
+			continue;
+		series = trend_series(waits, line, false);
+		shift = series_judge(&series, window);
+		shift.margin *= FOLLOW_UP_MARGIN_SHARE;
+		if (shift.change < 0 || !matters(waits, line, &shift))
+			continue;
+		effect = effect_of(waits, line, shift);
+		if (add_effect(findings, &effect) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int findings_explain_falls(struct finding_vec *findings, const struct trend *waits)
+{
+	VEC_FOREACH(finding, findings) {
+		const struct effect *first = &finding->effects[0];
+
+		if (first->line->subject.reason == WAIT_NONE && first->shift.change < 0 &&
+		    explain_fall(findings, finding, waits) < 0)
 			return -ENOMEM;
 	}
 	finding_vec_sort(findings, compare_findings);

@@ -32,6 +32,9 @@ static inline bool trend_can_be_judged(const struct trend *trend)
  * two sides adjoin. */
 int findings_add(struct finding_vec *findings, const struct trend *trend, bool sides_adjoin);
 
+/* For each finding that begins with a fall in CPU time, adds the waits that its service has had instead. */
+int findings_explain_falls(struct finding_vec *findings, const struct trend *waits);
+
 /* For a trend whose second side is a peak: the program that has risen most beyond its own variation. False if none has,
  * and `ret` is then the one that has risen most at all; its line is NULL if there is none. */
 bool trend_blame(const struct trend *trend, struct effect *ret);

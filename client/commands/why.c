@@ -168,6 +168,8 @@ static int investigate(const struct client *client, struct why *why, struct comp
 		    findings_add(&report->findings, trend, why->before_from.kind == MOMENT_UNSET) < 0)
 			return complain(complaint, "Out of memory.");
 	}
+	if (findings_explain_falls(&report->findings, &why->trends[WAITING]) < 0)
+		return complain(complaint, "Out of memory.");
 	r = check_answers(client, why, complaint);
 	if (r < 0)
 		return r;

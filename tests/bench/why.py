@@ -15,7 +15,6 @@ import threading
 import time
 
 from incidents import gunicorn, quota, running
-from regressions import PLANTS
 from rig import TOP, Cgroup, Daemon, run, wait_until
 from shops import free_port
 from targets import report
@@ -24,6 +23,12 @@ from workloads import PROGRAMS, PostgreSQL
 N_STEADY_PERIODS = 100
 PERIOD_SECONDS = 5
 BASELINE_SECONDS = 120
+
+# Each about doubles the CPU time of a request.
+SLOW_CHECKS = {
+    "shop.py": "    return sum(a.name + '!' != b.name + '?' for a in items * 20 for b in items) > 0",
+    "shop.js": "\tlet k = 0; for (let i = 0; i < 140000; i++) k += items[i % n].cents % (i + 1); return k > 0;",
+}
 
 STEADY_SECONDS = 22
 INCIDENT_SECONDS = 10
@@ -94,9 +99,9 @@ class Machine(contextlib.ExitStack):
             run("cp", "--remove-destination", self.directory / f"shop-{is_slow}", program)
             command = [program, 0 if is_slow else 10**6]
         else:
-            language, source = ("Python", "shop.py") if name == "python" else ("JavaScript", "shop.js")
+            source = "shop.py" if name == "python" else "shop.js"
             text = (PROGRAMS / source).read_text()
-            slow = re.sub(r"(?m)^.*the check$", lambda _: PLANTS[language][1], text)
+            slow = re.sub(r"(?m)^.*the check$", lambda _: SLOW_CHECKS[source], text)
             (self.directory / source).write_text(slow if is_slow else text)
             python = ["/usr/bin/python3", "-B", "-m", "gunicorn", "-b", f"127.0.0.1:{port}", "--log-level", "critical"]
             command = [*python, "shop:app"] if name == "python" else ["node", source, port]

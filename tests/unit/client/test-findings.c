@@ -141,16 +141,22 @@ static void forget(void)
 		profile_done(profile);
 }
 
+static void lay_out(struct profile sides[N_SIDES], enum measure measure)
+{
+	for (size_t i = 0; i < N_BUCKETS; i++) {
+		struct profile *profile = &sides[i < N_BEFORE ? BEFORE : AFTER];
+		struct time_bucket bucket = { .recorded_ns = BUCKET_S * NS_PER_S, .begin_position = i * BUCKET_S };
+
+		profile->measure = measure;
+		assert_ok(time_bucket_vec_push(&profile->buckets, bucket));
+	}
+}
+
 static void investigate(unsigned number, struct incident incident)
 {
 	forget();
 	memcpy(seed, (unsigned short[]){ 7, (unsigned short)number, 19 }, sizeof(seed));
-	for (enum side side = BEFORE; side < N_SIDES; side++) {
-		profiles[side].measure = MEASURE_CPU_TIME;
-		for (size_t i = 0; i < (side == BEFORE ? N_BEFORE : N_AFTER); i++)
-			assert_ok(time_bucket_vec_push(&profiles[side].buckets,
-						       (struct time_bucket){ .recorded_ns = BUCKET_S * NS_PER_S }));
-	}
+	lay_out(profiles, MEASURE_CPU_TIME);
 	for (size_t service = 0; service < N_SERVICES; service++)
 		add_service(service, incident);
 	trend = (struct trend){ .profiles = { &profiles[BEFORE], &profiles[AFTER] } };
@@ -231,7 +237,69 @@ static void a_change_that_was_over_before_the_period_is_not_reported(void **stat
 	forget();
 }
 
-RUN_TESTS(TEST(steady_but_noisy_periods_have_hardly_any_findings),
+/* One thread is throttled at one visit in each of these buckets. */
+static void add_throttling(struct profile *profile, const char *unit, uint32_t first, uint32_t end)
+{
+	struct profile_stack stack = { .first = (uint32_t)profile->stack_frames.n, .depth = 1 };
+	struct profile_task task = {};
+
+	assert_ok(profile_add_string(profile, unit, &task.unit));
+	assert_ok(profile_add_string(profile, "app", &task.process_name));
+	assert_ok(profile_add_string(profile, "throttled", &task.wait));
+	assert_ok(profile_add_task(profile, task, &stack.task));
+	assert_ok(profile_push_frame(profile, add_frame(profile, "leaf%d", 0)));
+	for (uint32_t i = first; i < end; i++) {
+		assert_ok(profile_count_vec_push(&profile->counts,
+						 (struct profile_count){ i, stack.counts, 1, BUCKET_S * NS_PER_S }));
+		stack.counts = (uint32_t)profile->counts.n;
+		stack.samples++;
+		stack.weight += BUCKET_S * NS_PER_S;
+	}
+	assert_ok(profile_stack_vec_push(&profile->stacks, stack));
+}
+
+/* The reason that leads the only finding, after a service's CPU time has fallen for the last nine buckets. */
+static enum wait_reason explain_fall(const char *unit, uint32_t first, uint32_t end)
+{
+	struct profile waiting[N_SIDES] = {};
+	struct trend waits = { .profiles = { &waiting[BEFORE], &waiting[AFTER] } };
+	enum wait_reason reason;
+	double cores[N_BUCKETS];
+
+	for (size_t i = 0; i < N_BUCKETS; i++)
+		cores[i] = i < N_BUCKETS - 9 ? 0.3 : 0.05;
+	lay_out(profiles, MEASURE_CPU_TIME);
+	add_stack(BEFORE, 0, 0, cores);
+	add_stack(AFTER, 0, 0, cores + N_BEFORE);
+	lay_out(waiting, MEASURE_WAIT_TIME);
+	add_throttling(&waiting[AFTER], unit, first, end);
+	trend = (struct trend){ .profiles = { &profiles[BEFORE], &profiles[AFTER] } };
+	assert_ok(trend_make(&trend));
+	assert_ok(trend_make(&waits));
+
+	assert_ok(findings_add(&findings, &waits, true));
+	assert_int_equal(findings.n, 0);
+	assert_ok(findings_add(&findings, &trend, true));
+	assert_ok(findings_explain_falls(&findings, &waits));
+	assert_int_equal(findings.n, 1);
+	reason = findings.items[0].effects[0].line->subject.reason;
+	forget();
+	trend_done(&waits);
+	ARRAY_FOREACH(profile, waiting)
+		profile_done(profile);
+	return reason;
+}
+
+static void a_fall_is_explained_by_a_wait_that_is_too_brief_to_be_found_alone(void **state)
+{
+	assert_int_equal(explain_fall("s0.service", N_AFTER - 9, N_AFTER), WAIT_THROTTLED);
+	assert_int_equal(explain_fall("s1.service", N_AFTER - 9, N_AFTER), WAIT_NONE);
+	assert_int_equal(explain_fall("s0.service", 0, 9), WAIT_NONE);
+	assert_int_equal(explain_fall("s0.service", N_AFTER - 2, N_AFTER), WAIT_NONE);
+}
+
+RUN_TESTS(TEST(a_fall_is_explained_by_a_wait_that_is_too_brief_to_be_found_alone),
+	  TEST(steady_but_noisy_periods_have_hardly_any_findings),
 	  TEST(a_slower_function_is_found_under_each_kind_of_noise),
 	  TEST(a_function_is_found_in_a_service_whose_total_stays),
 	  TEST(a_change_that_began_before_the_period_has_its_true_beginning), TEST(a_change_that_is_over_has_its_end),
