@@ -18,8 +18,10 @@
  * since Go 1.4, but that the m's current goroutine has moved down by a word in 1.25. */
 #define GO_TLS_G (-8)
 #define GO_G_STACK_END 8
+#define GO_G_C_GUARD 24 /* all ones, but for a system stack */
 #define GO_G_M 48
 #define GO_G_SAVED_SP 56
+#define GO_M_SYSTEM_STACK 0
 #define GO_M_GOROUTINE 192
 
 enum {
@@ -27,11 +29,20 @@ enum {
 	WORD_M,
 	WORD_GOROUTINE,
 	WORD_SAVED_SP,
+	WORD_C_GUARD,
+};
+
+#define IF_ON_GOROUTINE .word = WORD_C_GUARD, .mask = UINT32_MAX, .value = UINT32_MAX
+
+/* With this as the second read, a goroutine's sample also gets its thread's system stack, which C runs on. */
+static const struct recipe_read callback_read = {
+	.from = WORD_G, .offset = GO_G_C_GUARD, .to = WORD_C_GUARD, .size = 8
 };
 
 /* The function that switches may have pushed the frame pointer below the saved stack pointer. */
 static const struct recipe_read go_reads[ORDER_READS_MAX] = {
 	{ .from = WORD_THREAD_POINTER, .offset = GO_TLS_G, .to = WORD_G, .size = 8 },
+	{},
 	{ .from = WORD_G, .offset = GO_G_STACK_END, .to = WORD_STACK_END, .size = 8 },
 	{ .from = WORD_G, .offset = GO_G_M, .to = WORD_M, .size = 8 },
 	{ .from = WORD_M, .offset = GO_M_GOROUTINE, .to = WORD_GOROUTINE, .size = 8 },
@@ -42,7 +53,15 @@ static const struct recipe_read go_reads[ORDER_READS_MAX] = {
 		.to = WORD_GOROUTINE,
 		.size = 8,
 	},
-	{ .from = WORD_GOROUTINE, .offset = GO_G_STACK_END, .to = WORD_OTHER_END, .size = 8 },
+	{ .when = { IF_ON_GOROUTINE }, .from = WORD_M, .offset = GO_M_SYSTEM_STACK, .to = WORD_GOROUTINE, .size = 8 },
+	/* Go only guesses where the stack of a thread that C has started ends. */
+	{
+		.when = { IF_ON_GOROUTINE, .is_negated = true },
+		.from = WORD_GOROUTINE,
+		.offset = GO_G_STACK_END,
+		.to = WORD_OTHER_END,
+		.size = 8,
+	},
 	{ .from = WORD_GOROUTINE, .offset = GO_G_SAVED_SP, .to = WORD_SAVED_SP, .size = 8 },
 	{ .from = WORD_SAVED_SP, .offset = -8, .to = WORD_OTHER_START },
 };
@@ -106,6 +125,8 @@ static void place_order(struct stack_orders *orders, uint32_t pid, struct stack_
 		memcpy(need->order->reads, go_reads, sizeof(go_reads));
 		need->order->n_reads = ARRAY_SIZE(go_reads);
 	}
+	if (need->lack.is_in_callback)
+		need->order->reads[1] = callback_read;
 }
 
 void stack_orders_note_lack(struct stack_orders *orders, uint32_t pid, uint32_t uid, struct stack_lack lack)

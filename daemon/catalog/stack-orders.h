@@ -10,6 +10,7 @@
 struct stack_lack {
 	bool is_deep;         /* more of the same stack */
 	bool is_in_go;        /* the stack of the goroutine, for whose bounds Go's own structures are read */
+	bool is_in_callback;  /* likewise, the stack of the C code that has called a goroutine back */
 	uint64_t switch_slot; /* the stack that the word at this address points to, or 0 */
 };
 

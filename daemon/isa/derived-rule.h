@@ -17,8 +17,10 @@ enum derived_kind {
 	DERIVED_SIGNAL,       /* the trampoline that a signal handler returns to */
 	DERIVED_PROLOGUE,     /* arm64: the registers are still the caller's, but the stack pointer may have moved */
 	DERIVED_EXIT,         /* only in a struct cfi_rule, which is from exit-rule.h */
+	DERIVED_GO_BY_FP,     /* x86-64: a function that switches stacks, and has its frame on the one that it left */
 	DERIVED_GO,           /* by the stack pointer; the frame pointer is saved if it points into the frame */
 	DERIVED_GO_INTERRUPT, /* the same, and the "return address" is where the caller was interrupted */
+	DERIVED_GO_CALLBACK,  /* x86-64: as DERIVED_GO, with a twin frame on the stack of the C code that has called */
 	DERIVED_GO_SWITCH,    /* on another stack, with its caller's frame pointer, or on arm64 with no way back */
 };
 

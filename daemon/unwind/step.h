@@ -8,7 +8,13 @@ bool frame_state_from_sample(const struct sample *sample, struct frame_state *st
 
 static inline bool rule_is_go(const struct cfi_rule *rule)
 {
-	return rule->derived_kind == DERIVED_GO || rule->derived_kind == DERIVED_GO_INTERRUPT;
+	return rule->derived_kind == DERIVED_GO || rule->derived_kind == DERIVED_GO_INTERRUPT ||
+	       rule->derived_kind == DERIVED_GO_CALLBACK;
+}
+
+static inline bool rule_leaves_goroutine(const struct cfi_rule *rule)
+{
+	return rule->derived_kind == DERIVED_GO_SWITCH || rule->derived_kind == DERIVED_GO_BY_FP;
 }
 
 /* Only an exception's unwinder saves the first two registers, in which it passes the exception to a handler. */

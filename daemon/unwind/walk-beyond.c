@@ -58,13 +58,12 @@ static bool take_go_return_address(struct walk *walk, struct frame_state *state,
 	return true;
 }
 
-bool walk_over_go_switch(struct walk *walk, struct frame_state *state)
+/* For a function that has switched without a frame of its own, so that the frame pointer would skip its caller. */
+static bool find_skipped_caller(struct walk *walk, struct frame_state *state)
 {
 	const struct sample *sample = sample_of(walk);
 	struct frame_state other;
 
-	if (state->arch->isa != ISA_X86_64)
-		return false;
 	if (take_go_return_address(walk, state, state->registers[state->arch->sp]))
 		return true;
 	other = on_other_stack(sample, *state);
@@ -74,6 +73,79 @@ bool walk_over_go_switch(struct walk *walk, struct frame_state *state)
 	}
 	walk->lacks_go_caller = true;
 	return false;
+}
+
+/* Gives the state whichever of the sample's stacks has the word at that address. */
+static bool choose_stack(const struct walk *walk, const struct go_callback *callback, struct frame_state *state,
+			 uint64_t address)
+{
+	state->is_on_other_stack = address - callback->first_start >= sample_of(walk)->stack.left;
+	state->stack_start = state->is_on_other_stack ? sample_of(walk)->other_start : callback->first_start;
+	walk_restore_bytes(walk, state);
+	return frame_memory(state, address, WORD, &address);
+}
+
+/* NULL unless the word there is an address in one of Go's functions. */
+static const struct cfi_rule *read_go_address(struct walk *walk, struct frame_state *state, uint64_t slot)
+{
+	struct frame frame =
+		frame_memory(state, slot, WORD, &state->pc) ? walk_locate(walk, state->pc) : (struct frame){};
+	const struct cfi_rule *rule = frame.image ? frame_rule(frame) : NULL;
+
+	return rule && (rule_is_go(rule) || rule->is_root) ? rule : NULL;
+}
+
+/* The frame pointer that C has kept is stale if the callback has moved the goroutine's stack, so it is not used. */
+static bool return_to_goroutine(struct walk *walk, struct frame_state *state, struct go_callback *callback)
+{
+	uint64_t slot = TAKE(callback->return_slot, 0);
+	const struct cfi_rule *rule =
+		choose_stack(walk, callback, state, slot) ? read_go_address(walk, state, slot) : NULL;
+
+	/* A function that is never called stands in for the one that has switched. */
+	if (rule && !rule->is_root) {
+		slot += (uint64_t)rule->cfa.offset;
+		rule = read_go_address(walk, state, slot);
+	}
+	/* No code lies there, so the walk ends with a mark. */
+	if (!rule) {
+		state->pc = UINT64_MAX;
+		return true;
+	}
+	state->registers[state->arch->sp] = slot + WORD;
+	state->registers[state->arch->fp] = slot + (uint64_t)rule->cfa.offset - WORD;
+	return true;
+}
+
+/* The callback's frame on the goroutine's stack returns to where Go has called C. Its twin, at the frame pointer,
+ * returns to the C code. */
+static bool leave_callback(struct walk *walk, struct frame_state *state, struct go_callback *callback)
+{
+	const uint64_t size = (uint64_t)walk->rule->cfa.offset;
+	uint64_t slot = state->registers[state->arch->sp] + size - WORD, fp = 0;
+	struct frame_state twin = *state;
+
+	if (frame_register(state, state->arch->fp, &fp) && fp + WORD == slot)
+		return false;
+	callback->return_slot = slot;
+	if (choose_stack(walk, callback, &twin, fp)) {
+		twin.registers[twin.arch->sp] = fp + 2 * WORD - size;
+		*state = twin;
+		return false;
+	}
+	walk->lacks_c_callers = true;
+	return walk_push_unknown(walk) && return_to_goroutine(walk, state, callback);
+}
+
+bool walk_over_go_switch(struct walk *walk, struct frame_state *state, struct go_callback *callback)
+{
+	if (walk->rule->derived_kind < DERIVED_GO_BY_FP || state->arch->isa != ISA_X86_64)
+		return false;
+	if (walk->rule->derived_kind == DERIVED_GO_CALLBACK)
+		return leave_callback(walk, state, callback);
+	if (rule_leaves_goroutine(walk->rule) && callback->return_slot != 0)
+		return return_to_goroutine(walk, state, callback);
+	return walk->rule->derived_kind == DERIVED_GO_SWITCH && find_skipped_caller(walk, state);
 }
 
 void walk_note_signal_frame(struct walk *walk, const struct frame_state *state)
@@ -116,7 +188,8 @@ void walk_report_reach(const struct walk *walk)
 		lack = (struct stack_lack){};
 	else if (walk->code_walks && stack->depth >= WALKED_FRAMES_MIN)
 		lack.is_deep = true;
-	lack.is_in_go |= walk->lacks_go_caller;
+	lack.is_in_go |= walk->lacks_go_caller || walk->lacks_c_callers;
+	lack.is_in_callback = walk->lacks_c_callers;
 	if (lack.is_deep || lack.is_in_go || lack.switch_slot != 0)
 		stack_orders_note_lack(orders, process->pid, process_uid_at(process, FOREVER_NS), lack);
 }

@@ -9,9 +9,15 @@ bool walk_switch_stacks(const struct walk *walk, struct frame_state *state, cons
 /* Gives a state the bytes that it had, after the sample has been copied. */
 void walk_restore_bytes(const struct walk *walk, struct frame_state *state);
 
-/* For a state in a function of Go's that has switched stacks without a frame of its own. True if it is now the direct
- * caller's, which the frame pointer would skip. */
-bool walk_over_go_switch(struct walk *walk, struct frame_state *state);
+/* While the walk is in C code that Go has called, and that has called back. */
+struct go_callback {
+	uint64_t return_slot; /* on the goroutine's stack, into the function that has called C; or 0 */
+	uint64_t first_start; /* of the sample's first stack */
+};
+
+/* Does nothing unless the walk's rule is of a function of Go's that switches stacks. True if the state is now the
+ * direct caller's. Otherwise the rule leads there, though the state may have changed its stack for that. */
+bool walk_over_go_switch(struct walk *walk, struct frame_state *state, struct go_callback *callback);
 
 /* For the state of a frame that the kernel has made for a signal's handler. */
 void walk_note_signal_frame(struct walk *walk, const struct frame_state *state);

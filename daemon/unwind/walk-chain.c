@@ -68,6 +68,7 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 		   bool is_leaf)
 {
 	struct frame frame = walk->stack->frames[walk->stack->depth - 1];
+	bool is_in_callback = false;
 
 	for (; chain.left > 0; is_leaf = false) {
 		enum frame_pointer_use use = use_of_frame_pointer(walk, arch, rule, frame);
@@ -75,6 +76,10 @@ static bool follow(struct walk *walk, const struct arch *arch, struct cursor cha
 		bool was_interrupted = rule && rule_interrupts_caller(rule);
 		uint64_t address = arch_code_address(arch, cursor_u64(&chain));
 
+		/* A callback may have moved the goroutine's stack, and C has kept a pointer to the old one. */
+		is_in_callback |= rule && rule->derived_kind == DERIVED_GO_CALLBACK;
+		if (is_in_callback && rule && rule_leaves_goroutine(rule))
+			return false;
 		/* Above a function that leaves the frame pointer alone, it is only known to be a frame's in Go. */
 		if (use == FP_UNKNOWN || (use == FP_UNTOUCHED && !is_leaf && !is_in_go))
 			return false;

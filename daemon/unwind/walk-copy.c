@@ -2,7 +2,6 @@
 
 #include "daemon/machine/process-interpreter.h"
 #include "daemon/unwind/walk-across.h"
-#include "daemon/unwind/walk-beyond.h"
 #include "daemon/unwind/walk-code.h"
 #include "daemon/unwind/walk-generated.h"
 #include "daemon/unwind/walk-plain.h"
@@ -127,6 +126,9 @@ static void restore_go_frame_pointer(struct walk *walk, struct frame_state *stat
 	uint64_t slot = go_frame_pointer_slot(state, rule);
 	uint64_t *fp = &state->registers[arch->fp];
 
+	/* The entry from C may have a second record in its frame. */
+	if (!arch->link && *fp >= state->registers[arch->sp] && *fp < slot)
+		(void)frame_memory(state, *fp, arch->word_size, fp);
 	if (*fp != slot || (arch->link && rule->cfa.offset == 0))
 		return;
 	if (frame_memory(state, slot, arch->word_size, fp) || !arch->link)
@@ -165,7 +167,7 @@ static bool is_guess(const struct cfi_rule *rule)
 {
 	return rule->derived_kind == DERIVED_BY_SP || rule->derived_kind == DERIVED_BY_FP ||
 	       rule->derived_kind == DERIVED_PROLOGUE || rule->derived_kind == DERIVED_EXIT ||
-	       rule_is_of_unwinder(rule);
+	       rule->derived_kind == DERIVED_GO_BY_FP || rule_is_of_unwinder(rule);
 }
 
 /* Turns the position into that of the caller, by the walk's rule. False if the caller cannot be known. */
@@ -277,7 +279,7 @@ static enum walk_end walk_callers(struct walk *walk, struct walk_position *posit
 		if (!frame_state_settle_sp(&position->state, walk->rule))
 			break;
 		walk->has_go_frames |= walk->rule->derived_kind >= DERIVED_GO;
-		if (walk->rule->derived_kind == DERIVED_GO_SWITCH && walk_over_go_switch(walk, &position->state)) {
+		if (walk_over_go_switch(walk, &position->state, &position->callback)) {
 			position->was_interrupted = position->callee_has_cfi = false;
 			entry = enter_caller(walk, position, &has_tried_short_rules);
 			continue;
@@ -367,6 +369,7 @@ enum walk_end walk_from_leaf(struct walk *walk, const struct frame_state *leaf, 
 	int64_t addend;
 
 	*ret_position = (struct walk_position){ .state = *leaf, .certain_depth = SIZE_MAX, .was_interrupted = true };
+	ret_position->callback.first_start = leaf->stack_start;
 	entry = enter(walk, ret_position, true);
 	if (walk->rule && cfa_is_in_red_zone(arch, walk->rule, &addend))
 		end = walk_past_red_zone(walk, ret_position, addend);

@@ -1,7 +1,7 @@
 /* walk-copy: goes from frame to frame through the sample's copy of the user stack, by each frame's rule. */
 #pragma once
 
-#include "daemon/unwind/walk.h"
+#include "daemon/unwind/walk-beyond.h"
 
 enum walk_end {
 	END_ROOT,
@@ -14,6 +14,7 @@ struct walk_position {
 	struct frame_state state;
 	size_t certain_depth; /* of the stack before the first rule that was a guess, or SIZE_MAX */
 	size_t called_depth;  /* of the stack when a certain return address had last been pushed, or 0 */
+	struct go_callback callback;
 	bool was_interrupted; /* the state's address is exact, rather than after a call */
 	bool callee_has_cfi;
 	bool callee_has_called; /* so its CFI is a compiler's, or as careful */

@@ -30,7 +30,7 @@ struct walk {
 	size_t n_stack_bytes;         /* that it can need, or 0 for all */
 
 	struct stack_lack lack; /* as far as the frames so far tell */
-	bool has_go_frames, lacks_go_caller;
+	bool has_go_frames, lacks_go_caller, lacks_c_callers;
 
 	/* Callers are mostly in the same map as their callees. */
 	const struct map *last_map;

@@ -78,3 +78,39 @@ def test_c_code_has_all_its_go_callers_after_the_first_samples(cgroup, start_pro
     profile.assert_all(rf"({through}|{at_first});runtime\.asmcgocall;([^;]+;)*c_outer;c_inner", 50)
     with counting_samples():
         assert profile.count(through) > 20, profile
+
+
+FROM_C = r"c_calls_back;c_middle;calledBack;crosscall2"
+CALLBACK = r"runtime\.cgocallback;(runtime\.cgocallbackg1?;)+_cgoexp_\w+;main\.calledBack(_\[i\])?"
+CALL_OUT = r"main\.callOut;main\._Cfunc_c_calls_back;runtime\.cgocall"
+IN_CALLBACK = r"main\.secondCallback;main\.repeat(_\[i\])?;[^;]+"
+
+
+def through_callbacks(c_frames):
+    one = rf"{CALL_OUT};{c_frames};{CALLBACK}"
+    return rf"^app;runtime\.goexit;main\.main\.func1;[^;]+;{one};main\.firstCallback;{one};{IN_CALLBACK}"
+
+
+@pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
+def test_callbacks_from_c_have_all_their_callers_after_the_first_samples(cgroup, start_profd, go, flag):
+    profd, program = start_profd("--frequency", 199), go(CGO_ENABLED="1", CGO_CFLAGS=f"-O2 {flag}")
+    wholes = {
+        "callback": through_callbacks(rf"runtime\.asmcgocall;{FROM_C}"),
+        "c-thread": rf"^app;[^;]+;start_thread;c_thread;{FROM_C};{CALLBACK};{IN_CALLBACK}",
+    }
+    leaves = (
+        r"main\.outer;main\.inner",
+        r"main\.callC;main\._Cfunc_c_outer;runtime\.cgocall;runtime\.asmcgocall;c_outer",
+    )
+    wait_until(lambda: cgroup.run(program, "callback") and profd.status()["copier"]["is_attached"], "the copier")
+    for scenario, whole in wholes.items():
+        profile = profd.profile("--pid", cgroup.run(program, scenario).pid).having(r"(;main\.|;c_)inner$")
+        profile.assert_all(rf"{whole};({'|'.join(leaves)})|{TRUNCATED}|;\[unknown\];", 50)
+        with counting_samples():
+            assert all(profile.count(f"{whole};{leaf}") > 5 for leaf in leaves), profile
+
+
+def test_a_callback_has_its_go_callers_without_bpf(cgroup, profd_without_bpf, go):
+    cgroup.run(go(CGO_ENABLED="1", CGO_CFLAGS="-O2 -fno-omit-frame-pointer"), "callback")
+    profile = profd_without_bpf.profile().having(r"main\.inner$")
+    profile.assert_all(through_callbacks(r"\[unknown\]") + r";main\.outer;main\.inner$", 100)

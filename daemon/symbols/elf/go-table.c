@@ -201,6 +201,7 @@ static enum derived_kind kind_of(const struct go_function *function)
 		{ "asyncPreempt", DERIVED_GO_INTERRUPT },
 		{ "systemstack", DERIVED_GO_SWITCH },
 		{ "asmcgocall", DERIVED_GO_SWITCH },
+		{ "cgocallback", DERIVED_GO_CALLBACK },
 		{ "nanotime1", DERIVED_GO_SWITCH },
 		{ "walltime1", DERIVED_GO_SWITCH },
 	};
@@ -219,6 +220,8 @@ static struct derived_rule rule_for(enum derived_kind kind, int64_t frame_size, 
 	/* On x86 the size leaves out the return address. */
 	int64_t cfa_words = frame_size / table->word_size + (table->isa != ISA_ARM64);
 
+	if (kind == DERIVED_GO_CALLBACK && table->isa != ISA_X86_64)
+		kind = DERIVED_GO_SWITCH;
 	/* On arm64, a function that has no frame yet has not left its caller's stack. */
 	if (kind == DERIVED_GO_SWITCH && cfa_words == 0)
 		kind = DERIVED_GO;
@@ -244,7 +247,7 @@ static uint32_t take_varint(struct cursor *cursor)
 
 bool go_function_switches_stacks(const struct go_function *function)
 {
-	return kind_of(function) == DERIVED_GO_SWITCH;
+	return kind_of(function) >= DERIVED_GO_CALLBACK;
 }
 
 /* Just after the first instruction that loads the frame pointer along with the other stack, or the end of the code. */
@@ -275,12 +278,16 @@ static int add_run(struct derived_table *out, enum isa isa, struct run run)
 	struct address_range body = { run.range.start + (run.follows_entry ? prologue_size : 0),
 				      run.range.end - EPILOGUE_SIZE };
 	struct derived_rule by_sp = { .kind = DERIVED_GO, .cfa_words = run.rule.cfa_words };
-	struct derived_rule by_fp = { .kind = DERIVED_BY_FP };
+	struct derived_rule by_fp = { .kind = DERIVED_GO_BY_FP };
 	uint64_t lost = MAX(body.start, run.frame_pointer_end);
 
 	if (isa == ISA_ARM64)
 		by_fp = arm64_rule_by_fp((int64_t)sizeof(uint64_t) * run.rule.cfa_words);
-	if (run.rule.kind != DERIVED_GO_SWITCH || run.rule.cfa_words == 1)
+	if (run.rule.kind == DERIVED_GO_CALLBACK)
+		by_fp = run.rule;
+	if (run.rule.kind == DERIVED_GO_CALLBACK && run.rule.cfa_words == 1)
+		return derived_table_add(out, run.range.start, by_sp);
+	if (run.rule.kind < DERIVED_GO_CALLBACK || run.rule.cfa_words == 1)
 		return derived_table_add(out, run.range.start, run.rule);
 	if (body.start >= body.end)
 		return derived_table_add(out, run.range.start, by_sp);

@@ -39,6 +39,7 @@ static void expand_x86(struct derived_rule rule, enum isa isa, struct cfi_rule *
 		cfi_rule_add_saved(ret, pc, X86_SIGNAL_PC_OFFSET);
 		break;
 	case DERIVED_BY_FP:
+	case DERIVED_GO_BY_FP:
 	case DERIVED_GO_SWITCH:
 		ret->cfa.source = fp;
 		ret->cfa.offset = 2 * word;
