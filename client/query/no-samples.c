@@ -85,11 +85,10 @@ static void explain_id(const struct inquiry *inquiry, struct complaint *why)
 		complaint_set(why, "%s %u has no samples %s, or at any other time that history reaches.%s", noun, id,
 			      inquiry->period, children);
 	else if (streq(state, "running") || streq(state, "thread"))
-		complaint_set(
-			why,
-			"%s %u (%s) is idle%s: it has no samples %s. profd sees only time on a CPU, not waiting.%s",
-			noun, id, name, is_confined ? ", or has left the sampled cgroup" : "", inquiry->period,
-			children);
+		complaint_set(why,
+			      "%s %u (%s) is idle%s: it has no samples %s. --event wait shows what it waits for.%s",
+			      noun, id, name, is_confined ? ", or has left the sampled cgroup" : "", inquiry->period,
+			      children);
 	else if (streq(state, "exited"))
 		complaint_set(why, "%s %u (%s) is gone: it exited %s %s, and has no samples %s.%s", noun, id, name,
 			      format_duration(json_number_value(json_object_get(report, "exited_seconds_ago"))).text,
@@ -126,14 +125,14 @@ static void explain_filter(const struct inquiry *inquiry, struct complaint *why)
 	const struct filter *filter = inquiry->filter;
 	const char *grouping = "thread";
 
-	if (*filter->container)
+	if (filter_selects_stacks(filter))
+		grouping = "function";
+	else if (*filter->container)
 		grouping = "container";
 	else if (filter->has_uid)
 		grouping = "user";
 	else if (*filter->unit || *filter->cgroup)
 		grouping = "unit";
-	else if (filter_selects_stacks(filter) && !*filter->comm)
-		grouping = "function";
 	complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.", inquiry->period,
 		      grouping);
 	if (filter->has_cpus && inquiry->is_recording)

@@ -26,12 +26,12 @@ static struct time_text describe_period(const struct view *view)
 			 (double)shown.end_ns / 1e9);
 		return out;
 	}
-	if (view->window.is_recording || is_present) {
+	if (view->window.is_recording || (is_present && !view->window.is_saved)) {
 		snprintf(out.text, sizeof(out.text), "%s", snapshot->headline.span);
 		return out;
 	}
-	is_today = streq(format_wall_time(shown.begin_ns, "%F").text,
-			 format_wall_time(view->window.present_ns, "%F").text);
+	is_today = !view->window.is_saved && streq(format_wall_time(shown.begin_ns, "%F").text,
+						   format_wall_time(view->window.present_ns, "%F").text);
 	snprintf(
 		out.text, sizeof(out.text), "%.40s to %.40s",
 		format_wall_time(shown.begin_ns, is_today ? "%T" : "%b %d %T").text,
@@ -69,6 +69,8 @@ static const char *state_label(const struct view *view)
 		return " LOADING ";
 	if (view->window.is_recording)
 		return " RECORDING ";
+	if (view->window.is_saved)
+		return " FILE ";
 	if (view->window.end_ns == 0)
 		return " LIVE ";
 	return view->is_paused ? " PAUSED " : " HISTORY ";

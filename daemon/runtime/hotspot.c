@@ -90,9 +90,10 @@ static bool advise(const struct runtime_advice_context *context, enum runtime_fl
 			 FRAME_POINTER_OPTION, caveat);
 		return true;
 	case RUNTIME_CUTS_OWN_STACKS:
-		STRING_SET(ret->text, "Stacks end in Java's methods. They are deeper than 64 KiB, belong to a virtual "
-				      "thread that has "
-				      "been parked, or were taken just before the JVM ended. No flag changes that.");
+		STRING_SET(
+			ret->text,
+			"Stacks end in Java's methods. They are deeper than profd copies, belong to a virtual thread "
+			"that has been parked, or were taken just before the JVM ended. No flag changes that.");
 		return true;
 	default:
 		return false;

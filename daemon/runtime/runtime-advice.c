@@ -56,7 +56,7 @@ bool runtime_advise(const struct runtime_advice_context *context, enum runtime_f
 	case RUNTIME_CUTS_OWN_STACKS:
 		STRING_SET(ret->text,
 			   "Stacks end among the language's functions. They are deeper than profd follows: over 300 of "
-			   "those, or 64 KiB of the native stack. No setting raises that.");
+			   "those, or 512 KiB of the native stack. No setting raises that.");
 		return true;
 	default:
 		return false;

@@ -151,6 +151,13 @@ def test_a_recording_is_stepped_through(cgroup, daemons, chain, scratch, termina
     assert "beta" not in terminal.press(*"[" * 30, expect=r"^From 0.0 s to 1.0 s.*RECORDING(.*\n)+.*alpha_inner")
 
 
+def test_an_export_is_shown_as_a_file_with_its_date(cgroup, profd, chain, scratch, terminal):
+    cgroup.run(chain("alpha"), 500)
+    profd.ask("export", "-o", scratch / "a.profd")
+    terminal.start(profd, "top", scratch / "a.profd")
+    terminal.wait_for(r"^[A-Z][a-z]{2} \d\d [\d:]{8} to [\d:]{8}.*FILE(.*\n)+.*alpha_inner")
+
+
 def test_what_is_open_is_saved(top, profd, scratch):
     top.press("1", "Enter", "4", expect=r"web.service: (.*\n){2}.*alpha_inner")
     for name in "view.txt", "web.folded", "web.json", "web.pb.gz":
