@@ -72,7 +72,7 @@ mount -t proc proc /proc
 mount -t sysfs sys /sys
 mount -t cgroup2 cgroup /sys/fs/cgroup
 cd /out
-timeout 120 sh -ex /run.sh >log 2>&1
+timeout 300 sh -ex /run.sh >log 2>&1
 echo $? >status
 dmesg -n 1
 echo BEGIN RESULTS
@@ -197,7 +197,7 @@ def run_job(root: pathlib.Path, work: pathlib.Path):
     (root / "init").chmod(0o755)
     run("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >"$0"', work / "initrd", cwd=root)
     kernel = cached_machine() / "vmlinuz"
-    run(*QEMU, "-kernel", kernel, "-initrd", "initrd", "-append", KERNEL_ARGUMENTS, cwd=work, timeout=600)
+    run(*QEMU, "-kernel", kernel, "-initrd", "initrd", "-append", KERNEL_ARGUMENTS, cwd=work, timeout=1200)
 
     console = (work / "console.log").read_text(errors="replace")
     results = re.search(r"BEGIN RESULTS(.*)END RESULTS", console, re.DOTALL)

@@ -11,6 +11,9 @@
 #define TILE_SIZE (16 * KIB)
 #define MARGIN_SIZE (3 * TILE_SIZE)
 
+/* Analysing one takes about 10 ms, and a stack's frames lie in many. */
+#define TILES_KEPT 128
+
 /* Of a function, for the cases of its switches. */
 #define BLOCKS_MAX 64
 
@@ -22,16 +25,22 @@ struct known_block {
 
 DEFINE_VEC(known_block_vec, struct known_block);
 
+/* What the analysis of a whole window has found for the part in its middle. */
+struct tile {
+	struct address_range range;
+	struct derived_table derived;
+};
+
+DEFINE_VEC(tile_vec, struct tile);
+
 struct sampled_code {
 	enum isa isa;
 	struct code_segment segments[SEGMENTS_MAX];
 	struct range_vec gaps;
 	struct u64_vec symbols; /* the starts of those in the gaps, in order */
 	struct known_block_vec blocks;
-
-	/* The last window that has been analysed as a whole. */
-	struct address_range derived_range;
-	struct derived_table derived;
+	struct tile_vec tiles;
+	size_t n_tiles_made;
 
 	/* Of the call under way. */
 	int fd;
@@ -56,7 +65,9 @@ void sampled_code_free(struct sampled_code *code)
 	range_vec_done(&code->gaps);
 	u64_vec_done(&code->symbols);
 	known_block_vec_done(&code->blocks);
-	derived_table_done(&code->derived);
+	VEC_FOREACH(tile, &code->tiles)
+		derived_table_done(&tile->derived);
+	tile_vec_done(&code->tiles);
 	free(code);
 }
 
@@ -64,8 +75,12 @@ DEFINE_CLEANUP(struct sampled_code *, sampled_code_free);
 
 size_t sampled_code_bytes(const struct sampled_code *code)
 {
-	return sizeof(*code) + range_vec_bytes(&code->gaps) + u64_vec_bytes(&code->symbols) +
-	       known_block_vec_bytes(&code->blocks) + derived_row_vec_bytes(&code->derived.rows);
+	size_t bytes = sizeof(*code) + range_vec_bytes(&code->gaps) + u64_vec_bytes(&code->symbols) +
+		       known_block_vec_bytes(&code->blocks) + tile_vec_bytes(&code->tiles);
+
+	VEC_FOREACH(tile, &code->tiles)
+		bytes += derived_row_vec_bytes(&tile->derived.rows) + range_vec_bytes(&tile->derived.functions);
+	return bytes;
 }
 
 static const struct address_range *gap_at(const struct sampled_code *code, uint64_t address)
@@ -206,36 +221,68 @@ static bool has_symbol_at(const struct sampled_code *code, uint64_t address)
 	return n_before < code->symbols.n && code->symbols.items[n_before] == address;
 }
 
-static bool derive_around(struct sampled_code *code, uint64_t address)
+static int copy_part(const struct derived_table *whole, struct address_range range, struct derived_table *out)
+{
+	size_t first = VEC_PARTITION(row, &whole->rows, whole->base + row->offset <= range.start);
+	size_t end = VEC_PARTITION(row, &whole->rows, whole->base + row->offset < range.end);
+
+	out->base = whole->base;
+	first -= first > 0;
+	if (first < end && derived_row_vec_append(&out->rows, whole->rows.items + first, end - first) < 0)
+		return -ENOMEM;
+	VEC_FOREACH(function, &whole->functions)
+		if (function->start < range.end && function->end > range.start &&
+		    range_vec_push(&out->functions, *function) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static bool derive_tile(const struct sampled_code *code, uint64_t address, struct tile *out)
 {
 	_cleanup_(function_starts_done) struct function_starts starts = {};
+	_cleanup_(derived_table_done) struct derived_table whole = {};
 	_cleanup_(window_done) struct window window = {};
 	struct code_piece piece;
 
-	if (range_has(code->derived_range, address))
-		return true;
-	code->derived_range = (struct address_range){};
-	derived_table_done(&code->derived);
 	if (!read_window(code, address, &window))
 		return false;
 	piece = window.piece;
-	code->derived.base = piece.address;
+	whole.base = piece.address;
 	if (has_symbol_at(code, piece.address) && function_starts_add(&starts, piece.address) < 0)
 		return false;
 	if (code_flow_find_starts(piece, code->isa, &starts) < 0 ||
-	    code_flow_derive(piece, code->isa, &starts, &code->derived) < 0 || VEC_SORT_BY_KEY(&code->derived.rows) < 0)
+	    code_flow_derive(piece, code->isa, &starts, &whole) < 0 || VEC_SORT_BY_KEY(&whole.rows) < 0)
 		return false;
 	address -= address % TILE_SIZE;
-	code->derived_range = overlap((struct address_range){ piece.address, piece.address + piece.bytes.left },
-				      address, address + TILE_SIZE);
-	return true;
+	out->range = overlap((struct address_range){ piece.address, piece.address + piece.bytes.left }, address,
+			     address + TILE_SIZE);
+	return copy_part(&whole, out->range, &out->derived) == 0;
+}
+
+/* NULL if it cannot be had. It lasts until the next call. */
+static const struct derived_table *derive_around(struct sampled_code *code, uint64_t address)
+{
+	size_t index = code->n_tiles_made % TILES_KEPT;
+	struct tile made = {};
+
+	VEC_FOREACH(tile, &code->tiles)
+		if (range_has(tile->range, address))
+			return &tile->derived;
+	if (!derive_tile(code, address, &made) || tile_vec_extend_to(&code->tiles, index + 1) < 0) {
+		derived_table_done(&made.derived);
+		return NULL;
+	}
+	code->n_tiles_made++;
+	derived_table_done(&code->tiles.items[index].derived);
+	code->tiles.items[index] = made;
+	return &code->tiles.items[index].derived;
 }
 
 static struct derived_rule find_derived(struct sampled_code *code, uint64_t address)
 {
-	if (!derive_around(code, address))
-		return (struct derived_rule){};
-	return derived_table_find(&code->derived, address);
+	const struct derived_table *derived = derive_around(code, address);
+
+	return derived ? derived_table_find(derived, address) : (struct derived_rule){};
 }
 
 /* Functions */
@@ -256,9 +303,11 @@ static bool find_block(struct sampled_code *code, uint64_t address, struct known
 	size_t first;
 
 	if (code->isa != ISA_X86_64) {
-		if (!derive_around(code, address))
+		const struct derived_table *derived = derive_around(code, address);
+
+		if (!derived)
 			return false;
-		VEC_FOREACH(function, &code->derived.functions)
+		VEC_FOREACH(function, &derived->functions)
 			if (range_has(*function, address)) {
 				*ret = (struct known_block){ *function, function->start };
 				return true;

@@ -11,4 +11,5 @@ tests = {
   'dwarf-index': [],
   'code-flow': [],
   'exit-rule': [],
+  'sampled-code': [],
 }
