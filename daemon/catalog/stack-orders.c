@@ -40,7 +40,7 @@ static const struct recipe_read callback_read = {
 };
 
 /* The function that switches may have pushed the frame pointer below the saved stack pointer. */
-static const struct recipe_read go_reads[ORDER_READS_MAX] = {
+static const struct recipe_read go_reads[] = {
 	{ .from = WORD_THREAD_POINTER, .offset = GO_TLS_G, .to = WORD_G, .size = 8 },
 	{},
 	{ .from = WORD_G, .offset = GO_G_STACK_END, .to = WORD_STACK_END, .size = 8 },

@@ -30,7 +30,7 @@ static inline __u32 book_slot(__u32 pid, __u32 probe)
 
 #define STACK_PAGE_SIZE 4096
 #define ORDER_SLOTS_MAX 8
-#define ORDER_READS_MAX 10
+#define ORDER_READS_MAX 16 /* older verifiers bound a remainder only for a power of two */
 
 /* What an order's reads may find. They begin with WORD_THREAD_POINTER. */
 enum {
