@@ -214,8 +214,9 @@ def test_the_timeline_blames_a_peak_on_what_rose_not_on_what_is_largest(cgroup, 
 
     assert max(map(len, (line for line in lines if not line.startswith("Gap")))) <= 80
     assert sum("█" in line for line in lines) >= 6 and sum("·" in line for line in lines) == 8
-    peak = f"{datetime.datetime.fromtimestamp(at):%T}"
-    assert re.search(rf"\n +\d  {peak} .* burst\[{process.pid}\] +burst_inner\n", "\n".join(lines)), "\n".join(lines)
+    peak = re.search(rf"\n +\d  (\S+) +(\S+) .* burst\[{process.pid}\] +burst_inner\n", "\n".join(lines))
+    # Other programs on the machine can make the steady one vary, which widens the peak.
+    assert peak and peak[1] <= f"{datetime.datetime.fromtimestamp(at):%T}" < peak[2], "\n".join(lines)
 
 
 def test_diff_shows_a_doubled_service_as_doubled_across_a_redeploy(cgroup, profd, restart, chain, scratch):
