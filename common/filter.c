@@ -344,3 +344,21 @@ char *filter_format_options(const struct filter *filter)
 		return NULL;
 	return TAKE_PTR(text);
 }
+
+char *filter_format_event(const struct filter *filter)
+{
+	bool has_reasons = filter->waits != 0 && filter->waits != WAITS_HELD_UP;
+	_cleanup_free_ char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return NULL;
+	if (!has_reasons || !streq(filter->event, WAIT_EVENT_NAME))
+		print_shell_option(" --event", filter->event, out);
+	if (has_reasons)
+		print_shell_option(" --wait", wait_reasons_format(filter->waits).text, out);
+	if (fclose(out) != 0)
+		return NULL;
+	return TAKE_PTR(text);
+}

@@ -78,5 +78,8 @@ void filter_write_query(const struct filter *filter, FILE *out);
  * quoted for a shell. Allocated; NULL without memory. */
 char *filter_format_options(const struct filter *filter);
 
+/* The same for the event and the reasons of waits. */
+char *filter_format_event(const struct filter *filter);
+
 /* Prints the option, a space and the value in such quotes, unless the value is empty. */
 void print_shell_option(const char *option, const char *value, FILE *out);

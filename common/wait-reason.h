@@ -38,6 +38,7 @@ enum wait_reason {
 
 /* Most threads spend most of their time in these, and nothing holds them up there. */
 #define WAITS_BY_CHOICE (WAIT_BIT(WAIT_SLEEP) | WAIT_BIT(WAIT_IDLE))
+#define WAITS_HELD_UP (WAITS_ALL & ~WAITS_BY_CHOICE)
 
 /* "running" for WAIT_NONE. */
 const char *wait_reason_name(enum wait_reason reason);

@@ -357,6 +357,25 @@ int findings_explain_falls(struct finding_vec *findings, const struct trend *wai
 	return 0;
 }
 
+void findings_keep_waits(struct finding_vec *findings)
+{
+	size_t n_kept = 0;
+
+	VEC_FOREACH(finding, findings) {
+		struct finding kept = {};
+
+		for (size_t i = 0; i < finding->n_effects; i++)
+			if (finding->effects[i].line->subject.reason != WAIT_NONE) {
+				kept.effects[kept.n_effects++] = finding->effects[i];
+				kept.score = MAX(kept.score, finding->effects[i].score);
+			}
+		if (kept.n_effects > 0)
+			findings->items[n_kept++] = kept;
+	}
+	findings->n = n_kept;
+	finding_vec_sort(findings, compare_findings);
+}
+
 bool trend_blame(const struct trend *trend, struct effect *ret)
 {
 	struct bucket_window window = { 0, trend->n_before, trend->buckets.n };
@@ -378,5 +397,5 @@ bool trend_blame(const struct trend *trend, struct effect *ret)
 			*ret = effect_of(trend, line, shift);
 		is_real = ret->shift.change > ret->shift.margin;
 	}
-	return is_real;
+	return is_real && trend->n_before >= BASELINE_MIN;
 }

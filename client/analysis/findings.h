@@ -35,6 +35,10 @@ int findings_add(struct finding_vec *findings, const struct trend *trend, bool s
 /* For each finding that begins with a fall in CPU time, adds the waits that its service has had instead. */
 int findings_explain_falls(struct finding_vec *findings, const struct trend *waits);
 
+/* Takes out all that is about CPU time. */
+void findings_keep_waits(struct finding_vec *findings);
+
 /* For a trend whose second side is a peak: the program that has risen most beyond its own variation. False if none has,
- * and `ret` is then the one that has risen most at all; its line is NULL if there is none. */
+ * or if the first side is too short to show that, and `ret` is then the one that has risen most at all; its line is
+ * NULL if there is none. */
 bool trend_blame(const struct trend *trend, struct effect *ret);

@@ -290,15 +290,18 @@ int command_diff(struct client *client, int argc, char **argv)
 	};
 
 	if (query_options_parse_with_files(argc, argv, &usage, groups, &request.filter, client, &files) < 0 ||
-	    output_choose_format(&output) < 0 || check_usage(&files, &sides, &output) < 0)
+	    output_choose_format(&output) < 0 || check_usage(&files, &sides, &output) < 0 ||
+	    query_check_output(&files, output.path) < 0)
 		return EXIT_USAGE;
 	heap_favour_speed();
+	if (open_sides(client, &files, &sides, &diff) < 0)
+		return EXIT_FAILURE;
+	query_adopt_file_event(&sides.clients[BEFORE], &request.filter);
 	filter_choose_waits(&request.filter, choice.grouping);
 	/* A format that shows only stacks has no rows to group. */
 	request.detail = output.format->detail == DETAIL_NAMES ? DETAIL_NAMES : detail_for(choice.grouping);
 	request.tells_cpus_apart = choice.grouping == BY_CPU;
-	if (open_sides(client, &files, &sides, &diff) < 0 || request_sides(&request, &sides, &diff) < 0 ||
-	    choose_basis(sides.basis, &diff) < 0)
+	if (request_sides(&request, &sides, &diff) < 0 || choose_basis(sides.basis, &diff) < 0)
 		return EXIT_FAILURE;
 	if (!output.format->lacks_notes && name_wait_callers(&diff) < 0) {
 		log_oom();

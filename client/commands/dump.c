@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/query/dump-output.h"
+#include "client/query/nearest-names.h"
 #include "client/query/no-samples.h"
 #include "client/query/query.h"
 #include "common/heap.h"
@@ -25,7 +26,7 @@ int command_dump(struct client *client, int argc, char **argv)
 	struct complaint why;
 
 	if (query_options_parse_with_files(argc, argv, &usage, groups, filter, client, &files) < 0 ||
-	    output_choose_format(&output) < 0)
+	    output_choose_format(&output) < 0 || query_check_output(&files, output.path) < 0)
 		return EXIT_USAGE;
 	if (query_open_file(client, &files) < 0)
 		return EXIT_FAILURE;
@@ -39,6 +40,7 @@ int command_dump(struct client *client, int argc, char **argv)
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
 	}
+	warn_of_unmatched_names(client, filter, &profile->coverage);
 	dump_tell_notes(&output, profile, filter);
 	if (dump_name_waits(output.format, &answers) < 0 || dump_write(&output, dump_of(&answers, client, filter)) < 0)
 		return EXIT_FAILURE;

@@ -2,6 +2,7 @@
 #include "client/formats/output.h"
 #include "client/formats/period-text.h"
 #include "client/formats/quantity.h"
+#include "client/query/nearest-names.h"
 #include "client/query/no-samples.h"
 #include "client/query/query.h"
 
@@ -49,11 +50,15 @@ static int export(const struct client *client, const struct filter *filter, cons
 		return r;
 	if (request_totals(client, filter, &totals, &why) < 0 || request_export(client, filter, &bytes, &why) < 0)
 		return log_error_errno(EIO, "%s", why.text);
+	warn_of_unmatched_names(client, filter, &totals.coverage);
 	r = output_write(output, write_bytes, &bytes);
 	if (r < 0 || !output->path)
 		return r;
-	log_info("Wrote %s to %s, which covers %s.", format_bytes((double)bytes.n).text, output->path,
-		 format_period(&totals.coverage).text);
+	if (totals.coverage.has_no_duration)
+		log_info("Wrote %s to %s.", format_bytes((double)bytes.n).text, output->path);
+	else
+		log_info("Wrote %s to %s, which covers %s.", format_bytes((double)bytes.n).text, output->path,
+			 format_period(&totals.coverage).text);
 	print_period_notes(&totals.coverage, filter, 0, "", stderr);
 	return 0;
 }
@@ -87,6 +92,8 @@ int command_export(struct client *client, int argc, char **argv)
 	}
 	if (streq(output.path, "-"))
 		output.path = NULL;
+	if (query_check_output(&files, output.path) < 0)
+		return EXIT_USAGE;
 	return query_open_file(client, &files) < 0 || export(client, &filter, &output) < 0 ? EXIT_FAILURE
 											   : EXIT_SUCCESS;
 }

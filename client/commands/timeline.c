@@ -5,6 +5,7 @@
 #include "client/formats/format.h"
 #include "client/formats/quantity.h"
 #include "client/formats/timeline-chart.h"
+#include "client/query/nearest-names.h"
 #include "client/query/no-samples.h"
 #include "client/query/peak-causes.h"
 #include "client/query/query.h"
@@ -105,9 +106,8 @@ static void print_header(const struct timeline *timeline, const json_t *json, co
 
 static void print_next_step(const struct client *client, const struct timeline *timeline, const struct filter *filter)
 {
-	bool is_filtered = *filter->event || !filter_selects_all(filter);
 	const struct peak *highest = timeline->peaks;
-	_cleanup_free_ char *file = client_format_options(client, &(struct filter){});
+	_cleanup_free_ char *options = client_format_options(client, filter), *event = filter_format_event(filter);
 	struct wall_range range;
 
 	for (const struct peak *peak = timeline->peaks; peak < timeline->peaks + timeline->n_peaks; peak++)
@@ -117,9 +117,8 @@ static void print_next_step(const struct client *client, const struct timeline *
 	if (!highest->stands_out)
 		printf("\nNo peak stands out.\n");
 	else if (!coverage_is_recording(&timeline->coverage))
-		printf("\nFor peak %zu%s: profctl top%s %s\n", (size_t)(highest - timeline->peaks) + 1,
-		       is_filtered ? ", add your filter to" : "", file ?: "",
-		       format_period_options(range.begin_ns, range.end_ns).text);
+		printf("\nFor peak %zu: profctl top%s%s %s\n", (size_t)(highest - timeline->peaks) + 1, options ?: "",
+		       event ?: "", format_period_options(range.begin_ns, range.end_ns).text);
 }
 
 static int print_timeline(const struct client *client, const struct filter *filter, bool is_json, struct complaint *why)
@@ -155,6 +154,7 @@ static int print_timeline(const struct client *client, const struct filter *filt
 		complaint_add_note(why, &note);
 		return -ENODATA;
 	}
+	warn_of_unmatched_names(client, filter, &timeline.coverage);
 	r = request_peak_causes(client, filter, &timeline, causes, why);
 	if (r < 0)
 		return r;
@@ -194,6 +194,7 @@ int command_timeline(struct client *client, int argc, char **argv)
 		return EXIT_USAGE;
 	if (query_open_file(client, &files) < 0)
 		return EXIT_FAILURE;
+	query_adopt_file_event(client, &filter);
 	filter_choose_waits(&filter, BY_FUNCTION);
 	if (print_timeline(client, &filter, is_json, &why) < 0) {
 		log_error("%s", why.text);

@@ -4,6 +4,7 @@
 #include "client/formats/format.h"
 #include "client/formats/headline.h"
 #include "client/formats/ranking-table.h"
+#include "client/query/nearest-names.h"
 #include "client/query/query.h"
 #include "client/query/wait-notes.h"
 #include "client/terminal/screen.h"
@@ -73,6 +74,7 @@ static int print_once(const struct client *client, const struct top *top, const 
 		complaint_add_note(why, &note);
 		return r;
 	}
+	warn_of_unmatched_names(client, &request.filter, &profile.coverage);
 	r = *top->callers ? profile_keep_callers(&profile, callers) : profile_name_wait_callers(&profile);
 	if (r < 0)
 		return r;
@@ -136,6 +138,7 @@ int command_top(struct client *client, int argc, char **argv)
 		return EXIT_USAGE;
 	if (query_open_file(client, &files) < 0)
 		return EXIT_FAILURE;
+	query_adopt_file_event(client, filter);
 	filter_choose_waits(filter, top.choice.grouping);
 	top.request.detail = detail_for(top.choice.grouping);
 	top.request.tells_cpus_apart = top.choice.grouping == BY_CPU;

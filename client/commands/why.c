@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/query/inquest.h"
+#include "client/query/nearest-names.h"
 #include "client/query/no-samples.h"
 #include "client/query/query.h"
 #include "client/query/wait-notes.h"
@@ -95,21 +96,29 @@ static int request_sides(const struct client *client, const struct why *why, str
 	return request_profile(client, &request, &profiles[BEFORE], complaint);
 }
 
+static bool is_only_about_waits(const struct why *why)
+{
+	return streq(why->filter.event, WAIT_EVENT_NAME);
+}
+
 static int request_all(const struct client *client, struct why *why, struct complaint *complaint)
 {
 	struct filter running = why->filter, waiting = why->filter;
 	bool is_about_waits = filter_has_waits(&why->filter);
-	int r = 0;
+	int r;
 
 	if (is_about_waits) {
 		STRING_SET(running.event, "");
 		running.waits = 0;
 	}
-	if (!streq(why->filter.event, WAIT_EVENT_NAME))
-		r = request_sides(client, why, running, why->profiles[RUNNING], complaint);
-	if (r < 0 || (*why->filter.event && !is_about_waits) ||
-	    why->profiles[RUNNING][AFTER].measure == MEASURE_WAIT_TIME)
+	r = request_sides(client, why, running, why->profiles[RUNNING], complaint);
+	/* For waits alone, CPU time is only evidence, which a file may lack. */
+	if (is_only_about_waits(why) && (r < 0 || why->profiles[RUNNING][AFTER].measure == MEASURE_WAIT_TIME)) {
+		ARRAY_FOREACH(profile, why->profiles[RUNNING])
+			profile_done(profile);
+	} else if (r < 0 || (*why->filter.event && !is_about_waits)) {
 		return r;
+	}
 
 	STRING_SET(waiting.event, WAIT_EVENT_NAME);
 	filter_choose_waits(&waiting, BY_FUNCTION);
@@ -152,7 +161,7 @@ static int check_answers(const struct client *client, const struct why *why, str
 static int investigate(const struct client *client, struct why *why, struct complaint *complaint)
 {
 	struct report *report = &why->report;
-	size_t first_kind = streq(why->filter.event, WAIT_EVENT_NAME) ? WAITING : RUNNING;
+	size_t first_kind = is_only_about_waits(why) ? WAITING : RUNNING;
 	int r = request_all(client, why, complaint);
 
 	if (r < 0)
@@ -170,9 +179,12 @@ static int investigate(const struct client *client, struct why *why, struct comp
 	}
 	if (findings_explain_falls(&report->findings, &why->trends[WAITING]) < 0)
 		return complain(complaint, "Out of memory.");
+	if (is_only_about_waits(why))
+		findings_keep_waits(&report->findings);
 	r = check_answers(client, why, complaint);
 	if (r < 0)
 		return r;
+	warn_of_unmatched_names(client, &why->filter, &report->periods[AFTER]);
 	for (size_t i = 0; i < MIN(report->findings.n, DETAILED_FINDINGS_MAX); i++)
 		if (inquest_hold(client, &why->filter, &report->findings.items[i], &report->details[i]) < 0)
 			return complain(complaint, "Out of memory.");
@@ -210,6 +222,7 @@ int command_why(struct client *client, int argc, char **argv)
 		return EXIT_USAGE;
 	if (query_open_file(client, &files) < 0)
 		return EXIT_FAILURE;
+	query_adopt_file_event(client, &why.filter);
 	heap_favour_speed();
 	if (investigate(client, &why, &complaint) < 0) {
 		log_error("%s", complaint.text);

@@ -105,7 +105,7 @@ char *client_format_options(const struct client *client, const struct filter *fi
 	if (!out)
 		return NULL;
 	if (client->file)
-		print_shell_option("", client->file, out);
+		print_shell_option("", client->is_piped ? "FILE" : client->file, out);
 	fputs(options, out);
 	return fclose(out) == 0 ? text_escaped(text) : NULL;
 }

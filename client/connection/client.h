@@ -7,6 +7,7 @@ struct client {
 	const char *socket_path;
 	int interrupt_fd; /* unless 0: the wait for an answer ends once this is readable */
 	const char *file; /* as the user named it, if a private daemon answers from one */
+	bool is_piped;    /* so that name is of no use to another command */
 };
 
 /* Their target is a struct client. Every command takes them too. */

@@ -213,6 +213,7 @@ int client_open_file(struct client *client, const char *path)
 		fd = copy;
 	}
 	client->file = path;
+	client->is_piped = is_input || !S_ISREG(status.st_mode);
 	return start(client, "--replay", "-", fd, name);
 }
 

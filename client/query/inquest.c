@@ -7,6 +7,9 @@
 #include "common/clock.h"
 
 /* A few minutes on each side tell a line as well as hours would, and far sooner. */
+/* A process may run for a moment before its effect shows. */
+#define START_LEAD_BUCKETS 2
+
 #define SIDE_SECONDS_MAX 300
 
 struct bucket_range {
@@ -184,11 +187,15 @@ static int request_totals(const struct inquest *inquest, struct profile_request 
 static enum novelty judge_novelty(const struct inquest *inquest, const struct profile_task *process)
 {
 	struct profile_request request = request_for(inquest, BEFORE);
+	struct bucket_range before = inquest->sides[BEFORE];
 	_cleanup_(profile_done) struct profile earlier = {};
 	enum novelty novelty = NOVELTY_NEW;
 
 	if (inquest->larger == BEFORE || process->pid == 0)
 		return NOVELTY_NONE;
+	if (before.end - before.first > 2 * START_LEAD_BUCKETS)
+		request.end_position =
+			inquest->effect->trend->buckets.items[before.end - 1 - START_LEAD_BUCKETS].times->end_position;
 	request.filter = (struct filter){ .pids = { { process->pid }, 1 }, .event = WALL_EVENT_NAME };
 	if (request_totals(inquest, request, &earlier) < 0) {
 		novelty = NOVELTY_WAS_IDLE;

@@ -74,7 +74,7 @@ static int add_candidate(const char *name, const char *typed, struct digest_hash
 
 	if (!is_listed)
 		return -ENOMEM;
-	if (!*name || streq(name, MERGED_NAME) || TAKE(*is_listed, true))
+	if (!*name || streq(name, MERGED_NAME) || streq(name, UNKNOWN_NAME) || TAKE(*is_listed, true))
 		return 0;
 	return candidate_vec_push(out, (struct candidate){ name, distance_to(name, typed) });
 }
@@ -124,4 +124,23 @@ bool suggest_names(const struct client *client, const struct filter *filter, con
 {
 	return suggest(client, filter, true, coverage, period, why) ||
 	       suggest(client, filter, false, coverage, period, why);
+}
+
+static void check_list(const struct client *client, struct filter filter, bool is_unit, const struct coverage *coverage)
+{
+	char *typed = is_unit ? filter.unit : filter.comm, *rest;
+	_cleanup_free_ char *list = strchr(typed, ',') ? strdup(typed) : NULL;
+	struct complaint why;
+
+	for (char *name = list ? strtok_r(list, ",", &rest) : NULL; name; name = strtok_r(NULL, ",", &rest)) {
+		string_set(typed, PATTERN_SIZE, name);
+		if (suggest(client, &filter, is_unit, coverage, "in that period", &why))
+			log_warning("%s", why.text);
+	}
+}
+
+void warn_of_unmatched_names(const struct client *client, const struct filter *filter, const struct coverage *coverage)
+{
+	check_list(client, *filter, true, coverage);
+	check_list(client, *filter, false, coverage);
 }

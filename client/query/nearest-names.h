@@ -7,3 +7,6 @@
  * words, such as "in the last 10 s". */
 bool suggest_names(const struct client *client, const struct filter *filter, const struct coverage *coverage,
 		   const char *period, struct complaint *why);
+
+/* Logs the same for each name of a list that matches nothing, since an answer would not show that it lacks one. */
+void warn_of_unmatched_names(const struct client *client, const struct filter *filter, const struct coverage *coverage);

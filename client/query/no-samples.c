@@ -123,6 +123,7 @@ static bool samples_any_of(const json_t *status, const struct cpuset *cpus)
 static void explain_filter(const struct inquiry *inquiry, struct complaint *why)
 {
 	const struct filter *filter = inquiry->filter;
+	_cleanup_free_ char *file = client_format_options(inquiry->client, &(struct filter){});
 	const char *grouping = "thread";
 
 	if (filter_selects_stacks(filter))
@@ -133,8 +134,8 @@ static void explain_filter(const struct inquiry *inquiry, struct complaint *why)
 		grouping = "user";
 	else if (*filter->unit || *filter->cgroup)
 		grouping = "unit";
-	complaint_set(why, "No samples %s match the filter. 'profctl top --by %s' shows what has run.", inquiry->period,
-		      grouping);
+	complaint_set(why, "No samples %s match the filter. 'profctl top%s --by %s' shows what has run.",
+		      inquiry->period, file ?: "", grouping);
 	if (filter->has_cpus && inquiry->is_recording)
 		add_sentence(why, " A recording has CPU numbers only if it was made with -a or --sample-cpu.");
 }

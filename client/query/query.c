@@ -1,5 +1,7 @@
 #include "client/query/query.h"
 
+#include <sys/stat.h>
+
 #include "client/connection/private-daemon.h"
 #include "client/query/no-samples.h"
 #include "client/query/pending.h"
@@ -130,4 +132,25 @@ int query_options_parse_with_files(int argc, char **argv, const struct usage *us
 int query_open_file(struct client *client, const struct operands *files)
 {
 	return files->n > 0 ? client_open_file(client, files->items[0]) : 0;
+}
+
+void query_adopt_file_event(const struct client *client, struct filter *filter)
+{
+	struct profile_request request = { .detail = DETAIL_NAMES, .span_s = DUMP_SPAN_S, .has_no_stacks = true };
+	_cleanup_(profile_done) struct profile totals = {};
+
+	if (client->file && !*filter->event && request_profile(client, &request, &totals, &(struct complaint){}) == 0 &&
+	    measure_info(totals.measure)->has_waits)
+		STRING_SET(filter->event, profile_string(&totals, totals.event));
+}
+
+int query_check_output(const struct operands *files, const char *path)
+{
+	struct stat input, output;
+
+	for (size_t i = 0; path && i < files->n; i++)
+		if (stat(path, &output) == 0 && S_ISREG(output.st_mode) && stat(files->items[i], &input) == 0 &&
+		    input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+			return log_error_errno(EINVAL, "%s is the file that is read. Write to another.", path);
+	return 0;
 }

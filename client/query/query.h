@@ -21,6 +21,12 @@ int query_options_parse_with_files(int argc, char **argv, const struct usage *us
 /* Has a private daemon answer from the file, if one was given. It logs its failures. */
 int query_open_file(struct client *client, const struct operands *files);
 
+/* If a file has only waits, or has them with its CPU time in one event, it is as if that event had been asked for. */
+void query_adopt_file_event(const struct client *client, struct filter *filter);
+
+/* Logs and fails if writing to that path, which may be NULL, would replace one of the files. */
+int query_check_output(const struct operands *files, const char *path);
+
 /* Its target is a bool, which is set for JSON. */
 extern const struct opt text_or_json_opts[];
 

@@ -6,8 +6,6 @@
 #include "client/formats/quantity.h"
 #include "common/clock.h"
 
-#define WAITS_HELD_UP (WAITS_ALL & ~WAITS_BY_CHOICE)
-
 /* A healthy machine has hardly any of these. It has many threads that wait for a peer or a child, so those are told
  * only when they change, or for a service that has been asked about. */
 #define WAITS_UNHEALTHY                                                                                                \

@@ -12,9 +12,13 @@
 /* Each byte of a process's name may have been written as \xNN. */
 #define ESCAPE_SIZE 4
 
+/* Up to a tenth of the samples may lack what looks like a process's name. */
+#define ODD_LINE_FACTOR 9
+
 struct line {
 	char *stack;
 	uint64_t count;
+	bool has_fraction;
 };
 
 DEFINE_VEC(line_vec, struct line);
@@ -45,24 +49,31 @@ static bool parse_line(char *text, struct line *ret)
 		return false;
 	value = strtold(count, &end);
 	count[-1] = '\0';
-	*ret = (struct line){ cut_trailing_blanks(text), (uint64_t)roundl(MIN(value, (long double)INT64_MAX)) };
+	*ret = (struct line){ cut_trailing_blanks(text), (uint64_t)MIN(value, (long double)INT64_MAX),
+			      value != floorl(value) };
 	return !*end && text[strspn(text, ";")] != '\0';
 }
 
 static int split_lines(char *text, struct line_vec *lines, struct complaint *why)
 {
+	const char *line_end = strchr(text, '\n') ? "\n" : "\r";
 	size_t number = 0, n_with_two_counts = 0;
 
-	for (char *rest = text, *each; (each = strsep(&rest, "\n"));) {
+	for (char *rest = text, *each; (each = strsep(&rest, line_end));) {
 		struct line line;
 
 		number++;
 		if (startswith(each, BYTE_ORDER_MARK))
 			each += strlen(BYTE_ORDER_MARK);
 		each = cut_trailing_blanks(each + strspn(each, BLANKS));
-		if (!*each || startswith(each, "# ") || streq(each, "#"))
+		if (!*each || startswith(each, "# ") || (*each == '#' && !find_count(each)))
 			continue;
 		if (parse_line(each, &line)) {
+			if (line.has_fraction)
+				return complain(why,
+						"The count in line %zu is not a whole number. Write the counts in a "
+						"smaller unit.",
+						number);
 			n_with_two_counts += find_count(line.stack) != NULL;
 			if (line_vec_push(lines, line) < 0)
 				return -ENOMEM;
@@ -87,6 +98,17 @@ static bool begins_with_process(const char *stack)
 	for (size_t i = 0; i < length; i += startswith(stack + i, "\\x") ? ESCAPE_SIZE : 1)
 		n_bytes++;
 	return stack[length] == ';' && length > 0 && n_bytes < TASK_NAME_SIZE && !memmem(stack, length, "_[", 2);
+}
+
+/* By most of the samples, so that an odd line does not change how all others are read. */
+static bool have_processes(const struct line_vec *lines)
+{
+	double balance = 0;
+
+	VEC_FOREACH(line, lines)
+		balance +=
+			begins_with_process(line->stack) ? (double)line->count : -ODD_LINE_FACTOR * (double)line->count;
+	return balance > 0;
 }
 
 static bool take_suffix(char *name, const char *suffix)
@@ -172,7 +194,7 @@ int import_folded(struct importer *importer, struct cursor text, struct complain
 	static const struct stored_event event = { "stacks", MEASURE_COUNT, 1 };
 	_cleanup_free_ char *copy = strndup((const char *)text.at, text.left);
 	_cleanup_(line_vec_done) struct line_vec lines = {};
-	bool has_processes = true;
+	bool has_processes;
 	int r;
 
 	if (!copy)
@@ -185,8 +207,7 @@ int import_folded(struct importer *importer, struct cursor text, struct complain
 
 	(void)slice_add_event(&importer->head, &event);
 	STRING_SET(importer->head.first_event, event.name);
-	VEC_FOREACH(line, &lines)
-		has_processes = has_processes && begins_with_process(line->stack);
+	has_processes = have_processes(&lines);
 	for (size_t i = 0; i < lines.n && r == 0; i++)
 		r = add_line(importer, lines.items[i], has_processes ? NULL : UNKNOWN_NAME);
 	return r;

@@ -325,15 +325,18 @@ static int describe(struct exporter *exporter)
 	struct coverage *coverage = &exporter->head.coverage;
 	_cleanup_free_ char *options = filter_format_options(&query->filter);
 	_cleanup_free_ char *selection = NULL;
+	uint32_t waits = query->filter.waits == WAITS_ALL ? 0 : query->filter.waits;
 
-	if (!options || asprintf(&selection, "%s%s", period->coverage.selection, options) < 0)
+	if (!options || asprintf(&selection, "%s%s%s%s", period->coverage.selection, options,
+				 waits != 0 ? " --wait " : "", waits != 0 ? wait_reasons_format(waits).text : "") < 0)
 		return -ENOMEM;
 	STRING_SET(coverage->selection, selection + (*selection == ' '));
 	STRING_SET(coverage->host, period->coverage.host);
 	coverage->is_restricted = period->coverage.is_restricted;
 	coverage->is_whole_run = period->coverage.is_whole_run && !filter_has_period(&query->filter);
 	coverage->has_no_duration = period->coverage.has_no_duration;
-	STRING_SET(exporter->head.first_event, period->event.name);
+	/* Wall time is stored as its two parts, and a question defaults to CPU time, as it does in history. */
+	STRING_SET(exporter->head.first_event, period->parts[1] ? period->parts[0] : period->event.name);
 	exporter->head.run = query_run(query);
 	exporter->head.has_dates = !coverage_is_recording(&period->coverage);
 	exporter->head.is_total = query->slice && query->slice->head.is_total;

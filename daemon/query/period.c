@@ -58,6 +58,8 @@ static int choose_slice_events(struct period *period, struct complaint *why)
 
 	for (size_t i = 0; event < 0 && waits >= 0 && streq(name, WALL_EVENT_NAME) && i < head->n_events; i++)
 		if (head->events[i].measure == MEASURE_CPU_TIME) {
+			period->parts[0] = head->events[i].name;
+			period->parts[1] = WAIT_EVENT_NAME;
 			period->event = head->events[i];
 			period->event.measure = MEASURE_WALL_TIME;
 			STRING_SET(period->event.name, WALL_EVENT_NAME);

@@ -108,10 +108,11 @@ def test_our_pprof_reads_back_whole(cgroup, profd, unit, chain, scratch, offline
     period = ["--event", event, "--until", f"@{int(time.time()) - 1}"]
     profd.ask("dump", *period, "-o", scratch / "a.pb.gz")
     assert offline("dump", "a.pb.gz", "-f", "folded").stdout == profd.ask("dump", *period, "-f", "folded").stdout
-    waits = [] if event == "cpu-clock" else ["--wait", "all"]
+    waits = [] if event == "cpu-clock" else ["--event", event, "--wait", "all"]
     for by in "line", "unit", "thread", "image":
         top = ["top", "--by", by, "-n", 1000]
-        assert rows(offline(*top, "a.pb.gz").stdout) == rows(profd.ask(*top, *period, *waits).stdout)
+        assert rows(offline(*top, "a.pb.gz", *waits).stdout) == rows(profd.ask(*top, *period, *waits[2:]).stdout)
+    assert "[wait: sleep]" not in offline("top", "a.pb.gz", check=False).stdout
     assert_one_message(offline("timeline", "a.pb.gz", check=False), 1, "only totals")
     assert_one_message(offline("top", "a.pb.gz", "--since", "1s", check=False), 1, "only totals")
 
@@ -152,8 +153,9 @@ def test_perf_data_opens(cgroup, chain, scratch, offline):
         ("# from perf\n\n" + LINES.replace("\n", "  \n\n").replace(" 30", "\t30.0").rstrip()).encode(),
         (LINES.replace(" 30", " 20") + "app;main;parse;hash_[i] 10\n").encode(),
         gzip.compress(LINES.encode()),
+        ("#perf\n" + LINES).replace("\n", "\r").encode(),
     ],
-    ids=["clean", "windows", "loose", "repeated", "gzip"],
+    ids=["clean", "windows", "loose", "repeated", "gzip", "mac"],
 )
 def test_folded_lines_read_back_as_people_save_them(scratch, offline, saved):
     (scratch / "any name").write_bytes(saved)
@@ -193,6 +195,7 @@ def test_a_bad_file_gets_one_clear_message(scratch, offline):
         (b"a;b 1\na;c\na;d 2\n", "Line 2 is not a stack and a count"),
         (b"a;b 1 2\na;c 3 0\n", "two counts"),
         (b"a;b 0\n", "no samples"),
+        (b"a;b 2\na;c 0.4\n", "line 2 is not a whole number"),
         (b"a;b 9000000000000000000\n", "add up to more"),
     ]
     for content, message in cases:
@@ -203,6 +206,44 @@ def test_a_bad_file_gets_one_clear_message(scratch, offline):
     assert_one_message(offline("top", "missing.profd", check=False), 1, "No such file")
     assert_one_message(offline("top", "/tmp", check=False), 1, "a directory")
     assert_one_message(offline("top", "nginx", check=False), 2, "--unit")
+
+
+def test_an_odd_line_does_not_change_how_the_others_are_read(scratch, offline):
+    (scratch / "plain").write_text(LINES)
+    (scratch / "odd").write_text(LINES + "kworker/u8:2-events_unbound;work 1\nswapper 1\n")
+    dump = ["dump", "-f", "folded", "--comm", "app,worker"]
+    assert offline(*dump, "odd").stdout == offline(*dump, "plain").stdout == LINES
+
+
+def test_a_file_is_not_written_over_by_what_is_read_from_it(scratch):
+    (scratch / "a.folded").write_text(LINES)
+    for command in ["dump"], ["export"], ["diff", "a.folded"]:
+        result = run(PROFCTL, *command, "a.folded", "--focus", "parse", "-o", "./a.folded", cwd=scratch, check=False)
+        assert_one_message(result, 2, "is the file that is read")
+    assert (scratch / "a.folded").read_text() == LINES
+
+
+def test_a_name_in_a_list_that_matches_nothing_is_pointed_out(scratch, offline):
+    (scratch / "a.folded").write_text(LINES)
+    assert (
+        "matches 'wroker'. The nearest are: worker, app." in offline("top", "a.folded", "--comm", "app,wroker").stderr
+    )
+    assert "matches" not in offline("top", "a.folded", "--comm", "app,worker").stderr
+    assert "'profctl top a.folded --by function'" in offline("top", "a.folded", "--focus", "xyz", check=False).stderr
+    assert "'profctl top FILE --by function'" in offline("top", "-", "--focus", "xyz", input=LINES, check=False).stderr
+
+
+def test_an_export_of_some_waits_says_so_and_one_of_wall_time_defaults_to_cpu_time(
+    cgroup, profd, chain, scratch, offline
+):
+    cgroup.start("sleep", 60)
+    cgroup.run(chain("alpha"), 200)
+    time.sleep(2.2)
+    profd.ask("export", "--wait", "sleep", "-o", scratch / "sleep.profd")
+    profd.ask("export", "--event", "wall", "-o", scratch / "wall.profd")
+    assert "exported with --wait sleep." in offline("top", "sleep.profd", "--wait", "lock", check=False).stderr
+    assert "cores busy" in offline("top", "wall.profd").stdout
+    assert "[wait: sleep]" in offline("dump", "wall.profd", "--event", "wall", "-f", "folded").stdout
 
 
 def test_nothing_outlives_a_killed_profctl(scratch):

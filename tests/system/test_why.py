@@ -69,7 +69,7 @@ def test_each_kind_of_incident_is_told_with_its_cause(start_profd, unit, service
     assert [new["build"][key] for key in ("before", "after")] == [build_id(service), build_id(slower_build)]
 
     text = profd.ask("why", *WAITS, "--unit", "cron,steady").stdout
-    assert re.search(r"\n1\. cron\.service: CPU use rose from 0\.00 to \S+ cores, in backup_inner\n", text), text
+    assert re.search(r"\n1\. cron\.service: CPU use rose from 0\.0\d to \S+ cores, in backup_inner\n", text), text
     assert re.search(rf"Process: backup\[\d+\] is new, and was started by sh\[{cron.pid}\]", text), text
     assert "steady.service" not in text and len(profd.ask("why").stdout.splitlines()) <= 40
 
