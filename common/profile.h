@@ -28,6 +28,7 @@
 #define JIT_IMAGE_PATH "[jit]"
 
 /* Stand-ins for frames, as functions without an image. */
+#define FOLDED_SEPARATOR " | " /* between the names of functions that share their code */
 #define TRUNCATED_NAME "[truncated]"
 #define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"

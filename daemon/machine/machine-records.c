@@ -3,6 +3,9 @@
 #include "daemon/machine/process-interpreter.h"
 #include "daemon/machine/process-jit.h"
 
+/* JITs take memory by the page, or in chunks of up to this size. */
+#define JIT_CHUNK_MAX (64 * KIB)
+
 static void apply_gap(struct machine *machine, const struct record *record)
 {
 	struct time_range gap = { record->time_ns, record->gap_end_ns };
@@ -190,7 +193,7 @@ void machine_apply_backlog(struct machine *machine, struct process *process)
 }
 
 /* A program may put anonymous memory with the same bytes in the place of its text, to have huge pages. Only a library
- * can have gone from there, and then a JIT would hardly get the very same range. */
+ * can have gone from there, and then a JIT would hardly get the very same range, unless that is small. */
 static bool is_moved_text(struct machine *machine, struct process *process, const struct record *record)
 {
 	const char *executable, *path;
@@ -207,7 +210,8 @@ static bool is_moved_text(struct machine *machine, struct process *process, cons
 		return false;
 	executable = process->identity->executable;
 	return (executable && streq(path, executable)) ||
-	       (record->map.start == old->start && record->map.end == old->end && old->file_offset != 0);
+	       (record->map.start == old->start && record->map.end == old->end && old->file_offset != 0 &&
+		old->end - old->start > JIT_CHUNK_MAX);
 }
 
 static void apply_map(struct machine *machine, const struct record *record)

@@ -165,6 +165,18 @@ static uint32_t add_place(struct frame_table *table, struct image_frames *entry,
 	return *known;
 }
 
+/* DWARF tells what is inlined into only one of the functions that have been folded together. */
+static const struct place *place_to_show(const struct image *image, const struct site *site)
+{
+	const struct place *place = site->place ? &image->places.items[site->place - 1] : NULL;
+
+	if (place && place->caller && image->kind == IMAGE_ELF &&
+	    strstr(strtab_get(&image->texts, site->name), FOLDED_SEPARATOR))
+		while (place->caller)
+			place = &image->places.items[place->caller - 1];
+	return place;
+}
+
 static uint32_t add_site(struct frame_table *table, struct image_frames *entry, const struct site *site)
 {
 	struct image_frames *late = entry->late_id ? &table->images.items[entry->late_id - 1] : NULL;
@@ -174,7 +186,7 @@ static uint32_t add_site(struct frame_table *table, struct image_frames *entry, 
 		return add_site(table, late, better);
 	if (entry->profile_image == 0 && add_image(table->profile, entry) < 0)
 		return 0;
-	return add_place(table, entry, site, site->place ? &entry->image->places.items[site->place - 1] : NULL);
+	return add_place(table, entry, site, place_to_show(entry->image, site));
 }
 
 uint32_t frame_table_add_call(struct frame_table *table, uint32_t image_id, struct place place)

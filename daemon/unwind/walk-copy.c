@@ -18,8 +18,8 @@ enum entry {
 	ENTERED_NOTHING,
 };
 
-/* makecontext() has a coroutine "return" to the first instruction of a function, which no call can precede. `before` is
- * the frame of the byte before the state's address. */
+/* makecontext() has a coroutine "return" to the first instruction of a function, which no call can precede. That has
+ * not run, so it is no frame. `before` is the frame of the byte before the state's address. */
 static bool is_coroutine_start(struct walk *walk, const struct frame_state *state, struct frame before)
 {
 	const struct cfi_rule *rule;
@@ -83,7 +83,7 @@ static enum entry enter(struct walk *walk, const struct walk_position *position,
 	/* A function that has not saved its link register has made no call. */
 	if (position->callee_has_cfi && (!rule || returns_through_link(state->arch, rule)) &&
 	    is_coroutine_start(walk, state, frame))
-		return push_at(walk, walk_locate(walk, state->pc), state) ? ENTERED_ROOT : ENTERED_CODE;
+		return ENTERED_ROOT;
 
 	if ((!rule || rule_is_of_unwinder(rule)) && !frame_is_root(frame, NULL))
 		late = walk_late_rule(walk, frame, was_interrupted);

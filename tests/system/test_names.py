@@ -113,8 +113,11 @@ def test_functions_of_one_name_are_told_apart_and_no_others_are_lengthened(cgrou
 
 
 def test_folded_code_shows_its_names(cgroup, profd, build):
-    cgroup.run(build("folded.c", "folded", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all"))
-    profd.profile().having("count_").assert_all(rf"^folded;{TO_MAIN}" + is_frame("count_pears | count_apples"), 150)
+    cgroup.run(build("folded.c", "folded", "-g", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all"))
+    profile = profd.profile().having("count_")
+    profile.assert_all(rf"^folded;{TO_MAIN}" + is_frame("count_pears | count_apples"), 150)
+    # What is inlined into one of them need not be in the other.
+    assert profile.count("spin") == 0
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])

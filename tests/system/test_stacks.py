@@ -219,4 +219,4 @@ def test_a_deep_stack_under_two_callers_in_turn_never_has_the_wrong_one(cgroup, 
 
 def test_a_coroutine_has_a_root_of_its_own(cgroup, profd, shapes):
     cgroup.run(shapes, "switched")
-    profd.profile().having("shapes_inner").assert_all(r"^shapes;[^[;]+;coroutine;shapes_outer;shapes_inner", 200)
+    profd.profile().having("shapes_inner").assert_all(r"^shapes;coroutine;shapes_outer;shapes_inner", 200)

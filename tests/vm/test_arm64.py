@@ -46,7 +46,7 @@ CASES = {
     "vdso": ("plain vdso", f"{TO_MAIN};vdso;clock_gettime;__kernel_clock_gettime"),
     "signal": ("signed signalled", f"{TO_MAIN};signalled;raise;[^;]+;__kernel_rt_sigreturn;handler;{CHAIN}"),
     "thread": ("plain threaded", f"{TO_THREAD};in_thread;{CHAIN}"),
-    "coroutine": ("plain switched", f"{LIBC};coroutine;{CHAIN}"),
+    "coroutine": ("plain switched", f"coroutine;{CHAIN}"),
     "vfork": ("plain vforking", f"{TO_MAIN};vforking;vfork"),
     "realigned": ("plain realigned", f"{TO_MAIN};realigned;{CHAIN}"),
     "realigned-bare": ("bare realigned", f"{TO_MAIN};realigned;{CHAIN}"),

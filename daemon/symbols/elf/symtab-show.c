@@ -135,5 +135,7 @@ char *symtab_show(struct symtab *symtab, const struct symbol *symbol)
 		other = find_folded(symtab, symbol, &has_more);
 	if (!other)
 		return TAKE_PTR(name);
-	return asprintf(&shown, "%s | %s%s", name, other, has_more ? " | ..." : "") < 0 ? NULL : shown;
+	return asprintf(&shown, "%s" FOLDED_SEPARATOR "%s%s", name, other, has_more ? FOLDED_SEPARATOR "..." : "") < 0
+		       ? NULL
+		       : shown;
 }
