@@ -6,8 +6,8 @@
 
 struct peak_cause {
 	char process[128], unit[512], function[1024]; /* each may be empty */
-	uint32_t pid;                                 /* if one process has most of it */
 	size_t n_processes;
+	uint32_t pid; /* if one process has most of it */
 	bool is_beyond_variation;
 };
 

@@ -55,7 +55,7 @@ static int gunzip(struct cursor packed, struct byte_vec *out, struct complaint *
 static bool is_text(struct cursor bytes)
 {
 	for (size_t i = 0; i < MIN(bytes.left, SNIFFED_SIZE); i++)
-		if (bytes.at[i] < ' ' && !memchr("\t\r\n", bytes.at[i], 3))
+		if (bytes.at[i] < ' ' && bytes.at[i] != '\t' && bytes.at[i] != '\r' && bytes.at[i] != '\n')
 			return false;
 	return true;
 }
