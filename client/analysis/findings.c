@@ -376,6 +376,15 @@ void findings_keep_waits(struct finding_vec *findings)
 	finding_vec_sort(findings, compare_findings);
 }
 
+/* The name decides a tie, since the order of the lines differs between history and an export of it. */
+static bool has_risen_more(const struct trend *trend, const struct trend_line *line, double change,
+			   const struct effect *than)
+{
+	return (CMP(change, than->shift.change)
+			?: strcmp(trend_text(trend, than->line->subject.process),
+				  trend_text(trend, line->subject.process))) > 0;
+}
+
 bool trend_blame(const struct trend *trend, struct effect *ret)
 {
 	struct bucket_window window = { 0, trend->n_before, trend->buckets.n };
@@ -393,7 +402,8 @@ bool trend_blame(const struct trend *trend, struct effect *ret)
 		shift = series_judge(&series, window);
 		if (shift.after == 0 || (is_real && shift.change <= shift.margin))
 			continue;
-		if (!ret->line || shift.change > ret->shift.change || (!is_real && shift.change > shift.margin))
+		if (!ret->line || has_risen_more(trend, line, shift.change, ret) ||
+		    (!is_real && shift.change > shift.margin))
 			*ret = effect_of(trend, line, shift);
 		is_real = ret->shift.change > ret->shift.margin;
 	}

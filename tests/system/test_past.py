@@ -258,7 +258,7 @@ def test_diff_shows_a_doubled_service_as_doubled_across_a_redeploy(cgroup, profd
     lines = [line.rsplit(" ", 2) for line in (scratch / "diff.folded").read_text().splitlines()]
     sides = [Profile("\n".join(f"{line[0]} {line[i]}" for line in lines if line[i] != "0")) for i in (1, 2)]
     assert sides[1].lines == profd.profile("--since", after.split("..")[0], "--until", after.split("..")[1]).lines
-    assert sides[0].count("service_inner") == pytest.approx(was * 3 * 997, rel=0.1)
+    assert sides[0].count("service_inner$") == pytest.approx(was * 3 * 997, rel=0.1)
     uncovered = profd.ask("diff", "--before", "3h..2h", "--after", after, check=False)
     assert uncovered.returncode == 1 and "--before: No samples: nothing was recorded" in uncovered.stderr
 

@@ -113,7 +113,8 @@ def test_a_deep_stack_is_whole_or_marked(profd, script):
     script.repeat("deep", 0.2)
     whole = rf"{TO_REPEAT}{calls('deep')}({calls('recurse')}){{41}}{calls('spin')}"
     profd.profile().having(calls("recurse", "spin")).assert_all(whole, 100)
-    script.repeat("too_deep", 0.2)
+    # Up to 3.10 a sample then has half a megabyte of native stack, and at this rate the rings lose many.
+    script.repeat("too_deep", 1)
     cut = profd.profile().having(calls("recurse", "spin")).lacking(whole)
     cut.assert_all(rf"^[^;]+{TRUNCATED}({calls('recurse')}){{100}}", 100)
 

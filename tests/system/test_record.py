@@ -184,7 +184,8 @@ def test_the_wait_shows_progress_and_ctrl_c_keeps_the_profile(cgroup, profd, ter
 
 def test_it_says_what_the_profile_lacks(profd, record, build, scratch):
     program = build("bare.c", "bare")
-    _, _, errors = outcome(record("-o", scratch / "out.folded", "--", program, "opaque"))
+    five_times = ["sh", "-c", 'for i in 1 2 3 4 5; do "$0" opaque; done', program]
+    _, _, errors = outcome(record("-o", scratch / "out.folded", "--", *five_times))
     dumped = profd.ask("dump", "-o", scratch / "out.html").stderr
     for text in errors, dumped:
         told = re.search(rf"([\d.]+)% of stacks are truncated, most often in {program}\.\n", text)

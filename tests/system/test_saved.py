@@ -49,7 +49,7 @@ def test_an_export_gives_the_daemons_answers_and_nothing_else(profd, unit, chain
     vault.run(chain("secret", "-g"), 200)
     middle = next_second()
     profd = restart(profd)
-    shop.run(chain("beta", "-g"), 300)
+    shop.run(chain("beta", "-g"), 400)
     time.sleep(1)
     end = next_second()
     time.sleep(1.2)
