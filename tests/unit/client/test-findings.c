@@ -191,7 +191,7 @@ static void steady_but_noisy_periods_have_hardly_any_findings(void **state)
 		n_reported += findings.n > 0;
 	}
 	forget();
-	print_message("%u of %u steady periods have a finding\n", n_reported, n_periods);
+	print_message("# %u of %u steady periods have a finding\n", n_reported, n_periods);
 	assert_in_range(n_reported, 0, 2);
 }
 
@@ -206,7 +206,7 @@ static void a_slower_function_is_found_under_each_kind_of_noise(void **state)
 							      .cores = 0.3 });
 	}
 	forget();
-	print_message("%u of %u incidents are missed\n", n_missed, n_incidents);
+	print_message("# %u of %u incidents are missed\n", n_missed, n_incidents);
 	assert_in_range(n_missed, 0, n_incidents / 10);
 }
 

@@ -174,7 +174,7 @@ static void this_program_has_the_same_lines_whether_condensed_or_not(void **stat
 	size_t n_inlined = 0;
 
 	if (!dwarf) {
-		print_message("This build has no debug information.\n");
+		print_message("# This build has no debug information.\n");
 		skip();
 	}
 	lazy = index_of(fd);

@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <pwd.h>
+#include <gnu/libc-version.h>
 
 #include "daemon/isa/x86-blocks.h"
 #include "daemon/isa/x86-decode.h"
@@ -180,7 +180,8 @@ static struct agreement compare_with_cfi(const char *path)
 
 static void exit_rules_agree_with_the_compilers(void **state)
 {
-	const void *library_functions[] = { (void *)elf_begin, (void *)dwarf_begin, (void *)getpwnam };
+	/* The sanitizers have their own of most of libc's functions. */
+	const void *library_functions[] = { (void *)elf_begin, (void *)dwarf_begin, (void *)gnu_get_libc_version };
 
 	ARRAY_FOREACH(function, library_functions) {
 		struct agreement agreement;
