@@ -295,7 +295,7 @@ static void mark_signal_trampoline(struct flow *flow)
 {
 	static const char trampoline[] = X86_SIGNAL_TRAMPOLINE;
 	struct cursor bytes = flow->piece.bytes;
-	const uint8_t *found = memmem(bytes.at, bytes.left, trampoline, sizeof(trampoline) - 1);
+	const uint8_t *found = bytes.left > 0 ? memmem(bytes.at, bytes.left, trampoline, sizeof(trampoline) - 1) : NULL;
 
 	for (size_t i = 0; found && found > bytes.at && flow->word_size == 8 && i < sizeof(trampoline); i++)
 		flow->states[(size_t)(found - bytes.at) - 1 + i] = (struct derived_rule){ .kind = DERIVED_SIGNAL };
