@@ -24,6 +24,13 @@ struct subtotal {
 	uint64_t samples, weight;
 };
 
+/* Rows of one stack in one bucket that have come in a series, as those of a block do. */
+struct series {
+	uint32_t task_id, stack;
+	uint64_t begin_at; /* of the bucket */
+	struct profile_count count;
+};
+
 DEFINE_VEC(subtotal_vec, struct subtotal);
 DEFINE_VEC(task_total_vec, struct task_total);
 
@@ -40,12 +47,12 @@ struct builder {
 	struct task_labeller labeller;
 	struct index_hash cpu_task_ids;
 	struct bucket_grid grid;
-	struct index_hash count_ids; /* by stack and bucket */
 	bool merges;
 	int error; /* where it could not be returned */
 
 	const struct segment *segment;
 	struct u32_vec task_ids;
+	struct series series;          /* not counted yet */
 	struct subtotal_vec subtotals; /* once processes are merged */
 	struct u32_vec subtotal_ids;   /* by the segment's stack; most of those are only callers, and have none */
 };
@@ -59,7 +66,6 @@ static void builder_done(struct builder *builder)
 	task_labeller_done(&builder->labeller);
 	index_hash_done(&builder->cpu_task_ids);
 	bucket_grid_done(&builder->grid);
-	index_hash_done(&builder->count_ids);
 	u32_vec_done(&builder->task_ids);
 	subtotal_vec_done(&builder->subtotals);
 	u32_vec_done(&builder->subtotal_ids);
@@ -194,29 +200,27 @@ static int find_stack(struct builder *builder, uint32_t task, uint32_t path)
 	return 0;
 }
 
-/* Rows mostly come in the order of time, so a stack's latest count is tried first. */
+/* A stack's counts are kept with the latest bucket first, and rows mostly come in the order of time. */
 static int add_to_bucket(struct builder *builder, uint32_t stack_id, struct profile_count count)
 {
 	struct profile_count_vec *counts = &builder->profile->counts;
-	struct profile_stack *stack = &builder->profile->stacks.items[stack_id - 1];
-	uint32_t *id = &stack->counts;
+	uint32_t *id = &builder->profile->stacks.items[stack_id - 1].counts;
 
-	if (*id == 0 || counts->items[*id - 1].bucket != count.bucket)
-		id = index_hash_ensure(&builder->count_ids, pair_key(stack_id, count.bucket));
-	if (!id)
+	/* The place that is found must not move. */
+	if (profile_count_vec_reserve(counts, 1) < 0)
 		return -ENOMEM;
-	if (*id != 0) {
+	while (*id != 0 && counts->items[*id - 1].bucket > count.bucket)
+		id = &counts->items[*id - 1].next;
+	if (*id != 0 && counts->items[*id - 1].bucket == count.bucket) {
 		counts->items[*id - 1].samples += count.samples;
 		counts->items[*id - 1].weight += count.weight;
 		return 0;
 	}
 	if (counts->n == PROFILE_COUNTS_MAX)
 		return -E2BIG;
-	count.next = stack->counts;
-	if (profile_count_vec_push(counts, count) < 0)
-		return -ENOMEM;
-	stack->counts = (uint32_t)counts->n;
-	*id = stack->counts;
+	count.next = *id;
+	profile_count_vec_push(counts, count);
+	*id = (uint32_t)counts->n;
 	return 0;
 }
 
@@ -255,7 +259,6 @@ static int begin_merging(struct builder *builder)
 	builder->last_uses.n = 0;
 	builder->n_stack_frames = 0;
 	index_hash_done(&builder->stack_ids);
-	index_hash_done(&builder->count_ids);
 	VEC_FOREACH(stack, &stacks) {
 		uint32_t program_id = program_id_of(builder, stack->task);
 		struct profile_count whole = { .samples = stack->samples, .weight = stack->weight };
@@ -308,23 +311,10 @@ static int count_by_program(struct builder *builder, uint32_t task, uint32_t sta
 	return r;
 }
 
-static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples,
-		       uint64_t weight)
+static int add_count(struct builder *builder, uint32_t task_id, uint32_t stack, struct profile_count count)
 {
-	struct builder *builder = userdata;
-	struct profile_count count = { .samples = samples, .weight = weight };
-	uint32_t task_id = task_id_of(builder, scan, task);
 	int r;
 
-	if (task_id == 0)
-		return -ENOMEM;
-	if (builder->grid.buckets.n > 0) {
-		count.bucket = bucket_grid_index(&builder->grid, scan_place(scan)->begin_at);
-		builder->grid.buckets.items[count.bucket].samples += samples;
-		builder->grid.buckets.items[count.bucket].weight += weight;
-	} else if (builder->merges) {
-		return count_by_program(builder, task_id - 1, stack, samples, weight);
-	}
 	if (builder->merges)
 		task_id = program_id_of(builder, task_id - 1);
 	r = add_to_stack(builder, task_id, paths_get(&builder->paths, stack), count);
@@ -333,10 +323,55 @@ static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_
 	return r;
 }
 
+static int end_series(struct builder *builder)
+{
+	struct series series = TAKE(builder->series, (struct series){});
+
+	if (series.task_id == 0)
+		return 0;
+	builder->grid.buckets.items[series.count.bucket].samples += series.count.samples;
+	builder->grid.buckets.items[series.count.bucket].weight += series.count.weight;
+	return add_count(builder, series.task_id, series.stack, series.count);
+}
+
+static int count_in_bucket(struct builder *builder, uint32_t task_id, uint32_t stack, uint64_t at,
+			   struct profile_count count)
+{
+	const struct bucket_grid *grid = &builder->grid;
+	struct series *series = &builder->series;
+	int r;
+
+	if (series->task_id == task_id && series->stack == stack && at - series->begin_at < grid->width_ns) {
+		series->count.samples += count.samples;
+		series->count.weight += count.weight;
+		return 0;
+	}
+	r = end_series(builder);
+	count.bucket = bucket_grid_index(grid, at);
+	*series = (struct series){ task_id, stack, grid->begin_at + count.bucket * grid->width_ns, count };
+	return r;
+}
+
+static int count_stack(void *userdata, struct scan *scan, uint32_t task, uint32_t stack, uint64_t samples,
+		       uint64_t weight)
+{
+	struct builder *builder = userdata;
+	struct profile_count count = { .samples = samples, .weight = weight };
+	uint32_t task_id = task_id_of(builder, scan, task);
+
+	if (task_id == 0)
+		return -ENOMEM;
+	if (builder->grid.buckets.n > 0)
+		return count_in_bucket(builder, task_id, stack, scan_place(scan)->begin_at, count);
+	if (builder->merges)
+		return count_by_program(builder, task_id - 1, stack, samples, weight);
+	return add_count(builder, task_id, stack, count);
+}
+
 static int end_part(void *userdata)
 {
 	struct builder *builder = userdata;
-	int r = 0;
+	int r = end_series(builder);
 
 	for (uint32_t stack = 1; stack < builder->subtotal_ids.n && r == 0; stack++)
 		if (builder->subtotal_ids.items[stack] != 0)
