@@ -92,7 +92,7 @@ void fuzz_make_seeds(char **files)
 	struct query query = query_of(&import);
 	struct complaint why;
 
-	SEED_TEXTS(0, FOLDED_LINES, "<module> (shop.py:1);total (cart.py:20) 7.5\nmain 1");
+	SEED_TEXTS(0, FOLDED_LINES, "<module> (shop.py:1);total (cart.py:20) 7.0\nmain 1");
 	expect(import_read(&import, cursor_over(FOLDED_LINES, strlen(FOLDED_LINES)), &why) == 0);
 	expect(export(query, &slice) == 0 && query_profile(&query, &profile, &why) == 0);
 	expect(pprof_encode_for_others(&profile, "", &pprof) == 0);
