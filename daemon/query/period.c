@@ -108,7 +108,7 @@ static int choose_events(struct period *period, struct complaint *why)
 
 static int complain_of_event(const struct query *query, struct complaint *why)
 {
-	const struct event_list *events = &query->events->all;
+	const struct event_list *events;
 	char names[256] = "";
 
 	if (query->slice)
@@ -118,6 +118,7 @@ static int complain_of_event(const struct query *query, struct complaint *why)
 	if (filter_has_waits(&query->filter))
 		return complain(
 			why, "profd has no waits for this period. 'profctl status' tells whether it visits threads.");
+	events = &query->events->all;
 	for (size_t i = 0, used = 0; i < events->n; i++, used = strlen(names))
 		if (!(query->events->absent >> i & 1))
 			snprintf(names + used, sizeof(names) - used, "%s%s", used > 0 ? ", " : "",

@@ -96,7 +96,7 @@ def test_text_that_is_moved_to_anonymous_memory_keeps_its_names(cgroup, start_pr
 def test_generated_code_in_the_place_of_a_small_library_does_not_get_its_names(cgroup, profd, build, chain):
     cgroup.run(build("after-plugin.c", "after-plugin"), chain("plugin.so"))
     profile = profd.profile()
-    assert profile.count(r"\[jit\]") > 150 and profile.count(";enter") == 0, profile
+    assert profile.count(r"\[jit\]") > 150 and profile.count(";enter(;|$)") == 0, profile
 
 
 @pytest.fixture

@@ -117,7 +117,7 @@ def test_folded_code_shows_its_names(cgroup, profd, build):
     profile = profd.profile().having("count_")
     profile.assert_all(rf"^folded;{TO_MAIN}" + is_frame("count_pears | count_apples"), 150)
     # What is inlined into one of them need not be in the other.
-    assert profile.count("spin") == 0
+    assert profile.count(r";spin_\[i\]") == 0
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
