@@ -242,7 +242,9 @@ def test_a_diff_colours_growth_and_shrinkage(cgroup, profd, chain, scratch, page
         time.sleep(1 - time.time() % 1)
         begin = int(time.time())
         cgroup.run(chain("alpha"), alpha_ms, chain("beta"), beta_ms)
-        periods.append(f"@{begin}..@{int(time.time()) + 1}")
+        # The widths follow the rates, so both periods must be as long, however busy the machine is.
+        time.sleep(max(begin + 3.1 - time.time(), 0))
+        periods.append(f"@{begin}..@{begin + 3}")
     profd.ask("diff", "--before", periods[0], "--after", periods[1], "-o", scratch / "diff.html")
     page.open(scratch / "diff.html")
     assert page.colour(0.3, 7)[0] == pytest.approx(4, abs=3) and page.colour(0.7, 7)[0] == pytest.approx(214, abs=3)
