@@ -102,12 +102,17 @@ def test_one_rise_is_blamed_on_one_service(profd, unit, service):
     # Both get their share, however busy the machine is.
     first = dict(preexec_fn=lambda: os.setpriority(os.PRIO_PROCESS, 0, -15))
     unit("noisy.service").start("sh", "-c", swinging, **first)
-    shop = unit("shop.service").start(service, **first)
+    # The rise must stay above the swings, also where it gets only a part of the time that it wants.
+    shop = unit("shop.service")
+    workers = [shop.start(service, **first) for _ in range(3)]
     time.sleep(12)
     began = time.time()
-    shop.stdin.write(b"slow\n")
+    for worker in workers:
+        worker.stdin.write(b"slow\n")
     time.sleep(10)
-    peaks = json.loads(profd.ask("timeline", "-f", "json").stdout)["peaks"]
+    # In a part of a second, one swing alone can be higher than the rise.
+    period = ["--since", f"@{int(began) - 10}", "--until", f"@{int(began) + 10}"]
+    peaks = json.loads(profd.ask("timeline", *period, "-f", "json").stdout)["peaks"]
     blamed = {(peak["unit"], peak["function"]) for peak in peaks if peak["begin_ns"] / 1e9 > began}
     with counting_samples():
         assert blamed <= {("shop.service", "validate")} and "shop.service" in [peak["unit"] for peak in peaks], peaks
