@@ -267,8 +267,8 @@ follow_the_advice_on_kernel_stacks() {
 	sleep 3
 	profctl explain --pid $! >out/advice
 	kill $!
-	sed -n '/max_stack=/,/systemctl start/p' out/advice | sed 's/sudo //; s|sysctl -p|/lib/systemd/systemd-sysctl|' |
-		sh -e
+	sed -n '/max_stack=/,/systemctl start/p' out/advice |
+		sed 's/sudo //; s|sysctl -p|/lib/systemd/systemd-sysctl|' | sh -e
 	cat /proc/sys/kernel/perf_event_max_stack >out/max-stack
 	systemctl show -P ActiveState profd.socket profd >out/after-advice
 	rm /etc/sysctl.d/60-profd.conf
