@@ -29,6 +29,10 @@
 #define GO_ON 0
 #define LEAVE_LOOP 1
 
+/* libbpf's macro has a case for each size that a field can have, which the analyzer cannot know. */
+// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign)
+#define READ_BITFIELD(structure, field) BPF_CORE_READ_BITFIELD(structure, field)
+
 enum reach {
 	REACH_KERNEL,
 	REACH_USER,
@@ -136,7 +140,7 @@ static __always_inline __u32 count_switches(const struct task_struct *task)
 static __always_inline int is_on_cpu(const struct task_struct *task)
 {
 	__asm__ volatile("" ::: "memory");
-	return BPF_CORE_READ_BITFIELD(task, on_cpu) != 0;
+	return READ_BITFIELD(task, on_cpu) != 0;
 }
 
 static __always_inline int has_run_since(const struct task_struct *task, __u32 n_switches)
@@ -198,9 +202,9 @@ static __always_inline enum thread_state state_of(struct visitor_memory *memory,
 		return THREAD_THROTTLED;
 	if (state == 0 && !(is_here && has_woken_meanwhile(task)))
 		return THREAD_RUNNABLE;
-	if ((state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN)) || BPF_CORE_READ_BITFIELD(task, frozen))
+	if ((state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN)) || READ_BITFIELD(task, frozen))
 		return THREAD_STOPPED;
-	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+	if (READ_BITFIELD(task, in_iowait))
 		return THREAD_IN_IO;
 	if (state & (TASK_NOLOAD | TASK_PARKED))
 		return THREAD_IDLE;
