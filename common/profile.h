@@ -27,8 +27,10 @@
 #define KERNEL_IMAGE_PATH "[kernel]"
 #define JIT_IMAGE_PATH "[jit]"
 
+/* Between the names of functions that share their code. */
+#define FOLDED_SEPARATOR " | "
+
 /* Stand-ins for frames, as functions without an image. */
-#define FOLDED_SEPARATOR " | " /* between the names of functions that share their code */
 #define TRUNCATED_NAME "[truncated]"
 #define INFERRED_NAME "[inferred]"
 #define UNKNOWN_NAME "[unknown]"

@@ -7,10 +7,10 @@
 #include "common/clock.h"
 
 /* A few minutes on each side tell a line as well as hours would, and far sooner. */
+#define SIDE_SECONDS_MAX 300
+
 /* A process may run for a moment before its effect shows. */
 #define START_LEAD_BUCKETS 2
-
-#define SIDE_SECONDS_MAX 300
 
 struct bucket_range {
 	size_t first, end;
