@@ -1,7 +1,5 @@
 #include "daemon/query/block-sums.h"
 
-#define TOTALS_AT_ONCE 256
-
 void block_sums_done(struct block_sums *sums)
 {
 	u32_vec_done(&sums->step_buckets);

@@ -94,8 +94,6 @@ int block_reader_open(struct block_reader *reader, struct block_times times, str
 
 /* The rest is the inner loop of long queries, and is written to let the compiler keep its state in registers. */
 
-#define TOTALS_AT_ONCE 256
-
 struct visit {
 	struct block_reader *reader;
 	struct column_reader totals, rows;

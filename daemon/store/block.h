@@ -167,6 +167,8 @@ void block_reader_done(struct block_reader *reader);
 /* Reads the tallies, groups and members. -EBADMSG if the blob is damaged, or has a task id above `n_tasks`. */
 int block_reader_open(struct block_reader *reader, struct block_times times, struct cursor members, size_t n_tasks);
 
+#define TOTALS_AT_ONCE 256
+
 struct stack_total {
 	uint32_t stack;
 	uint64_t samples, weight;

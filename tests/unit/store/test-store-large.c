@@ -79,11 +79,6 @@ static int forget(void **state)
 	return stop(state);
 }
 
-static uint64_t mix(uint64_t sum, uint64_t value)
-{
-	return sum * 1000003 + value;
-}
-
 static bool is_selected(const struct filter *filter, const struct made_sample *sample)
 {
 	bool is_in_focus = !*filter->focus;

@@ -82,11 +82,6 @@ static void choose_filter(struct filter *filter)
 }
 
 /* It changes if any weight is under the wrong stack. */
-static uint64_t mix(uint64_t sum, uint64_t value)
-{
-	return sum * 1000003 + value;
-}
-
 static uint64_t fingerprint_of_answer(const struct profile *profile, enum detail detail)
 {
 	uint64_t sum = 0;

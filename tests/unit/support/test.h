@@ -52,6 +52,12 @@ static inline uint32_t random_below(unsigned short seed[3], uint32_t limit)
 	return (uint32_t)nrand48(seed) % limit;
 }
 
+/* For a fingerprint of values in order. */
+static inline uint64_t mix(uint64_t sum, uint64_t value)
+{
+	return sum * 1000003 + value;
+}
+
 static char captured_log[8192] __attribute__((unused));
 
 static inline void append_to_captured_log(int priority, const char *message)
