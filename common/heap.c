@@ -24,3 +24,10 @@ void heap_favour_speed(void)
 		madvise(reserve, RESERVED_SIZE, MADV_HUGEPAGE);
 	free(reserve);
 }
+
+/* The C library would raise both thresholds once one large table has been freed. */
+void heap_favour_memory(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+	mallopt(M_TRIM_THRESHOLD, MIB);
+}

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <signal.h>
 
+#include "common/heap.h"
 #include "common/io.h"
 #include "daemon/capture/perf/perf-threads.h"
 #include "daemon/capture/proc/pid-namespace.h"
@@ -137,10 +138,7 @@ static int create_loop(struct daemon *daemon)
 	}
 	/* A renewal's thread is too brief to deserve a heap of its own. */
 	mallopt(M_ARENA_MAX, 1);
-	/* A large table then grows without leaving a hole, and takes no memory beyond its end. The C library would
-	 * raise both thresholds once one such table has been freed. */
-	mallopt(M_MMAP_THRESHOLD, 256 * KIB);
-	mallopt(M_TRIM_THRESHOLD, MIB);
+	heap_favour_memory();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
 	daemon->watchdog = service_feed_watchdog(base);

@@ -213,10 +213,11 @@ int columns_pack(const struct columns *columns, enum packing packing, struct byt
 	ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level_for(packing, columns_bytes(columns)));
 	/* Among numbers, a short match is chance, and costs more than it saves. */
 	ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, packing == PACK_TIGHT ? 5 : 7);
-	/* The level's own tables take three times the memory, and pack a dictionary no better. */
+	/* Command lines recur from far back, as in a repeated build. The level's own hash table takes much more memory,
+	 * and finds hardly more. */
 	if (packing == PACK_TIGHT) {
-		ZSTD_CCtx_setParameter(context, ZSTD_c_windowLog, 20);
-		ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, 17);
+		ZSTD_CCtx_setParameter(context, ZSTD_c_windowLog, 22);
+		ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, 18);
 	}
 
 	r = compress(context, &sizes, ZSTD_e_flush, out);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "common/heap.h"
 #include "daemon/roles/child.h"
 #include "daemon/roles/message.h"
 
@@ -67,6 +68,7 @@ int writer_main(void)
 	struct writer writer;
 
 	helper_begin(WRITER_ROLE);
+	heap_favour_memory();
 	umask(~STORE_DIRECTORY_MODE & 0777);
 	signal(SIGXFSZ, SIG_IGN);
 	if (!directory || message_receive(HELPER_LOOP_FD, &request) <= 0 || request.type != MESSAGE_STORE_OPEN)
