@@ -77,11 +77,14 @@ static uint64_t mount_id_at(int fd, const char *path)
 	return status.stx_mask & STATX_MNT_ID ? status.stx_mnt_id : 0;
 }
 
+/* The opener keeps its own root mounted anyway. That of PID 1 is another under systemd, and may be hidden from it. */
 static bool is_on_root_mount(const struct held_file *file)
 {
 	uint64_t id = mount_id_at(file->fd, "");
 
-	return id != 0 && id == mount_id_at(file->root_fd, "") && id == mount_id_at(AT_FDCWD, "/proc/1/root/");
+	if (id == 0 || id != mount_id_at(file->root_fd, ""))
+		return false;
+	return id == mount_id_at(AT_FDCWD, "/") || id == mount_id_at(AT_FDCWD, "/proc/1/root/");
 }
 
 static int open_and_hold(struct call *call, struct held_file *opened, struct open_reply *reply)

@@ -214,8 +214,8 @@ struct open_reply {
 	 * that number is of the same bytes. This is the file's watch in the loop's inotify instance, or 0 if it has
 	 * none. */
 	uint32_t watch;
-	uint32_t is_on_root_mount; /* so is its process's root, so that holding them keeps nothing from being unmounted
-				    */
+	/* So is its process's root, so that holding them keeps nothing from being unmounted. */
+	uint32_t is_on_root_mount;
 };
 
 /* In place of a watch that has ended: any file may have changed. */
@@ -241,7 +241,8 @@ struct jit_request {
 };
 
 struct jit_reply {
-	uint64_t read_begin_ns, read_end_ns, modified_wall_ns;
+	uint64_t read_begin_ns, read_end_ns;
+	uint64_t modified_wall_ns; /* 0 if there is no file */
 	bool is_jitdump, has_more;
 	bool is_abandoned;                    /* it has grown beyond what is read */
 	bool begins_again, begins_in_a_line;  /* the file is new or rewritten */

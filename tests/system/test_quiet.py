@@ -53,6 +53,24 @@ def watches(pid):
     return sum(path.read_text().count("inotify wd") for path in pathlib.Path(f"/proc/{pid}/fdinfo").glob("?"))
 
 
+def descriptors_of(pid, program):
+    return {path.name for path in pathlib.Path(f"/proc/{pid}/fd").iterdir() if os.path.realpath(path) == str(program)}
+
+
+def test_a_program_that_keeps_running_briefly_is_opened_once(cgroup, profd, chain, scratch):
+    program, opener = pathlib.Path(shutil.copy(chain("alpha"), scratch)), profd.helper("profd-opener")
+    if any(os.path.ismount(directory) for directory in program.parents[:-1]):
+        pytest.skip("the scratch directory is not on the root's mount")
+    cgroup.run(program, 300)
+    wait_until(lambda: profd.profile().count("alpha_inner"), "its names")
+    descriptors = []
+    for _ in range(20):
+        cgroup.run(program, 300)
+        descriptors.append(descriptors_of(opener, program))
+    # A job has a copy for a moment.
+    assert set.intersection(*descriptors)
+
+
 def write_through_a_mapping(source, target):
     data = source.read_bytes()
     with open(target, "r+b") as file, mmap.mmap(file.fileno(), len(data)) as view:
