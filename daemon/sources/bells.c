@@ -48,15 +48,15 @@ static bool bell_listen(struct bell *bell)
 }
 
 int bells_init(struct bells *bells, struct event_base *base, const struct counters *counters,
-	       event_callback_fn on_signal, void *userdata)
+	       struct bell_listener listener)
 {
 	int r;
 
 	*bells = (struct bells){};
-	r = bell_init(&bells->doorbells, base, on_signal, userdata);
+	r = bell_init(&bells->doorbells, base, listener.on_bell, listener.userdata);
 	if (r < 0)
 		return r;
-	r = bell_init(&bells->watermarks, base, on_signal, userdata);
+	r = bell_init(&bells->watermarks, base, listener.on_bell, listener.userdata);
 	if (r < 0)
 		return r;
 
@@ -64,7 +64,7 @@ int bells_init(struct bells *bells, struct event_base *base, const struct counte
 		r = bell_add_ring(&bells->doorbells, cpu->doorbell_fd);
 		if (r < 0)
 			return r;
-		r = watches_add(&bells->watches, base, cpu->sideband_fd, on_signal, userdata);
+		r = watches_add(&bells->watches, base, cpu->sideband_fd, listener.on_watch, listener.userdata);
 		if (r < 0)
 			return r;
 		if (cpu->counters.n == 0)
@@ -72,7 +72,8 @@ int bells_init(struct bells *bells, struct event_base *base, const struct counte
 		if (counters->has_roomy_rings)
 			r = bell_add_ring(&bells->watermarks, cpu->counters.items[0].fd);
 		else
-			r = watches_add(&bells->watches, base, cpu->counters.items[0].fd, on_signal, userdata);
+			r = watches_add(&bells->watches, base, cpu->counters.items[0].fd, listener.on_watch,
+					listener.userdata);
 		if (r < 0)
 			return r;
 	}

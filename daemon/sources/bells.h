@@ -22,9 +22,15 @@ struct bell_choice {
 	bool doorbells, watermarks;
 };
 
-/* `on_signal` is called for any of them. Call bells_done() also after a failure. */
+struct bell_listener {
+	event_callback_fn on_bell;
+	event_callback_fn on_watch; /* for a ring that is always heard */
+	void *userdata;
+};
+
+/* Call bells_done() also after a failure. */
 int bells_init(struct bells *bells, struct event_base *base, const struct counters *counters,
-	       event_callback_fn on_signal, void *userdata);
+	       struct bell_listener listener);
 
 /* A zeroed one needs nothing. */
 void bells_done(struct bells *bells);

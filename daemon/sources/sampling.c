@@ -35,7 +35,7 @@ static void wiring_done(struct wiring *wiring)
 }
 
 /* Many rings can signal at once, and one pass serves them all. */
-static void on_ring_signal(evutil_socket_t fd, short what, void *userdata)
+static void on_bell(evutil_socket_t fd, short what, void *userdata)
 {
 	struct pipeline *pipeline = userdata;
 
@@ -45,10 +45,23 @@ static void on_ring_signal(evutil_socket_t fd, short what, void *userdata)
 		beat_wake(pipeline);
 }
 
+/* The kernel signals a watermark each time that so much has been written, even if it has all been read since. That is
+ * therefore no reason for a quicker beat. */
+static void on_watch(evutil_socket_t fd, short what, void *userdata)
+{
+	struct pipeline *pipeline = userdata;
+
+	if (pipeline->beat.pace == PACE_IDLE)
+		beat_wake(pipeline);
+	else
+		pass_request(pipeline);
+}
+
 static int connect_and_enable(const struct sampling *sampling, struct counters *counters, struct wiring *wiring)
 {
 	struct pipeline *pipeline = sampling->source->pipeline;
-	int r = bells_init(&wiring->bells, pipeline->loop->base, counters, on_ring_signal, pipeline);
+	struct bell_listener listener = { on_bell, on_watch, pipeline };
+	int r = bells_init(&wiring->bells, pipeline->loop->base, counters, listener);
 
 	if (r < 0)
 		return r;
