@@ -10,6 +10,9 @@
 /* A program that lacks names may still write its map, as Java does when it is asked to. */
 #define LOOK_AGAIN_NS (10 * NS_PER_S)
 
+/* Most programs whose names are read from their memory never write a file. */
+#define FILE_LACKED_FOR_NS NS_PER_S
+
 /* A runtime writes the code first and its line afterwards. */
 #define CODE_BEFORE_LINE_NS (5 * NS_PER_MS)
 
@@ -52,6 +55,7 @@ struct jit {
 	uint32_t runtimes;
 	uint32_t told_to_keep_frame_pointers;
 	bool knows_runtimes, is_released;
+	bool lacks_file; /* as of `read_ns` */
 	bool skips_old_lines, has_had_last_review;
 	bool has_logged[N_NOTICES];
 };
@@ -295,6 +299,19 @@ bool jit_is_behind(const struct jit *jit, uint64_t time_ns)
 	return jit->read_ns < time_ns;
 }
 
+bool jit_has_just_lacked_file(const struct jit *jit, uint64_t time_ns)
+{
+	if (jit->parent && !jit->parent->lacks_file)
+		return false;
+	return jit->lacks_file && time_ns < jit->read_ns + FILE_LACKED_FOR_NS;
+}
+
+void jit_expect_file(struct jit *jit)
+{
+	if (jit)
+		jit->lacks_file = false;
+}
+
 bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns)
 {
 	if (jit->parent && jit_keeps_waiting(jit->parent, jit->fork_ns))
@@ -392,6 +409,7 @@ static void take_news(struct jit *jit, const struct jit_reply *reply, struct cur
 {
 	uint64_t modified_ns = MIN(ns_minus(reply->modified_wall_ns, wall_ns_at(jit, 0)), reply->read_end_ns);
 
+	jit->lacks_file = reply->modified_wall_ns == 0;
 	jit->told_to_keep_frame_pointers |= reply->told_to_keep_frame_pointers;
 	log_omissions(jit, reply);
 	/* What is not read may replace any of the names so far. */

@@ -66,6 +66,13 @@ bool jit_knows_runtimes(const struct jit *jit);
 bool jit_is_behind(const struct jit *jit, uint64_t time_ns);
 bool jit_keeps_waiting(const struct jit *jit, uint64_t time_ns);
 
+/* Whether a reading shortly before that time found no file. A sample that does without another still gets the names
+ * that a later one finds. */
+bool jit_has_just_lacked_file(const struct jit *jit, uint64_t time_ns);
+
+/* Takes that back, for a process that has mapped more code, or a jitdump. It accepts NULL. */
+void jit_expect_file(struct jit *jit);
+
 bool jit_is_reading(const struct jit *jit);
 void jit_read(struct jit *jit, const struct jit_owner *owner);
 

@@ -33,6 +33,7 @@ static void widen(struct address_range *range, struct address_range other)
 
 void process_note_map(struct process *process, const struct map_record *map)
 {
+	jit_expect_file(process->jit);
 	/* An executable stack would stretch the span over all that lies below it. */
 	if (startswith(map->path, "[stack"))
 		return;
@@ -107,6 +108,9 @@ bool process_prepare_jit(const struct process *process, uint64_t time_ns)
 	struct jit *jit = process->jit;
 	bool needs_reading = jit_is_behind(jit, time_ns) && !jit_is_reading(jit);
 
+	/* Its functions are named from its memory, and it has had nothing to add to that. */
+	if (process->interpreter && jit_knows_runtimes(jit) && jit_has_just_lacked_file(jit, time_ns))
+		return false;
 	/* A process can load a runtime at any time. */
 	if (needs_reading || !jit_knows_runtimes(jit))
 		find_runtimes(process);

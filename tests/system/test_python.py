@@ -202,6 +202,29 @@ def test_functions_from_a_perf_map_are_not_there_twice(cgroup, profd):
     assert profile.total > 100 and profile.count("py::") == 0
 
 
+LATE_MAP = """
+import ctypes, mmap, os, time
+code = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+code.write(bytes.fromhex("b9 400d0300 ffc9 75fc c3"))  # mov $200000, %ecx; 1: dec %ecx; jnz 1b; ret
+address = ctypes.addressof(ctypes.c_char.from_buffer(code))
+while time.process_time() < 1.5:
+    ctypes.CFUNCTYPE(None)(address)()
+with open(f"/tmp/perf-{os.getpid()}.map", "w") as file:
+    print(f"{address:x} a countdown", file=file)
+while time.process_time() < 1.7:
+    ctypes.CFUNCTYPE(None)(address)()
+"""
+
+
+def test_a_perf_map_that_comes_late_names_the_code_that_ran_without_one(cgroup, profd, x86_64):
+    script = cgroup.run(DEBIANS, "-c", LATE_MAP)
+    try:
+        profile = profd.profile()
+    finally:
+        os.unlink(f"/tmp/perf-{script.pid}.map")
+    assert profile.count(r"<module>_\[j\];.*;countdown_\[j\]") > 1000 and profile.count(r"\[jit\]") == 0
+
+
 def test_a_recording_session_has_them_too(profd, debians_script):
     debians_script.process.stdin.write(b"shares 2\n")
     folded = profd.ask("record", "--pid", debians_script.pid, "--duration", "1s", "--format", "folded").stdout
