@@ -4,12 +4,6 @@
 
 #include "daemon/runtime/hotspot-jvm.h"
 
-/* Offsets from the stack pointer. */
-struct frame_shape {
-	uint32_t return_offset;
-	int32_t fp_offset; /* where the caller's frame pointer is saved, or negative if it is still in its register */
-};
-
 struct frame_shape hotspot_whole_frame(const struct hotspot_blob *blob, uint32_t pushed);
 
 /* For an nmethod. `ret_is_in_body` is false in a prologue or an epilogue. */

@@ -76,9 +76,24 @@ struct hotspot_return {
 	uint32_t pushed; /* bytes that the caller has below its frame during this call */
 };
 
+/* Offsets from the stack pointer. */
+struct frame_shape {
+	uint32_t return_offset;
+	int32_t fp_offset; /* where the caller's frame pointer is saved, or negative if it is still in its register */
+};
+
+/* An address in an nmethod at which a sample has interrupted it. */
+struct hotspot_interruption {
+	uint64_t blob; /* its start */
+	uint32_t blob_serial;
+	uint32_t scope;
+	struct frame_shape shape;
+};
+
 DEFINE_HASH(hotspot_method_hash, uint64_t, struct hotspot_method);
 DEFINE_HASH(hotspot_blob_hash, uint64_t, struct hotspot_blob);
 DEFINE_HASH(hotspot_return_hash, uint64_t, struct hotspot_return);
+DEFINE_HASH(hotspot_interruption_hash, uint64_t, struct hotspot_interruption);
 DEFINE_VEC(hotspot_scope_vec, struct hotspot_scope);
 
 /* A blob as a census has found it. */
@@ -109,6 +124,7 @@ struct hotspot_jvm {
 	struct hotspot_blob_hash blobs; /* by their starts */
 	uint32_t last_blob_serial;
 	struct hotspot_return_hash returns;
+	struct hotspot_interruption_hash interruptions;
 	struct hotspot_scope_vec scopes;
 	struct index_hash scope_ids; /* plus one; by a blob's serial and the scope's offset */
 };

@@ -21,6 +21,9 @@ enum {
 
 #define STUB_FRAME_SIZE_MAX 1024
 
+/* Half a MiB. A sample can be at any instruction, so all are forgotten then, and the hot ones soon come back. */
+#define INTERRUPTIONS_MAX 12000
+
 struct leaf {
 	struct java_walk walk;
 	const struct walk_start *start;
@@ -63,13 +66,43 @@ static bool try_registers(struct leaf *leaf, uint64_t pc, unsigned sp_register)
 	return sp - leaf->start->sp < EXTENSION_SIZE_MAX && try_caller(leaf, (struct java_caller){ pc, sp, leaf->fp });
 }
 
-static void leave_nmethod(struct leaf *leaf)
+static struct hotspot_interruption learn_interruption(struct hotspot_jvm *jvm, const struct hotspot_blob *blob,
+						      uint64_t pc)
+{
+	struct hotspot_interruption site = { .blob = blob->start, .blob_serial = blob->serial };
+	bool is_in_body, is_recorded;
+
+	site.shape = hotspot_nmethod_shape(jvm, blob, pc, &is_in_body);
+	site.scope = is_in_body ? hotspot_scope_around(jvm, blob, pc, &is_recorded) : hotspot_root_scope(jvm, blob);
+	if (jvm->interruptions.n == INTERRUPTIONS_MAX)
+		hotspot_interruption_hash_done(&jvm->interruptions);
+	if (site.scope != NO_SCOPE)
+		(void)hotspot_interruption_hash_put(&jvm->interruptions, pc, site);
+	return site;
+}
+
+/* `ret_site` is only set for an nmethod. Learning it takes several reads of the JVM's memory. */
+static bool find_interrupted_blob(struct hotspot_jvm *jvm, uint64_t pc, struct hotspot_blob *ret_blob,
+				  struct hotspot_interruption *ret_site)
+{
+	const struct hotspot_interruption *known = hotspot_interruption_hash_get(&jvm->interruptions, pc);
+
+	if (known && hotspot_blob_at(jvm, known->blob, ret_blob) && ret_blob->serial == known->blob_serial) {
+		*ret_site = *known;
+		return true;
+	}
+	if (!hotspot_blob_around(jvm, pc, ret_blob))
+		return false;
+	if (blob_is_nmethod(ret_blob))
+		*ret_site = learn_interruption(jvm, ret_blob, pc);
+	return true;
+}
+
+static void leave_nmethod(struct leaf *leaf, const struct hotspot_interruption *site)
 {
 	struct java_walk *walk = &leaf->walk;
 	const struct hotspot_blob *blob = &leaf->blob;
-	bool is_in_body, is_recorded;
-	struct frame_shape shape = hotspot_nmethod_shape(walk->jvm, blob, leaf->start->pc, &is_in_body);
-	struct java_caller caller = caller_by_shape(leaf, shape);
+	struct java_caller caller = caller_by_shape(leaf, site->shape);
 
 	/* Stubs at its end run without the frame, and so does one that only passes on a call of a method handle. */
 	if (caller.sp % (2 * WORD) != 0) {
@@ -78,10 +111,7 @@ static void leave_nmethod(struct leaf *leaf)
 			(void)try_caller(leaf, caller_by_shape(leaf, hotspot_whole_frame(blob, WORD)));
 		return;
 	}
-	if (is_in_body)
-		java_add_blob(walk, blob, hotspot_scope_around(walk->jvm, blob, leaf->start->pc, &is_recorded));
-	else
-		java_add_blob(walk, blob, hotspot_root_scope(walk->jvm, blob));
+	java_add_blob(walk, blob, site->scope);
 	leaf->exit = java_walk_callers(walk, caller);
 }
 
@@ -189,13 +219,14 @@ static struct walk_exit walk_java(void *state, const struct walk_start *start, s
 		.start = start,
 		.fp = start->registers[RBP],
 	};
+	struct hotspot_interruption site = {};
 
 	if (!start->is_interrupted)
 		return java_walk_callers(&leaf.walk, (struct java_caller){ start->pc, start->sp, leaf.fp });
-	if (!hotspot_blob_around(state, start->pc, &leaf.blob))
+	if (!find_interrupted_blob(state, start->pc, &leaf.blob, &site))
 		return leaf.exit;
 	if (blob_is_nmethod(&leaf.blob)) {
-		leave_nmethod(&leaf);
+		leave_nmethod(&leaf, &site);
 	} else if (leaf.blob.kind == BLOB_INTERPRETER) {
 		leave_interpreter(&leaf);
 	} else {
@@ -230,6 +261,7 @@ static void jvm_free(void *state)
 	hotspot_blob_hash_done(&jvm->blobs);
 	counted_blob_hash_done(&jvm->census);
 	hotspot_return_hash_done(&jvm->returns);
+	hotspot_interruption_hash_done(&jvm->interruptions);
 	hotspot_scope_vec_done(&jvm->scopes);
 	index_hash_done(&jvm->scope_ids);
 	function_texts_done(&jvm->functions);
@@ -242,8 +274,9 @@ static size_t jvm_bytes(const void *state)
 
 	return hotspot_method_hash_bytes(&jvm->methods) + jvm->lines.n * sizeof(struct line_range) +
 	       hotspot_blob_hash_bytes(&jvm->blobs) + counted_blob_hash_bytes(&jvm->census) +
-	       hotspot_return_hash_bytes(&jvm->returns) + jvm->scopes.n * sizeof(struct hotspot_scope) +
-	       index_hash_bytes(&jvm->scope_ids) + function_texts_bytes(&jvm->functions);
+	       hotspot_return_hash_bytes(&jvm->returns) + hotspot_interruption_hash_bytes(&jvm->interruptions) +
+	       jvm->scopes.n * sizeof(struct hotspot_scope) + index_hash_bytes(&jvm->scope_ids) +
+	       function_texts_bytes(&jvm->functions);
 }
 
 /* False if a new era has begun. A count that cannot be read, as when the process has ended, begins one too. */

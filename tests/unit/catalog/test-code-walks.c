@@ -107,6 +107,17 @@ static void code_that_was_replaced_after_the_sample_is_not_named(void **state)
 	assert_string_equal(walked(sample()), WHOLE);
 }
 
+static void an_instruction_that_is_met_again_is_of_the_code_that_is_there_now(void **state)
+{
+	for (int i = 0; i < 2; i++)
+		assert_string_equal(walked(sample_at(0x10, 0)), "total:1 main:2 native");
+	made_jvm_count_unloading(&jvm);
+	made_jvm_load(&jvm, MADE_COMPILED, "gross");
+	made_jvm_compile(&jvm, 2);
+	assert_true(startswith(walked(sample_at(0x10, 0)), "? "));
+	assert_string_equal(walked(sample_at(0x10, 0)), "gross:1 main:2 native");
+}
+
 static void code_that_was_freed_ends_the_walk(void **state)
 {
 	assert_string_equal(walked(sample()), WHOLE);
@@ -200,7 +211,9 @@ static void a_later_version_is_not_read_by_its_neighbours_layout(void **state)
 RUN_TESTS(TEST(inlined_compiled_and_interpreted_frames_have_their_lines),
 	  TEST(a_frame_is_left_rightly_at_each_step_of_its_prologue),
 	  TEST(an_instruction_before_an_inlined_call_is_not_given_to_its_callee),
-	  TEST(code_that_was_replaced_after_the_sample_is_not_named), TEST(code_that_was_freed_ends_the_walk),
+	  TEST(code_that_was_replaced_after_the_sample_is_not_named),
+	  TEST(an_instruction_that_is_met_again_is_of_the_code_that_is_there_now),
+	  TEST(code_that_was_freed_ends_the_walk),
 	  TEST(while_code_is_freed_in_haste_only_what_a_census_has_seen_is_named),
 	  TEST(after_an_unloading_only_code_that_was_seen_before_and_after_keeps_its_names),
 	  TEST(a_method_that_was_read_after_it_was_freed_is_read_again),
