@@ -54,6 +54,11 @@ int stack_map_begin(struct stack_map *map, const struct stack_tree *source);
 /* Goes on with the same source tree, which may have grown or moved. */
 int stack_map_resume(struct stack_map *map, const struct stack_tree *source);
 
+static inline bool stack_map_has(const struct stack_map *map, uint32_t stack)
+{
+	return map->ids.items[stack] != 0;
+}
+
 /* The slow path of stack_map_get(). */
 uint32_t stack_map_add(struct stack_map *map, uint32_t stack);
 

@@ -51,6 +51,10 @@ void code_writer_done(struct code_writer *writer);
 /* The id of the stack in which `caller` calls the frame; 0 without memory. */
 uint32_t code_writer_add(struct code_writer *writer, uint32_t caller, struct frame frame);
 
+/* Have the CPU fetch what code_writer_add() will read for a frame. The second needs what the first has fetched. */
+void code_writer_prefetch_site(const struct code_writer *writer, struct frame frame);
+void code_writer_prefetch_function(const struct code_writer *writer, struct frame frame);
+
 /* Writes the names that have changed since they were written, and lets go of the images that are no longer in use. */
 void code_writer_restate(struct code_writer *writer);
 

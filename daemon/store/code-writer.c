@@ -113,11 +113,18 @@ static void put_known_function(struct code_writer *writer, struct written_site *
 	caller->callee = function;
 }
 
+static struct function_key function_key_of(const struct written_image *written, const struct site *site)
+{
+	return (struct function_key){ .start = site->address - site->distance,
+				      .image = written->id,
+				      .name = site->name };
+}
+
 /* Writes the function that the site is in, and returns its id; 0 without memory. */
 static uint32_t put_function_of(struct code_writer *writer, struct written_site *caller, struct written_image *written,
 				const struct site *site)
 {
-	struct function_key key = { .start = site->address - site->distance, .image = written->id, .name = site->name };
+	struct function_key key = function_key_of(written, site);
 	uint32_t *id;
 
 	/* An image that has no id yet is about to get the next. */
@@ -207,6 +214,37 @@ uint32_t code_writer_add(struct code_writer *writer, uint32_t caller, struct fra
 	if (stack == 0)
 		writer->columns.failed = true;
 	return stack;
+}
+
+/* NULL for the marks too. */
+static const struct written_image *find_image(const struct code_writer *writer, const struct image *image)
+{
+	const uint32_t *index = image ? index_hash_get(&writer->image_indexes, (uintptr_t)image) : NULL;
+
+	return index && *index != 0 ? &writer->images.items[*index - 1] : NULL;
+}
+
+void code_writer_prefetch_site(const struct code_writer *writer, struct frame frame)
+{
+	const struct written_image *written = find_image(writer, frame.image);
+
+	if (!written)
+		return;
+	__builtin_prefetch(frame_site(frame));
+	if (frame.site < written->sites.n)
+		__builtin_prefetch(&written->sites.items[frame.site]);
+}
+
+void code_writer_prefetch_function(const struct code_writer *writer, struct frame frame)
+{
+	const struct written_image *written = find_image(writer, frame.image);
+
+	if (!written)
+		return;
+	if (frame.site < written->sites.n && written->sites.items[frame.site] != 0)
+		__builtin_prefetch(&writer->sites.items[written->sites.items[frame.site]]);
+	else
+		function_hash_prefetch(&writer->function_ids, function_key_of(written, frame_site(frame)));
 }
 
 /* `index` is the image's for the site. */

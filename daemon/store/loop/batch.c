@@ -98,12 +98,36 @@ static void packer_done(struct packer *packer)
 		byte_vec_done(part);
 }
 
+static struct frame frame_of(const struct packer *packer, const struct stack_node *node)
+{
+	return (struct frame){ segment_image(packer->segment, node->image), node->site };
+}
+
 static uint32_t extend_stack(void *userdata, uint32_t caller, const struct stack_node *node)
 {
 	struct packer *packer = userdata;
 
-	return code_writer_add(&packer->batcher->code, caller,
-			       (struct frame){ segment_image(packer->segment, node->image), node->site });
+	return code_writer_add(&packer->batcher->code, caller, frame_of(packer, node));
+}
+
+static void prefetch_new_frames(const struct packer *packer, uint32_t stack,
+				void (*prefetch)(const struct code_writer *writer, struct frame frame))
+{
+	while (stack != 0 && !stack_map_has(packer->stacks, stack)) {
+		const struct stack_node *node = stack_tree_node(&packer->segment->stacks, stack);
+
+		prefetch(&packer->batcher->code, frame_of(packer, node));
+		stack = node->caller;
+	}
+}
+
+/* The dictionary's id for the stack, or 0 without memory. On a large machine each new frame misses the caches two or
+ * three times, and this way the misses of a stack's frames overlap. */
+static uint32_t write_stack(struct packer *packer, uint32_t stack)
+{
+	prefetch_new_frames(packer, stack, code_writer_prefetch_site);
+	prefetch_new_frames(packer, stack, code_writer_prefetch_function);
+	return stack_map_get(packer->stacks, stack);
 }
 
 /* Some of the row's seconds are in the block. */
@@ -115,7 +139,7 @@ static int add_row(struct packer *packer, const struct row *row, uint64_t suspen
 	uint32_t last = MIN(row->key.second + row->n_repeats, (uint32_t)((packer->block.times.end_at - 1) / NS_PER_S));
 	struct written_task *task = &packer->tasks.items[row->key.task];
 	struct block_row added = {
-		.stack = stack_map_get(packer->stacks, row->key.stack),
+		.stack = write_stack(packer, row->key.stack),
 		.step = (uint16_t)(first - block_first),
 		.n_repeats = (uint16_t)(last - first),
 		.cpu = row->key.cpu,
@@ -327,8 +351,7 @@ bool batcher_work_ahead(struct batcher *batcher, const struct history *history, 
 			continue;
 		VEC_FOREACH(row, &segment->rows)
 			if (has_any_of(&head.times, row->key.second, row->key.second + row->n_repeats) &&
-			    stack_map_get(packer.stacks, row->key.stack) != 0 &&
-			    batcher->code.stacks.nodes.n > n_nodes_max)
+			    write_stack(&packer, row->key.stack) != 0 && batcher->code.stacks.nodes.n > n_nodes_max)
 				return true;
 	}
 	return false;
