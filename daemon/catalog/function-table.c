@@ -144,14 +144,31 @@ static void take_hints(struct language_function *function, const struct function
 	function->retry_ns = 0;
 }
 
-struct frame function_table_frame(struct function_table *table, const struct runtime_frame *listed, uint32_t tid,
-				  uint64_t now_ns)
+static struct cached_frame *slot_for(struct frame_cache *cache, const struct cached_frame *frame)
 {
-	uint32_t id = find_function(table, &listed->function), site_id = 0;
+	return &cache->frames[hash_of_key(frame, offsetof(struct cached_frame, site)) % ARRAY_SIZE(cache->frames)];
+}
 
+struct frame function_table_frame(struct function_table *table, struct frame_cache *cache,
+				  const struct runtime_frame *listed, uint32_t tid, uint64_t now_ns)
+{
+	struct cached_frame sought = { .function = listed->function, .instruction = listed->instruction }, *slot;
+	uint32_t id, site_id = 0;
+
+	if (table->serial == 0)
+		table->serial = ++cache->last_table_serial;
+	sought.table_serial = table->serial;
+	slot = slot_for(cache, &sought);
+	if (memcmp(slot, &sought, offsetof(struct cached_frame, site)) == 0)
+		return (struct frame){ table->image, slot->site };
+
+	id = find_function(table, &listed->function);
 	if (id != 0 && table->functions.items[id - 1].is_complete) {
 		site_id = find_line_site(table, id - 1,
 					 line_at(table, &table->functions.items[id - 1], listed->instruction));
+		sought.site = site_id - 1;
+		if (site_id != 0)
+			*slot = sought;
 	} else if (id != 0) {
 		take_hints(&table->functions.items[id - 1], &listed->function);
 		site_id = find_open_site(table, id - 1, listed->instruction);

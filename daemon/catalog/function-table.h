@@ -40,6 +40,7 @@ DEFINE_HASH(function_ref_hash, struct function_ref, uint32_t);
 struct function_table {
 	const struct interpreter_kind *kind;
 	struct image *image;
+	uint64_t serial; /* in the frame cache, or 0 before its first frame */
 	struct language_function_vec functions;
 	struct function_ref_hash function_ids; /* plus one; by reference, without its hints */
 	struct index_hash site_ids;            /* plus one; by function, and instruction or line */
@@ -48,14 +49,27 @@ struct function_table {
 	struct wanted_function_vec wanted;
 };
 
+struct cached_frame {
+	struct function_ref function;
+	uint64_t table_serial;
+	uint32_t instruction, site;
+};
+
+/* Recent frames of complete functions, for all tables together. A pass finds the CPU's caches cold, and a frame from
+ * here costs one miss in place of four. Zeroed, it is empty. */
+struct frame_cache {
+	struct cached_frame frames[2048];
+	uint64_t last_table_serial;
+};
+
 int function_table_init(struct function_table *table, const struct runtime *runtime);
 
 /* The image lives on while history has it. Names that were still wanted never come. */
 void function_table_done(struct function_table *table);
 
 /* MARK_UNKNOWN if there is no room. */
-struct frame function_table_frame(struct function_table *table, const struct runtime_frame *listed, uint32_t tid,
-				  uint64_t now_ns);
+struct frame function_table_frame(struct function_table *table, struct frame_cache *cache,
+				  const struct runtime_frame *listed, uint32_t tid, uint64_t now_ns);
 
 /* For a function that comes with its texts, from a code walker. Returns its index, or NO_FUNCTION if there is no room.
  */

@@ -163,7 +163,8 @@ bool interpreter_has_made(const struct interpreter *interpreter, struct cursor c
 struct frame interpreter_frame(struct interpreter *interpreter, const struct runtime_frame *listed, uint32_t tid,
 			       uint64_t now_ns)
 {
-	struct frame frame = function_table_frame(&interpreter->functions, listed, tid, now_ns);
+	struct frame frame =
+		function_table_frame(&interpreter->functions, &interpreter->all->frame_cache, listed, tid, now_ns);
 
 	if (interpreter->functions.wanted.n > 0)
 		enqueue(interpreter);

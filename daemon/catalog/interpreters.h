@@ -79,6 +79,7 @@ struct interpreters {
 	uint64_t sent_ns;
 	uint64_t last_serial;
 	uint64_t next_warning_ns;
+	struct frame_cache frame_cache;
 };
 
 /* It must not move afterwards. Every interpreter must have been let go before the second call. */

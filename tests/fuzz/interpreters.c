@@ -79,6 +79,7 @@ static int ask_reader(enum message_type type, const struct input_memory *input, 
 static bool name_frames(const struct input_memory *input, const struct interpreter_facts *facts,
 			const struct runtime_frames *frames)
 {
+	static struct frame_cache cache;
 	_cleanup_(function_table_done) struct function_table table = {};
 	_cleanup_(byte_vec_done) struct byte_vec request = {}, answer = {};
 	const struct site *first;
@@ -86,7 +87,7 @@ static bool name_frames(const struct input_memory *input, const struct interpret
 
 	expect(function_table_init(&table, runtimes_find_interpreter(input->runtime)) == 0);
 	for (size_t i = 0; i < frames->n; i++)
-		expect(function_table_frame(&table, &frames->items[i], 1, 0).image == table.image);
+		expect(function_table_frame(&table, &cache, &frames->items[i], 1, 0).image == table.image);
 	n = function_table_gather_job(&table);
 	expect(byte_vec_append(&request, (const char *)facts, sizeof(*facts)) == 0);
 	for (size_t i = 0; i < n; i++) {
@@ -98,7 +99,7 @@ static bool name_frames(const struct input_memory *input, const struct interpret
 	function_table_take_answer(&table, n, BYTES_OF(answer), 0);
 
 	/* The reader may have been taken over, so any bytes must do as an answer. */
-	function_table_frame(&table, &(struct runtime_frame){ .function.words = { 1 } }, 1, 0);
+	function_table_frame(&table, &cache, &(struct runtime_frame){ .function.words = { 1 } }, 1, 0);
 	if (table.wanted.n > 0)
 		function_table_take_answer(&table, 1, cursor_slice(input->bytes, 8, input->bytes.left - 8), 0);
 

@@ -137,6 +137,23 @@ static void frames_are_made_at_once_and_named_by_one_job(void **state)
 	assert_int_equal(interpreters_count_pending(&all), 0);
 }
 
+static void a_frame_that_is_met_again_has_its_own_line_and_its_own_interpreters_name(void **state)
+{
+	struct interpreter *interpreter = follow(ALICE, 100), *other = follow(BOB, 200);
+
+	sample(interpreter, 1, 4);
+	answer_with_total();
+	for (uint32_t instruction = 20; instruction < 20000; instruction++) {
+		assert_int_equal(line_of(sample(interpreter, 1, instruction)), 0);
+		assert_int_equal(line_of(sample(interpreter, 1, 4)), 7);
+		assert_int_equal(line_of(sample(interpreter, 1, 14)), 8);
+	}
+	sample(other, 1, 14);
+	assert_int_equal(interpreters_count_pending(&all), 1);
+	assert_string_equal(name_of(sample(other, 1, 4)), "");
+	assert_string_equal(name_of(sample(interpreter, 2, 4)), "");
+}
+
 static void a_function_that_was_not_found_is_tried_again_when_it_is_sampled_later(void **state)
 {
 	struct interpreter *interpreter = follow(ALICE, 100);
@@ -159,18 +176,18 @@ static void a_function_that_is_compiled_anew_is_one_function_and_is_sought_where
 	struct frame first;
 
 	assert_ok(function_table_init(&table, runtimes_find_interpreter(PHP_BIT)));
-	first = function_table_frame(&table, &listed, 100, now_ns());
+	first = function_table_frame(&table, &all.frame_cache, &listed, 100, now_ns());
 	function_table_give_up(&table, 1, now_ns());
-	function_table_frame(&table, &listed, 100, now_ns());
+	function_table_frame(&table, &all.frame_cache, &listed, 100, now_ns());
 	assert_int_equal(table.wanted.n, 0);
 
 	listed.function.words[PHP_REF_NAME] = 0x2000;
-	assert_int_equal(function_table_frame(&table, &listed, 100, now_ns()).site, first.site);
+	assert_int_equal(function_table_frame(&table, &all.frame_cache, &listed, 100, now_ns()).site, first.site);
 	assert_int_equal(table.wanted.n, 1);
 	assert_int_equal(table.functions.items[table.wanted.items[0].index].ref.words[PHP_REF_NAME], 0x2000);
 
 	listed.function.words[PHP_REF_DIGEST] = 2;
-	assert_int_not_equal(function_table_frame(&table, &listed, 100, now_ns()).site, first.site);
+	assert_int_not_equal(function_table_frame(&table, &all.frame_cache, &listed, 100, now_ns()).site, first.site);
 }
 
 static void a_user_whose_memory_is_slow_holds_up_the_others_only_once(void **state)
@@ -269,6 +286,7 @@ static void an_endless_series_of_functions_takes_bounded_memory_and_old_frames_k
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 RUN_TESTS(TEST(frames_are_made_at_once_and_named_by_one_job),
+	  TEST(a_frame_that_is_met_again_has_its_own_line_and_its_own_interpreters_name),
 	  TEST(a_function_that_was_not_found_is_tried_again_when_it_is_sampled_later),
 	  TEST(a_function_that_is_compiled_anew_is_one_function_and_is_sought_where_it_was_last),
 	  TEST(a_user_whose_memory_is_slow_holds_up_the_others_only_once),
