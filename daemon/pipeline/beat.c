@@ -113,6 +113,14 @@ void beat_note_reply(struct pipeline *pipeline, enum message_type type)
 		beat_hurry(pipeline, QUICK_SPAN_NS);
 }
 
+void beat_note_watermark(struct pipeline *pipeline)
+{
+	if (pipeline->beat.pace == PACE_IDLE)
+		beat_wake(pipeline);
+	else
+		pass_request(pipeline);
+}
+
 void beat_wake(struct pipeline *pipeline)
 {
 	pipeline->beat.quick_until_ns = loop_now_ns(pipeline->loop) + QUICK_SPAN_NS;

@@ -41,5 +41,9 @@ void beat_hurry(struct pipeline *pipeline, uint64_t span_ns);
 /* Hurries it if a helper's answer calls for that. */
 void beat_note_reply(struct pipeline *pipeline, enum message_type type);
 
+/* Asks for a pass, and wakes only an idle beat. The kernel signals a ring's watermark each time that so much has been
+ * written, even if it has all been read since, so that is no reason for a quicker beat. */
+void beat_note_watermark(struct pipeline *pipeline);
+
 /* Hurries it for QUICK_SPAN_NS, and a beat comes before the loop next waits. It also starts the beat. */
 void beat_wake(struct pipeline *pipeline);

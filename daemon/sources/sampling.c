@@ -45,16 +45,9 @@ static void on_bell(evutil_socket_t fd, short what, void *userdata)
 		beat_wake(pipeline);
 }
 
-/* The kernel signals a watermark each time that so much has been written, even if it has all been read since. That is
- * therefore no reason for a quicker beat. */
 static void on_watch(evutil_socket_t fd, short what, void *userdata)
 {
-	struct pipeline *pipeline = userdata;
-
-	if (pipeline->beat.pace == PACE_IDLE)
-		beat_wake(pipeline);
-	else
-		pass_request(pipeline);
+	beat_note_watermark(userdata);
 }
 
 static int connect_and_enable(const struct sampling *sampling, struct counters *counters, struct wiring *wiring)

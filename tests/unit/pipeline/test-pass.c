@@ -232,6 +232,19 @@ static void a_busy_machine_gets_the_quick_beat_only_while_something_is_urgent(vo
 	assert_int_equal(pace, PACE_SLOW);
 }
 
+static void a_watermark_brings_a_pass_and_quickens_only_an_idle_beat(void **state)
+{
+	testbed_run_for(&bed, 20 * NS_PER_S);
+	assert_int_equal(pace, PACE_IDLE);
+	beat_note_watermark(&bed.pipeline);
+	assert_int_equal(pace, PACE_QUICK);
+
+	count_busy_passes(5 * NS_PER_S);
+	beat_note_watermark(&bed.pipeline);
+	assert_int_equal(count_busy_passes(10 * SLOW_BEAT_NS), 10 + 1);
+	assert_int_equal(pace, PACE_SLOW);
+}
+
 static void the_sources_hear_of_a_suspend_once(void **state)
 {
 	testbed_run_for(&bed, NS_PER_S);
@@ -266,5 +279,6 @@ RUN_TESTS(TEST(a_process_that_lives_between_two_passes_is_named),
 	  TEST(clients_wait_for_the_list_of_processes_but_not_for_ever),
 	  TEST(a_quiet_machine_gets_a_pass_in_two_seconds_until_a_source_wakes_it),
 	  TEST(a_busy_machine_gets_the_quick_beat_only_while_something_is_urgent),
+	  TEST(a_watermark_brings_a_pass_and_quickens_only_an_idle_beat),
 	  TEST(the_sources_hear_of_a_suspend_once),
 	  TEST(over_the_memory_budget_idle_workers_go_and_the_status_says_so));
