@@ -415,7 +415,9 @@ def test_our_frames_are_perfs_unless_a_third_unwinder_says_otherwise(record, dae
     if platform.machine() != "x86_64":
         pytest.skip("the third unwinder knows only x86-64")
     compile_once = f"gcc -O2 -D_GNU_SOURCE -c -o /dev/null {TOP}/tests/workloads/lives.c"
-    path = record(*DWARF, "--", "sh", "-c", f"{shapes} sort; {shapes} open_close; {compile_once}; {compile_once}")
+    # The shapes run for 0.8 s of CPU time in each round, so two give enough samples however fast the compiler is.
+    one_round = f"{shapes} sort; {shapes} open_close; {compile_once}; {compile_once}"
+    path = record(*DWARF, "--", "sh", "-c", f"{one_round}; {one_round}")
     expected, their_names, n_overruled = [], {}, 0
     for (tid, frames), ruling in zip(stacks_with_file_offsets(path), Referee(scratch).stacks(path), strict=True):
         in_files = (frame for frame in frames if os.path.isfile(frame[2]))
