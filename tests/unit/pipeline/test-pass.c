@@ -279,6 +279,5 @@ RUN_TESTS(TEST(a_process_that_lives_between_two_passes_is_named),
 	  TEST(clients_wait_for_the_list_of_processes_but_not_for_ever),
 	  TEST(a_quiet_machine_gets_a_pass_in_two_seconds_until_a_source_wakes_it),
 	  TEST(a_busy_machine_gets_the_quick_beat_only_while_something_is_urgent),
-	  TEST(a_watermark_brings_a_pass_and_quickens_only_an_idle_beat),
-	  TEST(the_sources_hear_of_a_suspend_once),
+	  TEST(a_watermark_brings_a_pass_and_quickens_only_an_idle_beat), TEST(the_sources_hear_of_a_suspend_once),
 	  TEST(over_the_memory_budget_idle_workers_go_and_the_status_says_so));
