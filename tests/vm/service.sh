@@ -78,7 +78,9 @@ look() {
 	dump_named all
 	profctl dump --unit job --format folded >out/unit.folded
 	profctl top --by unit >out/units
-	profctl dump --pid 2 2>out/idle || true
+	# It runs only when memory is out. Most kernel threads have work at any time, and may then be sampled.
+	grep -lsx oom_reaper /proc/[0-9]*/comm | cut -d / -f 3 >out/idle-pid
+	profctl dump --pid "$(cat out/idle-pid)" >out/idle 2>&1 || true
 	for pid in $(processes); do
 		grep -sE '^(Name|Uid|CapPrm|CapAmb):' "/proc/$pid/status" && grep -s 'core file' "/proc/$pid/limits"
 	done >out/privileges || true

@@ -89,7 +89,7 @@ def test_the_kernel_is_named_and_idle_is_left_out(out):
     profile = Profile(out["all.folded"])
     assert profile.count(r";do_syscall_64_\[k\]") > 0 and profile.count(r"\[kernel\]") < 0.02 * profile.total
     assert profile.count("swapper|do_idle") == 0
-    assert "Process 2 (kthreadd) is idle" in out["idle"]
+    assert f"Process {int(out['idle-pid'])} (oom_reaper) is idle" in out["idle"]
 
 
 def test_a_module_that_is_loaded_later_is_named_and_not_after_the_one_before(out):
