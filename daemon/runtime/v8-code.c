@@ -55,19 +55,23 @@ static void position_table_done(struct position_table *table)
 	byte_vec_done(&table->bytes);
 }
 
-/* The field may have no table, since V8 makes those of bytecode on demand. That reads as an empty one. */
-static void read_position_table(const struct v8_heap *heap, uint64_t object, uint64_t field, struct position_table *ret)
+/* The field may have no table, since V8 makes those of bytecode on demand. That reads as an empty one.
+ * So does one that the collector has been moving, for which this returns false. */
+static bool read_position_table(const struct v8_heap *heap, uint64_t object, uint64_t field, struct position_table *ret)
 {
 	const struct process_memory *memory = heap->memory;
-	uint64_t array = v8_field(memory, object, field), length = v8_field(memory, array, V8_ARRAY_LENGTH);
+	uint64_t array = v8_object_at(memory, object, field), length = v8_field(memory, array, V8_ARRAY_LENGTH);
 	size_t size = v8_is_smi(length) ? (uint32_t)v8_smi(length) : 0;
+	bool is_read;
 
 	*ret = (struct position_table){ .has_flags = heap->layout.has_position_flags, .offset = -1 };
-	if (size == 0 || size > TABLE_SIZE_MAX || byte_vec_reserve(&ret->bytes, size) < 0)
-		return;
-	if (memory->read(memory, array - 1 + V8_ARRAY_ITEMS, ret->bytes.items, size) &&
-	    array == v8_field(memory, object, field))
+	is_read = size > 0 && size <= TABLE_SIZE_MAX && byte_vec_reserve(&ret->bytes, size) >= 0 &&
+		  memory->read(memory, array - 1 + V8_ARRAY_ITEMS, ret->bytes.items, size);
+	if (array != v8_object_at(memory, object, field))
+		return false;
+	if (is_read)
 		ret->rest = cursor_over(ret->bytes.items, size);
+	return true;
 }
 
 /* Each entry has the differences from the one before. The lowest bits of the first say what a debugger may do there. */
@@ -89,11 +93,14 @@ static int read_bytecode_lines(struct v8_heap *heap, uint64_t object, const stru
 			       struct line_range_vec *lines)
 {
 	_cleanup_(position_table_done) struct position_table table = {};
-	uint64_t data = v8_field(heap->memory, object, V8_FUNCTION_DATA);
+	uint64_t data = v8_object_at(heap->memory, object, V8_FUNCTION_DATA);
 	uint32_t line = function->line;
 
-	if (v8_type_of(heap, data) == heap->layout.bytecode_type)
-		read_position_table(heap, data, heap->layout.bytecode_positions, &table);
+	if (v8_type_of(heap, data) == heap->layout.bytecode_type &&
+	    !read_position_table(heap, data, heap->layout.bytecode_positions, &table))
+		return -EAGAIN;
+	if (data != v8_object_at(heap->memory, object, V8_FUNCTION_DATA))
+		return -EAGAIN;
 	while (lines->n < LINE_RANGES_MAX - 2 && next_position(&table) && table.offset < INT32_MAX) {
 		if (table.offset > 0 &&
 		    line_range_vec_push(lines, (struct line_range){ (uint32_t)table.offset, line }) < 0)
@@ -280,7 +287,7 @@ static int find_calls(struct v8_heap *heap, const uint64_t *ref, const struct v8
 		return -1;
 	if (code.deopt_data != 0 &&
 	    (!is_after_call(ref) || memcmp(&ref[V8_REF_PROOF + 1], DEOPT_EXIT, strlen(DEOPT_EXIT)) != 0))
-		read_position_table(heap, code.code, heap->layout.code_positions, &table);
+		(void)read_position_table(heap, code.code, heap->layout.code_positions, &table);
 	if (table.rest.left > 0) {
 		uint64_t way[] = { code.code, code.deopt_data, ref[V8_REF_FUNCTION], ref[V8_REF_NUMBERS] };
 

@@ -70,8 +70,18 @@ uint16_t v8_type_of(struct v8_heap *heap, uint64_t object)
 	return type;
 }
 
-/* False for what is no string, and for one that is still in two parts. */
-static bool find_characters(struct v8_heap *heap, uint64_t string, struct characters *ret)
+uint64_t v8_object_at(const struct process_memory *memory, uint64_t object, uint64_t offset)
+{
+	uint64_t found = v8_field(memory, object, offset), map = v8_field(memory, found, 0);
+
+	/* The old place has been freed, so the collection has ended. */
+	if (v8_is_pointer(found) && map == 0)
+		return v8_field(memory, object, offset);
+	return v8_is_pointer(found) && v8_is_pointer(map + 1) ? map + 1 : found;
+}
+
+/* -ENODATA for what is no string, or is still in two parts. -EAGAIN if the collector has just moved it. */
+static int find_characters(struct v8_heap *heap, uint64_t string, struct characters *ret)
 {
 	const struct process_memory *memory = heap->memory;
 	uint64_t start = 0;
@@ -82,21 +92,23 @@ static bool find_characters(struct v8_heap *heap, uint64_t string, struct charac
 		unsigned shape = type & SHAPE_MASK;
 
 		ret->size = type & IS_ONE_BYTE ? 1 : 2;
+		if (type == UINT16_MAX)
+			return -EAGAIN;
 		if (type >= FIRST_OTHER_TYPE || (shape == SHAPE_EXTERNAL && type & IS_UNCACHED))
-			return false;
+			return -ENODATA;
 		if (shape == SHAPE_SEQUENTIAL || shape == SHAPE_EXTERNAL) {
 			ret->address = shape == SHAPE_EXTERNAL ? v8_field(memory, string, STRING_SECOND)
 							       : string - 1 + STRING_CONTENTS;
 			ret->address += start * ret->size;
-			return true;
+			return 0;
 		}
 		if (shape == SHAPE_JOINED && v8_field(memory, v8_field(memory, string, STRING_SECOND), 8) >> 32 != 0)
-			return false;
+			return -ENODATA;
 		if (shape == SHAPE_SLICE)
 			start += (uint32_t)v8_smi(v8_field(memory, string, STRING_SECOND));
-		string = v8_field(memory, string, STRING_CONTENTS);
+		string = v8_object_at(memory, string, STRING_CONTENTS);
 	}
-	return false;
+	return -ENODATA;
 }
 
 static uint32_t take_character(struct cursor *bytes, unsigned size)
@@ -117,12 +129,12 @@ static bool append_string(struct v8_heap *heap, uint64_t string, unsigned *steps
 	if (*steps_left == 0)
 		return false;
 	--*steps_left;
-	if (!find_characters(heap, string, &characters)) {
+	if (find_characters(heap, string, &characters) < 0) {
 		uint16_t type = v8_type_of(heap, string);
 
 		return type < FIRST_OTHER_TYPE && (type & SHAPE_MASK) == SHAPE_JOINED &&
-		       append_string(heap, v8_field(memory, string, STRING_CONTENTS), steps_left, text) &&
-		       append_string(heap, v8_field(memory, string, STRING_SECOND), steps_left, text);
+		       append_string(heap, v8_object_at(memory, string, STRING_CONTENTS), steps_left, text) &&
+		       append_string(heap, v8_object_at(memory, string, STRING_SECOND), steps_left, text);
 	}
 	rest = cursor_over(bytes, MIN(characters.length, NAME_LENGTH_MAX) * characters.size);
 	if (rest.left > 0 && !memory->read(memory, characters.address, bytes, rest.left))
@@ -142,7 +154,7 @@ static bool append_string(struct v8_heap *heap, uint64_t string, unsigned *steps
 static bool read_string_once(struct v8_heap *heap, uint64_t object, uint64_t offset,
 			     char text[static FUNCTION_TEXT_MAX])
 {
-	uint64_t string = v8_field(heap->memory, object, offset);
+	uint64_t string = v8_object_at(heap->memory, object, offset);
 	uint16_t type = v8_type_of(heap, string);
 
 	*text = '\0';
@@ -188,29 +200,37 @@ static bool add_line_ends(struct v8_heap *heap, struct characters source)
 	return true;
 }
 
-static struct v8_script find_script(struct v8_heap *heap, struct v8_key key)
+/* False if the collector has been moving the source. One that cannot be had for another reason has no lines. */
+static bool read_lines(struct v8_heap *heap, uint64_t object, struct v8_script *script)
 {
-	const struct process_memory *memory = heap->memory;
-	const struct v8_script *known = v8_script_hash_get(&heap->scripts, key);
-	struct v8_script script = { .first_end = (uint32_t)heap->line_ends.n };
-	struct characters characters, again;
+	struct characters source = {}, again = {};
+	int r = find_characters(heap, v8_object_at(heap->memory, object, V8_SCRIPT_SOURCE), &source);
+	bool has_stayed;
 
-	if (known)
-		return *known;
-	script.first_line = v8_smi(v8_field(memory, key.script, SCRIPT_FIRST_LINE));
-	for (int attempt = 0; attempt < 2 && !script.has_lines; attempt++) {
-		heap->line_ends.n = script.first_end;
-		if (!find_characters(heap, v8_field(memory, key.script, V8_SCRIPT_SOURCE), &characters) ||
-		    characters.length > SOURCE_LENGTH_MAX || !add_line_ends(heap, characters))
-			break;
-		script.has_lines = find_characters(heap, v8_field(memory, key.script, V8_SCRIPT_SOURCE), &again) &&
-				   again.address == characters.address;
+	script->has_lines = r == 0 && source.length <= SOURCE_LENGTH_MAX && add_line_ends(heap, source);
+	has_stayed = r != -EAGAIN &&
+		     find_characters(heap, v8_object_at(heap->memory, object, V8_SCRIPT_SOURCE), &again) == r &&
+		     again.address == source.address;
+	if (!has_stayed || !script->has_lines)
+		heap->line_ends.n = script->first_end;
+	script->n_ends = (uint32_t)heap->line_ends.n - script->first_end;
+	return has_stayed;
+}
+
+static bool find_script(struct v8_heap *heap, struct v8_key key, struct v8_script *ret)
+{
+	const struct v8_script *known = v8_script_hash_get(&heap->scripts, key);
+
+	if (known) {
+		*ret = *known;
+		return true;
 	}
-	if (!script.has_lines)
-		heap->line_ends.n = script.first_end;
-	script.n_ends = (uint32_t)heap->line_ends.n - script.first_end;
-	(void)v8_script_hash_put(&heap->scripts, key, script);
-	return script;
+	ret->first_end = (uint32_t)heap->line_ends.n;
+	ret->first_line = v8_smi(v8_field(heap->memory, key.script, SCRIPT_FIRST_LINE));
+	if (!read_lines(heap, key.script, ret))
+		return false;
+	(void)v8_script_hash_put(&heap->scripts, key, *ret);
+	return true;
 }
 
 uint32_t v8_line_at(const struct v8_heap *heap, const struct v8_script *script, int64_t position)
@@ -273,10 +293,11 @@ static const char *path_of_script(char *name)
 	return startswith(name, "file:///") ? name + strlen("file://") : name;
 }
 
-/* A function that has never run, or whose bytecode has been dropped, has its name and no scope. */
-static void read_function(struct v8_heap *heap, uint64_t object, struct v8_key key, struct v8_function *ret)
+/* A function that has never run, or whose bytecode has been dropped, has its name and no scope.
+ * False if the collector has been moving a part of it. */
+static bool read_function(struct v8_heap *heap, uint64_t object, struct v8_key key, struct v8_function *ret)
 {
-	uint64_t scope = v8_field(heap->memory, object, heap->layout.function_name);
+	uint64_t scope = v8_object_at(heap->memory, object, heap->layout.function_name);
 	char name[FUNCTION_TEXT_MAX] = "(top level)", file[FUNCTION_TEXT_MAX];
 	int64_t position = -1;
 	bool is_read = true;
@@ -287,14 +308,16 @@ static void read_function(struct v8_heap *heap, uint64_t object, struct v8_key k
 		is_read = read_scope(heap, scope, name, &position);
 	else
 		is_read = read_string_field(heap, object, heap->layout.function_name, name);
+	if (!is_read || scope != v8_object_at(heap->memory, object, heap->layout.function_name) ||
+	    !find_script(heap, script_key(key), &ret->script) ||
+	    !read_string_field(heap, key.script, SCRIPT_NAME, file))
+		return false;
 	ret->key = key;
-	ret->script = find_script(heap, script_key(key));
 	ret->line = v8_line_at(heap, &ret->script, position);
 	if (!*name)
 		snprintf(name, sizeof(name), ret->line != 0 ? "(anonymous:%u)" : "(anonymous)", ret->line);
-	ret->texts = NO_FUNCTION;
-	if (is_read && read_string_field(heap, key.script, SCRIPT_NAME, file))
-		ret->texts = function_texts_add(&heap->texts, name, path_of_script(file));
+	ret->texts = function_texts_add(&heap->texts, name, path_of_script(file));
+	return ret->texts != NO_FUNCTION;
 }
 
 static bool has_types(struct v8_heap *heap, uint64_t object, struct v8_key key)
@@ -321,6 +344,7 @@ bool v8_find_function(struct v8_heap *heap, uint64_t object, struct v8_function 
 {
 	const struct v8_function *known;
 	struct v8_key key, again;
+	bool is_read = false;
 
 	if (!read_key(heap, object, &key))
 		return false;
@@ -331,8 +355,10 @@ bool v8_find_function(struct v8_heap *heap, uint64_t object, struct v8_function 
 	}
 	if (!is_alive(heap, object, key))
 		return false;
-	read_function(heap, object, key, ret);
-	if (ret->texts == NO_FUNCTION || !read_key(heap, object, &again) || memcmp(&key, &again, sizeof(key)) != 0 ||
+	/* A function that is not sampled again is not asked for again, so a move gets a second try. */
+	for (int attempt = 0; attempt < 2 && !is_read; attempt++)
+		is_read = read_function(heap, object, key, ret);
+	if (!is_read || !read_key(heap, object, &again) || memcmp(&key, &again, sizeof(key)) != 0 ||
 	    !is_alive(heap, object, key)) {
 		/* It may have been read just now too. */
 		v8_script_hash_remove(&heap->scripts, script_key(key));

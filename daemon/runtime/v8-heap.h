@@ -62,6 +62,10 @@ extern const struct state_kind v8_heap_kind;
 /* UINT16_MAX for what is no object. */
 uint16_t v8_type_of(struct v8_heap *heap, uint64_t object);
 
+/* As v8_field(), but follows the collector. An object that has been moved has its new address in place of its map,
+ * and a field may point to the old one until the collection ends. */
+uint64_t v8_object_at(const struct process_memory *memory, uint64_t object, uint64_t offset);
+
 /* For a pointer to a SharedFunctionInfo. */
 bool v8_find_function(struct v8_heap *heap, uint64_t object, struct v8_function *ret);
 

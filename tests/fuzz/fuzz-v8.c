@@ -1,38 +1,10 @@
-/* A node process's memory (interpreters.h). A seed has one function, which is interpreted, and which calls its own
- * optimized code, into which it is inlined. */
+/* A node process's memory (interpreters.h). The seeds are made-v8.h, in each version. */
 
-#include "daemon/runtime/v8.h"
 #include "tests/fuzz/interpreters.h"
+#include "tests/unit/support/made-v8.h"
 
-/* Where things are in a seed. It is one of V8's pages. Each object has 0x80 bytes, and its map at 0x60 of those. */
-enum {
-	AT_PAGE_HEADER = INPUT_BASE,
-	AT_SYMBOLS = INPUT_BASE + 0x100,
-	AT_CLOSURE = INPUT_BASE + 0x200,
-	AT_FUNCTION = INPUT_BASE + 0x280,
-	AT_SCOPE = INPUT_BASE + 0x300,
-	AT_SCRIPT = INPUT_BASE + 0x380,
-	AT_FUNCTIONS = INPUT_BASE + 0x400,
-	AT_NAME = INPUT_BASE + 0x480,
-	AT_SOURCE = INPUT_BASE + 0x500,
-	AT_BYTECODE = INPUT_BASE + 0x580,
-	AT_POSITIONS = INPUT_BASE + 0x600,
-	AT_CODE = INPUT_BASE + 0x680,
-	AT_DEOPT_DATA = INPUT_BASE + 0x700,
-	AT_INLININGS = INPUT_BASE + 0x780,
-	AT_WRAPPER = INPUT_BASE + 0x800,
-	AT_SCRIPT_LIST = INPUT_BASE + 0x880,
-	AT_INSTRUCTIONS = INPUT_BASE + 0xa00,
-	AT_PC = INPUT_BASE + 0xa90,
-	AT_STACK = INPUT_BASE + 0xc00,
-	AT_ISOLATE = INPUT_BASE + 0x1000,
-	AT_HEAP = INPUT_BASE + 0x5000,
-	AT_END = INPUT_BASE + 0x5100,
-};
-
-#define FRAME_SIZE 0x80
-#define FIRST_FP (AT_STACK + FRAME_SIZE - 16)
-#define ONE_BYTE_STRING 8
+static_assert(MADE_V8_BASE == INPUT_BASE, "a seed lies where it was made for");
+static_assert(MADE_V8_MIRROR == INPUT_MIRROR, "and so does its mirror");
 
 static bool native_frame(const struct frame_evidence *evidence, size_t level, struct native_frame *ret)
 {
@@ -59,115 +31,11 @@ bool fuzz_input(struct cursor bytes)
 	return fuzz_interpreter(&fuzzed, bytes);
 }
 
-static void put_smi(uint64_t address, uint32_t value)
-{
-	put_word(address, (uint64_t)value << 32);
-}
-
-static void put_pointer(uint64_t address, uint64_t object)
-{
-	put_word(address, object + 1);
-}
-
-static void put_type(uint64_t object, uint16_t type)
-{
-	put_pointer(object, object + 0x60);
-	put_smi(object + 0x68, type);
-}
-
-/* It does for an array of bytes too. */
-static void put_string(uint64_t object, const char *text, size_t length)
-{
-	put_type(object, ONE_BYTE_STRING);
-	put_smi(object + 8, (uint32_t)length);
-	seed_replace(object + 16 - INPUT_BASE, text, length);
-}
-
-static void put_function(const struct v8_layout *layout)
-{
-	put_pointer(AT_CLOSURE + layout->closure_function, AT_FUNCTION);
-	put_type(AT_FUNCTION, layout->function_type);
-	put_pointer(AT_FUNCTION + V8_FUNCTION_DATA, AT_BYTECODE);
-	put_pointer(AT_FUNCTION + layout->function_name, AT_SCOPE);
-	put_pointer(AT_FUNCTION + layout->function_script, AT_SCRIPT);
-	put_word(AT_FUNCTION + layout->function_number, 1);
-	put_type(AT_SCOPE, layout->scope_type);
-	put_pointer(AT_SCOPE + layout->scope_variables, AT_NAME);
-	put_string(AT_NAME, "total", 5);
-	put_type(AT_BYTECODE, layout->bytecode_type);
-	put_pointer(AT_BYTECODE + layout->bytecode_positions, AT_POSITIONS);
-	/* The second byte of the script, in the first inlining. */
-	put_string(AT_POSITIONS, "\x04\x88\x80\x80\x80\x10", 6);
-}
-
-static void put_script(const struct v8_layout *layout)
-{
-	put_type(AT_SCRIPT, layout->script_type);
-	put_pointer(AT_SCRIPT + 8, AT_SOURCE);
-	put_pointer(AT_SCRIPT + 16, AT_NAME);
-	put_smi(AT_SCRIPT + V8_SCRIPT_NUMBER, 7);
-	put_pointer(AT_SCRIPT + 88, AT_FUNCTIONS);
-	put_string(AT_SOURCE, "\nf()\r\n", 6);
-	put_smi(AT_FUNCTIONS + V8_ARRAY_LENGTH, 2);
-	put_pointer(AT_FUNCTIONS + V8_ARRAY_ITEMS + 8, AT_FUNCTION | V8_WEAK_BIT);
-
-	put_word(AT_PAGE_HEADER + 16, AT_HEAP);
-	put_word(AT_HEAP + 16, AT_ISOLATE);
-	put_pointer(AT_ISOLATE + 64, AT_SCRIPT_LIST + INPUT_MIRROR);
-	put_smi(AT_SCRIPT_LIST + 16, 1);
-	put_pointer(AT_SCRIPT_LIST + 24, AT_SCRIPT | V8_WEAK_BIT);
-}
-
-static void put_code(const struct v8_layout *layout)
-{
-	uint64_t code = layout->instructions_type == layout->code_type ? AT_INSTRUCTIONS : AT_CODE;
-	uint64_t items = AT_DEOPT_DATA + V8_ARRAY_ITEMS;
-
-	put_type(AT_INSTRUCTIONS, layout->instructions_type);
-	put_pointer(AT_INSTRUCTIONS + 8, code);
-	put_word(code + layout->code_size, 0x100);
-	put_pointer(code + layout->code_deopt_data, AT_DEOPT_DATA);
-	put_pointer(code + layout->code_positions, AT_POSITIONS);
-	put_smi(AT_DEOPT_DATA + V8_ARRAY_LENGTH, 10);
-	put_smi(items + 8, 1);
-	put_pointer(items + 8 * (uint64_t)layout->deopt_literals, AT_FUNCTIONS);
-	put_pointer(items + 8 * (uint64_t)layout->deopt_function, layout->wraps_function ? AT_WRAPPER : AT_FUNCTION);
-	put_pointer(items + 8 * (uint64_t)layout->deopt_inlinings, AT_INLININGS);
-	put_pointer(AT_WRAPPER + 8, AT_FUNCTION);
-	put_word(AT_INLININGS + V8_ARRAY_ITEMS + 8, 1);
-}
-
-static void put_frame(uint64_t fp, uint64_t caller)
-{
-	put_smi(fp - 40, 70);
-	put_pointer(fp - 32, AT_BYTECODE);
-	put_pointer(fp - 16, AT_CLOSURE);
-	put_pointer(fp - 8, AT_SCOPE);
-	put_word(fp, caller);
-	put_word(fp + 8, AT_PC);
-}
-
 void fuzz_make_seeds(char **files)
 {
-	static const char empty[AT_END - INPUT_BASE];
-
 	for (const struct v8_layout *layout = v8_layouts; layout->major != 0; layout++) {
-		const uint64_t told[] = {
-			8,
-			layout->function_type,
-			layout->scope_type,
-			layout->script_type,
-			layout->code_type,
-			layout->feedback_type,
-		};
-
-		seed_put(empty, sizeof(empty));
-		seed_replace(AT_SYMBOLS - INPUT_BASE, told, sizeof(told));
-		put_function(layout);
-		put_script(layout);
-		put_code(layout);
-		put_frame(FIRST_FP, FIRST_FP + FRAME_SIZE);
-		put_frame(FIRST_FP + FRAME_SIZE, 0);
+		made_v8_init(layout);
+		seed_put(made_v8_at(MADE_V8_BASE), MADE_V8_SIZE);
 		seed_save();
 	}
 }

@@ -10,7 +10,7 @@ fuzz_targets = {
   'cpython': [10000, []],
   'php': [10000, []],
   'ruby': [3000, []],
-  'v8': [3000, []],
+  'v8': [3000, ['made-v8']],
   'hotspot': [3000, ['made-jvm']],
   'blocks': [1000, ['station']],
   'pages': [1000, ['station']],

@@ -5,4 +5,5 @@ tests = {
   'code-walks': ['made-jvm'],
   'interpreters': ['fake-helpers'],
   'site-index': [],
+  'v8-collector': ['made-v8'],
 }

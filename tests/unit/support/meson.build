@@ -9,6 +9,7 @@ foreach name, parts : {
   'testbed': [['daemon/pipeline', 'daemon/store/writer', 'daemon/symbols'], ['fake-helpers', 'fake-loop']],
   'station': [[], ['sim', 'testbed']],
   'made-jvm': [['daemon/catalog', 'daemon/reader'], []],
+  'made-v8': [['daemon/runtime'], []],
   'toy-runtime': [['daemon/runtime'], []],
   'toy-source': [['daemon/pipeline'], []],
 }
