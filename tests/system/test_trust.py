@@ -136,7 +136,7 @@ def test_a_mount_is_let_go_while_its_file_is_in_use_through_another(cgroup, moun
     profd = start_profd(prefix=mounts.enter)
     first = cgroup.start(*mounts.enter, bound / "alpha", 200, bound / "alpha", -1)
     first.reached()
-    cgroup.start("nice", "-n", 19, program, 30000)
+    cgroup.start(program, 30000)
     wait_until(lambda: profd.samples() > 400, "the second to be sampled")
     first.go_on()
     first.finish()
