@@ -50,8 +50,11 @@ static inline uint32_t block_count_steps(const struct block_times *times)
 static inline uint64_t block_step_begin(const struct block_times *times, uint32_t step)
 {
 	uint64_t grid_begin_at = grid_floor(times->begin_at, times->wall_offset_s, times->step_s);
-	uint64_t at = grid_begin_at + NS_PER_S * step * times->step_s;
+	uint64_t at;
 
+	if (__builtin_mul_overflow(times->step_s * NS_PER_S, step, &at) ||
+	    __builtin_add_overflow(at, grid_begin_at, &at))
+		return times->end_at;
 	return MIN(MAX(at, times->begin_at), times->end_at);
 }
 

@@ -178,5 +178,17 @@ static void every_cut_and_every_changed_byte_is_refused(void **state)
 	forget();
 }
 
+/* A file sets the length of its steps, and an export asks for an hour's number of them. */
+static void a_step_beyond_the_block_begins_at_its_end_however_long_steps_are(void **state)
+{
+	for (uint64_t step_s = 1; step_s <= UINT32_MAX; step_s += step_s / 64 + 1) {
+		struct block_times times = { step_s * NS_PER_S, 2 * step_s * NS_PER_S, 0, (uint32_t)step_s };
+
+		assert_int_equal(block_step_begin(&times, 0), times.begin_at);
+		assert_int_equal(block_step_begin(&times, 3600), times.end_at);
+	}
+}
+
 RUN_TESTS(TEST(a_slice_answers_as_history_does), TEST(a_slice_has_nothing_of_what_was_filtered_out),
-	  TEST(every_cut_and_every_changed_byte_is_refused));
+	  TEST(every_cut_and_every_changed_byte_is_refused),
+	  TEST(a_step_beyond_the_block_begins_at_its_end_however_long_steps_are));
